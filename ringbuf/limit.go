@@ -1,0 +1,136 @@
+package ringbuf
+
+import (
+	"errors"
+	"strconv"
+)
+
+// Bounds of the contract.
+const (
+	MaxNameBytes = 512           // a user or a service
+	MaxCount     = 4_000_000_000 // a limit or a cost
+	MaxWindowMs  = 31 * dayMs
+	MaxWindows   = 8 // live windows of one pair
+	MaxPairs     = 8 // pairs of one call
+)
+
+const dayMs = 24 * 60 * 60 * 1000
+
+// A Limit admits Max hits in any span of WindowMs.
+type Limit struct {
+	Max      uint32
+	WindowMs uint32
+}
+
+// String gives the form that rules use, such as "100/10s".
+func (l Limit) String() string {
+	return strconv.FormatUint(uint64(l.Max), 10) + "/" + FormatWindow(l.WindowMs)
+}
+
+var (
+	errCount       = errors.New("must be a whole number from 0 to 4000000000")
+	errWindowForm  = errors.New("must be seconds (10) or have units (500ms, 10s, 1m30s, 1h, 1d)")
+	errWindowRange = errors.New("must be from 1ms to 31d; a bare number is seconds, so write 500ms, 10s or 1h")
+	errWindowMonth = errors.New("has the ambiguous unit M; write m for minutes or 30d for a month")
+)
+
+// windowUnits runs from the largest unit to the smallest, the order in which a window names them.
+var windowUnits = [...]struct {
+	name string
+	ms   uint64
+}{{"d", dayMs}, {"h", 3_600_000}, {"m", 60_000}, {"s", 1000}, {"ms", 1}}
+
+// ParseCount reads a limit or a cost. The error reads on from the argument's name.
+func ParseCount(text []byte) (uint32, error) {
+	n, rest := cutNumber(text)
+	if len(text) == 0 || len(rest) > 0 || n > MaxCount {
+		return 0, errCount
+	}
+	return uint32(n), nil
+}
+
+// ParseWindow reads bare seconds or a duration such as 1m30s, and returns milliseconds.
+// The error reads on from the argument's name.
+func ParseWindow(text []byte) (uint32, error) {
+	ms, err := parseMs(text)
+	if err != nil {
+		return 0, err
+	}
+	if ms < 1 || ms > MaxWindowMs {
+		return 0, errWindowRange
+	}
+	return uint32(ms), nil
+}
+
+func parseMs(text []byte) (uint64, error) {
+	if seconds, rest := cutNumber(text); len(text) > 0 && len(rest) == 0 {
+		return seconds * 1000, nil
+	}
+	var ms uint64
+	for next := 0; ; {
+		n, rest := cutNumber(text)
+		if len(rest) == len(text) {
+			return 0, errWindowForm
+		}
+		unit, size := leadingUnit(rest)
+		if unit < next {
+			return 0, errWindowForm
+		}
+		if size == 1 && rest[0] == 'M' {
+			return 0, errWindowMonth
+		}
+		ms += n * windowUnits[unit].ms
+		if text, next = rest[size:], unit+1; len(text) == 0 {
+			return ms, nil
+		}
+	}
+}
+
+// leadingUnit finds the longest unit that text starts with, in any letter case. The index is -1 if there is none.
+func leadingUnit(text []byte) (index, size int) {
+	for i := len(windowUnits) - 1; i >= 0; i-- {
+		name := windowUnits[i].name
+		if len(text) >= len(name) && IsKeyword(text[:len(name)], name) {
+			return i, len(name)
+		}
+	}
+	return -1, 0
+}
+
+// IsKeyword reports whether text spells keyword, which is lower case, in any ASCII letter case.
+func IsKeyword(text []byte, keyword string) bool {
+	if len(text) != len(keyword) {
+		return false
+	}
+	for i, c := range text {
+		if c-'A' < 26 {
+			c |= 0x20
+		}
+		if c != keyword[i] {
+			return false
+		}
+	}
+	return true
+}
+
+// cutNumber reads leading digits. The number saturates above every bound, so sums of them cannot wrap.
+func cutNumber(text []byte) (n uint64, rest []byte) {
+	for len(text) > 0 && text[0]-'0' < 10 {
+		n = min(n*10+uint64(text[0]-'0'), 1<<33)
+		text = text[1:]
+	}
+	return n, text
+}
+
+// FormatWindow is the inverse of ParseWindow.
+func FormatWindow(windowMs uint32) string {
+	var text []byte
+	left := uint64(windowMs)
+	for _, unit := range windowUnits {
+		if left >= unit.ms {
+			text = append(strconv.AppendUint(text, left/unit.ms, 10), unit.name...)
+			left %= unit.ms
+		}
+	}
+	return string(text)
+}
