@@ -1,0 +1,35 @@
+package harness
+
+import (
+	"fmt"
+	"os"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// A group of its own keeps Ctrl-C from the child, so that the parent chooses how it stops.
+func childAttributes() *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+}
+
+// CPUTime returns the user and system time that all threads of the running process have used.
+func (p *Process) CPUTime() (time.Duration, error) {
+	// This is clock_getcpuclockid(3), which counts nanoseconds where /proc counts 10 ms ticks.
+	const schedulerClock = 2
+	var ts unix.Timespec
+	err := unix.ClockGettime(int32(^p.PID()<<3|schedulerClock), &ts)
+	return time.Duration(ts.Nano()), err
+}
+
+// RSS returns the resident memory of the running process in bytes.
+func (p *Process) RSS() (int64, error) {
+	statm, err := os.ReadFile(fmt.Sprintf("/proc/%d/statm", p.PID()))
+	if err != nil {
+		return 0, err
+	}
+	var totalPages, residentPages int64
+	_, err = fmt.Sscan(string(statm), &totalPages, &residentPages)
+	return residentPages * int64(os.Getpagesize()), err
+}

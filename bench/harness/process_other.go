@@ -1,0 +1,18 @@
+//go:build !linux
+
+package harness
+
+import (
+	"errors"
+	"syscall"
+	"time"
+)
+
+// The child shares its parent's group, so that Ctrl-C ends both.
+func childAttributes() *syscall.SysProcAttr { return nil }
+
+// CPUTime needs Linux.
+func (p *Process) CPUTime() (time.Duration, error) { return 0, errors.ErrUnsupported }
+
+// RSS needs Linux.
+func (p *Process) RSS() (int64, error) { return 0, errors.ErrUnsupported }
