@@ -1,9 +1,11 @@
 package harness
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"net/http"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -47,7 +49,7 @@ func (n *Node) Launch() error {
 		flags = append(flags, "--tls-cert-file", n.TLS.CertFile, "--tls-key-file", n.TLS.KeyFile)
 	}
 	n.earlierLogs = n.Logs()
-	return n.launch(program, flags...)
+	return n.launch(cmp.Or(n.Program, program), flags...)
 }
 
 // Start launches the node and waits until it is ready.
@@ -113,3 +115,6 @@ func (n *Node) Settled(members int) error {
 	}
 	return nil
 }
+
+// SnapshotFile returns the path at which the node saves its counts.
+func (n *Node) SnapshotFile() string { return filepath.Join(n.Dir, "snapshot") }

@@ -24,6 +24,7 @@ type Options struct {
 	Dir      string        // by default a new directory, which Close removes
 	Password string        // required of clients, and sent by Client
 	TLS      *Certificates // served on the client port, and trusted by Client; nodes only
+	Program  string        // another build of ringlimit; nodes only
 	Name     string        // nodes only
 	Zone     string        // nodes only
 	Join     []string      // nodes only
