@@ -2,23 +2,29 @@ package ring
 
 import "slices"
 
-// rule says whether node n may have partition p beside the others that have it.
-type rule func(p, n int, others []int) bool
+// rule says where partitions may go.
+type rule struct {
+	// allows says whether node n may have partition p beside the others that have it.
+	allows func(p, n int, others []int) bool
+	// class is equal for cases in which allows gives the same answers, so that a
+	// search need try only one of them.
+	class func(p int, others []int) uint64
+}
 
 // matching gives partitions to nodes, under a rule and a cap for each node.
 type matching struct {
-	allowed rule
-	room    []int   // by node: how many more it may take
-	held    [][]int // by node: its partitions, mostly best score first
-	chosen  [][]int // by partition: its nodes
+	rule
+	room   []int   // by node: how many more it may take
+	held   [][]int // by node: its partitions, mostly best score first
+	chosen [][]int // by partition: its nodes
 }
 
 // match chooses want nodes for each partition, taking pairs in order of score.
 // The rule must always allow some node. It is never broken; a cap is, but only
 // when no way is found to keep it. match takes ownership of caps.
-func match(nodes []node, caps []int, want int, allowed rule) [][]int {
+func match(nodes []node, caps []int, want int, r rule) [][]int {
 	partitions := len(nodes[0].ranking)
-	m := matching{allowed: allowed, room: caps, held: rows(len(nodes), slices.Max(caps)), chosen: rows(partitions, want)}
+	m := matching{rule: r, room: caps, held: rows(len(nodes), slices.Max(caps)), chosen: rows(partitions, want)}
 	for score, missing := 0, partitions*want; score < partitions && missing > 0; score++ {
 		for n := range nodes {
 			if m.room[n] == 0 {
@@ -48,7 +54,7 @@ func rows(n, width int) [][]int {
 }
 
 func (m *matching) fits(p, n int, others []int) bool {
-	return !slices.Contains(others, n) && m.allowed(p, n, others)
+	return !slices.Contains(others, n) && m.allows(p, n, others)
 }
 
 func (m *matching) give(p, n int) {
@@ -77,9 +83,9 @@ type move struct {
 
 // squeezeIn finds one more node for p when all that may have it are full. It
 // searches breadth first for the shortest chain of moves that ends at a node
-// with room. If there is none, it raises the caps of the nodes in the way.
+// with room. If there is none, it raises the lowest caps that are in the way.
 func (m *matching) squeezeIn(p int) {
-	s := search{matching: m, unreached: make([]int, len(m.room))}
+	s := search{matching: m, unreached: make([]int, len(m.room)), tried: map[uint64]bool{}}
 	for n := range s.unreached {
 		s.unreached[n] = n
 	}
@@ -98,8 +104,12 @@ func (m *matching) squeezeIn(p int) {
 		s.apply()
 		return
 	}
-	for _, blocked := range s.moves {
-		m.room[blocked.to]++
+	load := func(link move) int { return len(m.held[link.to]) }
+	least := load(slices.MinFunc(s.moves, func(a, b move) int { return load(a) - load(b) }))
+	for _, link := range s.moves {
+		if load(link) == least {
+			m.room[link.to]++
+		}
 	}
 }
 
@@ -108,11 +118,17 @@ type search struct {
 	*matching
 	moves     []move
 	unreached []int
+	tried     map[uint64]bool // by class
 }
 
 // offer notes a move of p to each new node that may have it, and stops with
 // true at one that has room.
 func (s *search) offer(p int, others []int, after int) bool {
+	class := s.class(p, others)
+	if s.tried[class] {
+		return false
+	}
+	s.tried[class] = true
 	left := s.unreached[:0]
 	for _, n := range s.unreached {
 		if !s.fits(p, n, others) {

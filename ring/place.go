@@ -43,10 +43,10 @@ func Place(members []Member, partitions, replicas int) [][]int {
 
 // node is a member with all that is derived from its name.
 type node struct {
-	member  int // index in the caller's list
-	zone    int
-	hash    uint64
-	ranking []int32 // every partition, best score first
+	member         int // index in the caller's list
+	zone           int
+	hash, zoneHash uint64
+	ranking        []int32 // every partition, best score first
 }
 
 // newNodes returns the members in an order that depends only on their names,
@@ -66,6 +66,7 @@ func newNodes(members []Member, partitions int) (nodes []node, zoneSizes []int) 
 		zoneSizes[zones[key]]++
 		hash := xxhash.Sum64String(m.Name)
 		nodes[i] = node{member: i, zone: zones[key], hash: hash, ranking: rank(hash, partitions)}
+		nodes[i].zoneHash = xxhash.Sum64String(key.Name + "\x00" + key.Zone)
 	}
 	slices.SortFunc(nodes, func(a, b node) int {
 		return cmp.Or(cmp.Compare(a.hash, b.hash), cmp.Compare(members[a.member].Name, members[b.member].Name))
@@ -94,8 +95,14 @@ func chooseHolders(nodes []node, zoneSizes []int, partitions, copies int) [][]in
 		caps[i] = loadCap(shares[n.zone], n.hash)
 	}
 	spareCopies := max(copies-len(zoneSizes), 0)
-	return match(nodes, caps, copies, func(_, n int, others []int) bool {
-		return repeatedZones(nodes, n, others) <= spareCopies
+	return match(nodes, caps, copies, rule{
+		allows: func(_, n int, others []int) bool { return repeatedZones(nodes, n, others) <= spareCopies },
+		class: func(_ int, others []int) (zones uint64) {
+			for _, n := range others {
+				zones += nodes[n].zoneHash
+			}
+			return zones
+		},
 	})
 }
 
@@ -115,7 +122,10 @@ func choosePrimaries(nodes []node, holders [][]int) [][]int {
 	for i := range nodes {
 		caps[i] = loadCap(len(holders)*unit/len(nodes), unit-1)
 	}
-	return match(nodes, caps, 1, func(p, n int, _ []int) bool { return slices.Contains(holders[p], n) })
+	return match(nodes, caps, 1, rule{
+		allows: func(p, n int, _ []int) bool { return slices.Contains(holders[p], n) },
+		class:  func(p int, _ []int) uint64 { return uint64(p) },
+	})
 }
 
 // unit is one partition in the fixed-point numbers that shares are given in.

@@ -6,6 +6,8 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+
+	"github.com/cespare/xxhash/v2"
 )
 
 var nameSets = flag.Int("name-sets", 1, "how many sets of node names to measure placement on")
@@ -151,6 +153,21 @@ func TestAnyMembersInAnyOrder(t *testing.T) {
 		if !slices.EqualFunc(place(t, members, partitions, replicas), want, slices.Equal) {
 			t.Fatalf("seed %d: the order of members changed the placement", seed)
 		}
+	}
+}
+
+// Nodes of two releases must choose the same holders, or they would hand
+// partitions back and forth throughout an upgrade.
+func TestPlacementIsPinned(t *testing.T) {
+	digest := xxhash.New()
+	for _, n := range []int{3, 4, 10, 94} {
+		for replicas := range 4 {
+			fmt.Fprint(digest, Place(cluster("n", n, "a", "b", "a", "c"), Partitions, replicas))
+			fmt.Fprint(digest, Place(cluster("n", n, "a", ""), Partitions, replicas))
+		}
+	}
+	if got := digest.Sum64(); got != 0xddaa7dca0525e2bb {
+		t.Errorf("digest = %#x", got)
 	}
 }
 
