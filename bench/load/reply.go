@@ -1,0 +1,120 @@
+//go:build linux
+
+package load
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"strconv"
+)
+
+// A Check reads a reply's numbers. It says whether the call was admitted, and whether the reply is one
+// that the command can give.
+type Check func(numbers []int64) (admitted, valid bool)
+
+// maxNumbers bounds the elements of a reply.
+const maxNumbers = 8
+
+var errForm = errors.New("not a number or a short array of numbers")
+
+// count tallies the first reply in data and returns its length, or 0 if it is not all there yet.
+func (r *Result) count(check Check, data []byte) (int, error) {
+	if data[0] == '-' {
+		return r.countError(data), nil
+	}
+	numbers, n, err := parseNumbers(r.numbers[:0], data)
+	if err != nil {
+		return 0, fmt.Errorf("reply %.80q: %w", data, err)
+	}
+	if n == 0 {
+		return 0, nil
+	}
+	switch admitted, valid := check(numbers); {
+	case !valid:
+		return 0, fmt.Errorf("wrong reply %v", numbers)
+	case admitted:
+		r.Admitted++
+	default:
+		r.Denied++
+	}
+	return n, nil
+}
+
+func (r *Result) countError(data []byte) int {
+	line, _, whole := bytes.Cut(data, []byte("\r\n"))
+	if !whole {
+		return 0
+	}
+	if r.Errors++; r.Errors == 1 {
+		r.FirstError = string(line[1:])
+	}
+	return len(line) + len("\r\n")
+}
+
+// parseNumbers appends the numbers of one reply, and returns its length or 0. Scripts send fractions as
+// bulk strings, which count as their whole part.
+func parseNumbers(numbers []int64, data []byte) ([]int64, int, error) {
+	count, at := int64(1), 0
+	if data[0] == '*' {
+		var err error
+		if count, at, err = parseLine(data, 1); at == 0 {
+			return nil, 0, err
+		}
+		if count < 1 || count > maxNumbers {
+			return nil, 0, errForm
+		}
+	}
+	for range count {
+		n, next, err := parseElement(data, at)
+		if next == 0 {
+			return nil, 0, err
+		}
+		numbers, at = append(numbers, n), next
+	}
+	return numbers, at, nil
+}
+
+func parseElement(data []byte, at int) (n int64, next int, err error) {
+	if at == len(data) {
+		return 0, 0, nil
+	}
+	if data[at] != ':' && data[at] != '$' {
+		return 0, 0, errForm
+	}
+	n, next, err = parseLine(data, at+1)
+	if next == 0 || data[at] == ':' {
+		return n, next, err
+	}
+	if n < 1 || n > 64 {
+		return 0, 0, errForm
+	}
+	end := next + int(n) + len("\r\n")
+	if end > len(data) {
+		return 0, 0, nil
+	}
+	fraction, err := strconv.ParseFloat(string(data[next:next+int(n)]), 64)
+	if err != nil {
+		return 0, 0, errForm
+	}
+	return int64(fraction), end, nil
+}
+
+// parseLine reads an integer and its CRLF. It returns the offset after them, or 0 if more must come.
+func parseLine(data []byte, at int) (n int64, next int, err error) {
+	sign := int64(1)
+	if at < len(data) && data[at] == '-' {
+		sign, at = -1, at+1
+	}
+	first := at
+	for ; at < len(data) && data[at]-'0' <= 9; at++ {
+		n = n*10 + int64(data[at]-'0')
+	}
+	if at+len("\r\n") > len(data) {
+		return 0, 0, nil
+	}
+	if at == first || data[at] != '\r' || data[at+1] != '\n' {
+		return 0, 0, errForm
+	}
+	return sign * n, at + len("\r\n"), nil
+}
