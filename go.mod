@@ -21,3 +21,4 @@ require (
 	golang.org/x/net v0.57.0 // indirect
 	golang.org/x/sys v0.47.0 // indirect
 )
+require golang.org/x/sys v0.50.0 // indirect

@@ -1,0 +1,119 @@
+package ringbuf
+
+import (
+	"fmt"
+	"math/bits"
+	"sync"
+	"sync/atomic"
+	"unsafe"
+)
+
+const (
+	// pageBytes divides evenly into 64-byte records, full narrow rings (448) and full wide rings (896).
+	pageBytes = 3584
+	refBytes  = 32
+	pageRefs  = pageBytes / refBytes
+	hugeBytes = 2 << 20
+	// overshootBytes is address space past the cap, for what calls add between two MakeRooms.
+	overshootBytes = 1 << 30
+	// maxReleaseBytes keeps one return of memory to the system short.
+	maxReleaseBytes = 16 * hugeBytes
+)
+
+// A ref is an offset into the arena in units of refBytes. Page 0 stays zero, so ref 0 is an empty record.
+type ref uint32
+
+// An arena hands out pages of one mapping, lowest first, so that what is free gathers at the top.
+// The mapping never moves or shrinks, which makes a read at any ref safe, if not meaningful.
+type arena struct {
+	mem      []byte
+	base     unsafe.Pointer
+	lastRef  ref // the highest ref at which a whole record can be read
+	maxBytes int64
+	used     atomic.Int64 // pages
+
+	mu      sync.Mutex // guards the rest
+	taken   []uint64   // a bit for each page, up to the highest in use
+	firstAt int        // no word of taken before this one has a free page
+	touched int        // bytes from the start that may be resident
+}
+
+func newArena(maxBytes int64) (*arena, error) {
+	if maxBytes <= 0 || maxBytes > MaxTableBytes {
+		return nil, fmt.Errorf("the memory cap must be above 0 and at most %dgb", MaxTableBytes>>30)
+	}
+	mem, err := mapMemory(int(maxBytes + min(overshootBytes, 8*maxBytes+hugeBytes)))
+	if err != nil {
+		return nil, fmt.Errorf("reserve %d bytes of address space: %w", maxBytes, err)
+	}
+	return &arena{
+		mem:      mem,
+		base:     unsafe.Pointer(&mem[0]),
+		lastRef:  ref((len(mem) - 4*pageBytes) / refBytes),
+		maxBytes: maxBytes,
+		taken:    []uint64{1},
+	}, nil
+}
+
+func (a *arena) at(r ref) unsafe.Pointer { return unsafe.Add(a.base, uintptr(r)*refBytes) }
+
+func (a *arena) record(r ref) *record { return (*record)(a.at(r)) }
+
+func (a *arena) bytes(r ref, n int) []byte { return a.mem[int(r)*refBytes:][:n] }
+
+// overBy is the number of pages in use beyond the cap.
+func (a *arena) overBy() int64 { return a.used.Load() - a.maxBytes/pageBytes }
+
+// take returns a page with whatever it last held.
+func (a *arena) take() ref {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for a.firstAt < len(a.taken) && a.taken[a.firstAt] == ^uint64(0) {
+		a.firstAt++
+	}
+	if a.firstAt == len(a.taken) {
+		a.taken = append(a.taken, 0)
+	}
+	bit := bits.TrailingZeros64(^a.taken[a.firstAt])
+	page := a.firstAt*64 + bit
+	if page*pageRefs > int(a.lastRef) {
+		panic("ringbuf: the table outgrew its cap; MakeRoom was not called")
+	}
+	a.taken[a.firstAt] |= 1 << bit
+	a.touched = max(a.touched, (page+1)*pageBytes)
+	a.used.Add(1)
+	return ref(page * pageRefs)
+}
+
+func (a *arena) free(r ref) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	page := int(r / pageRefs)
+	a.taken[page/64] &^= 1 << (page % 64)
+	a.firstAt = min(a.firstAt, page/64)
+	a.used.Add(-1)
+}
+
+// release gives the free top of the arena back to the system, and reports whether enough holes
+// remain below it that pages are worth moving down.
+func (a *arena) release() (sparse bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for a.taken[len(a.taken)-1] == 0 {
+		a.taken = a.taken[:len(a.taken)-1]
+	}
+	a.firstAt = min(a.firstAt, len(a.taken))
+	top := len(a.taken) * 64 * pageBytes
+	if keep := roundUp(top, hugeBytes) + hugeBytes; a.touched > keep {
+		end := min(roundUp(a.touched, hugeBytes), len(a.mem))
+		a.touched = max(keep, roundUp(end-maxReleaseBytes, hugeBytes))
+		releaseMemory(a.mem[a.touched:end])
+	}
+	usedBytes := int(a.used.Load()) * pageBytes
+	return top > usedBytes+usedBytes/4+hugeBytes
+}
+
+// stranded reports whether there must be a free page below this one.
+func (a *arena) stranded(page ref) bool { return int64(page/pageRefs) > a.used.Load()+1 }
+
+func roundUp(n, unit int) int { return (n + unit - 1) / unit * unit }

@@ -1,0 +1,209 @@
+package ringbuf
+
+import (
+	"errors"
+	"math"
+	"slices"
+)
+
+// ErrTooManyWindows refuses a call that would give a pair more than MaxWindows live windows.
+var ErrTooManyWindows = errors.New("a user and service can have at most 8 live windows")
+
+// Action is what Decide does with the cost.
+type Action uint8
+
+// The actions.
+const (
+	Take   Action = iota // record it if it fits every limit
+	Peek                 // record nothing
+	Refund               // give it back
+)
+
+// A Pair is one user and service of a call.
+type Pair struct {
+	Key    Key
+	Limits []Limit // as Normalize leaves them; none means unlimited
+	Cost   uint32
+	AgeMs  uint32 // Refund only from hits at least this old
+	Force  bool   // Take records the cost whatever the answer
+}
+
+// A Decision describes the one limit of a call that binds most.
+type Decision struct {
+	Allowed   bool
+	Pair      int   // which of the call's pairs it describes
+	Limit     int64 // -1 if unlimited
+	Remaining int64 // -1 if unlimited
+	RetryMs   int64 // 0 if allowed, -1 if the call can never pass
+	ResetMs   int64
+	WindowMs  int64
+}
+
+// Normalize sorts limits by window and keeps the lowest for each, in place.
+func Normalize(limits []Limit) []Limit {
+	if len(limits) < 2 {
+		return limits
+	}
+	slices.SortFunc(limits, func(a, b Limit) int {
+		if a.WindowMs != b.WindowMs {
+			return int(a.WindowMs) - int(b.WindowMs)
+		}
+		return int(a.Max) - int(b.Max)
+	})
+	return slices.CompactFunc(limits, func(a, b Limit) bool { return a.WindowMs == b.WindowMs })
+}
+
+// Decide answers one call, all or nothing. The pairs are distinct. An error changes nothing.
+func (s *Shard) Decide(action Action, pairs []Pair, d *Decision) error {
+	fits, only, err := true, ring{}, error(nil)
+	if action != Refund {
+		if fits, err = s.fits(pairs, &only); err != nil {
+			return err
+		}
+	}
+	// The usual call has one limit, and its ring is still open from the check.
+	opened := action != Refund && len(pairs) == 1 && len(pairs[0].Limits) == 1
+	*d = Decision{Limit: -1, Remaining: -1}
+	for i := range pairs {
+		p := &pairs[i]
+		for _, limit := range p.Limits {
+			if !opened {
+				s.openRing(&only, &p.Key, limit.WindowMs)
+			}
+			s.describe(d, i, &only, limit, s.act(action, fits, p, limit, &only))
+		}
+	}
+	d.Allowed = fits && d.RetryMs == 0
+	return nil
+}
+
+// fits reports whether every limit has room for its pair's cost. It leaves the last ring open in g.
+func (s *Shard) fits(pairs []Pair, g *ring) (bool, error) {
+	fits := true
+	for i := range pairs {
+		p, fresh := &pairs[i], 0
+		for _, limit := range p.Limits {
+			s.openRing(g, &p.Key, limit.WindowMs)
+			used := g.usedOrZero()
+			fits = fits && hasRoom(limit, used, p.Cost)
+			if used == 0 {
+				fresh++
+			}
+		}
+		if fresh > 0 && p.Cost > 0 && fresh+s.liveWindows(&p.Key) > MaxWindows {
+			return false, ErrTooManyWindows
+		}
+	}
+	return fits, nil
+}
+
+func hasRoom(limit Limit, used int64, cost uint32) bool {
+	return cost == 0 || used+int64(cost) <= int64(limit.Max)
+}
+
+func (g *ring) usedOrZero() int64 {
+	if g.record == nil {
+		return 0
+	}
+	return g.used()
+}
+
+func (s *Shard) liveWindows(key *Key) (n int) {
+	s.records(key, func(r *record) {
+		if r.deadline() > s.now {
+			n++
+		}
+	})
+	return n
+}
+
+// act changes one ring, and returns the cost whose wait the reply gives.
+func (s *Shard) act(action Action, fits bool, p *Pair, limit Limit, g *ring) (nextCost uint32) {
+	switch action {
+	case Refund:
+		s.refund(g, p)
+		return 1
+	case Peek:
+		return p.Cost
+	}
+	over := !fits && !hasRoom(limit, g.usedOrZero(), p.Cost)
+	if p.Cost > 0 && (fits || p.Force) {
+		s.add(g, &p.Key, limit.WindowMs, Hit{s.now, int64(p.Cost)})
+		s.note(opHit, &p.Key, s.now, limit.WindowMs, p.Cost, g.total)
+	}
+	if over && g.usedOrZero() > 0 && g.flags&flagDenied == 0 {
+		g.flags |= flagDenied
+		s.note(opDenied, &p.Key, 0, limit.WindowMs, 0, 0)
+	}
+	switch {
+	case fits:
+		return 0
+	case p.Force:
+		return 1
+	}
+	return p.Cost
+}
+
+func (s *Shard) refund(g *ring, p *Pair) {
+	if g.usedOrZero() == 0 || p.Cost == 0 {
+		return
+	}
+	var room [RingSlots]Hit
+	hits := refund(g.hits(room[:0]), int64(p.Cost), s.now-int64(p.AgeMs), maxWeight(g.window, 3))
+	*g = s.setHits(g.record, hits).ring()
+	s.notePut(g.record)
+}
+
+// describe puts a limit into d if it binds more than the one there: by a longer wait, or, with no wait, by less remaining.
+func (s *Shard) describe(d *Decision, pair int, g *ring, limit Limit, nextCost uint32) {
+	used := g.usedOrZero()
+	remaining, retryMs := max(int64(limit.Max)-used, 0), int64(0)
+	switch {
+	case nextCost > limit.Max:
+		retryMs = -1
+	case !hasRoom(limit, used, nextCost):
+		retryMs = g.waitMs(s.now, used+int64(nextCost)-int64(limit.Max))
+	}
+	// As unsigned numbers, the -1 of "never" and of "unlimited" is the largest.
+	if uint64(retryMs) <= uint64(d.RetryMs) && (d.RetryMs != 0 || uint64(remaining) >= uint64(d.Remaining)) {
+		return
+	}
+	d.Pair, d.Limit, d.Remaining, d.RetryMs, d.ResetMs, d.WindowMs = pair, int64(limit.Max), remaining, retryMs, 0, int64(limit.WindowMs)
+	if used > 0 {
+		d.ResetMs = g.deadline() - s.now
+	}
+}
+
+// Delete forgets a value or every window of a pair, and reports whether any was live.
+func (s *Shard) Delete(key *Key) bool {
+	live := s.liveWindows(key) > 0
+	for {
+		var found *record
+		s.records(key, func(r *record) { found = r })
+		if found == nil {
+			break
+		}
+		s.remove(found)
+	}
+	// A copy may still hold the key a moment longer, so it hears of the deletion either way.
+	s.note(opDelete, key, 0, 0, 0, 0)
+	return live
+}
+
+// A Window is the live hits of a pair under one window.
+type Window struct {
+	WindowMs uint32
+	Hits     []Hit
+}
+
+// Windows copies out what a pair holds, shortest window first.
+func (s *Shard) Windows(key *Key) (windows []Window) {
+	s.records(key, func(r *record) {
+		g := r.ring()
+		if g.expire(s.now, math.MaxInt64); g.n > 0 {
+			windows = append(windows, Window{r.window, g.hits(nil)})
+		}
+	})
+	slices.SortFunc(windows, func(a, b Window) int { return int(a.WindowMs) - int(b.WindowMs) })
+	return windows
+}

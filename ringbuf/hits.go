@@ -1,0 +1,79 @@
+package ringbuf
+
+import "slices"
+
+// A Hit is the cost recorded in one millisecond. It counts during [TimeMs, TimeMs + window).
+// Lists of hits run from oldest to newest.
+type Hit struct {
+	TimeMs int64
+	Weight int64
+}
+
+// appendHit adds a hit no older than the last; hits of one millisecond share a slot.
+func appendHit(hits []Hit, h Hit) []Hit {
+	if last := len(hits) - 1; last >= 0 && hits[last].TimeMs == h.TimeMs {
+		hits[last].Weight += h.Weight
+		return hits
+	}
+	return append(hits, h)
+}
+
+// sameCell cuts time into cells of 1/99 of the window, rounded up, so that a window touches at most RingSlots of them.
+func sameCell(aMs, bMs int64, windowMs uint32) bool {
+	cellMs := (int64(windowMs) + RingSlots - 2) / (RingSlots - 1)
+	return aMs/cellMs == bMs/cellMs
+}
+
+// fold joins the hits of each cell into its latest, in place. A hit only moves later, so quota never returns early.
+func fold(hits []Hit, windowMs uint32) []Hit {
+	folded := hits[:0]
+	for _, h := range hits {
+		if last := len(folded) - 1; last >= 0 && sameCell(folded[last].TimeMs, h.TimeMs, windowMs) {
+			folded[last].TimeMs = h.TimeMs
+		}
+		folded = appendHit(folded, h)
+	}
+	return folded
+}
+
+// refund takes weight from the newest hits at or before untilMs, in place. A slot that reached
+// saturated has lost count of what it holds, so it gives nothing back.
+func refund(hits []Hit, weight, untilMs, saturated int64) []Hit {
+	for i := len(hits) - 1; i >= 0 && weight > 0; i-- {
+		if hits[i].TimeMs <= untilMs {
+			taken := min(weight, hits[i].Weight)
+			weight -= taken
+			if hits[i].Weight < saturated {
+				hits[i].Weight -= taken
+			}
+		}
+	}
+	return slices.DeleteFunc(hits, func(h Hit) bool { return h.Weight == 0 })
+}
+
+// mergeHits joins two copies of a ring into an empty dst: at each time, the larger of their totals at or after it.
+// That is idempotent, commutative and associative, and does not double a copy whose times are shifted.
+func mergeHits(dst, a, b []Hit) []Hit {
+	var totalA, totalB, total int64
+	for len(a)+len(b) > 0 {
+		at := max(lastTime(a), lastTime(b))
+		if lastTime(a) == at {
+			totalA, a = totalA+a[len(a)-1].Weight, a[:len(a)-1]
+		}
+		if lastTime(b) == at {
+			totalB, b = totalB+b[len(b)-1].Weight, b[:len(b)-1]
+		}
+		if larger := max(totalA, totalB); larger > total {
+			dst, total = append(dst, Hit{at, larger - total}), larger
+		}
+	}
+	slices.Reverse(dst)
+	return dst
+}
+
+func lastTime(hits []Hit) int64 {
+	if len(hits) == 0 {
+		return -Never
+	}
+	return hits[len(hits)-1].TimeMs
+}
