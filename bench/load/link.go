@@ -40,6 +40,8 @@ func dialLink(addr string, config *tls.Config) (*link, error) {
 	l := &link{addr: addr, socket: &socket{Conn: conn}}
 	l.stream = l.socket
 	if config != nil {
+		config = config.Clone()
+		config.ServerName, _, _ = net.SplitHostPort(addr) // it was just dialled
 		secure := tls.Client(l.socket, config)
 		if err := errors.Join(conn.SetDeadline(time.Now().Add(patience)), secure.Handshake()); err != nil {
 			return nil, err

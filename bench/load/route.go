@@ -151,7 +151,7 @@ func (r *routes) refresh(ctx context.Context, config *tls.Config) {
 func readSlots(ctx context.Context, addr string, config *tls.Config) (*slotMap, error) {
 	client := redis.NewClient(&redis.Options{Addr: addr, TLSConfig: config, MaxRetries: -1, DialerRetries: 1})
 	defer client.Close()
-	ranges, err := client.ClusterSlots(ctx).Result()
+	ranges, err := client.ClusterSlots(ctx).Result() //nolint:staticcheck // most clients still route by it
 	if err != nil {
 		return nil, err
 	}
