@@ -1,0 +1,222 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func TestOptionsBecomeArguments(t *testing.T) {
+	withStub(t, Config{}, func(s *stub) {
+		s.allow("{a}b", Limit(9, time.Hour), Limit(7, 1500*time.Microsecond), Limit(5, time.Hour), Cost(0), Group("g"), And("{a}", "t", Force()))
+		equal(s.t, "arguments", fmt.Sprint(s.lastArgs), "[ratelimit {a}b service LIMIT 7 2ms LIMIT 5 1h COST 0 GROUP g AND {a} t FORCE]")
+	})
+}
+
+func TestALoneCallIsNotDelayedAndOthersShareAPipeline(t *testing.T) {
+	withStub(t, Config{}, func(s *stub) {
+		start := time.Now()
+		s.freeze()
+		var calls sync.WaitGroup
+		for range 100 {
+			calls.Go(func() { equal(s.t, "source", s.allow("alice").Source, FromStore) })
+			synctest.Wait()
+		}
+		s.answer()
+		calls.Wait()
+		equal(s.t, "pipelines", fmt.Sprint(s.pipelines), "[1 1 98]")
+		equal(s.t, "time taken", time.Since(start), 0)
+	})
+}
+
+func TestAFrozenStoreCostsAFewDeadlinesAndNoQuota(t *testing.T) {
+	failures := 0
+	withStub(t, Config{OnStoreFailure: func(error) { failures++ }}, func(s *stub) {
+		s.allow("alice")
+		s.answer(1, 5, 3, 0, 60_000, 60_000)
+		s.allow("alice")
+		s.freeze()
+		start := time.Now()
+		equal(s.t, "admitted after 2 of 5", s.admitted("alice"), 3)
+		equal(s.t, "admitted of a new user", s.admitted("bob"), 5)
+		equal(s.t, "admitted under its own limit", s.admitted("carol", Limit(7, time.Hour)), 7)
+		equal(s.t, "admitted under rules never seen", s.admitted("dave", Group("new")), 100)
+		equal(s.t, "admitted under Allow", s.admitted("alice", OnFailure(Allow)), 200)
+		equal(s.t, "admitted under Deny", s.admitted("erin", OnFailure(Deny)), 0)
+		equal(s.t, "time taken", time.Since(start), maxFailures*DefaultTimeout)
+		equal(s.t, "failures reported", failures, maxFailures)
+		s.answer()
+		equal(s.t, "source after the thaw", s.allow("alice").Source, FromStore)
+	})
+}
+
+func TestADeadStoreIsTriedAgain(t *testing.T) {
+	withStub(t, Config{}, func(s *stub) {
+		for _, err := range []error{io.EOF, replyError("LOADING starting"), replyError("ERR max number of clients reached")} {
+			s.fail(err)
+			s.pipelines = nil
+			s.admitted("alice")
+			equal(s.t, "attempts", len(s.pipelines), maxFailures)
+			s.answer()
+			time.Sleep(trialPause)
+			equal(s.t, "source", s.allow("alice").Source, FromStore)
+		}
+	})
+}
+
+func TestACallThatRanOutOfTimeInTheQueueIsNeverSent(t *testing.T) {
+	withStub(t, Config{}, func(s *stub) {
+		lane := s.store.anyNode
+		lane.sending = maxSenders
+		equal(s.t, "source", s.allow("alice").Source, FromLocal)
+		lane.sending = 0
+		s.allow("bob")
+		equal(s.t, "pipelines", fmt.Sprint(s.pipelines), "[1]")
+	})
+}
+
+func TestLocalLimitsAreThoseLastSeen(t *testing.T) {
+	withStub(t, Config{}, func(s *stub) {
+		see := func(user string, limit, windowMs int64) {
+			s.answer(min(limit*limit, 1), limit, limit, 0, 0, windowMs)
+			_, err := s.Peek(s.t.Context(), user, "service")
+			equal(s.t, "error", err, nil)
+		}
+		see("usual", 5, 60_000)
+		see("two windows", 5, 60_000)
+		s.answer(1, 8, 2, 0, 1000, 3_600_000)
+		s.allow("two windows", Cost(0))
+		for i := range 5 {
+			see(strconv.Itoa(i), 5, 60_000)
+		}
+		see("raised", 5, 60_000)
+		see("raised", 50, 1000)
+		see("premium", 30, 60_000)
+		see("unlimited", -1, 0)
+		see("banned", 0, 1000)
+		s.fail(io.EOF)
+		for user, want := range map[string]int{
+			"usual": 5, "unseen": 5, "two windows": 5, "raised": 50, "premium": 30, "unlimited": 200, "banned": 0,
+		} {
+			equal(s.t, user, s.admitted(user), want)
+		}
+		time.Sleep(time.Minute)
+		equal(s.t, "two windows, a minute on", s.admitted("two windows"), 3)
+	})
+}
+
+func TestLocalMemoryIsBounded(t *testing.T) {
+	withStub(t, Config{LocalBytes: 1 << 20}, func(s *stub) {
+		for i := range 3 * maxUsersSeen {
+			c := newCall(opAllow, strconv.Itoa(i), "service", nil)
+			c.result = Result{Allowed: true, Limit: 5, Remaining: 4, Window: time.Minute}
+			s.local.mirror([]*call{c})
+		}
+		if n := len(s.local.limits.byUser.young) + len(s.local.limits.byUser.old); n > 2*maxUsersSeen {
+			s.t.Errorf("%d users are remembered", n)
+		}
+		if used := s.local.table.Stats().UsedBytes; used > 1<<20+64<<10 {
+			s.t.Errorf("the table takes %d bytes", used)
+		}
+	})
+}
+
+func TestAMistakeNeverFailsOpen(t *testing.T) {
+	withStub(t, Config{}, func(s *stub) {
+		s.fail(io.EOF)
+		long := strings.Repeat("x", 513)
+		for i, c := range []struct {
+			user, service string
+			option        Option
+		}{
+			{"", "s", Cost(1)}, {long, "s", Cost(1)}, {"u", "", Cost(1)}, {"u", long, Cost(1)}, {"u", "s", Group(long)},
+			{"u", "s", Cost(-1)}, {"u", "s", Cost(1 << 32)}, {"u", "s", Limit(-1, time.Second)}, {"u", "s", Limit(1, 10)},
+			{"u", "s", Limit(1, 800*time.Hour)}, {"u", "s", Age(time.Second)}, {"u", "s", And("u", "s")}, {"u", "s", And("v", "s")},
+			{"u", "s", And("u", "")}, {"u", "s", And("u", "t", Cost(-1))}, {"u", "s", And("u", "t", OnFailure(Deny))},
+		} {
+			if result, err := s.Allow(s.t.Context(), c.user, c.service, c.option, OnFailure(Allow)); result.Allowed || !errors.Is(err, ErrInvalid) {
+				s.t.Errorf("case %d: got %+v, %v", i, result, err)
+			}
+		}
+		equal(s.t, "pipelines", len(s.pipelines), 0)
+		for _, reply := range []replyError{"WRONGPASS no", "NOAUTH no", "ERR unknown command 'ratelimit'", "ERR at most 8 live windows"} {
+			s.fail(reply)
+			if result, err := s.Allow(s.t.Context(), "u", "s", OnFailure(Allow)); result.Allowed || !errors.Is(err, reply) {
+				s.t.Errorf("%s: got %+v, %v", reply, result, err)
+			}
+		}
+	})
+}
+
+func TestAnUnansweredRefundIsAnErrorAndAppliesLocally(t *testing.T) {
+	withStub(t, Config{}, func(s *stub) {
+		s.allow("alice")
+		s.fail(io.EOF)
+		s.admitted("alice")
+		_, err := s.Refund(s.t.Context(), "alice", "service", Cost(2))
+		equal(s.t, "refund is unavailable", errors.Is(err, ErrUnavailable), true)
+		equal(s.t, "admitted after it", s.admitted("alice"), 2)
+		_, err = s.Reset(s.t.Context(), "alice", "service")
+		equal(s.t, "reset is unavailable", errors.Is(err, ErrUnavailable), true)
+		equal(s.t, "admitted after it", s.admitted("alice"), 5)
+	})
+}
+
+func TestTheCallersDeadlineIsAnError(t *testing.T) {
+	withStub(t, Config{}, func(s *stub) {
+		s.freeze()
+		ctx, cancel := context.WithTimeout(s.t.Context(), time.Millisecond)
+		defer cancel()
+		result, err := s.Allow(ctx, "alice", "service", OnFailure(Allow))
+		equal(s.t, "error", err, context.DeadlineExceeded)
+		equal(s.t, "result", result, Result{})
+	})
+}
+
+func TestDenialCache(t *testing.T) {
+	withStub(t, Config{DenialCache: time.Second}, func(s *stub) {
+		s.answer(0, 5, 0, 1500, 9000, 60_000)
+		s.allow("alice")
+		time.Sleep(400 * time.Millisecond)
+		equal(s.t, "repeat", s.allow("alice"), Result{false, 5, 0, 1100 * time.Millisecond, 8600 * time.Millisecond, time.Minute, FromCache})
+		for i, option := range []Option{Cost(2), Force(), Group("g"), Limit(9, time.Second), And("alice", "t")} {
+			s.allow("alice")
+			equal(s.t, fmt.Sprint("other call ", i), s.allow("alice", option).Source, FromStore)
+		}
+		equal(s.t, "other user", s.allow("bob").Source, FromStore)
+		_, _ = s.Refund(s.t.Context(), "bob", "service")
+		equal(s.t, "after a refund", s.allow("bob").Source, FromStore)
+		s.answer(0, 5, 0, 200, 9000, 60_000)
+		time.Sleep(time.Second)
+		equal(s.t, "after the cache's time", s.allow("bob").Source, FromStore)
+		time.Sleep(200 * time.Millisecond)
+		equal(s.t, "after the retry time", s.allow("bob").Source, FromStore)
+	})
+}
+
+func TestWait(t *testing.T) {
+	withStub(t, Config{}, func(s *stub) {
+		s.fail(io.EOF)
+		start, limit := time.Now(), Limit(2, time.Minute)
+		wait := func(ctx context.Context, options ...Option) error {
+			_, err := s.Wait(ctx, "alice", "service", append(options, limit)...)
+			return err
+		}
+		for range 6 {
+			equal(s.t, "error", wait(s.t.Context()), nil)
+		}
+		soon, cancel := context.WithTimeout(s.t.Context(), time.Second)
+		defer cancel()
+		equal(s.t, "too late", errors.Is(wait(soon), context.DeadlineExceeded), true)
+		equal(s.t, "too costly", wait(soon, Cost(3)), ErrNever)
+		equal(s.t, "forced", errors.Is(wait(soon, Force()), ErrInvalid), true)
+		equal(s.t, "time taken", time.Since(start), 2*time.Minute)
+	})
+}

@@ -1,0 +1,82 @@
+// Package httplimit limits net/http handlers with ringlimit: it tells who is calling, asks the store, and writes
+// the rate-limit headers or the refusal.
+//
+// A request passes only on an allowed decision. Forwarded headers are believed only from trusted proxies, API keys
+// are hashed before they leave the process, and no kind of identity can spell another's name in the store.
+package httplimit
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+
+	"github.com/ringlimit/ringlimit/resp/client"
+)
+
+// KeyAddressGroup is the group of an address while it presents an API key. A rule for it sets how much one address
+// may send under all its keys together.
+const KeyAddressGroup = "api-key-address"
+
+// A Limiter decides requests. Set its fields before the first one.
+type Limiter struct {
+	Client   *client.Client
+	Identity Identity
+	// Caller, if set, replaces Identity: for a user taken from a session, say.
+	Caller func(*http.Request) (Caller, error)
+}
+
+// Handler passes the allowed requests for service to next, and answers the others itself.
+func (l *Limiter) Handler(service string, next http.Handler, options ...client.Option) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		verdict := l.Check(r, service, options...)
+		if !verdict.Allowed {
+			verdict.Refuse(w)
+			return
+		}
+		verdict.SetHeaders(w.Header())
+		next.ServeHTTP(w, r)
+	})
+}
+
+// Check charges the sender of r for one request to service.
+func (l *Limiter) Check(r *http.Request, service string, options ...client.Option) Verdict {
+	identify := l.Caller
+	if identify == nil {
+		identify = l.Identity.Caller
+	}
+	caller, err := identify(r)
+	if err != nil {
+		return Verdict{Service: service, Err: err}
+	}
+	return Decide(r.Context(), l.Client.Allow, caller, service, options...)
+}
+
+// An Ask is a Client's Allow, Peek or Refund.
+type Ask func(ctx context.Context, user, service string, options ...client.Option) (client.Result, error)
+
+// Decide asks about a caller. Anyone can make up API keys, so a key is asked about only once its address has passed,
+// and the verdict describes whichever has less left.
+func Decide(ctx context.Context, ask Ask, caller Caller, service string, options ...client.Option) Verdict {
+	about := func(user, group string) Verdict {
+		all := options
+		if group != "" {
+			all = append(slices.Clip(options), client.Group(group))
+		}
+		result, err := ask(ctx, user, service, all...)
+		return Verdict{Result: result, User: user, Service: service, Err: err}
+	}
+	switch {
+	case caller.Name != "":
+		return about(NameUser(caller.Name), caller.Group)
+	case !caller.Address.IsValid():
+		return Verdict{Service: service, Err: fmt.Errorf("%w: there is no user and no IP address", ErrIdentity)}
+	case caller.Key == "":
+		return about(AddressUser(caller.Address), caller.Group)
+	}
+	address := about(AddressUser(caller.Address), KeyAddressGroup)
+	if !address.Allowed {
+		return address
+	}
+	return Tighter(about(KeyUser(caller.Key), caller.Group), address)
+}

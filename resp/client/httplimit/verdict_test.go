@@ -1,0 +1,74 @@
+package httplimit
+
+import (
+	"encoding/json"
+	"errors"
+	"net/http"
+	"net/http/httptest"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/ringlimit/ringlimit/resp/client"
+)
+
+func denial(retry time.Duration) Verdict {
+	return Verdict{Result: client.Result{Limit: 1, RetryAfter: retry, ResetAfter: retry, Window: 2 * time.Second, Source: client.FromStore}}
+}
+
+func TestRefusals(t *testing.T) {
+	for _, c := range []struct {
+		verdict Verdict
+		status  int
+		retry   string
+	}{
+		{denial(1500 * time.Millisecond), 429, "2"},
+		{denial(time.Second), 429, "1"},
+		{denial(time.Millisecond), 429, "1"},
+		{denial(client.Never), 429, ""},
+		{Verdict{Result: client.Result{RetryAfter: time.Second, Source: client.FromPolicy}}, 503, "1"},
+		{Verdict{Err: client.ErrInvalid}, 400, ""},
+		{Verdict{Err: errors.New("WRONGPASS")}, 503, ""},
+	} {
+		w := httptest.NewRecorder()
+		c.verdict.Refuse(w)
+		var problem Problem
+		err := json.Unmarshal(w.Body.Bytes(), &problem)
+		if err != nil || w.Code != c.status || problem.Status != c.status || w.Header().Get("Retry-After") != c.retry ||
+			w.Header().Get("Content-Type") != "application/problem+json" || strings.Contains(problem.Detail, "WRONGPASS") {
+			t.Errorf("%+v: got %d %v %s", c.verdict, w.Code, w.Header(), w.Body)
+		}
+	}
+}
+
+func TestHeaders(t *testing.T) {
+	got := http.Header{}
+	verdict := Verdict{Service: "a\"\r\nb", Result: client.Result{
+		Allowed: true, Limit: 100, Remaining: 99, ResetAfter: 9001 * time.Millisecond, Window: 10 * time.Second,
+	}}
+	verdict.SetHeaders(got)
+	want := http.Header{
+		"Ratelimit": {`"a___b";r=99;t=10`}, "Ratelimit-Policy": {`"a___b";q=100;w=10`},
+		"X-Ratelimit-Limit": {"100"}, "X-Ratelimit-Remaining": {"99"}, "X-Ratelimit-Reset": {"10"},
+	}
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestTighter(t *testing.T) {
+	allowed := func(remaining int64) Verdict {
+		return Verdict{Result: client.Result{Allowed: true, Limit: remaining, Remaining: remaining}}
+	}
+	tightestFirst := []Verdict{
+		{Err: ErrIdentity}, denial(client.Never), denial(time.Hour), denial(time.Second), allowed(0), allowed(5), allowed(client.Unlimited),
+	}
+	for i, tight := range tightestFirst {
+		for _, loose := range tightestFirst[i:] {
+			if Tighter(tight, loose) != tight || Tighter(loose, tight) != tight {
+				t.Errorf("%+v should beat %+v", tight, loose)
+			}
+		}
+	}
+}

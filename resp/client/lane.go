@@ -1,0 +1,176 @@
+package client
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// maxSenders is the number of pipelines in flight to one node. Calls that arrive meanwhile form the next.
+	maxSenders = 2
+	// After maxFailures batches in a row get no answer, calls fail at once, but for one trial every trialPause.
+	maxFailures = 3
+	trialPause  = 250 * time.Millisecond
+	// senderLinger keeps an idle sender, and the stack it has grown, for the next call.
+	senderLinger = 100 * time.Millisecond
+)
+
+// A lane batches the calls for one node, and stops waiting for a node that is away.
+//
+// Callers never touch the network: go-redis ignores a context's deadline unless it was built to honour it. They wait
+// for a batch, which either its sender or its timer settles, whichever comes first.
+type lane struct {
+	store *store
+	wake  chan struct{} // an idle sender receives here
+
+	mu        sync.Mutex // guards the rest, and each batch's sent flag
+	open      *batch     // takes new calls, and waits for a sender
+	sending   int        // batches in flight whose time has not run out
+	failures  int        // in a row
+	lastErr   error
+	nextTrial time.Time
+}
+
+// A batch is the calls of one pipeline. They share the first one's deadline, and so one timer.
+type batch struct {
+	calls   []*call
+	opened  time.Time
+	timer   *time.Timer
+	sent    bool
+	settled atomic.Bool
+	err     error         // set if the time ran out; read it after done
+	done    chan struct{} // closed by whoever set settled
+}
+
+func newLane(s *store) *lane {
+	return &lane{store: s, wake: make(chan struct{})}
+}
+
+// join queues the call, or refuses it at once while the node is away.
+func (l *lane) join(c *call) (*batch, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.failures >= maxFailures {
+		now := time.Now()
+		if now.Before(l.nextTrial) {
+			return nil, l.lastErr
+		}
+		l.nextTrial = now.Add(trialPause)
+	}
+	if l.open == nil {
+		b := &batch{opened: time.Now(), done: make(chan struct{})}
+		b.timer = time.AfterFunc(l.store.timeout, func() { l.expire(b) })
+		l.open = b
+		l.callSender()
+	}
+	l.open.calls = append(l.open.calls, c)
+	return l.open, nil
+}
+
+// callSender finds a sender for the open batch, unless it has to wait for one to finish. The caller holds mu.
+func (l *lane) callSender() {
+	if l.open == nil || l.sending >= maxSenders {
+		return
+	}
+	select {
+	case l.wake <- struct{}{}:
+	default:
+		go l.runSender()
+	}
+}
+
+func (l *lane) runSender() {
+	idle := time.NewTicker(senderLinger)
+	defer idle.Stop()
+	for worked := true; ; {
+		for b := l.take(); b != nil; b = l.take() {
+			l.send(b)
+		}
+		select {
+		case <-l.wake:
+			worked = true
+		case <-idle.C:
+			if !worked {
+				return
+			}
+			worked = false
+		}
+	}
+}
+
+func (l *lane) take() *batch {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	b := l.open
+	if b == nil || l.sending >= maxSenders {
+		return nil
+	}
+	l.open, b.sent = nil, true
+	l.sending++
+	return b
+}
+
+func (l *lane) send(b *batch) {
+	err := l.store.exchange(b.calls)
+	inTime := b.settled.CompareAndSwap(false, true)
+	l.mu.Lock()
+	if inTime {
+		l.sending--
+	}
+	if err == nil {
+		l.failures = 0 // even a late answer shows that the node is back
+	} else if inTime {
+		l.countFailure(err)
+	}
+	l.mu.Unlock()
+	if !inTime {
+		return
+	}
+	b.timer.Stop()
+	if err != nil {
+		l.store.failed(err)
+	}
+	l.store.onAnswers(b.calls)
+	close(b.done)
+}
+
+// expire releases a batch's callers. If it was not sent it never will be; if it was, its sender no longer counts.
+func (l *lane) expire(b *batch) {
+	l.mu.Lock()
+	if !b.settled.CompareAndSwap(false, true) {
+		l.mu.Unlock()
+		return
+	}
+	l.countFailure(l.store.errSilent)
+	if b.sent {
+		l.sending--
+		l.callSender()
+	} else {
+		l.open = nil
+	}
+	l.mu.Unlock()
+	b.err = l.store.errSilent
+	l.store.failed(b.err)
+	close(b.done)
+}
+
+// countFailure needs mu.
+func (l *lane) countFailure(err error) {
+	l.failures++
+	l.lastErr, l.nextTrial = err, time.Now().Add(trialPause)
+}
+
+func (b *batch) wait(ctx context.Context) error {
+	if ctx.Done() == nil {
+		<-b.done
+		return b.err
+	}
+	select {
+	case <-b.done:
+		return b.err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

@@ -1,0 +1,134 @@
+package client
+
+import (
+	"fmt"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/ringlimit/ringlimit/ringbuf"
+)
+
+var actions = [...]ringbuf.Action{opAllow: ringbuf.Take, opPeek: ringbuf.Peek, opRefund: ringbuf.Refund}
+
+// local decides when the store does not. It also copies the hits that the store admits for this process, so that the
+// start of an outage hands out no fresh quota.
+//
+// It has one shard and one lock, which the senders take once for a whole batch.
+type local struct {
+	started time.Time
+	err     error // why there is no table
+
+	mu          sync.Mutex // guards the rest
+	table       *ringbuf.Table
+	limits      *limitsSeen
+	nextSweepMs int64
+	pairs       []ringbuf.Pair // scratch
+	names       []byte         // scratch, borrowed by pairs
+}
+
+func newLocal(maxBytes int64) *local {
+	l := &local{started: time.Now(), limits: newLimitsSeen()}
+	if l.table, l.err = ringbuf.New(1, maxBytes); l.err == nil {
+		runtime.AddCleanup(l, func(table *ringbuf.Table) { _ = table.Close() }, l.table) // it lies outside the heap
+	}
+	return l
+}
+
+// lock returns the time, after any upkeep that is due. Calls pace the sweep, so it needs no goroutine.
+func (l *local) lock() (nowMs int64) {
+	l.mu.Lock()
+	nowMs = time.Since(l.started).Milliseconds()
+	if nowMs >= l.nextSweepMs {
+		l.nextSweepMs = nowMs + l.table.Sweep(nowMs).Milliseconds()
+	}
+	return nowMs
+}
+
+// run answers a call from the local counts.
+func (l *local) run(c *call) (Result, error) {
+	if l.err != nil {
+		return Result{}, fmt.Errorf("ringlimit: no local table: %w", l.err)
+	}
+	nowMs := l.lock()
+	defer l.mu.Unlock()
+	l.load(c, l.limits.of(&c.pair))
+	d, err := l.apply(c.op, nowMs)
+	if err != nil {
+		return Result{}, invalidf("%v", err)
+	}
+	return Result{
+		Allowed: d.Allowed, Limit: d.Limit, Remaining: d.Remaining, Source: FromLocal,
+		RetryAfter: milliseconds(d.RetryMs), ResetAfter: milliseconds(d.ResetMs), Window: milliseconds(d.WindowMs),
+	}, nil
+}
+
+// mirror repeats here what the store did for a batch.
+func (l *local) mirror(calls []*call) {
+	if l.err != nil {
+		return
+	}
+	nowMs := l.lock()
+	defer l.mu.Unlock()
+	for _, c := range calls {
+		if c.err == nil {
+			l.mirrorOne(c, nowMs)
+		}
+	}
+}
+
+func (l *local) mirrorOne(c *call, nowMs int64) {
+	alone := c.op != opReset && len(c.and) == 0 // the reply to several pairs does not say whose limit it gives
+	if alone {
+		l.load(c, l.limits.learn(&c.pair, &c.result))
+	} else {
+		l.load(c, l.limits.of(&c.pair))
+	}
+	if c.op == opAllow {
+		for i := range l.pairs {
+			p := &l.pairs[i]
+			if !c.result.Allowed && !p.Force {
+				p.Cost = 0
+			}
+			p.Force = true
+		}
+	}
+	d, err := l.apply(c.op, nowMs)
+	// The store counts at least what this process does, so a limit that binds here and not there is no longer in force.
+	if err == nil && alone && c.result.Allowed && (!d.Allowed || d.Remaining < c.result.Remaining) &&
+		milliseconds(d.WindowMs) != c.result.Window {
+		l.limits.forget(&c.pair, uint32(d.WindowMs))
+	}
+}
+
+// load puts the call's pairs in l.pairs, given the limits of the first.
+func (l *local) load(c *call, limits []ringbuf.Limit) {
+	l.pairs, l.names = l.pairs[:0], l.names[:0]
+	l.add(&c.pair, limits)
+	for i := range c.and {
+		l.add(&c.and[i], l.limits.of(&c.and[i]))
+	}
+}
+
+func (l *local) add(p *pair, limits []ringbuf.Limit) {
+	start := len(l.names)
+	l.names = append(append(l.names, p.user...), p.service...)
+	names := l.names[start:]
+	l.pairs = append(l.pairs, ringbuf.Pair{
+		Key:    l.table.Key(ringbuf.Counted, names[:len(p.user)], names[len(p.user):]),
+		Limits: limits, Cost: p.cost, AgeMs: uint32(p.ageMs), Force: p.force,
+	})
+}
+
+func (l *local) apply(op op, nowMs int64) (d ringbuf.Decision, err error) {
+	l.table.MakeRoom(nowMs)
+	shard := l.table.Shard(0)
+	shard.Lock(nowMs)
+	defer shard.Unlock()
+	if op == opReset {
+		shard.Delete(&l.pairs[0].Key)
+		return d, nil
+	}
+	err = shard.Decide(actions[op], l.pairs, &d)
+	return d, err
+}

@@ -1,0 +1,119 @@
+package client
+
+import (
+	"hash/maphash"
+	"slices"
+
+	"github.com/ringlimit/ringlimit/ringbuf"
+)
+
+const (
+	maxUsersSeen    = 32 << 10
+	maxServicesSeen = 4 << 10
+	// maxLead is the number of users who must show a new limit before it replaces a long-standing one.
+	maxLead = 8
+)
+
+// unseenLimits apply to a service that the store has never answered for. They are the store's own default.
+var unseenLimits = []ringbuf.Limit{{Max: 100, WindowMs: 10_000}}
+
+// limitsSeen remembers the limits that the store reported. A reply shows only the one that binds most, so a user's
+// windows are gathered over time. Its lists are never changed in place, and so are shared; an empty one is unlimited.
+type limitsSeen struct {
+	seed      maphash.Seed
+	byUser    recent[[]ringbuf.Limit]
+	byService recent[usual]
+}
+
+// usual is the limit of most of a service's users, by a running majority vote, for those who have not been seen.
+// The last one seen would not do: it might be a premium user's.
+type usual struct {
+	limits []ringbuf.Limit // one
+	lead   int
+}
+
+func newLimitsSeen() *limitsSeen {
+	s := &limitsSeen{seed: maphash.MakeSeed()}
+	s.byUser.size, s.byService.size = maxUsersSeen, maxServicesSeen
+	return s
+}
+
+func (s *limitsSeen) keys(p *pair) (user, service uint64) {
+	service = p.ruleKey(s.seed)
+	return service ^ maphash.String(s.seed, p.user), service
+}
+
+// of gives the best guess at a pair's limits.
+func (s *limitsSeen) of(p *pair) []ringbuf.Limit {
+	user, service := s.keys(p)
+	if limits, ok := s.byUser.get(user); ok {
+		return limits
+	}
+	if len(p.limits) > 0 {
+		return p.limits
+	}
+	if u, ok := s.byService.get(service); ok {
+		return u.limits
+	}
+	return unseenLimits
+}
+
+// learn takes in a reply, and returns the pair's limits.
+func (s *limitsSeen) learn(p *pair, reply *Result) []ringbuf.Limit {
+	user, service := s.keys(p)
+	if reply.Limit == Unlimited {
+		s.byUser.put(user, nil)
+		return nil
+	}
+	seen := ringbuf.Limit{Max: uint32(reply.Limit), WindowMs: uint32(reply.Window.Milliseconds())}
+	limits, _ := s.byUser.get(user)
+	if slices.Contains(limits, seen) {
+		return limits
+	}
+	if len(limits) == 0 {
+		limits = p.limits
+	}
+	switch {
+	case len(limits) == 0:
+		limits = s.vote(service, seen)
+	case !slices.Contains(limits, seen):
+		s.vote(service, seen)
+		others := withoutWindow(limits, seen.WindowMs)
+		limits = ringbuf.Normalize(append(others[:min(len(others), ringbuf.MaxWindows-1)], seen))
+	}
+	s.byUser.put(user, limits)
+	return limits
+}
+
+// vote counts one more user with this limit, and returns it as a list.
+func (s *limitsSeen) vote(service uint64, seen ringbuf.Limit) []ringbuf.Limit {
+	u, _ := s.byService.get(service)
+	if u.lead > 0 && u.limits[0] == seen {
+		if u.lead < maxLead {
+			s.byService.put(service, usual{u.limits, u.lead + 1})
+		}
+		return u.limits
+	}
+	own := []ringbuf.Limit{seen}
+	switch {
+	case seen.Max == 0: // a ban on one user says nothing of the others
+	case u.lead > 0:
+		s.byService.put(service, usual{u.limits, u.lead - 1})
+	default:
+		s.byService.put(service, usual{own, 1})
+	}
+	return own
+}
+
+// forget drops a learned window. Those that the caller passed stay.
+func (s *limitsSeen) forget(p *pair, windowMs uint32) {
+	user, _ := s.keys(p)
+	if !slices.ContainsFunc(p.limits, func(l ringbuf.Limit) bool { return l.WindowMs == windowMs }) {
+		limits, _ := s.byUser.get(user)
+		s.byUser.put(user, withoutWindow(limits, windowMs))
+	}
+}
+
+func withoutWindow(limits []ringbuf.Limit, windowMs uint32) []ringbuf.Limit {
+	return slices.DeleteFunc(slices.Clone(limits), func(l ringbuf.Limit) bool { return l.WindowMs == windowMs })
+}
