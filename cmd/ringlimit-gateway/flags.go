@@ -1,0 +1,91 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+	"time"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/ringlimit/ringlimit/resp/client"
+	"github.com/ringlimit/ringlimit/resp/client/httplimit"
+)
+
+// adminOffset is the distance from the proxy's port to the default admin port.
+const adminOffset = 1000
+
+type flags struct {
+	Listen          string        `group:"Proxy" default:"127.0.0.1:8080" placeholder:"ADDR" help:"Where the proxy listens (${default})."`
+	Upstream        []string      `group:"Proxy" placeholder:"URL" help:"Application servers, for requests whose route names none."`
+	Config          string        `group:"Proxy" placeholder:"FILE" help:"Routes in YAML, reloaded when the file changes."`
+	TLSCertFile     string        `group:"Proxy" and:"tls" placeholder:"FILE" help:"Serve TLS with this certificate."`
+	TLSKeyFile      string        `group:"Proxy" and:"tls" placeholder:"FILE" help:"The certificate's key."`
+	UpstreamTimeout time.Duration `group:"Proxy" default:"60s" help:"Longest wait for an application's response headers; 0 for none."`
+	BodyTimeout     time.Duration `group:"Proxy" default:"60s" help:"Longest pause in a request's body; 0 for none."`
+
+	TrustedProxies httplimit.Proxies `group:"Identity" placeholder:"CIDR,..." help:"Peers whose forwarded headers are believed, or none. Required to listen beyond loopback."`
+	UserHeader     string            `group:"Identity" placeholder:"NAME" help:"Header in which a trusted proxy names the user."`
+	GroupHeader    string            `group:"Identity" placeholder:"NAME" help:"Header in which a trusted proxy names the user's group."`
+	APIKeyHeader   string            `group:"Identity" placeholder:"NAME" help:"Header that holds an API key. The address is limited first."`
+
+	Redis           string        `group:"Store" default:"127.0.0.1:6379" placeholder:"ADDR,...|URL" help:"ringlimit nodes, or a redis:// or rediss:// URL (${default})."`
+	RedisPassword   string        `group:"Store" placeholder:"SECRET" help:"The nodes' --requirepass."`
+	RedisCluster    bool          `group:"Store" help:"Send each call to its user's node even when --redis has one address."`
+	RedisCACertFile string        `group:"Store" name:"redis-ca-cert-file" placeholder:"FILE" help:"Reach the nodes over TLS, trusting this authority."`
+	RedisCertFile   string        `group:"Store" and:"redis-tls" placeholder:"FILE" help:"Client certificate for the nodes."`
+	RedisKeyFile    string        `group:"Store" and:"redis-tls" placeholder:"FILE" help:"The client certificate's key."`
+	StoreTimeout    time.Duration `group:"Store" default:"100ms" help:"Longest wait for the store."`
+	OnFailure       client.Policy `group:"Store" default:"local" placeholder:"local|allow|deny" help:"What decides when the store does not answer (${default})."`
+	DenialCache     time.Duration `group:"Store" default:"250ms" help:"Repeat a denial for up to this long without asking the store."`
+
+	AuthListen  string `group:"Other proxies" placeholder:"ADDR" help:"Serve forward-auth for nginx, Traefik and Caddy here."`
+	EnvoyListen string `group:"Other proxies" placeholder:"ADDR" help:"Serve Envoy's RateLimitService v3 here."`
+
+	AdminListen  string        `group:"Operation" placeholder:"ADDR" help:"Serve /metrics, /healthz and /readyz here (loopback, at --listen's port + 1000)."`
+	Pprof        bool          `group:"Operation" help:"Serve /debug/pprof/ on the admin port."`
+	DrainDelay   time.Duration `group:"Operation" default:"0s" help:"After SIGTERM, go on serving this long with /readyz failing."`
+	DrainTimeout time.Duration `group:"Operation" default:"25s" help:"Then wait this long for requests in flight."`
+
+	Version kong.VersionFlag `env:"-" help:"Print the version."`
+}
+
+// proxies reports whether the reverse proxy runs. A gateway that only answers other proxies has none.
+func (f *flags) proxies() bool {
+	return len(f.Upstream) > 0 || !f.answersProxies()
+}
+
+func (f *flags) answersProxies() bool { return f.AuthListen != "" || f.EnvoyListen != "" }
+
+// Validate is called by kong.
+func (f *flags) Validate() error {
+	switch {
+	case len(f.Upstream) == 0 && f.Config == "" && !f.answersProxies():
+		return errors.New("say where requests go, as in --upstream http://127.0.0.1:3000, or give --config, --auth-listen or --envoy-listen")
+	case len(f.TrustedProxies) == 0 && f.answersProxies():
+		return errors.New("--auth-listen and --envoy-listen answer only --trusted-proxies; give your proxy's address, such as 127.0.0.1")
+	case len(f.TrustedProxies) == 0 && f.UserHeader+f.GroupHeader != "":
+		return errors.New("--user-header and --group-header are believed only from --trusted-proxies; give the address of the proxy that sets them")
+	case f.StoreTimeout <= 0:
+		return errors.New("--store-timeout must be above zero")
+	case min(f.UpstreamTimeout, f.BodyTimeout, f.DenialCache, f.DrainDelay, f.DrainTimeout) < 0:
+		return errors.New("a duration cannot be negative")
+	}
+	address, err := net.ResolveTCPAddr("tcp", f.Listen)
+	if err != nil {
+		return fmt.Errorf("--listen must be like 127.0.0.1:8080: %w", err)
+	}
+	if f.TrustedProxies == nil && !address.IP.IsLoopback() {
+		return errors.New("listening beyond loopback needs --trusted-proxies: your load balancer's network, " +
+			"or all users would share its address; or none, if clients connect directly")
+	}
+	if f.AdminListen == "" {
+		port := address.Port + adminOffset
+		if address.Port == 0 {
+			port = 0
+		}
+		f.AdminListen = net.JoinHostPort("127.0.0.1", strconv.Itoa(port))
+	}
+	return nil
+}

@@ -1,0 +1,137 @@
+package front
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/routes"
+	"github.com/ringlimit/ringlimit/resp/client"
+	"github.com/ringlimit/ringlimit/resp/client/httplimit"
+)
+
+const (
+	// maxServices bounds the service label over any number of reloads. The rest count as otherService.
+	maxServices  = 256
+	otherService = "(other)"
+	// logEvery is the least time between two log lines of one kind.
+	logEvery = 5 * time.Second
+)
+
+// A Monitor keeps the gateway's metrics, and logs its troubles without flooding. No label holds a user.
+type Monitor struct {
+	log            *slog.Logger
+	decisions      *prometheus.CounterVec
+	latency        prometheus.Histogram
+	storeFailures  prometheus.Counter
+	upstreamErrors *prometheus.CounterVec
+	inFlight       prometheus.Gauge
+
+	mu       sync.Mutex // guards the maps
+	services map[string]bool
+	topics   map[string]*topic
+}
+
+// A topic is one kind of log line.
+type topic struct {
+	next  time.Time
+	count int
+}
+
+// NewMonitor registers the metrics.
+func NewMonitor(registry prometheus.Registerer, source *routes.Source, log *slog.Logger) *Monitor {
+	with := promauto.With(prometheus.WrapRegistererWithPrefix("ringlimit_gateway_", registry))
+	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "routes_stale", Help: "1 while the routes file is missing or invalid."},
+		func() float64 {
+			if source.Stale() {
+				return 1
+			}
+			return 0
+		})
+	m := &Monitor{
+		log: log, services: map[string]bool{}, topics: map[string]*topic{},
+		decisions: with.NewCounterVec(prometheus.CounterOpts{Name: "decisions_total", Help: "Decisions, and who made them."},
+			[]string{"service", "result", "source"}),
+		latency: with.NewHistogram(prometheus.HistogramOpts{Name: "decision_seconds", Help: "Time that the limiter added to a request.",
+			Buckets: []float64{.0001, .00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, 1}}),
+		storeFailures: with.NewCounter(prometheus.CounterOpts{Name: "store_failures_total", Help: "Pipelines that the store did not answer."}),
+		upstreamErrors: with.NewCounterVec(prometheus.CounterOpts{Name: "upstream_errors_total", Help: "Requests that no upstream answered."},
+			[]string{"reason"}),
+		inFlight: with.NewGauge(prometheus.GaugeOpts{Name: "requests_in_flight", Help: "Requests and WebSockets being proxied."}),
+	}
+	// A series that starts at zero lets rate() see its first event.
+	for _, reason := range []string{reasonUnreachable, reasonTimeout, reasonBroken} {
+		m.upstreamErrors.WithLabelValues(reason)
+	}
+	for _, from := range []client.Source{client.FromStore, client.FromLocal} {
+		m.decisions.WithLabelValues(routes.DefaultService, "allowed", from.String())
+		m.decisions.WithLabelValues(routes.DefaultService, "denied", from.String())
+	}
+	return m
+}
+
+// StoreFailed counts a pipeline that got no answer.
+func (m *Monitor) StoreFailed(err error) {
+	m.storeFailures.Inc()
+	m.warn("the store did not answer", "error", err)
+}
+
+func (m *Monitor) decided(v *httplimit.Verdict, took time.Duration) {
+	result := "denied"
+	switch {
+	case v.Allowed:
+		result = "allowed"
+	case errors.Is(v.Err, context.Canceled) || errors.Is(v.Err, context.DeadlineExceeded):
+		return // the client left before there was a decision
+	case v.Status() == http.StatusBadRequest:
+		result = "invalid"
+		m.warn("refused an invalid request", "service", v.Service, "error", v.Err)
+	case v.Err != nil:
+		result = "error"
+		m.warn("the store refused a call", "service", v.Service, "error", v.Err)
+	case v.Source == client.FromLocal: // the store logs the denials that it makes
+		m.warn("throttled without the store", "user", v.User, "service", v.Service,
+			"limit", v.Limit, "retry_after_ms", v.RetryAfter.Milliseconds())
+	}
+	m.decisions.WithLabelValues(m.serviceLabel(v.Service), result, v.Source.String()).Inc()
+	m.latency.Observe(took.Seconds())
+}
+
+func (m *Monitor) upstreamFailed(reason, service string, err error) {
+	m.upstreamErrors.WithLabelValues(reason).Inc()
+	m.warn("an upstream failed", "service", service, "reason", reason, "error", err)
+}
+
+func (m *Monitor) serviceLabel(service string) string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !m.services[service] {
+		if len(m.services) >= maxServices {
+			return otherService
+		}
+		m.services[service] = true
+	}
+	return service
+}
+
+// warn logs a constant message unless it did lately. The line counts the events since the last one.
+func (m *Monitor) warn(message string, attributes ...any) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	t := m.topics[message]
+	if t == nil {
+		t = &topic{}
+		m.topics[message] = t
+	}
+	t.count++
+	if now := time.Now(); now.After(t.next) {
+		m.log.Warn(message, append(attributes, "count", t.count)...)
+		*t = topic{next: now.Add(logEvery)}
+	}
+}

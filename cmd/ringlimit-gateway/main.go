@@ -1,0 +1,84 @@
+// Command ringlimit-gateway is a stateless reverse proxy that limits requests with ringlimit. It also gives the same
+// decision to nginx, Traefik, Caddy and Envoy.
+package main
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/front"
+	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/routes"
+	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/upstream"
+	"github.com/ringlimit/ringlimit/resp/client"
+	"github.com/ringlimit/ringlimit/resp/client/httplimit"
+)
+
+// version is set by the linker.
+var version = "dev"
+
+func main() {
+	var f flags
+	command := kong.Parse(&f, flagOptions()...)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	log := slog.New(slog.NewJSONHandler(os.Stderr, nil))
+	slog.SetDefault(log) // for what net/http logs
+	redis.SetLogger(redisLog{log})
+	err := run(ctx, &f, log)
+	command.FatalIfErrorf(err)
+}
+
+func flagOptions() []kong.Option {
+	return []kong.Option{
+		kong.Name("ringlimit-gateway"),
+		kong.Description("A reverse proxy that limits requests with ringlimit."),
+		kong.DefaultEnvars("RINGLIMIT_GATEWAY"),
+		kong.Vars{"version": version},
+	}
+}
+
+func run(ctx context.Context, f *flags, log *slog.Logger) error {
+	source, err := routes.Open(f.Config, routes.Defaults{
+		Upstreams: f.Upstream, OnFailure: f.OnFailure, NeedUpstreams: f.proxies(), Pools: upstream.NewPools(f.UpstreamTimeout),
+	})
+	if err != nil {
+		return err
+	}
+	rdb, err := connect(f)
+	if err != nil {
+		return err
+	}
+	defer rdb.Close()
+
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	monitor := front.NewMonitor(registry, source, log)
+	gate := &front.Gate{
+		Client: client.New(rdb, client.Config{Timeout: f.StoreTimeout, DenialCache: f.DenialCache, OnStoreFailure: monitor.StoreFailed}),
+		Identity: httplimit.Identity{
+			Proxies: f.TrustedProxies, UserHeader: f.UserHeader, GroupHeader: f.GroupHeader, KeyHeader: f.APIKeyHeader,
+		},
+		Routes: source, Monitor: monitor,
+	}
+	if err := checkStore(context.WithoutCancel(ctx), gate.Client); err != nil {
+		return err
+	}
+	go source.Watch(ctx, log)
+	return serve(ctx, f, gate, registry, log)
+}
+
+// redisLog keeps go-redis's line for each failed dial out of the log, which reports failures in summary.
+type redisLog struct{ log *slog.Logger }
+
+func (l redisLog) Printf(ctx context.Context, format string, args ...any) {
+	l.log.DebugContext(ctx, fmt.Sprintf(format, args...))
+}

@@ -1,0 +1,41 @@
+package routes
+
+import (
+	"log/slog"
+	"os"
+	"path/filepath"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func TestReloadKeepsTheLastGoodRoutes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := filepath.Join(t.TempDir(), "routes.yaml")
+		write := func(text string) error { return os.WriteFile(path, []byte(text), 0o600) }
+		if err := write("routes: [{service: one}]"); err != nil {
+			t.Fatal(err)
+		}
+		source, err := Open(path, Defaults{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		go source.Watch(t.Context(), slog.New(slog.DiscardHandler))
+		after := func(err error, polls time.Duration, service string, stale bool) {
+			t.Helper()
+			time.Sleep(polls * pollInterval)
+			synctest.Wait()
+			if got := serviceOf(source.Table(), "", "GET", "/"); err != nil || got != service || source.Stale() != stale {
+				t.Fatalf("got %s, stale %v, error %v; want %s, stale %v", got, source.Stale(), err, service, stale)
+			}
+		}
+		after(write("routes: [{service: partial}]"), 1, "one", false)
+		after(write("routes: [{service: two}]"), 2, "two", false)
+		after(write("routes: [{"), 2, "two", true)
+		after(write("routes: [{service: two}]"), 2, "two", false)
+		after(write(""), 2, "two", true)
+		after(write("routes: [{service: three}]"), 2, "three", false)
+		after(os.Remove(path), 2, "three", true)
+		after(write("routes: []"), 2, DefaultService, false)
+	})
+}

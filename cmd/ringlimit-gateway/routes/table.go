@@ -1,0 +1,91 @@
+// Package routes maps a request's host, method and path to a service and its upstreams.
+//
+// Services come only from the file, never from a request. Applications differ in which spellings of a path they
+// take as one, so a route matches every spelling that any of them might, and a path with no single reading is
+// refused. A Table never changes once built; a Source swaps in a new one.
+package routes
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/upstream"
+	"github.com/ringlimit/ringlimit/resp/client"
+)
+
+// DefaultService is the service of a request that no route names.
+const DefaultService = "default"
+
+// A Route says how to limit a request and where to send it.
+type Route struct {
+	Service   string
+	Unlimited bool            // the store is not asked
+	Options   []client.Option // cost, limits and failure policy
+	Upstreams *upstream.Pool  // nil if there is nowhere to forward to
+
+	host    string   // canonical; "" for any, "*.example.com" for subdomains
+	methods []string // upper case; empty for any
+	path    string   // canonical; "" for any
+}
+
+// A Table holds routes in the file's order. The last matches everything.
+type Table struct {
+	routes []*Route
+}
+
+// Match returns the first route for a request. The path is still percent-encoded, and has no query.
+func (t *Table) Match(host, method, escapedPath string) (*Route, error) {
+	if len(t.routes) == 1 {
+		return t.routes[0], nil
+	}
+	path, err := canonicalPath(escapedPath)
+	if err != nil {
+		return nil, err
+	}
+	host, method = canonicalHost(host), strings.ToUpper(method)
+	return t.routes[slices.IndexFunc(t.routes, func(r *Route) bool {
+		return r.matchesPath(path) && r.matchesHost(host) && r.matchesMethod(method)
+	})], nil
+}
+
+// Named returns the first route of a service, or nil. For "" it returns the route of unmatched requests.
+func (t *Table) Named(service string) *Route {
+	if service == "" || service == DefaultService {
+		return t.routes[len(t.routes)-1]
+	}
+	if i := slices.IndexFunc(t.routes, func(r *Route) bool { return r.Service == service }); i >= 0 {
+		return t.routes[i]
+	}
+	return nil
+}
+
+func (r *Route) matchesHost(host string) bool {
+	if suffix, wild := strings.CutPrefix(r.host, "*"); wild {
+		return strings.HasSuffix(host, suffix)
+	}
+	return r.host == "" || r.host == host
+}
+
+// matchesMethod counts HEAD as GET, since most frameworks run the same handler.
+func (r *Route) matchesMethod(method string) bool {
+	return len(r.methods) == 0 || slices.Contains(r.methods, method) ||
+		method == http.MethodHead && slices.Contains(r.methods, http.MethodGet)
+}
+
+// matchesPath takes whole words: /login covers /login/sso and /login.json, but not /logins.
+func (r *Route) matchesPath(path string) bool {
+	rest, ok := strings.CutPrefix(path, r.path)
+	return ok && (rest == "" || r.path == "" || !isWordByte(rest[0]))
+}
+
+func isWordByte(c byte) bool {
+	return 'a' <= c && c <= 'z' || '0' <= c && c <= '9' || c == '-' || c == '_' || c >= 0x80
+}
+
+// hides reports whether r matches every request that later does.
+func (r *Route) hides(later *Route) bool {
+	everyMethod := len(r.methods) == 0 ||
+		len(later.methods) > 0 && !slices.ContainsFunc(later.methods, func(m string) bool { return !r.matchesMethod(m) })
+	return everyMethod && r.matchesPath(later.path) && r.matchesHost(later.host)
+}

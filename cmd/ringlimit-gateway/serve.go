@@ -1,0 +1,158 @@
+package main
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/pprof"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/envoy"
+	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/front"
+)
+
+const (
+	headerTimeout  = 10 * time.Second
+	maxHeaderBytes = 64 << 10
+	// idleTimeout outlasts that of common load balancers, which would otherwise reuse a connection as it closes.
+	idleTimeout = 11 * time.Minute
+)
+
+// A door is one listening server.
+type door struct {
+	flag, address string
+	serve         func(net.Listener) error
+	drain         func() // stops accepting, and returns when the last request has ended
+}
+
+// serve runs every door until ctx ends, and then drains them.
+func serve(ctx context.Context, f *flags, gate *front.Gate, registry *prometheus.Registry, log *slog.Logger) error {
+	doors, err := trafficDoors(f, gate)
+	if err != nil {
+		return err
+	}
+	// The admin door opens last and is never drained, so /readyz speaks for the others throughout.
+	admin := httpDoor("admin-listen", f.AdminListen, adminHandler(ctx, registry, f.Pprof), nil)
+	failed := make(chan error, len(doors)+1)
+	addresses := []any{"version", version}
+	for _, d := range append(doors, admin) {
+		listener, err := net.Listen("tcp", d.address)
+		if err != nil {
+			return fmt.Errorf("--%s: %w", d.flag, err)
+		}
+		defer listener.Close()
+		addresses = append(addresses, d.flag, listener.Addr().String())
+		go func() { failed <- d.serve(listener) }()
+	}
+	log.Info("ready", addresses...)
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+	log.Info("draining")
+	time.Sleep(f.DrainDelay)
+	if !drain(doors, f.DrainTimeout) {
+		log.Warn("ending the requests still in flight after --drain-timeout")
+	}
+	return nil
+}
+
+func trafficDoors(f *flags, gate *front.Gate) (doors []door, err error) {
+	if f.proxies() {
+		config, err := serverTLS(f)
+		if err != nil {
+			return nil, err
+		}
+		doors = append(doors, httpDoor("listen", f.Listen, front.WithBodyTimeout(front.NewProxy(gate), f.BodyTimeout), config))
+	}
+	if f.AuthListen != "" {
+		doors = append(doors, httpDoor("auth-listen", f.AuthListen, front.NewForwardAuth(gate), nil))
+	}
+	if f.EnvoyListen != "" {
+		server := envoy.NewServer(gate)
+		doors = append(doors, door{"envoy-listen", f.EnvoyListen, server.Serve, server.GracefulStop})
+	}
+	return doors, nil
+}
+
+func serverTLS(f *flags) (*tls.Config, error) {
+	if f.TLSCertFile == "" {
+		return nil, nil
+	}
+	pair, err := openKeyPair(f.TLSCertFile, f.TLSKeyFile)
+	if err != nil {
+		return nil, fmt.Errorf("--tls-cert-file: %w", err)
+	}
+	return &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return pair.current(), nil }}, nil
+}
+
+func httpDoor(flag, address string, handler http.Handler, config *tls.Config) door {
+	var running sync.WaitGroup // Shutdown does not wait for WebSockets
+	server := &http.Server{
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			running.Add(1)
+			defer running.Done()
+			handler.ServeHTTP(w, r)
+		}),
+		TLSConfig: config, Protocols: new(http.Protocols),
+		ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
+	}
+	server.Protocols.SetHTTP1(true)
+	server.Protocols.SetHTTP2(true)
+	server.Protocols.SetUnencryptedHTTP2(true)
+	d := door{flag: flag, address: address, serve: server.Serve, drain: func() {
+		_ = server.Shutdown(context.Background()) // an error in closing the listener changes nothing
+		running.Wait()
+	}}
+	if config != nil {
+		d.serve = func(listener net.Listener) error { return server.ServeTLS(listener, "", "") }
+	}
+	return d
+}
+
+// drain reports whether every door emptied in time.
+func drain(doors []door, timeout time.Duration) bool {
+	var all sync.WaitGroup
+	for _, d := range doors {
+		all.Go(d.drain)
+	}
+	empty := make(chan struct{})
+	go func() {
+		all.Wait()
+		close(empty)
+	}()
+	select {
+	case <-empty:
+		return true
+	case <-time.After(timeout):
+		return false
+	}
+}
+
+// adminHandler is ready until ctx ends, whatever the store's state: an outage there must not take every gateway out.
+func adminHandler(ctx context.Context, registry *prometheus.Registry, profiles bool) http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if ctx.Err() != nil {
+			http.Error(w, "draining", http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprintln(w, "ok")
+	})
+	if profiles { // without /cmdline, which would show a password
+		mux.HandleFunc("GET /debug/pprof/", pprof.Index)
+		mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
+		mux.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
+	}
+	return mux
+}

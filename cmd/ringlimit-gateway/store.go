@@ -1,0 +1,93 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/ringlimit/ringlimit/resp/client"
+)
+
+// connect makes the go-redis client. It dials on first use.
+func connect(f *flags) (redis.UniversalClient, error) {
+	options, err := storeAddresses(f.Redis)
+	if err != nil {
+		return nil, fmt.Errorf("--redis: %w", err)
+	}
+	if err := secure(options, f); err != nil {
+		return nil, err
+	}
+	options.Password = cmp.Or(f.RedisPassword, options.Password)
+	options.IsClusterMode = f.RedisCluster
+	// No request waits this long. These free the connections to a silent node, and let a new slot map be fetched.
+	patience := max(time.Second, 2*f.StoreTimeout)
+	options.DialTimeout, options.ReadTimeout, options.WriteTimeout = patience, patience, patience
+	options.DialerRetries = 1
+	return redis.NewUniversalClient(options), nil
+}
+
+func storeAddresses(text string) (*redis.UniversalOptions, error) {
+	if strings.Contains(text, "://") {
+		parsed, err := redis.ParseClusterURL(text)
+		if _, malformed := errors.AsType[*url.Error](err); malformed { // its text would show the password
+			return nil, errors.New("the URL is malformed; percent-encode its password, or use --redis-password")
+		}
+		if err != nil {
+			return nil, err
+		}
+		return &redis.UniversalOptions{Addrs: parsed.Addrs, Username: parsed.Username, Password: parsed.Password, TLSConfig: parsed.TLSConfig}, nil
+	}
+	options := &redis.UniversalOptions{}
+	for address := range strings.SplitSeq(text, ",") {
+		address = strings.TrimSpace(address)
+		if _, _, err := net.SplitHostPort(address); err != nil {
+			return nil, err
+		}
+		options.Addrs = append(options.Addrs, address)
+	}
+	return options, nil
+}
+
+func secure(options *redis.UniversalOptions, f *flags) error {
+	if f.RedisCACertFile == "" && f.RedisCertFile == "" {
+		return nil
+	}
+	config := cmp.Or(options.TLSConfig, &tls.Config{})
+	options.TLSConfig = config
+	if f.RedisCACertFile != "" {
+		pem, err := os.ReadFile(f.RedisCACertFile)
+		if err != nil {
+			return fmt.Errorf("--redis-ca-cert-file: %w", err)
+		}
+		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
+			return fmt.Errorf("--redis-ca-cert-file: %s holds no PEM certificate", f.RedisCACertFile)
+		}
+	}
+	if f.RedisCertFile != "" {
+		pair, err := openKeyPair(f.RedisCertFile, f.RedisKeyFile)
+		if err != nil {
+			return fmt.Errorf("--redis-cert-file: %w", err)
+		}
+		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return pair.current(), nil }
+	}
+	return nil
+}
+
+// checkStore fails for a store that answers but refuses the gateway, as with a wrong password or a plain Redis.
+// A store that is away is no reason not to start.
+func checkStore(ctx context.Context, limits *client.Client) error {
+	if _, err := limits.Peek(ctx, "ringlimit-gateway", "default"); err != nil {
+		return fmt.Errorf("the store at --redis refuses this gateway; check the password, and that it is ringlimit: %w", err)
+	}
+	return nil
+}

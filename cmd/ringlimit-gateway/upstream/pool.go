@@ -1,0 +1,151 @@
+// Package upstream spreads requests over application servers and skips the dead ones.
+//
+// A request moves to another server only when no connection could be made, so no application sees it twice.
+package upstream
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	connectTimeout = 2 * time.Second
+	deadFor        = 2 * time.Second // between attempts to reach a dead server
+	maxIdlePerHost = 1024
+)
+
+// ErrUnreachable marks a request that was not sent, for want of a connection.
+var ErrUnreachable = errors.New("no connection")
+
+// Pools makes pools that share their connections, so that reloading the routes closes none.
+type Pools struct {
+	standard, cleartextHTTP2 *http.Transport
+}
+
+// NewPools bounds the wait for a response's headers by timeout. Bodies may stream for as long as they like.
+func NewPools(timeout time.Duration) *Pools {
+	p := &Pools{standard: newTransport(timeout), cleartextHTTP2: newTransport(timeout)}
+	p.standard.Protocols.SetHTTP1(true)
+	p.standard.Protocols.SetHTTP2(true)
+	p.cleartextHTTP2.Protocols.SetUnencryptedHTTP2(true)
+	return p
+}
+
+func newTransport(timeout time.Duration) *http.Transport {
+	dialer := &net.Dialer{Timeout: connectTimeout}
+	return &http.Transport{
+		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
+			conn, err := dialer.DialContext(ctx, network, address)
+			if err != nil {
+				return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
+			}
+			return conn, nil
+		},
+		Protocols:             new(http.Protocols),
+		TLSHandshakeTimeout:   5 * time.Second,
+		ResponseHeaderTimeout: timeout,
+		ExpectContinueTimeout: time.Second,
+		IdleConnTimeout:       90 * time.Second,
+		MaxIdleConnsPerHost:   maxIdlePerHost,
+		DisableCompression:    true, // the client and the application agree on that between themselves
+	}
+}
+
+// A Pool is an http.RoundTripper that takes its servers in turn.
+type Pool struct {
+	servers []*server
+	turn    atomic.Uint64
+}
+
+type server struct {
+	scheme, host string
+	transport    *http.Transport
+	retryAt      atomic.Pointer[time.Time] // nil while it is alive
+}
+
+// Of makes a pool of http://, https:// and h2c:// servers.
+func (p *Pools) Of(urls []string) (*Pool, error) {
+	pool := &Pool{}
+	for _, text := range urls {
+		u, err := url.Parse(text)
+		if err != nil || !isServer(u) {
+			return nil, fmt.Errorf("upstream %q must be like http://app:3000: http, https or h2c, a host, and no path", text)
+		}
+		s := &server{scheme: u.Scheme, host: u.Host, transport: p.standard}
+		if u.Scheme == "h2c" {
+			s.scheme, s.transport = "http", p.cleartextHTTP2
+		}
+		pool.servers = append(pool.servers, s)
+	}
+	return pool, nil
+}
+
+func isServer(u *url.URL) bool {
+	return (u.Scheme == "http" || u.Scheme == "https" || u.Scheme == "h2c") &&
+		u.Hostname() != "" && u.User == nil && (u.Path == "" || u.Path == "/") && u.RawQuery == ""
+}
+
+// RoundTrip tries the live servers, and then the dead ones. It rewrites r's URL, so r must be the caller's own copy,
+// and it leaves r's body for the caller to close.
+func (p *Pool) RoundTrip(r *http.Request) (response *http.Response, err error) {
+	if r.Body != nil {
+		r.Body = io.NopCloser(r.Body) // a transport closes the body even when it cannot connect
+	}
+	for s := range p.candidates {
+		if err != nil {
+			r = r.Clone(r.Context()) // the failed attempt may still hold the original
+		}
+		if response, err = s.roundTrip(r); !neverSent(err) || r.Context().Err() != nil {
+			break
+		}
+	}
+	return response, err
+}
+
+func (p *Pool) candidates(yield func(*server) bool) {
+	var dead []*server
+	for turn, n := p.turn.Add(1), 0; n < len(p.servers); n++ {
+		s := p.servers[(turn+uint64(n))%uint64(len(p.servers))]
+		if !s.worthTrying() {
+			dead = append(dead, s)
+			p.turn.Add(1) // or the next server would take the dead one's share too
+		} else if !yield(s) {
+			return
+		}
+	}
+	for _, s := range dead {
+		if !yield(s) {
+			return
+		}
+	}
+}
+
+// worthTrying lets one request at a time find out whether a dead server is back.
+func (s *server) worthTrying() bool {
+	at := s.retryAt.Load()
+	return at == nil || time.Now().After(*at) && s.retryAt.CompareAndSwap(at, new(time.Now().Add(connectTimeout+deadFor)))
+}
+
+func (s *server) roundTrip(r *http.Request) (*http.Response, error) {
+	r.URL.Scheme, r.URL.Host = s.scheme, s.host
+	response, err := s.transport.RoundTrip(r)
+	if neverSent(err) && r.Context().Err() == nil {
+		s.retryAt.Store(new(time.Now().Add(deadFor)))
+	} else if err == nil && s.retryAt.Load() != nil {
+		s.retryAt.Store(nil)
+	}
+	return response, err
+}
+
+func neverSent(err error) bool {
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	return untrusted || errors.Is(err, ErrUnreachable)
+}
