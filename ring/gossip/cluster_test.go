@@ -47,7 +47,7 @@ func (c *cluster) freeAddr() string {
 		sockets, err := listen(netip.AddrPortFrom(netip.MustParseAddr(c.ip), 0), log.Default())
 		if err == nil {
 			port := sockets.(*memberlist.NetTransport).GetAutoBindPort()
-			sockets.Shutdown()
+			_ = sockets.Shutdown()
 			if addr := net.JoinHostPort(c.ip, fmt.Sprint(port-PortOffset)); !c.used[addr] {
 				c.used[addr] = true
 				return addr
@@ -163,7 +163,7 @@ func (n testNode) crash() {
 	n.closing.Do(func() {
 		n.stop()
 		n.loops.Wait()
-		n.list.Shutdown()
+		_ = n.list.Shutdown()
 	})
 }
 

@@ -118,7 +118,7 @@ func (g *Gossip) create(secrets []string, bind netip.AddrPort, nw network) error
 	}
 	conf.Transport = newGuard(sockets, len(secrets) > 0)
 	if g.list, err = memberlist.Create(conf); err != nil {
-		conf.Transport.Shutdown()
+		_ = conf.Transport.Shutdown()
 	}
 	return err
 }

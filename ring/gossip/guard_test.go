@@ -46,14 +46,14 @@ func TestOnlyEncryptedGossipLeavesLoopback(t *testing.T) {
 		if sockets.sent != tc.want || (writeErr != nil && dialErr != nil) != (tc.want == 0) {
 			t.Errorf("%+v: sent %d; errors %v, %v", tc, sockets.sent, writeErr, dialErr)
 		}
-		g.Shutdown()
+		_ = g.Shutdown()
 	}
 }
 
 func TestPaddedPacketIsDropped(t *testing.T) {
 	sockets := &fakeSockets{packets: make(chan *memberlist.Packet, 2)}
 	g := newGuard(sockets, true)
-	defer g.Shutdown()
+	defer func() { _ = g.Shutdown() }()
 	sockets.packets <- &memberlist.Packet{Buf: []byte{0, 7}}
 	sockets.packets <- &memberlist.Packet{Buf: []byte{1, 7}}
 	if got := <-g.PacketCh(); got.Buf[0] != 1 {

@@ -31,6 +31,7 @@ type joiner struct {
 	busy    map[netip.AddrPort]bool
 	last    map[netip.AddrPort]attempt
 	results chan attempt
+	greeted bool
 }
 
 // attempt is a finished join.
@@ -41,7 +42,7 @@ type attempt struct {
 }
 
 func newJoiner(g *Gossip) *joiner {
-	return &joiner{g, map[netip.AddrPort]bool{}, map[netip.AddrPort]attempt{}, make(chan attempt, maxJoins)}
+	return &joiner{g, map[netip.AddrPort]bool{}, map[netip.AddrPort]attempt{}, make(chan attempt, maxJoins), false}
 }
 
 // run does not wait for joins under way when it ends: they time out unheard.
@@ -54,10 +55,29 @@ func (j *joiner) run(ctx context.Context) {
 			delete(j.busy, a.addr)
 			j.last[a.addr] = a
 			j.seeds.record(a.addr, a.err)
+			if a.err == nil && !j.greeted {
+				j.greet(ctx)
+			}
 		case <-next:
 			pause := j.round()
 			next = time.After(pause + rand.N(pause))
 		}
+	}
+}
+
+// greet tells every member of this node directly, once. Gossip alone now and
+// then misses one, which would not hear of it until an exchange seconds later.
+func (j *joiner) greet(ctx context.Context) {
+	live, _ := j.roster.addrs()
+	j.greeted = len(live) > 0
+	for some := range slices.Chunk(live, len(live)/maxJoins+1) {
+		go func() {
+			for _, addr := range some {
+				if ctx.Err() == nil {
+					_ = j.join(addr) // gossip is the retry
+				}
+			}
+		}()
 	}
 }
 

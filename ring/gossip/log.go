@@ -74,7 +74,7 @@ func (l *logger) Write(p []byte) (int, error) {
 
 // isRoutine picks out the complaints that any restart or crash of a peer causes.
 func isRoutine(text string) bool {
-	for _, part := range []string{"ping for unexpected node", "connection refused", "use of closed network connection"} {
+	for _, part := range []string{"ping for unexpected node", "Failed fallback TCP ping", "connection refused", "use of closed network connection"} {
 		if strings.Contains(text, part) {
 			return true
 		}
