@@ -1,0 +1,180 @@
+// Package embedded is the rule source that needs no set-up: each node keeps a replica on disk, and the replicas
+// converge. It also carries temporary overrides when the other rules come from a file or PostgreSQL.
+//
+// Every write gets a stamp from a hybrid logical clock, and the newest stamp wins for each key. A deletion is an entry
+// like any other and is kept for good, so a rule cannot come back from a node that was away, however long.
+// Merging is therefore idempotent, commutative and associative, and any way of passing entries around converges.
+//
+// An override's end is held on this process's steady clock, stored as wall-clock time, and sent as time remaining.
+package embedded
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/ringlimit/ringlimit/node/rules"
+	"github.com/ringlimit/ringlimit/node/rules/journal"
+)
+
+// FileName is the journal's name in the node's folder.
+const FileName = "rules.journal"
+
+const (
+	logicalBits   = 16 // of a stamp's time, below the milliseconds
+	retryInterval = time.Second
+)
+
+// A Replica is one node's copy. It is a rules.Source.
+type Replica struct {
+	rules.Published
+	log     *slog.Logger
+	started time.Time
+	origin  uint32
+	wake    chan struct{} // tells Run that the next expiry may have moved
+
+	mu       sync.Mutex // guards what follows, and orders changes to the table
+	journal  *journal.Journal
+	lastTime uint64 // the latest stamp seen
+}
+
+// Open loads the replica kept in dir, or starts an empty one.
+func Open(dir string, log *slog.Logger, onChange func()) (*Replica, error) {
+	j, saved, _, err := journal.Open(filepath.Join(dir, FileName), "embedded")
+	if err != nil {
+		return nil, fmt.Errorf("%w; restore it, or move it away to take the rules from the other nodes", err)
+	}
+	r := &Replica{
+		log: log, started: time.Now(), origin: rand.Uint32(), wake: make(chan struct{}, 1),
+		journal: j, lastTime: saved.Newest(),
+	}
+	table := rules.NewTable(saved)
+	table, _ = table.With(table.Expired(r.NowMs()))
+	r.Publish(table)
+	r.OnChange = onChange
+	return r, nil
+}
+
+// NowMs reads the clock that overrides end by. A step of the wall clock does not move it.
+func (r *Replica) NowMs() int64 { return r.started.UnixMilli() + time.Since(r.started).Milliseconds() }
+
+// Update implements rules.Source.
+func (r *Replica) Update(_ context.Context, plan func(*rules.Table) rules.Batch) error {
+	_, err := r.Write(plan)
+	return err
+}
+
+// Write is Update that also returns the stamped change, for Merge at the peers.
+func (r *Replica) Write(plan func(*rules.Table) rules.Batch) (rules.Batch, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	change := plan(r.Table())
+	if len(change) == 0 {
+		return nil, nil
+	}
+	r.lastTime = max(r.lastTime+1, uint64(time.Now().UnixMilli())<<logicalBits)
+	change.Stamp(rules.Stamp{Time: r.lastTime, Origin: r.origin})
+	next, applied := r.Table().With(change)
+	if err := r.save(applied, next); err != nil {
+		return nil, fmt.Errorf("nothing was changed: %w", err)
+	}
+	r.publish(next, applied)
+	return applied.Shifted(-r.NowMs()), nil
+}
+
+// Merge takes in a change from a peer, in which overrides end by the time remaining.
+func (r *Replica) Merge(data []byte) error {
+	change, err := rules.ParseBatch(data)
+	if err != nil {
+		return err
+	}
+	r.merge(change.Shifted(r.NowMs()))
+	return nil
+}
+
+func (r *Replica) merge(change rules.Batch) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.lastTime = max(r.lastTime, change.Newest())
+	r.accept(change)
+}
+
+// accept puts in force a change that is already decided, even if it cannot be saved; Run goes on trying.
+func (r *Replica) accept(change rules.Batch) {
+	next, applied := r.Table().With(change)
+	if len(applied) == 0 && r.Err() == nil {
+		return
+	}
+	next, expired := next.With(next.Expired(r.NowMs()))
+	applied = append(applied, expired...)
+	_ = r.save(applied, next) // save reports it
+	r.publish(next, applied)
+}
+
+func (r *Replica) save(change rules.Batch, result *rules.Table) error {
+	err := r.journal.Append(change, result, time.Now().UnixMilli()-r.NowMs())
+	if err != nil {
+		err = fmt.Errorf("cannot save the rules: %w", err)
+		if r.Err() == nil {
+			r.log.Error("rules are not being saved", "error", err)
+		}
+	}
+	r.Report(err)
+	return err
+}
+
+func (r *Replica) publish(next *rules.Table, applied rules.Batch) {
+	old := r.Table()
+	r.Publish(next)
+	if old.Count(rules.Override)+next.Count(rules.Override) == 0 {
+		return
+	}
+	for e := range applied.All() {
+		if e.Kind == rules.Override {
+			r.logOverride(e, old)
+		}
+	}
+	select {
+	case r.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (r *Replica) logOverride(e rules.Entry, old *rules.Table) {
+	if !e.Deleted {
+		left := time.Duration(e.UntilMs-r.NowMs()) * time.Millisecond
+		r.log.Warn("override in force", "override", e.String(), "for", left.Round(time.Second).String())
+	} else if was, ok := old.Get(e.Key); ok {
+		r.log.Warn("override ended", "override", was.String())
+	}
+}
+
+// Run ends overrides on time, and retries a save that failed.
+func (r *Replica) Run(ctx context.Context) {
+	for {
+		wait := retryInterval
+		if untilMs, ok := r.Table().NextExpiry(); ok {
+			wait = min(wait, time.Duration(untilMs-r.NowMs())*time.Millisecond)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-r.wake:
+		case <-time.After(wait):
+			r.mu.Lock()
+			r.accept(r.Table().Expired(r.NowMs()))
+			r.mu.Unlock()
+		}
+	}
+}
+
+// Close releases the journal.
+func (r *Replica) Close() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.journal.Close()
+}

@@ -1,0 +1,122 @@
+//go:build unix
+
+// Package pgtest runs a PostgreSQL server for a test, in a temporary folder and on a Unix socket.
+package pgtest
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// Password is in every URL, so that tests can look for it where it must not be.
+const Password = "s3cret-pg-password"
+
+const nobody = 65534 // PostgreSQL refuses to run as root
+
+// A Server lasts until its test ends.
+type Server struct {
+	t         testing.TB
+	bin, dir  string
+	process   *exec.Cmd
+	databases int
+}
+
+// Start makes and starts a server. Without PostgreSQL it skips the test, or fails it when CI=true.
+func Start(t testing.TB) *Server {
+	t.Helper()
+	bin, _ := exec.Command("pg_config", "--bindir").Output()
+	s := &Server{t: t, bin: strings.TrimSpace(string(bin))}
+	if _, err := exec.LookPath(filepath.Join(s.bin, "initdb")); err != nil {
+		if os.Getenv("CI") == "true" {
+			t.Fatal("this test needs PostgreSQL, with pg_config on PATH")
+		}
+		t.Skip("this test needs PostgreSQL, with pg_config on PATH")
+	}
+	var err error
+	s.dir, err = os.MkdirTemp("/tmp", "ringlimit-pg-") // a socket's path must be short
+	s.check(err)
+	t.Cleanup(func() {
+		s.Kill()
+		s.check(os.RemoveAll(s.dir))
+	})
+	if os.Getuid() == 0 {
+		s.check(os.Chown(s.dir, nobody, nobody))
+	}
+	if out, err := s.command("initdb", "--no-sync", "--no-locale", "-E", "UTF8", "-A", "trust", "-U", "ringlimit").CombinedOutput(); err != nil {
+		t.Fatalf("initdb: %v\n%s", err, out)
+	}
+	s.Restart()
+	return s
+}
+
+func (s *Server) check(err error) {
+	s.t.Helper()
+	if err != nil {
+		s.t.Fatal(err)
+	}
+}
+
+func (s *Server) command(program string, args ...string) *exec.Cmd {
+	cmd := exec.Command(filepath.Join(s.bin, program), append(args, "-D", "data")...)
+	cmd.Dir = s.dir
+	if os.Getuid() == 0 {
+		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
+	}
+	return cmd
+}
+
+// Restart starts a server that is not running, and waits until it answers.
+func (s *Server) Restart() {
+	s.t.Helper()
+	s.process = s.command("postgres", "-h", "", "-p", "5432", "-k", s.dir, "-F")
+	s.check(s.process.Start())
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(20 * time.Millisecond) {
+		if err := Exec(s.url("postgres"), "SELECT"); err == nil || time.Now().After(deadline) {
+			s.check(err)
+			return
+		}
+	}
+}
+
+// Kill ends every process of the server at once, as a crash does.
+func (s *Server) Kill() {
+	if s.process != nil && s.process.Process != nil {
+		s.check(s.process.Process.Signal(syscall.SIGQUIT))
+		_ = s.process.Wait() // any exit status will do
+	}
+	s.process = nil
+}
+
+// NewDatabase returns the URL of a new, empty database.
+func (s *Server) NewDatabase() string {
+	s.t.Helper()
+	s.databases++
+	name := fmt.Sprintf("test%d", s.databases)
+	s.check(Exec(s.url("postgres"), "CREATE DATABASE "+name))
+	return s.url(name)
+}
+
+func (s *Server) url(database string) string {
+	return fmt.Sprintf("postgres://ringlimit:%s@/%s?host=%s&port=5432", Password, database, s.dir)
+}
+
+// Exec runs statements on a connection of their own.
+func Exec(url, sql string) error {
+	ctx := context.Background()
+	conn, err := pgx.Connect(ctx, url)
+	if err != nil {
+		return err
+	}
+	defer conn.Close(ctx)
+	_, err = conn.Exec(ctx, sql)
+	return err
+}

@@ -1,0 +1,124 @@
+package postgres
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/ringlimit/ringlimit/node/rules"
+)
+
+var errBadRow = errors.New("bad row")
+
+// A position is a state of the tables.
+type position struct {
+	history               string // revisions compare only within one run of one server, on one set of tables
+	revision, loggedAfter int64
+}
+
+// follows reports whether the log leads from earlier to p.
+func (p position) follows(earlier position) bool {
+	return p.history == earlier.history && p.loggedAfter <= earlier.revision && earlier.revision <= p.revision
+}
+
+type rowQuerier interface {
+	QueryRow(ctx context.Context, sql string, args ...any) pgx.Row
+}
+
+func readPosition(ctx context.Context, db rowQuerier) (p position, err error) {
+	const query = `SELECT extract(epoch FROM pg_postmaster_start_time()) || ' ' || tableoid, revision, logged_after
+		FROM ringlimit_state`
+	err = db.QueryRow(ctx, query).Scan(&p.history, &p.revision, &p.loggedAfter)
+	return p, err
+}
+
+// Both queries give: member, user, group, service, shadow, and the limits or the member's group (null if deleted).
+const (
+	selectAll = `
+		SELECT false, user_id, group_name, service, shadow, limits FROM ringlimit_rules
+		UNION ALL SELECT true, user_id, '', '', false, group_name FROM ringlimit_members`
+	selectChanged = `
+		SELECT c.*, CASE WHEN c.member
+			THEN (SELECT m.group_name FROM ringlimit_members m WHERE m.user_id = c.user_id)
+			ELSE (SELECT r.limits FROM ringlimit_rules r
+				WHERE (r.user_id, r.group_name, r.service, r.shadow) = (c.user_id, c.group_name, c.service, c.shadow)) END
+		FROM (SELECT DISTINCT member, user_id, group_name, service, shadow FROM ringlimit_changes
+			WHERE revision > $1 AND revision <= $2) c`
+)
+
+// read installs the rules of one snapshot of the database.
+func (s *Source) read(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, bulkTimeout)
+	defer cancel()
+	var now position
+	var change rules.Batch
+	table := cmp.Or(s.Table(), new(rules.Table))
+	snapshot := pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}
+	err := pgx.BeginTxFunc(ctx, s.pool, snapshot, func(tx pgx.Tx) (err error) {
+		// TRUNCATE empties a table even for older snapshots, so keep it out before taking ours.
+		if _, err = tx.Exec(ctx, lockTimeout+`LOCK ringlimit_rules, ringlimit_members IN ACCESS SHARE MODE`); err != nil {
+			return err
+		}
+		if now, err = readPosition(ctx, tx); err != nil {
+			return err
+		}
+		if now.follows(s.at) {
+			change, err = queryEntries(ctx, tx, selectChanged, s.at.revision, now.revision)
+		} else if change, err = queryEntries(ctx, tx, selectAll); err == nil {
+			change = table.Diff(rules.NewTable(change))
+		}
+		return err
+	})
+	if errors.Is(err, errBadRow) {
+		s.refused, s.refusal = now, err
+	}
+	if err != nil {
+		return err
+	}
+	table, change = table.With(change)
+	s.install(change, table)
+	s.at, s.refused = now, position{}
+	return nil
+}
+
+var lockTimeout = fmt.Sprintf("SET LOCAL lock_timeout = %d; ", quickTimeout.Milliseconds())
+
+func queryEntries(ctx context.Context, tx pgx.Tx, query string, args ...any) (entries rules.Batch, err error) {
+	rows, _ := tx.Query(ctx, query, args...) // ForEachRow returns the error
+	var r row
+	_, err = pgx.ForEachRow(rows, []any{&r.member, &r.User, &r.Group, &r.Service, &r.shadow, &r.value}, func() error {
+		e, err := r.entry()
+		if err != nil {
+			return fmt.Errorf("%w (%s): %w; mend it in SQL", errBadRow, e.Key, err)
+		}
+		entries.Add(e)
+		return nil
+	})
+	return entries, err
+}
+
+type row struct {
+	rules.Key
+	member, shadow bool
+	value          *string
+}
+
+func (r row) entry() (e rules.Entry, err error) {
+	e = rules.Entry{Key: r.Key, Deleted: r.value == nil}
+	if r.member {
+		e.Kind = rules.Member
+	} else if r.shadow {
+		e.Kind = rules.Shadow
+	}
+	switch {
+	case e.Deleted:
+	case r.member:
+		e.MemberOf = *r.value
+	default:
+		e.Limits, err = rules.ParseLimits(*r.value)
+	}
+	return e, cmp.Or(err, e.Validate())
+}

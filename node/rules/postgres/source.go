@@ -1,0 +1,201 @@
+// Package postgres is the rule source that lives in a PostgreSQL database.
+//
+// Triggers count every statement that changes the tables, ours or plain SQL, as a revision, and log the keys it
+// touched. A node polls the revision, which also proves the connection and passes through a connection pooler, and
+// reads only those keys, in one snapshot. After any error, or when the server or the tables are not the ones it last
+// read, it reads everything, because revisions may have been rewound. The last good rules are kept on disk.
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/ringlimit/ringlimit/node/rules"
+	"github.com/ringlimit/ringlimit/node/rules/journal"
+)
+
+const (
+	cacheName     = "rules-postgres.journal"
+	pollInterval  = 200 * time.Millisecond
+	retryInterval = 500 * time.Millisecond
+	quickTimeout  = 3 * time.Second // connecting, polling, waiting for a lock
+	bulkTimeout   = 2 * time.Minute // reading or writing any number of rules
+)
+
+var errUnread = errors.New("not yet read from PostgreSQL")
+
+// A Source follows one database. It is a rules.Source.
+type Source struct {
+	rules.Published
+	label   string
+	pool    *pgxpool.Pool
+	log     *slog.Logger
+	writing turn // one writer at a time, so that it always finds a second connection to refresh with
+
+	reading  turn // guards what follows
+	cache    *journal.Journal
+	cacheErr error
+	at       position // of Table; zero when the next read must be of everything
+	refused  position // where a bad row was found, which is not read again
+	refusal  error
+}
+
+// A turn is a mutex that a context can stop waiting for.
+type turn chan struct{}
+
+func (t turn) take(ctx context.Context) error {
+	select {
+	case t <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return fmt.Errorf("PostgreSQL is not answering: %w", ctx.Err())
+	}
+}
+
+func (t turn) release() { <-t }
+
+// Open loads the last good copy from dir, if there is one. It does not connect.
+func Open(url, dir string, log *slog.Logger, onChange func()) (*Source, error) {
+	config, err := parseURL(url)
+	if err != nil {
+		return nil, err
+	}
+	db := config.ConnConfig
+	s := &Source{
+		label: "postgres://" + net.JoinHostPort(db.Host, strconv.Itoa(int(db.Port))) + "/" + db.Database,
+		log:   log, writing: make(turn, 1), reading: make(turn, 1),
+	}
+	cache, saved, found, err := journal.Open(filepath.Join(dir, cacheName), s.label)
+	if err != nil {
+		log.Warn("ignoring the saved copy of the rules", "error", err)
+	} else if found {
+		s.Publish(rules.NewTable(saved))
+	}
+	s.cache, s.OnChange = cache, onChange
+	s.Report(errUnread)
+	s.pool, err = pgxpool.NewWithConfig(context.Background(), config)
+	return s, err
+}
+
+// errURL says nothing of the URL, since a malformed one can put its password in any part.
+var errURL = errors.New("the PostgreSQL URL, or a file that it names, is not valid; write " +
+	"postgres://user:password@host:5432/database, and percent-encode any of @ / ? # % & in the password")
+
+func parseURL(url string) (*pgxpool.Config, error) {
+	config, err := pgxpool.ParseConfig(url)
+	if err != nil || hasStrayAt(url) {
+		return nil, errURL
+	}
+	config.MaxConns = 2
+	if config.ConnConfig.ConnectTimeout == 0 {
+		config.ConnConfig.ConnectTimeout = quickTimeout
+	}
+	if params := config.ConnConfig.RuntimeParams; params["application_name"] == "" {
+		params["application_name"] = "ringlimit"
+	}
+	config.ConnConfig.RuntimeParams["client_encoding"] = "UTF8"
+	return config, nil
+}
+
+// hasStrayAt finds a password with an unescaped @, / or ?, part of which would be shown as the host or the database.
+func hasStrayAt(url string) bool {
+	_, rest, _ := strings.Cut(url, "://")
+	if end := strings.IndexAny(rest, "@/?#"); end >= 0 {
+		return strings.Contains(rest[end+1:], "@")
+	}
+	return false
+}
+
+// String names the database without credentials.
+func (s *Source) String() string { return s.label }
+
+// Run implements rules.Source.
+func (s *Source) Run(ctx context.Context) {
+	for {
+		wait := pollInterval
+		if s.Refresh(ctx) != nil {
+			wait = retryInterval
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(wait):
+		}
+	}
+}
+
+// Refresh brings Table up to date with the database.
+func (s *Source) Refresh(ctx context.Context) error {
+	if err := s.reading.take(ctx); err != nil {
+		return err
+	}
+	defer s.reading.release()
+	err := s.catchUp(ctx)
+	if err != nil && ctx.Err() != nil {
+		return err // the caller gave up, which says nothing of the database
+	}
+	if err != nil && !errors.Is(err, errBadRow) {
+		s.at, s.refused = position{}, position{}
+	}
+	s.report(errors.Join(err, s.cacheErr))
+	return err
+}
+
+// report logs changes of state, but not each new wording of an outage, which has a new port number every time.
+func (s *Source) report(err error) {
+	was := s.Err()
+	switch news := s.Report(err); {
+	case err == nil && news:
+		s.log.Info("rules are up to date", "source", s.label)
+	case news && (was == nil || errors.Is(was, errUnread) || errors.Is(err, errBadRow)):
+		s.log.Error("cannot follow the rules; the last good ones stay in force", "source", s.label, "error", err)
+	}
+}
+
+func (s *Source) catchUp(ctx context.Context) error {
+	quick, cancel := context.WithTimeout(ctx, quickTimeout)
+	defer cancel()
+	if s.at == (position{}) && s.refused == (position{}) {
+		// Tables that vanish under a node with rules are being restored, or this is the wrong database.
+		if err := s.migrate(quick, s.Table() == nil || s.Table().Bytes() == 0); err != nil {
+			return err
+		}
+	}
+	switch now, err := readPosition(quick, s.pool); {
+	case err != nil:
+		return err
+	case now == s.refused:
+		return s.refusal
+	case now == s.at && s.cacheErr != nil:
+		s.install(nil, s.Table())
+		return nil
+	case now == s.at:
+		return nil
+	}
+	return s.read(ctx)
+}
+
+// install puts a table in force, and then saves the change that led to it.
+func (s *Source) install(change rules.Batch, table *rules.Table) {
+	s.Publish(table)
+	if s.cacheErr = s.cache.Append(change, table, 0); s.cacheErr != nil {
+		s.cacheErr = fmt.Errorf("cannot save a copy of the rules: %w", s.cacheErr)
+	}
+}
+
+// Close implements rules.Source.
+func (s *Source) Close() error {
+	s.pool.Close()
+	s.reading <- struct{}{}
+	defer s.reading.release()
+	return s.cache.Close()
+}

@@ -1,0 +1,104 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/ringlimit/ringlimit/node/rules"
+)
+
+// Update implements rules.Source. It holds the lock that every writer's trigger takes, so plan sees the very rules
+// that its change is made to.
+func (s *Source) Update(ctx context.Context, plan func(*rules.Table) rules.Batch) error {
+	ctx, cancel := context.WithTimeout(ctx, bulkTimeout)
+	defer cancel()
+	quick, cancel := context.WithTimeout(ctx, quickTimeout)
+	defer cancel()
+	if err := s.writing.take(quick); err != nil {
+		return fmt.Errorf("nothing was changed: %w", err)
+	}
+	defer s.writing.release()
+	tx, err := s.pool.BeginTx(quick, pgx.TxOptions{IsoLevel: pgx.ReadCommitted})
+	if err != nil {
+		return fmt.Errorf("nothing was changed: %w", err)
+	}
+	defer func() { _ = tx.Rollback(ctx) }()
+	if err := s.write(ctx, tx, plan); err != nil {
+		return fmt.Errorf("nothing was changed: %w", err)
+	}
+	if err := tx.Commit(ctx); err != nil {
+		return fmt.Errorf("the change may or may not be stored: %w", err)
+	}
+	if err := s.Refresh(ctx); err != nil {
+		return fmt.Errorf("the change is stored, but not yet in force: %w", err)
+	}
+	return nil
+}
+
+// CreateSchema makes the tables if they are missing, even though this node has rules. A write of all the rules
+// may follow it.
+func (s *Source) CreateSchema(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, quickTimeout)
+	defer cancel()
+	return s.migrate(ctx, true)
+}
+
+func (s *Source) write(ctx context.Context, tx pgx.Tx, plan func(*rules.Table) rules.Batch) error {
+	// The tables come first, as they do in plain SQL, or a TRUNCATE would deadlock with us.
+	const lock = `LOCK ringlimit_rules, ringlimit_members IN ROW EXCLUSIVE MODE; SELECT FROM ringlimit_state FOR UPDATE`
+	if _, err := tx.Exec(ctx, lockTimeout+lock); err != nil {
+		return err
+	}
+	if err := s.Refresh(ctx); err != nil {
+		return err
+	}
+	var put, drop, join, leave columns
+	for e := range plan(s.Table()).All() {
+		if names := e.User + " " + e.Group + " " + e.Service + " " + e.MemberOf; !utf8.ValidString(names) || strings.Contains(names, "\x00") {
+			return fmt.Errorf("%s: PostgreSQL holds only names that are UTF-8 text without NUL", e.Key)
+		}
+		switch member := e.Kind == rules.Member; {
+		case member && e.Deleted:
+			leave.add(e, "")
+		case member:
+			join.add(e, e.MemberOf)
+		case e.Deleted:
+			drop.add(e, "")
+		default:
+			put.add(e, e.Value())
+		}
+	}
+	var statements pgx.Batch
+	drop.queue(&statements, `DELETE FROM ringlimit_rules r USING c
+		WHERE (r.user_id, r.group_name, r.service, r.shadow) = (c.user_id, c.group_name, c.service, c.shadow)`)
+	put.queue(&statements, `INSERT INTO ringlimit_rules (user_id, group_name, service, shadow, limits) SELECT * FROM c
+		ON CONFLICT (user_id, group_name, service, shadow) DO UPDATE SET limits = excluded.limits`)
+	leave.queue(&statements, `DELETE FROM ringlimit_members m USING c WHERE m.user_id = c.user_id`)
+	join.queue(&statements, `INSERT INTO ringlimit_members (user_id, group_name) SELECT user_id, value FROM c
+		ON CONFLICT (user_id) DO UPDATE SET group_name = excluded.group_name`)
+	return tx.SendBatch(ctx, &statements).Close()
+}
+
+// columns holds entries with distinct keys, as the arrays that one statement takes.
+type columns struct {
+	users, groups, services, values []string
+	shadows                         []bool
+}
+
+func (c *columns) add(e rules.Entry, value string) {
+	c.users, c.groups, c.services = append(c.users, e.User), append(c.groups, e.Group), append(c.services, e.Service)
+	c.shadows, c.values = append(c.shadows, e.Kind == rules.Shadow), append(c.values, value)
+}
+
+// queue adds a statement that reads the entries as the table c.
+func (c *columns) queue(statements *pgx.Batch, statement string) {
+	const with = `WITH c (user_id, group_name, service, shadow, value) AS (
+		SELECT * FROM unnest($1::text[], $2::text[], $3::text[], $4::boolean[], $5::text[])) `
+	if len(c.users) > 0 {
+		statements.Queue(with+statement, c.users, c.groups, c.services, c.shadows, c.values)
+	}
+}

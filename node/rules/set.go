@@ -1,0 +1,159 @@
+package rules
+
+import (
+	"math/bits"
+
+	"github.com/ringlimit/ringlimit/ringbuf"
+)
+
+// A Set is the rules in force at one moment. It never changes.
+type Set struct {
+	Stored    *Table // the source's rules, shadow rules and memberships
+	Overrides *Table // only its overrides count; with the embedded source it is Stored
+}
+
+// A Match is the result of a look-up. Reusing one reuses its slices.
+type Match struct {
+	Limits   []ringbuf.Limit // sorted by window; none means unlimited
+	Shadow   []ringbuf.Limit // none means that nothing is on trial
+	Override bool            // Limits come from an override, which beats a caller's LIMIT
+}
+
+const (
+	allScopes    = 1<<scopes - 1
+	userScopes   = 1<<userService | 1<<userOnly
+	groupScopes  = 1<<groupService | 1<<groupOnly
+	serviceScope = 1<<userService | 1<<groupService | 1<<serviceOnly
+)
+
+// scopesOf returns a bit for each scope in which the table has entries of a kind.
+func (t *Table) scopesOf(k Kind) uint32 { return t.shapes >> shapeOf(k, 0) & allScopes }
+
+// A query is a call's names, each hashed only if some entry could match on it.
+type query struct {
+	user, service, group             []byte
+	userHash, serviceHash, groupHash uint64
+	scopes                           uint32 // those that can match
+}
+
+func (s *Set) prepare(q *query) {
+	used := s.Stored.scopesOf(Enforced) | s.Stored.scopesOf(Shadow) | s.Overrides.scopesOf(Override)
+	if used&serviceScope != 0 {
+		q.serviceHash = nameHash(q.service)
+	}
+	grouped := used&groupScopes != 0 && s.Stored.scopesOf(Member) != 0
+	if grouped || used&userScopes != 0 {
+		q.userHash = nameHash(q.user)
+	}
+	if grouped {
+		member := shapeOf(Member, userOnly)
+		if r := s.Stored.find(member, keyHash(member, q.userHash, 0), q.user, nil); r != nil {
+			q.group = r.value()
+		}
+	}
+	q.scopes = allScopes &^ groupScopes
+	if used&groupScopes != 0 && len(q.group) > 0 {
+		q.groupHash, q.scopes = nameHash(q.group), allScopes
+	}
+}
+
+// first returns the entry of a kind that matches in the first of the given scopes.
+func (t *Table) first(k Kind, among uint32, q *query) record {
+	for ; among != 0; among &= among - 1 {
+		sc := scope(bits.TrailingZeros32(among))
+		var subject, service []byte
+		var subjectHash, serviceHash uint64
+		if bit := among & -among; bit&userScopes != 0 {
+			subject, subjectHash = q.user, q.userHash
+		} else if bit&groupScopes != 0 {
+			subject, subjectHash = q.group, q.groupHash
+		}
+		if among&-among&serviceScope != 0 {
+			service, serviceHash = q.service, q.serviceHash
+		}
+		sh := shapeOf(k, sc)
+		if r := t.find(sh, keyHash(sh, subjectHash, serviceHash), subject, service); r != nil {
+			return r
+		}
+	}
+	return nil
+}
+
+// resolve finds the entries that apply, any of which may be nil. A shadow rule applies where it would win if it
+// were enforced, so that its count is what enforcing it would deny.
+func (s *Set) resolve(q *query) (rule, shadow, override record) {
+	s.prepare(q)
+	rule = s.Stored.first(Enforced, q.scopes&s.Stored.scopesOf(Enforced), q)
+	if among := q.scopes & s.Stored.scopesOf(Shadow); among != 0 {
+		if rule != nil {
+			among &= 2<<rule.shape().scope() - 1
+		}
+		shadow = s.Stored.first(Shadow, among, q)
+	}
+	if among := q.scopes & s.Overrides.scopesOf(Override); among != 0 {
+		override = s.Overrides.first(Override, among, q)
+	}
+	return rule, shadow, override
+}
+
+// HasOverrides reports whether a call that brings its own LIMIT needs a look-up.
+func (s *Set) HasOverrides() bool { return s.Overrides.scopesOf(Override) != 0 }
+
+// Lookup finds the limits of a call. The caller's group, which may be empty, yields to a stored membership.
+// It allocates nothing once m's slices have room.
+func (s *Set) Lookup(user, service, group []byte, m *Match) {
+	var rule, shadow, override record
+	if s.Stored.shapes|s.Overrides.shapes != 0 {
+		rule, shadow, override = s.resolve(&query{user: user, service: service, group: group})
+	}
+	if m.Override = override != nil; m.Override {
+		rule = override
+	}
+	if rule != nil {
+		m.Limits = rule.appendLimits(m.Limits[:0])
+	} else {
+		m.Limits = append(m.Limits[:0], Default)
+	}
+	if m.Shadow = m.Shadow[:0]; shadow != nil {
+		m.Shadow = shadow.appendLimits(m.Shadow)
+	}
+}
+
+// An Explanation says where the limits of a call come from.
+type Explanation struct {
+	Group            string
+	GroupStored      bool  // Group is a stored membership, not the caller's word
+	Rule             Entry // holds unless there is an override
+	BuiltIn          bool  // no rule matched, and Rule is the Default
+	Shadow, Override *Entry
+}
+
+// Explain is Lookup for people.
+func (s *Set) Explain(user, service, group string) Explanation {
+	rule, shadow, override := s.resolve(&query{user: []byte(user), service: []byte(service), group: []byte(group)})
+	e := Explanation{Group: group, BuiltIn: rule == nil, Shadow: optional(shadow), Override: optional(override)}
+	if member, ok := s.Stored.Get(Key{Kind: Member, User: user}); ok {
+		e.Group, e.GroupStored = member.MemberOf, true
+	}
+	if e.BuiltIn {
+		e.Rule.Limits = []ringbuf.Limit{Default}
+	} else {
+		e.Rule = rule.entry()
+	}
+	return e
+}
+
+// Limits returns the limits that decide the call.
+func (e Explanation) Limits() []ringbuf.Limit {
+	if e.Override != nil {
+		return e.Override.Limits
+	}
+	return e.Rule.Limits
+}
+
+func optional(r record) *Entry {
+	if r == nil {
+		return nil
+	}
+	return new(r.entry())
+}

@@ -1,0 +1,56 @@
+package rules
+
+import (
+	"context"
+	"sync/atomic"
+)
+
+// A Source is the authority for rules, shadow rules and memberships. Decisions never call it.
+type Source interface {
+	// Table returns the last good rules, or nil if there have never been any.
+	Table() *Table
+	// Err says why Table may be out of date, or returns nil.
+	Err() error
+	// Run follows the authority until ctx ends.
+	Run(ctx context.Context)
+	// Update makes the unstamped change that plan returns for the current rules, all or nothing and durably.
+	// When it succeeds, Table has the change.
+	Update(ctx context.Context, plan func(current *Table) Batch) error
+	// Close follows the end of Run.
+	Close() error
+}
+
+// Published is the part of a Source that others read while it works.
+type Published struct {
+	OnChange func() // called after each new table, if set; must not block
+	table    atomic.Pointer[Table]
+	err      atomic.Pointer[error]
+}
+
+// Table returns the last table published, or nil.
+func (p *Published) Table() *Table { return p.table.Load() }
+
+// Publish makes t the current table.
+func (p *Published) Publish(t *Table) {
+	if p.table.Swap(t) != t && p.OnChange != nil {
+		p.OnChange()
+	}
+}
+
+// Err returns the last error reported.
+func (p *Published) Err() error {
+	if err := p.err.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// Report records the outcome of the source's latest attempt, and says whether it differs from the one before.
+func (p *Published) Report(err error) (news bool) {
+	old := p.Err()
+	p.err.Store(&err)
+	if old == nil || err == nil {
+		return old != nil || err != nil
+	}
+	return old.Error() != err.Error()
+}

@@ -1,0 +1,235 @@
+package store_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/tidwall/redcon"
+
+	"github.com/ringlimit/ringlimit/node/rules"
+	"github.com/ringlimit/ringlimit/node/rules/command"
+	"github.com/ringlimit/ringlimit/node/rules/rulefile"
+	"github.com/ringlimit/ringlimit/node/rules/store"
+)
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// A cluster is stores that reach each other by function call.
+type cluster struct {
+	t      *testing.T
+	source string
+	dirs   map[string]string
+
+	mu    sync.Mutex // guards what follows
+	nodes map[string]*node
+	sides map[string]int // only nodes on one side reach each other
+	logs  bytes.Buffer
+}
+
+type node struct {
+	*store.Store
+	cluster  *cluster
+	name     string
+	commands *command.Handler
+}
+
+func newCluster(t *testing.T, source string, names ...string) *cluster {
+	c := &cluster{t: t, source: source, dirs: map[string]string{}, nodes: map[string]*node{}, sides: map[string]int{}}
+	for _, name := range strings.Fields("a b c d") {
+		c.dirs[name] = t.TempDir()
+	}
+	t.Cleanup(func() { c.stop(c.names()...) })
+	for _, name := range names {
+		c.start(name)
+	}
+	return c
+}
+
+func (c *cluster) Write(line []byte) (int, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.logs.Write(line)
+}
+
+func (c *cluster) log() string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.logs.String()
+}
+
+func (c *cluster) names() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Sorted(maps.Keys(c.nodes))
+}
+
+func (c *cluster) node(name string) *node {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.nodes[name]
+}
+
+// open starts a node, but does not wait for its rules.
+func (c *cluster) open(name string) *node {
+	c.t.Helper()
+	log := slog.New(slog.NewTextHandler(c, nil))
+	s, err := store.Open(store.Config{Source: c.source, Dir: c.dirs[name], Log: log})
+	check(c.t, err)
+	n := &node{Store: s, cluster: c, name: name, commands: command.New(s, log)}
+	s.SetCluster(n)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.nodes[name] = n
+	return n
+}
+
+func (c *cluster) start(name string) *node {
+	c.t.Helper()
+	n := c.open(name)
+	check(c.t, n.catchUpWithin(time.Minute))
+	return n
+}
+
+func (n *node) catchUpWithin(d time.Duration) error {
+	ctx, cancel := context.WithTimeout(context.Background(), d)
+	defer cancel()
+	return n.CatchUp(ctx)
+}
+
+func (c *cluster) stop(names ...string) {
+	for _, name := range names {
+		n := c.node(name)
+		c.mu.Lock()
+		delete(c.nodes, name)
+		c.mu.Unlock()
+		check(c.t, n.Close())
+	}
+}
+
+func (c *cluster) moveTo(side int, names ...string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, name := range names {
+		c.sides[name] = side
+	}
+}
+
+func (n *node) Peers() []string {
+	return slices.DeleteFunc(n.cluster.names(), func(name string) bool { return name == n.name })
+}
+
+func (n *node) Ask(ctx context.Context, name string, request []byte) ([]byte, error) {
+	const maxMessageBytes = 4 << 20
+	n.cluster.mu.Lock()
+	peer, apart := n.cluster.nodes[name], n.cluster.sides[name] != n.cluster.sides[n.name]
+	n.cluster.mu.Unlock()
+	if peer == nil || apart {
+		return nil, errors.New("unreachable")
+	}
+	reply, err := peer.Answer(ctx, slices.Clone(request))
+	if max(len(request), len(reply)) > maxMessageBytes {
+		return nil, errors.New("too large")
+	}
+	return reply, err
+}
+
+// do runs "RULE ..." or "GROUP ...", followed by further arguments, and returns the reply's parts joined by "; ".
+func (n *node) do(line string, more ...string) string {
+	call := command.Call{Admin: true}
+	words := append(strings.Fields(line), more...)
+	for _, word := range words[1:] {
+		call.Args = append(call.Args, []byte(word))
+	}
+	run := n.commands.Rule
+	if words[0] == "GROUP" {
+		run = n.commands.Group
+	}
+	_, reply := redcon.ReadNextRESP(run(context.Background(), nil, call))
+	if reply.Type != redcon.Array {
+		return reply.String()
+	}
+	var parts []string
+	reply.ForEach(func(part redcon.RESP) bool {
+		parts = append(parts, part.String())
+		return true
+	})
+	return strings.Join(parts, "; ")
+}
+
+// expect checks a reply. A want that ends in "..." is a prefix.
+func (n *node) expect(line, want string, more ...string) {
+	n.cluster.t.Helper()
+	prefix, partial := strings.CutSuffix(want, "...")
+	if got := n.do(line, more...); got != want && (!partial || !strings.HasPrefix(got, prefix)) {
+		n.cluster.t.Fatalf("%s: %s gave %.500q; want %q", n.name, line, got, want)
+	}
+}
+
+func (n *node) apply(text string, flags ...string) string {
+	table, err := rulefile.Parse([]byte(text))
+	check(n.cluster.t, err)
+	return n.applyTable(table, flags...)
+}
+
+func (n *node) applyTable(table *rules.Table, flags ...string) string {
+	data := string(command.EncodeUpload(table))
+	n.expect("RULE UPLOAD id 0", "OK", data[:10])
+	n.expect("RULE UPLOAD id 10", "OK", data[10:])
+	return n.do(fmt.Sprint("RULE APPLY id ", len(data)), flags...)
+}
+
+// limits is what a decision would use.
+func (n *node) limits(user, service string) string {
+	var m rules.Match
+	n.Set().Lookup([]byte(user), []byte(service), nil, &m)
+	return rules.FormatLimits(m.Limits)
+}
+
+// await waits until every node shows want.
+func (c *cluster) await(want string, show func(*node) string) {
+	c.t.Helper()
+	deadline := time.Now().Add(time.Minute)
+	for _, name := range c.names() {
+		for got := show(c.node(name)); got != want; got = show(c.node(name)) {
+			if time.Now().After(deadline) {
+				c.t.Fatalf("%s shows %.500q; want %q\n%s", name, got, want, c.log())
+			}
+			time.Sleep(10 * time.Millisecond)
+		}
+	}
+}
+
+func (c *cluster) awaitLimits(user, service, want string) {
+	c.t.Helper()
+	c.await(want, func(n *node) string { return n.limits(user, service) })
+}
+
+func (c *cluster) awaitReply(line, want string) {
+	c.t.Helper()
+	c.await(want, func(n *node) string { return n.do(line) })
+}
+
+// awaitError waits until every node's health names a cause; "<nil>" waits for none.
+func (c *cluster) awaitError(cause string) {
+	c.t.Helper()
+	c.await(cause, func(n *node) string {
+		if text := fmt.Sprint(n.Health().Err); !strings.Contains(text, cause) {
+			return text
+		}
+		return cause
+	})
+}

@@ -1,0 +1,184 @@
+package store_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/ringlimit/ringlimit/node/rules"
+)
+
+// embedded runs a test on a fake clock with the nodes a, b and c.
+func embedded(t *testing.T, test func(t *testing.T, c *cluster)) {
+	synctest.Test(t, func(t *testing.T) { test(t, newCluster(t, "", "a", "b", "c")) })
+}
+
+// Through splits and restarts, every node ends with the last write to each rule.
+func TestNewestWriteWinsThroughFaults(t *testing.T) {
+	for seed := range uint64(8) {
+		embedded(t, func(t *testing.T, c *cluster) {
+			rng, last := rand.New(rand.NewPCG(seed, 0)), make([]string, 6)
+			for step := range 60 {
+				time.Sleep(time.Duration(1+rng.IntN(300)) * time.Millisecond)
+				name, i := c.names()[rng.IntN(3)], rng.IntN(len(last))
+				switch rng.IntN(7) {
+				case 0, 1:
+					c.moveTo(rng.IntN(3), name)
+				case 2:
+					c.stop(name)
+					c.moveTo(0, "a", "b", "c")
+					c.start(name)
+				case 3:
+					c.node(name).do(fmt.Sprint("RULE DEL SERVICE s", i))
+					last[i] = ""
+				default:
+					c.node(name).expect(fmt.Sprintf("RULE SET SERVICE s%d LIMIT %d 1s", i, step), "OK")
+					last[i] = fmt.Sprintf("rule service=s%d: %d/1s", i, step)
+				}
+			}
+			c.moveTo(0, "a", "b", "c")
+			time.Sleep(time.Second)
+			for _, name := range c.names() {
+				c.node(name).expect("RULE LIST", strings.Join(slices.DeleteFunc(slices.Clone(last), func(s string) bool { return s == "" }), "; "))
+			}
+		})
+	}
+}
+
+// The fake clock stands still here, as a slow clock does in effect.
+func TestWriteBeatsWhatItHasSeen(t *testing.T) {
+	embedded(t, func(_ *testing.T, c *cluster) {
+		for i := range 12 {
+			c.node(c.names()[i%3]).expect(fmt.Sprintf("RULE SET LIMIT %d 1s", i), "OK")
+			c.node("a").expect("RULE LIST", fmt.Sprintf("rule default: %d/1s", i))
+		}
+	})
+}
+
+func TestJoiningNodeWaitsForTheRules(t *testing.T) {
+	embedded(t, func(t *testing.T, c *cluster) {
+		c.node("a").expect("RULE SET LIMIT 1 1s", "OK")
+		c.moveTo(1, "d")
+		d := c.open("d")
+		if d.catchUpWithin(time.Minute) == nil || !strings.Contains(c.log(), "waiting for the rules") {
+			t.Fatalf("it did not wait, or did not say why:\n%s", c.log())
+		}
+		d.expect("RULE LIST", "LOADING...")
+		c.moveTo(1, "c")
+		check(t, d.catchUpWithin(time.Second))
+		d.expect("RULE LIST", "rule default: 1/1s")
+	})
+}
+
+func TestOverrideEndsOnTimeEverywhere(t *testing.T) {
+	embedded(t, func(_ *testing.T, c *cluster) {
+		c.node("a").expect("RULE SET USER u LIMIT 0 1s FOR 1m", "OK")
+		time.Sleep(20 * time.Second)
+		c.stop("b", "c")
+		c.start("b")
+		c.start("d")
+		time.Sleep(40*time.Second - time.Millisecond)
+		c.awaitReply("RULE LIST", "override user=u: 0/1s (1s left)")
+		time.Sleep(2 * time.Millisecond)
+		for _, name := range c.names() {
+			c.node(name).expect("RULE LIST", "")
+		}
+		c.stop("a", "b", "d")
+		c.start("c").expect("RULE LIST", "")
+	})
+}
+
+func TestLargeApplyArrivesWhole(t *testing.T) {
+	embedded(t, func(t *testing.T, c *cluster) {
+		const count = 12_000
+		var entries rules.Batch
+		for i := range count {
+			entries.Add(rules.Entry{Key: rules.Key{User: fmt.Sprintf("%0500d", i)}})
+		}
+		if got := c.node("a").applyTable(rules.NewTable(entries)); !strings.HasSuffix(got, "and 2000 more; 12000 added, 0 changed, 0 removed") {
+			t.Fatalf("%.200s", got)
+		}
+		for n := 0; n != count; time.Sleep(time.Millisecond) {
+			if n = c.node("b").Health().Rules; n != 0 && n != count {
+				t.Fatalf("b has %d rules", n)
+			}
+		}
+	})
+}
+
+func TestWriteThatCannotBeSavedIsRefused(t *testing.T) {
+	embedded(t, func(t *testing.T, c *cluster) {
+		check(t, os.Remove(c.dirs["a"]))
+		c.node("a").expect("RULE SET LIMIT 1 1s", "ERR nothing was changed: cannot save the rules...")
+		c.node("a").expect("RULE LIST", "")
+		c.node("b").expect("RULE SET LIMIT 2 1s", "OK")
+		c.node("a").expect("RULE LIST", "rule default: 2/1s")
+		check(t, os.Mkdir(c.dirs["a"], 0o700))
+		c.awaitError("<nil>")
+		c.stop("a", "b", "c")
+		c.start("a").expect("RULE LIST", "rule default: 2/1s")
+	})
+}
+
+func TestNodesThatDisagreeSaySo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCluster(t, emptyRulesFile(t), "a")
+		c.source = emptyRulesFile(t)
+		c.start("b")
+		expect := func(want string) {
+			t.Helper()
+			time.Sleep(15 * time.Second)
+			if got := fmt.Sprint(c.node("a").Health().Disagreeing); got != want {
+				t.Fatalf("a disagrees with %s; want %s", got, want)
+			}
+		}
+		expect("[]")
+		check(t, os.WriteFile(c.source, []byte(someRules), 0o600))
+		c.source = ""
+		c.start("c")
+		expect("[b c]")
+		if !strings.Contains(c.log(), "nodes disagree on the source of rules") {
+			t.Error(c.log())
+		}
+		c.stop("b", "c")
+		expect("[]")
+	})
+}
+
+func TestBadCommandsChangeNothing(t *testing.T) {
+	embedded(t, func(_ *testing.T, c *cluster) {
+		a := c.node("a")
+		for line, want := range map[string]string{
+			"RULE":                                    "ERR wrong number of arguments",
+			"RULE FROB":                               `ERR unknown subcommand "FROB"`,
+			"RULE SET":                                "ERR wrong arguments; write RATELIMIT.RULE SET [USER",
+			"RULE SET USER u":                         "ERR wrong arguments: give either",
+			"RULE SET LIMIT 1 1s UNLIMITED":           "ERR wrong arguments: give either",
+			"RULE SET LIMIT 1":                        "ERR wrong arguments: LIMIT is cut short",
+			"RULE SET LIMIT 1 1M":                     `ERR the window of "1/1M" has the ambiguous unit`,
+			"RULE SET LIMIT x 1s":                     "ERR the count of",
+			"RULE SET USER a USER b UNLIMITED":        `ERR wrong arguments: unexpected "USER"`,
+			"RULE SET USER a GROUP b UNLIMITED":       "ERR a rule names a user or a group",
+			"RULE SET UNLIMITED SHADOW FOR 1h":        "ERR a rule is a shadow or an override",
+			"RULE SET UNLIMITED FOR 0":                "ERR FOR must be from 1ms",
+			"RULE SET UNLIMITED OVERRIDE":             "ERR wrong arguments: unexpected",
+			"RULE DEL LIMIT 1 1s":                     "ERR wrong arguments: unexpected",
+			"RULE EXPLAIN u s GROUP":                  "ERR wrong arguments",
+			"RULE UPLOAD id 5 x":                      "ERR the upload is incomplete",
+			"RULE APPLY unknown 0":                    "ERR the upload is incomplete",
+			"GROUP ADD g":                             "ERR wrong arguments",
+			"GROUP ADD g " + strings.Repeat("u", 513): "ERR a user, group or service has 1 to 512",
+		} {
+			a.expect(line, want+"...")
+		}
+		a.expect("RULE SET UNLIMITED USER", "ERR USER is empty", "")
+		a.expect("RULE UPLOAD id 0 junk", "OK")
+		a.expect("RULE APPLY id 4", "ERR the upload is not from...")
+		a.expect("RULE EXPORT", "rules: []\n")
+	})
+}

@@ -1,0 +1,136 @@
+package store_test
+
+import (
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/ringlimit/ringlimit/node/rules/postgres/pgtest"
+	"github.com/ringlimit/ringlimit/node/rules/store"
+)
+
+func (c *cluster) sql(statements string) {
+	c.t.Helper()
+	check(c.t, pgtest.Exec(c.source, statements))
+}
+
+var postgresTests = map[string]func(*testing.T, *cluster){
+	"plain SQL takes effect": func(_ *testing.T, c *cluster) {
+		c.sql(`INSERT INTO ringlimit_rules (service, limits) VALUES ('a', '5/min, 1000 / 1h'), ('b', 'Unlimited');
+			INSERT INTO ringlimit_members VALUES ('007', 'gold')`)
+		c.awaitReply("RULE LIST", "rule service=a: 5/1m, 1000/1h; rule service=b: unlimited")
+		c.awaitReply("GROUP LIST gold", "007")
+		c.sql(`UPDATE ringlimit_rules SET service = 'c', shadow = true WHERE service = 'a';
+			DELETE FROM ringlimit_rules WHERE service = 'b'; UPDATE ringlimit_members SET user_id = '008'`)
+		c.awaitReply("RULE LIST", "shadow service=c: 5/1m, 1000/1h")
+		c.awaitReply("GROUP LIST gold", "008")
+		c.sql(`INSERT INTO ringlimit_rules (user_id, limits) SELECT n, n || '/s' FROM generate_series(1, 12000) n`)
+		c.awaitLimits("12000", "s", "12000/1s")
+		c.sql(`TRUNCATE ringlimit_rules`)
+		c.awaitReply("RULE LIST", "")
+	},
+	"an editor needs rights on two tables only": func(_ *testing.T, c *cluster) {
+		c.sql(`CREATE ROLE editor; GRANT ALL ON ringlimit_rules, ringlimit_members TO editor; SET ROLE editor; SET search_path = '';
+			INSERT INTO public.ringlimit_rules (limits) VALUES ('3/s')`)
+		c.awaitLimits("u", "s", "3/1s")
+	},
+	"a bad row leaves the rules in force": func(t *testing.T, c *cluster) {
+		if pgtest.Exec(c.source, `INSERT INTO ringlimit_rules (limits) VALUES ('lots')`) == nil {
+			t.Error("the table took limits of no form")
+		}
+		c.sql(`INSERT INTO ringlimit_rules (service, limits) VALUES ('good', '1/s'), ('bad', '1/fortnight')`)
+		c.awaitError(`bad row (rule service=bad): the window of "1/fortnight"`)
+		c.node("a").expect("RULE SET UNLIMITED", "ERR nothing was changed: bad row...")
+		c.awaitReply("RULE LIST", "")
+		c.sql(`DELETE FROM ringlimit_rules WHERE service = 'bad'`)
+		c.awaitReply("RULE LIST", "rule service=good: 1/1s")
+		c.awaitError("<nil>")
+	},
+	"a name that is not text is refused": func(_ *testing.T, c *cluster) {
+		c.node("a").expect("GROUP ADD g fine", `ERR nothing was changed: member user="\xff": PostgreSQL holds only...`, "\xff")
+		c.awaitReply("GROUP LIST", "")
+	},
+	"concurrent writes all arrive": func(t *testing.T, c *cluster) {
+		var writers sync.WaitGroup
+		for i := range 20 {
+			writers.Go(func() {
+				if err := pgtest.Exec(c.source, fmt.Sprintf(`INSERT INTO ringlimit_members VALUES ('sql%d', 'g')`, i)); err != nil {
+					t.Error(err)
+				}
+			})
+			writers.Go(func() { c.node(c.names()[i%2]).do(fmt.Sprint("GROUP ADD g command", i)) })
+		}
+		writers.Wait()
+		c.await("40", func(n *node) string { return fmt.Sprint(n.Health().Members) })
+	},
+	"lost tables are not taken for no rules": func(_ *testing.T, c *cluster) {
+		c.replaceRules(someRules)
+		c.sql(`DROP SCHEMA public CASCADE; CREATE SCHEMA public`)
+		c.awaitError("tables are missing")
+		c.awaitReply("RULE EXPORT", someRules)
+		c.replaceRules("rules:\n  - {limits: [1/1s]}\n")
+	},
+	"a newer schema still serves": func(_ *testing.T, c *cluster) {
+		c.sql(`ALTER TABLE ringlimit_rules ADD note text; UPDATE ringlimit_state SET schema_version = 99`)
+		c.start("c").expect("RULE SET LIMIT 4 1s", "OK")
+		c.awaitLimits("u", "s", "4/1s")
+	},
+}
+
+func TestPostgres(t *testing.T) {
+	t.Parallel()
+	server := pgtest.Start(t)
+	for name, test := range postgresTests {
+		t.Run(name, func(t *testing.T) {
+			c := newCluster(t, server.NewDatabase())
+			for _, n := range []*node{c.open("a"), c.open("b")} { // both find no schema
+				check(t, n.catchUpWithin(time.Minute))
+			}
+			test(t, c)
+		})
+	}
+}
+
+func TestPostgresOutage(t *testing.T) {
+	t.Parallel()
+	server := pgtest.Start(t)
+	c := newCluster(t, server.NewDatabase(), "a", "b")
+	c.replaceRules(someRules)
+	server.Kill()
+	c.awaitError("failed to connect")
+	c.stop("b")
+	c.start("b").expect("RULE EXPORT", someRules)
+	c.node("b").expect("RULE SET UNLIMITED", "ERR nothing was changed...")
+	c.node("b").expect("RULE SET USER u LIMIT 1 1s FOR 1h", "OK")
+	c.awaitLimits("u", "s", "1/1s")
+
+	fresh := c.open("c")
+	if fresh.catchUpWithin(2500*time.Millisecond) == nil {
+		t.Fatal("a node that never had the rules became ready")
+	}
+	shown := fmt.Sprint(c.log(), fresh.Health(), c.node("a").do("RULE DEL"))
+	if strings.Contains(shown, pgtest.Password) || !strings.Contains(shown, "waiting for the rules") {
+		t.Errorf("the password is shown, or the cause is not:\n%s", shown)
+	}
+	server.Restart()
+	check(t, fresh.catchUpWithin(time.Minute))
+	c.sql(`UPDATE ringlimit_rules SET limits = '7/s' WHERE service = 'login' AND user_id = ''`)
+	c.awaitLimits("bob", "login", "7/1s")
+	c.awaitError("<nil>")
+}
+
+func TestMistypedURLKeepsItsPassword(t *testing.T) {
+	for _, source := range []string{
+		"postgres://u:hunter2@127.0.0.1:port/db", "postgres://u:x@hunter2@127.0.0.1/db", "postgres://u:1/hunter2@127.0.0.1/db",
+		"postgres://u:hunter2%zz@127.0.0.1/db", "postgres://127.0.0.1/db?password=hunter2&sslmode=wrong",
+		"postgress://u:hunter2@127.0.0.1/db", "postgres:/u:hunter2@127.0.0.1/db", "host=127.0.0.1 password=hunter2",
+	} {
+		_, err := store.Open(store.Config{Source: source, Dir: t.TempDir(), Log: slog.New(slog.DiscardHandler)})
+		if err == nil || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%s gave %v", source, err)
+		}
+	}
+}

@@ -1,0 +1,61 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+)
+
+// protocolVersion starts every request. Requests may be added within a version.
+const protocolVersion = 1
+
+// The requests between stores.
+const (
+	askStatus  = 'h' // -> a status
+	askReplica = 'p' // a step of a pull
+	askToMerge = 'm' // a small change to the replica
+	askToPull  = 'n' // a large change is waiting
+	askRefresh = 'r' // the database has changed
+)
+
+var errUnknownRequest = errors.New("unknown rule sync request")
+
+type status struct {
+	Source        string `json:"source"`
+	Ready         bool   `json:"ready"`
+	ReplicaDigest uint64 `json:"replica"`
+	SourceDigest  uint64 `json:"rules"`
+}
+
+func message(kind byte, body []byte) []byte { return append([]byte{protocolVersion, kind}, body...) }
+
+func (s *Store) status() status {
+	set := s.Set()
+	return status{s.kind, s.ready.Load(), set.Overrides.Digest(), set.Stored.Digest()}
+}
+
+// Answer serves a request from a peer's store.
+func (s *Store) Answer(ctx context.Context, request []byte) ([]byte, error) {
+	if len(request) < 2 || request[0] != protocolVersion {
+		return nil, errUnknownRequest
+	}
+	switch body := request[2:]; request[1] {
+	case askStatus:
+		return json.Marshal(s.status())
+	case askReplica:
+		return s.replica.Answer(body)
+	case askToMerge:
+		return nil, s.replica.Merge(body)
+	case askToPull:
+		s.PeersChanged()
+		return nil, nil
+	case askRefresh:
+		if s.database == nil {
+			return nil, nil
+		}
+		ctx, cancel := context.WithTimeout(ctx, tellTimeout)
+		defer cancel()
+		return nil, s.database.Refresh(ctx)
+	}
+	return nil, errUnknownRequest
+}

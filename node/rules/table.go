@@ -1,0 +1,300 @@
+package rules
+
+import (
+	"bytes"
+	"iter"
+	"math"
+	"math/bits"
+	"slices"
+
+	"github.com/cespare/xxhash/v2"
+)
+
+// Shards is the number of parts of a Table. Peers compare and fetch tables by shard, so it and keyHash are part of
+// the peer protocol.
+const Shards = 256
+
+// A Table is an immutable collection of entries with distinct keys. The zero Table is empty.
+type Table struct {
+	shapes    uint32 // a bit for each shape that has a live entry
+	shards    [Shards]shard
+	summaries [Shards]summary // apart from the shards, which look-ups keep in cache
+	total     summary
+}
+
+type shard struct {
+	// cells is an open-addressed index of the live records, at most half full. A cell's low bits, as many as
+	// len(data) has, are the record's offset plus one; the rest are bits of its hash.
+	cells []uint32
+	data  Batch // sorted by key; includes stamped deletions
+}
+
+type summary struct {
+	shapes      uint32
+	live        [kinds]int32
+	bytes       int
+	digest      uint64
+	nextUntilMs int64 // meaningful when there is a live override
+}
+
+func (s *summary) add(o summary) {
+	if o.live[Override] > 0 && (s.live[Override] == 0 || o.nextUntilMs < s.nextUntilMs) {
+		s.nextUntilMs = o.nextUntilMs
+	}
+	s.shapes |= o.shapes
+	for k, n := range o.live {
+		s.live[k] += n
+	}
+	s.bytes += o.bytes
+	s.digest += o.digest
+}
+
+func nameHash(name []byte) uint64 {
+	if len(name) == 0 {
+		return 0
+	}
+	return xxhash.Sum64(name)
+}
+
+func keyHash(s shape, subjectHash, serviceHash uint64) uint64 {
+	return (subjectHash ^ bits.RotateLeft64(serviceHash, 23) + uint64(s)) * 0x9e3779b97f4a7c15
+}
+
+// A hash picks the shard with its top byte, the cell with the bits below, and the tag with its low half.
+func shardOf(hash uint64) uint8 { return uint8(hash >> 56) }
+
+func (s *shard) home(hash uint64) int { return int(hash>>32) & (len(s.cells) - 1) }
+func (s *shard) offsetMask() uint32   { return 1<<bits.Len(uint(len(s.data))) - 1 }
+
+// find returns a slice that starts with the live record of a key, or nil.
+func (t *Table) find(sh shape, hash uint64, subject, service []byte) record {
+	s := &t.shards[shardOf(hash)]
+	if len(s.cells) == 0 {
+		return nil
+	}
+	mask := s.offsetMask()
+	for i := s.home(hash); s.cells[i] != 0; i = (i + 1) & (len(s.cells) - 1) {
+		if cell := s.cells[i]; (cell^uint32(hash))&^mask == 0 {
+			r := record(s.data[cell&mask-1:])
+			if r.shape() == sh && bytes.Equal(r.subject(), subject) && bytes.Equal(r.service(), service) {
+				return r
+			}
+		}
+	}
+	return nil
+}
+
+// Get returns the live entry of a key.
+func (t *Table) Get(k Key) (Entry, bool) {
+	key := BatchOf(Entry{Key: k}).first()
+	if r := t.find(key.shape(), key.hash(), key.subject(), key.service()); r != nil {
+		return r.entry(), true
+	}
+	return Entry{}, false
+}
+
+// NewTable builds a table from nothing.
+func NewTable(entries Batch) *Table {
+	t, _ := new(Table).With(entries)
+	return t
+}
+
+// With returns the table after a change, and the part of the change that had an effect. Of two stamped entries with
+// one key the newer stays, in whichever order they come; an unstamped entry replaces what came before it.
+func (t *Table) With(change Batch) (*Table, Batch) {
+	var byShard [Shards][]record
+	for r := range change.records() {
+		i := shardOf(r.hash())
+		byShard[i] = append(byShard[i], r)
+	}
+	next := *t
+	next.total = summary{}
+	var applied Batch
+	for i, incoming := range &byShard {
+		if len(incoming) > 0 {
+			before := len(applied)
+			if data := merge(t.shards[i].data, incoming, &applied); len(applied) > before {
+				next.shards[i], next.summaries[i] = newShard(data)
+			}
+		}
+		next.total.add(next.summaries[i])
+	}
+	if len(applied) == 0 {
+		return t, nil
+	}
+	next.shapes = next.total.shapes
+	return &next, applied
+}
+
+// merge returns old with the incoming records worked in, and appends to applied those that took effect.
+func merge(old Batch, incoming []record, applied *Batch) Batch {
+	slices.SortStableFunc(incoming, record.compareKey)
+	size := len(old)
+	for _, r := range incoming {
+		size += len(r)
+	}
+	out := make(Batch, 0, size)
+	for len(incoming) > 0 {
+		key := incoming[0]
+		var before Batch
+		var held record
+		before, held, old = cutAt(old, key)
+		for ; len(incoming) > 0 && key.compareKey(incoming[0]) == 0; incoming = incoming[1:] {
+			if r := incoming[0]; r.replaces(held) {
+				*applied = append(*applied, r...)
+				if held = r; r.deleted() && r.stamp() == (Stamp{}) {
+					held = nil
+				}
+			}
+		}
+		out = append(append(out, before...), held...)
+	}
+	return append(out, old...)
+}
+
+// cutAt splits sorted records around the one with the given key, which is nil if there is none.
+func cutAt(sorted Batch, key record) (before Batch, found record, after Batch) {
+	at := 0
+	for r := range sorted.records() {
+		switch c := r.compareKey(key); {
+		case c == 0:
+			return sorted[:at], r, sorted[at+len(r):]
+		case c > 0:
+			return sorted[:at], nil, sorted[at:]
+		}
+		at += len(r)
+	}
+	return sorted, nil, nil
+}
+
+func newShard(data Batch) (shard, summary) {
+	sum, live := summarize(data)
+	s := shard{data: data}
+	if live == 0 {
+		return s, sum
+	}
+	s.cells = make([]uint32, 1<<bits.Len(uint(2*live-1)))
+	mask, offset := s.offsetMask(), 0
+	for r := range data.records() {
+		if !r.deleted() {
+			hash := r.hash()
+			i := s.home(hash)
+			for s.cells[i] != 0 {
+				i = (i + 1) & (len(s.cells) - 1)
+			}
+			s.cells[i] = uint32(hash)&^mask | uint32(offset+1)
+		}
+		offset += len(r)
+	}
+	return s, sum
+}
+
+func summarize(data Batch) (sum summary, live int) {
+	sum = summary{bytes: len(data), nextUntilMs: math.MaxInt64}
+	for r := range data.records() {
+		sum.digest += r.digest()
+		if r.deleted() {
+			continue
+		}
+		live++
+		sum.live[r.shape().kind()]++
+		sum.shapes |= 1 << r.shape()
+		if r.temporary() {
+			sum.nextUntilMs = min(sum.nextUntilMs, r.untilMs())
+		}
+	}
+	return sum, live
+}
+
+// Count returns the number of live entries of a kind.
+func (t *Table) Count(k Kind) int { return int(t.total.live[k]) }
+
+// Bytes returns the size of the table's encoding.
+func (t *Table) Bytes() int { return t.total.bytes }
+
+// Digest is equal for tables with the same entries, stamps and deletions.
+func (t *Table) Digest() uint64 { return t.total.digest }
+
+// Shard returns the entries of one shard, which the caller must not change, and their digest.
+func (t *Table) Shard(i int) (Batch, uint64) { return t.shards[i].data, t.summaries[i].digest }
+
+// Encode returns the whole table.
+func (t *Table) Encode() Batch {
+	all := make(Batch, 0, t.Bytes())
+	for i := range t.shards {
+		all = append(all, t.shards[i].data...)
+	}
+	return all
+}
+
+// All yields the live entries of the given kinds, in no useful order.
+func (t *Table) All(wanted ...Kind) iter.Seq[Entry] {
+	return func(yield func(Entry) bool) {
+		for i := range t.shards {
+			if !slices.ContainsFunc(wanted, func(k Kind) bool { return t.summaries[i].live[k] > 0 }) {
+				continue
+			}
+			for r := range t.shards[i].data.records() {
+				if !r.deleted() && slices.Contains(wanted, r.shape().kind()) && !yield(r.entry()) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Sort collects entries in the order of their keys.
+func Sort(entries iter.Seq[Entry]) []Entry {
+	return slices.SortedFunc(entries, func(a, b Entry) int { return a.Compare(b.Key) })
+}
+
+// NextExpiry returns the end of the override that ends first.
+func (t *Table) NextExpiry() (untilMs int64, ok bool) {
+	return t.total.nextUntilMs, t.Count(Override) > 0
+}
+
+// Expired returns the change that deletes the overrides which have ended.
+func (t *Table) Expired(nowMs int64) Batch {
+	var change Batch
+	for i := range t.shards {
+		if sum := &t.summaries[i]; sum.live[Override] == 0 || sum.nextUntilMs > nowMs {
+			continue
+		}
+		for r := range t.shards[i].data.records() {
+			if r.temporary() && !r.deleted() && r.untilMs() <= nowMs {
+				change = append(change, r...)
+				change[len(change)-len(r)+1] = 1
+			}
+		}
+	}
+	return change
+}
+
+// Diff returns the unstamped change that gives t the rules and memberships of want. Overrides are left alone.
+func (t *Table) Diff(want *Table) Batch {
+	var change Batch
+	remove := func(records Batch) {
+		for r := range records.records() {
+			if !r.deleted() && !r.temporary() {
+				change.Add(Entry{Key: r.entry().Key, Deleted: true})
+			}
+		}
+	}
+	for i := range t.shards {
+		have := t.shards[i].data
+		for r := range want.shards[i].data.records() {
+			if r.deleted() || r.temporary() {
+				continue
+			}
+			before, held, after := cutAt(have, r)
+			remove(before)
+			if held == nil || held.deleted() || !bytes.Equal(held.value(), r.value()) {
+				change = append(change, r...)
+			}
+			have = after
+		}
+		remove(have)
+	}
+	change.Stamp(Stamp{})
+	return change
+}
