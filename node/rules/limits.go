@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/ringlimit/ringlimit/ringbuf"
@@ -35,7 +34,7 @@ func ParseLimits(text string) ([]ringbuf.Limit, error) {
 		}
 		limits = append(limits, limit)
 	}
-	limits = Normalize(limits)
+	limits = ringbuf.Normalize(limits)
 	return limits, checkLimits(limits)
 }
 
@@ -66,14 +65,6 @@ func plainWindow(text string) string {
 		return text
 	}
 	return cmp.Or(number, "1") + cmp.Or(unitWords[strings.ToLower(unit)], unit)
-}
-
-// Normalize sorts limits by window, in place, and keeps the lower of two with one window.
-func Normalize(limits []ringbuf.Limit) []ringbuf.Limit {
-	slices.SortFunc(limits, func(a, b ringbuf.Limit) int {
-		return cmp.Or(cmp.Compare(a.WindowMs, b.WindowMs), cmp.Compare(a.Max, b.Max))
-	})
-	return slices.CompactFunc(limits, func(a, b ringbuf.Limit) bool { return a.WindowMs == b.WindowMs })
 }
 
 func checkLimits(limits []ringbuf.Limit) error {

@@ -191,7 +191,12 @@ func TestLargeTable(t *testing.T) {
 		}
 	}
 	user := []byte("user:1")
-	if n := testing.AllocsPerRun(100, func() { set.Lookup(user, service, service, &m) }); n != 0 {
+	var w Warmer
+	if n := testing.AllocsPerRun(100, func() {
+		w.Add(set, user, service)
+		w.Run()
+		set.Lookup(user, service, service, &m)
+	}); n != 0 {
 		t.Errorf("a look-up allocates %v times", n)
 	}
 	next, _ := table.With(BatchOf(Entry{Key: Key{User: "one more"}}))
@@ -206,12 +211,24 @@ func TestLargeTable(t *testing.T) {
 	}
 }
 
+func TestNamesSpreadOverShards(t *testing.T) {
+	for _, form := range []string{"%d", "user:%d", "%d@example.com", "%08x-0000-4000-8000-000000000000", "%0200d", "{a}%-40d."} {
+		var counts [Shards]int
+		for i := range 200 * Shards {
+			counts[shardOf(keyHash(0, nameHash(fmt.Appendf(nil, form, i)), 0))]++
+		}
+		if most := slices.Max(counts[:]); most > 270 {
+			t.Errorf("%s: a shard has %d names; the mean is 200", form, most)
+		}
+	}
+}
+
 // Nodes of different releases compare these values.
 func TestEncodingIsStable(t *testing.T) {
 	b := BatchOf(Entry{Key: Key{Kind: Override, User: "u", Service: "s"}, Limits: perSecond(5), UntilMs: 9})
 	b.Stamp(Stamp{1, 2})
-	got := fmt.Sprintf("%x in shard %d, digest %x", []byte(b), shardOf(b.first().hash()), NewTable(b).Digest())
-	if want := "0c00010001000800757305000000e80300000100000000000000020000000900000000000000 in shard 158, digest ab6751474fded536"; got != want {
+	got := fmt.Sprintf("%x %x %x", []byte(b), b.first().hash(), manyUsers(3).Digest()+nameHash([]byte("short"))+nameHash(b))
+	if want := "0c00010001000800757305000000e80300000100000000000000020000000900000000000000 531d4faa057e8066 f9573c70576e2dbd"; got != want {
 		t.Errorf("got %s; want %s", got, want)
 	}
 }
@@ -244,7 +261,16 @@ func BenchmarkLookup(b *testing.B) {
 				users = fmt.Appendf(users, "user:%d", 10_000+i*7919%90_000)
 			}
 			var m Match
-			for i := 0; b.Loop(); i = (i + 10) % len(users) {
+			var w Warmer
+			const batch = 64 * 10
+			for n := 0; b.Loop(); n++ {
+				i := n & (1<<16 - 1) * 10
+				if n%64 == 0 && set.NeedsWarming() {
+					for j := i; j < i+batch; j += 10 {
+						w.Add(set, users[j:j+10], service)
+					}
+					w.Run()
+				}
 				set.Lookup(users[i:i+10], service, nil, &m)
 			}
 		})

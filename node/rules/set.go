@@ -1,8 +1,6 @@
 package rules
 
 import (
-	"math/bits"
-
 	"github.com/ringlimit/ringlimit/ringbuf"
 )
 
@@ -58,25 +56,26 @@ func (s *Set) prepare(q *query) {
 }
 
 // first returns the entry of a kind that matches in the first of the given scopes.
-func (t *Table) first(k Kind, among uint32, q *query) record {
-	for ; among != 0; among &= among - 1 {
-		sc := scope(bits.TrailingZeros32(among))
-		var subject, service []byte
-		var subjectHash, serviceHash uint64
-		if bit := among & -among; bit&userScopes != 0 {
-			subject, subjectHash = q.user, q.userHash
-		} else if bit&groupScopes != 0 {
-			subject, subjectHash = q.group, q.groupHash
-		}
-		if among&-among&serviceScope != 0 {
-			service, serviceHash = q.service, q.serviceHash
-		}
-		sh := shapeOf(k, sc)
-		if r := t.find(sh, keyHash(sh, subjectHash, serviceHash), subject, service); r != nil {
-			return r
-		}
+func (t *Table) first(k Kind, among uint32, q *query) (r record) {
+	if sh := shapeOf(k, userService); among&(1<<userService) != 0 {
+		r = t.find(sh, keyHash(sh, q.userHash, q.serviceHash), q.user, q.service)
 	}
-	return nil
+	if sh := shapeOf(k, userOnly); among&(1<<userOnly) != 0 && r == nil {
+		r = t.find(sh, keyHash(sh, q.userHash, 0), q.user, nil)
+	}
+	if sh := shapeOf(k, groupService); among&(1<<groupService) != 0 && r == nil {
+		r = t.find(sh, keyHash(sh, q.groupHash, q.serviceHash), q.group, q.service)
+	}
+	if sh := shapeOf(k, serviceOnly); among&(1<<serviceOnly) != 0 && r == nil {
+		r = t.find(sh, keyHash(sh, 0, q.serviceHash), nil, q.service)
+	}
+	if sh := shapeOf(k, groupOnly); among&(1<<groupOnly) != 0 && r == nil {
+		r = t.find(sh, keyHash(sh, q.groupHash, 0), q.group, nil)
+	}
+	if sh := shapeOf(k, everyone); among&(1<<everyone) != 0 && r == nil {
+		r = t.find(sh, keyHash(sh, 0, 0), nil, nil)
+	}
+	return r
 }
 
 // resolve finds the entries that apply, any of which may be nil. A shadow rule applies where it would win if it
@@ -104,7 +103,9 @@ func (s *Set) HasOverrides() bool { return s.Overrides.scopesOf(Override) != 0 }
 func (s *Set) Lookup(user, service, group []byte, m *Match) {
 	var rule, shadow, override record
 	if s.Stored.shapes|s.Overrides.shapes != 0 {
-		rule, shadow, override = s.resolve(&query{user: user, service: service, group: group})
+		var q query
+		q.user, q.service, q.group = user, service, group // a literal would be built aside and copied
+		rule, shadow, override = s.resolve(&q)
 	}
 	if m.Override = override != nil; m.Override {
 		rule = override

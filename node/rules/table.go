@@ -4,10 +4,7 @@ import (
 	"bytes"
 	"iter"
 	"math"
-	"math/bits"
 	"slices"
-
-	"github.com/cespare/xxhash/v2"
 )
 
 // Shards is the number of parts of a Table. Peers compare and fetch tables by shard, so it and keyHash are part of
@@ -20,13 +17,6 @@ type Table struct {
 	shards    [Shards]shard
 	summaries [Shards]summary // apart from the shards, which look-ups keep in cache
 	total     summary
-}
-
-type shard struct {
-	// cells is an open-addressed index of the live records, at most half full. A cell's low bits, as many as
-	// len(data) has, are the record's offset plus one; the rest are bits of its hash.
-	cells []uint32
-	data  Batch // sorted by key; includes stamped deletions
 }
 
 type summary struct {
@@ -47,41 +37,6 @@ func (s *summary) add(o summary) {
 	}
 	s.bytes += o.bytes
 	s.digest += o.digest
-}
-
-func nameHash(name []byte) uint64 {
-	if len(name) == 0 {
-		return 0
-	}
-	return xxhash.Sum64(name)
-}
-
-func keyHash(s shape, subjectHash, serviceHash uint64) uint64 {
-	return (subjectHash ^ bits.RotateLeft64(serviceHash, 23) + uint64(s)) * 0x9e3779b97f4a7c15
-}
-
-// A hash picks the shard with its top byte, the cell with the bits below, and the tag with its low half.
-func shardOf(hash uint64) uint8 { return uint8(hash >> 56) }
-
-func (s *shard) home(hash uint64) int { return int(hash>>32) & (len(s.cells) - 1) }
-func (s *shard) offsetMask() uint32   { return 1<<bits.Len(uint(len(s.data))) - 1 }
-
-// find returns a slice that starts with the live record of a key, or nil.
-func (t *Table) find(sh shape, hash uint64, subject, service []byte) record {
-	s := &t.shards[shardOf(hash)]
-	if len(s.cells) == 0 {
-		return nil
-	}
-	mask := s.offsetMask()
-	for i := s.home(hash); s.cells[i] != 0; i = (i + 1) & (len(s.cells) - 1) {
-		if cell := s.cells[i]; (cell^uint32(hash))&^mask == 0 {
-			r := record(s.data[cell&mask-1:])
-			if r.shape() == sh && bytes.Equal(r.subject(), subject) && bytes.Equal(r.service(), service) {
-				return r
-			}
-		}
-	}
-	return nil
 }
 
 // Get returns the live entry of a key.
@@ -114,7 +69,8 @@ func (t *Table) With(change Batch) (*Table, Batch) {
 		if len(incoming) > 0 {
 			before := len(applied)
 			if data := merge(t.shards[i].data, incoming, &applied); len(applied) > before {
-				next.shards[i], next.summaries[i] = newShard(data)
+				sum, live := summarize(data)
+				next.shards[i], next.summaries[i] = indexShard(data, live), sum
 			}
 		}
 		next.total.add(next.summaries[i])
@@ -165,28 +121,6 @@ func cutAt(sorted Batch, key record) (before Batch, found record, after Batch) {
 		at += len(r)
 	}
 	return sorted, nil, nil
-}
-
-func newShard(data Batch) (shard, summary) {
-	sum, live := summarize(data)
-	s := shard{data: data}
-	if live == 0 {
-		return s, sum
-	}
-	s.cells = make([]uint32, 1<<bits.Len(uint(2*live-1)))
-	mask, offset := s.offsetMask(), 0
-	for r := range data.records() {
-		if !r.deleted() {
-			hash := r.hash()
-			i := s.home(hash)
-			for s.cells[i] != 0 {
-				i = (i + 1) & (len(s.cells) - 1)
-			}
-			s.cells[i] = uint32(hash)&^mask | uint32(offset+1)
-		}
-		offset += len(r)
-	}
-	return s, sum
 }
 
 func summarize(data Batch) (sum summary, live int) {

@@ -46,7 +46,7 @@ func parseOptions(args []string, allowed ...string) (o options, err error) {
 			return o, fmt.Errorf("a rule has at most %d windows", ringbuf.MaxWindows)
 		}
 	}
-	o.Limits = rules.Normalize(o.Limits)
+	o.Limits = ringbuf.Normalize(o.Limits)
 	return o, o.Validate()
 }
 

@@ -143,7 +143,7 @@ func parseLimits(node *yaml.Node) ([]ringbuf.Limit, error) {
 		}
 		all = append(all, limits...)
 	}
-	return rules.Normalize(all), nil
+	return ringbuf.Normalize(all), nil
 }
 
 func parseShadow(node *yaml.Node) (rules.Kind, error) {
