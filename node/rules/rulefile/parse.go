@@ -7,9 +7,11 @@ package rulefile
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v4"
 
@@ -24,9 +26,14 @@ var errEmpty = errors.New(`there are no rules in it; write "rules: []" to have n
 
 // Parse reads the text of a rules file.
 func Parse(text []byte) (*rules.Table, error) {
-	root, err := decode(text)
+	p := parser{lines: map[rules.Key]int{}}
+	rest, err := p.readPieces(text)
 	if err != nil {
 		return nil, err
+	}
+	root, err := decode(rest)
+	if err != nil {
+		return nil, withLikelyCause(err, rest)
 	}
 	top, err := fields(root, "the file", "rules", "groups")
 	if err != nil {
@@ -35,7 +42,6 @@ func Parse(text []byte) (*rules.Table, error) {
 	if isBlank(top[0]) {
 		return nil, errEmpty
 	}
-	p := parser{lines: map[rules.Key]int{}}
 	if err := p.rules(top[0]); err != nil {
 		return nil, err
 	}
@@ -63,6 +69,27 @@ func decode(text []byte) (root *yaml.Node, err error) {
 			root = document.Content[0]
 		}
 	}
+}
+
+// withLikelyCause adds what the YAML library's messages leave out: the characters that editors and web pages slip in.
+func withLikelyCause(err error, text []byte) error {
+	if _, ok := errors.AsType[*yaml.LoadError](err); !ok {
+		return err
+	}
+	for i, line := range bytes.Split(text, []byte("\n")) {
+		content := bytes.TrimLeft(line, " ")
+		switch {
+		case !utf8.Valid(line):
+			return fmt.Errorf("%w (line %d is not UTF-8; save the file as UTF-8)", err, i+1)
+		case bytes.HasPrefix(content, []byte("\t")):
+			return fmt.Errorf("%w (line %d is indented with a tab; use spaces)", err, i+1)
+		case bytes.ContainsRune(line, '\u00a0'):
+			return fmt.Errorf("%w (line %d has a no-break space; use a plain one)", err, i+1)
+		case bytes.HasPrefix(content, []byte("```")):
+			return fmt.Errorf("%w (line %d is a Markdown fence; remove it)", err, i+1)
+		}
+	}
+	return err
 }
 
 type parser struct {

@@ -90,7 +90,10 @@ func TestBadFilesNameTheLineAndCause(t *testing.T) {
 		head + "  - {user: !a b, limits: 1/s}":             "line 3: user starts with !",
 		head + `  - {service: "*", limits: 1/s}`:           "line 3: * is not a wildcard",
 		head + "  - {user: a, limits: 1/s, shadow: maybe}": "line 3: shadow must be",
-		head + "\t- limits: 1/s":                           "3",
+		head + "\t- limits: 1/s":                           "line 3 is indented with a tab",
+		head + "  - user: Jos\xe9":                         "line 3 is not UTF-8",
+		head + "  - user:\u00a0a\n    limits: 1/s":         "line 3 has a no-break space",
+		"```yaml\n" + head:                                 "line 1 is a Markdown fence",
 		head + "---\n" + head:                              "line 4: a second YAML document",
 		head + "groups:\n  a: [x]\n  b: [y, x]":            "line 5: user x is already in a group, on line 4",
 		head + "groups:\n  a: [x]\n  a: [y]":               "line 5: duplicate: group a",
@@ -109,6 +112,41 @@ func TestNamesStayText(t *testing.T) {
 		if e := (&rules.Set{Stored: table, Overrides: table}).Explain(name, "s", ""); e.Rule.User != name || e.Group != name {
 			t.Errorf("%s was read as user %q in group %q", name, e.Rule.User, e.Group)
 		}
+	}
+}
+
+// A long list is read in pieces. Quoting its key makes it be read whole, which must give the same rules or error.
+func TestLongListReadsLikeAShortOne(t *testing.T) {
+	items := func(from int) string {
+		var text strings.Builder
+		for i := range 1500 {
+			fmt.Fprintf(&text, "  - user: u%d\n\n# note\n    limits:\n    - 1/s\n", from+i)
+		}
+		return text.String()
+	}
+	before, after := items(0), items(5000)
+	long := "  - {limits: 1/s, user: \"x" + strings.Repeat(" ", pieceBytes) + "\n  - y\"}\n"
+	for name, middle := range map[string]string{
+		"plain": "", "an item inside quotes": long, "anchors": "  - {limits: &l 2/s}\n" + items(2000) + "  - {user: x, limits: *l}\n",
+		"duplicate": "  - {user: u7, limits: 1/s}\n", "bad limit": "  - {limits: 1/x}\n", "bad syntax": "  - {limits: [\n",
+		"second list": "groups:\n  g:\n  - " + strings.Repeat("#", pieceBytes) + "\n", "second document": "---\n",
+	} {
+		for _, newline := range []string{"\n", "\r\n"} {
+			outcome := func(key string) string {
+				table, err := Parse([]byte(strings.ReplaceAll("# top\n"+key+": # all\n\n"+before+middle+after, "\n", newline)))
+				if err != nil {
+					return err.Error()
+				}
+				return fmt.Sprint(table.Digest())
+			}
+			if inPieces, whole := outcome("rules"), outcome(`"rules"`); inPieces != whole {
+				t.Errorf("%s: %s in pieces, but %s whole", name, inPieces, whole)
+			}
+		}
+	}
+	p := parser{lines: map[rules.Key]int{}}
+	if rest, err := p.readPieces([]byte("rules:\n" + before + after)); err != nil || len(rest) > 2*pieceBytes {
+		t.Errorf("%d bytes were left to be read whole: %v", len(rest), err)
 	}
 }
 
