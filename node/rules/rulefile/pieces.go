@@ -27,8 +27,8 @@ func (p *parser) readPieces(text []byte) (rest []byte, err error) {
 	at, linesBefore, linesRead := start, countLines(text[:start]), 0
 	for {
 		piece := nextPiece(text[at:], indent)
-		list, err := decode(piece)
-		if err != nil || !standsAlone(list, linesBefore+linesRead) {
+		list, _ := decode(piece) // the rest gives the error
+		if list == nil || !standsAlone(list, linesBefore+linesRead) {
 			break
 		}
 		if err := p.rules(list); err != nil {
