@@ -1,0 +1,327 @@
+// Package replication runs a node's part in the cluster: it links to the members that gossip finds, drives the
+// custody state machine over those links, forwards calls to whoever decides them, and keeps the snapshot.
+//
+// It carries requests and keys as bytes, and knows no command. A lone node is a cluster of one.
+package replication
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"math/rand/v2"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ringlimit/ringlimit/replication/custody"
+	"github.com/ringlimit/ringlimit/replication/link"
+	"github.com/ringlimit/ringlimit/ring/gossip"
+	"github.com/ringlimit/ringlimit/ringbuf"
+)
+
+// PortOffset is added to a node's port to give the port of its peer links.
+const PortOffset = 2000
+
+const (
+	// flushDelay is how long writes gather before they go to the copies.
+	flushDelay = 4 * time.Millisecond
+	// lingerQuiet is how long a drained node must have had no forwarded call before it stops.
+	lingerQuiet = 100 * time.Millisecond
+	// closeWait bounds each wait for peers while stopping.
+	closeWait    = time.Second
+	pollInterval = 10 * time.Millisecond
+	// complaintInterval spaces the log lines of a node that cannot join.
+	complaintInterval = 3 * time.Second
+)
+
+var errClosing = errors.New("this node is stopping")
+
+// Config is what a Cluster needs.
+type Config struct {
+	Name, Zone string
+	Bind       string // IP address for gossip and peer links
+	Addr       string // host:port at which peers reach this node, where port is the client port
+	ClientAddr string // host:port at which clients reach it
+	Seeds      []string
+	Secrets    []string
+	Replicas   int
+	JoinWait   time.Duration // how long to wait for the members saved in Dir
+
+	Dir              string
+	SnapshotInterval time.Duration // 0 keeps counts off the disk
+
+	Table *ringbuf.Table
+	Clock Clock
+	Log   *slog.Logger
+	// NewServer makes what answers forwarded calls. Each Server is used by one goroutine at a time.
+	NewServer func() Server
+}
+
+// A Cluster is this node's part in the cluster. Its methods are safe for concurrent use.
+type Cluster struct {
+	Config
+	hello    link.Hello
+	tls      *tls.Config
+	listener net.Listener
+	gossip   *gossip.Gossip
+	store    *store
+	ctx      context.Context // ends at Close
+	cancel   context.CancelFunc
+	workers  sync.WaitGroup
+	dirty    chan struct{}
+
+	handlers map[string]Handler
+	gates    []Gate
+
+	view       atomic.Pointer[View]
+	leaseUntil atomic.Int64 // ms; after it, nothing is decided until the next tick has looked for a freeze
+	ready      atomic.Bool
+	relays     sync.Pool
+	forwarding forwardCounters
+
+	mu       sync.Mutex // guards the machine, but for Decides, and the rest
+	machine  *custody.Machine
+	peers    map[custody.Boot]*Peer
+	dialing  map[custody.Boot]bool
+	revision uint64
+}
+
+// A Gate holds a starting node back. It returns what the node still lacks, or nil.
+type Gate func() error
+
+// New loads what Dir holds and takes the peer port. Nothing runs until Start.
+func New(config Config) (c *Cluster, err error) {
+	c = &Cluster{
+		Config:   config,
+		dirty:    make(chan struct{}, 1),
+		handlers: map[string]Handler{},
+		peers:    map[custody.Boot]*Peer{},
+		dialing:  map[custody.Boot]bool{},
+		hello: link.Hello{
+			Name: config.Name, Zone: config.Zone, Boot: rand.Uint64() | 1,
+			Addr: config.Addr, ClientAddr: config.ClientAddr, Replicas: config.Replicas,
+		},
+	}
+	c.ctx, c.cancel = context.WithCancel(context.Background())
+	c.relays.New = func() any { return &relay{Forwarder: c.NewForwarder(c.NewServer())} }
+	if c.tls, err = link.Secure(config.Secrets); err != nil {
+		return nil, err
+	}
+	if c.store, err = openStore(config.Dir, config.Log); err != nil {
+		return nil, err
+	}
+	if c.listener, err = listenForPeers(config.Bind, config.Addr); err != nil {
+		c.store.close()
+		return nil, err
+	}
+	c.Table.OnDirty(func() { signal(c.dirty) })
+	c.machine = custody.New(custody.Config{
+		Self: member(c.hello), Table: c.Table, Known: c.store.names(), JoinWait: c.JoinWait,
+		Send: func(to custody.Boot, frame []byte) { c.peers[to].link.Send(kindCustody, frame) },
+	}, c.Clock.Now())
+	c.leaseUntil.Store(math.MaxInt64)
+	c.publish()
+	return c, nil
+}
+
+func member(h link.Hello) custody.Member {
+	return custody.Member{Name: h.Name, Zone: h.Zone, Boot: custody.Boot(h.Boot), Replicas: h.Replicas}
+}
+
+func signal(ch chan struct{}) {
+	select {
+	case ch <- struct{}{}:
+	default:
+	}
+}
+
+// AddGate keeps the node from joining until the gate opens. Call it before Start. Links and Ask work meanwhile.
+func (c *Cluster) AddGate(gate Gate) { c.gates = append(c.gates, gate) }
+
+// Start loads the snapshot and looks for the other nodes. A node with none to look for is active when it returns.
+func (c *Cluster) Start() (err error) {
+	c.restore()
+	c.gossip, err = gossip.Start(gossip.Config{
+		Self: gossip.Member{Name: c.Name, Zone: c.Zone, Boot: c.hello.Boot, Addr: c.Addr},
+		Bind: c.Bind, Seeds: slices.Concat(c.Seeds, c.store.seeds(len(c.Secrets) > 0)), Secrets: c.Secrets, Log: c.Log,
+	})
+	if err != nil {
+		return err
+	}
+	_ = c.tryJoin()
+	for _, loop := range []func(){c.accept, c.discover, c.renewLease, c.tick, c.flush, c.join, c.keepMembers, c.keepSnapshot} {
+		c.workers.Go(loop)
+	}
+	return nil
+}
+
+// Failed receives an error if the node cannot go on, as when another has its name.
+func (c *Cluster) Failed() <-chan error { return c.gossip.Conflict() }
+
+// step runs one input of the machine, and publishes what it changed.
+func (c *Cluster) step(input func(now time.Duration)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now := c.Clock.Now()
+	if now.Milliseconds() >= c.leaseUntil.Load() {
+		c.wake(now)
+	}
+	input(now)
+	if c.machine.Revision() != c.revision {
+		c.publish()
+	}
+}
+
+// every calls f at intervals until it returns false or the cluster closes.
+func (c *Cluster) every(interval time.Duration, f func() (again bool)) {
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-c.ctx.Done():
+			return
+		case <-ticker.C:
+			if !f() {
+				return
+			}
+		}
+	}
+}
+
+func (c *Cluster) tick() {
+	c.every(custody.TickInterval, func() bool {
+		c.step(func(now time.Duration) {
+			c.machine.Tick(now)
+			if !c.ready.Load() && c.machine.Status(now).Placed {
+				c.ready.Store(true)
+			}
+		})
+		return true
+	})
+}
+
+func (c *Cluster) flush() {
+	for {
+		select {
+		case <-c.ctx.Done():
+			return
+		case <-c.dirty:
+			time.Sleep(flushDelay)
+			c.step(c.machine.Flush)
+		}
+	}
+}
+
+// renewLease runs apart from tick so that a long step of the machine does not look like a freeze.
+func (c *Cluster) renewLease() {
+	c.every(2*custody.TickInterval, func() bool {
+		if now := c.Clock.Now(); now.Milliseconds() < c.leaseUntil.Load() {
+			c.leaseUntil.Store((now + custody.Lease).Milliseconds())
+		}
+		return true
+	})
+	c.leaseUntil.Store(math.MaxInt64)
+}
+
+// wake comes before any other input after the lease has run out.
+func (c *Cluster) wake(now time.Duration) {
+	c.Log.Warn("this node was frozen; it checks with its peers before deciding again",
+		"frozen_ms", (now+custody.Lease).Milliseconds()-c.leaseUntil.Load())
+	c.machine.Woke(now)
+	for boot, peer := range c.peers {
+		peer.link.Close(errFrozen)
+		delete(c.peers, boot)
+	}
+	c.leaseUntil.Store((now + custody.Lease).Milliseconds())
+}
+
+// Decides reports whether this node decides for a partition. The answer holds while the caller has the shard's lock.
+func (c *Cluster) Decides(partition int, nowMs int64) bool {
+	// The lease first: it is renewed after a freeze only once the machine has given up its partitions.
+	return nowMs < c.leaseUntil.Load() && c.machine.Decides(partition)
+}
+
+func (c *Cluster) join() {
+	complainAt := c.Clock.Now() + time.Second
+	c.every(pollInterval, func() bool {
+		err := c.tryJoin()
+		if now := c.Clock.Now(); err != nil && now >= complainAt {
+			c.Log.Warn("not ready: answering LOADING", "why", err)
+			complainAt = now + complaintInterval
+		}
+		return err != nil
+	})
+}
+
+// tryJoin returns why the node is not active yet, or nil.
+func (c *Cluster) tryJoin() (why error) {
+	for _, gate := range c.gates {
+		if err := gate(); err != nil {
+			return err
+		}
+	}
+	alone, problem := c.gossip.Alone(), c.gossip.Problem()
+	c.step(func(now time.Duration) {
+		c.machine.TryJoin(now, alone)
+		switch missing := c.machine.Missing(); {
+		case c.machine.Phase() >= custody.Active:
+			c.ready.Store(c.ready.Load() || c.machine.Status(now).Placed)
+		case len(missing) > 0:
+			why = fmt.Errorf("waiting up to %v for the saved members %v, which may hold counts. %s", c.JoinWait, missing, problem)
+		case len(c.peers) > 0:
+			why = errors.New("waiting for the members that its peers expect")
+		default:
+			why = fmt.Errorf("no node named by --join has answered. %s", problem)
+		}
+	})
+	return why
+}
+
+// Ready reports whether the node has come to hold its partitions, and is not leaving.
+func (c *Cluster) Ready() bool { return c.ready.Load() && c.View().Phase == custody.Active }
+
+// Leave hands every partition on, until done or ctx ends. Calls are answered throughout and afterwards, until Close.
+func (c *Cluster) Leave(ctx context.Context) {
+	c.step(c.machine.Leave)
+	if !c.await(ctx, func(time.Duration) bool { return c.machine.Drained() }) {
+		c.Log.Warn("could not hand every partition on in time; the rest go to the copies and the snapshot")
+	}
+}
+
+func (c *Cluster) await(ctx context.Context, done func(now time.Duration) bool) (ok bool) {
+	for {
+		if c.step(func(now time.Duration) { ok = done(now) }); ok || ctx.Err() != nil {
+			return ok
+		}
+		time.Sleep(pollInterval)
+	}
+}
+
+// Close stops deciding, lets the copies catch up, writes the snapshot and frees the ports.
+func (c *Cluster) Close() error {
+	defer c.store.close()
+	if c.gossip == nil {
+		return c.listener.Close()
+	}
+	// A call that a peer has sent us and we never answer might run twice, so wait until they have stopped coming.
+	c.awaitPeers(func(now time.Duration) bool { return len(c.peers) == 0 || c.forwarding.quietSince(now-lingerQuiet) })
+	c.step(c.machine.Stop)
+	c.awaitPeers(func(now time.Duration) bool { return !c.machine.Status(now).Unacked })
+	c.cancel()
+	_ = c.listener.Close()
+	c.gossip.Close()
+	c.workers.Wait()
+	c.saveMembers()
+	return c.saveSnapshot(context.Background(), 0)
+}
+
+func (c *Cluster) awaitPeers(done func(now time.Duration) bool) {
+	ctx, cancel := context.WithTimeout(context.Background(), closeWait)
+	defer cancel()
+	c.await(ctx, done)
+}

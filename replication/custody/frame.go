@@ -1,0 +1,126 @@
+package custody
+
+import (
+	"time"
+
+	"github.com/ringlimit/ringlimit/replication/wire"
+)
+
+// A frame is the sender's clock in nanoseconds, the number of frames that it acknowledges, and messages.
+// A message is its kind, a partition, a stream number and what the kind adds. All numbers are uvarints.
+const (
+	msgStatus  = iota // phase, view, count, that many boots
+	msgClaim          // role, route, version
+	msgBegin          // purpose
+	msgOps            // batch number, or 0 for exported keys; ops
+	msgEnd            // version: the export is whole, or the primary has merged
+	msgConfirm        // the receiver of a stream has taken the copy, or a yielded token
+	msgRefuse         // the receiver of a stream does not want it
+	msgStop           // the sender of a stream has ended it
+	msgToken          // the receiver is now the primary, and the stream is reversed
+	msgTaken          // the token has arrived
+	msgPull           // a holder is to give its keys
+	msgRelease        // version: a holder that it covers is to let go
+	msgKinds
+)
+
+const (
+	// fullFrameBytes is where a frame is sent without waiting for the end of the step.
+	fullFrameBytes = 1 << 20
+	maxMembers     = 4096
+)
+
+type sentFrame struct {
+	at               time.Duration
+	bytes, bulkBytes int
+}
+
+func (m *Machine) send(to *peer, kind uint64, p *partition, stream uint64) {
+	m.startFrame(to)
+	to.frame = wire.Append(to.frame, kind, uint64(p.index), stream)
+}
+
+func (m *Machine) startFrame(to *peer) {
+	if len(to.frame) == 0 {
+		to.frame, to.acksOwed = wire.Append(to.frame, uint64(m.now), uint64(to.acksOwed)), 0
+		to.headerBytes = len(to.frame)
+	}
+}
+
+func (m *Machine) sendVersion(to *peer, kind uint64, p *partition, stream uint64) {
+	m.send(to, kind, p, stream)
+	to.frame = p.version.Append(to.frame)
+}
+
+func (m *Machine) sendOps(s *stream, batch uint64, ops []byte) {
+	m.send(s.peer, msgOps, s.part, s.id)
+	s.peer.frame = wire.AppendBytes(wire.Append(s.peer.frame, batch), ops)
+	if len(s.peer.frame) > fullFrameBytes {
+		m.sendFrame(s.peer)
+	}
+}
+
+func (m *Machine) sendStatus(to *peer) {
+	var running []uint64
+	for _, p := range m.peers {
+		if p.phase >= Active {
+			running = append(running, uint64(p.Boot))
+		}
+	}
+	m.send(to, msgStatus, &m.parts[0], 0)
+	to.frame = wire.Append(wire.Append(to.frame, uint64(m.self.phase), m.self.view, uint64(len(running))), running...)
+}
+
+func (m *Machine) sendClaim(to *peer, p *partition) {
+	var version Version
+	if p.role == holder {
+		version = p.version
+	}
+	m.send(to, msgClaim, p, 0)
+	to.frame = version.Append(wire.Append(to.frame, uint64(p.role), uint64(p.routeBoot())))
+}
+
+// announce tells every peer what has changed here.
+func (m *Machine) announce() {
+	if m.statusChanged {
+		m.statusChanged = false
+		for _, to := range m.peers {
+			m.sendStatus(to)
+		}
+	}
+	for i := range m.parts {
+		if p := &m.parts[i]; p.claimChanged {
+			p.claimChanged = false
+			for _, to := range m.peers {
+				m.sendClaim(to, p)
+			}
+		}
+	}
+}
+
+func (m *Machine) sendFrames() {
+	for _, to := range m.peers {
+		if to.acksOwed > 0 {
+			m.startFrame(to)
+		}
+		if len(to.frame) > 0 {
+			m.sendFrame(to)
+		}
+	}
+}
+
+func (m *Machine) sendFrame(to *peer) {
+	if len(to.frame) > to.headerBytes { // a bare acknowledgement is not acknowledged
+		to.unacked = append(to.unacked, sentFrame{m.now, len(to.frame), to.frameBulk})
+		to.bytes, to.bulkBytes = to.bytes+len(to.frame), to.bulkBytes+to.frameBulk
+	}
+	m.Send(to.Boot, to.frame)
+	to.frame, to.frameBulk = to.frame[:0], 0
+}
+
+func (p *peer) acknowledged(frames int) {
+	for _, f := range p.unacked[:frames] {
+		p.bytes, p.bulkBytes = p.bytes-f.bytes, p.bulkBytes-f.bulkBytes
+	}
+	p.unacked = append(p.unacked[:0], p.unacked[frames:]...)
+}

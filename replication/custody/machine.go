@@ -1,0 +1,237 @@
+// Package custody decides who holds each partition, and moves keys between nodes so that counts survive.
+//
+// It is a state machine: link events, frames and ticks go in, frames come out. It has no sockets, clocks or
+// goroutines, so a seeded simulation drives the same code as a real node.
+//
+// Placement is only a target; possession decides. Every node tells each peer what it holds (its claims).
+//
+//   - A partition's primary has its token, and alone decides. It streams its writes to followers.
+//   - The token moves only down a stream, behind every write, so a hand-off loses and doubles nothing.
+//   - With no primary in sight, the most advanced holder in sight takes over after a short grace. A partition
+//     starts empty only if nobody in sight holds it.
+//   - When two primaries meet, one sends its keys and token to the other, which merges them. A holder with writes
+//     that the primary has not seen sends them in the same way. Callers stay with their primary until it has
+//     finished that, so no side's count goes down.
+//   - A holder lets go only when its primary has seen all its writes and has all its copies confirmed.
+//
+// A Machine is for one goroutine at a time, except for Decides. It locks shards itself, so the caller holds none.
+package custody
+
+import (
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/ringlimit/ringlimit/ringbuf"
+)
+
+const (
+	// TickInterval is how often Tick is to be called.
+	TickInterval = 50 * time.Millisecond
+	// PeerTimeout is the silence after which the caller takes a link down.
+	PeerTimeout = 1200 * time.Millisecond
+	// HeartbeatInterval is the longest that the caller leaves a link silent.
+	HeartbeatInterval = 250 * time.Millisecond
+	// Lease is how long a node may go on deciding without a tick. It ends before any peer can have timed out.
+	Lease = PeerTimeout - HeartbeatInterval - 3*TickInterval
+	// takeoverGrace lets a reset link come back, and claims in flight arrive, before anyone takes over.
+	takeoverGrace = 150 * time.Millisecond
+	// strangerWait is how long a node holds back for a member that its peers reach and it does not.
+	strangerWait = 1500 * time.Millisecond
+	// wakeWait is how long a node that was frozen holds back for the peers it had.
+	wakeWait = 3 * time.Second
+	// joinerWait is how long what a starting peer holds is waited for.
+	joinerWait = 3 * time.Second
+	// agreementWait is how long two primaries stay apart while nodes in sight see different members.
+	agreementWait = 3 * time.Second
+	// gatherWait is how long a node that takes over waits for writes that other holders have and it lacks.
+	gatherWait = time.Second
+	// retryPause follows a refused or abandoned transfer.
+	retryPause = 100 * time.Millisecond
+)
+
+// Boot identifies one run of one node. It is random and never 0.
+type Boot uint64
+
+// A Member is a node as placement sees it.
+type Member struct {
+	Name     string
+	Zone     string
+	Boot     Boot
+	Replicas int // the cluster keeps the highest that any member asks for
+}
+
+// Phase is where a node is in its life.
+type Phase uint8
+
+// The phases, in order.
+const (
+	Waiting Phase = iota // starting, and missing members that it knew before
+	Joining              // starting
+	Active
+	Leaving
+	phases
+)
+
+func (p Phase) String() string { return [...]string{"waiting", "joining", "active", "leaving"}[p] }
+
+// Config is what a Machine needs.
+type Config struct {
+	Self  Member
+	Table *ringbuf.Table // one shard for each partition
+	// Known names the members of the last run. A starting node waits for them, up to JoinWait.
+	Known    []string
+	JoinWait time.Duration
+	// Send queues a frame on the ordered link to a peer. It must copy the frame and not call back.
+	Send func(to Boot, frame []byte)
+}
+
+// A Machine is one node's share of the protocol. Times are on that node's own monotonic clock.
+type Machine struct {
+	Config
+	now, startedAt time.Duration
+	self           *peer   // this node, as a member of placements and a candidate for routes
+	peers          []*peer // those linked, by boot
+	former         map[Boot]time.Duration
+	viewsChangedAt time.Duration
+	agreed         bool // every running node in sight sees the same members
+	everLinked     bool
+	stopped        bool
+	parts          []partition
+	decides        []atomic.Bool // set and cleared under the shard's lock
+	replay         *ringbuf.Replay
+	lastStream     uint64
+	replicas       int
+	membersChanged bool // placement is out of date
+	statusChanged  bool // peers have not heard our status
+	revision       uint64
+	counters       Counters
+	dirty          []int
+	scratch        []byte
+}
+
+// Counters count what a Machine has done since it started.
+type Counters struct {
+	Handoffs   uint64 // tokens passed on
+	Takeovers  uint64 // partitions taken over from a copy
+	EmptyStart uint64 // partitions started with no copy in sight
+	Merges     uint64
+	Overflows  uint64 // times that a copy fell too far behind and was started afresh
+}
+
+// New returns a starting node that holds nothing.
+func New(config Config, now time.Duration) *Machine {
+	m := &Machine{
+		Config:         config,
+		now:            now,
+		startedAt:      now,
+		self:           &peer{Member: config.Self, phase: Waiting, heard: true},
+		parts:          make([]partition, config.Table.Shards()),
+		decides:        make([]atomic.Bool, config.Table.Shards()),
+		replay:         config.Table.NewReplay(),
+		lastStream:     uint64(config.Self.Boot) >> 16, // streams get reversed, so their numbers must differ between nodes
+		membersChanged: true,
+	}
+	for i := range m.parts {
+		m.parts[i] = partition{index: i, shard: config.Table.Shard(i), spare: config.Table.Spare(i)}
+	}
+	return m
+}
+
+// Decides reports whether this node may decide for a partition. The answer holds while the caller has the shard's lock.
+func (m *Machine) Decides(partition int) bool { return m.decides[partition].Load() }
+
+// Tick lets time pass.
+func (m *Machine) Tick(now time.Duration) {
+	m.now = now
+	m.reconcile()
+}
+
+// Flush sends the writes that have gathered in the journals.
+func (m *Machine) Flush(now time.Duration) {
+	m.now = now
+	m.dirty = m.Table.TakeDirty(m.dirty[:0])
+	for _, i := range m.dirty {
+		m.commit(&m.parts[i])
+	}
+	m.sendFrames()
+}
+
+// TryJoin makes a starting node active if it can do so without handing out fresh quota.
+// alone says that it was given no other node to look for.
+func (m *Machine) TryJoin(now time.Duration, alone bool) {
+	if m.now = now; m.self.phase >= Active {
+		return
+	}
+	waited := now-m.startedAt >= m.JoinWait
+	if waited || len(m.Missing()) == 0 {
+		m.setPhase(Joining)
+	}
+	peers := m.heardPeers()
+	running := slices.ContainsFunc(peers, func(p *peer) bool { return p.phase >= Active })
+	complete := m.self.phase == Joining && !slices.ContainsFunc(peers, func(p *peer) bool { return p.phase == Waiting })
+	found := alone || len(peers) > 0 || len(m.Known) > 0
+	if !m.awaitsSomeone() && (running || complete && found) {
+		m.setPhase(Active)
+	}
+	m.reconcile()
+}
+
+// Missing names the members of the last run that are not linked.
+func (m *Machine) Missing() []string {
+	return slices.DeleteFunc(slices.Clone(m.Known), func(name string) bool {
+		return slices.ContainsFunc(m.peers, func(p *peer) bool { return p.heard && p.Name == name })
+	})
+}
+
+// Leave starts handing everything on. A node that never became active has nothing to hand on.
+func (m *Machine) Leave(now time.Duration) {
+	if m.now = now; m.self.phase == Active {
+		m.setPhase(Leaving)
+		m.reconcile()
+	}
+}
+
+// Drained reports whether a leaving node has nothing left, or nobody to give it to.
+func (m *Machine) Drained() bool {
+	return m.self.phase != Leaving ||
+		!slices.ContainsFunc(m.peers, func(p *peer) bool { return p.phase == Active }) ||
+		!slices.ContainsFunc(m.parts, func(p partition) bool { return p.role != none })
+}
+
+// Stop ends deciding for good and sends the last writes. What the node still holds is for its snapshot.
+func (m *Machine) Stop(now time.Duration) {
+	m.now, m.stopped = now, true
+	m.resignAll()
+	m.reconcile()
+}
+
+// Woke tells a node that it was frozen for so long that its peers may have replaced it. It forgets
+// its links, which the caller closes unread, and decides nothing until it has heard from those peers again.
+func (m *Machine) Woke(now time.Duration) {
+	m.now, m.former = now, map[Boot]time.Duration{}
+	for len(m.peers) > 0 {
+		m.former[m.peers[0].Boot] = now + wakeWait
+		m.forget(m.peers[0])
+	}
+	m.resignAll()
+	m.reconcile()
+}
+
+func (m *Machine) resignAll() {
+	for i := range m.parts {
+		if p := &m.parts[i]; p.role == primary {
+			m.stopDeciding(p)
+			m.stopStreams(p)
+			m.setRole(p, holder)
+		}
+	}
+}
+
+func (m *Machine) setPhase(phase Phase) {
+	if m.self.phase != phase {
+		m.self.phase, m.membersChanged = phase, true
+	}
+}
+
+func (m *Machine) nowMs() int64 { return m.now.Milliseconds() }

@@ -1,0 +1,164 @@
+package custody
+
+import (
+	"slices"
+	"time"
+
+	"github.com/ringlimit/ringlimit/ringbuf"
+)
+
+// A role is what a node is to a partition, from the weakest claim to the strongest.
+type role uint8
+
+const (
+	none     role = iota
+	holder        // has a whole copy that nobody keeps up to date
+	follower      // has a whole copy, and the primary's stream
+	passing       // has sent the token and awaits word of it
+	primary
+	roles
+)
+
+type claim struct {
+	peer    *peer
+	role    role
+	version Version // only a holder's: the others' keep changing
+	via     Boot    // where it sends calls
+}
+
+type partition struct {
+	index        int
+	shard, spare *ringbuf.Shard
+
+	role         role
+	version      Version
+	claimChanged bool   // peers have not heard
+	generation   uint64 // counts the times that the keys were dropped or replaced
+
+	claims  []claim
+	targets []*peer // primary first
+	route   *peer   // where calls go; nil means that they wait
+	direct  bool    // the route ends at its first node
+
+	source       *peer // of a follower; for passing, the taker
+	sourceStream uint64
+	in           *inbound
+	out          []*stream
+
+	orphaned    bool
+	orphanedAt  time.Duration // since when this node has been the one to take over
+	gatherUntil time.Duration // until this, a new primary decides only once it has every holder's writes
+	retryAt     time.Duration // no transfer starts before this
+	askAt       time.Duration // no holder is asked to give or let go before this
+}
+
+func (p *partition) claimOf(who *peer) claim {
+	if i := slices.IndexFunc(p.claims, func(c claim) bool { return c.peer == who }); i >= 0 {
+		return p.claims[i]
+	}
+	return claim{peer: who}
+}
+
+func (p *partition) setClaim(c claim) {
+	p.claims = slices.DeleteFunc(p.claims, func(old claim) bool { return old.peer == c.peer })
+	if c.role != none {
+		p.claims = append(p.claims, c)
+	}
+}
+
+// routeBoot is 0 while calls must wait, as they do for a token that may yet come back.
+func (p *partition) routeBoot() Boot {
+	if p.route == nil || p.role == passing {
+		return 0
+	}
+	return p.route.Boot
+}
+
+func (p *partition) streamTo(who *peer) *stream {
+	if i := slices.IndexFunc(p.out, func(s *stream) bool { return s.peer == who }); i >= 0 {
+		return p.out[i]
+	}
+	return nil
+}
+
+// inSync reports whether a peer has confirmed a whole copy and is being kept up to date.
+func (p *partition) inSync(who *peer) bool {
+	s := p.streamTo(who)
+	return s != nil && s.state == confirmed
+}
+
+func (m *Machine) setRole(p *partition, r role) {
+	p.role, p.claimChanged, p.source, p.orphaned = r, true, nil, false
+	m.revision++
+}
+
+func (m *Machine) follow(p *partition, r role, source *peer, stream uint64) {
+	m.setRole(p, r)
+	p.source, p.sourceStream = source, stream
+}
+
+// sourceEnded makes a holder of a follower whose stream has stopped, or of a node whose token was not taken.
+func (m *Machine) sourceEnded(p *partition, from *peer, stream uint64) {
+	if p.source == from && p.sourceStream == stream {
+		m.setRole(p, holder)
+	}
+}
+
+// promote makes this node the primary. It decides from its next step as one.
+func (m *Machine) promote(p *partition) {
+	m.stopStreams(p)
+	m.refuseInbound(p)
+	m.setRole(p, primary)
+	p.shard.Lock(m.nowMs())
+	p.shard.TakeJournal() // what it replayed as a copy is not its own writing
+	p.shard.Unlock()
+}
+
+// stopDeciding closes the partition to calls and sends its last writes. If it stays primary, its next step opens it again.
+func (m *Machine) stopDeciding(p *partition) {
+	p.shard.Lock(m.nowMs())
+	m.decides[p.index].Store(false)
+	p.shard.Unlock()
+	m.commit(p)
+}
+
+func (m *Machine) letGo(p *partition) {
+	m.stopStreams(p)
+	m.setRole(p, none)
+	p.version = nil
+	p.generation++
+	m.clear(p.shard)
+}
+
+func (m *Machine) clear(s *ringbuf.Shard) {
+	s.Lock(m.nowMs())
+	s.Clear()
+	s.Unlock()
+}
+
+// A Holding describes a partition's keys at one moment, for a snapshot.
+type Holding struct {
+	Held    bool
+	Version Version
+	// Generation differs after the keys were dropped or replaced, which voids an export in progress.
+	Generation uint64
+}
+
+// Equal reports whether the keys were the same at both moments, but for expiry.
+func (h Holding) Equal(other Holding) bool {
+	return h.Held == other.Held && h.Generation == other.Generation && slices.Equal(h.Version, other.Version)
+}
+
+// Holding returns what this node holds of a partition.
+func (m *Machine) Holding(now time.Duration, partition int) Holding {
+	m.now = now
+	p := &m.parts[partition]
+	m.commit(p)
+	m.sendFrames()
+	return Holding{p.role != none, slices.Clone(p.version), p.generation}
+}
+
+// Restore says that a partition's shard was filled from a snapshot. Call it before any link is up.
+func (m *Machine) Restore(partition int, version Version) {
+	m.parts[partition].role, m.parts[partition].version = holder, version
+}

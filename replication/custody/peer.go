@@ -1,0 +1,151 @@
+package custody
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/ringlimit/ringlimit/replication/wire"
+	"github.com/ringlimit/ringlimit/ring"
+)
+
+// A peer is the other end of a link. A new link makes a new peer, which starts from nothing.
+type peer struct {
+	Member
+	linkedAt time.Duration
+	heard    bool // its first frame, which has all its claims, has come
+	phase    Phase
+	view     uint64                 // a hash of the members over which it places partitions
+	reaches  map[Boot]time.Duration // the running members it is linked to, and since when we know
+
+	frame       []byte    // messages not yet sent
+	frameBulk   int       // how much of frame is transfers
+	headerBytes int       // how much of frame is not messages
+	transfers   []*stream // those yet to end, served one at a time
+	unacked     []sentFrame
+	bytes       int // of unacked
+	bulkBytes   int // of unacked
+	acksOwed    int
+}
+
+// LinkUp starts on a new link, in place of any other to the same boot.
+func (m *Machine) LinkUp(now time.Duration, member Member) {
+	m.now, m.everLinked = now, true
+	if old := m.peer(member.Boot); old != nil {
+		m.forget(old)
+	}
+	to := &peer{Member: member, linkedAt: now}
+	m.peers = append(m.peers, to)
+	slices.SortFunc(m.peers, func(a, b *peer) int { return cmp.Compare(a.Boot, b.Boot) })
+	m.sendStatus(to)
+	for i := range m.parts {
+		if m.parts[i].role != none {
+			m.sendClaim(to, &m.parts[i])
+		}
+	}
+	m.reconcile()
+}
+
+// LinkDown ends everything that depended on a link.
+func (m *Machine) LinkDown(now time.Duration, boot Boot) {
+	if gone := m.peer(boot); gone != nil {
+		m.now = now
+		m.forget(gone)
+		m.reconcile()
+	}
+}
+
+func (m *Machine) forget(gone *peer) {
+	m.peers = slices.DeleteFunc(m.peers, func(p *peer) bool { return p == gone })
+	m.membersChanged = true
+	for i := range m.parts {
+		p := &m.parts[i]
+		p.setClaim(claim{peer: gone})
+		if s := p.streamTo(gone); s != nil {
+			m.endStream(s)
+		}
+		m.sourceEnded(p, gone, p.sourceStream)
+		if p.in != nil && p.in.peer == gone {
+			m.discardInbound(p)
+		}
+		if p.route == gone {
+			p.route, p.claimChanged = nil, p.role != none
+		}
+	}
+}
+
+func (m *Machine) peer(boot Boot) *peer {
+	i, ok := slices.BinarySearchFunc(m.peers, boot, func(p *peer, boot Boot) int { return cmp.Compare(p.Boot, boot) })
+	if !ok {
+		return nil
+	}
+	return m.peers[i]
+}
+
+func (m *Machine) hears(boot Boot) bool {
+	p := m.peer(boot)
+	return boot == m.Self.Boot || p != nil && p.heard
+}
+
+func (m *Machine) heardPeers() []*peer {
+	return slices.DeleteFunc(slices.Clone(m.peers), func(p *peer) bool { return !p.heard })
+}
+
+// awaitsSomeone reports whether a member that may hold partitions is likely to come into sight in a moment.
+func (m *Machine) awaitsSomeone() bool {
+	for boot, until := range m.former {
+		if m.hears(boot) {
+			delete(m.former, boot)
+		}
+		if m.now < until && !m.hears(boot) {
+			return true
+		}
+	}
+	for _, p := range m.peers {
+		if !p.heard && m.now < p.linkedAt+strangerWait {
+			return true
+		}
+		for boot, since := range p.reaches {
+			if m.now < since+strangerWait && !m.hears(boot) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func (m *Machine) setView(p *peer, view uint64) {
+	if p.view != view {
+		p.view, m.viewsChangedAt = view, m.now
+	}
+}
+
+// updateAgreed notes whether links have stopped coming and going. Until then, a token that moved
+// could go out of its callers' sight, and they would turn to a primary without their hits.
+func (m *Machine) updateAgreed() {
+	m.agreed = !slices.ContainsFunc(m.peers, func(p *peer) bool { return p.view != m.self.view && (p.phase >= Active || !p.heard) })
+}
+
+// place works out each partition's targets from the active members in sight.
+func (m *Machine) place() {
+	m.membersChanged, m.statusChanged = false, true
+	m.revision++
+	active := slices.DeleteFunc(append(m.heardPeers(), m.self), func(p *peer) bool { return p.phase != Active })
+	slices.SortFunc(active, func(a, b *peer) int { return cmp.Compare(a.Boot, b.Boot) })
+	members, boots := make([]ring.Member, len(active)), []byte{}
+	m.replicas = m.Self.Replicas
+	for i, p := range active {
+		members[i], boots = ring.Member{Name: p.Name, Zone: p.Zone}, wire.Append(boots, uint64(p.Boot))
+		m.replicas = max(m.replicas, p.Replicas)
+	}
+	m.setView(m.self, xxhash.Sum64(boots))
+	for i, owners := range ring.Place(members, len(m.parts), m.replicas) {
+		p := &m.parts[i]
+		p.targets = p.targets[:0]
+		for _, owner := range owners {
+			p.targets = append(p.targets, active[owner])
+		}
+	}
+}

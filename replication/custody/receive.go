@@ -1,0 +1,285 @@
+package custody
+
+import (
+	"time"
+
+	"github.com/ringlimit/ringlimit/replication/wire"
+	"github.com/ringlimit/ringlimit/ringbuf"
+)
+
+// mergeKeys is how many keys are merged under one hold of a lock.
+const mergeKeys = 1024
+
+// An inbound is a stream that is filling a partition's spare shard. The live shard is untouched until it is whole.
+type inbound struct {
+	peer    *peer
+	id      uint64
+	purpose purpose
+}
+
+func (in *inbound) is(from *peer, stream uint64) bool {
+	return in != nil && in.peer == from && in.id == stream
+}
+
+func (p *partition) follows(from *peer, stream uint64) bool {
+	return p.role == follower && p.source == from && p.sourceStream == stream
+}
+
+// A message is one decoded message of a frame.
+type message struct {
+	from    *peer
+	kind    int
+	part    *partition
+	stream  uint64
+	detail  int    // a phase, role or purpose
+	number  uint64 // a batch, view or route
+	version Version
+	ops     []byte
+	boots   []Boot
+}
+
+// Receive acts on a frame from a linked peer. After an error the caller closes that link.
+func (m *Machine) Receive(now time.Duration, boot Boot, frame []byte) error {
+	from := m.peer(boot)
+	if from == nil {
+		return nil
+	}
+	m.now = now
+	r := wire.NewReader(frame)
+	// Taking the frame to be new, and rounding up, makes a hit that moves expire late rather than early.
+	shiftMs := (now - time.Duration(r.Uint())).Truncate(time.Millisecond).Milliseconds() + 1
+	from.acknowledged(r.Below(len(from.unacked) + 1))
+	if r.More() {
+		from.acksOwed++
+	}
+	control, err := m.receiveMessages(from, &r, shiftMs)
+	m.replay.Run(m.nowMs())
+	if control || len(from.transfers) > 0 {
+		m.reconcile()
+	} else {
+		m.sendFrames()
+	}
+	return err
+}
+
+func (m *Machine) receiveMessages(from *peer, r *wire.Reader, shiftMs int64) (control bool, err error) {
+	for err == nil && r.More() {
+		msg := message{from: from}
+		if m.decode(r, &msg); r.Err() != nil || !from.heard && msg.kind != msgStatus {
+			return control, wire.ErrMalformed
+		}
+		if msg.kind == msgOps {
+			err = m.receiveOps(&msg, shiftMs)
+			continue
+		}
+		m.replay.Run(m.nowMs())
+		m.receiveControl(&msg)
+		control = true
+	}
+	if err == nil {
+		err = r.Err()
+	}
+	return control, err
+}
+
+func (m *Machine) decode(r *wire.Reader, msg *message) {
+	msg.kind, msg.part, msg.stream = r.Below(msgKinds), &m.parts[r.Below(len(m.parts))], r.Uint()
+	switch msg.kind {
+	case msgStatus:
+		msg.detail, msg.number = r.Below(int(phases)), r.Uint()
+		for n := r.Below(maxMembers); n > 0 && r.Err() == nil; n-- {
+			msg.boots = append(msg.boots, Boot(r.Uint()))
+		}
+	case msgClaim:
+		msg.detail, msg.number, msg.version = r.Below(int(roles)), r.Uint(), ReadVersion(r)
+	case msgBegin:
+		msg.detail = r.Below(int(purposes))
+	case msgOps:
+		msg.number, msg.ops = r.Uint(), r.Bytes()
+	case msgEnd, msgRelease:
+		msg.version = ReadVersion(r)
+	}
+}
+
+// receiveOps ignores a stream that this node has left; its sender is about to hear of that.
+func (m *Machine) receiveOps(msg *message, shiftMs int64) error {
+	p := msg.part
+	if p.in.is(msg.from, msg.stream) {
+		return m.replay.Add(p.spare, msg.ops, shiftMs)
+	}
+	if !p.follows(msg.from, msg.stream) {
+		return nil
+	}
+	err := m.replay.Add(p.shard, msg.ops, shiftMs)
+	if err == nil {
+		p.version.advance(msg.from.Boot, msg.number)
+	}
+	return err
+}
+
+func (m *Machine) receiveControl(msg *message) {
+	p, from := msg.part, msg.from
+	switch msg.kind {
+	case msgStatus:
+		m.receiveStatus(msg)
+	case msgClaim:
+		p.setClaim(claim{from, role(msg.detail), msg.version, Boot(msg.number)})
+	case msgBegin:
+		m.receiveBegin(msg)
+	case msgEnd:
+		m.receiveEnd(msg)
+	case msgConfirm, msgRefuse:
+		m.receiveAnswer(msg)
+	case msgStop:
+		if m.sourceEnded(p, from, msg.stream); p.in.is(from, msg.stream) {
+			m.discardInbound(p)
+		}
+	case msgToken:
+		m.receiveToken(msg)
+	case msgTaken:
+		if p.role == passing && p.source == from && p.sourceStream == msg.stream {
+			m.follow(p, follower, from, msg.stream)
+		}
+	case msgPull:
+		if p.role == holder && len(p.out) == 0 {
+			m.openStream(p, from, gift)
+		}
+	case msgRelease:
+		if p.role == holder && p.in == nil && msg.version.covers(p.version) {
+			m.letGo(p)
+		}
+	}
+}
+
+func (m *Machine) receiveStatus(msg *message) {
+	from, reaches := msg.from, make(map[Boot]time.Duration, len(msg.boots))
+	for _, boot := range msg.boots {
+		since, ok := from.reaches[boot]
+		if !ok {
+			since = m.now
+		}
+		reaches[boot] = since
+	}
+	m.membersChanged = m.membersChanged || !from.heard || from.phase != Phase(msg.detail)
+	from.heard, from.phase, from.reaches = true, Phase(msg.detail), reaches
+	m.setView(from, msg.number)
+}
+
+func (m *Machine) receiveBegin(msg *message) {
+	p, purpose := msg.part, purpose(msg.detail)
+	wanted := p.role == primary
+	if purpose == replicate {
+		wanted = p.role <= holder
+	}
+	if !wanted || p.in != nil || m.stopped {
+		m.send(msg.from, msgRefuse, p, msg.stream)
+		return
+	}
+	p.in = &inbound{msg.from, msg.stream, purpose}
+}
+
+func (m *Machine) receiveEnd(msg *message) {
+	p, from := msg.part, msg.from
+	switch {
+	case p.follows(from, msg.stream):
+		p.version = msg.version
+	case !p.in.is(from, msg.stream):
+	case p.in.purpose != replicate && p.role == primary:
+		m.merge(p, msg.version)
+		if p.in.purpose == yield {
+			p.setClaim(claim{peer: from, role: passing})
+			m.send(from, msgConfirm, p, msg.stream)
+		}
+		m.discardInbound(p)
+	case p.in.purpose == replicate && msg.version.covers(p.version):
+		m.replace(p, msg.version)
+		m.follow(p, follower, from, msg.stream)
+		m.send(from, msgConfirm, p, msg.stream)
+	default:
+		m.refuseInbound(p)
+	}
+}
+
+// receiveAnswer takes the other end's word on a stream or a token of ours.
+func (m *Machine) receiveAnswer(msg *message) {
+	p := msg.part
+	if msg.kind == msgRefuse {
+		p.retryAt = m.now + retryPause
+	}
+	if p.role == passing && p.source == msg.from && p.sourceStream == msg.stream {
+		if m.setRole(p, holder); msg.kind == msgRefuse && !m.stopped {
+			m.promote(p)
+		}
+	}
+	switch s := p.streamTo(msg.from); {
+	case s == nil || s.id != msg.stream:
+	case msg.kind == msgRefuse:
+		m.endStream(s)
+	case s.state == exported:
+		s.state = confirmed
+	}
+}
+
+func (m *Machine) receiveToken(msg *message) {
+	p, from := msg.part, msg.from
+	if !p.follows(from, msg.stream) || m.stopped {
+		m.sourceEnded(p, from, msg.stream)
+		m.send(from, msgRefuse, p, msg.stream)
+		return
+	}
+	m.promote(p)
+	p.setClaim(claim{peer: from, role: passing})
+	p.out = append(p.out, &stream{part: p, peer: from, id: msg.stream, state: confirmed})
+	m.setJournaling(p, true)
+	m.send(from, msgTaken, p, msg.stream)
+}
+
+// replace makes the spare shard the live one.
+func (m *Machine) replace(p *partition, version Version) {
+	m.stopStreams(p)
+	p.shard.Lock(m.nowMs())
+	p.spare.Lock(m.nowMs())
+	p.shard.Swap(p.spare)
+	p.spare.Unlock()
+	p.shard.Unlock()
+	p.version = version
+	p.generation++
+	m.discardInbound(p)
+}
+
+// merge joins the spare shard into a primary's. Calls wait meanwhile, or they could see a count that is too low.
+func (m *Machine) merge(p *partition, version Version) {
+	if p.version.covers(version) {
+		return
+	}
+	m.stopDeciding(p)
+	var cursor ringbuf.Cursor
+	for done := false; !done; m.commit(p) {
+		m.Table.MakeRoom(m.nowMs())
+		p.shard.Lock(m.nowMs())
+		p.spare.Lock(m.nowMs())
+		done = p.shard.Merge(p.spare, &cursor, mergeKeys)
+		p.spare.Unlock()
+		p.shard.Unlock()
+	}
+	p.version.join(version)
+	for _, s := range p.out {
+		if s.state >= exported {
+			m.sendVersion(s.peer, msgEnd, p, s.id)
+		}
+	}
+	m.counters.Merges++
+	p.askAt = 0
+}
+
+func (m *Machine) refuseInbound(p *partition) {
+	if p.in != nil {
+		m.send(p.in.peer, msgRefuse, p, p.in.id)
+		m.discardInbound(p)
+	}
+}
+
+func (m *Machine) discardInbound(p *partition) {
+	p.in = nil
+	m.clear(p.spare)
+}

@@ -1,0 +1,95 @@
+package custody
+
+import (
+	"slices"
+	"time"
+)
+
+// A Route says where a partition's calls go.
+type Route struct {
+	To     Boot // this node, a peer, or 0 while calls must wait
+	Direct bool // To is a peer that is the primary, not a node that relays
+}
+
+// Revision changes whenever Route, Phase or PeerPhase would answer differently.
+func (m *Machine) Revision() uint64 { return m.revision }
+
+// Route returns a partition's route.
+func (m *Machine) Route(partition int) Route {
+	return Route{m.parts[partition].routeBoot(), m.parts[partition].direct}
+}
+
+// Phase is this node's phase.
+func (m *Machine) Phase() Phase { return m.self.phase }
+
+// PeerPhase is a linked peer's phase, once it has been heard.
+func (m *Machine) PeerPhase(boot Boot) (phase Phase, heard bool) {
+	if p := m.peer(boot); p != nil {
+		return p.phase, p.heard
+	}
+	return Waiting, false
+}
+
+// Status describes one node's share of the cluster.
+type Status struct {
+	Counters
+	Phase     Phase
+	Replicas  int
+	Primaries int  // partitions that it decides for
+	Copies    int  // partitions that it holds for another primary
+	Keys      int  // in its primaries
+	Short     int  // primaries with fewer copies in sync than Replicas
+	Placed    bool // it has every partition that placement gives it
+	Settled   bool // all nodes in sight agree on the members, and nothing is left to move from or to this one
+	// Unacked is whether a peer has yet to acknowledge something, and Lag is how long the oldest such frame has waited.
+	Unacked bool
+	Lag     time.Duration
+}
+
+// Status describes the node now.
+func (m *Machine) Status(now time.Duration) Status {
+	s := Status{Counters: m.counters, Phase: m.self.phase, Replicas: m.replicas, Placed: m.self.phase == Active, Settled: true}
+	for _, p := range m.peers {
+		s.Settled = s.Settled && p.phase == Active && p.view == m.self.view
+		if len(p.unacked) > 0 {
+			s.Unacked, s.Lag = true, max(s.Lag, now-p.unacked[0].at)
+		}
+	}
+	for i := range m.parts {
+		m.count(&m.parts[i], &s)
+	}
+	s.Settled = s.Settled && s.Placed
+	return s
+}
+
+func (m *Machine) count(p *partition, s *Status) {
+	want := none
+	if at := slices.Index(p.targets, m.self); at == 0 {
+		want = primary
+	} else if at > 0 {
+		want = follower
+	}
+	s.Placed = s.Placed && p.role >= want
+	s.Settled = s.Settled && p.role == want && len(p.targets) > 0 && p.route == p.targets[0] && p.in == nil
+	switch p.role {
+	case none:
+	case primary:
+		s.Primaries++
+		s.Keys += p.shard.Keys()
+		s.Settled = s.Settled && m.copiesConfirmed(p) && len(p.claims) == len(p.targets)-1
+		if p.copiesInSync() < m.replicas {
+			s.Short++
+		}
+	default:
+		s.Copies++
+	}
+}
+
+func (p *partition) copiesInSync() (n int) {
+	for _, s := range p.out {
+		if s.state == confirmed {
+			n++
+		}
+	}
+	return n
+}

@@ -1,0 +1,165 @@
+package custody
+
+import (
+	"slices"
+
+	"github.com/ringlimit/ringlimit/replication/wire"
+	"github.com/ringlimit/ringlimit/ringbuf"
+)
+
+const (
+	// chunkBytes is how much of a partition is exported under one hold of its lock.
+	chunkBytes = 32 << 10
+	// transferWindowBytes is how much of the transfers to a peer may be unacknowledged. It is small
+	// because live writes and forwarded calls queue behind it.
+	transferWindowBytes = 512 << 10
+	// maxUnackedBytes is how far a peer may fall behind before its streams are started afresh.
+	maxUnackedBytes = 32 << 20
+)
+
+// A purpose says what the receiver of a stream does with the keys.
+type purpose uint8
+
+const (
+	replicate purpose = iota // replace its copy, and follow
+	gift                     // merge them
+	yield                    // merge them and take the token
+	purposes
+)
+
+type streamState uint8
+
+const (
+	queued streamState = iota
+	exporting
+	exported
+	confirmed
+	closed
+)
+
+// A stream sends one partition to one peer: an export, interleaved with the writes made meanwhile and, for a follower, ever after.
+type stream struct {
+	part    *partition
+	peer    *peer
+	id      uint64
+	purpose purpose
+	state   streamState
+	cursor  ringbuf.Cursor
+}
+
+func (m *Machine) openStream(p *partition, to *peer, purpose purpose) {
+	if old := p.streamTo(to); old != nil {
+		m.stopStream(old)
+	}
+	m.lastStream++
+	s := &stream{part: p, peer: to, id: m.lastStream, purpose: purpose}
+	p.out, to.transfers = append(p.out, s), append(to.transfers, s)
+}
+
+// endStream forgets a stream without a word to its peer.
+func (m *Machine) endStream(s *stream) {
+	s.state = closed
+	s.part.out = slices.DeleteFunc(s.part.out, func(other *stream) bool { return other == s })
+	if len(s.part.out) == 0 {
+		m.setJournaling(s.part, false)
+	}
+}
+
+func (m *Machine) stopStream(s *stream) {
+	if s.state != queued {
+		m.send(s.peer, msgStop, s.part, s.id)
+	}
+	m.endStream(s)
+}
+
+func (m *Machine) stopStreams(p *partition) {
+	for len(p.out) > 0 {
+		m.stopStream(p.out[0])
+	}
+}
+
+func (m *Machine) setJournaling(p *partition, on bool) {
+	p.shard.Lock(m.nowMs())
+	p.shard.SetJournaling(on)
+	p.shard.Unlock()
+}
+
+// commit numbers a primary's latest writes as a batch, and sends it down the streams.
+func (m *Machine) commit(p *partition) { m.commitThen(p, func() {}) }
+
+// commitThen runs next under the same hold of the shard's lock, so that no write comes between.
+func (m *Machine) commitThen(p *partition, next func()) {
+	var behind []*stream
+	p.shard.Lock(m.nowMs())
+	if ops, changed := p.shard.TakeJournal(); changed && p.role == primary {
+		batch := p.version.latest() + 1
+		p.version.advance(m.Self.Boot, batch)
+		for _, s := range p.out {
+			switch {
+			case s.state == queued:
+			case !p.shard.Journaling() || s.peer.bytes > maxUnackedBytes:
+				behind = append(behind, s)
+			default:
+				m.sendOps(s, batch, ops)
+			}
+		}
+	}
+	next()
+	p.shard.Unlock()
+	for _, s := range behind {
+		m.stopStream(s)
+		m.counters.Overflows++
+		p.retryAt = m.now + retryPause
+	}
+}
+
+// transfer exports to each peer as much as its window allows.
+func (m *Machine) transfer() {
+	for _, to := range m.peers {
+		for len(to.transfers) > 0 && to.bulkBytes+to.frameBulk < transferWindowBytes && to.bytes < maxUnackedBytes/2 {
+			if s := to.transfers[0]; s.state <= exporting {
+				m.exportChunk(s)
+			} else {
+				to.transfers = to.transfers[1:]
+			}
+		}
+	}
+}
+
+func (m *Machine) exportChunk(s *stream) {
+	p, done := s.part, false
+	m.commitThen(p, func() {
+		if s.state == queued {
+			s.state = exporting
+			p.shard.SetJournaling(p.role == primary)
+			m.send(s.peer, msgBegin, p, s.id)
+			s.peer.frame = wire.Append(s.peer.frame, uint64(s.purpose))
+		}
+		m.scratch, done = p.shard.Export(m.scratch[:0], &s.cursor, chunkBytes)
+	})
+	if s.state == closed {
+		return
+	}
+	s.peer.frameBulk += len(m.scratch)
+	m.sendOps(s, 0, m.scratch)
+	if done {
+		m.endExport(s)
+	}
+}
+
+func (m *Machine) endExport(s *stream) {
+	p := s.part
+	if s.purpose == yield {
+		if m.stopDeciding(p); s.state == closed {
+			return
+		}
+	}
+	s.state = exported
+	m.sendVersion(s.peer, msgEnd, p, s.id)
+	switch s.purpose {
+	case gift:
+		m.endStream(s)
+	case yield:
+		m.passed(p, s)
+	}
+}

@@ -1,0 +1,79 @@
+package custody
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/ringlimit/ringlimit/replication/wire"
+)
+
+const (
+	// keptWriters bounds a version over years of restarts. Forgetting a writer can only cause a needless merge.
+	keptWriters = 32
+	maxWriters  = 1024
+)
+
+// A Version is a partition's version vector: for each boot that has written to it, the number of the last
+// batch of its writes that this copy has. Batch numbers carry on from writer to writer.
+// A Version is never changed in place by anyone but its partition; others get clones.
+type Version []mark
+
+type mark struct {
+	writer Boot
+	batch  uint64
+}
+
+// latest ranks copies: one that has seen all of another's writes never ranks below it.
+func (v Version) latest() (batch uint64) {
+	for _, m := range v {
+		batch = max(batch, m.batch)
+	}
+	return batch
+}
+
+func (v Version) find(writer Boot) int {
+	return slices.IndexFunc(v, func(m mark) bool { return m.writer == writer })
+}
+
+// covers reports whether v has seen every write of other.
+func (v Version) covers(other Version) bool {
+	return !slices.ContainsFunc(other, func(m mark) bool {
+		i := v.find(m.writer)
+		return i < 0 || v[i].batch < m.batch
+	})
+}
+
+func (v *Version) advance(writer Boot, batch uint64) {
+	if v.find(writer) < 0 && len(*v) >= keptWriters {
+		slices.SortFunc(*v, func(a, b mark) int { return cmp.Or(cmp.Compare(b.batch, a.batch), cmp.Compare(a.writer, b.writer)) })
+		*v = (*v)[:keptWriters-1]
+	}
+	v.join(Version{{writer, batch}})
+}
+
+func (v *Version) join(other Version) {
+	for _, m := range other {
+		if i := v.find(m.writer); i >= 0 {
+			(*v)[i].batch = max((*v)[i].batch, m.batch)
+		} else {
+			*v = append(*v, m)
+		}
+	}
+}
+
+// Append encodes v.
+func (v Version) Append(dst []byte) []byte {
+	dst = wire.Append(dst, uint64(len(v)))
+	for _, m := range v {
+		dst = wire.Append(dst, uint64(m.writer), m.batch)
+	}
+	return dst
+}
+
+// ReadVersion decodes what Append wrote.
+func ReadVersion(r *wire.Reader) (v Version) {
+	for n := r.Below(maxWriters); n > 0 && r.Err() == nil; n-- {
+		v = append(v, mark{Boot(r.Uint()), r.Uint()})
+	}
+	return v
+}

@@ -1,0 +1,218 @@
+// Package link is the connection between two nodes: authenticated, encrypted, ordered frames with heartbeats.
+//
+// A frame is a 4-byte little-endian length, a kind byte and a payload. The first in each direction is a Hello.
+package link
+
+import (
+	"bufio"
+	"context"
+	"crypto/tls"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"sync"
+	"time"
+)
+
+// The peer protocol versions that this release speaks. A release keeps speaking its predecessor's
+// newest, so that the two can share a cluster.
+const (
+	OldestProtocol = 1
+	Protocol       = 1
+)
+
+const (
+	// MaxFrameBytes bounds a payload.
+	MaxFrameBytes = 16 << 20
+	// maxQueuedBytes is how much may wait for a slow peer before the link is closed.
+	maxQueuedBytes  = 64 << 20
+	keptBufferBytes = 2 << 20
+	headerBytes     = 5
+
+	kindHeartbeat = 0
+	kindHello     = 1
+	// FirstKind is the lowest kind that is the caller's to use.
+	FirstKind = 2
+)
+
+var errBacklog = errors.New("the peer is not taking what is sent to it")
+
+// Hello says who is at one end of a link.
+type Hello struct {
+	Oldest     int    `json:"oldest"`
+	Newest     int    `json:"newest"`
+	Name       string `json:"name"`
+	Zone       string `json:"zone"`
+	Boot       uint64 `json:"boot"`
+	Addr       string `json:"addr"`
+	ClientAddr string `json:"client_addr"`
+	Replicas   int    `json:"replicas"`
+}
+
+// Timing says how silence is noticed.
+type Timing struct {
+	Heartbeat time.Duration // the longest that a link is left silent
+	Timeout   time.Duration // the silence after which Read fails
+}
+
+// A Link can be sent to from any goroutine, and read from one.
+type Link struct {
+	Peer   Hello
+	raw    net.Conn
+	conn   *tls.Conn
+	reader *bufio.Reader
+	frame  []byte
+	wake   chan struct{}
+	done   chan struct{}
+
+	mu    sync.Mutex // guards queue and err
+	queue []byte
+	err   error
+}
+
+// Open makes a link of a connection, which it closes on failure. dialed says which end this is.
+func Open(ctx context.Context, raw net.Conn, config *tls.Config, dialed bool, self Hello, timing Timing) (*Link, error) {
+	l := &Link{raw: raw, wake: make(chan struct{}, 1), done: make(chan struct{})}
+	if patient := (patientConn{raw, timing.Timeout}); dialed {
+		l.conn = tls.Client(patient, config)
+	} else {
+		l.conn = tls.Server(patient, config)
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*timing.Timeout)
+	defer cancel()
+	if err := l.conn.HandshakeContext(ctx); err != nil {
+		_ = raw.Close()
+		return nil, explain(err)
+	}
+	l.reader = bufio.NewReaderSize(l.conn, 16<<10)
+	go l.write(timing.Heartbeat)
+	if err := l.greet(self); err != nil {
+		l.Close(err)
+		return nil, explain(err)
+	}
+	return l, nil
+}
+
+func (l *Link) greet(self Hello) error {
+	self.Oldest, self.Newest = OldestProtocol, Protocol
+	hello, err := json.Marshal(self)
+	if err != nil {
+		return err
+	}
+	l.Send(kindHello, hello)
+	kind, payload, err := l.Read()
+	if err != nil {
+		return err
+	}
+	if kind != kindHello || json.Unmarshal(payload, &l.Peer) != nil || l.Peer.Boot == 0 {
+		return errors.New("the peer's greeting is malformed")
+	}
+	if l.Peer.Oldest > Protocol || l.Peer.Newest < OldestProtocol {
+		return fmt.Errorf("the peer speaks protocols %d to %d and this node %d to %d; upgrade one release at a time",
+			l.Peer.Oldest, l.Peer.Newest, OldestProtocol, Protocol)
+	}
+	return nil
+}
+
+// A patientConn fails a read only after a stretch of silence, however long a frame takes to come.
+type patientConn struct {
+	net.Conn
+	timeout time.Duration
+}
+
+func (c patientConn) Read(p []byte) (int, error) {
+	if err := c.SetReadDeadline(time.Now().Add(c.timeout)); err != nil {
+		return 0, err
+	}
+	return c.Conn.Read(p)
+}
+
+// Read returns the next frame, which is good until the next Read.
+func (l *Link) Read() (kind byte, payload []byte, err error) {
+	for kind == kindHeartbeat {
+		header, err := l.reader.Peek(headerBytes)
+		if err != nil {
+			return 0, nil, err
+		}
+		size := int(binary.LittleEndian.Uint32(header))
+		if kind = header[4]; size > MaxFrameBytes {
+			return 0, nil, fmt.Errorf("malformed message: a frame of %d bytes", size)
+		}
+		if cap(l.frame) > keptBufferBytes {
+			l.frame = nil
+		}
+		l.frame = slices.Grow(l.frame[:0], headerBytes+size)[:headerBytes+size]
+		if _, err := io.ReadFull(l.reader, l.frame); err != nil {
+			return 0, nil, err
+		}
+	}
+	return kind, l.frame[headerBytes:], nil
+}
+
+// Send queues a copy of a frame without waiting. It is false if the link is closed and the frame was surely not sent.
+func (l *Link) Send(kind byte, payload []byte) bool {
+	l.mu.Lock()
+	open, full := l.err == nil, len(l.queue)+len(payload) > maxQueuedBytes
+	if open && !full {
+		l.queue = append(append(binary.LittleEndian.AppendUint32(l.queue, uint32(len(payload))), kind), payload...)
+	}
+	l.mu.Unlock()
+	if full {
+		l.Close(errBacklog)
+	}
+	select {
+	case l.wake <- struct{}{}:
+	default:
+	}
+	return open && !full
+}
+
+// write sends whatever has queued as soon as the connection is free, so frames share system calls under load.
+func (l *Link) write(heartbeat time.Duration) {
+	ticker := time.NewTicker(heartbeat)
+	defer ticker.Stop()
+	var batch []byte
+	for {
+		select {
+		case <-l.done:
+			return
+		case <-ticker.C:
+			l.Send(kindHeartbeat, nil)
+		case <-l.wake:
+		}
+		if cap(batch) > keptBufferBytes {
+			batch = nil
+		}
+		l.mu.Lock()
+		batch, l.queue = l.queue, batch[:0]
+		l.mu.Unlock()
+		if _, err := l.conn.Write(batch); err != nil {
+			l.Close(err)
+		}
+	}
+}
+
+// Close ends the link at once, dropping what is queued. The first reason given is kept.
+func (l *Link) Close(reason error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.err == nil {
+		l.err, l.queue = reason, nil
+		close(l.done)
+		_ = l.raw.Close()
+	}
+}
+
+// Done is closed with the link.
+func (l *Link) Done() <-chan struct{} { return l.done }
+
+// Err is why the link closed, or nil.
+func (l *Link) Err() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.err
+}

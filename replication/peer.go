@@ -1,0 +1,239 @@
+package replication
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/ringlimit/ringlimit/replication/custody"
+	"github.com/ringlimit/ringlimit/replication/link"
+	"github.com/ringlimit/ringlimit/replication/wire"
+	"github.com/ringlimit/ringlimit/ring/gossip"
+)
+
+// The kinds of frame on a peer link.
+const (
+	kindCustody = link.FirstKind + iota
+	kindCalls
+	kindAsk
+	kindReply
+)
+
+const (
+	// redialPause is short enough that a link which was merely reset is back before anyone takes over.
+	redialPause    = 40 * time.Millisecond
+	maxRedialPause = 250 * time.Millisecond
+	// redialFor is how long a lost peer is dialed even though gossip has given it up.
+	redialFor = 10 * time.Second
+	// maxHandshakes bounds the connections that have yet to prove the secret.
+	maxHandshakes = 128
+)
+
+var (
+	errFrozen = errors.New("this node was frozen")
+	timing    = link.Timing{Heartbeat: custody.HeartbeatInterval, Timeout: custody.PeerTimeout}
+)
+
+// A Peer is another node, for as long as one link to it lasts.
+type Peer struct {
+	link.Hello
+	link    *link.Link
+	serving chan struct{} // holds a token for each of its requests in progress
+
+	mu      sync.Mutex // guards waiting and lastID
+	waiting map[uint64]*request
+	lastID  uint64
+}
+
+func peerAddr(addr string) (host, port string, err error) {
+	host, port, err = net.SplitHostPort(addr)
+	if err != nil {
+		return "", "", err
+	}
+	n, err := strconv.Atoi(port)
+	return host, strconv.Itoa(n + PortOffset), err
+}
+
+func listenForPeers(bind, addr string) (net.Listener, error) {
+	_, port, err := peerAddr(addr)
+	if err != nil {
+		return nil, err
+	}
+	listener, err := net.Listen("tcp", net.JoinHostPort(bind, port))
+	if err != nil {
+		return nil, fmt.Errorf("peer links need --port + %d: %w", PortOffset, err)
+	}
+	return listener, nil
+}
+
+func (c *Cluster) accept() {
+	handshakes := make(chan struct{}, maxHandshakes)
+	for c.ctx.Err() == nil {
+		conn, err := c.listener.Accept()
+		if err != nil {
+			time.Sleep(pollInterval)
+			continue
+		}
+		handshakes <- struct{}{}
+		c.workers.Go(func() {
+			l, err := link.Open(c.ctx, conn, c.tls, false, c.hello, timing)
+			if <-handshakes; err != nil {
+				c.Log.Warn("refused a peer link", "from", conn.RemoteAddr().String(), "error", err)
+				return
+			}
+			c.run(l)
+		})
+	}
+}
+
+// discover dials the members that gossip knows. Of two nodes, the one with the lower boot dials.
+func (c *Cluster) discover() {
+	for {
+		members := c.gossip.Members()
+		c.mu.Lock()
+		for _, m := range members {
+			if boot := custody.Boot(m.Boot); c.hello.Boot < m.Boot && !c.dialing[boot] {
+				c.dialing[boot] = true
+				c.workers.Go(func() { c.keepLinked(m) })
+			}
+		}
+		c.mu.Unlock()
+		select {
+		case <-c.ctx.Done():
+			return
+		case <-c.gossip.Changed():
+		case <-time.After(time.Second):
+		}
+	}
+}
+
+// keepLinked dials one boot of a member again and again, until it is gone.
+func (c *Cluster) keepLinked(m gossip.Member) {
+	pause, lastSeen, complained := redialPause, c.Clock.Now(), false
+	for c.ctx.Err() == nil && c.Clock.Now() < lastSeen+redialFor {
+		l, err := c.dial(m)
+		if err == nil && l.Peer.Boot != m.Boot {
+			l.Close(errors.New("another boot answers at that address"))
+			break
+		}
+		listed := slices.Contains(c.gossip.Members(), m)
+		if err == nil && c.run(l) {
+			pause, complained, listed = redialPause, false, true
+		} else if listed && !complained && pause == maxRedialPause {
+			c.Log.Warn("cannot link to a member that gossip has found", "peer", m.Name, "addr", m.Addr, "error", err)
+			complained = true
+		}
+		if listed {
+			lastSeen = c.Clock.Now()
+		}
+		time.Sleep(pause)
+		pause = min(pause+redialPause, maxRedialPause)
+	}
+	c.mu.Lock()
+	delete(c.dialing, custody.Boot(m.Boot))
+	c.mu.Unlock()
+}
+
+func (c *Cluster) dial(m gossip.Member) (*link.Link, error) {
+	host, port, err := peerAddr(m.Addr)
+	if err != nil {
+		return nil, err
+	}
+	dialer := net.Dialer{Timeout: custody.PeerTimeout}
+	conn, err := dialer.DialContext(c.ctx, "tcp", net.JoinHostPort(host, port))
+	if err != nil {
+		return nil, err
+	}
+	return link.Open(c.ctx, conn, c.tls, true, c.hello, timing)
+}
+
+// run serves a link until it ends, and reports whether it was taken up at all.
+func (c *Cluster) run(l *link.Link) bool {
+	peer := &Peer{Hello: l.Peer, link: l, serving: make(chan struct{}, maxServing), waiting: map[uint64]*request{}}
+	boot := custody.Boot(peer.Boot)
+	if c.step(func(now time.Duration) { c.linkUp(now, peer) }); l.Err() != nil {
+		return false
+	}
+	c.Log.Info("linked to a peer", "peer", peer.Name, "zone", peer.Zone, "addr", peer.Addr)
+	c.workers.Go(func() {
+		select {
+		case <-c.ctx.Done():
+			l.Close(errClosing)
+		case <-l.Done():
+		}
+	})
+	l.Close(c.read(peer))
+	c.step(func(now time.Duration) {
+		if c.peers[boot] == peer {
+			c.machine.LinkDown(now, boot)
+			delete(c.peers, boot)
+			c.publish()
+		}
+	})
+	peer.failRequests()
+	c.Log.Info("lost the link to a peer", "peer", peer.Name, "why", l.Err())
+	return true
+}
+
+// linkUp closes the link if the peer has a name that is in use, or a number of copies that no node would ask for.
+func (c *Cluster) linkUp(now time.Duration, peer *Peer) {
+	boot, refused := custody.Boot(peer.Boot), peer.Name == c.Name || peer.Replicas < 0 || peer.Replicas > MaxReplicas
+	for other, p := range c.peers {
+		refused = refused || other != boot && p.Name == peer.Name
+	}
+	if refused {
+		peer.link.Close(errors.New("refused"))
+		return
+	}
+	if old := c.peers[boot]; old != nil {
+		old.link.Close(errors.New("replaced by a new link"))
+		c.machine.LinkDown(now, boot)
+	}
+	c.peers[boot] = peer
+	c.machine.LinkUp(now, member(peer.Hello))
+}
+
+// MaxReplicas bounds --replicas.
+const MaxReplicas = 8
+
+func (c *Cluster) read(peer *Peer) error {
+	for {
+		kind, payload, err := peer.link.Read()
+		if err != nil {
+			return err
+		}
+		if c.Clock.NowMs() >= c.leaseUntil.Load() {
+			// What queued during a freeze has been retried elsewhere.
+			return errFrozen
+		}
+		switch kind {
+		case kindCustody:
+			err = c.receive(peer, payload)
+		case kindCalls:
+			err = c.serveCalls(peer, payload)
+		case kindAsk:
+			err = c.serveAsk(peer, payload)
+		case kindReply:
+			err = peer.answer(payload)
+		default:
+			err = wire.ErrMalformed
+		}
+		if err != nil {
+			c.Log.Error("closing a peer link", "peer", peer.Name, "error", err)
+			return err
+		}
+	}
+}
+
+func (c *Cluster) receive(peer *Peer, frame []byte) (err error) {
+	c.step(func(now time.Duration) {
+		if boot := custody.Boot(peer.Boot); c.peers[boot] == peer {
+			err = c.machine.Receive(now, boot, frame)
+		}
+	})
+	return err
+}

@@ -1,0 +1,77 @@
+package replication
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/ringlimit/ringlimit/replication/custody"
+)
+
+// A View is the cluster as this node saw it at one moment. It is never changed.
+type View struct {
+	Phase custody.Phase
+	Peers []*Peer // those linked and heard from, by name
+	// Changed is closed when there is a newer View.
+	Changed chan struct{}
+	phases  map[*Peer]custody.Phase
+	routes  []route
+}
+
+type route struct {
+	peer   *Peer // nil for this node, or for nobody
+	local  bool
+	direct bool
+}
+
+// View returns the latest View.
+func (c *Cluster) View() *View { return c.view.Load() }
+
+// PhaseOf is the phase of one of the view's peers.
+func (v *View) PhaseOf(peer *Peer) custody.Phase { return v.phases[peer] }
+
+// Route is the peer to which a partition's calls go, or nil if they stay here. direct says that it is the primary, not a relay.
+func (v *View) Route(partition int) (peer *Peer, direct bool) {
+	return v.routes[partition].peer, v.routes[partition].direct
+}
+
+func (c *Cluster) publish() {
+	c.revision = c.machine.Revision()
+	v := &View{Phase: c.machine.Phase(), Changed: make(chan struct{}), phases: map[*Peer]custody.Phase{}}
+	for boot, peer := range c.peers {
+		if phase, heard := c.machine.PeerPhase(boot); heard {
+			v.Peers, v.phases[peer] = append(v.Peers, peer), phase
+		}
+	}
+	slices.SortFunc(v.Peers, func(a, b *Peer) int { return cmp.Compare(a.Name, b.Name) })
+	v.routes = make([]route, c.Table.Shards())
+	for i := range v.routes {
+		r := c.machine.Route(i)
+		v.routes[i] = route{c.peers[r.To], uint64(r.To) == c.hello.Boot, r.Direct}
+	}
+	if old := c.view.Swap(v); old != nil {
+		close(old.Changed)
+	}
+}
+
+// Status describes this node's part in the cluster.
+type Status struct {
+	custody.Status
+	Ready     bool
+	Forwarded uint64 // calls sent to a peer, counting each try
+	Failed    uint64 // calls that found nobody to decide them, or whose outcome is unknown
+	// SnapshotAt is when the snapshot last matched memory, or zero. SnapshotError is why the last try failed, or "".
+	SnapshotAt    time.Time
+	SnapshotError string
+}
+
+// Status describes the node now.
+func (c *Cluster) Status() (s Status) {
+	c.step(func(now time.Duration) { s.Status = c.machine.Status(now) })
+	if len(c.View().Peers) == 0 && len(c.store.names()) == 0 {
+		s.Short = 0 // a node that has no fellows is not short of copies
+	}
+	s.Ready, s.Forwarded, s.Failed = c.Ready(), c.forwarding.sent.Load(), c.forwarding.failed.Load()
+	s.SnapshotAt, s.SnapshotError = c.store.snapshotState()
+	return s
+}
