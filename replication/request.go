@@ -93,7 +93,7 @@ func (c *Cluster) Ask(ctx context.Context, peer *Peer, topic string, question []
 	if !peer.begin(&r) {
 		return nil, errLinkLost
 	}
-	peer.link.Send(kindAsk, append(wire.AppendBytes(r.frame, []byte(topic)), question...))
+	peer.link.Send(kindAsk, append(wire.AppendBytes(r.frame, topic), question...))
 	select {
 	case <-ctx.Done():
 		peer.take(r.id)
@@ -123,7 +123,7 @@ func (c *Cluster) serveAsk(peer *Peer, frame []byte) error {
 		} else if len(answer) > MaxAskBytes {
 			answer, problem = nil, fmt.Sprintf("an answer of %d bytes is too long", len(answer))
 		}
-		peer.link.Send(kindReply, append(wire.AppendBytes(wire.Append(nil, id), []byte(problem)), answer...))
+		peer.link.Send(kindReply, append(wire.AppendBytes(wire.Append(nil, id), problem), answer...))
 	}
 	switch handler := c.handlers[topic]; {
 	case handler == nil:

@@ -18,7 +18,7 @@ func Append(dst []byte, numbers ...uint64) []byte {
 }
 
 // AppendBytes adds a byte string to dst.
-func AppendBytes(dst, b []byte) []byte {
+func AppendBytes[T string | []byte](dst []byte, b T) []byte {
 	return append(binary.AppendUvarint(dst, uint64(len(b))), b...)
 }
 

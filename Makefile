@@ -1,0 +1,34 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+export CGO_ENABLED ?= 0
+
+.PHONY: help run build test lint bench chaos simulate cluster
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+run: ## Run a node on 127.0.0.1:6379; flags go in ARGS
+	go build -ldflags '-X main.version=$(VERSION)' -o bin/ ./cmd/ringlimit
+	exec bin/ringlimit $(ARGS)
+
+build: ## Build the node and the gateway into bin/
+	go build -ldflags '-X main.version=$(VERSION)' -o bin/ ./cmd/...
+
+# Tests in bench/ run the built programs, which Go's test cache cannot see; and they need the processors to themselves.
+test: ## Run the tests; those that need a missing program skip by name
+	go test ./...
+	cd bench && go test -count=1 -p 1 ./...
+
+lint: ## Check types and run golangci-lint, in both modules
+	for module in . bench; do (cd $$module && go mod tidy -diff && go build ./... && go vet -tags chaos ./... && golangci-lint run) || exit 1; done
+
+bench: ## Compare with Redis, side by side; options go in ARGS
+	cd bench && go run ./cmd/bench $(ARGS)
+
+chaos: ## Check every promise of the cluster under real faults; splits need root
+	cd bench && go test -tags chaos -count=1 -v -timeout 20m ./chaos
+
+simulate: ## Run 10,000 simulated fault schedules
+	go test ./replication/custody -run TestSchedules -schedules 10000
+
+cluster: ## Run three nodes in three zones on ports 7001 to 7003
+	cd bench && go run ./cmd/cluster

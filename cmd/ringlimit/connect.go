@@ -1,0 +1,57 @@
+package main
+
+import (
+	"crypto/tls"
+	"fmt"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
+)
+
+// connectFlags say how an operator's command reaches a node.
+type connectFlags struct {
+	Addr         string `default:"127.0.0.1:6379" placeholder:"HOST:PORT" help:"Any node of the cluster."`
+	Password     string `env:"RINGLIMIT_PASSWORD,RINGLIMIT_REQUIREPASS" help:"The password, if the node needs one."`
+	PasswordFile string `env:"RINGLIMIT_PASSWORD_FILE,RINGLIMIT_REQUIREPASS_FILE" placeholder:"FILE" help:"File with the password."`
+	TLS          bool   `name:"tls" help:"Use TLS."`
+	Cacert       string `placeholder:"FILE" help:"Use TLS, and trust this authority instead of the system's."`
+	Cert         string `placeholder:"FILE" and:"client" help:"Use TLS with this client certificate."`
+	Key          string `placeholder:"FILE" and:"client" help:"Its key."`
+}
+
+// connect returns a client that has been answered once, and never sends a command twice.
+func (f *connectFlags) connect(in *invocation) (*redis.Client, error) {
+	passwords, err := readSecrets("--password", []string{f.Password}, f.PasswordFile)
+	if err != nil {
+		return nil, err
+	}
+	options := &redis.Options{Addr: f.Addr, MaxRetries: -1, DialerRetries: 1}
+	if len(passwords) > 0 {
+		options.Password = passwords[0]
+	}
+	if options.TLSConfig, err = f.tlsConfig(); err != nil {
+		return nil, err
+	}
+	logging.Disable()
+	client := redis.NewClient(options)
+	if err := client.Ping(in.ctx).Err(); err != nil {
+		_ = client.Close()
+		return nil, fmt.Errorf("cannot use the node at %s: %w", f.Addr, err)
+	}
+	return client, nil
+}
+
+func (f *connectFlags) tlsConfig() (config *tls.Config, err error) {
+	if !f.TLS && f.Cacert == "" && f.Cert == "" {
+		return nil, nil
+	}
+	config = &tls.Config{}
+	if f.Cacert != "" {
+		config.RootCAs, err = readAuthority(f.Cacert)
+	}
+	if f.Cert != "" && err == nil {
+		config.Certificates = make([]tls.Certificate, 1)
+		config.Certificates[0], err = tls.LoadX509KeyPair(f.Cert, f.Key)
+	}
+	return config, err
+}

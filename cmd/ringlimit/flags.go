@@ -1,0 +1,134 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/KimMachineGun/automemlimit/memlimit"
+	"github.com/docker/go-units"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/ringlimit/ringlimit/node"
+	"github.com/ringlimit/ringlimit/node/logs"
+	"github.com/ringlimit/ringlimit/replication"
+	"github.com/ringlimit/ringlimit/ringbuf"
+)
+
+const (
+	// minMemory covers the first pages of every partition, with room to spare.
+	minMemory = 16 << 20
+	// maxSecrets is the one in use and the one being rotated in or out.
+	maxSecrets = 2
+)
+
+type serveCommand struct {
+	Bind            string   `default:"127.0.0.1" group:"Clients" help:"IP address to listen on."`
+	Port            int      `default:"6379" group:"Clients" help:"Port for clients; 0 picks one. Gossip takes it + 1000, and peer links + 2000."`
+	HTTPPort        *int     `name:"http-port" placeholder:"PORT" group:"Clients" help:"Port for health, metrics and the status page (default: --port + 3000)."`
+	Requirepass     []string `sep:"none" placeholder:"PASSWORD" group:"Clients" help:"Password for clients. Give two to rotate it."`
+	RequirepassFile string   `placeholder:"FILE" group:"Clients" help:"File with the password, or two, one a line."`
+	ProtectedMode   string   `enum:"yes,no" default:"yes" group:"Clients" help:"With no, listen beyond loopback without a password."`
+	TLSCertFile     string   `name:"tls-cert-file" placeholder:"FILE" and:"tls" group:"Clients" help:"Certificate for TLS on the client port; read again when it changes."`
+	TLSKeyFile      string   `name:"tls-key-file" placeholder:"FILE" and:"tls" group:"Clients" help:"Its key."`
+	TLSCACertFile   string   `name:"tls-ca-cert-file" placeholder:"FILE" group:"Clients" help:"Require client certificates from this authority."`
+	Maxclients      int      `default:"10000" group:"Clients" help:"Most connections at once."`
+
+	Maxmemory        string        `placeholder:"SIZE" group:"Counts" help:"Memory for counts, such as 64mb or 2gb (default: half of the container's or host's)."`
+	Dir              string        `group:"Counts" help:"Folder for the snapshot and rules (default: ringlimit-data/<port>)."`
+	SnapshotInterval time.Duration `default:"30s" group:"Counts" help:"How often counts are saved; 0 keeps them off the disk."`
+
+	Name              string        `group:"Cluster" help:"This node's name, unique in the cluster (default: host:port)."`
+	Zone              string        `group:"Cluster" help:"Availability zone. Copies go to different zones."`
+	Join              []string      `placeholder:"HOST:PORT" group:"Cluster" help:"Other nodes, by their --port. A DNS name may have many addresses."`
+	JoinWait          time.Duration `default:"10s" group:"Cluster" help:"How long to wait for the members saved in --dir before going on without them."`
+	DrainTimeout      time.Duration `default:"20s" group:"Cluster" help:"How long a stopping node may take to hand its partitions on."`
+	Advertise         string        `placeholder:"HOST" group:"Cluster" help:"Where peers reach this node (default: the bind address, never a wildcard)."`
+	AdvertiseClient   string        `placeholder:"HOST[:PORT]" group:"Cluster" help:"Where clients reach it, if not there."`
+	ClusterSecret     []string      `sep:"none" placeholder:"SECRET" group:"Cluster" help:"Authenticates and encrypts traffic between nodes; without it they meet on loopback only. Give two to rotate it."`
+	ClusterSecretFile string        `placeholder:"FILE" group:"Cluster" help:"File with the secret, or two, one a line."`
+	Replicas          int           `default:"1" group:"Cluster" help:"Copies of each partition besides its primary."`
+	ClusterRedirect   bool          `group:"Cluster" help:"Answer MOVED for another node's key, instead of forwarding the call."`
+
+	logs.Flags `embed:"" group:"Logs"`
+}
+
+// check finds what is wrong with the flags before anything is opened, and reads the secrets that are in files.
+func (f *serveCommand) check() (err error) {
+	switch {
+	case f.Port < 0 || f.Port > math.MaxUint16-httpPortOffset:
+		return fmt.Errorf("--port must be from 0 to %d, as a node also uses ports up to %d above it", math.MaxUint16-httpPortOffset, httpPortOffset)
+	case f.Maxclients < 1:
+		return errors.New("--maxclients must be at least 1")
+	case f.Replicas < 0 || f.Replicas > replication.MaxReplicas:
+		return fmt.Errorf("--replicas must be from 0 to %d", replication.MaxReplicas)
+	case f.SnapshotInterval < 0 || f.JoinWait < 0 || f.DrainTimeout < 0:
+		return errors.New("--snapshot-interval, --join-wait and --drain-timeout cannot be negative")
+	case f.TLSCACertFile != "" && f.TLSCertFile == "":
+		return errors.New("--tls-ca-cert-file needs --tls-cert-file and --tls-key-file")
+	}
+	if f.Requirepass, err = readSecrets("--requirepass", f.Requirepass, f.RequirepassFile); err != nil {
+		return err
+	}
+	f.ClusterSecret, err = readSecrets("--cluster-secret", f.ClusterSecret, f.ClusterSecretFile)
+	return err
+}
+
+// readSecrets joins those given as flags and those in a file. A file with none is an error, not a node left open.
+func readSecrets(flag string, given []string, file string) ([]string, error) {
+	secrets := slices.DeleteFunc(given, func(s string) bool { return s == "" })
+	if file != "" {
+		raw, err := os.ReadFile(file)
+		if err != nil {
+			return nil, fmt.Errorf("%s-file: %w", flag, err)
+		}
+		text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(raw))
+		if err != nil || strings.TrimSpace(text) == "" {
+			return nil, fmt.Errorf("%s-file: %s has no text in it", flag, file)
+		}
+		for line := range strings.Lines(text) {
+			if line = strings.TrimSpace(line); line != "" {
+				secrets = append(secrets, line)
+			}
+		}
+	}
+	if len(secrets) > maxSecrets {
+		return nil, fmt.Errorf("%s takes at most %d values, and has %d", flag, maxSecrets, len(secrets))
+	}
+	return secrets, nil
+}
+
+func (f *serveCommand) maxMemory() (int64, error) {
+	if f.Maxmemory == "" {
+		host, err := memlimit.FromSystem()
+		if container, noLimit := memlimit.FromCgroup(); noLimit == nil {
+			host = min(host, container)
+		}
+		return int64(min(max(host/2, minMemory), ringbuf.MaxTableBytes)), err
+	}
+	size, err := units.RAMInBytes(f.Maxmemory)
+	if err != nil || size < minMemory || size > ringbuf.MaxTableBytes {
+		return 0, fmt.Errorf("--maxmemory %q must be a size from %dmb to %dgb", f.Maxmemory, minMemory>>20, ringbuf.MaxTableBytes>>30)
+	}
+	return size, nil
+}
+
+func (f *serveCommand) nodeConfig(at addresses, log *logs.Logger) (node.Config, error) {
+	maxMemory, err := f.maxMemory()
+	return node.Config{
+		MaxMemory: maxMemory, Redirect: f.ClusterRedirect, Version: version, Log: log.Logger,
+		Cluster: replication.Config{
+			Name: cmp.Or(f.Name, at.name), Zone: f.Zone, Bind: at.peerBind.String(), Addr: at.peer, ClientAddr: at.client,
+			Seeds: f.Join, Secrets: f.ClusterSecret, Replicas: f.Replicas, JoinWait: f.JoinWait,
+			Dir: cmp.Or(f.Dir, filepath.Join("ringlimit-data", strconv.Itoa(f.Port))), SnapshotInterval: f.SnapshotInterval,
+		},
+	}, err
+}

@@ -1,0 +1,89 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/ringlimit/ringlimit/node"
+	"github.com/ringlimit/ringlimit/node/admin"
+	"github.com/ringlimit/ringlimit/node/logs"
+	"github.com/ringlimit/ringlimit/resp"
+)
+
+// clientDrainTimeout is how long a stopping node waits for clients to take their last replies.
+const clientDrainTimeout = 3 * time.Second
+
+// Run is a node's life: take the ports, load, join, serve, hand everything on, save.
+func (f *serveCommand) Run(in *invocation) error {
+	if err := f.check(); err != nil {
+		return err
+	}
+	at, err := f.addresses()
+	if err != nil {
+		return err
+	}
+	log := logs.New(in.stderr, f.Flags)
+	defer log.Close()
+	config, configErr := f.nodeConfig(at, log)
+	tlsConfig, tlsErr := f.tlsConfig()
+	if err := cmp.Or(configErr, tlsErr); err != nil {
+		return err
+	}
+	clients, web, err := f.listen(at)
+	if err != nil {
+		return err
+	}
+	defer clients.Close()
+	defer web.Close()
+	n, err := node.New(config)
+	if err != nil {
+		return err
+	}
+
+	front := resp.Serve(clients, resp.Config{Node: n, Passwords: f.Requirepass, TLS: tlsConfig, MaxClients: f.Maxclients, Log: log.Logger})
+	defer serveHTTP(web, admin.NewHandler(n), log.Logger).Close()
+	if err = n.Start(); err == nil {
+		log.Info("listening", "addr", clients.Addr().String(), "http", "http://"+web.Addr().String(),
+			"name", config.Cluster.Name, "zone", f.Zone, "dir", config.Cluster.Dir, "maxmemory", config.MaxMemory, "version", version)
+		err = f.serveUntilStopped(in.ctx, n, log.Logger)
+	}
+	front.Shutdown(clientDrainTimeout)
+	return errors.Join(err, n.Close())
+}
+
+func (f *serveCommand) listen(at addresses) (clients, web *net.TCPListener, err error) {
+	if clients, err = listen("--port", at.bind, f.Port); err != nil {
+		return nil, nil, err
+	}
+	if web, err = listen("--http-port", at.bind, *cmp.Or(f.HTTPPort, new(f.Port+httpPortOffset))); err != nil {
+		return nil, nil, errors.Join(err, clients.Close())
+	}
+	return clients, web, nil
+}
+
+func serveHTTP(listener net.Listener, handler http.Handler, log *slog.Logger) *http.Server {
+	server := &http.Server{
+		Handler: handler, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 16 << 10,
+	}
+	go func() { _ = server.Serve(listener) }()
+	return server
+}
+
+func (f *serveCommand) serveUntilStopped(ctx context.Context, n *node.Node, log *slog.Logger) error {
+	select {
+	case err := <-n.Cluster.Failed():
+		return err
+	case <-ctx.Done():
+	}
+	log.Info("stopping")
+	drain, cancel := context.WithTimeout(context.Background(), f.DrainTimeout)
+	defer cancel()
+	n.Cluster.Leave(drain)
+	return nil
+}

@@ -1,0 +1,68 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"text/tabwriter"
+
+	"github.com/docker/go-units"
+
+	"github.com/ringlimit/ringlimit/node"
+	"github.com/ringlimit/ringlimit/ring"
+)
+
+type statusCommand struct {
+	connectFlags
+	JSON bool `name:"json" env:"-" help:"Print JSON."`
+}
+
+// Run prints the cluster as one node sees it.
+func (f *statusCommand) Run(in *invocation) error {
+	client, err := f.connect(in)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	text, err := client.Do(in.ctx, "RATELIMIT.STATUS").Text()
+	if err != nil {
+		return err
+	}
+	if f.JSON {
+		_, err = fmt.Fprintln(in.stdout, text)
+		return err
+	}
+	var nodes []node.Status
+	if err := json.Unmarshal([]byte(text), &nodes); err != nil {
+		return err
+	}
+	return printStatus(in.stdout, nodes)
+}
+
+func printStatus(out io.Writer, nodes []node.Status) error {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "NAME\tZONE\tADDRESS\tSTATE\tPRIMARIES\tCOPIES\tSHORT\tKEYS\tMEMORY\tLAG\tVERSION")
+	for _, n := range nodes {
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d\t%d\t%d\t%d\t%s\t%dms\t%s\n", n.Name, cmp.Or(n.Zone, "-"), n.Addr, n.Phase,
+			n.Primaries, n.Copies, n.Short, n.Keys, units.BytesSize(float64(n.UsedBytes)), n.LagMs, n.Version)
+	}
+	fmt.Fprintf(table, "\n%s\n", verdict(nodes))
+	return table.Flush()
+}
+
+func verdict(nodes []node.Status) string {
+	primaries, short, settled := 0, 0, true
+	for _, n := range nodes {
+		primaries, short, settled = primaries+n.Primaries, short+n.Short, settled && n.Settled
+	}
+	switch {
+	case short > 0:
+		return fmt.Sprintf("%d of %d partitions are short of copies.", short, ring.Partitions)
+	case primaries != ring.Partitions || !settled:
+		return fmt.Sprintf("Partitions are moving, or a node is out of reach: %d primaries for %d partitions.", primaries, ring.Partitions)
+	case len(nodes) == 1 || nodes[0].Replicas == 0:
+		return fmt.Sprintf("All %d partitions are served, without copies.", ring.Partitions)
+	}
+	return fmt.Sprintf("All %d partitions have their copies.", ring.Partitions)
+}

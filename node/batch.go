@@ -1,0 +1,189 @@
+package node
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/tidwall/redcon"
+
+	"github.com/ringlimit/ringlimit/replication"
+	"github.com/ringlimit/ringlimit/replication/custody"
+	"github.com/ringlimit/ringlimit/ring"
+	"github.com/ringlimit/ringlimit/ringbuf"
+)
+
+// MaxBatchCalls bounds a batch, and so a transaction.
+const MaxBatchCalls = replication.MaxCalls
+
+// A Batch gathers calls so that they share one reading of the clock, overlap their cache misses, and
+// travel to other nodes together. It keeps its buffers from run to run, and is for one goroutine at a time.
+type Batch struct {
+	node  *Node
+	resp3 bool
+	calls []call
+
+	// The calls' parsed arguments are slices of these.
+	pairs  []ringbuf.Pair
+	terms  []terms
+	limits []ringbuf.Limit
+
+	order           []int32 // the calls' indexes, in the order in which they run
+	passed          [ring.Partitions / 64]uint64
+	elsewhere       int // calls passed over
+	warmer          ringbuf.Warmer
+	allowed, denied uint64
+	remote          *remote
+	replies         []byte
+}
+
+// A call is one command of a batch.
+type call struct {
+	command    *Command
+	args       [][]byte // with the name
+	pairs      []ringbuf.Pair
+	terms      []terms // one for each pair
+	err        error   // from parsing; it is the reply
+	slot       int
+	start, end int // of the reply; equal until there is one
+}
+
+func (c *call) partition() int { return ring.PartitionOf(c.slot) }
+
+// NewBatch returns an empty batch.
+func (n *Node) NewBatch() *Batch { return &Batch{node: n} }
+
+// SetRESP3 chooses the protocol of the replies. The batch must be empty.
+func (b *Batch) SetRESP3(on bool) { b.resp3 = on }
+
+// Len is the number of calls gathered.
+func (b *Batch) Len() int { return len(b.calls) }
+
+// Add gathers a call whose arity has been checked. args must stay unchanged until the batch has run.
+func (b *Batch) Add(command *Command, args [][]byte) {
+	b.order = append(b.order, int32(len(b.calls)))
+	b.calls = slices.Grow(b.calls, 1)[:len(b.calls)+1]
+	c := &b.calls[len(b.calls)-1]
+	c.command, c.args, c.slot, c.start, c.end = command, args, 0, 0, 0
+	first := len(b.pairs)
+	c.err = command.parse(b, c)
+	c.pairs, c.terms = b.pairs[first:], b.terms[first:]
+}
+
+// addKey gives the call being parsed one more key.
+func (b *Batch) addKey(kind ringbuf.Kind, user, service []byte) (*ringbuf.Pair, *terms) {
+	b.pairs, b.terms = append(b.pairs, ringbuf.Pair{}), append(b.terms, terms{})
+	p := &b.pairs[len(b.pairs)-1]
+	p.Key = b.node.Table.Key(kind, user, service)
+	return p, &b.terms[len(b.terms)-1]
+}
+
+func (b *Batch) reset() {
+	b.calls, b.order, b.pairs, b.terms, b.limits = b.calls[:0], b.order[:0], b.pairs[:0], b.terms[:0], b.limits[:0]
+}
+
+// Run appends the replies to out, in order, and empties the batch.
+func (b *Batch) Run(out []byte) []byte {
+	base := len(out)
+	if out = b.runHere(out); b.elsewhere > 0 {
+		out = b.runElsewhere(out, false)
+		b.replies, out = append(b.replies[:0], out[base:]...), out[:base]
+		for i := range b.calls {
+			out = append(out, b.replies[b.calls[i].start-base:b.calls[i].end-base]...)
+		}
+	}
+	b.reset()
+	return out
+}
+
+// RunTransaction is Run, but the calls of each partition run together with nothing between them.
+// It returns a reply for each call, good until the batch runs again.
+func (b *Batch) RunTransaction() [][]byte {
+	slices.SortStableFunc(b.order, func(i, j int32) int { return cmp.Compare(b.calls[i].partition(), b.calls[j].partition()) })
+	if b.replies = b.runHere(b.replies[:0]); b.elsewhere > 0 {
+		b.replies = b.runElsewhere(b.replies, true)
+	}
+	replies := make([][]byte, len(b.calls))
+	for i := range b.calls {
+		replies[i] = b.replies[b.calls[i].start:b.calls[i].end]
+	}
+	b.reset()
+	return replies
+}
+
+// runHere answers the calls that this node decides, and those that are wrong.
+// Neighbours in one partition run under one hold of its lock.
+func (b *Batch) runHere(out []byte) []byte {
+	n, nowMs := b.node, b.node.Clock.NowMs()
+	if b.elsewhere > 0 {
+		b.elsewhere, b.passed = 0, [len(b.passed)]uint64{}
+	}
+	n.Table.MakeRoom(nowMs)
+	b.prepare(nowMs)
+	var held *ringbuf.Shard
+	for _, i := range b.order {
+		c := &b.calls[i]
+		c.start = len(out)
+		if c.err != nil {
+			out = redcon.AppendError(out, c.err.Error())
+			c.end = len(out)
+			continue
+		}
+		partition := c.partition()
+		if shard := n.Table.Shard(partition); shard != held {
+			if held != nil {
+				held.Unlock()
+			}
+			held = shard
+			held.Lock(nowMs)
+		}
+		if b.decides(partition, nowMs) {
+			out = c.command.run(b, c, held, out)
+		}
+		c.end = len(out)
+	}
+	if held != nil {
+		held.Unlock()
+	}
+	b.count()
+	return out
+}
+
+// decides stays false for a partition once it has been false, or a later call could overtake an earlier.
+func (b *Batch) decides(partition int, nowMs int64) bool {
+	word, bit := &b.passed[partition/64], uint64(1)<<(partition%64)
+	if *word&bit == 0 && b.node.Cluster.Decides(partition, nowMs) {
+		return true
+	}
+	*word |= bit
+	b.elsewhere++
+	return false
+}
+
+// prepare does, for the calls that will run here, what needs no lock.
+func (b *Batch) prepare(nowMs int64) {
+	for i := range b.calls {
+		c := &b.calls[i]
+		if partition := c.partition(); c.err == nil && b.decides(partition, nowMs) {
+			for j := range c.pairs {
+				b.findLimits(&c.pairs[j], &c.terms[j])
+				if len(b.calls) > 1 {
+					b.warmer.Add(b.node.Table.Shard(partition), &c.pairs[j].Key)
+				}
+			}
+		}
+	}
+	b.warmer.Run()
+}
+
+func (b *Batch) count() {
+	if b.allowed > 0 {
+		b.node.allowed.Add(b.allowed)
+	}
+	if b.denied > 0 {
+		b.node.denied.Add(b.denied)
+	}
+	b.allowed, b.denied = 0, 0
+}
+
+// Loading reports whether the node has yet to join its cluster.
+func (n *Node) Loading() bool { return n.Cluster.View().Phase < custody.Active }

@@ -1,0 +1,89 @@
+// Package node is one ringlimit node: for each call it finds the rule and the holder, then decides or forwards.
+//
+// Calls come in batches (see Batch), from a client's connection or from a peer. Everything that runs on a key's
+// owner is a Command of this package, so it is forwarded, replicated and saved in one way.
+package node
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ringlimit/ringlimit/replication"
+	"github.com/ringlimit/ringlimit/ring"
+	"github.com/ringlimit/ringlimit/ringbuf"
+)
+
+// Config is what a Node needs.
+type Config struct {
+	// Cluster's Table, Clock, Log and NewServer are filled in by New.
+	Cluster   replication.Config
+	MaxMemory int64
+	// Redirect answers MOVED for another node's key, instead of forwarding the call.
+	Redirect bool
+	Version  string
+	Log      *slog.Logger
+}
+
+// A Node is safe for concurrent use.
+type Node struct {
+	Config  Config
+	Table   *ringbuf.Table
+	Cluster *replication.Cluster
+	Clock   replication.Clock
+	Started time.Time
+
+	allowed, denied atomic.Uint64
+
+	ctx     context.Context // ends at Close
+	cancel  context.CancelFunc
+	workers sync.WaitGroup
+}
+
+// New takes the node's folder, memory and peer port. Nothing runs until Start.
+func New(config Config) (*Node, error) {
+	table, err := ringbuf.New(ring.Partitions, config.MaxMemory)
+	if err != nil {
+		return nil, err
+	}
+	n := &Node{Config: config, Table: table, Clock: replication.NewClock(), Started: time.Now()}
+	cluster := config.Cluster
+	cluster.Table, cluster.Clock, cluster.Log = table, n.Clock, config.Log
+	cluster.NewServer = func() replication.Server { return &peerServer{batch: Batch{node: n}} }
+	if n.Cluster, err = replication.New(cluster); err != nil {
+		return nil, errors.Join(err, table.Close())
+	}
+	n.ctx, n.cancel = context.WithCancel(context.Background())
+	n.Cluster.Handle(statusTopic, n.answerStatus)
+	return n, nil
+}
+
+// Start loads the snapshot and joins the cluster. Until it has, calls are answered LOADING.
+func (n *Node) Start() error {
+	n.workers.Go(n.sweep)
+	return n.Cluster.Start()
+}
+
+func (n *Node) sweep() {
+	pause := time.NewTimer(0)
+	defer pause.Stop()
+	for {
+		select {
+		case <-n.ctx.Done():
+			return
+		case <-pause.C:
+			pause.Reset(n.Table.Sweep(n.Clock.NowMs()))
+		}
+	}
+}
+
+// Close stops the node and writes its snapshot. Call Cluster.Leave first to hand its partitions on.
+// The table stays mapped, as a call that outlived its connection may still read it.
+func (n *Node) Close() error {
+	n.cancel()
+	n.workers.Wait()
+	return n.Cluster.Close()
+}

@@ -1,0 +1,81 @@
+package node
+
+import (
+	"github.com/tidwall/redcon"
+
+	"github.com/ringlimit/ringlimit/ringbuf"
+)
+
+const (
+	pairSyntax   = "<user> <service> [LIMIT <n> <window>]... [COST <cost>] [GROUP <name>] [FORCE]"
+	callSyntax   = pairSyntax + " [AND " + pairSyntax + "]..."
+	refundSyntax = pairSyntax + " [AGE <ms>] [AND " + pairSyntax + " [AGE <ms>]]..."
+)
+
+var limitCommands = []*Command{
+	limitCommand("ratelimit", ringbuf.Take, callSyntax,
+		"Records a hit if it fits. Replies allowed, limit, remaining, retry_after_ms, reset_after_ms, window_ms."),
+	limitCommand("ratelimit.peek", ringbuf.Peek, callSyntax, "Answers as RATELIMIT would, and records nothing."),
+	limitCommand("ratelimit.refund", ringbuf.Refund, refundSyntax, "Gives a cost back, from the newest hits."),
+	{
+		Spec: Spec{
+			Name: "ratelimit.reset", Arity: 3, Write: true, FirstKey: 1, LastKey: 1, KeyStep: 1,
+			Syntax: "<user> <service>", Summary: "Forgets every window of a user and service.",
+		},
+		once:  true,
+		parse: func(b *Batch, c *call) error { return b.parsePairs(c, ringbuf.Peek) },
+		run:   reset,
+	},
+}
+
+func limitCommand(name string, action ringbuf.Action, syntax, summary string) *Command {
+	return &Command{
+		Spec:  Spec{Name: name, Arity: -3, Write: action != ringbuf.Peek, FirstKey: 1, LastKey: 1, KeyStep: 1, Syntax: syntax, Summary: summary},
+		once:  action == ringbuf.Refund,
+		parse: func(b *Batch, c *call) error { return b.parsePairs(c, action) },
+		run:   func(b *Batch, c *call, s *ringbuf.Shard, out []byte) []byte { return b.decide(c, s, action, out) },
+	}
+}
+
+var defaultLimits = []ringbuf.Limit{{Max: 100, WindowMs: 10_000}}
+
+// findLimits gives a pair its rule's limits, unless the caller gave some.
+func (b *Batch) findLimits(p *ringbuf.Pair, _ *terms) {
+	if len(p.Limits) == 0 {
+		p.Limits = defaultLimits
+	}
+}
+
+func (b *Batch) decide(c *call, s *ringbuf.Shard, action ringbuf.Action, out []byte) []byte {
+	var d ringbuf.Decision
+	if err := s.Decide(action, c.pairs, &d); err != nil {
+		return redcon.AppendError(out, "ERR "+err.Error())
+	}
+	if action == ringbuf.Take {
+		if d.Allowed {
+			b.allowed++
+		} else {
+			b.denied++
+		}
+	}
+	return appendDecision(out, &d)
+}
+
+func appendDecision(out []byte, d *ringbuf.Decision) []byte {
+	out = appendBool(redcon.AppendArray(out, 6), d.Allowed)
+	for _, n := range [...]int64{d.Limit, d.Remaining, d.RetryMs, d.ResetMs, d.WindowMs} {
+		out = redcon.AppendInt(out, n)
+	}
+	return out
+}
+
+func appendBool(out []byte, b bool) []byte {
+	if b {
+		return append(out, ":1\r\n"...)
+	}
+	return append(out, ":0\r\n"...)
+}
+
+func reset(_ *Batch, c *call, s *ringbuf.Shard, out []byte) []byte {
+	return appendBool(out, s.Delete(&c.pairs[0].Key))
+}

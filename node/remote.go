@@ -1,0 +1,125 @@
+package node
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/tidwall/redcon"
+
+	"github.com/ringlimit/ringlimit/replication"
+	"github.com/ringlimit/ringlimit/replication/wire"
+)
+
+// A call travels as its reply's protocol (2 or 3) and then its words, each a wire byte string.
+
+// remote is the part of a batch that only forwarding needs.
+type remote struct {
+	forwarder *replication.Forwarder
+	calls     []replication.Call
+	origins   []*call
+	requests  []byte
+}
+
+// runElsewhere answers the calls that runHere passed over.
+func (b *Batch) runElsewhere(out []byte, transaction bool) []byte {
+	n := b.node
+	if b.remote == nil {
+		b.remote = &remote{forwarder: n.Cluster.NewForwarder(&peerServer{batch: Batch{node: n}})}
+	}
+	r, view, loading := b.remote, n.Cluster.View(), n.Loading()
+	r.calls, r.origins, r.requests = r.calls[:0], r.origins[:0], r.requests[:0]
+	// A transaction is tried again whole or not at all.
+	once := transaction && slices.ContainsFunc(b.calls, func(c call) bool { return c.command.once })
+	for _, i := range b.order {
+		c := &b.calls[i]
+		switch owner, direct := view.Route(c.partition()); {
+		case c.start != c.end:
+		case loading:
+			out = c.fail(out, errLoading)
+		case n.Config.Redirect && direct && !transaction:
+			out = c.fail(out, fmt.Errorf("MOVED %d %s", c.slot, owner.ClientAddr))
+		default:
+			r.add(c, b.resp3, once)
+		}
+	}
+	r.forwarder.Forward(r.calls)
+	for i, c := range r.origins {
+		switch sent := &r.calls[i]; sent.Outcome {
+		case replication.Answered:
+			c.start, out = len(out), append(out, sent.Reply...)
+			c.end = len(out)
+		case replication.Unknown:
+			out = c.fail(out, errOutcomeUnknown)
+		default:
+			out = c.fail(out, errNoOwner)
+		}
+	}
+	return out
+}
+
+func (c *call) fail(out []byte, err error) []byte {
+	c.start, out = len(out), redcon.AppendError(out, err.Error())
+	c.end = len(out)
+	return out
+}
+
+func (r *remote) add(c *call, resp3, once bool) {
+	start, protocol := len(r.requests), byte(2)
+	if resp3 {
+		protocol = 3
+	}
+	r.requests = wire.AppendBytes(append(r.requests, protocol), c.command.Name)
+	for _, arg := range c.args[1:] {
+		r.requests = wire.AppendBytes(r.requests, arg)
+	}
+	r.calls = append(r.calls, replication.Call{Partition: c.partition(), Once: once || c.command.once, Request: r.requests[start:]})
+	r.origins = append(r.origins, c)
+}
+
+// A peerServer runs forwarded calls as a batch of this node.
+type peerServer struct {
+	batch Batch
+	args  [][]byte
+	last  *Command
+}
+
+// unreadable stands in for a call that this release cannot run.
+var unreadable = &Command{parse: func(*Batch, *call) error {
+	return errors.New("ERR the key's node does not know this command; it may run an older release")
+}}
+
+// Serve implements replication.Server. The calls come from one client's batch, so they share a protocol.
+func (s *peerServer) Serve(calls []*replication.Call) {
+	b := &s.batch
+	s.args = s.args[:0]
+	for _, sent := range calls {
+		b.Add(s.decode(sent.Request))
+	}
+	b.replies = b.runHere(b.replies[:0])
+	for i, sent := range calls {
+		if c := &b.calls[i]; c.start != c.end {
+			sent.Outcome, sent.Reply = replication.Answered, b.replies[c.start:c.end]
+		}
+	}
+	b.reset()
+}
+
+func (s *peerServer) decode(request []byte) (*Command, [][]byte) {
+	fields, first := wire.NewReader(request), len(s.args)
+	s.batch.resp3 = fields.Uint() == 3
+	for fields.More() {
+		s.args = append(s.args, fields.Bytes())
+	}
+	args := s.args[first:]
+	if fields.Err() != nil || len(args) == 0 {
+		return unreadable, nil
+	}
+	if s.last == nil || s.last.Name != string(args[0]) {
+		s.last = commandsByName[string(args[0])]
+	}
+	if s.last == nil || !s.last.Accepts(len(args)) {
+		return unreadable, nil
+	}
+	return s.last, args
+}

@@ -1,0 +1,239 @@
+package resp
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+
+	"github.com/tidwall/redcon"
+
+	"github.com/ringlimit/ringlimit/node"
+	"github.com/ringlimit/ringlimit/resp/frame"
+)
+
+var (
+	// commandLimits bound a command, and strangerLimits one that comes before AUTH.
+	commandLimits  = frame.Limits{Words: 16 << 10, Bytes: 512 << 10}
+	strangerLimits = frame.Limits{Words: 10, Bytes: 4 << 10}
+)
+
+const (
+	// The read buffer starts small, grows while a client keeps it full, and goes beyond keptInputBytes only for one command.
+	firstInputBytes = 1 << 10
+	keptInputBytes  = 64 << 10
+	// flushBytes is how many bytes of replies are written without waiting for the input to run dry.
+	flushBytes = 64 << 10
+	// batchCalls is enough to overlap cache misses and fill a frame to a peer, and few enough to stay in the cache.
+	batchCalls = 256
+	keptWords  = 16 * batchCalls
+)
+
+// A conn is one client.
+type conn struct {
+	server *Server
+	socket *socket
+	stream io.ReadWriter // the socket, or TLS over it
+	parser frame.Parser
+	batch  *node.Batch
+	in     []byte   // bytes read and not yet run
+	words  [][]byte // the arguments of the batch's calls
+	out    []byte
+
+	lastName    []byte // spares the look-up of a repeated command
+	lastCommand *command
+
+	id            uint64
+	name          string
+	library       [2]string // name, version
+	resp3         bool
+	authenticated bool
+	quitting      bool
+	transaction   *transaction
+}
+
+func (s *Server) newConn(tcp *net.TCPConn) (*conn, error) {
+	socket, err := newSocket(tcp, &s.backlogBytes)
+	c := &conn{server: s, socket: socket, stream: socket, batch: s.Node.NewBatch()}
+	if s.TLS != nil {
+		c.stream = tls.Server(socket, s.TLS)
+	}
+	c.setAuthenticated(len(s.Passwords) == 0)
+	return c, err
+}
+
+func (c *conn) setAuthenticated(on bool) {
+	if c.authenticated, c.parser.Limits = on, strangerLimits; on {
+		c.parser.Limits = commandLimits
+	}
+}
+
+func (c *conn) handshake() error {
+	secure, ok := c.stream.(*tls.Conn)
+	if !ok {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), handshakeTimeout)
+	defer cancel()
+	return secure.HandshakeContext(ctx)
+}
+
+func (c *conn) serve() {
+	if err := c.handshake(); err != nil {
+		if !errors.Is(err, io.EOF) {
+			c.server.Log.Info("a TLS handshake failed", "client", c.addr(), "error", err)
+		}
+		return
+	}
+	c.in = make([]byte, 0, firstInputBytes)
+	for !c.quitting {
+		n, err := c.stream.Read(c.in[len(c.in):cap(c.in)])
+		c.in = c.in[:len(c.in)+n]
+		c.keep(c.process(c.in))
+		if c.flush(); err != nil {
+			return
+		}
+	}
+}
+
+func (c *conn) close() {
+	if secure, ok := c.stream.(*tls.Conn); ok {
+		_ = secure.CloseWrite()
+	}
+	c.socket.finish()
+}
+
+func (c *conn) addr() string { return c.socket.RemoteAddr().String() }
+
+// keep moves an incomplete command to the start of the read buffer, and sizes that for what comes next.
+func (c *conn) keep(rest []byte) {
+	size := cap(c.in)
+	switch {
+	case len(rest) == size || len(c.in) == size && size < keptInputBytes:
+		size *= 2
+	case size > keptInputBytes && len(rest) < keptInputBytes:
+		size = keptInputBytes
+	case len(rest) == len(c.in):
+		return
+	}
+	if size != cap(c.in) {
+		// The words and the batch still point into the old buffer, and would keep it alive.
+		c.in, c.words, c.batch = make([]byte, 0, size), nil, c.newBatch()
+	}
+	c.in = append(c.in[:0], rest...)
+}
+
+func (c *conn) newBatch() *node.Batch {
+	batch := c.server.Node.NewBatch()
+	batch.SetRESP3(c.resp3)
+	return batch
+}
+
+// process runs the complete commands of in, and returns the rest.
+func (c *conn) process(in []byte) []byte {
+	var commands uint64
+	for len(in) > 0 && !c.quitting {
+		words, size, err := c.parser.Next(in, c.words)
+		if err != nil {
+			c.protocolError(err)
+		}
+		if size == 0 {
+			break
+		}
+		args := words[len(c.words):]
+		if c.words, in = words, in[size:]; len(args) > 0 {
+			c.dispatch(args)
+			commands++
+		}
+		if c.batch.Len() >= batchCalls || len(c.words) >= keptWords || len(c.out) >= flushBytes {
+			c.runBatch()
+			c.words = c.words[:0]
+			c.flushIfFull()
+		}
+	}
+	c.runBatch()
+	c.words = c.words[:0]
+	c.server.processed.Add(commands)
+	return in
+}
+
+func (c *conn) protocolError(err error) {
+	if errors.Is(err, frame.ErrHTTP) {
+		c.server.Log.Warn("closed an HTTP request to the Redis port; the HTTP port is another", "client", c.addr())
+	}
+	c.runBatch()
+	problem := "ERR Protocol error: " + err.Error()
+	if !c.authenticated {
+		problem += " (before AUTH)"
+	}
+	c.fail(problem)
+	c.quitting = true
+}
+
+func (c *conn) dispatch(args [][]byte) {
+	if c.lastCommand == nil || string(c.lastName) != string(args[0]) {
+		if c.lastCommand = c.server.commands.find(args[0]); c.lastCommand != nil {
+			c.lastName = append(c.lastName[:0], args[0]...)
+		}
+	}
+	cmd := c.lastCommand
+	if cmd != nil && cmd.keyed != nil && c.authenticated && c.transaction == nil && cmd.Accepts(len(args)) {
+		c.batch.Add(cmd.keyed, args)
+		return
+	}
+	c.runBatch()
+	switch problem := c.check(cmd, args); {
+	case problem != "":
+		if c.fail(problem); c.transaction != nil {
+			c.transaction.aborted = true
+		}
+	case c.transaction != nil && !cmd.immediate:
+		c.enqueue(cmd, args)
+	default:
+		cmd.run(c, args)
+	}
+}
+
+// check returns the error for a command that cannot run, or "".
+func (c *conn) check(cmd *command, args [][]byte) string {
+	switch {
+	case !c.authenticated && (cmd == nil || !cmd.beforeAuth):
+		return "NOAUTH Authentication required."
+	case cmd == nil:
+		return c.unknownCommand(args)
+	case !cmd.Accepts(len(args)):
+		return wrongArity(cmd.Name)
+	}
+	return ""
+}
+
+func wrongArity(name string) string {
+	return "ERR wrong number of arguments for '" + name + "' command"
+}
+
+func (c *conn) runBatch() {
+	if c.batch.Len() > 0 {
+		c.out = c.batch.Run(c.out)
+	}
+}
+
+func (c *conn) flushIfFull() {
+	if len(c.out) >= flushBytes {
+		c.flush()
+	}
+}
+
+func (c *conn) flush() {
+	if len(c.out) == 0 {
+		return
+	}
+	if _, err := c.stream.Write(c.out); err != nil {
+		c.quitting = true
+	}
+	if c.out = c.out[:0]; cap(c.out) > 4*flushBytes {
+		c.out = nil
+	}
+}
+
+func (c *conn) fail(problem string) { c.out = redcon.AppendError(c.out, problem) }

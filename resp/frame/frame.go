@@ -1,0 +1,154 @@
+// Package frame cuts a client's bytes into commands, in place, and refuses what is malformed or too large.
+//
+// redcon's parser panics on some short inputs and has no limits, so it may only see checked frames. Checking an
+// array already finds its arguments, which leaves to redcon the inline commands that people type.
+package frame
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+
+	"github.com/tidwall/redcon"
+)
+
+// Limits bound one command.
+type Limits struct {
+	Words int
+	Bytes int
+}
+
+// MaxInlineBytes is small because redcon's inline parser takes memory by the square of a line's length.
+const MaxInlineBytes = 2 << 10
+
+// maxDigits is more than any length within the limits has.
+const maxDigits = 10
+
+// ErrHTTP is for a request that a web page may have aimed at the port.
+var ErrHTTP = errors.New("this port speaks the Redis protocol, not HTTP")
+
+var (
+	errCount      = errors.New("invalid multibulk length")
+	errLength     = errors.New("invalid bulk length")
+	errTerminator = errors.New("a bulk string does not end with CRLF")
+	errInline     = fmt.Errorf("too big inline request: the limit is %d bytes", MaxInlineBytes)
+)
+
+// A Parser reads one connection's commands.
+type Parser struct {
+	Limits Limits
+	// Where the check of an incomplete array stopped, so that a trickle of bytes costs no more than a flood.
+	checked, wordsLeft int
+}
+
+// Next reads the command at the start of in and appends its words, which borrow from in. size is 0 if the command
+// is incomplete; the next call must then start at the same command. A command may have no words.
+func (p *Parser) Next(in []byte, words [][]byte) (_ [][]byte, size int, err error) {
+	if len(in) == 0 {
+		return words, 0, nil
+	}
+	if in[0] != '*' {
+		return inline(in, words)
+	}
+	if p.checked > 0 {
+		if _, size, err = p.bulks(in, words, p.checked, p.wordsLeft); size == 0 {
+			return words, 0, err
+		}
+		p.checked = 0
+	}
+	count, at := number(in, 1)
+	switch {
+	case at == 0:
+		return words, 0, nil
+	case at < 0:
+		return nullArray(in, words)
+	case count > p.Limits.Words:
+		return words, 0, fmt.Errorf("%w: a command can have at most %d arguments", errCount, p.Limits.Words)
+	}
+	return p.bulks(in, words, at, count)
+}
+
+func (p *Parser) bulks(in []byte, words [][]byte, at, count int) (_ [][]byte, size int, err error) {
+	before := len(words)
+	for ; count > 0 && at < len(in); count-- {
+		if in[at] != '$' {
+			return words[:before], 0, fmt.Errorf("expected '$', got %q", in[at])
+		}
+		length, start := number(in, at+1)
+		end := start + length
+		if start < 0 {
+			return words[:before], 0, errLength
+		}
+		if end+2 > p.Limits.Bytes {
+			return words[:before], 0, fmt.Errorf("%w: a command can have at most %d bytes", errLength, p.Limits.Bytes)
+		}
+		if start == 0 || end+2 > len(in) {
+			break
+		}
+		if in[end] != '\r' || in[end+1] != '\n' {
+			return words[:before], 0, errTerminator
+		}
+		words, at = append(words, in[start:end:end]), end+2
+	}
+	if count > 0 {
+		p.checked, p.wordsLeft = at, count
+		return words[:before], 0, nil
+	}
+	return words, at, nil
+}
+
+// number reads digits and CRLF. next is where they end, 0 if they are incomplete, or -1 if malformed.
+func number(in []byte, at int) (n, next int) {
+	i := at
+	for ; i < len(in) && in[i]-'0' < 10; i++ {
+		n = n*10 + int(in[i]-'0')
+		if i-at == maxDigits {
+			return 0, -1
+		}
+	}
+	switch {
+	case i+1 < len(in) && in[i] == '\r' && in[i+1] == '\n' && i > at:
+		return n, i + 2
+	case i == len(in) || i+1 == len(in) && in[i] == '\r' && i > at:
+		return 0, 0
+	}
+	return 0, -1
+}
+
+// nullArray skips "*-1", as Redis does.
+func nullArray(in []byte, words [][]byte) (_ [][]byte, size int, err error) {
+	null := []byte("*-1\r\n")
+	switch {
+	case bytes.HasPrefix(in, null):
+		return words, len(null), nil
+	case bytes.HasPrefix(null, in):
+		return words, 0, nil
+	}
+	return words, 0, errCount
+}
+
+func inline(in []byte, words [][]byte) (_ [][]byte, size int, err error) {
+	if in[0] == '$' { // redcon would take this for another protocol
+		return words, 0, errors.New("expected '*', got '$'")
+	}
+	size = bytes.IndexByte(in[:min(len(in), MaxInlineBytes)], '\n') + 1
+	if size == 0 && len(in) >= MaxInlineBytes {
+		return words, 0, errInline
+	}
+	if size == 0 {
+		return words, 0, nil
+	}
+	_, found, _, _, err := redcon.ReadNextCommand(in[:size], nil)
+	if err != nil {
+		return words, 0, errors.New("unbalanced quotes in request")
+	}
+	if isHTTP(found) {
+		return words, 0, ErrHTTP
+	}
+	return append(words, found...), size, nil
+}
+
+func isHTTP(words [][]byte) bool {
+	return len(words) == 3 && bytes.HasPrefix(words[2], []byte("HTTP/")) ||
+		len(words) > 0 && (bytes.EqualFold(words[0], []byte("post")) || bytes.EqualFold(words[0], []byte("host:")))
+}

@@ -1,0 +1,81 @@
+package resp
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ringlimit/ringlimit/ringbuf"
+)
+
+// evictionPolicy is the nearest of Redis's names.
+const evictionPolicy = "volatile-ttl"
+
+// An infoSection is a title and its "name:value" lines.
+type infoSection struct {
+	title string
+	lines []string
+}
+
+func info(c *conn, args [][]byte) {
+	wanted := func(name string) bool {
+		return slices.ContainsFunc(args[1:], func(arg []byte) bool { return ringbuf.IsKeyword(arg, strings.ToLower(name)) })
+	}
+	var parts []string
+	for _, section := range c.server.infoSections() {
+		if len(args) == 1 || wanted("all") || wanted("default") || wanted("everything") || wanted(section.title) {
+			parts = append(parts, crlfLines("# "+section.title)+crlfLines(section.lines...))
+		}
+	}
+	c.bulk(strings.Join(parts, "\r\n"))
+}
+
+func crlfLines(lines ...string) string { return strings.Join(append(lines, ""), "\r\n") }
+
+func field[T ~int | ~int64 | ~uint64 | ~string](name string, value T) string {
+	return fmt.Sprintf("%s:%v", name, value)
+}
+
+func flag(name string, on bool) string {
+	if on {
+		return name + ":1"
+	}
+	return name + ":0"
+}
+
+func (s *Server) infoSections() []infoSection {
+	n, stats := s.Node, s.Stats()
+	table, status := n.Table.Stats(), n.Status()
+	var unknown uint64
+	for _, count := range stats.Unknown {
+		unknown += count
+	}
+	return []infoSection{
+		{"Server", []string{
+			field("redis_version", redisVersion), "redis_mode:cluster", field("ringlimit_version", status.Version),
+			field("os", runtime.GOOS+" "+runtime.GOARCH), field("process_id", os.Getpid()),
+			field("run_id", nodeID(status.Name+n.Started.String())), field("tcp_port", s.listener.Addr().(*net.TCPAddr).Port),
+			field("uptime_in_seconds", int64(time.Since(n.Started).Seconds())),
+		}},
+		{"Clients", []string{field("connected_clients", stats.Clients), "blocked_clients:0", field("maxclients", s.MaxClients)}},
+		{"Memory", []string{field("used_memory", table.UsedBytes), field("maxmemory", table.MaxBytes), field("maxmemory_policy", evictionPolicy)}},
+		{"Persistence", []string{flag("loading", n.Loading())}},
+		{"Stats", []string{
+			field("total_connections_received", stats.Accepted), field("total_commands_processed", stats.Commands),
+			field("rejected_connections", stats.Rejected), field("expired_keys", table.Expired), field("evicted_keys", table.Evicted),
+			field("unknown_commands", unknown), field("ratelimit_allowed", status.Allowed), field("ratelimit_denied", status.Denied),
+		}},
+		{"Replication", []string{"role:master", "connected_slaves:0", "master_repl_offset:0"}},
+		{"Cluster", []string{
+			"cluster_enabled:1", field("cluster_known_nodes", len(s.shards())), flag("cluster_settled", status.Settled),
+			field("cluster_phase", status.Phase), field("cluster_partitions_primary", status.Primaries),
+			field("cluster_partitions_copied", status.Copies), field("cluster_partitions_short", status.Short),
+			field("cluster_replication_lag_ms", status.LagMs),
+		}},
+		{"Keyspace", []string{fmt.Sprintf("db0:keys=%d,expires=%[1]d,avg_ttl=0", status.Keys)}},
+	}
+}

@@ -1,0 +1,149 @@
+// Package resp is a node's Redis protocol front: connections, and the commands that concern a connection or the server.
+//
+// Each connection has one goroutine. It reads what has arrived, gathers the commands that have keys into a
+// node.Batch, runs that, and writes the replies in one go. Any other command first runs the batch, so order is kept.
+package resp
+
+import (
+	"crypto/tls"
+	"errors"
+	"log/slog"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ringlimit/ringlimit/node"
+)
+
+const (
+	acceptPause      = 20 * time.Millisecond
+	handshakeTimeout = 10 * time.Second
+	// maxRefusing bounds the connections over MaxClients that are being told so. More are just closed.
+	maxRefusing = 128
+)
+
+// Config is what a Server needs.
+type Config struct {
+	Node       *node.Node
+	Passwords  node.Passwords
+	TLS        *tls.Config // nil for plain TCP
+	MaxClients int
+	Log        *slog.Logger
+}
+
+// A Server answers Redis clients.
+type Server struct {
+	Config
+	listener     *net.TCPListener
+	commands     commandTable
+	unknown      unknownCommands
+	backlogBytes atomic.Int64 // of all sockets
+	processed    atomic.Uint64
+	running      sync.WaitGroup
+
+	mu       sync.Mutex // guards the rest
+	conns    map[*conn]struct{}
+	refusing int
+	stopping bool
+	accepted uint64
+	rejected uint64
+}
+
+// Stats describes a Server.
+type Stats struct {
+	Clients            int
+	Accepted, Rejected uint64 // connections
+	Commands           uint64
+	Unknown            map[string]uint64 // commands by name, of which there are at most a few dozen
+}
+
+// Serve starts answering on a listener, which the Server then owns.
+func Serve(listener *net.TCPListener, config Config) *Server {
+	s := &Server{Config: config, listener: listener, commands: newCommandTable(), conns: map[*conn]struct{}{}}
+	s.running.Go(s.accept)
+	return s
+}
+
+func (s *Server) accept() {
+	for {
+		tcp, err := s.listener.AcceptTCP()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err != nil {
+			s.Log.Warn("cannot accept a connection", "error", err)
+			time.Sleep(acceptPause)
+			continue
+		}
+		if c, err := s.newConn(tcp); err != nil || !s.admit(c) {
+			_ = tcp.Close()
+		}
+	}
+}
+
+func (s *Server) admit(c *conn) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.conns) >= s.MaxClients {
+		s.rejected++
+		return s.refuse(c)
+	}
+	s.accepted++
+	c.id, s.conns[c] = s.accepted, struct{}{}
+	if s.stopping {
+		c.socket.drain()
+	}
+	s.running.Go(func() {
+		c.serve()
+		s.mu.Lock()
+		delete(s.conns, c)
+		s.mu.Unlock()
+		c.close()
+	})
+	return true
+}
+
+func (s *Server) refuse(c *conn) bool {
+	if s.refusing == maxRefusing {
+		return false
+	}
+	s.refusing++
+	go func() {
+		if c.handshake() == nil {
+			c.fail("ERR max number of clients reached")
+			c.flush()
+		}
+		c.close()
+		s.mu.Lock()
+		s.refusing--
+		s.mu.Unlock()
+	}()
+	return true
+}
+
+// Shutdown stops accepting, answers what each client has sent, and closes the connections.
+// A client that does not take its replies within timeout loses them.
+func (s *Server) Shutdown(timeout time.Duration) {
+	_ = s.listener.Close()
+	s.eachConn(func(c *conn) { c.socket.drain() })
+	cutOff := time.AfterFunc(timeout, func() { s.eachConn(func(c *conn) { _ = c.socket.TCPConn.Close() }) })
+	defer cutOff.Stop()
+	s.running.Wait()
+}
+
+func (s *Server) eachConn(stop func(*conn)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stopping = true
+	for c := range s.conns {
+		stop(c)
+	}
+}
+
+// Stats describes the server now.
+func (s *Server) Stats() Stats {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return Stats{len(s.conns), s.accepted, s.rejected, s.processed.Load(), s.unknown.snapshot()}
+}
