@@ -13,7 +13,7 @@ require (
 	github.com/redis/go-redis/v9 v9.24.0
 	github.com/ringlimit/ringlimit v0.0.0-00010101000000-000000000000
 	github.com/tidwall/redcon v1.6.4
-	golang.org/x/sys v0.50.0
+	golang.org/x/sys v0.51.0
 )
 
 require (

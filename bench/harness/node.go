@@ -1,7 +1,6 @@
 package harness
 
 import (
-	"cmp"
 	"fmt"
 	"net"
 	"net/http"
@@ -38,10 +37,12 @@ func StartNode(o Options) (*Node, error) {
 }
 
 // Launch starts a new run without waiting for it. The last run must have ended.
-func (n *Node) Launch() error {
-	program, err := Binary("ringlimit")
-	if err != nil {
-		return err
+func (n *Node) Launch() (err error) {
+	program := n.Program
+	if program == "" {
+		if program, err = Binary("ringlimit"); err != nil {
+			return err
+		}
 	}
 	flags := slices.Concat(flagIfSet("--name", n.Name), flagIfSet("--zone", n.Zone),
 		flagIfSet("--join", strings.Join(n.Join, ",")))
@@ -49,7 +50,7 @@ func (n *Node) Launch() error {
 		flags = append(flags, "--tls-cert-file", n.TLS.CertFile, "--tls-key-file", n.TLS.KeyFile)
 	}
 	n.earlierLogs = n.Logs()
-	return n.launch(cmp.Or(n.Program, program), flags...)
+	return n.launch(program, flags...)
 }
 
 // Start launches the node and waits until it is ready.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"runtime"
 	"strconv"
@@ -15,39 +14,19 @@ import (
 	"github.com/prometheus/procfs"
 
 	"github.com/ringlimit/ringlimit/bench/cmd/bench/trial"
-	"github.com/ringlimit/ringlimit/bench/harness"
 )
 
-// prepare makes the binary ready, and only then confines this process to the load's cores.
-func prepare(f flags) (undo func(), err error) {
-	undo = func() {}
-	if f.Ringlimit == "" {
-		_, err = harness.Binary(trial.Ringlimit)
-	} else {
-		undo, err = useBinary(f.Ringlimit)
-	}
-	if err != nil || f.LoadCPUs == "" {
-		return undo, err
+// pinLoad confines this process to the given cores.
+func pinLoad(cpus string) error {
+	if cpus == "" {
+		return nil
 	}
 	// With one scheduler slot, the load would queue behind the goroutines that watch the servers.
 	runtime.GOMAXPROCS(2)
-	if out, err := exec.Command("taskset", "-a", "-c", "-p", f.LoadCPUs, strconv.Itoa(os.Getpid())).CombinedOutput(); err != nil {
-		return undo, fmt.Errorf("--load-cpus %s: %w\n%s", f.LoadCPUs, err, out)
+	if out, err := exec.Command("taskset", "-a", "-c", "-p", cpus, strconv.Itoa(os.Getpid())).CombinedOutput(); err != nil {
+		return fmt.Errorf("--load-cpus %s: %w\n%s", cpus, err, out)
 	}
-	return undo, nil
-}
-
-// useBinary gives the file the name and the place where the harness looks for it.
-func useBinary(path string) (undo func(), err error) {
-	dir, err := os.MkdirTemp("", "ringlimit-bench-")
-	undo = func() { _ = os.RemoveAll(dir) }
-	if err == nil {
-		err = os.Symlink(path, filepath.Join(dir, trial.Ringlimit))
-	}
-	if err != nil {
-		return undo, err
-	}
-	return undo, os.Setenv(harness.BinDirVariable, dir)
+	return nil
 }
 
 var peerVersion = regexp.MustCompile(`v=(\S+)`)

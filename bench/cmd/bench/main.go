@@ -22,6 +22,7 @@ import (
 	"github.com/ringlimit/ringlimit/bench/cmd/bench/report"
 	"github.com/ringlimit/ringlimit/bench/cmd/bench/suite"
 	"github.com/ringlimit/ringlimit/bench/cmd/bench/trial"
+	"github.com/ringlimit/ringlimit/bench/harness"
 )
 
 type flags struct {
@@ -34,6 +35,7 @@ type flags struct {
 	Rounds     uint           `help:"Runs of each server. By default 3, or 1 for the slow rows."`
 	Scale      float64        `help:"Shrink keys, rates, connections and clusters by this factor, to try a row out." default:"1"`
 	Ringlimit  string         `help:"Measure this binary instead of building one." type:"existingfile" placeholder:"FILE"`
+	Baseline   string         `help:"Also measure this other build of ringlimit, in turn with the first." type:"existingfile" placeholder:"FILE"`
 	ServerCPUs string         `help:"Cores for the servers, as a taskset list." default:"0" name:"server-cpus"`
 	LoadCPUs   string         `help:"Cores for the load." default:"1" name:"load-cpus"`
 	Chart      string         `help:"Write an SVG chart of the headline rows." type:"path" placeholder:"FILE"`
@@ -65,16 +67,19 @@ func run(ctx context.Context, f flags, out, progress io.Writer) error {
 		list(out, suites)
 		return nil
 	}
-	undo, err := prepare(f)
-	defer undo()
-	if err != nil {
+	if f.Ringlimit == "" {
+		if f.Ringlimit, err = harness.Binary(trial.Ringlimit); err != nil {
+			return err
+		}
+	}
+	if err := pinLoad(f.LoadCPUs); err != nil {
 		return err
 	}
 	fmt.Fprintf(out, "%s\n\n", describe(f))
 	failures := 0
 	settings := trial.Settings{
 		Warmup: f.Warmup, Duration: f.Duration, Rounds: int(f.Rounds), Scale: f.Scale,
-		ServerCPUs: f.ServerCPUs, LoadCPUs: f.LoadCPUs,
+		Binary: f.Ringlimit, ServerCPUs: f.ServerCPUs, LoadCPUs: f.LoadCPUs,
 		Progress: func(row, entry string, sample report.Sample, err error) {
 			outcome := sample.String()
 			if err != nil {
@@ -140,6 +145,10 @@ func filter(rows []trial.Row, f flags) []trial.Row {
 	for _, row := range rows {
 		row.Entries = slices.DeleteFunc(row.Entries, func(e trial.Entry) bool { return excludes(f.Servers, e.Name) })
 		if len(row.Entries) > 0 && !excludes(f.Rows, row.Name) {
+			if baseline := row.Entries[0]; f.Baseline != "" && baseline.Server.Program == trial.Ringlimit {
+				baseline.Name, baseline.Server.Binary = "baseline", f.Baseline
+				row.Entries = slices.Insert(row.Entries, 1, baseline)
+			}
 			kept = append(kept, row)
 		}
 	}

@@ -3,6 +3,7 @@
 package trial
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,6 +28,7 @@ const (
 // A Server says what to start.
 type Server struct {
 	Program   string
+	Binary    string // a build of ringlimit other than that of the settings
 	Args      []string
 	Nodes     int  // primaries of a cluster that keeps two copies of every key; 0 for one server
 	BothCores bool // also use the load's core
@@ -56,7 +58,7 @@ func deploy(server Server, s Settings) (*deployment, error) {
 }
 
 func (d *deployment) start(server Server, s Settings) (err error) {
-	o := harness.Options{Args: slices.Clone(server.Args), CPUs: s.ServerCPUs}
+	o := harness.Options{Args: slices.Clone(server.Args), CPUs: s.ServerCPUs, Program: cmp.Or(server.Binary, s.Binary)}
 	if server.BothCores && s.ServerCPUs != "" && s.LoadCPUs != "" {
 		o.CPUs += "," + s.LoadCPUs
 	}

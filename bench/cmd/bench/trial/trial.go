@@ -49,6 +49,7 @@ type Settings struct {
 	Duration   time.Duration // 0 for the row's own
 	Rounds     int           // 0 for the row's own
 	Scale      float64       // shrinks keys, rates, connections and clusters; 1 is full size
+	Binary     string        // the build of ringlimit
 	ServerCPUs string
 	LoadCPUs   string
 	Progress   func(row, entry string, sample report.Sample, err error)
