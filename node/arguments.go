@@ -16,7 +16,8 @@ const maxLimitOptions = 8 * ringbuf.MaxWindows
 
 // terms is what a call says about a pair that only the rules care for.
 type terms struct {
-	group []byte
+	group  []byte
+	shadow []ringbuf.Limit // of the rule on trial
 }
 
 var (

@@ -6,6 +6,7 @@ import (
 
 	"github.com/tidwall/redcon"
 
+	"github.com/ringlimit/ringlimit/node/rules"
 	"github.com/ringlimit/ringlimit/replication"
 	"github.com/ringlimit/ringlimit/replication/custody"
 	"github.com/ringlimit/ringlimit/ring"
@@ -34,6 +35,11 @@ type Batch struct {
 	allowed, denied uint64
 	remote          *remote
 	replies         []byte
+
+	ruleWarmer   rules.Warmer
+	shadowed     bool // some call of this run has a shadow rule
+	shadowPairs  []ringbuf.Pair
+	shadowDenied uint64
 }
 
 // A call is one command of a batch.
@@ -161,11 +167,12 @@ func (b *Batch) decides(partition int, nowMs int64) bool {
 
 // prepare does, for the calls that will run here, what needs no lock.
 func (b *Batch) prepare(nowMs int64) {
+	set := b.takeRules(nowMs)
 	for i := range b.calls {
 		c := &b.calls[i]
 		if partition := c.partition(); c.err == nil && b.decides(partition, nowMs) {
 			for j := range c.pairs {
-				b.findLimits(&c.pairs[j], &c.terms[j])
+				b.findLimits(set, &c.pairs[j], &c.terms[j])
 				if len(b.calls) > 1 {
 					b.warmer.Add(b.node.Table.Shard(partition), &c.pairs[j].Key)
 				}
@@ -182,7 +189,10 @@ func (b *Batch) count() {
 	if b.denied > 0 {
 		b.node.denied.Add(b.denied)
 	}
-	b.allowed, b.denied = 0, 0
+	if b.shadowDenied > 0 {
+		b.node.shadowDenied.Add(b.shadowDenied)
+	}
+	b.allowed, b.denied, b.shadowDenied, b.shadowed = 0, 0, 0, false
 }
 
 // Loading reports whether the node has yet to join its cluster.

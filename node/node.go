@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ringlimit/ringlimit/node/rules/command"
+	"github.com/ringlimit/ringlimit/node/rules/store"
 	"github.com/ringlimit/ringlimit/replication"
 	"github.com/ringlimit/ringlimit/ring"
 	"github.com/ringlimit/ringlimit/ringbuf"
@@ -24,8 +26,10 @@ type Config struct {
 	MaxMemory int64
 	// Redirect answers MOVED for another node's key, instead of forwarding the call.
 	Redirect bool
-	Version  string
-	Log      *slog.Logger
+	// Rules is empty for the embedded source, a file's path, or a postgres:// URL. It may hold a password.
+	Rules   string
+	Version string
+	Log     *slog.Logger
 }
 
 // A Node is safe for concurrent use.
@@ -36,7 +40,10 @@ type Node struct {
 	Clock   replication.Clock
 	Started time.Time
 
-	allowed, denied atomic.Uint64
+	Rules        *store.Store
+	RuleCommands *command.Handler
+
+	allowed, denied, shadowDenied atomic.Uint64
 
 	ctx     context.Context // ends at Close
 	cancel  context.CancelFunc
@@ -57,6 +64,10 @@ func New(config Config) (*Node, error) {
 		return nil, errors.Join(err, table.Close())
 	}
 	n.ctx, n.cancel = context.WithCancel(context.Background())
+	if err := n.openRules(); err != nil {
+		n.cancel()
+		return nil, errors.Join(err, n.Cluster.Close(), table.Close())
+	}
 	n.Cluster.Handle(statusTopic, n.answerStatus)
 	return n, nil
 }
@@ -85,5 +96,5 @@ func (n *Node) sweep() {
 func (n *Node) Close() error {
 	n.cancel()
 	n.workers.Wait()
-	return n.Cluster.Close()
+	return errors.Join(n.Cluster.Close(), n.Rules.Close())
 }

@@ -37,19 +37,13 @@ func limitCommand(name string, action ringbuf.Action, syntax, summary string) *C
 	}
 }
 
-var defaultLimits = []ringbuf.Limit{{Max: 100, WindowMs: 10_000}}
-
-// findLimits gives a pair its rule's limits, unless the caller gave some.
-func (b *Batch) findLimits(p *ringbuf.Pair, _ *terms) {
-	if len(p.Limits) == 0 {
-		p.Limits = defaultLimits
-	}
-}
-
 func (b *Batch) decide(c *call, s *ringbuf.Shard, action ringbuf.Action, out []byte) []byte {
 	var d ringbuf.Decision
 	if err := s.Decide(action, c.pairs, &d); err != nil {
 		return redcon.AppendError(out, "ERR "+err.Error())
+	}
+	if b.shadowed {
+		b.decideShadow(c, s, action)
 	}
 	if action == ringbuf.Take {
 		if d.Allowed {
@@ -76,6 +70,8 @@ func appendBool(out []byte, b bool) []byte {
 	return append(out, ":0\r\n"...)
 }
 
-func reset(_ *Batch, c *call, s *ringbuf.Shard, out []byte) []byte {
+func reset(b *Batch, c *call, s *ringbuf.Shard, out []byte) []byte {
+	shadow := b.shadowKey(&c.pairs[0].Key)
+	s.Delete(&shadow)
 	return appendBool(out, s.Delete(&c.pairs[0].Key))
 }

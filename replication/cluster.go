@@ -92,6 +92,7 @@ type Cluster struct {
 }
 
 // A Gate holds a starting node back. It returns what the node still lacks, or nil.
+// It must not block. No peer comes into the View between its answer and the join.
 type Gate func() error
 
 // New loads what Dir holds and takes the peer port. Nothing runs until Start.
@@ -260,13 +261,13 @@ func (c *Cluster) join() {
 
 // tryJoin returns why the node is not active yet, or nil.
 func (c *Cluster) tryJoin() (why error) {
-	for _, gate := range c.gates {
-		if err := gate(); err != nil {
-			return err
-		}
-	}
 	alone, problem := c.gossip.Alone(), c.gossip.Problem()
 	c.step(func(now time.Duration) {
+		for _, gate := range c.gates {
+			if why = gate(); why != nil {
+				return
+			}
+		}
 		c.machine.TryJoin(now, alone)
 		switch missing := c.machine.Missing(); {
 		case c.machine.Phase() >= custody.Active:

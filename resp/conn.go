@@ -49,6 +49,7 @@ type conn struct {
 	library       [2]string // name, version
 	resp3         bool
 	authenticated bool
+	admin         bool // it has given the admin password
 	quitting      bool
 	transaction   *transaction
 }

@@ -104,10 +104,12 @@ func auth(c *conn, args [][]byte) {
 }
 
 func (c *conn) logIn(user, password []byte) bool {
-	if passwords := c.server.Passwords; string(user) != "default" || len(passwords) > 0 && !passwords.Match(password) {
+	admin := string(user) == adminUser && c.server.AdminPasswords.Match(password)
+	if passwords := c.server.Passwords; !admin && (string(user) != "default" || len(passwords) > 0 && !passwords.Match(password)) {
 		c.fail("WRONGPASS invalid username-password pair or user is disabled.")
 		return false
 	}
+	c.admin = admin
 	c.setAuthenticated(true)
 	return true
 }

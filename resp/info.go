@@ -76,6 +76,7 @@ func (s *Server) infoSections() []infoSection {
 			field("cluster_partitions_copied", status.Copies), field("cluster_partitions_short", status.Short),
 			field("cluster_replication_lag_ms", status.LagMs),
 		}},
+		rulesInfo(n),
 		{"Keyspace", []string{fmt.Sprintf("db0:keys=%d,expires=%[1]d,avg_ttl=0", status.Keys)}},
 	}
 }

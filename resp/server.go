@@ -25,11 +25,12 @@ const (
 
 // Config is what a Server needs.
 type Config struct {
-	Node       *node.Node
-	Passwords  node.Passwords
-	TLS        *tls.Config // nil for plain TCP
-	MaxClients int
-	Log        *slog.Logger
+	Node           *node.Node
+	Passwords      node.Passwords
+	AdminPasswords node.Passwords // if there are any, changing rules and FLUSHALL need one
+	TLS            *tls.Config    // nil for plain TCP
+	MaxClients     int
+	Log            *slog.Logger
 }
 
 // A Server answers Redis clients.

@@ -12,7 +12,7 @@ import (
 
 func serverCommands() []command {
 	flush := func(name string) command {
-		return command{run: flushAll, Spec: node.Spec{
+		return command{run: adminOnly(flushAll), Spec: node.Spec{
 			Name: name, Arity: -1, Write: true, Syntax: "[ASYNC | SYNC]", Summary: "Forgets every count of the whole cluster. Rules stay.",
 		}}
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"crypto/tls"
 	"fmt"
 
@@ -10,23 +11,28 @@ import (
 
 // connectFlags say how an operator's command reaches a node.
 type connectFlags struct {
-	Addr         string `default:"127.0.0.1:6379" placeholder:"HOST:PORT" help:"Any node of the cluster."`
-	Password     string `env:"RINGLIMIT_PASSWORD,RINGLIMIT_REQUIREPASS" help:"The password, if the node needs one."`
-	PasswordFile string `env:"RINGLIMIT_PASSWORD_FILE,RINGLIMIT_REQUIREPASS_FILE" placeholder:"FILE" help:"File with the password."`
-	TLS          bool   `name:"tls" help:"Use TLS."`
-	Cacert       string `placeholder:"FILE" help:"Use TLS, and trust this authority instead of the system's."`
-	Cert         string `placeholder:"FILE" and:"client" help:"Use TLS with this client certificate."`
-	Key          string `placeholder:"FILE" and:"client" help:"Its key."`
+	Addr          string `default:"127.0.0.1:6379" placeholder:"HOST:PORT" help:"Any node of the cluster."`
+	Password      string `env:"RINGLIMIT_PASSWORD,RINGLIMIT_REQUIREPASS" help:"The password, if the node needs one."`
+	PasswordFile  string `env:"RINGLIMIT_PASSWORD_FILE,RINGLIMIT_REQUIREPASS_FILE" placeholder:"FILE" help:"File with the password."`
+	Adminpass     string `placeholder:"PASSWORD" help:"The admin password, which serves in place of --password."`
+	AdminpassFile string `placeholder:"FILE" help:"File with the admin password."`
+	TLS           bool   `name:"tls" help:"Use TLS."`
+	Cacert        string `placeholder:"FILE" help:"Use TLS, and trust this authority instead of the system's."`
+	Cert          string `placeholder:"FILE" and:"client" help:"Use TLS with this client certificate."`
+	Key           string `placeholder:"FILE" and:"client" help:"Its key."`
 }
 
 // connect returns a client that has been answered once, and never sends a command twice.
 func (f *connectFlags) connect(in *invocation) (*redis.Client, error) {
 	passwords, err := readSecrets("--password", []string{f.Password}, f.PasswordFile)
-	if err != nil {
+	adminPasswords, adminErr := readSecrets("--adminpass", []string{f.Adminpass}, f.AdminpassFile)
+	if err := cmp.Or(err, adminErr); err != nil {
 		return nil, err
 	}
 	options := &redis.Options{Addr: f.Addr, MaxRetries: -1, DialerRetries: 1}
-	if len(passwords) > 0 {
+	if len(adminPasswords) > 0 {
+		options.Username, options.Password = "admin", adminPasswords[0]
+	} else if len(passwords) > 0 {
 		options.Password = passwords[0]
 	}
 	if options.TLSConfig, err = f.tlsConfig(); err != nil {

@@ -46,6 +46,10 @@ type serveCommand struct {
 	Dir              string        `group:"Counts" help:"Folder for the snapshot and rules (default: ringlimit-data/<port>)."`
 	SnapshotInterval time.Duration `default:"30s" group:"Counts" help:"How often counts are saved; 0 keeps them off the disk."`
 
+	Rules         string   `placeholder:"FILE|URL" group:"Rules" help:"Take the rules from a YAML file or a postgres:// URL (default: keep them in --dir and share them between nodes)."`
+	Adminpass     []string `sep:"none" placeholder:"PASSWORD" group:"Rules" help:"Changing rules and FLUSHALL need AUTH admin with this password. Give two to rotate it."`
+	AdminpassFile string   `placeholder:"FILE" group:"Rules" help:"File with the admin password, or two, one a line."`
+
 	Name              string        `group:"Cluster" help:"This node's name, unique in the cluster (default: host:port)."`
 	Zone              string        `group:"Cluster" help:"Availability zone. Copies go to different zones."`
 	Join              []string      `placeholder:"HOST:PORT" group:"Cluster" help:"Other nodes, by their --port. A DNS name may have many addresses."`
@@ -77,6 +81,12 @@ func (f *serveCommand) check() (err error) {
 	}
 	if f.Requirepass, err = readSecrets("--requirepass", f.Requirepass, f.RequirepassFile); err != nil {
 		return err
+	}
+	if f.Adminpass, err = readSecrets("--adminpass", f.Adminpass, f.AdminpassFile); err != nil {
+		return err
+	}
+	if slices.ContainsFunc(f.Adminpass, func(password string) bool { return slices.Contains(f.Requirepass, password) }) {
+		return errors.New("--adminpass must differ from --requirepass, which applications hold")
 	}
 	f.ClusterSecret, err = readSecrets("--cluster-secret", f.ClusterSecret, f.ClusterSecretFile)
 	return err
@@ -124,7 +134,7 @@ func (f *serveCommand) maxMemory() (int64, error) {
 func (f *serveCommand) nodeConfig(at addresses, log *logs.Logger) (node.Config, error) {
 	maxMemory, err := f.maxMemory()
 	return node.Config{
-		MaxMemory: maxMemory, Redirect: f.ClusterRedirect, Version: version, Log: log.Logger,
+		MaxMemory: maxMemory, Redirect: f.ClusterRedirect, Rules: f.Rules, Version: version, Log: log.Logger,
 		Cluster: replication.Config{
 			Name: cmp.Or(f.Name, at.name), Zone: f.Zone, Bind: at.peerBind.String(), Addr: at.peer, ClientAddr: at.client,
 			Seeds: f.Join, Secrets: f.ClusterSecret, Replicas: f.Replicas, JoinWait: f.JoinWait,

@@ -45,7 +45,7 @@ func (f *serveCommand) Run(in *invocation) error {
 		return err
 	}
 
-	front := resp.Serve(clients, resp.Config{Node: n, Passwords: f.Requirepass, TLS: tlsConfig, MaxClients: f.Maxclients, Log: log.Logger})
+	front := resp.Serve(clients, resp.Config{Node: n, Passwords: f.Requirepass, AdminPasswords: f.Adminpass, TLS: tlsConfig, MaxClients: f.Maxclients, Log: log.Logger})
 	defer serveHTTP(web, admin.NewHandler(n), log.Logger).Close()
 	if err = n.Start(); err == nil {
 		log.Info("listening", "addr", clients.Addr().String(), "http", "http://"+web.Addr().String(),

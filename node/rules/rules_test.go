@@ -48,7 +48,19 @@ func precedence(kind Kind, user, group, service string) []Key {
 // model is the plainest statement of the rules.
 type model map[Key]Entry
 
-func (m model) lookup(user, service, group string) Match {
+type found struct {
+	Limits, Shadow []ringbuf.Limit
+	Override       bool
+}
+
+func (f *found) lookup(s *Set, user, service, group []byte) {
+	m := s.Lookup(user, service, group)
+	if f.Limits, f.Shadow, f.Override = m.AppendLimits(f.Limits[:0]), f.Shadow[:0], m.Override; m.HasShadow() {
+		f.Shadow = m.AppendShadow(f.Shadow)
+	}
+}
+
+func (m model) lookup(user, service, group string) found {
 	if member, ok := m[Key{Kind: Member, User: user}]; ok {
 		group = member.MemberOf
 	}
@@ -60,7 +72,7 @@ func (m model) lookup(user, service, group string) Match {
 		return m[keys[rank]].Limits, rank
 	}
 	limits, rank := first(Enforced)
-	match := Match{Limits: limits}
+	match := found{Limits: limits}
 	if shadow, shadowRank := first(Shadow); shadowRank <= min(rank, 5) {
 		match.Shadow = shadow
 	}
@@ -90,7 +102,7 @@ func TestTableMatchesModel(t *testing.T) {
 	for seed := range uint64(40) {
 		rng := rand.New(rand.NewPCG(seed, 0))
 		table, m := new(Table), model{}
-		var got Match
+		var got found
 		for range 60 {
 			var change Batch
 			for range rng.IntN(5) {
@@ -104,7 +116,7 @@ func TestTableMatchesModel(t *testing.T) {
 			set := &Set{table, table}
 			for range 20 {
 				user, service, group := randomName(rng), randomName(rng), []string{"", randomName(rng)}[rng.IntN(2)]
-				set.Lookup([]byte(user), []byte(service), []byte(group), &got)
+				got.lookup(set, []byte(user), []byte(service), []byte(group))
 				want := m.lookup(user, service, group)
 				if !slices.Equal(got.Limits, want.Limits) || !slices.Equal(got.Shadow, want.Shadow) || got.Override != want.Override ||
 					!slices.Equal(set.Explain(user, service, group).Limits(), want.Limits) {
@@ -180,13 +192,13 @@ func manyUsers(users int) *Table {
 func TestLargeTable(t *testing.T) {
 	table := manyUsers(50_000)
 	set, service := &Set{table, table}, []byte("service7")
-	var m Match
+	var m found
 	for i := range 100_000 {
 		want := i
 		if i >= 50_000 {
 			want = 7
 		}
-		if set.Lookup(fmt.Append(nil, "user:", i), service, nil, &m); !slices.Equal(m.Limits, perSecond(want)) {
+		if m.lookup(set, fmt.Append(nil, "user:", i), service, nil); !slices.Equal(m.Limits, perSecond(want)) {
 			t.Fatalf("user %d has %v", i, m.Limits)
 		}
 	}
@@ -195,7 +207,7 @@ func TestLargeTable(t *testing.T) {
 	if n := testing.AllocsPerRun(100, func() {
 		w.Add(set, user, service)
 		w.Run()
-		set.Lookup(user, service, service, &m)
+		m.lookup(set, user, service, service)
 	}); n != 0 {
 		t.Errorf("a look-up allocates %v times", n)
 	}
@@ -253,14 +265,14 @@ func FuzzParseBatch(f *testing.F) {
 }
 
 func BenchmarkLookup(b *testing.B) {
-	for name, table := range map[string]*Table{"none": new(Table), "services": manyUsers(0), "100k": manyUsers(100_000), "1M": manyUsers(1_000_000)} {
+	for name, table := range map[string]*Table{"services": manyUsers(0), "100k": manyUsers(100_000), "1M": manyUsers(1_000_000)} {
 		b.Run(name, func(b *testing.B) {
 			set, service := &Set{table, table}, []byte("service7")
 			var users []byte
 			for i := range 1 << 16 {
 				users = fmt.Appendf(users, "user:%d", 10_000+i*7919%90_000)
 			}
-			var m Match
+			var m found
 			var w Warmer
 			const batch = 64 * 10
 			for n := 0; b.Loop(); n++ {
@@ -271,7 +283,7 @@ func BenchmarkLookup(b *testing.B) {
 					}
 					w.Run()
 				}
-				set.Lookup(users[i:i+10], service, nil, &m)
+				m.lookup(set, users[i:i+10], service, nil)
 			}
 		})
 	}

@@ -10,11 +10,26 @@ type Set struct {
 	Overrides *Table // only its overrides count; with the embedded source it is Stored
 }
 
-// A Match is the result of a look-up. Reusing one reuses its slices.
+// A Match is the result of a look-up.
 type Match struct {
-	Limits   []ringbuf.Limit // sorted by window; none means unlimited
-	Shadow   []ringbuf.Limit // none means that nothing is on trial
-	Override bool            // Limits come from an override, which beats a caller's LIMIT
+	rule, shadow record
+	Override     bool // the limits come from an override, which beats a caller's LIMIT
+}
+
+// AppendLimits appends the limits that decide, sorted by window. None means unlimited.
+func (m *Match) AppendLimits(limits []ringbuf.Limit) []ringbuf.Limit {
+	if m.rule == nil {
+		return append(limits, Default)
+	}
+	return m.rule.appendLimits(limits)
+}
+
+// HasShadow reports whether a rule is on trial.
+func (m *Match) HasShadow() bool { return m.shadow != nil }
+
+// AppendShadow appends the limits on trial. HasShadow must be true.
+func (m *Match) AppendShadow(limits []ringbuf.Limit) []ringbuf.Limit {
+	return m.shadow.appendLimits(limits)
 }
 
 const (
@@ -98,26 +113,19 @@ func (s *Set) resolve(q *query) (rule, shadow, override record) {
 // HasOverrides reports whether a call that brings its own LIMIT needs a look-up.
 func (s *Set) HasOverrides() bool { return s.Overrides.scopesOf(Override) != 0 }
 
-// Lookup finds the limits of a call. The caller's group, which may be empty, yields to a stored membership.
-// It allocates nothing once m's slices have room.
-func (s *Set) Lookup(user, service, group []byte, m *Match) {
-	var rule, shadow, override record
-	if s.Stored.shapes|s.Overrides.shapes != 0 {
-		var q query
-		q.user, q.service, q.group = user, service, group // a literal would be built aside and copied
-		rule, shadow, override = s.resolve(&q)
+// Empty reports whether every call gets the Default.
+func (s *Set) Empty() bool { return s.Stored.shapes|s.Overrides.shapes == 0 }
+
+// Lookup finds the rules of a call, without allocating. The caller's group, which may be empty, yields to a stored
+// membership.
+func (s *Set) Lookup(user, service, group []byte) (m Match) {
+	var q query
+	q.user, q.service, q.group = user, service, group // a literal would be built aside and copied
+	var override record
+	if m.rule, m.shadow, override = s.resolve(&q); override != nil {
+		m.rule, m.Override = override, true
 	}
-	if m.Override = override != nil; m.Override {
-		rule = override
-	}
-	if rule != nil {
-		m.Limits = rule.appendLimits(m.Limits[:0])
-	} else {
-		m.Limits = append(m.Limits[:0], Default)
-	}
-	if m.Shadow = m.Shadow[:0]; shadow != nil {
-		m.Shadow = shadow.appendLimits(m.Shadow)
-	}
+	return m
 }
 
 // An Explanation says where the limits of a call come from.

@@ -19,14 +19,15 @@ var ErrNeedsAdmin = errors.New("NOPERM this command needs the admin password: AU
 
 // A Handler is safe for concurrent use.
 type Handler struct {
+	ctx     context.Context // ends when the node stops
 	store   *store.Store
 	log     *slog.Logger
 	uploads uploads
 }
 
 // New returns a Handler for a store.
-func New(s *store.Store, log *slog.Logger) *Handler {
-	return &Handler{store: s, log: log, uploads: uploads{byID: map[string]*upload{}}}
+func New(ctx context.Context, s *store.Store, log *slog.Logger) *Handler {
+	return &Handler{ctx: ctx, store: s, log: log, uploads: uploads{byID: map[string]*upload{}}}
 }
 
 // A Call is one command from one connection.
@@ -39,7 +40,6 @@ type Call struct {
 // A request is a Call whose subcommand is known.
 type request struct {
 	*Handler
-	ctx    context.Context
 	args   []string // after the subcommand
 	client string
 }
@@ -71,23 +71,23 @@ var groupSubcommands = []subcommand{
 }
 
 // Rule appends the reply to RATELIMIT.RULE.
-func (h *Handler) Rule(ctx context.Context, out []byte, c Call) []byte {
-	return h.dispatch(ctx, out, c, "RATELIMIT.RULE", ruleSubcommands)
+func (h *Handler) Rule(out []byte, c Call) []byte {
+	return h.dispatch(out, c, "RATELIMIT.RULE", ruleSubcommands)
 }
 
 // Group appends the reply to RATELIMIT.GROUP.
-func (h *Handler) Group(ctx context.Context, out []byte, c Call) []byte {
-	return h.dispatch(ctx, out, c, "RATELIMIT.GROUP", groupSubcommands)
+func (h *Handler) Group(out []byte, c Call) []byte {
+	return h.dispatch(out, c, "RATELIMIT.GROUP", groupSubcommands)
 }
 
-func (h *Handler) dispatch(ctx context.Context, out []byte, c Call, command string, known []subcommand) []byte {
+func (h *Handler) dispatch(out []byte, c Call, command string, known []subcommand) []byte {
 	if len(c.Args) == 0 {
 		return redcon.AppendError(out, fmt.Sprintf("ERR wrong number of arguments for '%s' command", strings.ToLower(command)))
 	}
 	var usages []string
 	for _, sub := range known {
 		if name, _, _ := strings.Cut(sub.usage, " "); strings.EqualFold(name, string(c.Args[0])) {
-			reply, err := h.run(ctx, out, c, sub)
+			reply, err := h.run(out, c, sub)
 			if err != nil {
 				return redcon.AppendError(out, errorReply(err, command+" "+sub.usage))
 			}
@@ -101,7 +101,7 @@ func (h *Handler) dispatch(ctx context.Context, out []byte, c Call, command stri
 	return redcon.AppendError(out, fmt.Sprintf("ERR unknown subcommand %.40q. Try %s HELP.", c.Args[0], command))
 }
 
-func (h *Handler) run(ctx context.Context, out []byte, c Call, sub subcommand) ([]byte, error) {
+func (h *Handler) run(out []byte, c Call, sub subcommand) ([]byte, error) {
 	args := c.Args[1:]
 	switch {
 	case sub.writes && !c.Admin:
@@ -111,7 +111,7 @@ func (h *Handler) run(ctx context.Context, out []byte, c Call, sub subcommand) (
 	case !h.store.Health().Loaded:
 		return nil, store.ErrLoading
 	}
-	r := &request{Handler: h, ctx: ctx, client: c.Client, args: make([]string, len(args))}
+	r := &request{Handler: h, client: c.Client, args: make([]string, len(args))}
 	for i, arg := range args {
 		r.args[i] = string(arg)
 	}

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -45,6 +46,7 @@ type node struct {
 	cluster  *cluster
 	name     string
 	commands *command.Handler
+	joined   atomic.Bool
 }
 
 func newCluster(t *testing.T, source string, names ...string) *cluster {
@@ -87,10 +89,10 @@ func (c *cluster) node(name string) *node {
 func (c *cluster) open(name string) *node {
 	c.t.Helper()
 	log := slog.New(slog.NewTextHandler(c, nil))
-	s, err := store.Open(store.Config{Source: c.source, Dir: c.dirs[name], Log: log})
+	n := &node{cluster: c, name: name}
+	s, err := store.Open(store.Config{Source: c.source, Dir: c.dirs[name], Cluster: n, Log: log})
 	check(c.t, err)
-	n := &node{Store: s, cluster: c, name: name, commands: command.New(s, log)}
-	s.SetCluster(n)
+	n.Store, n.commands = s, command.New(context.Background(), s, log)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.nodes[name] = n
@@ -105,10 +107,15 @@ func (c *cluster) start(name string) *node {
 }
 
 func (n *node) catchUpWithin(d time.Duration) error {
-	ctx, cancel := context.WithTimeout(context.Background(), d)
-	defer cancel()
-	return n.CatchUp(ctx)
+	for deadline := time.Now().Add(d); ; time.Sleep(10 * time.Millisecond) {
+		if err := n.Missing(); err == nil || time.Now().After(deadline) {
+			n.joined.Store(err == nil)
+			return err
+		}
+	}
 }
+
+func (n *node) Joined() bool { return n.joined.Load() }
 
 func (c *cluster) stop(names ...string) {
 	for _, name := range names {
@@ -158,7 +165,7 @@ func (n *node) do(line string, more ...string) string {
 	if words[0] == "GROUP" {
 		run = n.commands.Group
 	}
-	_, reply := redcon.ReadNextRESP(run(context.Background(), nil, call))
+	_, reply := redcon.ReadNextRESP(run(nil, call))
 	if reply.Type != redcon.Array {
 		return reply.String()
 	}
@@ -194,9 +201,8 @@ func (n *node) applyTable(table *rules.Table, flags ...string) string {
 
 // limits is what a decision would use.
 func (n *node) limits(user, service string) string {
-	var m rules.Match
-	n.Set().Lookup([]byte(user), []byte(service), nil, &m)
-	return rules.FormatLimits(m.Limits)
+	m := n.Set().Lookup([]byte(user), []byte(service), nil)
+	return rules.FormatLimits(m.AppendLimits(nil))
 }
 
 // await waits until every node shows want.

@@ -65,8 +65,8 @@ func TestJoiningNodeWaitsForTheRules(t *testing.T) {
 		c.node("a").expect("RULE SET LIMIT 1 1s", "OK")
 		c.moveTo(1, "d")
 		d := c.open("d")
-		if d.catchUpWithin(time.Minute) == nil || !strings.Contains(c.log(), "waiting for the rules") {
-			t.Fatalf("it did not wait, or did not say why:\n%s", c.log())
+		if err := d.catchUpWithin(time.Minute); !strings.Contains(fmt.Sprint(err), "waiting for the rules of c: unreachable") {
+			t.Fatalf("it did not wait, or did not say why: %v", err)
 		}
 		d.expect("RULE LIST", "LOADING...")
 		c.moveTo(1, "c")
@@ -78,11 +78,12 @@ func TestJoiningNodeWaitsForTheRules(t *testing.T) {
 func TestOverrideEndsOnTimeEverywhere(t *testing.T) {
 	embedded(t, func(_ *testing.T, c *cluster) {
 		c.node("a").expect("RULE SET USER u LIMIT 0 1s FOR 1m", "OK")
+		end := time.Now().Add(time.Minute)
 		time.Sleep(20 * time.Second)
 		c.stop("b", "c")
 		c.start("b")
 		c.start("d")
-		time.Sleep(40*time.Second - time.Millisecond)
+		time.Sleep(time.Until(end) - time.Millisecond)
 		c.awaitReply("RULE LIST", "override user=u: 0/1s (1s left)")
 		time.Sleep(2 * time.Millisecond)
 		for _, name := range c.names() {

@@ -16,13 +16,13 @@ const (
 	askTimeout    = 2 * time.Second
 	tellTimeout   = 250 * time.Millisecond // how long a write's reply waits for peers; a late one catches up by itself
 	disagreeAfter = 10 * time.Second       // longer than a reload takes
-	catchUpRetry  = 50 * time.Millisecond
-	databaseGrace = 2 * time.Second // how long a starting node with a saved copy waits for fresher rules
-	complainEvery = 5 * time.Second
+	databaseGrace = 2 * time.Second        // how long a starting node with a saved copy waits for fresher rules
 )
 
 // A Cluster reaches the stores of the other nodes.
 type Cluster interface {
+	// Joined reports whether this node has started deciding.
+	Joined() bool
 	// Peers names the other nodes.
 	Peers() []string
 	// Ask returns what the peer's Store.Answer does.
@@ -33,44 +33,29 @@ type peers struct {
 	changed chan struct{}
 	pulling chan struct{} // held during a pull, so that a large change is fetched from one peer and not from all
 
-	mu      sync.Mutex // guards what follows
-	cluster Cluster
-	states  map[string]*peerState
+	mu     sync.Mutex // guards states and what they point to
+	states map[string]*peerState
 }
 
 type peerState struct {
 	busy      bool      // a sync with it is under way
-	since     time.Time // when it last had the same rules
+	unsynced  error     // why we have yet to take its entries; nil once we have
+	joined    bool      // it had joined by then, and so had the cluster's entries
+	agreedAt  time.Time // when it last had the same rules
 	disagrees bool
 }
 
-func (p *peers) init() {
-	p.changed, p.pulling, p.states = make(chan struct{}, 1), make(chan struct{}, 1), map[string]*peerState{}
+var errUnasked = errors.New("not asked yet")
+
+func newPeers() *peers {
+	return &peers{changed: make(chan struct{}, 1), pulling: make(chan struct{}, 1)}
 }
 
-// SetCluster connects the store to the other nodes. Without it the node is alone.
-func (s *Store) SetCluster(c Cluster) {
-	s.peers.mu.Lock()
-	defer s.peers.mu.Unlock()
-	s.peers.cluster = c
-}
-
-// PeersChanged makes the store compare itself with its peers now. It does not block.
-func (s *Store) PeersChanged() {
+func (p *peers) syncSoon() {
 	select {
-	case s.peers.changed <- struct{}{}:
+	case p.changed <- struct{}{}:
 	default:
 	}
-}
-
-func (p *peers) list() (Cluster, []string) {
-	p.mu.Lock()
-	cluster := p.cluster
-	p.mu.Unlock()
-	if cluster == nil {
-		return nil, nil
-	}
-	return cluster, cluster.Peers()
 }
 
 // tellPeers is the quick way for a change to travel. followPeers makes up for what it misses.
@@ -78,9 +63,8 @@ func (s *Store) tellPeers(ctx context.Context, request []byte) {
 	ctx, cancel := context.WithTimeout(ctx, tellTimeout)
 	defer cancel()
 	var asking sync.WaitGroup
-	cluster, names := s.peers.list()
-	for _, name := range names {
-		asking.Go(func() { _, _ = cluster.Ask(ctx, name, request) })
+	for _, name := range s.cluster.Peers() {
+		asking.Go(func() { _, _ = s.cluster.Ask(ctx, name, request) })
 	}
 	asking.Wait()
 }
@@ -93,11 +77,10 @@ func (s *Store) followPeers(ctx context.Context) {
 		case <-ticks:
 		case <-s.peers.changed:
 		}
-		cluster, names := s.peers.list()
-		for name, state := range s.peers.claimIdle(names) {
+		for name, state := range s.peers.claimIdle(s.cluster.Peers()) {
 			s.running.Go(func() {
-				theirs, err := s.syncWith(ctx, cluster, name)
-				s.compare(name, state, theirs, err == nil)
+				theirs, err := s.syncWith(ctx, name)
+				s.finish(name, state, theirs, err)
 			})
 		}
 	}
@@ -111,7 +94,7 @@ func (p *peers) claimIdle(names []string) map[string]*peerState {
 	for _, name := range names {
 		state := p.states[name]
 		if state == nil {
-			state = new(peerState)
+			state = &peerState{unsynced: errUnasked}
 		}
 		if states[name] = state; !state.busy {
 			state.busy, idle[name] = true, state
@@ -122,11 +105,11 @@ func (p *peers) claimIdle(names []string) map[string]*peerState {
 }
 
 // syncWith takes whatever a peer's replica has that ours lacks.
-func (s *Store) syncWith(ctx context.Context, cluster Cluster, name string) (theirs status, err error) {
+func (s *Store) syncWith(ctx context.Context, name string) (theirs status, err error) {
 	ask := func(ctx context.Context, kind byte, body []byte) ([]byte, error) {
 		ctx, cancel := context.WithTimeout(ctx, askTimeout)
 		defer cancel()
-		return cluster.Ask(ctx, name, message(kind, body))
+		return s.cluster.Ask(ctx, name, message(kind, body))
 	}
 	reply, err := ask(ctx, askStatus, nil)
 	if err == nil {
@@ -146,20 +129,23 @@ func (s *Store) syncWith(ctx context.Context, cluster Cluster, name string) (the
 	})
 }
 
-// compare ends a sync, and says so when a peer starts or stops disagreeing about the source. Paths and host names
+// finish ends a sync, and says so when a peer starts or stops disagreeing about the source. Paths and host names
 // may differ between nodes, so sources of one kind are judged by what they hold.
-func (s *Store) compare(name string, state *peerState, theirs status, answered bool) {
+func (s *Store) finish(name string, state *peerState, theirs status, err error) {
 	s.peers.mu.Lock()
 	defer s.peers.mu.Unlock()
-	if state.busy = false; !answered {
+	if state.busy = false; err == nil || state.unsynced != nil {
+		state.unsynced, state.joined = err, theirs.Joined && err == nil
+	}
+	if err != nil {
 		return
 	}
 	mine := s.status()
 	differs := s.kind != Embedded && mine.SourceDigest != theirs.SourceDigest
-	if !differs || state.since.IsZero() {
-		state.since = time.Now()
+	if !differs || state.agreedAt.IsZero() {
+		state.agreedAt = time.Now()
 	}
-	disagrees := theirs.Source != s.kind || time.Since(state.since) > disagreeAfter
+	disagrees := theirs.Source != s.kind || time.Since(state.agreedAt) > disagreeAfter
 	if disagrees && !state.disagrees {
 		s.log.Error("nodes disagree on the source of rules, so limits depend on which node holds a user; give all the same --rules",
 			"peer", name, "peer_source", theirs.Source, "source", s.kind)
@@ -175,59 +161,25 @@ func (p *peers) disagreeing() []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(p.states)), func(name string) bool { return !p.states[name].disagrees })
 }
 
-// CatchUp returns once the node may decide: it has rules from its source, and the cluster's embedded rules and
-// overrides. Call it after the node has found its peers. Its only error is the context's.
-func (s *Store) CatchUp(ctx context.Context) error {
-	started := time.Now()
-	for complained := started.Add(time.Second - complainEvery); ; {
-		err := s.awaitSource(started)
-		if err == nil {
-			err = s.awaitPeers(ctx)
-		}
-		if err == nil {
+// Missing says what keeps a starting node from deciding, and does not block. It returns nil when the node has rules from
+// its source, and the embedded rules and overrides of one peer that has joined or, failing that, of all its peers.
+func (s *Store) Missing() error {
+	if err := s.source.Err(); s.database != nil && err != nil && (s.source.Table() == nil || time.Since(s.opened) < databaseGrace) {
+		return fmt.Errorf("waiting for the rules from %s: %w", s.location, err)
+	}
+	s.peers.mu.Lock()
+	defer s.peers.mu.Unlock()
+	var missing error
+	for _, name := range s.cluster.Peers() {
+		switch state := s.peers.states[name]; {
+		case state == nil:
+			s.peers.syncSoon()
+			missing = fmt.Errorf("waiting for the rules of %s", name)
+		case state.unsynced != nil:
+			missing = fmt.Errorf("waiting for the rules of %s: %w", name, state.unsynced)
+		case state.joined:
 			return nil
 		}
-		if time.Since(complained) >= complainEvery {
-			complained = time.Now()
-			s.log.Warn("not ready: waiting for the rules", "cause", err)
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(catchUpRetry):
-		}
 	}
-}
-
-func (s *Store) awaitSource(started time.Time) error {
-	err := s.source.Err()
-	if s.database == nil || err == nil || s.source.Table() != nil && time.Since(started) > databaseGrace {
-		return nil
-	}
-	return fmt.Errorf("%s: %w", s.location, err)
-}
-
-// awaitPeers succeeds after a sync with one peer that has caught up itself or, when all are starting, with all.
-func (s *Store) awaitPeers(ctx context.Context) error {
-	ctx, cancel := context.WithCancel(ctx)
-	var asking sync.WaitGroup
-	defer cancel()
-	cluster, names := s.peers.list()
-	failures := make([]error, len(names))
-	for i, name := range names {
-		asking.Go(func() {
-			if theirs, err := s.syncWith(ctx, cluster, name); err != nil {
-				failures[i] = fmt.Errorf("peer %s: %w", name, err)
-			} else if theirs.Ready {
-				s.ready.Store(true)
-				cancel()
-			}
-		})
-	}
-	asking.Wait()
-	if err := errors.Join(failures...); err != nil && !s.ready.Load() {
-		return err
-	}
-	s.ready.Store(true)
-	return nil
+	return missing
 }

@@ -111,7 +111,7 @@ func TestPostgresOutage(t *testing.T) {
 	if fresh.catchUpWithin(2500*time.Millisecond) == nil {
 		t.Fatal("a node that never had the rules became ready")
 	}
-	shown := fmt.Sprint(c.log(), fresh.Health(), c.node("a").do("RULE DEL"))
+	shown := fmt.Sprint(c.log(), fresh.Missing(), fresh.Health(), c.node("a").do("RULE DEL"))
 	if strings.Contains(shown, pgtest.Password) || !strings.Contains(shown, "waiting for the rules") {
 		t.Errorf("the password is shown, or the cause is not:\n%s", shown)
 	}

@@ -22,7 +22,7 @@ var errUnknownRequest = errors.New("unknown rule sync request")
 
 type status struct {
 	Source        string `json:"source"`
-	Ready         bool   `json:"ready"`
+	Joined        bool   `json:"joined"`
 	ReplicaDigest uint64 `json:"replica"`
 	SourceDigest  uint64 `json:"rules"`
 }
@@ -31,7 +31,7 @@ func message(kind byte, body []byte) []byte { return append([]byte{protocolVersi
 
 func (s *Store) status() status {
 	set := s.Set()
-	return status{s.kind, s.ready.Load(), set.Overrides.Digest(), set.Stored.Digest()}
+	return status{s.kind, s.cluster.Joined(), set.Overrides.Digest(), set.Stored.Digest()}
 }
 
 // Answer serves a request from a peer's store.
@@ -47,7 +47,7 @@ func (s *Store) Answer(ctx context.Context, request []byte) ([]byte, error) {
 	case askToMerge:
 		return nil, s.replica.Merge(body)
 	case askToPull:
-		s.PeersChanged()
+		s.peers.syncSoon()
 		return nil, nil
 	case askRefresh:
 		if s.database == nil {

@@ -27,9 +27,10 @@ const (
 
 // Config says where a Store finds its rules.
 type Config struct {
-	Source string // empty for the embedded source, a file's path, or a postgres:// URL; may hold a password
-	Dir    string // the node's own folder, which exists
-	Log    *slog.Logger
+	Source  string // empty for the embedded source, a file's path, or a postgres:// URL; may hold a password
+	Dir     string // the node's own folder, which exists
+	Cluster Cluster
+	Log     *slog.Logger
 }
 
 // A Store is safe for concurrent use.
@@ -39,10 +40,11 @@ type Store struct {
 	source         rules.Source
 	replica        *embedded.Replica // the source too, when that is embedded
 	database       *postgres.Source  // nil unless it is the source
-	peers          peers
+	cluster        Cluster
+	peers          *peers
+	opened         time.Time
 
 	set       atomic.Pointer[rules.Set]
-	ready     atomic.Bool
 	changedAt atomic.Pointer[time.Time]
 	publishMu sync.Mutex // keeps an older set from replacing a newer one
 
@@ -50,10 +52,9 @@ type Store struct {
 	running sync.WaitGroup
 }
 
-// Open loads what is on disk and starts following the source. The rules may be relied on once CatchUp has returned.
+// Open loads what is on disk and starts following the source. The rules may be relied on once Missing returns nil.
 func Open(c Config) (*Store, error) {
-	s := &Store{log: c.Log}
-	s.peers.init()
+	s := &Store{log: c.Log, cluster: c.Cluster, opened: time.Now(), peers: newPeers()}
 	var err error
 	if s.replica, err = embedded.Open(c.Dir, c.Log, s.publish); err != nil {
 		return nil, err
@@ -126,7 +127,7 @@ func (s *Store) publish() {
 func countRules(t *rules.Table) int { return t.Count(rules.Enforced) + t.Count(rules.Shadow) }
 
 // ErrLoading refuses a write until the node has its rules.
-var ErrLoading = errors.New("this node does not have its rules yet")
+var ErrLoading = errors.New("this node is waiting for its rules or its cluster")
 
 // Update makes the change that plan returns for the current rules, which must have no overrides in it. It is durable
 // when Update returns, and in force at every node that answered in time.
@@ -147,7 +148,7 @@ func (s *Store) UpdateOverrides(ctx context.Context, plan func(current *rules.Ta
 }
 
 func (s *Store) updateReplica(ctx context.Context, plan func(*rules.Table) rules.Batch) error {
-	if !s.ready.Load() {
+	if !s.cluster.Joined() {
 		return ErrLoading
 	}
 	change, err := s.replica.Write(plan)
@@ -177,7 +178,7 @@ func (s *Store) Replace(ctx context.Context, want *rules.Table) (before *rules.T
 type Health struct {
 	Source                    string // Embedded, File or Postgres
 	Location                  string // the file or the database
-	Loaded                    bool   // CatchUp has finished
+	Loaded                    bool   // the node got its rules, and has joined
 	Err                       error  // why the rules may be out of date or unsaved; may name a user
 	Rules, Members, Overrides int
 	ChangedAt                 time.Time // when the set in force was made
@@ -188,7 +189,7 @@ type Health struct {
 func (s *Store) Health() Health {
 	set := s.Set()
 	h := Health{
-		Source: s.kind, Location: s.location, Loaded: s.ready.Load(), Err: s.source.Err(),
+		Source: s.kind, Location: s.location, Loaded: s.cluster.Joined(), Err: s.source.Err(),
 		Rules: countRules(set.Stored), Members: set.Stored.Count(rules.Member), Overrides: set.Overrides.Count(rules.Override),
 		ChangedAt: *s.changedAt.Load(), Disagreeing: s.peers.disagreeing(),
 	}

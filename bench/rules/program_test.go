@@ -1,0 +1,56 @@
+package rules
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/ringlimit/ringlimit/bench/harness"
+)
+
+const sample = "../../deploy/rules.yaml"
+
+func TestRulesSubcommands(t *testing.T) {
+	t.Parallel()
+	certificates := harness.CertificatesFor(t)
+	n := harness.NodeFor(t, harness.Options{Password: "a,b", TLS: certificates})
+	atNode := func(args ...string) []string {
+		return append(args, "--addr", n.Addr(), "--password", n.Password, "--cacert", certificates.CAFile)
+	}
+	prints := func(want string, args ...string) {
+		t.Helper()
+		if out := mustRunRules(t, args...); !strings.Contains(out, want) {
+			t.Fatalf("%v printed %.1000q; want %q", args, out, want)
+		}
+	}
+	prints("valid; rules: 6, shadow rules: 1, group members: 2", "check", sample)
+	prints("rule group=premium service=search: 1000/10s", "explain", "alice", "search", "--file", sample)
+	prints("+ rule service=login: 5/1m, 20/1h\n", atNode("apply", sample, "--dry-run")...)
+	prints("rules: []\n", atNode("export")...)
+	prints("9 added, 0 changed, 0 removed", atNode("apply", sample)...)
+	prints("premium (from the caller)", atNode("explain", "carol", "search", "--group", "premium")...)
+
+	bad := writeFile(t, "rules:\n  - {limits: 1/s}\n  - {user: u, limits: 1/M}\n")
+	for _, args := range [][]string{{"check", bad}, atNode("apply", bad)} {
+		if out, err := runRules(t, args...); err == nil || !strings.Contains(out, "line 3: the window") {
+			t.Errorf("%v printed %q, %v", args, out, err)
+		}
+	}
+	prints("0 added, 0 changed, 0 removed", atNode("apply", writeFile(t, mustRunRules(t, atNode("export")...)))...)
+
+	prints("30100 added, 0 changed, 9 removed", atNode("apply", writeFile(t, manyRules(30_000, 100)))...)
+	prints("0 added, 0 changed, 0 removed", atNode("apply", writeFile(t, mustRunRules(t, atNode("export")...)))...)
+}
+
+// manyRules is a file with rules for 100 services and for the load generator's first users.
+func manyRules(users, limit int) string {
+	var text strings.Builder
+	text.WriteString("rules:\n")
+	for i := range 100 {
+		fmt.Fprintf(&text, "  - {service: service%02d, limits: [%d/10s]}\n", i, limit)
+	}
+	for i := range users {
+		fmt.Fprintf(&text, "  - {user: \"1%011d\", limits: [%d/10s]}\n", i, limit)
+	}
+	return text.String()
+}

@@ -1,0 +1,113 @@
+package node
+
+import (
+	"context"
+	"errors"
+
+	"github.com/ringlimit/ringlimit/node/rules"
+	"github.com/ringlimit/ringlimit/node/rules/command"
+	"github.com/ringlimit/ringlimit/node/rules/store"
+	"github.com/ringlimit/ringlimit/replication"
+	"github.com/ringlimit/ringlimit/ringbuf"
+)
+
+const rulesTopic = "rules"
+
+// openRules starts the rule store, and keeps the node from joining until that has its rules.
+func (n *Node) openRules() (err error) {
+	n.Rules, err = store.Open(store.Config{Source: n.Config.Rules, Dir: n.Cluster.Dir, Cluster: rulePeers{n}, Log: n.Config.Log})
+	if err != nil {
+		return err
+	}
+	n.RuleCommands = command.New(n.ctx, n.Rules, n.Config.Log)
+	n.Cluster.AddGate(n.Rules.Missing)
+	n.Cluster.Handle(rulesTopic, func(_ *replication.Peer, question []byte) ([]byte, error) { return n.Rules.Answer(n.ctx, question) })
+	return nil
+}
+
+// rulePeers is the cluster as the rule store sees it.
+type rulePeers struct{ node *Node }
+
+func (r rulePeers) Joined() bool { return !r.node.Loading() }
+
+func (r rulePeers) Peers() (names []string) {
+	for _, peer := range r.node.Cluster.View().Peers {
+		names = append(names, peer.Name)
+	}
+	return names
+}
+
+func (r rulePeers) Ask(ctx context.Context, name string, request []byte) ([]byte, error) {
+	for _, peer := range r.node.Cluster.View().Peers {
+		if peer.Name == name {
+			return r.node.Cluster.Ask(ctx, peer, rulesTopic, request)
+		}
+	}
+	return nil, errors.New("no longer linked")
+}
+
+// ShadowDenied counts the calls that a shadow rule would have denied on this node.
+func (n *Node) ShadowDenied() uint64 { return n.shadowDenied.Load() }
+
+// takeRules fixes the rules for one run of the batch, and fetches the entries that its users have.
+func (b *Batch) takeRules(nowMs int64) *rules.Set {
+	set := b.node.Rules.Set()
+	if !set.NeedsWarming() || len(b.calls) < 2 {
+		return set
+	}
+	for i := range b.calls {
+		c := &b.calls[i]
+		if c.err == nil && b.decides(c.partition(), nowMs) {
+			for j := range c.pairs {
+				b.ruleWarmer.Add(set, c.pairs[j].Key.User, c.pairs[j].Key.Service)
+			}
+		}
+	}
+	b.ruleWarmer.Run()
+	return set
+}
+
+var defaultLimits = []ringbuf.Limit{rules.Default}
+
+// findLimits gives a pair its rule's limits, unless the caller gave some and no override is in force.
+func (b *Batch) findLimits(set *rules.Set, p *ringbuf.Pair, t *terms) {
+	given := len(p.Limits) > 0
+	switch {
+	case given && !set.HasOverrides() || p.Key.Kind != ringbuf.Counted:
+		return
+	case set.Empty():
+		p.Limits = defaultLimits
+		return
+	}
+	match := set.Lookup(p.Key.User, p.Key.Service, t.group)
+	if first := len(b.limits); !given || match.Override {
+		b.limits = match.AppendLimits(b.limits)
+		p.Limits = b.limits[first:]
+	}
+	if first := len(b.limits); !given && match.HasShadow() {
+		b.limits = match.AppendShadow(b.limits)
+		t.shadow, b.shadowed = b.limits[first:], true
+	}
+}
+
+// decideShadow runs a call again on the counts of its shadow rules, whatever its real answer was.
+func (b *Batch) decideShadow(c *call, s *ringbuf.Shard, action ringbuf.Action) {
+	pairs := b.shadowPairs[:0]
+	for i, p := range c.pairs {
+		if p.Limits = c.terms[i].shadow; len(p.Limits) > 0 {
+			p.Key = b.shadowKey(&p.Key)
+			pairs = append(pairs, p)
+		}
+	}
+	if b.shadowPairs = pairs; len(pairs) == 0 || action == ringbuf.Peek {
+		return
+	}
+	var d ringbuf.Decision
+	if err := s.Decide(action, pairs, &d); err == nil && action == ringbuf.Take && !d.Allowed {
+		b.shadowDenied++
+	}
+}
+
+func (b *Batch) shadowKey(key *ringbuf.Key) ringbuf.Key {
+	return b.node.Table.Key(ringbuf.Shadow, key.User, key.Service)
+}
