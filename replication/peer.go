@@ -34,8 +34,9 @@ const (
 )
 
 var (
-	errFrozen = errors.New("this node was frozen")
-	timing    = link.Timing{Heartbeat: custody.HeartbeatInterval, Timeout: custody.PeerTimeout}
+	errOtherBoot = errors.New("another boot answers at that address")
+	errFrozen    = errors.New("this node was frozen")
+	timing       = link.Timing{Heartbeat: custody.HeartbeatInterval, Timeout: custody.PeerTimeout}
 )
 
 // A Peer is another node, for as long as one link to it lasts.
@@ -85,6 +86,13 @@ func (c *Cluster) accept() {
 				c.Log.Warn("refused a peer link", "from", conn.RemoteAddr().String(), "error", err)
 				return
 			}
+			if l.Peer.Seeks != c.hello.Boot {
+				// It is after an earlier boot at this address, and hangs up once it has our greeting. Taken up,
+				// this link would replace the real one, and the calls in flight on that would run twice.
+				_, _, _ = l.Read()
+				l.Close(errOtherBoot)
+				return
+			}
 			c.run(l)
 		})
 	}
@@ -117,7 +125,7 @@ func (c *Cluster) keepLinked(m gossip.Member) {
 	for c.ctx.Err() == nil && c.Clock.Now() < lastSeen+redialFor {
 		l, err := c.dial(m)
 		if err == nil && l.Peer.Boot != m.Boot {
-			l.Close(errors.New("another boot answers at that address"))
+			l.Close(errOtherBoot)
 			break
 		}
 		listed := slices.Contains(c.gossip.Members(), m)
@@ -148,7 +156,9 @@ func (c *Cluster) dial(m gossip.Member) (*link.Link, error) {
 	if err != nil {
 		return nil, err
 	}
-	return link.Open(c.ctx, conn, c.tls, true, c.hello, timing)
+	hello := c.hello
+	hello.Seeks = m.Boot
+	return link.Open(c.ctx, conn, c.tls, true, hello, timing)
 }
 
 // run serves a link until it ends, and reports whether it was taken up at all.

@@ -51,6 +51,7 @@ type Hello struct {
 	Addr       string `json:"addr"`
 	ClientAddr string `json:"client_addr"`
 	Replicas   int    `json:"replicas"`
+	Seeks      uint64 `json:"seeks,omitempty"` // the boot that the dialing end is looking for
 }
 
 // Timing says how silence is noticed.
