@@ -11,6 +11,7 @@ require (
 	github.com/go-redis/redis_rate/v10 v10.0.1
 	github.com/prometheus/procfs v0.23.0
 	github.com/redis/go-redis/v9 v9.24.0
+	github.com/redis/rueidis v1.0.80
 	github.com/ringlimit/ringlimit v0.0.0-00010101000000-000000000000
 	github.com/tidwall/redcon v1.6.4
 	golang.org/x/sys v0.51.0
