@@ -9,6 +9,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"github.com/ringlimit/ringlimit/node/logs"
 	"github.com/ringlimit/ringlimit/resp/client"
 	"github.com/ringlimit/ringlimit/resp/client/httplimit"
 )
@@ -47,6 +48,7 @@ type flags struct {
 	Pprof        bool          `group:"Operation" help:"Serve /debug/pprof/ on the admin port."`
 	DrainDelay   time.Duration `group:"Operation" default:"0s" help:"After SIGTERM, go on serving this long with /readyz failing."`
 	DrainTimeout time.Duration `group:"Operation" default:"25s" help:"Then wait this long for requests in flight."`
+	Logs         logs.Flags    `group:"Operation" embed:""`
 
 	Version kong.VersionFlag `env:"-" help:"Print the version."`
 }

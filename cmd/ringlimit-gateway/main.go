@@ -18,6 +18,7 @@ import (
 	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/front"
 	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/routes"
 	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/upstream"
+	"github.com/ringlimit/ringlimit/node/logs"
 	"github.com/ringlimit/ringlimit/resp/client"
 	"github.com/ringlimit/ringlimit/resp/client/httplimit"
 )
@@ -30,10 +31,11 @@ func main() {
 	command := kong.Parse(&f, flagOptions()...)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	log := slog.New(slog.NewJSONHandler(os.Stderr, nil))
-	slog.SetDefault(log) // for what net/http logs
-	redis.SetLogger(redisLog{log})
-	err := run(ctx, &f, log)
+	log := logs.New(os.Stderr, f.Logs)
+	slog.SetDefault(log.Logger) // for what net/http logs
+	redis.SetLogger(redisLog{log.Logger})
+	err := run(ctx, &f, log.Logger)
+	log.Close()
 	command.FatalIfErrorf(err)
 }
 

@@ -16,6 +16,7 @@ import (
 
 	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/envoy"
 	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/front"
+	"github.com/ringlimit/ringlimit/resp/keypair"
 )
 
 const (
@@ -71,7 +72,7 @@ func trafficDoors(f *flags, gate *front.Gate) (doors []door, err error) {
 		if err != nil {
 			return nil, err
 		}
-		doors = append(doors, httpDoor("listen", f.Listen, front.WithBodyTimeout(front.NewProxy(gate), f.BodyTimeout), config))
+		doors = append(doors, httpDoor("listen", f.Listen, front.NewProxy(gate, f.BodyTimeout), config))
 	}
 	if f.AuthListen != "" {
 		doors = append(doors, httpDoor("auth-listen", f.AuthListen, front.NewForwardAuth(gate), nil))
@@ -87,11 +88,11 @@ func serverTLS(f *flags) (*tls.Config, error) {
 	if f.TLSCertFile == "" {
 		return nil, nil
 	}
-	pair, err := openKeyPair(f.TLSCertFile, f.TLSKeyFile)
+	pair, err := keypair.Open(f.TLSCertFile, f.TLSKeyFile)
 	if err != nil {
 		return nil, fmt.Errorf("--tls-cert-file: %w", err)
 	}
-	return &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return pair.current(), nil }}, nil
+	return &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return pair.Current(), nil }}, nil
 }
 
 func httpDoor(flag, address string, handler http.Handler, config *tls.Config) door {

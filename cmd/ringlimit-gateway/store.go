@@ -16,6 +16,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/ringlimit/ringlimit/resp/client"
+	"github.com/ringlimit/ringlimit/resp/keypair"
 )
 
 // connect makes the go-redis client. It dials on first use.
@@ -74,11 +75,11 @@ func secure(options *redis.UniversalOptions, f *flags) error {
 		}
 	}
 	if f.RedisCertFile != "" {
-		pair, err := openKeyPair(f.RedisCertFile, f.RedisKeyFile)
+		pair, err := keypair.Open(f.RedisCertFile, f.RedisKeyFile)
 		if err != nil {
 			return fmt.Errorf("--redis-cert-file: %w", err)
 		}
-		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return pair.current(), nil }
+		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return pair.Current(), nil }
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package envoy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -59,15 +60,9 @@ func (s *service) readOne(q *question, d *common.RateLimitDescriptor, hits uint3
 	if err != nil {
 		return err
 	}
-	route := s.gate.Routes.Table().Named(e.service)
-	if e.service == "" && e.path != "" {
-		route, err = s.gate.RouteOf(e.host, e.method, e.path)
-	}
+	route, err := s.routeOf(&e)
 	if err != nil {
 		return err
-	}
-	if route == nil {
-		return fmt.Errorf("no route has the service %.64q", e.service)
 	}
 	q.caller, q.route, q.refund = e.caller, *route, d.GetIsNegativeHits()
 	q.route.Options = slices.Clip(route.Options)
@@ -77,6 +72,16 @@ func (s *service) readOne(q *question, d *common.RateLimitDescriptor, hits uint3
 		q.route.Options = append(q.route.Options, client.Cost(int64(hits)))
 	}
 	return q.override(d.GetLimit())
+}
+
+func (s *service) routeOf(e *entries) (*routes.Route, error) {
+	if e.service == "" || e.service == routes.DefaultService {
+		return s.gate.RouteOf(e.host, e.method, cmp.Or(e.path, "/"))
+	}
+	if route := s.gate.Routes.Table().Named(e.service); route != nil {
+		return route, nil
+	}
+	return nil, fmt.Errorf("no route has the service %.64q", e.service)
 }
 
 func readEntries(d *common.RateLimitDescriptor) (e entries, err error) {

@@ -7,43 +7,48 @@ import (
 	"time"
 )
 
-// WithBodyTimeout ends a request whose body stalls for longer than timeout. Server.ReadTimeout would also end a long
-// upload that is making progress.
-func WithBodyTimeout(next http.Handler, timeout time.Duration) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.ContentLength == 0 || timeout == 0 {
-			next.ServeHTTP(w, r)
-			return
-		}
-		body := &timedBody{ReadCloser: r.Body, timeout: timeout, conn: http.NewResponseController(w)}
-		defer body.release()
-		timed := *r // the server looks at its own request's body to decide whether to keep the connection
-		timed.Body = body
-		next.ServeHTTP(w, &timed)
-	})
-}
-
+// A timedBody ends a request whose body stalls. Server.ReadTimeout would also end a long upload that is making progress.
 type timedBody struct {
 	io.ReadCloser
-	timeout time.Duration
+	timeout time.Duration            // 0 for none
+	early   *http.ResponseController // set if the response started before the body ended
 
 	mu   sync.Mutex               // guards conn: the transport may read after the handler has returned
 	conn *http.ResponseController // nil once the body or the handler has ended
 }
 
+// timeBody returns a copy of r with a timedBody. The server looks at the original's to decide whether to keep the
+// connection. The handler must call release.
+func timeBody(w http.ResponseWriter, r *http.Request, timeout time.Duration) (*http.Request, *timedBody) {
+	body := &timedBody{ReadCloser: r.Body, timeout: timeout, conn: http.NewResponseController(w)}
+	timed := *r
+	timed.Body = body
+	return &timed, body
+}
+
 func (b *timedBody) Read(p []byte) (int, error) {
-	b.setDeadline(time.Now().Add(b.timeout), false)
+	b.setTimeout(b.timeout, false)
 	n, err := b.ReadCloser.Read(p)
 	if err == nil || err == io.EOF {
-		b.setDeadline(time.Time{}, err == io.EOF)
+		b.setTimeout(0, err == io.EOF)
 	}
 	return n, err
 }
 
 // release bounds the server's own wait for a body that the handler left unread.
-func (b *timedBody) release() { b.setDeadline(time.Now().Add(b.timeout), true) }
+func (b *timedBody) release() {
+	b.setTimeout(b.timeout, true)
+	if b.early != nil { // the server would clear the deadline to end the transport's read, and then wait for ever
+		_ = b.early.Flush()
+		_ = b.Close()
+	}
+}
 
-func (b *timedBody) setDeadline(deadline time.Time, last bool) {
+func (b *timedBody) setTimeout(timeout time.Duration, last bool) {
+	var deadline time.Time
+	if timeout > 0 {
+		deadline = time.Now().Add(timeout)
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.conn != nil {
@@ -51,5 +56,21 @@ func (b *timedBody) setDeadline(deadline time.Time, last bool) {
 	}
 	if last {
 		b.conn = nil
+	}
+}
+
+// answerEarly lets an HTTP/1 response start before r's body has ended. The connection then closes after it: if the
+// body stalled, the server would read the rest as the next request.
+func answerEarly(w http.ResponseWriter, r *http.Request) {
+	b, hasBody := r.Body.(*timedBody)
+	if !hasBody || r.ProtoMajor != 1 {
+		return
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.conn != nil {
+		b.early = b.conn
+		_ = b.conn.EnableFullDuplex() // every HTTP/1 connection can
+		w.Header().Set("Connection", "close")
 	}
 }

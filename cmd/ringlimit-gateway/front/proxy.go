@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/routes"
 	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/upstream"
@@ -26,13 +27,14 @@ var errNotPath = errors.New("the request's target is not a path")
 
 // A Proxy forwards the requests that its Gate allows.
 type Proxy struct {
-	gate    *Gate
-	reverse httputil.ReverseProxy // copied for each request, with that request's route and verdict
+	gate        *Gate
+	bodyTimeout time.Duration
+	reverse     httputil.ReverseProxy // copied for each request, with that request's route and verdict
 }
 
-// NewProxy makes the reverse proxy.
-func NewProxy(gate *Gate) *Proxy {
-	p := &Proxy{gate: gate}
+// NewProxy makes the reverse proxy. A request's body may pause for bodyTimeout, or for ever if that is 0.
+func NewProxy(gate *Gate, bodyTimeout time.Duration) *Proxy {
+	p := &Proxy{gate: gate, bodyTimeout: bodyTimeout}
 	p.reverse = httputil.ReverseProxy{
 		Rewrite:    p.rewrite,
 		BufferPool: &buffers{},
@@ -42,6 +44,11 @@ func NewProxy(gate *Gate) *Proxy {
 }
 
 func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.ContentLength != 0 {
+		var body *timedBody
+		r, body = timeBody(w, r, p.bodyTimeout)
+		defer body.release()
+	}
 	route, err := p.route(r)
 	if err != nil {
 		verdict := p.gate.Invalid(routes.DefaultService, err)
@@ -77,10 +84,12 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, route *routes.Ro
 	reverse.Transport = route.Upstreams
 	// Headers set on w beforehand would be lost after a 1xx response, and doubled if the application sets them too.
 	reverse.ModifyResponse = func(response *http.Response) error {
+		answerEarly(w, r)
 		verdict.SetHeaders(response.Header)
 		return nil
 	}
 	reverse.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, err error) {
+		answerEarly(w, r)
 		verdict.SetHeaders(w.Header())
 		p.failure(r.Context(), route, err).Write(w)
 	}
@@ -109,6 +118,7 @@ func (p *Proxy) rewrite(r *httputil.ProxyRequest) {
 	if !identity.Proxies.Trusts(httplimit.ParseAddress(r.In.RemoteAddr)) {
 		r.Out.Header.Del(identity.UserHeader)
 		r.Out.Header.Del(identity.GroupHeader)
+		r.Out.Header.Del("X-Real-Ip")
 		r.SetXForwarded()
 		return
 	}

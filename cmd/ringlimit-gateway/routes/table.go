@@ -49,11 +49,8 @@ func (t *Table) Match(host, method, escapedPath string) (*Route, error) {
 	})], nil
 }
 
-// Named returns the first route of a service, or nil. For "" it returns the route of unmatched requests.
+// Named returns the first route of a service, or nil.
 func (t *Table) Named(service string) *Route {
-	if service == "" || service == DefaultService {
-		return t.routes[len(t.routes)-1]
-	}
 	if i := slices.IndexFunc(t.routes, func(r *Route) bool { return r.Service == service }); i >= 0 {
 		return t.routes[i]
 	}
