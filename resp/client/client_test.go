@@ -59,7 +59,9 @@ func TestAFrozenStoreCostsAFewDeadlinesAndNoQuota(t *testing.T) {
 
 func TestADeadStoreIsTriedAgain(t *testing.T) {
 	withStub(t, Config{}, func(s *stub) {
-		for _, err := range []error{io.EOF, replyError("LOADING starting"), replyError("ERR max number of clients reached")} {
+		for _, err := range []error{
+			io.EOF, replyError("LOADING starting"), replyError("ERR unavailable: no node"), replyError("ERR max number of clients reached"),
+		} {
 			s.fail(err)
 			s.pipelines = nil
 			s.admitted("alice")

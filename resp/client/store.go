@@ -131,8 +131,8 @@ func (s *store) failed(err error) {
 	}
 }
 
-// outagePrefixes start the replies of a store that cannot decide now, whatever it is asked.
-var outagePrefixes = []string{"LOADING", "TRYAGAIN", "CLUSTERDOWN", "OOM", "max number of clients"}
+// outagePrefixes start the replies of a store that cannot decide now, whatever it is asked. "ERR " may come first.
+var outagePrefixes = []string{"LOADING", "unavailable:", "TRYAGAIN", "CLUSTERDOWN", "OOM", "max number of clients"}
 
 // isOutage tells a store that is away from a call that is wrong. A reply that is not known to be the former counts
 // as the latter, so that it cannot fail open.
