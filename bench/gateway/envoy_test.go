@@ -1,0 +1,115 @@
+package gateway
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	common "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
+	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
+	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/ringlimit/ringlimit/bench/harness"
+)
+
+// descriptor reads "key=value key=value".
+func descriptor(text string) *common.RateLimitDescriptor {
+	d := &common.RateLimitDescriptor{}
+	for entry := range strings.FieldsSeq(text) {
+		key, value, _ := strings.Cut(entry, "=")
+		d.Entries = append(d.Entries, &common.RateLimitDescriptor_Entry{Key: key, Value: value})
+	}
+	return d
+}
+
+type envoy struct {
+	*stack
+	t       *testing.T
+	service rls.RateLimitServiceClient
+}
+
+func startEnvoyService(t *testing.T, trusted string) *envoy {
+	addr := freeAddr(t)
+	s := startStack(t, `[{path: /login, service: login, limits: 2/1m}, {path: /org, service: org, limits: 10/1h}, {limits: 5/1h}]`,
+		nil, "--envoy-listen", addr, "--trusted-proxies", trusted)
+	conn, err := grpc.NewClient(addr, grpc.WithTransportCredentials(insecure.NewCredentials()))
+	harness.Check(t, err)
+	t.Cleanup(func() { _ = conn.Close() })
+	return &envoy{s, t, rls.NewRateLimitServiceClient(conn)}
+}
+
+func (e *envoy) ask(descriptors ...*common.RateLimitDescriptor) *rls.RateLimitResponse {
+	e.t.Helper()
+	response, err := e.service.ShouldRateLimit(e.t.Context(), &rls.RateLimitRequest{Domain: "ringlimit", Descriptors: descriptors})
+	harness.Check(e.t, err)
+	return response
+}
+
+// passes counts the OKs among eight requests.
+func (e *envoy) passes(descriptors ...*common.RateLimitDescriptor) (n int) {
+	e.t.Helper()
+	for range 8 {
+		if e.ask(descriptors...).OverallCode == rls.RateLimitResponse_OK {
+			n++
+		}
+	}
+	return n
+}
+
+func TestEnvoyService(t *testing.T) {
+	t.Parallel()
+	e := startEnvoyService(t, "127.0.0.1")
+	login := descriptor("remote_address=192.0.2.1 host=a method=POST path=//LOGIN?a=b")
+	equal(t, "logins, with the descriptor sent twice", e.passes(login, login), 2)
+	equal(t, "their hits", e.used(t, "ip:192.0.2.1", "login", "1m"), 2)
+
+	refusal, headers := e.ask(login), http.Header{}
+	for _, h := range refusal.ResponseHeadersToAdd {
+		headers.Add(h.Key, h.Value)
+	}
+	status := refusal.Statuses[0]
+	retry, err := time.ParseDuration(headers.Get("Retry-After") + "s")
+	if wait := status.DurationUntilReset.AsDuration(); err != nil || wait <= 0 || retry < wait || retry > time.Minute {
+		t.Errorf("Retry-After is %v for a wait of %v", retry, wait)
+	}
+	equal(t, "limit", status.CurrentLimit.RequestsPerUnit, 2)
+	equal(t, "unit", status.CurrentLimit.Unit, rls.RateLimitResponse_RateLimit_MINUTE)
+	contains(t, "the body", string(refusal.RawBody), "#quota-exceeded")
+
+	org := descriptor("user=acme generic_key=org")
+	equal(t, "alice within her organisation", e.passes(org, descriptor("user=alice")), 5)
+	equal(t, "bob, who loses nothing to her denials", e.passes(org, descriptor("user=bob")), 5)
+
+	costly := descriptor("user=carol")
+	costly.HitsAddend = wrapperspb.UInt64(2)
+	equal(t, "at a cost of 2", e.passes(costly), 2)
+	costly.IsNegativeHits = true
+	equal(t, "a refund", e.ask(costly).OverallCode, rls.RateLimitResponse_OK)
+	equal(t, "hits after it", e.used(t, "carol", "default", "1h"), 2)
+
+	overridden := descriptor("user=dave")
+	overridden.Limit = &common.RateLimitDescriptor_RateLimitOverride{RequestsPerUnit: 3, Unit: typev3.RateLimitUnit_DAY}
+	equal(t, "under Envoy's own limit", e.passes(overridden), 3)
+}
+
+func TestEnvoyMistakesNeverFailOpen(t *testing.T) {
+	t.Parallel()
+	e := startEnvoyService(t, "127.0.0.1")
+	for text, want := range map[string]string{
+		"":                                 "no user and no IP address",
+		"remote_address=nonsense":          "no user and no IP address",
+		"user=" + strings.Repeat("x", 513): "513 bytes",
+		"user=a service=invented":          "no route has the service",
+		"user=a tenant=b":                  "is not remote_address",
+		"user=a path=/x/../login":          "segment",
+	} {
+		response := e.ask(descriptor(text))
+		equal(t, text, response.OverallCode, rls.RateLimitResponse_OVER_LIMIT)
+		contains(t, "the body", string(response.RawBody), want)
+	}
+	equal(t, "from an untrusted peer", startEnvoyService(t, "192.0.2.1").passes(descriptor("user=a")), 0)
+}

@@ -1,0 +1,195 @@
+package gateway
+
+import (
+	"context"
+	"fmt"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/go-redis/redis_rate/v10"
+
+	"github.com/ringlimit/ringlimit/bench/harness"
+	"github.com/ringlimit/ringlimit/resp/client"
+)
+
+const (
+	// Contenders take turns of a second, so that a change in the machine's speed touches all alike.
+	rounds = 5
+	turn   = time.Second
+	users  = 100_000
+)
+
+var userNames = sync.OnceValue(func() (names []string) {
+	for i := range users {
+		names = append(names, "user"+strconv.Itoa(i))
+	}
+	return names
+})
+
+// A contender runs for one turn and returns its requests a second.
+type contender struct {
+	name string
+	run  func() float64
+}
+
+// race reports each contender's median rate.
+func race(b *testing.B, contenders ...contender) {
+	rates := make([][]float64, len(contenders))
+	for range rounds {
+		for i, c := range contenders {
+			rates[i] = append(rates[i], c.run())
+		}
+	}
+	for i, c := range contenders {
+		slices.Sort(rates[i])
+		b.ReportMetric(rates[i][rounds/2], c.name+"/s")
+	}
+	b.ReportMetric(0, "ns/op")
+}
+
+// calls makes a contender of goroutines that each call in a closed loop, with a context that can be cancelled.
+func calls(b *testing.B, name string, goroutines int, call func(ctx context.Context, user string) error) contender {
+	return contender{name, func() float64 {
+		var total atomic.Int64
+		var stop atomic.Bool
+		var callers sync.WaitGroup
+		names, start := userNames(), time.Now()
+		time.AfterFunc(turn, func() { stop.Store(true) })
+		for g := range goroutines {
+			callers.Go(func() {
+				ctx, cancel := context.WithCancel(b.Context())
+				defer cancel()
+				n := 0
+				for ; !stop.Load(); n++ {
+					if err := call(ctx, names[(g+n*goroutines)%users]); err != nil {
+						b.Error(err)
+						return
+					}
+				}
+				total.Add(int64(n))
+			})
+		}
+		callers.Wait()
+		return float64(total.Load()) / time.Since(start).Seconds()
+	}}
+}
+
+func BenchmarkClient(b *testing.B) {
+	rdb := stock(b, false, harness.NodeFor(b, harness.Options{}).Addr())
+	limits := client.New(rdb, patient)
+	peer := redis_rate.NewLimiter(stock(b, false, harness.RedisFor(b, "redis-server", harness.Options{}).Addr()))
+	for _, goroutines := range []int{256, 1} {
+		b.Run(fmt.Sprint("goroutines=", goroutines), func(b *testing.B) {
+			race(b,
+				calls(b, "client", goroutines, func(ctx context.Context, user string) error {
+					result, err := limits.Allow(ctx, user, "search")
+					if result.Source != client.FromStore {
+						return fmt.Errorf("the store did not decide: %w", err)
+					}
+					return nil
+				}),
+				calls(b, "Do", goroutines, func(ctx context.Context, user string) error {
+					_, err := rdb.Do(ctx, "RATELIMIT", user, "search").Int64Slice()
+					return err
+				}),
+				calls(b, "redis_rate", goroutines, func(ctx context.Context, user string) error {
+					_, err := peer.Allow(ctx, user+":search", redis_rate.Limit{Rate: 100, Burst: 100, Period: 10 * time.Second})
+					return err
+				}))
+		})
+	}
+}
+
+// BenchmarkOutage freezes every node, or one of three, under 2,000 calls a second that do not wait for each other.
+func BenchmarkOutage(b *testing.B) {
+	for name, size := range map[string]int{"store": 1, "one-of-three": 3} {
+		b.Run(name, func(b *testing.B) {
+			cluster := harness.ClusterFor(b, size, harness.Options{})
+			limits := client.New(stock(b, size > 1, cluster.Addrs()...), client.Config{})
+			_, err := limits.Peek(b.Context(), "warm", "s")
+			harness.Check(b, err)
+			harness.Check(b, cluster.Nodes[0].Freeze())
+			took, passed := make([]time.Duration, 10_000), make([]atomic.Int64, 50)
+			var callers sync.WaitGroup
+			start := time.Now()
+			for i := range took {
+				time.Sleep(time.Until(start.Add(time.Duration(i) * 500 * time.Microsecond)))
+				callers.Go(func() {
+					asked := time.Now()
+					result, _ := limits.Allow(b.Context(), userNames()[i%len(passed)], "s")
+					if took[i] = time.Since(asked); result.Allowed {
+						passed[i%len(passed)].Add(1)
+					}
+				})
+			}
+			callers.Wait()
+			slices.Sort(took)
+			var most int64
+			for i := range passed {
+				most = max(most, passed[i].Load())
+			}
+			b.ReportMetric(took[len(took)/2].Seconds()*1000, "p50-ms")
+			b.ReportMetric(took[len(took)*99/100].Seconds()*1000, "p99-ms")
+			b.ReportMetric(took[len(took)-1].Seconds()*1000, "max-ms")
+			b.ReportMetric(float64(most), "most-passed-of-200")
+			b.ReportMetric(0, "ns/op")
+		})
+	}
+}
+
+const (
+	nginxApplication = `events {} http { keepalive_requests 1000000; server { listen %s; return 200 "hello"; } }`
+	nginxLimitReq    = `events {} http {
+		keepalive_requests 1000000;
+		upstream application { server %s; keepalive 128; keepalive_requests 1000000; }
+		limit_req_zone $http_x_user zone=users:32m rate=10r/s;
+		server {
+			listen %s; proxy_http_version 1.1; proxy_set_header Connection "";
+			location /free { proxy_pass http://application; }
+			location / { limit_req zone=users burst=100 nodelay; proxy_pass http://application; }
+		}}`
+	wrkUsers = `request = function() return wrk.format(nil, nil, {["X-User"] = "user" .. math.random(%d)}) end`
+)
+
+var wrkRate = regexp.MustCompile(`Requests/sec:\s+([\d.]+)`)
+
+// wrk makes a contender of 64 connections. With more than one user, every request must pass.
+func wrk(b *testing.B, name, url string, users int) contender {
+	script := writeFile(b, "users.lua", fmt.Sprintf(wrkUsers, users))
+	return contender{name, func() float64 {
+		out, err := exec.Command(harness.Need(b, "wrk"), "-t1", "-c64", "-d"+turn.String(), "-s", script, url).Output()
+		harness.Check(b, err)
+		if strings.Contains(string(out), "Socket errors") || users > 1 && strings.Contains(string(out), "Non-2xx") {
+			b.Fatalf("%s:\n%s", name, out)
+		}
+		rate, err := strconv.ParseFloat(string(wrkRate.FindSubmatch(out)[1]), 64)
+		harness.Check(b, err)
+		return rate
+	}}
+}
+
+func BenchmarkGateway(b *testing.B) {
+	application, nginx := freeAddr(b), freeAddr(b)
+	startNginx(b, fmt.Sprintf(nginxApplication, application), application)
+	startNginx(b, fmt.Sprintf(nginxLimitReq, application, nginx), nginx)
+	g := startGateway(b, harness.NodeFor(b, harness.Options{}).Addr(), "--upstream", "http://"+application,
+		"--trusted-proxies", "127.0.0.1", "--user-header", "X-User", "--config", writeFile(b, "routes.yaml", "routes: [{path: /free, limits: unlimited}]"))
+	b.Run("allowed", func(b *testing.B) {
+		race(b,
+			wrk(b, "gateway", "http://"+g.addr+"/paid", users), wrk(b, "gateway-unlimited", "http://"+g.addr+"/free", users),
+			wrk(b, "nginx-limit_req", "http://"+nginx+"/paid", users), wrk(b, "nginx-unlimited", "http://"+nginx+"/free", users))
+	})
+	b.Run("flood", func(b *testing.B) {
+		all, asked := g.metric(b, "decisions_total"), g.metric(b, "decisions_total", `source="store"`)
+		race(b, wrk(b, "gateway", "http://"+g.addr+"/paid", 1))
+		b.ReportMetric(100*(g.metric(b, "decisions_total", `source="store"`)-asked)/(g.metric(b, "decisions_total")-all), "%-reaching-the-store")
+	})
+	equal(b, "decisions without the store", g.metric(b, "decisions_total", `source="local"`), 0)
+}
