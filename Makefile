@@ -28,7 +28,7 @@ chaos: ## Check every promise of the cluster under real faults; splits need root
 	cd bench && go test -tags chaos -count=1 -v -timeout 20m ./chaos
 
 simulate: ## Run 10,000 simulated fault schedules
-	go test ./replication/custody -run TestSchedules -schedules 10000
+	go test ./replication/custody -schedules 10000 -nodes 100
 
 cluster: ## Run three nodes in three zones on ports 7001 to 7003
 	cd bench && go run ./cmd/cluster

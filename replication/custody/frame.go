@@ -12,7 +12,7 @@ const (
 	msgStatus  = iota // phase, view, count, that many boots
 	msgClaim          // role, route, version
 	msgBegin          // purpose
-	msgOps            // batch number, or 0 for exported keys; ops
+	msgOps            // the sender's lettings; batch number, or 0 for exported keys; ops
 	msgEnd            // version: the export is whole, or the primary has merged
 	msgConfirm        // the receiver of a stream has taken the copy, or a yielded token
 	msgRefuse         // the receiver of a stream does not want it
@@ -54,7 +54,7 @@ func (m *Machine) sendVersion(to *peer, kind uint64, p *partition, stream uint64
 
 func (m *Machine) sendOps(s *stream, batch uint64, ops []byte) {
 	m.send(s.peer, msgOps, s.part, s.id)
-	s.peer.frame = wire.AppendBytes(wire.Append(s.peer.frame, batch), ops)
+	s.peer.frame = wire.AppendBytes(wire.Append(s.peer.frame, s.part.lettings, batch), ops)
 	if len(s.peer.frame) > fullFrameBytes {
 		m.sendFrame(s.peer)
 	}

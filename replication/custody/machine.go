@@ -90,9 +90,9 @@ type Config struct {
 type Machine struct {
 	Config
 	now, startedAt time.Duration
-	self           *peer   // this node, as a member of placements and a candidate for routes
-	peers          []*peer // those linked, by boot
-	former         map[Boot]time.Duration
+	self           *peer     // this node, as a member of placements and a candidate for routes
+	peers          []*peer   // those linked, by boot
+	former         []awaited // the peers it had before a freeze
 	viewsChangedAt time.Duration
 	agreed         bool // every running node in sight sees the same members
 	everLinked     bool
@@ -194,8 +194,8 @@ func (m *Machine) Leave(now time.Duration) {
 
 // Drained reports whether a leaving node has nothing left, or nobody to give it to.
 func (m *Machine) Drained() bool {
-	return m.self.phase != Leaving ||
-		!slices.ContainsFunc(m.peers, func(p *peer) bool { return p.phase == Active }) ||
+	mayTake := func(p *peer) bool { return p.phase == Active || p.phase < Active && m.now < p.linkedAt+joinerWait }
+	return m.self.phase != Leaving || !slices.ContainsFunc(m.peers, mayTake) ||
 		!slices.ContainsFunc(m.parts, func(p partition) bool { return p.role != none })
 }
 
@@ -209,9 +209,9 @@ func (m *Machine) Stop(now time.Duration) {
 // Woke tells a node that it was frozen for so long that its peers may have replaced it. It forgets
 // its links, which the caller closes unread, and decides nothing until it has heard from those peers again.
 func (m *Machine) Woke(now time.Duration) {
-	m.now, m.former = now, map[Boot]time.Duration{}
+	m.now = now
 	for len(m.peers) > 0 {
-		m.former[m.peers[0].Boot] = now + wakeWait
+		m.former = append(m.former, awaited{m.peers[0].Boot, now + wakeWait})
 		m.forget(m.peers[0])
 	}
 	m.resignAll()

@@ -21,6 +21,7 @@ type oracle struct {
 	w        *world
 	idle     bool
 	split    bool          // sides may differ, so only each entry node's own answers must grow
+	tangled  bool          // so many single links are cut that a node may change sides
 	maxStall time.Duration // 0 while faults overlap
 	calmAt   time.Duration // before this, a split is still being noticed
 	keys     [simKeys]keyRecord
@@ -79,10 +80,10 @@ func (o *oracle) decide(n *simNode, c *simCall) {
 	case !o.split:
 		k.answers = append(k.answers, answer{w.now, count})
 	case w.now < o.calmAt:
-	case count <= k.byEntry[c.entryBoot] && c.startedAt > o.calmAt:
+	case count <= k.byEntry[c.entryBoot] && c.startedAt > o.calmAt && !o.tangled:
 		o.fail(c.key, "key %d went down from %d to %d for %s, at %s", c.key, k.byEntry[c.entryBoot], count, c.entry.name, n.name)
 	default:
-		k.byEntry[c.entryBoot] = count
+		k.byEntry[c.entryBoot] = max(count, k.byEntry[c.entryBoot])
 	}
 }
 

@@ -33,6 +33,7 @@ type partition struct {
 	role         role
 	version      Version
 	claimChanged bool   // peers have not heard
+	lettings     uint64 // counts the times that it was let go
 	generation   uint64 // counts the times that the keys were dropped or replaced
 
 	claims  []claim
@@ -126,6 +127,7 @@ func (m *Machine) letGo(p *partition) {
 	m.stopStreams(p)
 	m.setRole(p, none)
 	p.version = nil
+	p.lettings++
 	p.generation++
 	m.clear(p.shard)
 }

@@ -17,8 +17,9 @@ type peer struct {
 	linkedAt time.Duration
 	heard    bool // its first frame, which has all its claims, has come
 	phase    Phase
-	view     uint64                 // a hash of the members over which it places partitions
-	reaches  map[Boot]time.Duration // the running members it is linked to, and since when we know
+	view     uint64    // a hash of the members over which it places partitions
+	reaches  []Boot    // the running members it is linked to, sorted
+	awaited  []awaited // those of them that were strangers here when it named them
 
 	frame       []byte    // messages not yet sent
 	frameBulk   int       // how much of frame is transfers
@@ -93,27 +94,21 @@ func (m *Machine) heardPeers() []*peer {
 	return slices.DeleteFunc(slices.Clone(m.peers), func(p *peer) bool { return !p.heard })
 }
 
-// awaitsSomeone reports whether a member that may hold partitions is likely to come into sight in a moment.
+// An awaited member may hold partitions, and is likely to come into sight in a moment.
+type awaited struct {
+	boot  Boot
+	until time.Duration
+}
+
 func (m *Machine) awaitsSomeone() bool {
-	for boot, until := range m.former {
-		if m.hears(boot) {
-			delete(m.former, boot)
-		}
-		if m.now < until && !m.hears(boot) {
-			return true
-		}
-	}
+	over := func(a awaited) bool { return m.now >= a.until || m.hears(a.boot) }
+	m.former = slices.DeleteFunc(m.former, over)
+	awaits := len(m.former) > 0
 	for _, p := range m.peers {
-		if !p.heard && m.now < p.linkedAt+strangerWait {
-			return true
-		}
-		for boot, since := range p.reaches {
-			if m.now < since+strangerWait && !m.hears(boot) {
-				return true
-			}
-		}
+		p.awaited = slices.DeleteFunc(p.awaited, over)
+		awaits = awaits || len(p.awaited) > 0 || !p.heard && m.now < p.linkedAt+strangerWait
 	}
-	return false
+	return awaits
 }
 
 func (m *Machine) setView(p *peer, view uint64) {

@@ -1,6 +1,7 @@
 package custody
 
 import (
+	"slices"
 	"time"
 
 	"github.com/ringlimit/ringlimit/replication/wire"
@@ -33,6 +34,7 @@ type message struct {
 	stream  uint64
 	detail  int    // a phase, role or purpose
 	number  uint64 // a batch, view or route
+	writer  writer
 	version Version
 	ops     []byte
 	boots   []Boot
@@ -95,7 +97,7 @@ func (m *Machine) decode(r *wire.Reader, msg *message) {
 	case msgBegin:
 		msg.detail = r.Below(int(purposes))
 	case msgOps:
-		msg.number, msg.ops = r.Uint(), r.Bytes()
+		msg.writer, msg.number, msg.ops = writerOf(msg.from.Boot, r.Uint()), r.Uint(), r.Bytes()
 	case msgEnd, msgRelease:
 		msg.version = ReadVersion(r)
 	}
@@ -112,7 +114,7 @@ func (m *Machine) receiveOps(msg *message, shiftMs int64) error {
 	}
 	err := m.replay.Add(p.shard, msg.ops, shiftMs)
 	if err == nil {
-		p.version.advance(msg.from.Boot, msg.number)
+		p.version.advance(msg.writer, msg.number)
 	}
 	return err
 }
@@ -152,16 +154,16 @@ func (m *Machine) receiveControl(msg *message) {
 }
 
 func (m *Machine) receiveStatus(msg *message) {
-	from, reaches := msg.from, make(map[Boot]time.Duration, len(msg.boots))
+	from := msg.from
+	slices.Sort(msg.boots)
 	for _, boot := range msg.boots {
-		since, ok := from.reaches[boot]
-		if !ok {
-			since = m.now
+		if _, listed := slices.BinarySearch(from.reaches, boot); !listed && !m.hears(boot) {
+			from.awaited = append(from.awaited, awaited{boot, m.now + strangerWait})
 		}
-		reaches[boot] = since
 	}
+	from.awaited = slices.DeleteFunc(from.awaited, func(a awaited) bool { return !slices.Contains(msg.boots, a.boot) })
 	m.membersChanged = m.membersChanged || !from.heard || from.phase != Phase(msg.detail)
-	from.heard, from.phase, from.reaches = true, Phase(msg.detail), reaches
+	from.heard, from.phase, from.reaches = true, Phase(msg.detail), msg.boots
 	m.setView(from, msg.number)
 }
 

@@ -124,20 +124,26 @@ func (w *world) stallEpisode() {
 	}
 }
 
-// splitEpisode cuts the network into sides, or cuts some directions of some links, and heals it.
+// splitEpisode cuts the network into sides, or one direction of one link, or of many, and heals it.
 func (w *world) splitEpisode() {
-	sides, whole := w.rng.Perm(len(w.nodes)), w.rng.IntN(2) == 0
-	count := 2 + w.rng.IntN(2)
+	sides, count, kind := w.rng.Perm(len(w.nodes)), 2+w.rng.IntN(2), w.rng.IntN(3)
+	w.oracle.tangled = kind == 2
+	w.split(time.Duration(w.rng.Int64N(int64(6*time.Second))), func(a, b int) bool {
+		return []bool{sides[a]%count != sides[b]%count, sides[a] == 0 && sides[b] == 1, w.rng.IntN(5) == 0}[kind]
+	})
+}
+
+func (w *world) split(d time.Duration, isCut func(from, to int) bool) {
 	for a := range w.nodes {
 		for b := range w.nodes {
-			if whole && sides[a]%count != sides[b]%count || !whole && a != b && w.rng.IntN(5) == 0 {
+			if a != b && isCut(a, b) {
 				w.cut[[2]int{a, b}] = true
 			}
 		}
 	}
 	w.logf("cut: %v", w.cut)
 	w.oracle.beginSplit()
-	w.pause(6 * time.Second)
+	w.run(d)
 	w.logf("healed")
 	clear(w.cut)
 	w.run(2 * PeerTimeout)

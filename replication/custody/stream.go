@@ -93,7 +93,7 @@ func (m *Machine) commitThen(p *partition, next func()) {
 	p.shard.Lock(m.nowMs())
 	if ops, changed := p.shard.TakeJournal(); changed && p.role == primary {
 		batch := p.version.latest() + 1
-		p.version.advance(m.Self.Boot, batch)
+		p.version.advance(writerOf(m.Self.Boot, p.lettings), batch)
 		for _, s := range p.out {
 			switch {
 			case s.state == queued:

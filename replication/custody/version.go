@@ -13,13 +13,18 @@ const (
 	maxWriters  = 1024
 )
 
-// A Version is a partition's version vector: for each boot that has written to it, the number of the last
+// A Version is a partition's version vector: for each writer, the number of the last
 // batch of its writes that this copy has. Batch numbers carry on from writer to writer.
 // A Version is never changed in place by anyone but its partition; others get clones.
 type Version []mark
 
+// A writer is one boot, until it lets the partition go. After that it has forgotten its own writes, so it must not be taken to have them.
+type writer uint64
+
+func writerOf(boot Boot, lettings uint64) writer { return writer(uint64(boot) + lettings) }
+
 type mark struct {
-	writer Boot
+	writer writer
 	batch  uint64
 }
 
@@ -31,8 +36,8 @@ func (v Version) latest() (batch uint64) {
 	return batch
 }
 
-func (v Version) find(writer Boot) int {
-	return slices.IndexFunc(v, func(m mark) bool { return m.writer == writer })
+func (v Version) find(w writer) int {
+	return slices.IndexFunc(v, func(m mark) bool { return m.writer == w })
 }
 
 // covers reports whether v has seen every write of other.
@@ -43,12 +48,12 @@ func (v Version) covers(other Version) bool {
 	})
 }
 
-func (v *Version) advance(writer Boot, batch uint64) {
-	if v.find(writer) < 0 && len(*v) >= keptWriters {
+func (v *Version) advance(w writer, batch uint64) {
+	if v.find(w) < 0 && len(*v) >= keptWriters {
 		slices.SortFunc(*v, func(a, b mark) int { return cmp.Or(cmp.Compare(b.batch, a.batch), cmp.Compare(a.writer, b.writer)) })
 		*v = (*v)[:keptWriters-1]
 	}
-	v.join(Version{{writer, batch}})
+	v.join(Version{{w, batch}})
 }
 
 func (v *Version) join(other Version) {
@@ -73,7 +78,7 @@ func (v Version) Append(dst []byte) []byte {
 // ReadVersion decodes what Append wrote.
 func ReadVersion(r *wire.Reader) (v Version) {
 	for n := r.Below(maxWriters); n > 0 && r.Err() == nil; n-- {
-		v = append(v, mark{Boot(r.Uint()), r.Uint()})
+		v = append(v, mark{writer(r.Uint()), r.Uint()})
 	}
 	return v
 }

@@ -2,6 +2,7 @@ package custody
 
 import (
 	"bytes"
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -31,6 +32,7 @@ type world struct {
 	links      []*simLink
 	cut        map[[2]int]bool // from, to
 	oracle     oracle
+	lastTrace  string
 	history    []string
 }
 
@@ -101,6 +103,22 @@ func newWorld(t testing.TB, seed uint64) *world {
 
 func (w *world) logf(format string, args ...any) {
 	w.history = append(w.history, fmt.Sprintf("%8v ", w.now)+fmt.Sprintf(format, args...))
+}
+
+var traced = flag.Int("trace", -1, "a partition whose every change of role or route a failing schedule prints")
+
+func (w *world) trace() {
+	if *traced < 0 {
+		return
+	}
+	var state []string
+	for _, n := range w.running() {
+		state = append(state, fmt.Sprintf("%s: role %d to %.4s, %d links", n.name, n.m.parts[*traced].role, fmt.Sprintf("%x", n.m.Route(*traced).To), len(n.links)))
+	}
+	if line := strings.Join(state, " | "); line != w.lastTrace {
+		w.lastTrace = line
+		w.logf("%s", line)
+	}
 }
 
 // dump adds each node's part in a partition to the history.
@@ -231,6 +249,7 @@ func (w *world) step() {
 		w.deliver(l)
 	}
 	w.oracle.offerLoad()
+	w.trace()
 	for _, n := range w.nodes {
 		if w.awake(n) {
 			w.serve(n)

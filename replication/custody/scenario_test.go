@@ -1,0 +1,141 @@
+package custody
+
+import (
+	"flag"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/ringlimit/ringlimit/ringbuf"
+)
+
+// Each of these breaks a design in which placement alone says who decides. The oracle checks every answer meanwhile.
+var scenarios = []struct {
+	name  string
+	nodes int
+	run   func(w *world)
+}{
+	{"crash among nine, where orphans are placed on nodes with no copy", 9, func(w *world) {
+		w.crash(w.nodes[4])
+	}},
+	{"primary restarts from an old snapshot before anyone has taken over", 3, func(w *world) {
+		w.save(w.nodes[0])
+		w.run(time.Second)
+		w.crash(w.nodes[0])
+		w.start(w.nodes[0])
+	}},
+	{"two join at once", 3, func(w *world) {
+		w.add()
+		w.add()
+	}},
+	{"giver crashes with a token in flight", 3, func(w *world) {
+		w.crash(w.leaveUntilPassing())
+	}},
+	{"taker crashes with a token in flight", 3, func(w *world) {
+		giver := w.leaveUntilPassing()
+		taker := giver.m.parts[slices.IndexFunc(giver.m.parts, func(p partition) bool { return p.role == passing })].source
+		w.crash(giver.links[taker.Boot].from)
+	}},
+	{"the only node leaves while its replacement is starting", 1, func(w *world) {
+		fresh := w.add()
+		w.until("they link", func() bool { return len(fresh.links) > 0 })
+		w.leave(w.nodes[0])
+		w.until("it exits", func() bool { return w.nodes[0].m == nil })
+	}},
+	{"all stop in turn, and the one with every count starts last", 3, func(w *world) {
+		w.restartAll(false, []int{0, 1, 2})
+	}},
+	{"a frozen primary wakes with calls in its sockets", 3, func(w *world) {
+		w.freeze(3*time.Second, w.nodes[0])
+		w.run(3 * time.Second)
+	}},
+	{"every node freezes", 3, func(w *world) {
+		for _, n := range w.nodes {
+			n.frozenUntil = w.now + 3*time.Second
+		}
+		w.run(3 * time.Second)
+	}},
+	{"one direction of one link is cut", 3, func(w *world) {
+		w.split(4*time.Second, func(from, to int) bool { return from == 0 && to == 1 })
+	}},
+	{"every node is a side, one of them starting empty what it once held", 3, func(w *world) {
+		w.split(4*time.Second, func(int, int) bool { return true })
+	}},
+}
+
+func (w *world) leaveUntilPassing() *simNode {
+	n := slices.MaxFunc(w.nodes, func(a, b *simNode) int { return a.m.Status(0).Primaries - b.m.Status(0).Primaries })
+	w.leave(n)
+	w.until("a token is in flight", func() bool {
+		return slices.ContainsFunc(n.m.parts, func(p partition) bool { return p.role == passing })
+	})
+	return n
+}
+
+func TestScenarios(t *testing.T) {
+	for _, scenario := range scenarios {
+		for seed := range *schedules / 20 {
+			t.Run(scenario.name+"/"+strconv.FormatUint(seed, 10), func(t *testing.T) {
+				w := cluster(t, seed, scenario.nodes, 1)
+				scenario.run(w)
+				w.oracle.converged()
+			})
+		}
+	}
+}
+
+func TestStartingNodeWaitsForItsSavedMembersAndThenGoesOnAlone(t *testing.T) {
+	w := cluster(t, 1, 3, 1)
+	w.restartAll(true, nil)
+	w.oracle.idle = true
+	w.start(w.nodes[0])
+	if w.run(simJoinWait - TickInterval); w.nodes[0].m.Phase() != Waiting {
+		t.Errorf("before the wait is over it is %v", w.nodes[0].m.Phase())
+	}
+	if w.run(3 * TickInterval); w.nodes[0].m.Phase() != Active {
+		t.Errorf("after the wait it is %v", w.nodes[0].m.Phase())
+	}
+}
+
+func TestCopyThatFallsBehindGetsThePartitionAfresh(t *testing.T) {
+	w := cluster(t, 1, 2, 1)
+	n := w.nodes[slices.IndexFunc(w.nodes, func(n *simNode) bool { return n.m.Decides(0) })]
+	key, value := n.m.Table.Key(ringbuf.Value, []byte("k"), nil), make([]byte, ringbuf.MaxValueBytes)
+	for range 10_000 { // more than a journal holds
+		n.m.Table.Shard(0).Set(&key, value, ringbuf.Never)
+	}
+	w.run(simStep)
+	if status := n.m.Status(w.clock(n)); status.Overflows != 1 || status.Short != 1 {
+		t.Errorf("%+v", status)
+	}
+	w.oracle.converged()
+}
+
+var largeCluster = flag.Int("nodes", 24, "the size of the cluster in TestLargeClusterConverges")
+
+func TestLargeClusterConverges(t *testing.T) {
+	w := newWorld(t, 1)
+	w.partitions = simKeys
+	for range *largeCluster {
+		w.add()
+	}
+	w.oracle.converged()
+	w.crash(w.zoneOf(w.nodes[0])...)
+	w.oracle.converged()
+}
+
+func FuzzReceive(f *testing.F) {
+	f.Add([]byte{1, 0, msgBegin, 0, 7, 0, msgOps, 0, 7, 0, 0, msgEnd, 0, 7, 0, msgToken, 0, 7})
+	f.Add([]byte{1, 0, msgClaim, 1, 0, byte(primary), 0, 0, msgPull, 1, 0})
+	f.Fuzz(func(t *testing.T, frame []byte) {
+		w := cluster(t, 1, 2, 1)
+		n := w.nodes[0]
+		n.links[w.nodes[1].m.Self.Boot].queue = nil
+		_ = n.m.Receive(w.clock(n), w.nodes[1].m.Self.Boot, frame)
+		w.kill(w.nodes[1])
+		w.oracle.idle = true
+		w.oracle.beginSplit()
+		w.settle()
+	})
+}
