@@ -134,8 +134,8 @@ func (g *Generator) Run(ctx context.Context, span Span) (*Result, error) {
 	if span.Calls == 0 {
 		span.Calls = math.MaxInt64
 	}
-	g.span, g.start, g.sent = span, time.Now(), 0
 	g.result = &Result{latencyUs: hdrhistogram.New(1, 2*patience.Microseconds(), 3)}
+	g.span, g.start, g.sent = span, time.Now(), 0
 	if err := g.loop(ctx); err != nil {
 		return nil, err
 	}

@@ -46,8 +46,9 @@ func (g *Generator) loop(ctx context.Context) error {
 	}
 }
 
+// sending reports whether the span goes on. However short, it has one call to show.
 func (g *Generator) sending(now time.Duration) bool {
-	return g.sent < g.span.Calls && now < g.span.Duration
+	return g.sent < g.span.Calls && (now < g.span.Duration || g.sent == 0)
 }
 
 // poll serves the links that are ready, waiting at most one tick of the open loop.

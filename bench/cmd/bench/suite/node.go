@@ -29,10 +29,10 @@ func memoryRows() []trial.Row {
 	flood := work{keys: 5 * million, hits: 1, limits: minute, server: trial.Server{Args: []string{"--maxmemory", "64mb"}}}
 	return []trial.Row{
 		footprint("bytes per key, one hit", work{keys: 2 * million, hits: 1, limits: minute}, 500_000, 90),
-		footprint("bytes per key, 100 hits", work{keys: 500_000, hits: 100, limits: minute}, 10_000, 500),
+		footprint("bytes per key, 100 hits", work{keys: 300_000, hits: 100, limits: minute}, 10_000, 500),
 		// A log of this many hits takes megabytes a key.
 		once(row("bytes per key, large limit", trial.Footprint,
-			alone(work{keys: 500_000, hits: 110, cost: million, limits: per(4000*million, 31*24*time.Hour)}),
+			alone(work{keys: 300_000, hits: 110, cost: million, limits: per(4000*million, 31*24*time.Hour)}),
 			atMost(report.BytesPerKey, 1000))),
 		once(row("10 million keys grow and expire", trial.GrowAndExpire, alone(grow),
 			atMost(report.GrowthStall, 0.010), atMost(report.ExpiryStall, 0.010), atMost(report.Kept, 0.1))),

@@ -24,7 +24,7 @@ func Speed(ctx context.Context, t *Trial) (report.Sample, error) {
 		return nil, err
 	}
 	defer g.Close()
-	if _, err := clean(g.Run(ctx, load.Span{Duration: max(t.warmup, time.Millisecond)})); err != nil {
+	if _, err := clean(g.Run(ctx, load.Span{Duration: max(t.warmup, 1)})); err != nil {
 		return nil, err
 	}
 	before, err := t.drained()
