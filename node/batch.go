@@ -7,6 +7,8 @@ import (
 	"github.com/tidwall/redcon"
 
 	"github.com/ringlimit/ringlimit/node/rules"
+	"github.com/ringlimit/ringlimit/node/script"
+	"github.com/ringlimit/ringlimit/node/values"
 	"github.com/ringlimit/ringlimit/replication"
 	"github.com/ringlimit/ringlimit/replication/custody"
 	"github.com/ringlimit/ringlimit/ring"
@@ -40,6 +42,11 @@ type Batch struct {
 	shadowed     bool // some call of this run has a shadow rule
 	shadowPairs  []ringbuf.Pair
 	shadowDenied uint64
+
+	value      values.Call
+	spans      []span
+	spreadArgs [][]byte
+	allowance  script.Allowance
 }
 
 // A call is one command of a batch.
@@ -49,6 +56,9 @@ type call struct {
 	pairs      []ringbuf.Pair
 	terms      []terms // one for each pair
 	err        error   // from parsing; it is the reply
+	script     *script.Script
+	once       bool // as Command.once, for these arguments
+	forward    bool // it is never answered MOVED
 	slot       int
 	start, end int // of the reply; equal until there is one
 }
@@ -66,10 +76,19 @@ func (b *Batch) Len() int { return len(b.calls) }
 
 // Add gathers a call whose arity has been checked. args must stay unchanged until the batch has run.
 func (b *Batch) Add(command *Command, args [][]byte) {
+	if command.join != nil {
+		b.spread(command, args)
+	} else {
+		b.add(command, args)
+	}
+}
+
+func (b *Batch) add(command *Command, args [][]byte) {
 	b.order = append(b.order, int32(len(b.calls)))
 	b.calls = slices.Grow(b.calls, 1)[:len(b.calls)+1]
 	c := &b.calls[len(b.calls)-1]
 	c.command, c.args, c.slot, c.start, c.end = command, args, 0, 0, 0
+	c.once, c.forward = command.once, false
 	first := len(b.pairs)
 	c.err = command.parse(b, c)
 	c.pairs, c.terms = b.pairs[first:], b.terms[first:]
@@ -85,6 +104,7 @@ func (b *Batch) addKey(kind ringbuf.Kind, user, service []byte) (*ringbuf.Pair, 
 
 func (b *Batch) reset() {
 	b.calls, b.order, b.pairs, b.terms, b.limits = b.calls[:0], b.order[:0], b.pairs[:0], b.terms[:0], b.limits[:0]
+	b.spans, b.spreadArgs, b.allowance = b.spans[:0], b.spreadArgs[:0], script.Allowance{}
 }
 
 // Run appends the replies to out, in order, and empties the batch.
@@ -92,6 +112,9 @@ func (b *Batch) Run(out []byte) []byte {
 	base := len(out)
 	if out = b.runHere(out); b.elsewhere > 0 {
 		out = b.runElsewhere(out, false)
+	}
+	if b.elsewhere > 0 || len(b.spans) > 0 {
+		out = b.joinReplies(out)
 		b.replies, out = append(b.replies[:0], out[base:]...), out[:base]
 		for i := range b.calls {
 			out = append(out, b.replies[b.calls[i].start-base:b.calls[i].end-base]...)
@@ -102,15 +125,18 @@ func (b *Batch) Run(out []byte) []byte {
 }
 
 // RunTransaction is Run, but the calls of each partition run together with nothing between them.
-// It returns a reply for each call, good until the batch runs again.
+// It returns a reply for each command added, good until the batch runs again.
 func (b *Batch) RunTransaction() [][]byte {
 	slices.SortStableFunc(b.order, func(i, j int32) int { return cmp.Compare(b.calls[i].partition(), b.calls[j].partition()) })
 	if b.replies = b.runHere(b.replies[:0]); b.elsewhere > 0 {
 		b.replies = b.runElsewhere(b.replies, true)
 	}
-	replies := make([][]byte, len(b.calls))
+	b.replies = b.joinReplies(b.replies)
+	replies := make([][]byte, 0, len(b.calls))
 	for i := range b.calls {
-		replies[i] = b.replies[b.calls[i].start:b.calls[i].end]
+		if c := &b.calls[i]; c.start != c.end {
+			replies = append(replies, b.replies[c.start:c.end])
+		}
 	}
 	b.reset()
 	return replies

@@ -2,9 +2,11 @@ package node
 
 import (
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/ringlimit/ringlimit/node/values"
 	"github.com/ringlimit/ringlimit/ringbuf"
 )
 
@@ -27,6 +29,8 @@ type Command struct {
 	Spec
 	// once is for a command that frees quota, and so must not run twice when a link is lost.
 	once bool
+	// join is for a command whose every argument is a key. It runs as a call for each.
+	join values.Join
 	// parse checks the arguments, and sets the call's slot and pairs. It runs wherever the call passes through.
 	parse func(b *Batch, c *call) error
 	// run appends the reply, holding the lock of the call's shard.
@@ -34,7 +38,7 @@ type Command struct {
 }
 
 // Commands are those that clients may send.
-var Commands = limitCommands
+var Commands = slices.Concat(limitCommands, valueCommands(), scriptCommands())
 
 // commandsByName also has those that only nodes send each other.
 var commandsByName = map[string]*Command{}

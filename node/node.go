@@ -14,6 +14,7 @@ import (
 
 	"github.com/ringlimit/ringlimit/node/rules/command"
 	"github.com/ringlimit/ringlimit/node/rules/store"
+	"github.com/ringlimit/ringlimit/node/script"
 	"github.com/ringlimit/ringlimit/replication"
 	"github.com/ringlimit/ringlimit/ring"
 	"github.com/ringlimit/ringlimit/ringbuf"
@@ -42,6 +43,7 @@ type Node struct {
 
 	Rules        *store.Store
 	RuleCommands *command.Handler
+	scripts      script.Cache
 
 	allowed, denied, shadowDenied atomic.Uint64
 
@@ -69,6 +71,7 @@ func New(config Config) (*Node, error) {
 		return nil, errors.Join(err, n.Cluster.Close(), table.Close())
 	}
 	n.Cluster.Handle(statusTopic, n.answerStatus)
+	n.serveScripts()
 	return n, nil
 }
 

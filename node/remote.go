@@ -30,14 +30,14 @@ func (b *Batch) runElsewhere(out []byte, transaction bool) []byte {
 	r, view, loading := b.remote, n.Cluster.View(), n.Loading()
 	r.calls, r.origins, r.requests = r.calls[:0], r.origins[:0], r.requests[:0]
 	// A transaction is tried again whole or not at all.
-	once := transaction && slices.ContainsFunc(b.calls, func(c call) bool { return c.command.once })
+	once := transaction && slices.ContainsFunc(b.calls, func(c call) bool { return c.once })
 	for _, i := range b.order {
 		c := &b.calls[i]
 		switch owner, direct := view.Route(c.partition()); {
 		case c.start != c.end:
 		case loading:
 			out = c.fail(out, errLoading)
-		case n.Config.Redirect && direct && !transaction:
+		case n.Config.Redirect && direct && !transaction && !c.forward:
 			out = c.fail(out, fmt.Errorf("MOVED %d %s", c.slot, owner.ClientAddr))
 		default:
 			r.add(c, b.resp3, once)
@@ -73,7 +73,7 @@ func (r *remote) add(c *call, resp3, once bool) {
 	for _, arg := range c.args[1:] {
 		r.requests = wire.AppendBytes(r.requests, arg)
 	}
-	r.calls = append(r.calls, replication.Call{Partition: c.partition(), Once: once || c.command.once, Request: r.requests[start:]})
+	r.calls = append(r.calls, replication.Call{Partition: c.partition(), Once: once || c.once, Request: r.requests[start:]})
 	r.origins = append(r.origins, c)
 }
 
@@ -94,7 +94,7 @@ func (s *peerServer) Serve(calls []*replication.Call) {
 	b := &s.batch
 	s.args = s.args[:0]
 	for _, sent := range calls {
-		b.Add(s.decode(sent.Request))
+		b.add(s.decode(sent.Request))
 	}
 	b.replies = b.runHere(b.replies[:0])
 	for i, sent := range calls {

@@ -20,3 +20,9 @@ func (c Clock) Now() time.Duration { return c.epoch + time.Since(c.start) }
 
 // NowMs is Now in the unit of the table.
 func (c Clock) NowMs() int64 { return c.Now().Milliseconds() }
+
+// StepMs is how far the wall clock has moved away from this one since the node started. It is usually 0.
+func (c Clock) StepMs() int64 {
+	now := time.Now()
+	return (time.Duration(now.UnixNano()) - c.epoch - now.Sub(c.start)).Round(time.Millisecond).Milliseconds()
+}

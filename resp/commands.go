@@ -30,7 +30,7 @@ func newCommandTable() commandTable {
 	for _, keyed := range node.Commands {
 		table[keyed.Name] = &command{Spec: keyed.Spec, keyed: keyed}
 	}
-	for _, cmd := range slices.Concat(connectionCommands(), transactionCommands(), serverCommands(), ruleCommands(), clusterCommands()) {
+	for _, cmd := range slices.Concat(connectionCommands(), transactionCommands(), serverCommands(), ruleCommands(), valueCommands(), clusterCommands()) {
 		table[cmd.Name] = &cmd
 	}
 	return table

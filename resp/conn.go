@@ -50,6 +50,7 @@ type conn struct {
 	resp3         bool
 	authenticated bool
 	admin         bool // it has given the admin password
+	wantsCache    bool // its last command was CLIENT CACHING
 	quitting      bool
 	transaction   *transaction
 }
@@ -179,7 +180,7 @@ func (c *conn) dispatch(args [][]byte) {
 		}
 	}
 	cmd := c.lastCommand
-	if cmd != nil && cmd.keyed != nil && c.authenticated && c.transaction == nil && cmd.Accepts(len(args)) {
+	if cmd != nil && cmd.keyed != nil && c.authenticated && c.transaction == nil && !c.wantsCache && cmd.Accepts(len(args)) {
 		c.batch.Add(cmd.keyed, args)
 		return
 	}
@@ -205,6 +206,9 @@ func (c *conn) check(cmd *command, args [][]byte) string {
 		return c.unknownCommand(args)
 	case !cmd.Accepts(len(args)):
 		return wrongArity(cmd.Name)
+	case c.wantsCache && cmd.Name != "multi":
+		c.wantsCache = false
+		return noCaching
 	}
 	return ""
 }

@@ -24,13 +24,14 @@ func connectionCommands() []command {
 		{Spec: spec("echo", 2, "<message>", "Replies the message."), run: echo},
 		{Spec: spec("select", 2, "<index>", "Accepts database 0, the only one."), run: selectDatabase},
 		{Spec: spec("client", -2, "<subcommand> [<arg>...]", "Names and describes the connection."), run: subcommands(map[string]subcommand{
-			"id":      {2, func(c *conn, _ [][]byte) { c.integer(int(c.id)) }},
-			"info":    {2, clientInfo},
-			"getname": {2, getName},
-			"setname": {3, func(c *conn, args [][]byte) { c.okIf(c.setText(&c.name, args[2])) }},
-			"setinfo": {4, setInfo},
+			"id":       {2, func(c *conn, _ [][]byte) { c.integer(int(c.id)) }},
+			"info":     {2, clientInfo},
+			"getname":  {2, getName},
+			"setname":  {3, func(c *conn, args [][]byte) { c.okIf(c.setText(&c.name, args[2])) }},
+			"setinfo":  {4, setInfo},
+			"tracking": {-3, tracking}, "caching": {3, caching},
 			// Clients send these as they connect, and give up on an error. Nothing here needs them.
-			"tracking": {-3, replyOK}, "caching": {3, replyOK}, "no-evict": {3, replyOK}, "no-touch": {3, replyOK}, "capa": {-3, replyOK},
+			"no-evict": {3, replyOK}, "no-touch": {3, replyOK}, "capa": {-3, replyOK},
 		})},
 	}
 }

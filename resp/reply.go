@@ -4,6 +4,8 @@ import (
 	"strconv"
 
 	"github.com/tidwall/redcon"
+
+	"github.com/ringlimit/ringlimit/node/values"
 )
 
 func (c *conn) ok()              { c.out = redcon.AppendOK(c.out) }
@@ -34,9 +36,5 @@ func (c *conn) pairs(n int) {
 }
 
 func (c *conn) null() {
-	if c.resp3 {
-		c.out = append(c.out, "_\r\n"...)
-	} else {
-		c.out = redcon.AppendNull(c.out)
-	}
+	c.out = values.AppendNull(c.out, c.resp3)
 }

@@ -7,7 +7,6 @@ import (
 	"strconv"
 
 	"github.com/ringlimit/ringlimit/node"
-	"github.com/ringlimit/ringlimit/ringbuf"
 )
 
 func serverCommands() []command {
@@ -29,7 +28,7 @@ func serverCommands() []command {
 }
 
 func flushAll(c *conn, args [][]byte) {
-	if len(args) > 2 || len(args) == 2 && !ringbuf.IsKeyword(args[1], "sync") && !ringbuf.IsKeyword(args[1], "async") {
+	if !validFlushMode(args[1:]) {
 		c.fail("ERR syntax error")
 		return
 	}

@@ -18,6 +18,7 @@ const (
 // A transaction is the commands between MULTI and EXEC.
 type transaction struct {
 	queued  []queuedCommand
+	calls   int // a command counts once for each key that it spreads over
 	bytes   int
 	aborted bool
 }
@@ -58,8 +59,11 @@ func (c *conn) enqueue(cmd *command, args [][]byte) {
 	for _, arg := range args {
 		t.bytes += len(arg) + wordOverheadBytes
 	}
-	if len(t.queued) == maxTransactionCommands || t.bytes > maxTransactionBytes {
-		c.fail(fmt.Sprintf("ERR a transaction can have at most %d commands and %d bytes", maxTransactionCommands, maxTransactionBytes))
+	if cmd.keyed != nil {
+		t.calls += cmd.keyed.Calls(args) - 1
+	}
+	if t.calls++; t.calls > maxTransactionCommands || t.bytes > maxTransactionBytes {
+		c.fail(fmt.Sprintf("ERR a transaction can have at most %d commands or keys, and %d bytes", maxTransactionCommands, maxTransactionBytes))
 		t.aborted = true
 		return
 	}
@@ -85,7 +89,7 @@ func exec(c *conn, _ [][]byte) {
 			queued = queued[c.execPart(queued):]
 		}
 	}
-	if t != nil && len(t.queued) > batchCalls {
+	if t != nil && t.calls > batchCalls {
 		c.batch = c.newBatch() // let the large buffers go
 	}
 }

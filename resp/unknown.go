@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/ringlimit/ringlimit/node"
+	"github.com/ringlimit/ringlimit/node/values"
 )
 
 const (
@@ -51,5 +52,5 @@ func (c *conn) unknownCommand(args [][]byte) string {
 	for _, arg := range args[1:min(len(args), 1+quotedArgs)] {
 		problem += node.Quote(arg) + " "
 	}
-	return problem
+	return problem + values.LeftOut
 }

@@ -151,7 +151,7 @@ func (s *Shard) Merge(other *Shard, c *Cursor, maxKeys int) (done bool) {
 		switch key := r.key(); {
 		case r.deadline() <= s.now:
 		case key.Kind == Value:
-			s.mergeValue(&key, r.value(), r.deadline())
+			s.mergeValue(&key, r)
 		default:
 			var a, b ring
 			s.openRing(&a, &key, r.window)

@@ -31,7 +31,7 @@ type record struct {
 	class  uint8
 	flags  uint8
 	head   uint8                         // the ring's oldest slot
-	n      uint8                         // the ring's slots in use
+	n      uint8                         // the ring's slots in use; a value's uses, up to busyUses
 	body   [pageBytes - headerBytes]byte // user, service, then the slots or the value
 }
 

@@ -166,7 +166,7 @@ func (s *Shard) replayHit(o *op) {
 
 func (p *Replay) put(s *Shard, o *op) {
 	if o.key.Kind == Value {
-		s.Set(&o.key, o.body, o.timeMs)
+		s.setValue(&o.key, o.body, o.timeMs, o.code)
 		return
 	}
 	p.hits = p.hits[:0]

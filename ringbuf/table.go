@@ -25,7 +25,7 @@ type Kind uint8
 const (
 	Counted Kind = iota // the hits that RATELIMIT enforces
 	Shadow              // the hits of a rule on trial
-	Value               // a short string; its key has no service
+	Value               // a short string
 )
 
 // A Key names a pair or a value. It borrows its bytes; the table copies what it keeps.

@@ -1,0 +1,129 @@
+package script
+
+import (
+	"bytes"
+	"fmt"
+	"math"
+	"strconv"
+
+	"github.com/tidwall/redcon"
+	lua "github.com/yuin/gopher-lua"
+
+	"github.com/ringlimit/ringlimit/node/values"
+)
+
+const maxReplyDepth = 32
+
+var errLongReply = fmt.Errorf("ERR a script's reply can have at most %d bytes and %d levels in ringlimit", maxReplyBytes, maxReplyDepth)
+
+// appendReply converts what a script returned. It runs none of the script's code.
+func (r *runner) appendReply(out []byte, v lua.LValue, resp3 bool, depth int) (_ []byte, err error) {
+	switch v := v.(type) {
+	case lua.LString:
+		out = redcon.AppendBulkString(out, string(v))
+	case lua.LNumber:
+		out = redcon.AppendInt(out, truncate(float64(v)))
+	case *lua.LTable:
+		if depth == maxReplyDepth {
+			return nil, errLongReply
+		}
+		out, err = r.appendTable(out, v, resp3, depth+1)
+	default:
+		if v == lua.LTrue {
+			out = redcon.AppendInt(out, 1)
+		} else {
+			out = values.AppendNull(out, resp3)
+		}
+	}
+	if len(out) > r.replyEnd {
+		return nil, errLongReply
+	}
+	return out, err
+}
+
+// truncate gives what C does on x86 for a number out of range.
+func truncate(n float64) int64 {
+	if math.Abs(n) < 1<<63 {
+		return int64(n)
+	}
+	return math.MinInt64
+}
+
+func (r *runner) appendTable(out []byte, table *lua.LTable, resp3 bool, depth int) (_ []byte, err error) {
+	if text, ok := field(table, "err"); ok {
+		return redcon.AppendError(out, text), nil
+	}
+	if text, ok := field(table, "ok"); ok {
+		return redcon.AppendString(out, text), nil
+	}
+	if n, ok := table.RawGetString("double").(lua.LNumber); ok {
+		return values.AppendDouble(out, appendArgument(nil, float64(n)), resp3), nil
+	}
+	if table.RawGetString("map") != lua.LNil || table.RawGetString("set") != lua.LNil || table.RawGetString("big_number") != lua.LNil {
+		return redcon.AppendError(out, "ERR a script cannot reply a map, a set or a big number in ringlimit"), nil
+	}
+	length := 0
+	for table.RawGetInt(length+1) != lua.LNil {
+		length++
+	}
+	out = redcon.AppendArray(out, length)
+	for i := 0; i < length && err == nil; i++ {
+		out, err = r.appendReply(out, table.RawGetInt(i+1), resp3, depth)
+	}
+	return out, err
+}
+
+// fromReply converts the first RESP2 reply of a command.
+func (r *runner) fromReply(reply []byte) (v lua.LValue, rest []byte) {
+	end := bytes.IndexByte(reply, '\r')
+	line, rest := reply[1:end], reply[end+2:]
+	switch reply[0] {
+	case '+':
+		return r.tagged("ok", string(line)), rest
+	case '-':
+		return r.tagged("err", string(line)), rest
+	}
+	n, _ := values.ParseInt(line)
+	switch {
+	case reply[0] == ':':
+		return lua.LNumber(n), rest
+	case n < 0:
+		return lua.LFalse, rest
+	case reply[0] == '$':
+		return lua.LString(rest[:n]), rest[n+2:]
+	}
+	list := r.CreateTable(int(n), 0)
+	for i := range int(n) {
+		v, rest = r.fromReply(rest)
+		list.RawSetInt(i+1, v)
+	}
+	return list, rest
+}
+
+func (r *runner) tagged(name, text string) *lua.LTable {
+	table := r.CreateTable(0, 1)
+	table.RawSetString(name, lua.LString(text))
+	return table
+}
+
+// appendArgument writes a number as Redis passes it to a command: with the fewest digits that read back the same.
+func appendArgument(dst []byte, n float64) []byte {
+	switch size := math.Abs(n); {
+	case size <= 1<<62 && n == math.Trunc(n):
+		return strconv.AppendInt(dst, int64(n), 10)
+	case size >= 1 && size <= 1<<62:
+		return strconv.AppendFloat(dst, n, 'f', -1, 64)
+	case math.IsInf(n, 0) || math.IsNaN(n):
+		return appendNumber(dst, n)
+	}
+	mantissa, power, _ := bytes.Cut(strconv.AppendFloat(nil, math.Abs(n), 'e', -1, 64), []byte("e"))
+	exponent, _ := strconv.Atoi(string(power))
+	lastDigit := exponent - max(len(mantissa)-2, 0)
+	if lastDigit > -7 && lastDigit < 8 || exponent < 0 && exponent > -4 {
+		return strconv.AppendFloat(dst, n, 'f', -1, 64)
+	}
+	if n < 0 {
+		dst = append(dst, '-')
+	}
+	return fmt.Appendf(dst, "%se%+d", mantissa, exponent)
+}

@@ -1,0 +1,164 @@
+package values
+
+import (
+	"math"
+	"strconv"
+	"time"
+
+	"github.com/tidwall/redcon"
+
+	"github.com/ringlimit/ringlimit/replication"
+	"github.com/ringlimit/ringlimit/ringbuf"
+)
+
+// A Call is where a command runs. It can be used again.
+type Call struct {
+	Shard *ringbuf.Shard // locked
+	Key   *ringbuf.Key
+	Clock *replication.Clock
+	RESP3 bool
+	out   []byte
+}
+
+// An entry is what a key holds. Its value borrows from the shard.
+type entry struct {
+	value      []byte
+	deadlineMs int64 // Never if there is no value
+	found      bool
+}
+
+func (c *Call) load() entry {
+	value, deadlineMs, found := c.Shard.Use(c.Key)
+	if !found {
+		deadlineMs = ringbuf.Never
+	}
+	return entry{value, deadlineMs, found}
+}
+
+// store takes a value that does not borrow from the shard. A deadline that has passed deletes the key.
+func (c *Call) store(value []byte, deadlineMs int64) error {
+	switch {
+	case len(value) > ringbuf.MaxValueBytes:
+		return errTooLong
+	case deadlineMs <= c.Shard.Now():
+		c.Shard.Delete(c.Key)
+	default:
+		c.Shard.Set(c.Key, value, deadlineMs)
+	}
+	return nil
+}
+
+func (c *Call) integer(n int64) { c.out = redcon.AppendInt(c.out, n) }
+
+func (c *Call) boolean(b bool) {
+	if b {
+		c.integer(1)
+	} else {
+		c.integer(0)
+	}
+}
+
+func (c *Call) value(e entry) {
+	if e.found {
+		c.out = redcon.AppendBulk(c.out, e.value)
+	} else {
+		c.out = AppendNull(c.out, c.RESP3)
+	}
+}
+
+// AppendNull appends the reply that stands for nothing.
+func AppendNull(out []byte, resp3 bool) []byte {
+	if resp3 {
+		return append(out, "_\r\n"...)
+	}
+	return redcon.AppendNull(out)
+}
+
+// AppendDouble appends a number's text, as RESP3's type for it or as a string.
+func AppendDouble(out, text []byte, resp3 bool) []byte {
+	if resp3 {
+		return append(append(append(out, ','), text...), "\r\n"...)
+	}
+	return redcon.AppendBulk(out, text)
+}
+
+// AppendTime appends the reply to TIME. That is the wall clock: scripts store its readings, and a value
+// that moves to another node must mean the same there.
+func AppendTime(out []byte, now time.Time) []byte {
+	var room [20]byte
+	out = redcon.AppendBulk(redcon.AppendArray(out, 2), strconv.AppendInt(room[:0], now.Unix(), 10))
+	return redcon.AppendBulk(out, strconv.AppendInt(room[:0], int64(now.Nanosecond()/1000), 10))
+}
+
+// ParseInt takes an integer only as Redis itself would write it: no plus sign, space or leading zero.
+func ParseInt(text []byte) (n int64, ok bool) {
+	digits, negative := text, len(text) > 0 && text[0] == '-'
+	if negative {
+		digits = text[1:]
+	}
+	if len(digits) == 0 || len(digits) > 19 || digits[0] == '0' && len(text) > 1 {
+		return 0, false
+	}
+	var size uint64
+	for _, digit := range digits {
+		if digit-'0' > 9 {
+			return 0, false
+		}
+		size = size*10 + uint64(digit-'0')
+	}
+	if negative {
+		return int64(-size), size <= -math.MinInt64
+	}
+	return int64(size), size <= math.MaxInt64
+}
+
+// An option is a bit that stands for a keyword.
+type option uint32
+
+const (
+	optionNX option = 1 << iota
+	optionXX
+	optionGT
+	optionLT
+	optionGet
+	optionIfEqual
+	optionIfNotEqual
+	optionIfDigest
+	optionIfNotDigest
+	optionEX
+	optionPX
+	optionEXAT
+	optionPXAT
+	optionKeepTTL
+	optionPersist
+	optionENX
+	optionByInt
+	optionByFloat
+	optionSaturate
+	optionLeast
+	optionMost
+
+	comparisons = optionIfEqual | optionIfNotEqual | optionIfDigest | optionIfNotDigest
+	expiries    = optionEX | optionPX | optionEXAT | optionPXAT
+	withValue   = comparisons | expiries | optionByInt | optionByFloat | optionLeast | optionMost
+)
+
+// A keyword is an option of one command. It may not follow any of the options in excludes.
+type keyword struct {
+	text             string
+	option, excludes option
+}
+
+// cutOption reads the first of args, and its value if it takes one. The option is 0 if it is unknown or out of place.
+func cutOption(keywords []keyword, seen option, args [][]byte) (_ option, value []byte, rest [][]byte) {
+	for i := range keywords {
+		switch k := &keywords[i]; {
+		case !ringbuf.IsKeyword(args[0], k.text) || seen&k.excludes != 0:
+		case k.option&withValue == 0:
+			return k.option, nil, args[1:]
+		case len(args) > 1:
+			return k.option, args[1], args[2:]
+		}
+	}
+	return 0, nil, args
+}

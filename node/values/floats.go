@@ -1,0 +1,138 @@
+package values
+
+import (
+	"bytes"
+	"errors"
+	"math"
+	"math/big"
+
+	"github.com/tidwall/redcon"
+
+	"github.com/ringlimit/ringlimit/ringbuf"
+)
+
+// A float has the precision and range of the x86 long double in which Redis adds fractions.
+type float = big.Float
+
+const (
+	floatBits        = 64
+	maxFloatExponent = 16384
+)
+
+var errNotFloat = errors.New("ERR value is not a valid float")
+
+func newFloat() *float { return new(float).SetPrec(floatBits) }
+
+// parseFloat takes a decimal number or inf, and returns nil for other text.
+func parseFloat(text []byte) *float {
+	if len(text) > ringbuf.MaxValueBytes || bytes.ContainsAny(text, "pP") {
+		return nil
+	}
+	f, _, err := newFloat().Parse(string(bytes.ToLower(text)), 10)
+	if err != nil || f.MantExp(nil) > maxFloatExponent || f.MantExp(nil) < -maxFloatExponent {
+		return nil
+	}
+	return f
+}
+
+func formatFloat(f *float) []byte {
+	text := bytes.TrimSuffix(bytes.TrimRight(f.Append(nil, 'f', 17), "0"), []byte("."))
+	if string(text) == "-0" {
+		return text[1:]
+	}
+	return text
+}
+
+// fraction reads a counter as count does.
+func (e entry) fraction() (*float, error) {
+	if !e.found {
+		return newFloat(), nil
+	}
+	if f := parseFloat(e.value); f != nil {
+		return f, nil
+	}
+	return nil, errNotFloat
+}
+
+var errInfinite = errors.New("ERR increment would produce NaN or Infinity")
+
+func incrByFloat(c *Call, args [][]byte) error {
+	old, by := c.load(), parseFloat(args[2])
+	n, err := old.fraction()
+	switch {
+	case err != nil || by == nil:
+		return errNotFloat
+	case n.IsInf() || by.IsInf():
+		return errInfinite
+	}
+	text := formatFloat(n.Add(n, by))
+	c.out = redcon.AppendBulk(c.out, text)
+	return c.store(text, old.deadlineMs)
+}
+
+// float is as integer.
+func (in *increment) float(o option, text []byte, otherwise float64, name string) (*float, error) {
+	if in.given&o == 0 {
+		return big.NewFloat(otherwise), nil
+	}
+	if f := parseFloat(text); f != nil {
+		return f, nil
+	}
+	return nil, errors.New("ERR " + name + " is not a valid float")
+}
+
+func (in *increment) floatBounds() (least, most *float, err error) {
+	if least, err = in.float(optionLeast, in.least, math.Inf(-1), "LBOUND"); err != nil {
+		return nil, nil, err
+	}
+	if most, err = in.float(optionMost, in.most, math.Inf(1), "UBOUND"); err == nil && least.Cmp(most) > 0 {
+		err = errBounds
+	}
+	return least, most, err
+}
+
+// addFloat is INCREX with BYFLOAT.
+func (in *increment) addFloat(c *Call) error {
+	least, most, err := in.floatBounds()
+	if err != nil {
+		return err
+	}
+	old, err := in.open(c)
+	if err != nil {
+		return err
+	}
+	n, err := old.fraction()
+	if err != nil {
+		return err
+	}
+	if n.IsInf() {
+		return errors.New("ERR value cannot be Infinity")
+	}
+	next, fits := addFloatWithin(n, in.byFloat, least, most)
+	if !fits {
+		if c.Shard.Deny(c.Key); in.given&optionSaturate == 0 {
+			c.countedFloat(n, newFloat())
+			return nil
+		}
+	}
+	if next.IsInf() {
+		return errors.New("ERR applied increment would be Infinity")
+	}
+	c.countedFloat(next, newFloat().Sub(next, n))
+	return c.store(formatFloat(next), in.deadlineMs)
+}
+
+func addFloatWithin(n, by, least, most *float) (sum *float, fits bool) {
+	switch sum = newFloat().Add(n, by); {
+	case sum.Cmp(most) > 0:
+		return most, false
+	case sum.Cmp(least) < 0:
+		return least, false
+	}
+	return sum, true
+}
+
+func (c *Call) countedFloat(n, added *float) {
+	c.out = AppendDouble(redcon.AppendArray(c.out, 2), formatFloat(n), c.RESP3)
+	c.out = AppendDouble(c.out, formatFloat(added), c.RESP3)
+}
