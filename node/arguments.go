@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ringlimit/ringlimit/node/rules"
 	"github.com/ringlimit/ringlimit/ring"
 	"github.com/ringlimit/ringlimit/ringbuf"
 )
@@ -17,6 +18,7 @@ const maxLimitOptions = 8 * ringbuf.MaxWindows
 // terms is what a call says about a pair that only the rules care for.
 type terms struct {
 	group  []byte
+	hint   rules.Hint
 	shadow []ringbuf.Limit // of the rule on trial
 }
 

@@ -59,7 +59,7 @@ func (b *Batch) takeRules(nowMs int64) *rules.Set {
 		c := &b.calls[i]
 		if c.err == nil && b.decides(c.partition(), nowMs) {
 			for j := range c.pairs {
-				b.ruleWarmer.Add(set, c.pairs[j].Key.User, c.pairs[j].Key.Service)
+				b.ruleWarmer.Add(set, c.pairs[j].Key.User, c.pairs[j].Key.Service, &c.terms[j].hint)
 			}
 		}
 	}
@@ -79,7 +79,8 @@ func (b *Batch) findLimits(set *rules.Set, p *ringbuf.Pair, t *terms) {
 		p.Limits = defaultLimits
 		return
 	}
-	match := set.Lookup(p.Key.User, p.Key.Service, t.group)
+	var match rules.Match
+	set.Lookup(p.Key.User, p.Key.Service, t.group, t.hint, &match)
 	if first := len(b.limits); !given || match.Override {
 		b.limits = match.AppendLimits(b.limits)
 		p.Limits = b.limits[first:]

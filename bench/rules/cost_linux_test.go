@@ -48,12 +48,14 @@ func BenchmarkDecisions(b *testing.B) {
 			mustRunRules(b, "apply", writeFile(b, manyRules(100_000, 100)), "--addr", ruled.Addr())
 			config := load.Config{Keys: keys, Conns: 50, Pipeline: 64}
 			toPlain, toRuled := dial(b, plain, config), dial(b, ruled, config)
-			var without, with []float64
+			var without, with, speeds []float64
 			for b.Loop() {
 				without, with = append(without, cpuPerCall(b, plain, toPlain)), append(with, cpuPerCall(b, ruled, toRuled))
+				speeds = append(speeds, without[len(speeds)]/with[len(speeds)])
 			}
 			b.ReportMetric(median(without), "ns/call-without")
 			b.ReportMetric(median(with), "ns/call-with")
+			b.ReportMetric(median(speeds), "relative-speed")
 		})
 	}
 }

@@ -48,8 +48,9 @@ type bucket struct {
 }
 
 const (
-	bucketSlots = 6
-	eachSlot    = 0x010101010101
+	bucketSlots   = 6
+	lastSlotShift = 8 * (bucketSlots - 1)
+	eachSlot      = 0x010101010101
 )
 
 // matches has the top bit set in the byte of every slot with the hash's tag, and rarely in a used slot after one.
@@ -58,7 +59,7 @@ func (b *bucket) matches(hash uint64) uint64 {
 	return (x - eachSlot) &^ x & (eachSlot << 7)
 }
 
-func (b *bucket) full() bool { return b.tags>>(8*(bucketSlots-1)) != 0 }
+func (b *bucket) full() bool { return b.tags>>lastSlotShift != 0 }
 
 func (s *shard) home(hash uint64) int {
 	return int(uint64(uint32(hash)) * uint64(len(s.buckets)) >> 32)
@@ -99,7 +100,8 @@ func (s *shard) insert(hash uint64, offset int) {
 }
 
 // find returns a slice that starts with the live record of a key, or nil.
-func (t *Table) find(sh shape, hash uint64, subject, service []byte) record {
+func (t *Table) find(sh shape, subjectHash, serviceHash uint64, subject, service []byte) record {
+	hash := keyHash(sh, subjectHash, serviceHash)
 	s := &t.shards[shardOf(hash)]
 	if len(s.buckets) == 0 {
 		return nil
@@ -109,7 +111,8 @@ func (t *Table) find(sh shape, hash uint64, subject, service []byte) record {
 		for m := b.matches(hash); m != 0; m &= m - 1 {
 			r := record(s.data[b.offsets[bits.TrailingZeros64(m)/8]:])
 			if le.Uint64(r)<<16>>16 == uint64(sh)|uint64(len(subject))<<16|uint64(len(service))<<32 &&
-				startsWith(r[headerBytes:], subject) && startsWith(r[headerBytes+len(subject):], service) {
+				(len(subject) == 0 || startsWith(r[headerBytes:], subject)) &&
+				(len(service) == 0 || startsWith(r[headerBytes+len(subject):], service)) {
 				return r
 			}
 		}
@@ -119,6 +122,16 @@ func (t *Table) find(sh shape, hash uint64, subject, service []byte) record {
 	}
 }
 
+// startsWith compares the usual short name as two words, which is quicker than a call.
 func startsWith(data, name []byte) bool {
-	return len(name) == 0 || string(data[:len(name)]) == string(name)
+	switch n := len(name); {
+	case n > 16:
+		return string(data[:n]) == string(name)
+	case n >= 8:
+		return le.Uint64(data) == le.Uint64(name) && le.Uint64(data[n-8:]) == le.Uint64(name[n-8:])
+	case n >= 4:
+		return le.Uint32(data) == le.Uint32(name) && le.Uint32(data[n-4:]) == le.Uint32(name[n-4:])
+	default:
+		return string(data[:n]) == string(name)
+	}
 }

@@ -53,11 +53,19 @@ type found struct {
 	Override       bool
 }
 
-func (f *found) lookup(s *Set, user, service, group []byte) {
-	m := s.Lookup(user, service, group)
+func (f *found) lookup(s *Set, user, service, group []byte, hint Hint) {
+	var m Match
+	s.Lookup(user, service, group, hint, &m)
 	if f.Limits, f.Shadow, f.Override = m.AppendLimits(f.Limits[:0]), f.Shadow[:0], m.Override; m.HasShadow() {
 		f.Shadow = m.AppendShadow(f.Shadow)
 	}
+}
+
+func warm(s *Set, user, service []byte) (hint Hint) {
+	var w Warmer
+	w.Add(s, user, service, &hint)
+	w.Run()
+	return hint
 }
 
 func (m model) lookup(user, service, group string) found {
@@ -116,7 +124,11 @@ func TestTableMatchesModel(t *testing.T) {
 			set := &Set{table, table}
 			for range 20 {
 				user, service, group := randomName(rng), randomName(rng), []string{"", randomName(rng)}[rng.IntN(2)]
-				got.lookup(set, []byte(user), []byte(service), []byte(group))
+				var hint Hint
+				if rng.IntN(2) == 0 {
+					hint = warm(set, []byte(user), []byte(service))
+				}
+				got.lookup(set, []byte(user), []byte(service), []byte(group), hint)
 				want := m.lookup(user, service, group)
 				if !slices.Equal(got.Limits, want.Limits) || !slices.Equal(got.Shadow, want.Shadow) || got.Override != want.Override ||
 					!slices.Equal(set.Explain(user, service, group).Limits(), want.Limits) {
@@ -198,16 +210,18 @@ func TestLargeTable(t *testing.T) {
 		if i >= 50_000 {
 			want = 7
 		}
-		if m.lookup(set, fmt.Append(nil, "user:", i), service, nil); !slices.Equal(m.Limits, perSecond(want)) {
+		user := fmt.Append(nil, "user:", i)
+		if m.lookup(set, user, service, nil, warm(set, user, service)); !slices.Equal(m.Limits, perSecond(want)) {
 			t.Fatalf("user %d has %v", i, m.Limits)
 		}
 	}
 	user := []byte("user:1")
 	var w Warmer
+	var hint Hint
 	if n := testing.AllocsPerRun(100, func() {
-		w.Add(set, user, service)
+		w.Add(set, user, service, &hint)
 		w.Run()
-		m.lookup(set, user, service, service)
+		m.lookup(set, user, service, service, hint)
 	}); n != 0 {
 		t.Errorf("a look-up allocates %v times", n)
 	}
@@ -231,6 +245,21 @@ func TestNamesSpreadOverShards(t *testing.T) {
 		}
 		if most := slices.Max(counts[:]); most > 270 {
 			t.Errorf("%s: a shard has %d names; the mean is 200", form, most)
+		}
+	}
+}
+
+func TestEveryByteOfANameCounts(t *testing.T) {
+	for size := 1; size < 40; size++ {
+		data := []byte("abcdefghijklmnopqrstuvwxyz0123456789ABCD")
+		name := slices.Clone(data[:size])
+		for i := range name {
+			same := startsWith(data, name)
+			name[i]++
+			if !same || startsWith(data, name) || nameHash(name) == nameHash(data[:size]) {
+				t.Fatalf("byte %d of %d is not compared or not hashed", i, size)
+			}
+			name[i]--
 		}
 	}
 }
@@ -274,16 +303,17 @@ func BenchmarkLookup(b *testing.B) {
 			}
 			var m found
 			var w Warmer
-			const batch = 64 * 10
+			var hints [64]Hint
 			for n := 0; b.Loop(); n++ {
-				i := n & (1<<16 - 1) * 10
-				if n%64 == 0 && set.NeedsWarming() {
-					for j := i; j < i+batch; j += 10 {
-						w.Add(set, users[j:j+10], service)
+				rest := users[n&(1<<16-1)*10:]
+				if n%len(hints) == 0 && set.NeedsWarming() {
+					clear(hints[:])
+					for j := range hints {
+						w.Add(set, rest[10*j:][:10], service, &hints[j])
 					}
 					w.Run()
 				}
-				m.lookup(set, users[i:i+10], service, nil)
+				m.lookup(set, rest[:10], service, nil, hints[n%len(hints)])
 			}
 		})
 	}

@@ -42,7 +42,7 @@ func (s *summary) add(o summary) {
 // Get returns the live entry of a key.
 func (t *Table) Get(k Key) (Entry, bool) {
 	key := BatchOf(Entry{Key: k}).first()
-	if r := t.find(key.shape(), key.hash(), key.subject(), key.service()); r != nil {
+	if r := t.find(key.shape(), nameHash(key.subject()), nameHash(key.service()), key.subject(), key.service()); r != nil {
 		return r.entry(), true
 	}
 	return Entry{}, false

@@ -201,7 +201,8 @@ func (n *node) applyTable(table *rules.Table, flags ...string) string {
 
 // limits is what a decision would use.
 func (n *node) limits(user, service string) string {
-	m := n.Set().Lookup([]byte(user), []byte(service), nil)
+	var m rules.Match
+	n.Set().Lookup([]byte(user), []byte(service), nil, rules.Hint{}, &m)
 	return rules.FormatLimits(m.AppendLimits(nil))
 }
 
