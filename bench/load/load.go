@@ -6,8 +6,8 @@
 // from an epoll loop, stamps calls out of a template, and allocates nothing per call.
 //
 // A closed loop sends a pipeline on each connection and waits for all of it before the next. An open
-// loop makes call i due at i/Rate whatever the server does, and counts latency from that moment, so
-// a stall shows in every call that it delayed.
+// loop makes call i due at i/Rate whatever the server does, sends what is due each millisecond, and
+// counts latency from the due time, so a stall shows in every call that it delayed.
 //
 // Every call sent is accounted for: Run returns only when each has had a reply of the right form,
 // or with an error.
@@ -77,6 +77,7 @@ type Generator struct {
 	routes   *routes // nil outside a cluster
 
 	epoll  int
+	ticker int // a timerfd, which runs only in an open loop
 	events []unix.EpollEvent
 	links  map[int32]*link  // by descriptor
 	byAddr map[string]*link // the open loop's link to each node
@@ -107,7 +108,7 @@ func Dial(config Config) (*Generator, error) {
 		links:    map[int32]*link{},
 		byAddr:   map[string]*link{},
 	}
-	if err := g.connectAll(); err != nil {
+	if err := errors.Join(g.startTicker(), g.connectAll()); err != nil {
 		g.Close()
 		return nil, err
 	}
@@ -122,6 +123,7 @@ func (g *Generator) Close() {
 	if g.routes != nil {
 		g.routes.stop()
 	}
+	_ = unix.Close(g.ticker)
 	_ = unix.Close(g.epoll)
 }
 

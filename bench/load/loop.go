@@ -24,26 +24,31 @@ func (g *Generator) loop(ctx context.Context) error {
 		}
 	}
 	for heard := g.now(); ; {
-		now := g.now()
+		now, waiting := g.now(), g.inFlight
 		if ctx.Err() != nil {
 			g.span.Duration = min(g.span.Duration, now)
 		}
-		if err := g.sendDue(now); err != nil {
-			return err
-		}
-		if g.inFlight == 0 && !g.sending(now) {
+		if waiting == 0 && !g.sending(g.nextDue(now)) {
 			return nil
 		}
 		served, err := g.poll()
 		if err != nil {
 			return err
 		}
-		if served > 0 {
+		if served {
 			heard = now
-		} else if g.inFlight > 0 && now-heard > patience {
-			return fmt.Errorf("no reply to %d calls for %v", g.inFlight, patience)
+		} else if waiting > 0 && now-heard > patience {
+			return fmt.Errorf("no reply to %d calls for %v", waiting, patience)
 		}
 	}
+}
+
+// nextDue gives the time of the next call: its place in an open loop's schedule, and otherwise now.
+func (g *Generator) nextDue(now time.Duration) time.Duration {
+	if g.config.Rate == 0 {
+		return now
+	}
+	return time.Duration(float64(g.sent) * float64(time.Second) / float64(g.config.Rate))
 }
 
 // sending reports whether the span goes on. However short, it has one call to show.
@@ -51,26 +56,41 @@ func (g *Generator) sending(now time.Duration) bool {
 	return g.sent < g.span.Calls && (now < g.span.Duration || g.sent == 0)
 }
 
-// poll serves the links that are ready, waiting at most one tick of the open loop.
-func (g *Generator) poll() (int, error) {
-	waitMs := 100
-	if g.config.Rate > 0 {
-		waitMs = 1
-	}
+// poll waits for the ticker and the links, and reports whether it served a link.
+func (g *Generator) poll() (served bool, err error) {
+	const waitMs = 100 // how soon an ended context is noticed
 	n, err := unix.EpollWait(g.epoll, g.events, waitMs)
 	if errors.Is(err, unix.EINTR) {
-		return 0, nil
+		return false, nil
 	} else if err != nil {
-		return 0, fmt.Errorf("epoll: %w", err)
+		return false, fmt.Errorf("epoll: %w", err)
 	}
 	for _, event := range g.events[:n] {
 		if l := g.links[event.Fd]; l != nil {
-			if err := g.serve(l); err != nil {
-				return 0, err
-			}
+			served, err = true, g.serve(l)
+		} else if int(event.Fd) == g.ticker {
+			err = g.sendDue()
+		}
+		if err != nil {
+			break
 		}
 	}
-	return n, nil
+	return served, err
+}
+
+// startTicker makes the timer that paces an open loop. The ticks are fixed so that the size of a batch
+// depends on the rate alone, and not on how soon the server replies.
+func (g *Generator) startTicker() (err error) {
+	if g.ticker, err = unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_CLOEXEC); err != nil {
+		return fmt.Errorf("timer: %w", err)
+	}
+	if g.config.Rate == 0 {
+		return nil
+	}
+	tick := unix.NsecToTimespec(int64(time.Millisecond))
+	return errors.Join(
+		unix.TimerfdSettime(g.ticker, 0, &unix.ItimerSpec{Interval: tick, Value: tick}, nil),
+		unix.EpollCtl(g.epoll, unix.EPOLL_CTL_ADD, g.ticker, &unix.EpollEvent{Events: unix.EPOLLIN, Fd: int32(g.ticker)}))
 }
 
 func (g *Generator) serve(l *link) error {
@@ -135,14 +155,14 @@ func (g *Generator) refill(l *link) error {
 	return nil
 }
 
-// sendDue sends the calls of an open loop whose time has come.
-func (g *Generator) sendDue(now time.Duration) error {
-	if g.config.Rate == 0 {
-		return nil
+// sendDue takes a tick, and sends the calls whose time has come.
+func (g *Generator) sendDue() error {
+	var ticks [8]byte
+	if _, err := unix.Read(g.ticker, ticks[:]); err != nil {
+		return fmt.Errorf("timer: %w", err)
 	}
-	gap := float64(time.Second) / float64(g.config.Rate)
-	for ; ; g.sent++ {
-		due := time.Duration(float64(g.sent) * gap)
+	for now := g.now(); ; g.sent++ {
+		due := g.nextDue(now)
 		if due > now || !g.sending(due) {
 			break
 		}
