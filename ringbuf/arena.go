@@ -46,6 +46,9 @@ func newArena(maxBytes int64) (*arena, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reserve %d bytes of address space: %w", maxBytes, err)
 	}
+	if maxBytes >= 8*hugeBytes { // a smaller table would pay for huge pages that it leaves empty
+		preferHugePages(mem)
+	}
 	return &arena{
 		mem:      mem,
 		base:     unsafe.Pointer(&mem[0]),

@@ -8,4 +8,6 @@ func mapMemory(size int) ([]byte, error) { return make([]byte, size), nil }
 
 func unmap([]byte) error { return nil }
 
+func preferHugePages([]byte) {}
+
 func releaseMemory([]byte) {}

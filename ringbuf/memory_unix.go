@@ -5,11 +5,7 @@ package ringbuf
 import "golang.org/x/sys/unix"
 
 func mapMemory(size int) ([]byte, error) {
-	mem, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_NORESERVE)
-	if err == nil {
-		preferHugePages(mem)
-	}
-	return mem, err
+	return unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_NORESERVE)
 }
 
 func unmap(mem []byte) error { return unix.Munmap(mem) }

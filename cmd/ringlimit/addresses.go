@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"net"
 	"net/netip"
 	"os"
@@ -12,12 +11,8 @@ import (
 	"strings"
 
 	"github.com/hashicorp/go-sockaddr"
-
-	"github.com/ringlimit/ringlimit/replication"
-	"github.com/ringlimit/ringlimit/ring/gossip"
+	"github.com/ringlimit/ringlimit/node"
 )
-
-const httpPortOffset = 3000
 
 // addresses says where a node listens and what it tells others.
 type addresses struct {
@@ -32,7 +27,7 @@ func (f *serveCommand) addresses() (at addresses, err error) {
 		return at, err
 	}
 	if f.Port == 0 {
-		f.Port = freePort(at.bind)
+		f.Port = node.FreePort(at.bind)
 	}
 	host, hostname := at.bind.String(), at.bind.String()
 	if at.bind.IsUnspecified() {
@@ -90,22 +85,6 @@ func advertised(flag, given string, port int) (string, error) {
 		return "", fmt.Errorf("%s %q must be a host or host:port that others can reach", flag, given)
 	}
 	return net.JoinHostPort(host, portText), nil
-}
-
-// freePort picks a port whose companions are free too, from below the range of outgoing connections.
-func freePort(bind netip.Addr) (port int) {
-	for range 100 {
-		port = 10_000 + rand.IntN(19_000)
-		if isFree(bind, port) && isFree(bind, port+gossip.PortOffset) && isFree(bind, port+replication.PortOffset) && isFree(bind, port+httpPortOffset) {
-			break
-		}
-	}
-	return port
-}
-
-func isFree(bind netip.Addr, port int) bool {
-	listener, err := listen("", bind, port)
-	return err == nil && listener.Close() == nil
 }
 
 func listen(flag string, bind netip.Addr, port int) (*net.TCPListener, error) {

@@ -68,8 +68,8 @@ type serveCommand struct {
 // check finds what is wrong with the flags before anything is opened, and reads the secrets that are in files.
 func (f *serveCommand) check() (err error) {
 	switch {
-	case f.Port < 0 || f.Port > math.MaxUint16-httpPortOffset:
-		return fmt.Errorf("--port must be from 0 to %d, as a node also uses ports up to %d above it", math.MaxUint16-httpPortOffset, httpPortOffset)
+	case f.Port < 0 || f.Port > math.MaxUint16-node.HTTPPortOffset:
+		return fmt.Errorf("--port must be from 0 to %d, as a node also uses ports up to %d above it", math.MaxUint16-node.HTTPPortOffset, node.HTTPPortOffset)
 	case f.Maxclients < 1:
 		return errors.New("--maxclients must be at least 1")
 	case f.Replicas < 0 || f.Replicas > replication.MaxReplicas:

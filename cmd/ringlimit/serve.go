@@ -60,7 +60,7 @@ func (f *serveCommand) listen(at addresses) (clients, web *net.TCPListener, err 
 	if clients, err = listen("--port", at.bind, f.Port); err != nil {
 		return nil, nil, err
 	}
-	if web, err = listen("--http-port", at.bind, *cmp.Or(f.HTTPPort, new(f.Port+httpPortOffset))); err != nil {
+	if web, err = listen("--http-port", at.bind, *cmp.Or(f.HTTPPort, new(f.Port+node.HTTPPortOffset))); err != nil {
 		return nil, nil, errors.Join(err, clients.Close())
 	}
 	return clients, web, nil

@@ -1,0 +1,72 @@
+package replication_test
+
+import (
+	"errors"
+	"net"
+	"net/netip"
+	"testing"
+	"time"
+
+	"github.com/ringlimit/ringlimit/node"
+	"github.com/ringlimit/ringlimit/node/nodetest"
+	"github.com/ringlimit/ringlimit/replication"
+	"github.com/ringlimit/ringlimit/replication/link"
+)
+
+// openLink dials a node as a peer would. The node's boot is learned from the greeting of a first try.
+func openLink(t *testing.T, n *node.Node, secrets []string) (l *link.Link, err error) {
+	config, err := link.Secure(secrets)
+	if err != nil {
+		t.Fatal(err)
+	}
+	addr, hello := netip.MustParseAddrPort(n.Cluster.Addr), link.Hello{Name: "mock", Boot: 1}
+	for range 2 {
+		conn, err := net.Dial("tcp", netip.AddrPortFrom(addr.Addr(), addr.Port()+replication.PortOffset).String())
+		if err != nil {
+			t.Fatal(err)
+		}
+		if l, err = link.Open(t.Context(), conn, config, true, hello, link.Timing{Heartbeat: 50 * time.Millisecond, Timeout: 10 * time.Second}); err != nil {
+			return nil, err
+		}
+		if hello.Seeks == 0 {
+			hello.Seeks = l.Peer.Boot
+			l.Close(net.ErrClosed)
+		}
+	}
+	t.Cleanup(func() { l.Close(net.ErrClosed) })
+	return l, nil
+}
+
+func TestLinkNeedsTheSecret(t *testing.T) {
+	n, _ := nodetest.Start(t)
+	for _, secrets := range [][]string{{"other"}, {"other", ""}} { // refused by this end, and by that
+		if _, err := openLink(t, n, secrets); !errors.Is(err, link.ErrWrongSecret) {
+			t.Errorf("%q: %v", secrets, err)
+		}
+	}
+	if _, err := openLink(t, n, []string{"", "other"}); err != nil {
+		t.Errorf("with the right secret first: %v", err)
+	}
+}
+
+func TestMalformedMessageClosesThatLinkOnly(t *testing.T) {
+	first, _ := nodetest.Start(t)
+	second, _ := nodetest.Start(t, first.Cluster.Addr)
+	realPeer := second.Cluster.View().Peers[0]
+	for kind := range byte(5) {
+		l, err := openLink(t, first, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		l.Send(link.FirstKind+kind, []byte{0xff, 0xff})
+		for err == nil {
+			_, _, err = l.Read()
+		}
+		if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
+			t.Errorf("kind %d: the link stayed open", kind)
+		}
+	}
+	if _, err := second.Cluster.Ask(t.Context(), realPeer, "status", nil); err != nil {
+		t.Errorf("the real link: %v", err)
+	}
+}

@@ -1,0 +1,212 @@
+package resp
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tidwall/redcon"
+
+	"github.com/ringlimit/ringlimit/node/nodetest"
+)
+
+func startServer(t testing.TB, passwords ...string) *Server {
+	n, listener := nodetest.Start(t)
+	s := Serve(listener, Config{Node: n, Passwords: passwords, MaxClients: 100, Log: n.Config.Log})
+	t.Cleanup(func() { s.Shutdown(time.Second) })
+	return s
+}
+
+func dial(t testing.TB, s *Server) *net.TCPConn {
+	c, err := net.DialTCP("tcp", nil, s.listener.Addr().(*net.TCPAddr))
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = c.Close() })
+	_ = c.SetDeadline(time.Now().Add(time.Minute))
+	return c
+}
+
+// converse sends pieces, hangs up, and returns every reply with spaces for line ends.
+func converse(t testing.TB, s *Server, pieces ...string) string {
+	c := dial(t, s)
+	defer c.Close()
+	for _, piece := range pieces {
+		_, _ = io.WriteString(c, piece) // the server may have closed already
+	}
+	_ = c.CloseWrite()
+	replies, err := io.ReadAll(c)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return strings.TrimSpace(strings.ReplaceAll(string(replies), "\r\n", " "))
+}
+
+func encode(words ...string) []byte {
+	out := redcon.AppendArray(nil, len(words))
+	for _, word := range words {
+		out = redcon.AppendBulkString(out, word)
+	}
+	return out
+}
+
+func expect(t *testing.T, s *Server, conversations [][2]string) {
+	t.Helper()
+	for _, c := range conversations {
+		if got := converse(t, s, c[0]); !regexp.MustCompile("(?s)^" + c[1] + "$").MatchString(got) {
+			t.Errorf("%.200q\n got %s\nwant %s", c[0], got, c[1])
+		}
+	}
+}
+
+const firstHit = `\*6 :1 :100 :99 :0 :10000 :10000`
+
+func TestConversations(t *testing.T) {
+	s := startServer(t)
+	expect(t, s, [][2]string{
+		{"ratelimit a s\nPING\nRateLimit b s\nECHO x\n", firstHit + ` \+PONG ` + firstHit + ` \$1 x`},
+		{"RATELIMIT c\nRATELIMIT c s\n", `-ERR wrong number of arguments for 'ratelimit' command ` + firstHit},
+		{"HELLO 3 SETNAME n\nRATELIMIT d s\nCLIENT GETNAME\nHELLO 4\n", `%7 \$6 server .* :3 .* \*0 ` + firstHit + ` \$1 n -NOPROTO .*`},
+		{"CLIENT GETNAME\nHELLO 3\nCLIENT GETNAME\nCLIENT SETNAME \"a b\"\n", `\$-1 %7 .* _ -ERR Client names .*`},
+		{"SELECT 0\nSELECT 1\nAUTH x\nCLIENT NOPE\nPING\n", `\+OK -ERR DB index .* -ERR AUTH .* -ERR unknown subcommand 'NOPE'.* \+PONG`},
+		{"CONFIG GET DATA* save\nCONFIG SET a b\n", `\*4 \$9 databases \$1 1 \$4 save \$0  -ERR unknown subcommand .*`},
+		{"COMMAND INFO ratelimit nope\n", `\*2 \*7 \$9 ratelimit :-3 \*2 \+write \+fast :1 :1 :1 \*2 \+@write \+@fast \$-1`},
+		{"CLUSTER KEYSLOT {foo}bar\nCLUSTER SLOTS\n", `:12182 \*1 \*3 :0 :16383 \*3 \$9 127.0.0.1 :\d+ \$40 [0-9a-f]{40}`},
+		{"INFO CLUSTER\n", `\$\d+ # Cluster cluster_enabled:1 [^#]*`},
+		{"QUIT\nRATELIMIT e s\n", `\+OK`},
+		{string(encode("no\r\n+such", "x")) + "nosuch\n", `-ERR unknown command 'no\\r\\n\+such', with args beginning with: 'x' .* -ERR unknown command 'nosuch'.*`},
+		{"MULTI\nRATELIMIT f s\nPING\nRATELIMIT g s COST x\nRATELIMIT g s\nEXEC\n", `\+OK (\+QUEUED ){4}\*4 ` + firstHit + ` \+PONG -ERR COST .* ` + firstHit},
+		{"MULTI\nRATELIMIT e s\nRATELIMIT e\nEXEC\nEXEC\n", `\+OK \+QUEUED -ERR wrong .* -EXECABORT .* -ERR EXEC without MULTI`},
+		{"MULTI\nMULTI\nRATELIMIT e s\nDISCARD\n", `\+OK -ERR MULTI calls can not be nested \+QUEUED \+OK`},
+		{"MULTI\n" + strings.Repeat("RATELIMIT e s\n", maxTransactionCommands+1) + "EXEC\n", `\+OK (\+QUEUED )+-ERR a transaction can have at most .* -EXECABORT .*`},
+		{"RATELIMIT h s\n*1\r\n$-2\r\nRATELIMIT e s\n", firstHit + ` -ERR Protocol error: invalid bulk length`},
+		{"POST / HTTP/1.1\r\nHost: x\r\n\r\nRATELIMIT e s\r\n", `-ERR Protocol error: this port speaks the Redis protocol, not HTTP`},
+		{string(encode("ECHO", strings.Repeat("x", commandLimits.Bytes))), `-ERR Protocol error: .* at most 524288 bytes`},
+		{string(encode("ECHO", strings.Repeat("x", 500_000))) + "PING\n", `\$500000 x+ \+PONG`},
+		{"RATELIMIT e s\nDBSIZE\n", firstHit + ` :8`}, // none of the calls for e above has run
+		{"MULTI\nRATELIMIT i s\nFLUSHALL\nRATELIMIT i s\nEXEC\nDBSIZE\n", `.* \*3 ` + firstHit + ` \+OK ` + firstHit + ` :1`},
+	})
+	if unknown := s.Stats().Unknown; len(unknown) != 2 || unknown["nosuch"] != 1 || unknown[otherName] != 1 {
+		t.Errorf("unknown commands: %v", unknown)
+	}
+}
+
+func TestPassword(t *testing.T) {
+	expect(t, startServer(t, "new", "old"), [][2]string{
+		{"RATELIMIT a s\nPING\nnosuch\nMULTI\nHELLO 3\n", `(-NOAUTH [^-]*){5}`},
+		{"AUTH wrong\nAUTH root new\nHELLO 3 AUTH default wrong\nRATELIMIT a s\n", `(-WRONGPASS invalid username-password [^-]*){3}-NOAUTH .*`},
+		{"AUTH old\nRATELIMIT a s\n", `\+OK ` + firstHit},
+		{"HELLO 3 AUTH default new\nRATELIMIT b s\n", `%7 .* ` + firstHit},
+		{"*11\r\n", `-ERR Protocol error: .* at most 10 arguments \(before AUTH\)`},
+		{"*2\r\n$4\r\nAUTH\r\n$5000\r\n", `-ERR Protocol error: .* at most 4096 bytes \(before AUTH\)`},
+		{"AUTH new\n" + string(encode("ECHO", strings.Repeat("x", 5000))), `\+OK \$5000 x+`},
+	})
+}
+
+func TestInputSplitAtEveryByteGetsTheSameReplies(t *testing.T) {
+	s := startServer(t)
+	input := string(encode("RATELIMIT", "a", "s", "LIMIT", "5", "1h")) + "PING\r\n" + string(encode("RATELIMIT.RESET", "a", "s")) + "*1\r\n$x"
+	for at := range len(input) {
+		c := &conn{server: s, batch: s.Node.NewBatch()}
+		c.setAuthenticated(true)
+		rest := c.process([]byte(input[:at]))
+		c.process(append(rest, input[at:]...))
+		if want := "*6\r\n:1\r\n:5\r\n:4\r\n:0\r\n:3600000\r\n:3600000\r\n+PONG\r\n:1\r\n-ERR Protocol error: invalid bulk length\r\n"; string(c.out) != want {
+			t.Fatalf("split at %d: %q", at, c.out)
+		}
+	}
+}
+
+func TestClientThatWritesEverythingBeforeReadingIsAnswered(t *testing.T) {
+	const calls = 500_000 // far more than the sockets' buffers hold
+	replies := converse(t, startServer(t), strings.Repeat(string(encode("RATELIMIT.PEEK", "alice", "search")), calls))
+	if n := strings.Count(replies, "*6 :1 :100 :100 :0 :0 :10000"); n != calls {
+		t.Errorf("%d replies", n)
+	}
+}
+
+func TestClientThatNeverReadsHoldsBoundedMemoryAndDelaysNobody(t *testing.T) {
+	s := startServer(t)
+	c, echo := dial(t, s), encode("ECHO", strings.Repeat("x", 100_000))
+	for sent, err := 0, error(nil); !errors.Is(err, os.ErrDeadlineExceeded) || s.backlogBytes.Load() < maxBacklogBytes; sent += len(echo) {
+		if err != nil || sent > 4*maxBacklogBytes {
+			t.Fatalf("after %d bytes, with a backlog of %d: %v", sent, s.backlogBytes.Load(), err)
+		}
+		_ = c.SetWriteDeadline(time.Now().Add(2 * time.Second))
+		_, err = c.Write(echo)
+	}
+	if backlog := s.backlogBytes.Load(); backlog > maxBacklogBytes+1<<20 {
+		t.Errorf("backlog of %d bytes", backlog)
+	}
+	expect(t, s, [][2]string{{"RATELIMIT a s\n", firstHit}})
+	_ = c.Close()
+	nodetest.Await(t, "the backlog to be dropped", func() bool { return s.backlogBytes.Load() == 0 && s.Stats().Clients == 0 })
+}
+
+// A pipeliner sends pipelines of RATELIMIT calls for random 12-digit users, without allocating.
+type pipeliner struct {
+	conn          net.Conn
+	request, room []byte
+	calls, users  int
+}
+
+func newPipeliner(t testing.TB, s *Server, calls, users int, options ...string) *pipeliner {
+	call := encode(append([]string{"RATELIMIT", "100000000000", "search"}, options...)...)
+	return &pipeliner{dial(t, s), bytes.Repeat(call, calls), make([]byte, 1<<20), calls, users}
+}
+
+func (p *pipeliner) roundTrip(t testing.TB) {
+	for at := len("*3\r\n$9\r\nRATELIMIT\r\n$12\r\n"); at < len(p.request); at += len(p.request) / p.calls {
+		strconv.AppendInt(p.request[:at], 1e11+rand.Int64N(int64(p.users)), 10)
+	}
+	_, err := p.conn.Write(p.request)
+	for lines, n := 0, 0; err == nil && lines < 7*p.calls; lines += bytes.Count(p.room[:n], []byte("\n")) {
+		n, err = p.conn.Read(p.room)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestDecisionsAllocateNothing(t *testing.T) {
+	s := startServer(t)
+	for _, calls := range []int{1, 64} {
+		for _, options := range [][]string{nil, {"LIMIT", "500", "1s", "LIMIT", "9", "1m"}} {
+			p := newPipeliner(t, s, calls, 10, options...)
+			for range 20 {
+				p.roundTrip(t)
+			}
+			if allocations := testing.AllocsPerRun(2000, func() { p.roundTrip(t) }); allocations > 0 {
+				t.Errorf("%v allocations for a pipeline of %d with options %v", allocations, calls, options)
+			}
+		}
+	}
+}
+
+// BenchmarkProcess times everything between the read and the write.
+func BenchmarkProcess(b *testing.B) {
+	for _, users := range []int{1, 1000, 1_000_000} {
+		b.Run(fmt.Sprint(users, " users"), func(b *testing.B) {
+			s, input := startServer(b), []byte{}
+			for range 4 << 20 {
+				input = append(input, encode("RATELIMIT", strconv.Itoa(1e11+rand.IntN(users)), "search")...)
+			}
+			c, size := &conn{server: s, batch: s.Node.NewBatch()}, len(input)/(4<<20)*64
+			c.setAuthenticated(true)
+			for at := 0; b.Loop(); at = (at + size) % len(input) {
+				c.out = c.out[:0]
+				c.process(input[at : at+size])
+			}
+			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(64*b.N), "ns/decision")
+		})
+	}
+}
