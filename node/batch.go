@@ -8,6 +8,7 @@ import (
 
 	"github.com/ringlimit/ringlimit/node/rules"
 	"github.com/ringlimit/ringlimit/node/script"
+	"github.com/ringlimit/ringlimit/node/tally"
 	"github.com/ringlimit/ringlimit/node/values"
 	"github.com/ringlimit/ringlimit/replication"
 	"github.com/ringlimit/ringlimit/replication/custody"
@@ -30,18 +31,17 @@ type Batch struct {
 	terms  []terms
 	limits []ringbuf.Limit
 
-	order           []int32 // the calls' indexes, in the order in which they run
-	passed          [ring.Partitions / 64]uint64
-	elsewhere       int // calls passed over
-	warmer          ringbuf.Warmer
-	allowed, denied uint64
-	remote          *remote
-	replies         []byte
+	order     []int32 // the calls' indexes, in the order in which they run
+	passed    [ring.Partitions / 64]uint64
+	elsewhere int // calls passed over
+	warmer    ringbuf.Warmer
+	recorder  tally.Recorder
+	remote    *remote
+	replies   []byte
 
-	ruleWarmer   rules.Warmer
-	shadowed     bool // some call of this run has a shadow rule
-	shadowPairs  []ringbuf.Pair
-	shadowDenied uint64
+	ruleWarmer  rules.Warmer
+	shadowed    bool // some call of this run has a shadow rule
+	shadowPairs []ringbuf.Pair
 
 	value      values.Call
 	spans      []span
@@ -109,6 +109,7 @@ func (b *Batch) reset() {
 
 // Run appends the replies to out, in order, and empties the batch.
 func (b *Batch) Run(out []byte) []byte {
+	defer b.node.Tally.EndTiming(tally.StartTiming())
 	base := len(out)
 	if out = b.runHere(out); b.elsewhere > 0 {
 		out = b.runElsewhere(out, false)
@@ -176,7 +177,8 @@ func (b *Batch) runHere(out []byte) []byte {
 	if held != nil {
 		held.Unlock()
 	}
-	b.count()
+	b.recorder.Flush(n.Tally)
+	b.shadowed = false
 	return out
 }
 
@@ -206,19 +208,6 @@ func (b *Batch) prepare(nowMs int64) {
 		}
 	}
 	b.warmer.Run()
-}
-
-func (b *Batch) count() {
-	if b.allowed > 0 {
-		b.node.allowed.Add(b.allowed)
-	}
-	if b.denied > 0 {
-		b.node.denied.Add(b.denied)
-	}
-	if b.shadowDenied > 0 {
-		b.node.shadowDenied.Add(b.shadowDenied)
-	}
-	b.allowed, b.denied, b.shadowDenied, b.shadowed = 0, 0, 0, false
 }
 
 // Loading reports whether the node has yet to join its cluster.

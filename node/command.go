@@ -44,7 +44,7 @@ var Commands = slices.Concat(limitCommands, valueCommands(), scriptCommands())
 var commandsByName = map[string]*Command{}
 
 func init() {
-	for _, command := range append([]*Command{flushPartition}, Commands...) {
+	for _, command := range append([]*Command{flushPartition, inspectPair}, Commands...) {
 		commandsByName[command.Name] = command
 	}
 }

@@ -9,12 +9,12 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/ringlimit/ringlimit/node/rules/command"
 	"github.com/ringlimit/ringlimit/node/rules/store"
 	"github.com/ringlimit/ringlimit/node/script"
+	"github.com/ringlimit/ringlimit/node/tally"
 	"github.com/ringlimit/ringlimit/replication"
 	"github.com/ringlimit/ringlimit/ring"
 	"github.com/ringlimit/ringlimit/ringbuf"
@@ -31,6 +31,8 @@ type Config struct {
 	Rules   string
 	Version string
 	Log     *slog.Logger
+	// LogThrottled is how many throttled pairs the log names each second.
+	LogThrottled int
 }
 
 // A Node is safe for concurrent use.
@@ -40,12 +42,11 @@ type Node struct {
 	Cluster *replication.Cluster
 	Clock   replication.Clock
 	Started time.Time
+	Tally   *tally.Tally
 
 	Rules        *store.Store
 	RuleCommands *command.Handler
 	scripts      script.Cache
-
-	allowed, denied, shadowDenied atomic.Uint64
 
 	ctx     context.Context // ends at Close
 	cancel  context.CancelFunc
@@ -58,7 +59,7 @@ func New(config Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := &Node{Config: config, Table: table, Clock: replication.NewClock(), Started: time.Now()}
+	n := &Node{Config: config, Table: table, Clock: replication.NewClock(), Started: time.Now(), Tally: tally.New(config.Log, config.LogThrottled)}
 	cluster := config.Cluster
 	cluster.Table, cluster.Clock, cluster.Log = table, n.Clock, config.Log
 	cluster.NewServer = func() replication.Server { return &peerServer{batch: Batch{node: n}} }
@@ -71,6 +72,7 @@ func New(config Config) (*Node, error) {
 		return nil, errors.Join(err, n.Cluster.Close(), table.Close())
 	}
 	n.Cluster.Handle(statusTopic, n.answerStatus)
+	n.Cluster.Handle(overviewTopic, n.answerOverview)
 	n.serveScripts()
 	return n, nil
 }
@@ -78,6 +80,7 @@ func New(config Config) (*Node, error) {
 // Start loads the snapshot and joins the cluster. Until it has, calls are answered LOADING.
 func (n *Node) Start() error {
 	n.workers.Go(n.sweep)
+	n.workers.Go(n.tick)
 	return n.Cluster.Start()
 }
 

@@ -46,11 +46,7 @@ func (b *Batch) decide(c *call, s *ringbuf.Shard, action ringbuf.Action, out []b
 		b.decideShadow(c, s, action)
 	}
 	if action == ringbuf.Take {
-		if d.Allowed {
-			b.allowed++
-		} else {
-			b.denied++
-		}
+		b.recorder.Decided(c.pairs, &d)
 	}
 	return appendDecision(out, &d)
 }

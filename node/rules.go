@@ -1,8 +1,10 @@
 package node
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/ringlimit/ringlimit/node/rules"
 	"github.com/ringlimit/ringlimit/node/rules/command"
@@ -45,9 +47,6 @@ func (r rulePeers) Ask(ctx context.Context, name string, request []byte) ([]byte
 	}
 	return nil, errors.New("no longer linked")
 }
-
-// ShadowDenied counts the calls that a shadow rule would have denied on this node.
-func (n *Node) ShadowDenied() uint64 { return n.shadowDenied.Load() }
 
 // takeRules fixes the rules for one run of the batch, and fetches the entries that its users have.
 func (b *Batch) takeRules(nowMs int64) *rules.Set {
@@ -105,7 +104,9 @@ func (b *Batch) decideShadow(c *call, s *ringbuf.Shard, action ringbuf.Action) {
 	}
 	var d ringbuf.Decision
 	if err := s.Decide(action, pairs, &d); err == nil && action == ringbuf.Take && !d.Allowed {
-		b.shadowDenied++
+		// The recorder needs a key that outlasts this call, as those of pairs do not.
+		stopped := slices.IndexFunc(c.pairs, func(p ringbuf.Pair) bool { return bytes.Equal(p.Key.Service, pairs[d.Pair].Key.Service) })
+		b.recorder.ShadowDenied(&c.pairs[stopped].Key)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ringlimit/ringlimit/node/tally"
 	"github.com/ringlimit/ringlimit/replication"
 )
 
@@ -40,12 +41,12 @@ type Status struct {
 
 // Status describes this node.
 func (n *Node) Status() Status {
-	s := n.Cluster.Status()
+	s, totals := n.Cluster.Status(), n.Tally.Totals()
 	return Status{
 		Name: n.Cluster.Name, Zone: n.Cluster.Zone, Addr: n.Cluster.ClientAddr, Version: n.Config.Version,
 		Phase: s.Phase.String(), Ready: s.Ready, Settled: s.Settled, Replicas: s.Replicas,
 		Primaries: s.Primaries, Copies: s.Copies, Short: s.Short, Keys: s.Keys,
-		UsedBytes: n.Table.Stats().UsedBytes, LagMs: s.Lag.Milliseconds(), Allowed: n.allowed.Load(), Denied: n.denied.Load(),
+		UsedBytes: n.Table.Stats().UsedBytes, LagMs: s.Lag.Milliseconds(), Allowed: totals[tally.Allowed], Denied: totals[tally.Denied],
 	}
 }
 
@@ -58,13 +59,17 @@ func (n *Node) ClusterStatus() []Status {
 	all := []Status{n.Status()}
 	for _, answer := range n.askAll(statusTopic, nil) {
 		var s Status
-		if peer := answer.peer; answer.err != nil || json.Unmarshal(answer.body, &s) != nil {
-			s = Status{Name: peer.Name, Zone: peer.Zone, Addr: peer.ClientAddr, Phase: "unreachable"}
+		if answer.err != nil || json.Unmarshal(answer.body, &s) != nil {
+			s = unreachable(answer.peer)
 		}
 		all = append(all, s)
 	}
 	slices.SortFunc(all, func(a, b Status) int { return cmp.Compare(a.Name, b.Name) })
 	return all
+}
+
+func unreachable(peer *replication.Peer) Status {
+	return Status{Name: peer.Name, Zone: peer.Zone, Addr: peer.ClientAddr, Phase: "unreachable"}
 }
 
 type peerAnswer struct {

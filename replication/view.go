@@ -16,6 +16,7 @@ type View struct {
 	Changed chan struct{}
 	phases  map[*Peer]custody.Phase
 	routes  []route
+	lost    []Loss
 }
 
 type route struct {
@@ -44,6 +45,7 @@ func (c *Cluster) publish() {
 		}
 	}
 	slices.SortFunc(v.Peers, func(a, b *Peer) int { return cmp.Compare(a.Name, b.Name) })
+	v.noteLosses(c.View())
 	v.routes = make([]route, c.Table.Shards())
 	for i := range v.routes {
 		r := c.machine.Route(i)

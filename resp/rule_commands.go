@@ -5,6 +5,7 @@ import (
 
 	"github.com/ringlimit/ringlimit/node"
 	rulecommand "github.com/ringlimit/ringlimit/node/rules/command"
+	"github.com/ringlimit/ringlimit/node/tally"
 )
 
 // adminUser is the name that goes with the admin password.
@@ -48,6 +49,6 @@ func rulesInfo(n *node.Node) infoSection {
 		field("rules_source", health.Source), field("rules_location", oneLine(health.Location)),
 		flag("rules_loaded", health.Loaded), flag("rules_healthy", health.Err == nil), field("rules_error", oneLine(problem)),
 		field("rules_count", health.Rules), field("rules_members", health.Members), field("rules_overrides", health.Overrides),
-		field("rules_disagreeing", oneLine(strings.Join(health.Disagreeing, ","))), field("shadow_denied", n.ShadowDenied()),
+		field("rules_disagreeing", oneLine(strings.Join(health.Disagreeing, ","))), field("shadow_denied", n.Tally.Totals()[tally.ShadowDenied]),
 	}}
 }

@@ -24,6 +24,7 @@ func serverCommands() []command {
 		{Spec: spec("dbsize", 1, "", "Counts the keys that this node decides for."),
 			run: func(c *conn, _ [][]byte) { c.integer(c.server.Node.Cluster.Status().Keys) }},
 		{Spec: spec("ratelimit.status", 1, "", "Describes every node, as JSON."), run: clusterStatus},
+		{Spec: spec("ratelimit.top", -1, topSyntax, "Lists who was denied most in the last minute, in the whole cluster."), run: top},
 	}
 }
 

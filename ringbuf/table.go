@@ -35,6 +35,9 @@ type Key struct {
 	hash          uint32
 }
 
+// Hash is the same for a user and service of any kind, for the life of the table.
+func (k *Key) Hash() uint32 { return k.hash }
+
 // A Table is a fixed number of shards that share one memory cap.
 type Table struct {
 	arena *arena

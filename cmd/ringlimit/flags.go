@@ -19,6 +19,7 @@ import (
 
 	"github.com/ringlimit/ringlimit/node"
 	"github.com/ringlimit/ringlimit/node/logs"
+	"github.com/ringlimit/ringlimit/node/tally"
 	"github.com/ringlimit/ringlimit/replication"
 	"github.com/ringlimit/ringlimit/ringbuf"
 )
@@ -62,7 +63,10 @@ type serveCommand struct {
 	Replicas          int           `default:"1" group:"Cluster" help:"Copies of each partition besides its primary."`
 	ClusterRedirect   bool          `group:"Cluster" help:"Answer MOVED for another node's key, instead of forwarding the call."`
 
-	logs.Flags `embed:"" group:"Logs"`
+	logs.Flags   `embed:"" group:"Monitoring"`
+	LogThrottled int      `default:"20" group:"Monitoring" help:"Most throttled users to log each second; the rest are counted in one line. 0 logs none."`
+	HTTPHost     []string `name:"http-host" placeholder:"NAME" group:"Monitoring" help:"Host names by which the status page of a node without a password may be opened."`
+	Pprof        bool     `group:"Monitoring" help:"Serve Go profiles at /debug/pprof/, guarded like the status page."`
 }
 
 // check finds what is wrong with the flags before anything is opened, and reads the secrets that are in files.
@@ -70,6 +74,8 @@ func (f *serveCommand) check() (err error) {
 	switch {
 	case f.Port < 0 || f.Port > math.MaxUint16-node.HTTPPortOffset:
 		return fmt.Errorf("--port must be from 0 to %d, as a node also uses ports up to %d above it", math.MaxUint16-node.HTTPPortOffset, node.HTTPPortOffset)
+	case f.LogThrottled < 0 || f.LogThrottled > tally.MaxLogLines:
+		return fmt.Errorf("--log-throttled must be from 0 to %d", tally.MaxLogLines)
 	case f.Maxclients < 1:
 		return errors.New("--maxclients must be at least 1")
 	case f.Replicas < 0 || f.Replicas > replication.MaxReplicas:
@@ -134,7 +140,7 @@ func (f *serveCommand) maxMemory() (int64, error) {
 func (f *serveCommand) nodeConfig(at addresses, log *logs.Logger) (node.Config, error) {
 	maxMemory, err := f.maxMemory()
 	return node.Config{
-		MaxMemory: maxMemory, Redirect: f.ClusterRedirect, Rules: f.Rules, Version: version, Log: log.Logger,
+		MaxMemory: maxMemory, Redirect: f.ClusterRedirect, Rules: f.Rules, Version: version, Log: log.Logger, LogThrottled: f.LogThrottled,
 		Cluster: replication.Config{
 			Name: cmp.Or(f.Name, at.name), Zone: f.Zone, Bind: at.peerBind.String(), Addr: at.peer, ClientAddr: at.client,
 			Seeds: f.Join, Secrets: f.ClusterSecret, Replicas: f.Replicas, JoinWait: f.JoinWait,

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"log/slog"
 	"net"
-	"net/http"
 	"time"
 
 	"github.com/ringlimit/ringlimit/node"
@@ -46,7 +45,10 @@ func (f *serveCommand) Run(in *invocation) error {
 	}
 
 	front := resp.Serve(clients, resp.Config{Node: n, Passwords: f.Requirepass, AdminPasswords: f.Adminpass, TLS: tlsConfig, MaxClients: f.Maxclients, Log: log.Logger})
-	defer serveHTTP(web, admin.NewHandler(n), log.Logger).Close()
+	defer admin.Serve(web, admin.Config{
+		Node: n, Log: log, Clients: func() admin.Clients { return clientsOf(front) },
+		Passwords: f.Requirepass, AdminPasswords: f.Adminpass, TLS: tlsConfig, Hosts: f.HTTPHost, Pprof: f.Pprof,
+	}).Close()
 	if err = n.Start(); err == nil {
 		log.Info("listening", "addr", clients.Addr().String(), "http", "http://"+web.Addr().String(),
 			"name", config.Cluster.Name, "zone", f.Zone, "dir", config.Cluster.Dir, "maxmemory", config.MaxMemory, "version", version)
@@ -66,13 +68,13 @@ func (f *serveCommand) listen(at addresses) (clients, web *net.TCPListener, err 
 	return clients, web, nil
 }
 
-func serveHTTP(listener net.Listener, handler http.Handler, log *slog.Logger) *http.Server {
-	server := &http.Server{
-		Handler: handler, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
-		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 16 << 10,
+func clientsOf(front *resp.Server) admin.Clients {
+	stats := front.Stats()
+	clients := admin.Clients{Connected: stats.Clients, Max: front.MaxClients, Rejected: stats.Rejected, Commands: stats.Commands}
+	for _, count := range stats.Unknown {
+		clients.Unknown += count
 	}
-	go func() { _ = server.Serve(listener) }()
-	return server
+	return clients
 }
 
 func (f *serveCommand) serveUntilStopped(ctx context.Context, n *node.Node, log *slog.Logger) error {

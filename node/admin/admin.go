@@ -1,23 +1,85 @@
-// Package admin is a node's HTTP port.
+// Package admin is a node's HTTP port: health, metrics, profiles and the status page. Nothing here changes the node.
+//
+// Health and metrics never hold a user or a rule, and are open to whoever reaches the port. Everything else is
+// behind the guard, which asks as much of a visitor as the client port does.
 package admin
 
 import (
+	"crypto/tls"
+	"embed"
 	"io"
+	"log/slog"
+	"net"
 	"net/http"
+	"net/http/pprof"
+	"time"
 
 	"github.com/ringlimit/ringlimit/node"
+	"github.com/ringlimit/ringlimit/node/logs"
 )
 
-// NewHandler serves /healthz, which says that the process lives, and /readyz, which says that it holds its partitions.
-func NewHandler(n *node.Node) http.Handler {
+//go:embed page
+var page embed.FS
+
+// Config is what the HTTP port needs.
+type Config struct {
+	Node    *node.Node
+	Log     *logs.Logger
+	Clients func() Clients
+
+	// These are the client port's.
+	Passwords, AdminPasswords node.Passwords
+	TLS                       *tls.Config
+
+	Hosts []string // names by which a browser may reach a node that has no password
+	Pprof bool
+}
+
+// Clients describes the client port.
+type Clients struct {
+	Connected, Max              int
+	Rejected, Commands, Unknown uint64
+}
+
+// Serve answers on a listener until the server is closed.
+func Serve(listener net.Listener, c Config) *http.Server {
+	if c.TLS != nil {
+		listener = acceptTLSToo(listener, c.TLS)
+	}
+	server := &http.Server{
+		Handler: c.handler(), ErrorLog: slog.NewLogLogger(c.Log.Handler(), slog.LevelWarn),
+		ReadTimeout: readTimeout, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 16 << 10,
+	}
+	go func() { _ = server.Serve(listener) }()
+	return server
+}
+
+const readTimeout = 10 * time.Second
+
+func (c *Config) handler() http.Handler {
+	private := http.NewServeMux()
+	for path, file := range map[string]string{"/{$}": "index.html", "/page.css": "page.css", "/page.js": "page.js", "/draw.js": "draw.js", "/icon.svg": "icon.svg"} {
+		private.HandleFunc("GET "+path, func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, page, "page/"+file) })
+	}
+	(&api{node: c.Node}).route(private)
+	if c.Pprof { // without /cmdline, which may hold secrets
+		private.HandleFunc("GET /debug/pprof/", pprof.Index)
+		private.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
+		private.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
+	}
+
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if !n.Cluster.Ready() {
-			http.Error(w, "not ready: "+n.Cluster.View().Phase.String(), http.StatusServiceUnavailable)
-			return
-		}
-		_, _ = io.WriteString(w, "ready\n")
-	})
+	mux.HandleFunc("GET /readyz", c.ready)
+	mux.Handle("GET /metrics", c.metrics())
+	mux.Handle("GET /", c.guard(private))
 	return mux
+}
+
+func (c *Config) ready(w http.ResponseWriter, _ *http.Request) {
+	if cluster := c.Node.Cluster; !cluster.Ready() {
+		http.Error(w, "not ready: "+cluster.View().Phase.String(), http.StatusServiceUnavailable)
+		return
+	}
+	_, _ = io.WriteString(w, "ready\n")
 }

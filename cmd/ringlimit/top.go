@@ -1,0 +1,76 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"text/tabwriter"
+
+	"github.com/ringlimit/ringlimit/node/tally"
+	"github.com/ringlimit/ringlimit/ringbuf"
+)
+
+type topCommand struct {
+	connectFlags
+	Count   int    `short:"n" default:"20" env:"-" help:"How many to show."`
+	Service string `env:"-" help:"Show only this service."`
+	JSON    bool   `name:"json" env:"-" help:"Print JSON."`
+}
+
+// Run prints who was denied most in the last minute.
+func (f *topCommand) Run(in *invocation) error {
+	client, err := f.connect(in)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	args := []any{"RATELIMIT.TOP", "COUNT", f.Count}
+	if f.Service != "" {
+		args = append(args, "SERVICE", f.Service)
+	}
+	reply, err := client.Do(in.ctx, args...).Slice()
+	if err != nil {
+		return err
+	}
+	rows := make([]tally.Throttled, len(reply))
+	for i := range reply {
+		if rows[i], err = decodeThrottled(reply[i]); err != nil {
+			return err
+		}
+	}
+	if f.JSON {
+		return json.NewEncoder(in.stdout).Encode(rows)
+	}
+	return printTop(in.stdout, rows)
+}
+
+func decodeThrottled(reply any) (tally.Throttled, error) {
+	fields, _ := reply.([]any)
+	if len(fields) < 7 {
+		return tally.Throttled{}, fmt.Errorf("RATELIMIT.TOP gave a row of %d fields", len(fields))
+	}
+	name := func(i int) tally.Name { text, _ := fields[i].(string); return tally.Name(text) }
+	number := func(i int) int64 { n, _ := fields[i].(int64); return n }
+	return tally.Throttled{
+		User: name(0), Service: name(1), Denied: uint64(number(2)),
+		Limit: uint32(number(3)), WindowMs: uint32(number(4)), RetryMs: number(5), SecondsAgo: int(number(6)),
+	}, nil
+}
+
+func printTop(out io.Writer, rows []tally.Throttled) error {
+	if len(rows) == 0 {
+		_, err := fmt.Fprintln(out, "Nobody was throttled in the last minute.")
+		return err
+	}
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "USER\tSERVICE\tDENIED\tLIMIT\tRETRY\tLAST")
+	for _, row := range rows {
+		retry := "never"
+		if row.RetryMs >= 0 {
+			retry = ringbuf.FormatWindow(uint32(max(row.RetryMs, 1)))
+		}
+		fmt.Fprintf(table, "%s\t%s\t%d\t%s\t%s\t%ds ago\n", row.User, row.Service, row.Denied,
+			ringbuf.Limit{Max: row.Limit, WindowMs: row.WindowMs}, retry, row.SecondsAgo)
+	}
+	return table.Flush()
+}

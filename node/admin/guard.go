@@ -1,0 +1,54 @@
+package admin
+
+import (
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+var privateHeaders = map[string]string{
+	"Content-Security-Policy":      "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'",
+	"Cross-Origin-Resource-Policy": "same-origin",
+	"X-Content-Type-Options":       "nosniff",
+	"Referrer-Policy":              "no-referrer",
+	"Cache-Control":                "no-store",
+}
+
+// guard admits only those whom the client port would, and no page of another origin.
+func (c *Config) guard(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		for name, value := range privateHeaders {
+			w.Header().Set(name, value)
+		}
+		switch site := r.Header.Get("Sec-Fetch-Site"); {
+		case c.TLS != nil && r.TLS == nil: // the handshake is what checks client certificates
+			http.Redirect(w, r, "https://"+r.Host+r.URL.RequestURI(), http.StatusTemporaryRedirect)
+		case r.URL.Path != "/" && (site == "cross-site" || site == "same-site"):
+			http.Error(w, "Other sites may link only to /.", http.StatusForbidden)
+		case len(c.Passwords) == 0 && r.TLS == nil && !c.knowsHost(r.Host):
+			http.Error(w, "This node has no password, so it answers only to an IP address, to localhost, or to a name given as --http-host.", http.StatusForbidden)
+		case len(c.Passwords) > 0 && !c.hasPassword(r):
+			w.Header().Set("WWW-Authenticate", `Basic realm="ringlimit", charset="UTF-8"`)
+			http.Error(w, "Give the node's password, with any user name.", http.StatusUnauthorized)
+		default:
+			next.ServeHTTP(w, r)
+		}
+	})
+}
+
+// knowsHost stops a site that points its own name at this node (DNS rebinding). A password or a certificate
+// stops it too, since the browser has neither for that name.
+func (c *Config) knowsHost(hostPort string) bool {
+	host := hostName(hostPort)
+	_, notIP := netip.ParseAddr(host)
+	return notIP == nil || host == "localhost" || slices.ContainsFunc(c.Hosts, func(known string) bool { return hostName(known) == host })
+}
+
+func hostName(hostPort string) string { return strings.ToLower((&url.URL{Host: hostPort}).Hostname()) }
+
+func (c *Config) hasPassword(r *http.Request) bool {
+	_, password, given := r.BasicAuth()
+	return given && slices.Concat(c.Passwords, c.AdminPasswords).Match([]byte(password))
+}

@@ -1,0 +1,132 @@
+package admin
+
+import (
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/ringlimit/ringlimit/node/tally"
+)
+
+// maxScrapes bounds the work that strangers can ask for at once. Past it the answer is 503.
+const maxScrapes = 4
+
+func (c *Config) metrics() http.Handler {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collector{c}, c.Node.Tally.Latency,
+		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes})
+}
+
+// A collector reads the node's own figures when it is scraped, so decisions pay nothing for it.
+type collector struct{ *Config }
+
+func (collector) Describe(chan<- *prometheus.Desc) {}
+
+func (c collector) Collect(out chan<- prometheus.Metric) {
+	for _, part := range []func(scrape){c.decisions, c.store, c.cluster, c.members, c.rules, c.clients} {
+		part(out)
+	}
+}
+
+// A scrape takes metrics. Their labels are given as name, value, name, value.
+type scrape chan<- prometheus.Metric
+
+func (s scrape) add(kind prometheus.ValueType, name, help string, value float64, labels []string) {
+	var names, values []string
+	for i := 0; i < len(labels); i += 2 {
+		names, values = append(names, labels[i]), append(values, tally.Name(labels[i+1]).String())
+	}
+	s <- prometheus.MustNewConstMetric(prometheus.NewDesc("ringlimit_"+name, help, names, nil), kind, value, values...)
+}
+
+func (s scrape) counter(name, help string, value uint64, labels ...string) {
+	s.add(prometheus.CounterValue, name+"_total", help, float64(value), labels)
+}
+
+func (s scrape) gauge(name, help string, value float64, labels ...string) {
+	s.add(prometheus.GaugeValue, name, help, value, labels)
+}
+
+func (s scrape) flag(name, help string, on bool) {
+	value := 0.0
+	if on {
+		value = 1
+	}
+	s.gauge(name, help, value)
+}
+
+func (c collector) decisions(s scrape) {
+	for _, service := range c.Node.Tally.Services() {
+		name := string(service.Name)
+		for result, label := range [...]string{tally.Allowed: "allowed", tally.Denied: "denied"} {
+			s.counter("decisions", "Calls that this node decided.", service.Total[result], "service", name, "result", label)
+		}
+		s.counter("shadow_denied", "Calls that a shadow rule would have denied.", service.Total[tally.ShadowDenied], "service", name)
+	}
+}
+
+func (c collector) store(s scrape) {
+	table := c.Node.Table.Stats()
+	s.gauge("keys", "Keys held, as primary or as a copy.", float64(table.Keys))
+	s.gauge("memory_used_bytes", "Memory that holds keys.", float64(table.UsedBytes))
+	s.gauge("memory_max_bytes", "The value of --maxmemory.", float64(table.MaxBytes))
+	s.counter("expired_keys", "Keys reclaimed after their last hit expired.", table.Expired)
+	s.counter("evicted_keys", "Live keys dropped at --maxmemory.", table.Evicted)
+}
+
+func (c collector) cluster(s scrape) {
+	status := c.Node.Cluster.Status()
+	s.gauge("build_info", "Always 1.", 1, "version", c.Node.Config.Version, "name", c.Node.Cluster.Name, "zone", c.Node.Cluster.Zone)
+	s.flag("ready", "1 while the node holds its partitions.", status.Ready)
+	for role, count := range map[string]int{"primary": status.Primaries, "copy": status.Copies} {
+		s.gauge("partitions", "Partitions held.", float64(count), "role", role)
+	}
+	s.gauge("partitions_short", "Primary partitions with fewer copies in sync than --replicas.", float64(status.Short))
+	for event, count := range map[string]uint64{
+		"handoff": status.Handoffs, "takeover": status.Takeovers, "empty_start": status.EmptyStart, "merge": status.Merges, "overflow": status.Overflows,
+	} {
+		s.counter("partition_events", "Changes in the custody of partitions.", count, "event", event)
+	}
+	s.gauge("replication_lag_seconds", "Age of the oldest write that a peer has yet to acknowledge.", status.Lag.Seconds())
+	s.counter("forwarded_calls", "Calls sent on to another node, counting each try.", status.Forwarded)
+	s.counter("failed_calls", "Calls that found no node to decide them, or whose outcome is unknown.", status.Failed)
+	s.flag("snapshot_failing", "1 if the last try to save the counts failed.", status.SnapshotError != "")
+}
+
+func (c collector) members(s scrape) {
+	view := c.Node.Cluster.View()
+	seen, lost := map[string]float64{c.Node.Cluster.Zone: 1}, map[string]float64{}
+	for _, peer := range view.Peers {
+		seen[peer.Zone]++
+	}
+	for _, loss := range view.Lost() {
+		lost[loss.Zone]++
+		seen[loss.Zone] += 0
+	}
+	for zone := range seen {
+		s.gauge("members", "Members in this node's sight, itself included.", seen[zone], "zone", zone)
+		s.gauge("members_lost", "Members that vanished without leaving in the last hour, and are neither back nor replaced.", lost[zone], "zone", zone)
+	}
+}
+
+func (c collector) rules(s scrape) {
+	health := c.Node.Rules.Health()
+	for kind, count := range map[string]int{"rule": health.Rules, "member": health.Members, "override": health.Overrides} {
+		s.gauge("rules", "Rules, group members and overrides in force.", float64(count), "kind", kind)
+	}
+	s.flag("rules_stale", "1 while the rules cannot be read from their source, or saved.", health.Err != nil)
+	s.gauge("rules_disagreeing_peers", "Peers that keep having other rules.", float64(len(health.Disagreeing)))
+}
+
+func (c collector) clients(s scrape) {
+	clients := c.Clients()
+	s.gauge("clients", "Open client connections.", float64(clients.Connected))
+	s.gauge("clients_max", "The value of --maxclients.", float64(clients.Max))
+	s.counter("rejected_connections", "Connections refused at --maxclients.", clients.Rejected)
+	s.counter("commands", "Commands received from clients.", clients.Commands)
+	s.counter("unknown_commands", "Commands that ringlimit does not have. The log names them.", clients.Unknown)
+	s.counter("dropped_log_lines", "Log lines lost because their reader fell behind.", c.Log.Dropped())
+}

@@ -1,0 +1,139 @@
+package node
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/ringlimit/ringlimit/node/tally"
+	"github.com/ringlimit/ringlimit/replication"
+)
+
+const overviewTopic = "overview"
+
+// A Question says what an Overview is to hold.
+type Question struct {
+	Top     int        `json:"top"`     // rows, up to tally.MaxTop
+	Service tally.Name `json:"service"` // of those rows; empty for any
+	Seconds int        `json:"seconds"` // of history, up to tally.HistorySeconds
+}
+
+// An Overview describes the traffic of one node, or of several added up.
+type Overview struct {
+	Nodes    []NodeOverview    `json:"nodes"`
+	History  []tally.Counts    `json:"history"` // for each second, oldest first
+	Services []tally.Service   `json:"services"`
+	Top      []tally.Throttled `json:"top"`
+}
+
+// A NodeOverview is a Status with what else an operator watches. A lost node has the phase "lost", and no figures.
+type NodeOverview struct {
+	Status
+	Recent   tally.Counts `json:"recent"` // in the last tally.RecentSeconds
+	MaxBytes int64        `json:"max_bytes"`
+	Evicted  uint64       `json:"evicted"`
+	Seconds  int64        `json:"seconds"` // since it started, or was lost
+	Problems []string     `json:"problems"`
+}
+
+// tick ends each of the tally's seconds on the wall clock's, so that the nodes' histories line up.
+func (n *Node) tick() {
+	for n.ctx.Err() == nil {
+		select {
+		case <-n.ctx.Done():
+		case <-time.After(time.Second - time.Duration(time.Now().Nanosecond())):
+		}
+		n.Tally.Tick()
+	}
+}
+
+func (n *Node) overview(q Question) Overview {
+	table, history := n.Table.Stats(), n.Tally.History()
+	self := NodeOverview{
+		Status: n.Status(), MaxBytes: table.MaxBytes, Evicted: table.Evicted,
+		Seconds: int64(time.Since(n.Started).Seconds()), Problems: n.problems(),
+	}
+	for _, second := range lastOf(history, tally.RecentSeconds) {
+		self.Recent = self.Recent.Plus(second)
+	}
+	return Overview{
+		Nodes: []NodeOverview{self}, History: lastOf(history, q.Seconds), Top: n.Tally.Top(max(q.Top, 0), q.Service),
+		Services: slices.DeleteFunc(n.Tally.Services(), func(s tally.Service) bool { return s.Recent == tally.Counts{} }),
+	}
+}
+
+func lastOf(history []tally.Counts, seconds int) []tally.Counts {
+	return history[len(history)-min(max(seconds, 0), len(history)):]
+}
+
+func (n *Node) problems() (problems []string) {
+	health := n.Rules.Health()
+	if health.Err != nil {
+		problems = append(problems, "has stale rules: "+health.Err.Error())
+	}
+	if len(health.Disagreeing) > 0 {
+		problems = append(problems, "has other rules than "+health.Disagreeing[0])
+	}
+	if why := n.Cluster.Status().SnapshotError; why != "" {
+		problems = append(problems, "cannot save its counts: "+why)
+	}
+	return problems
+}
+
+func (n *Node) answerOverview(_ *replication.Peer, question []byte) ([]byte, error) {
+	var q Question
+	if err := json.Unmarshal(question, &q); err != nil {
+		return nil, err
+	}
+	return json.Marshal(n.overview(q))
+}
+
+// ClusterOverview adds up this node and the peers that answer in time. It also names those that do not, or are lost.
+func (n *Node) ClusterOverview(q Question) Overview {
+	question, _ := json.Marshal(q) // none of its types can fail
+	all := n.overview(q)
+	for _, answer := range n.askAll(overviewTopic, question) {
+		var o Overview
+		if answer.err != nil || json.Unmarshal(answer.body, &o) != nil {
+			o = Overview{Nodes: []NodeOverview{{Status: unreachable(answer.peer)}}}
+		}
+		all.Nodes, all.History = append(all.Nodes, o.Nodes...), addHistories(all.History, o.History)
+		all.Services, all.Top = append(all.Services, o.Services...), append(all.Top, o.Top...)
+	}
+	for _, lost := range n.Cluster.View().Lost() {
+		// It may have been lost while it was being asked.
+		all.Nodes = slices.DeleteFunc(all.Nodes, func(o NodeOverview) bool { return o.Name == lost.Name })
+		all.Nodes = append(all.Nodes, NodeOverview{
+			Status:  Status{Name: lost.Name, Zone: lost.Zone, Addr: lost.ClientAddr, Phase: "lost"},
+			Seconds: int64(time.Since(lost.At).Seconds()),
+		})
+	}
+	slices.SortFunc(all.Nodes, func(a, b NodeOverview) int { return cmp.Compare(a.Name, b.Name) })
+	all.Services, all.Top = addServices(all.Services), tally.Merge(all.Top, q.Top)
+	return all
+}
+
+// addHistories lines two up by their ends, and overwrites the longer.
+func addHistories(a, b []tally.Counts) []tally.Counts {
+	if len(a) < len(b) {
+		a, b = b, a
+	}
+	end := lastOf(a, len(b))
+	for i := range b {
+		end[i] = end[i].Plus(b[i])
+	}
+	return a
+}
+
+// addServices leaves one for each name, the busiest first.
+func addServices(services []tally.Service) []tally.Service {
+	byName := map[tally.Name]tally.Service{}
+	for _, s := range services {
+		byName[s.Name] = tally.Service{Name: s.Name, Recent: s.Recent.Plus(byName[s.Name].Recent)}
+	}
+	return slices.SortedFunc(maps.Values(byName), func(a, b tally.Service) int {
+		return cmp.Or(cmp.Compare(b.Recent.Calls(), a.Recent.Calls()), cmp.Compare(a.Name, b.Name))
+	})
+}

@@ -1,0 +1,48 @@
+package replication
+
+import (
+	"slices"
+	"time"
+
+	"github.com/ringlimit/ringlimit/replication/custody"
+)
+
+// A Loss is an active member that went out of sight without leaving.
+type Loss struct {
+	Name, Zone, ClientAddr string
+	At                     time.Time
+}
+
+// Lost lists the members lost in the last forgetAfter, oldest first, unless they are back or have been replaced.
+func (v *View) Lost() []Loss {
+	return slices.DeleteFunc(slices.Clone(v.lost), func(l Loss) bool { return time.Since(l.At) > forgetAfter })
+}
+
+// noteLosses carries the losses on from the view before. A member under a new name replaces one lost in its zone.
+func (v *View) noteLosses(before *View) {
+	if before == nil {
+		return
+	}
+	v.lost = before.Lost()
+	for _, peer := range v.Peers {
+		if before.has(peer.Name) {
+			continue
+		}
+		at := slices.IndexFunc(v.lost, func(l Loss) bool { return l.Name == peer.Name })
+		if at < 0 && v.phases[peer] < custody.Active {
+			at = slices.IndexFunc(v.lost, func(l Loss) bool { return l.Zone == peer.Zone })
+		}
+		if at >= 0 {
+			v.lost = slices.Delete(v.lost, at, at+1)
+		}
+	}
+	for _, peer := range before.Peers {
+		if before.phases[peer] == custody.Active && !v.has(peer.Name) {
+			v.lost = append(v.lost, Loss{peer.Name, peer.Zone, peer.ClientAddr, time.Now()})
+		}
+	}
+}
+
+func (v *View) has(name string) bool {
+	return slices.ContainsFunc(v.Peers, func(p *Peer) bool { return p.Name == name })
+}
