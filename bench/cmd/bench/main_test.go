@@ -25,9 +25,6 @@ func TestEverySuiteRunsInMiniature(t *testing.T) {
 	for _, s := range suite.All() {
 		t.Run(s.Name, func(t *testing.T) {
 			t.Parallel()
-			if s.Name == "commands" {
-				t.Skip("the node has no string commands yet")
-			}
 			f := miniature(s.Name)
 			f.Servers = regexp.MustCompile("ringlimit|Redis") // Valkey takes the same paths as Redis
 			var out, progress strings.Builder
