@@ -1,0 +1,69 @@
+image:
+  repository: "" # required: where you pushed the image built from deploy/Dockerfile
+  tag: "" # required
+  pullPolicy: IfNotPresent
+  pullSecrets: [] # such as [{name: registry}]
+
+auth:
+  # A Secret with the keys password, admin-password and cluster-secret. If none is named, the chart makes one and keeps
+  # it across upgrades. Name one whenever the chart is rendered away from the cluster, as by Argo CD or `helm template`.
+  existingSecret: ""
+  # Those of the three keys for which nodes also accept the value of <key>-other. See docs/operating.md.
+  rotating: []
+
+tls:
+  # A Secret with tls.crt, tls.key and ca.crt, for TLS on the client port. The certificate must name
+  # <name>.<namespace>.svc and *.<name>-headless.<namespace>.svc.
+  existingSecret: ""
+
+rules: # with neither, rules are embedded and changed by command
+  file: "" # the text of a rules file, as from --set-file; a change reaches the nodes without a restart
+  postgresSecret: "" # a Secret whose key url is a postgres:// URL
+
+node:
+  count: 3
+  replicas: 1 # copies of each partition besides its primary
+  # Empty takes each pod's zone from the label topology.kubernetes.io/zone, which Kubernetes copies from node to pod
+  # since 1.35; a pod without it refuses to start. A name puts every pod in that one zone.
+  zone: ""
+  preStopSeconds: 5 # for Services to stop sending new connections
+  drainSeconds: 20 # for handing partitions on
+  snapshotSeconds: 30 # for the last snapshot
+  resources:
+    requests: {cpu: "1", memory: 1Gi}
+    limits: {memory: 1Gi} # half of it is for counts
+  storage:
+    size: 2Gi # two snapshots exist for a moment
+    className: ""
+  extraArgs: []
+  extraEnv: []
+  podAnnotations: {}
+  nodeSelector: {}
+  tolerations: []
+
+gateway:
+  enabled: false
+  upstreams: [] # such as ["http://app:3000"]
+  routes: "" # the text of a routes file; a change reaches the gateways without a restart
+  trustedProxies: [] # required: your ingress's or load balancer's networks, or [none]
+  serviceType: ClusterIP
+  count: 3 # the least, when autoscaling
+  autoscaling:
+    enabled: true
+    maxCount: 30
+    cpuPercent: 70
+  drainDelaySeconds: 5
+  drainSeconds: 25
+  resources:
+    requests: {cpu: 500m, memory: 256Mi}
+    limits: {memory: 512Mi}
+  extraArgs: []
+  extraEnv: []
+  podAnnotations: {}
+  nodeSelector: {}
+  tolerations: []
+
+sameZoneRouting: true # Services prefer pods in the caller's zone
+podMonitor:
+  enabled: false # needs the Prometheus Operator
+  labels: {}
