@@ -1,7 +1,7 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 export CGO_ENABLED ?= 0
 
-.PHONY: help run build test lint bench chaos simulate cluster
+.PHONY: help run build test lint bench chaos simulate cluster dist
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -32,3 +32,6 @@ simulate: ## Run 10,000 simulated fault schedules
 
 cluster: ## Run three nodes in three zones on ports 7001 to 7003
 	cd bench && go run ./cmd/cluster
+
+dist: ## Build archives for Linux and macOS, and .debs, into dist/; needs goreleaser
+	goreleaser release --snapshot --clean --config deploy/goreleaser.yaml $(ARGS)
