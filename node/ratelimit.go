@@ -51,14 +51,6 @@ func (b *Batch) decide(c *call, s *ringbuf.Shard, action ringbuf.Action, out []b
 	return appendDecision(out, &d)
 }
 
-func appendDecision(out []byte, d *ringbuf.Decision) []byte {
-	out = appendBool(redcon.AppendArray(out, 6), d.Allowed)
-	for _, n := range [...]int64{d.Limit, d.Remaining, d.RetryMs, d.ResetMs, d.WindowMs} {
-		out = redcon.AppendInt(out, n)
-	}
-	return out
-}
-
 func appendBool(out []byte, b bool) []byte {
 	if b {
 		return append(out, ":1\r\n"...)

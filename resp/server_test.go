@@ -9,7 +9,6 @@ import (
 	"net"
 	"os"
 	"regexp"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -152,7 +151,7 @@ func TestClientThatNeverReadsHoldsBoundedMemoryAndDelaysNobody(t *testing.T) {
 	nodetest.Await(t, "the backlog to be dropped", func() bool { return s.backlogBytes.Load() == 0 && s.Stats().Clients == 0 })
 }
 
-// A pipeliner sends pipelines of RATELIMIT calls for random 12-digit users, without allocating.
+// A pipeliner sends pipelines of RATELIMIT calls for random 12-byte users, without allocating.
 type pipeliner struct {
 	conn          net.Conn
 	request, room []byte
@@ -164,10 +163,17 @@ func newPipeliner(t testing.TB, s *Server, calls, users int, options ...string) 
 	return &pipeliner{dial(t, s), bytes.Repeat(call, calls), make([]byte, 1<<20), calls, users}
 }
 
-func (p *pipeliner) roundTrip(t testing.TB) {
+func (p *pipeliner) drawUsers() {
 	for at := len("*3\r\n$9\r\nRATELIMIT\r\n$12\r\n"); at < len(p.request); at += len(p.request) / p.calls {
-		strconv.AppendInt(p.request[:at], 1e11+rand.Int64N(int64(p.users)), 10)
+		user := rand.IntN(p.users)
+		for i := range 4 {
+			p.request[at+i] = '0' + byte(user>>(6*i))%64
+		}
 	}
+}
+
+func (p *pipeliner) roundTrip(t testing.TB) {
+	p.drawUsers()
 	_, err := p.conn.Write(p.request)
 	for lines, n := 0, 0; err == nil && lines < 7*p.calls; lines += bytes.Count(p.room[:n], []byte("\n")) {
 		n, err = p.conn.Read(p.room)
@@ -196,15 +202,13 @@ func TestDecisionsAllocateNothing(t *testing.T) {
 func BenchmarkProcess(b *testing.B) {
 	for _, users := range []int{1, 1000, 1_000_000} {
 		b.Run(fmt.Sprint(users, " users"), func(b *testing.B) {
-			s, input := startServer(b), []byte{}
-			for range 4 << 20 {
-				input = append(input, encode("RATELIMIT", strconv.Itoa(1e11+rand.IntN(users)), "search")...)
-			}
-			c, size := &conn{server: s, batch: s.Node.NewBatch()}, len(input)/(4<<20)*64
+			s := startServer(b)
+			c, p := &conn{server: s, batch: s.Node.NewBatch()}, newPipeliner(b, s, 64, users)
 			c.setAuthenticated(true)
-			for at := 0; b.Loop(); at = (at + size) % len(input) {
+			for b.Loop() {
+				p.drawUsers()
 				c.out = c.out[:0]
-				c.process(input[at : at+size])
+				c.process(p.request)
 			}
 			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(64*b.N), "ns/decision")
 		})

@@ -150,7 +150,7 @@ func (s *Shard) refund(g *ring, p *Pair) {
 	}
 	var room [RingSlots]Hit
 	hits := refund(g.hits(room[:0]), int64(p.Cost), s.now-int64(p.AgeMs), maxWeight(g.window, 3))
-	*g = s.setHits(g.record, hits).ring()
+	g.view(s.setHits(g.record, hits))
 	s.notePut(g.record)
 }
 

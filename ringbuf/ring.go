@@ -16,14 +16,19 @@ const smallRingSlots = 16
 // the window, and its weight in the bits above them.
 type ring struct {
 	*record
-	slots    []byte
+	offset   int // of the slots in the body
 	timeBits uint
 	capacity int
 }
 
-func (r *record) ring() ring {
-	slots := r.data()
-	return ring{r, slots, uint(bits.Len32(r.window)), min(len(slots)>>r.slotShift(), RingSlots)}
+func (r *record) ring() (g ring) {
+	g.view(r)
+	return g
+}
+
+func (g *ring) view(r *record) {
+	g.record, g.offset, g.timeBits = r, r.keyBytes(), uint(bits.Len32(r.window))
+	g.capacity = min((classBytes[r.class]-headerBytes-g.offset)>>r.slotShift(), RingSlots)
 }
 
 func (r *record) slotShift() uint { return 2 + uint(r.flags&flagWide)>>3 }
@@ -41,9 +46,9 @@ func (g *ring) place(i int) int {
 func (g *ring) hit(i int) Hit {
 	var slot uint64
 	if at := g.place(i); g.flags&flagWide == 0 {
-		slot = uint64(binary.LittleEndian.Uint32(g.slots[at*4:]))
+		slot = uint64(binary.LittleEndian.Uint32(g.body[g.offset+at*4:]))
 	} else {
-		slot = binary.LittleEndian.Uint64(g.slots[at*8:])
+		slot = binary.LittleEndian.Uint64(g.body[g.offset+at*8:])
 	}
 	newest := g.newestMs()
 	return Hit{TimeMs: newest - (newest-int64(slot))&(1<<(g.timeBits&63)-1), Weight: int64(slot >> (g.timeBits & 63))}
@@ -52,9 +57,9 @@ func (g *ring) hit(i int) Hit {
 func (g *ring) setHit(i int, h Hit) {
 	slot := uint64(h.Weight)<<(g.timeBits&63) | uint64(h.TimeMs)&(1<<(g.timeBits&63)-1)
 	if at := g.place(i); g.flags&flagWide == 0 {
-		binary.LittleEndian.PutUint32(g.slots[at*4:], uint32(slot))
+		binary.LittleEndian.PutUint32(g.body[g.offset+at*4:], uint32(slot))
 	} else {
-		binary.LittleEndian.PutUint64(g.slots[at*8:], slot)
+		binary.LittleEndian.PutUint64(g.body[g.offset+at*8:], slot)
 	}
 }
 
@@ -135,7 +140,7 @@ func (g *ring) hits(dst []Hit) []Hit {
 // openRing points g at the ring of a key and window, with expired hits dropped. g.record is nil if there is none.
 func (s *Shard) openRing(g *ring, key *Key, windowMs uint32) {
 	if g.record = s.find(key, windowMs); g.record != nil {
-		*g = g.ring()
+		g.view(g.record)
 		g.expire(s.now, math.MaxInt64)
 	}
 }
@@ -143,7 +148,7 @@ func (s *Shard) openRing(g *ring, key *Key, windowMs uint32) {
 // add records a hit in an opened ring, which it creates or moves as needed.
 func (s *Shard) add(g *ring, key *Key, windowMs uint32, h Hit) {
 	if g.record == nil {
-		*g = s.insert(key, windowMs, 4).ring()
+		g.view(s.insert(key, windowMs, 4))
 	}
 	if g.tryAdd(h) {
 		s.setDeadline(g.record, h.TimeMs+int64(windowMs))
@@ -157,7 +162,7 @@ func (s *Shard) add(g *ring, key *Key, windowMs uint32, h Hit) {
 //go:noinline
 func (s *Shard) rebuildWith(g *ring, h Hit) {
 	var room [RingSlots + 1]Hit
-	*g = s.setHits(g.record, appendHit(g.hits(room[:0]), h)).ring()
+	g.view(s.setHits(g.record, appendHit(g.hits(room[:0]), h)))
 }
 
 // setHits rewrites a ring from live hits in order of time. It may fold them, in place.

@@ -7,16 +7,15 @@ import (
 
 // A Shard holds the keys of one partition. Except for Lock and Keys, its methods need the lock.
 type Shard struct {
-	mu    sync.Mutex
-	arena *arena
-	now   int64 // the latest time that any holder of the lock has brought
-	keys  atomic.Int64
-	contents
-
-	changed    bool // since the last TakeJournal
+	mu         sync.Mutex
+	arena      *arena
+	now        int64 // the latest time that any holder of the lock has brought
+	changed    bool  // since the last TakeJournal
 	journaling bool
 	journal    []byte
+	contents
 
+	keys       atomic.Int64
 	generation uint64 // counts wholesale replacements, which void cursors
 	table      *Table
 	index      int

@@ -1,5 +1,8 @@
 package ringbuf
 
+// cachedPages is the size up to which a table is likely to be in the cache already.
+const cachedPages = 8 << 20 / pageBytes
+
 // A Warmer pulls the memory that a batch of look-ups will need into the processor's cache. One look-up is
 // a chain of dependent misses; taking each step for the whole batch lets the misses overlap.
 //
@@ -19,6 +22,12 @@ type probe struct {
 
 // Add queues a key of a shard. The caller holds no shard's lock.
 func (w *Warmer) Add(s *Shard, key *Key) {
+	if s.arena.used.Load() > cachedPages {
+		w.add(s, key)
+	}
+}
+
+func (w *Warmer) add(s *Shard, key *Key) {
 	s.mu.Lock()
 	if s.buckets != 0 {
 		w.probes = append(w.probes, probe{bucket: s.bucket(key.hash), hash: key.hash})

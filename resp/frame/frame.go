@@ -6,6 +6,7 @@ package frame
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 
@@ -71,30 +72,53 @@ func (p *Parser) Next(in []byte, words [][]byte) (_ [][]byte, size int, err erro
 func (p *Parser) bulks(in []byte, words [][]byte, at, count int) (_ [][]byte, size int, err error) {
 	before := len(words)
 	for ; count > 0 && at < len(in); count-- {
-		if in[at] != '$' {
-			return words[:before], 0, fmt.Errorf("expected '$', got %q", in[at])
+		length, start := shortNumber(in, at+1)
+		if start == 0 {
+			length, start = number(in, at+1)
 		}
-		length, start := number(in, at+1)
 		end := start + length
-		if start < 0 {
-			return words[:before], 0, errLength
-		}
-		if end+2 > p.Limits.Bytes {
-			return words[:before], 0, fmt.Errorf("%w: a command can have at most %d bytes", errLength, p.Limits.Bytes)
-		}
-		if start == 0 || end+2 > len(in) {
+		if in[at] != '$' || start <= 0 || end+2 > min(len(in), p.Limits.Bytes) || binary.LittleEndian.Uint16(in[end:]) != crlf {
+			err = p.bulkProblem(in, at)
 			break
-		}
-		if in[end] != '\r' || in[end+1] != '\n' {
-			return words[:before], 0, errTerminator
 		}
 		words, at = append(words, in[start:end:end]), end+2
 	}
 	if count > 0 {
 		p.checked, p.wordsLeft = at, count
-		return words[:before], 0, nil
+		return words[:before], 0, err
 	}
 	return words, at, nil
+}
+
+// bulkProblem says what is wrong with a bulk string that cannot be read. It is nil if more bytes may mend it.
+func (p *Parser) bulkProblem(in []byte, at int) error {
+	switch length, start := number(in, at+1); {
+	case in[at] != '$':
+		return fmt.Errorf("expected '$', got %q", in[at])
+	case start < 0:
+		return errLength
+	case start+length+2 > p.Limits.Bytes:
+		return fmt.Errorf("%w: a command can have at most %d bytes", errLength, p.Limits.Bytes)
+	case start == 0 || start+length+2 > len(in):
+		return nil
+	}
+	return errTerminator
+}
+
+const crlf = '\r' | '\n'<<8
+
+// shortNumber is number for the usual one or two digits, small enough to inline. next is 0 for anything else.
+func shortNumber(in []byte, at int) (n, next int) {
+	if len(in) >= at+4 {
+		text := binary.LittleEndian.Uint32(in[at:]) ^ '0'
+		if byte(text) < 10 && uint16(text>>8) == crlf {
+			return int(byte(text)), at + 3
+		}
+		if second := byte(text>>8) ^ '0'; max(byte(text), second) < 10 && text>>16 == crlf {
+			return int(byte(text)*10 + second), at + 4
+		}
+	}
+	return 0, 0
 }
 
 // number reads digits and CRLF. next is where they end, 0 if they are incomplete, or -1 if malformed.
