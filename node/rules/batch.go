@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"slices"
 )
 
 // A Batch is a list of encoded entries: a change to a Table, or the whole of one.
@@ -14,13 +13,15 @@ type Batch []byte
 
 // Add appends an entry, which the caller has validated.
 func (b *Batch) Add(e Entry) {
-	out := append(*b, byte(shapeOf(e.Kind, e.scope())), 0)
+	valueBytes := len(e.MemberOf) + len(e.Limits)*limitBytes
+	out := Grow(*b, headerBytes+len(e.User)+len(e.Group)+len(e.Service)+valueBytes+stampBytes+untilBytes)
+	out = append(out, byte(shapeOf(e.Kind, e.scope())), 0)
 	if e.Deleted {
 		out[len(out)-1] = 1
 	}
 	out = le.AppendUint16(out, uint16(len(e.User)+len(e.Group)))
 	out = le.AppendUint16(out, uint16(len(e.Service)))
-	out = le.AppendUint16(out, uint16(len(e.MemberOf)+len(e.Limits)*limitBytes))
+	out = le.AppendUint16(out, uint16(valueBytes))
 	out = append(append(append(append(out, e.User...), e.Group...), e.Service...), e.MemberOf...)
 	for _, l := range e.Limits {
 		out = le.AppendUint32(le.AppendUint32(out, l.Max), l.WindowMs)
@@ -111,7 +112,7 @@ func (b Batch) Newest() (time uint64) {
 
 // Shifted returns a copy with the end of every override moved by ms, which carries it from one clock to another.
 func (b Batch) Shifted(ms int64) Batch {
-	b = slices.Clone(b)
+	b = Append(Batch(nil), b)
 	for r := range b.records() {
 		if r.temporary() {
 			le.PutUint64(r[r.untilAt():], uint64(r.untilMs()+ms))

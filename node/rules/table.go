@@ -97,7 +97,7 @@ func merge(old Batch, incoming []record, applied *Batch) Batch {
 		before, held, old = cutAt(old, key)
 		for ; len(incoming) > 0 && key.compareKey(incoming[0]) == 0; incoming = incoming[1:] {
 			if r := incoming[0]; r.replaces(held) {
-				*applied = append(*applied, r...)
+				*applied = Append(*applied, r)
 				if held = r; r.deleted() && r.stamp() == (Stamp{}) {
 					held = nil
 				}
@@ -156,7 +156,7 @@ func (t *Table) Shard(i int) (Batch, uint64) { return t.shards[i].data, t.summar
 func (t *Table) Encode() Batch {
 	all := make(Batch, 0, t.Bytes())
 	for i := range t.shards {
-		all = append(all, t.shards[i].data...)
+		all = Append(all, t.shards[i].data)
 	}
 	return all
 }
@@ -178,8 +178,12 @@ func (t *Table) All(wanted ...Kind) iter.Seq[Entry] {
 }
 
 // Sort collects entries in the order of their keys.
-func Sort(entries iter.Seq[Entry]) []Entry {
-	return slices.SortedFunc(entries, func(a, b Entry) int { return a.Compare(b.Key) })
+func Sort(entries iter.Seq[Entry]) (sorted []*Entry) {
+	for e := range entries {
+		sorted = append(sorted, &e)
+	}
+	slices.SortFunc(sorted, func(a, b *Entry) int { return a.Compare(b.Key) })
+	return sorted
 }
 
 // NextExpiry returns the end of the override that ends first.
@@ -223,7 +227,7 @@ func (t *Table) Diff(want *Table) Batch {
 			before, held, after := cutAt(have, r)
 			remove(before)
 			if held == nil || held.deleted() || !bytes.Equal(held.value(), r.value()) {
-				change = append(change, r...)
+				change = Append(change, r)
 			}
 			have = after
 		}

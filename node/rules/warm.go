@@ -66,7 +66,7 @@ func (w *Warmer) Run() {
 		found += step
 	}
 	for i := range probes[:found] {
-		const usualBytes = 40 // of a record up to its stamp, which may cross into a second line
+		const usualBytes = 32 // of a record up to its stamp, which may cross into a second line
 		data, at := probes[i].shard.data, int(probes[i].offset)
 		sink += data[at] + data[min(at+usualBytes, len(data)-1)]
 	}

@@ -57,7 +57,7 @@ func (u *uploads) add(id, offset, piece string) error {
 		return errUploadLost
 	}
 	up.expiry.Reset(uploadLife)
-	up.data, u.bytes = append(up.data, piece...), u.bytes+len(piece)
+	up.data, u.bytes = rules.Append(up.data, []byte(piece)), u.bytes+len(piece)
 	return nil
 }
 
@@ -119,26 +119,36 @@ func decodeUpload(data []byte, size string) (*rules.Table, error) {
 // describeChange gives a line for each entry of a change, up to a bound, and then a summary.
 func describeChange(before *rules.Table, change rules.Batch) (lines []string) {
 	var added, changed, removed int
-	for _, e := range rules.Sort(change.All()) {
-		old, existed := before.Get(e.Key)
-		var line string
-		switch {
-		case e.Deleted:
-			removed++
-			line = "- " + old.String()
-		case existed:
-			changed++
-			line = "~ " + old.String() + " -> " + e.Value()
-		default:
-			added++
-			line = "+ " + e.String()
+	shown := func(yield func(rules.Entry) bool) {
+		for e := range change.All() {
+			if added+changed+removed < maxDiffLines && !yield(e) {
+				return
+			}
+			switch _, existed := before.Get(e.Key); {
+			case e.Deleted:
+				removed++
+			case existed:
+				changed++
+			default:
+				added++
+			}
 		}
-		if len(lines) < maxDiffLines {
-			lines = append(lines, line)
-		}
+	}
+	for _, e := range rules.Sort(shown) {
+		lines = append(lines, describeEdit(before, e))
 	}
 	if hidden := added + changed + removed - len(lines); hidden > 0 {
 		lines = append(lines, fmt.Sprintf("and %d more", hidden))
 	}
 	return append(lines, fmt.Sprintf("%d added, %d changed, %d removed", added, changed, removed))
+}
+
+func describeEdit(before *rules.Table, e *rules.Entry) string {
+	switch old, existed := before.Get(e.Key); {
+	case e.Deleted:
+		return "- " + old.String()
+	case existed:
+		return "~ " + old.String() + " -> " + e.Value()
+	}
+	return "+ " + e.String()
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tidwall/redcon"
 
+	"github.com/ringlimit/ringlimit/node/rules"
 	"github.com/ringlimit/ringlimit/node/rules/store"
 )
 
@@ -133,7 +134,14 @@ func errorReply(err error, usage string) string {
 func appendStrings(out []byte, items []string) []byte {
 	out = redcon.AppendArray(out, len(items))
 	for _, item := range items {
-		out = redcon.AppendBulkString(out, item)
+		out = appendText(out, []byte(item))
 	}
 	return out
+}
+
+// appendText appends a bulk string to a reply that may be very large.
+func appendText(out, text []byte) []byte {
+	const framingBytes = 32
+	out = fmt.Appendf(rules.Grow(out, len(text)+framingBytes), "$%d\r\n", len(text))
+	return append(rules.Append(out, text), "\r\n"...)
 }

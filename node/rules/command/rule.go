@@ -59,8 +59,8 @@ func (r *request) listRules(out []byte) ([]byte, error) {
 	set := r.store.Set()
 	entries := slices.Concat(rules.Sort(set.Overrides.All(rules.Override)), rules.Sort(set.Stored.All(rules.Enforced, rules.Shadow)))
 	out = redcon.AppendArray(out, len(entries))
-	for i := range entries {
-		out = redcon.AppendBulkString(out, describe(&entries[i], r.store.NowMs()))
+	for _, e := range entries {
+		out = appendText(out, []byte(describe(e, r.store.NowMs())))
 	}
 	return out, nil
 }
@@ -115,5 +115,5 @@ func Explain(e rules.Explanation, nowMs int64) []string {
 }
 
 func (r *request) export(out []byte) ([]byte, error) {
-	return redcon.AppendBulk(out, rulefile.Format(r.store.Set().Stored)), nil
+	return appendText(out, rulefile.Format(r.store.Set().Stored)), nil
 }

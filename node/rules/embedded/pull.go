@@ -76,7 +76,7 @@ func (r *Replica) Pull(ctx context.Context, ask Ask) error {
 			if shard, seen[i], err = fetchShard(ctx, ask, i); err != nil {
 				return err
 			}
-			fetched, settled = append(fetched, shard.Shifted(r.NowMs())...), false
+			fetched, settled = rules.Append(fetched, shard.Shifted(r.NowMs())), false
 		}
 	}
 	r.merge(fetched)

@@ -110,7 +110,7 @@ func (r *Replica) accept(change rules.Batch) {
 		return
 	}
 	next, expired := next.With(next.Expired(r.NowMs()))
-	applied = append(applied, expired...)
+	applied = rules.Append(applied, expired)
 	_ = r.save(applied, next) // save reports it
 	r.publish(next, applied)
 }

@@ -75,7 +75,7 @@ func readFrames(data []byte) (changes rules.Batch, whole bool, err error) {
 		if !ok {
 			break
 		}
-		all, data = append(all, change...), data[frameHeaderBytes+len(change):]
+		all, data = rules.Append(all, change), data[frameHeaderBytes+len(change):]
 	}
 	changes, err = rules.ParseBatch(all)
 	return changes, len(data) == 0, err
@@ -97,22 +97,25 @@ func readFrame(data []byte) (change []byte, last, ok bool) {
 	return rest[:size], size == len(rest), crc32.ChecksumIEEE(rest[:size]) == le.Uint32(data[8:])
 }
 
-func appendFrame(out []byte, change rules.Batch) []byte {
+func appendFrame(out []byte, change rules.Batch, shiftMs int64) []byte {
+	if shiftMs != 0 {
+		change = change.Shifted(shiftMs)
+	}
 	out = le.AppendUint32(out, uint32(len(change)))
 	out = le.AppendUint32(out, crc32.ChecksumIEEE(out[len(out)-4:]))
 	out = le.AppendUint32(out, crc32.ChecksumIEEE(change))
-	return append(out, change...)
+	return rules.Append(out, change)
 }
 
 // Append stores a change, given the table that results from it. Overrides' ends are stored shifted by shiftMs.
 func (j *Journal) Append(change rules.Batch, result *rules.Table, shiftMs int64) error {
 	if j.file == nil || j.size+len(change) > 2*result.Bytes()+slackBytes {
-		return j.replace(result.Encode().Shifted(shiftMs))
+		return j.replace(result.Encode(), shiftMs)
 	}
 	if len(change) == 0 {
 		return nil
 	}
-	n, err := j.file.Write(appendFrame(nil, change.Shifted(shiftMs)))
+	n, err := j.file.Write(appendFrame(nil, change, shiftMs))
 	if err == nil {
 		err = j.file.Sync()
 	}
@@ -123,8 +126,8 @@ func (j *Journal) Append(change rules.Batch, result *rules.Table, shiftMs int64)
 	return nil
 }
 
-func (j *Journal) replace(all rules.Batch) error {
-	data, dir := appendFrame([]byte(j.header), all), filepath.Dir(j.path)
+func (j *Journal) replace(all rules.Batch, shiftMs int64) error {
+	data, dir := appendFrame([]byte(j.header), all, shiftMs), filepath.Dir(j.path)
 	if err := errors.Join(j.Close(), renameio.WriteFile(j.path, data, 0o600, renameio.WithTempDir(dir))); err != nil {
 		return err
 	}

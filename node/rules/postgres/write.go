@@ -56,30 +56,53 @@ func (s *Source) write(ctx context.Context, tx pgx.Tx, plan func(*rules.Table) r
 	if err := s.Refresh(ctx); err != nil {
 		return err
 	}
-	var put, drop, join, leave columns
+	var pending edit
 	for e := range plan(s.Table()).All() {
 		if names := e.User + " " + e.Group + " " + e.Service + " " + e.MemberOf; !utf8.ValidString(names) || strings.Contains(names, "\x00") {
 			return fmt.Errorf("%s: PostgreSQL holds only names that are UTF-8 text without NUL", e.Key)
 		}
-		switch member := e.Kind == rules.Member; {
-		case member && e.Deleted:
-			leave.add(e, "")
-		case member:
-			join.add(e, e.MemberOf)
-		case e.Deleted:
-			drop.add(e, "")
-		default:
-			put.add(e, e.Value())
+		if pending.add(e); pending.rows == rowsPerTrip {
+			if err := pending.send(ctx, tx); err != nil {
+				return err
+			}
 		}
 	}
+	return pending.send(ctx, tx)
+}
+
+// rowsPerTrip bounds the memory of a large write.
+const rowsPerTrip = 20_000
+
+// An edit is entries waiting to be written.
+type edit struct {
+	put, drop, join, leave columns
+	rows                   int
+}
+
+func (d *edit) add(e rules.Entry) {
+	d.rows++
+	switch member := e.Kind == rules.Member; {
+	case member && e.Deleted:
+		d.leave.add(e, "")
+	case member:
+		d.join.add(e, e.MemberOf)
+	case e.Deleted:
+		d.drop.add(e, "")
+	default:
+		d.put.add(e, e.Value())
+	}
+}
+
+func (d *edit) send(ctx context.Context, tx pgx.Tx) error {
 	var statements pgx.Batch
-	drop.queue(&statements, `DELETE FROM ringlimit_rules r USING c
+	d.drop.queue(&statements, `DELETE FROM ringlimit_rules r USING c
 		WHERE (r.user_id, r.group_name, r.service, r.shadow) = (c.user_id, c.group_name, c.service, c.shadow)`)
-	put.queue(&statements, `INSERT INTO ringlimit_rules (user_id, group_name, service, shadow, limits) SELECT * FROM c
+	d.put.queue(&statements, `INSERT INTO ringlimit_rules (user_id, group_name, service, shadow, limits) SELECT * FROM c
 		ON CONFLICT (user_id, group_name, service, shadow) DO UPDATE SET limits = excluded.limits`)
-	leave.queue(&statements, `DELETE FROM ringlimit_members m USING c WHERE m.user_id = c.user_id`)
-	join.queue(&statements, `INSERT INTO ringlimit_members (user_id, group_name) SELECT user_id, value FROM c
+	d.leave.queue(&statements, `DELETE FROM ringlimit_members m USING c WHERE m.user_id = c.user_id`)
+	d.join.queue(&statements, `INSERT INTO ringlimit_members (user_id, group_name) SELECT user_id, value FROM c
 		ON CONFLICT (user_id) DO UPDATE SET group_name = excluded.group_name`)
+	*d = edit{}
 	return tx.SendBatch(ctx, &statements).Close()
 }
 

@@ -1,7 +1,6 @@
 package rulefile
 
 import (
-	"cmp"
 	"encoding/base64"
 	"fmt"
 	"slices"
@@ -21,13 +20,15 @@ func Format(t *rules.Table) []byte {
 		out = append(out, " []"...)
 	}
 	out = append(out, '\n')
+	var line []byte
 	for _, e := range all {
-		out = appendRule(out, e)
+		line = appendRule(line[:0], e)
+		out = rules.Append(out, line)
 	}
 	return appendGroups(out, t)
 }
 
-func appendRule(out []byte, e rules.Entry) []byte {
+func appendRule(out []byte, e *rules.Entry) []byte {
 	out = append(out, "  - {"...)
 	for i, value := range []string{e.User, e.Group, e.Service} {
 		if value != "" {
@@ -49,9 +50,8 @@ func appendRule(out []byte, e rules.Entry) []byte {
 const maxSimpleKeyBytes = 1000
 
 func appendGroups(out []byte, t *rules.Table) []byte {
-	members := slices.SortedFunc(t.All(rules.Member), func(a, b rules.Entry) int {
-		return cmp.Or(strings.Compare(a.MemberOf, b.MemberOf), strings.Compare(a.User, b.User))
-	})
+	members := rules.Sort(t.All(rules.Member))
+	slices.SortStableFunc(members, func(a, b *rules.Entry) int { return strings.Compare(a.MemberOf, b.MemberOf) })
 	if len(members) > 0 {
 		out = append(out, "groups:\n"...)
 	}
@@ -63,7 +63,7 @@ func appendGroups(out []byte, t *rules.Table) []byte {
 			}
 			out = append(out, "  "+key+":\n"...)
 		}
-		out = append(out, "    - "+scalar(e.User)+"\n"...)
+		out = rules.Append(out, []byte("    - "+scalar(e.User)+"\n"))
 	}
 	return out
 }

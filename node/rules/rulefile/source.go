@@ -30,8 +30,8 @@ func Load(path string) (*rules.Table, error) {
 
 // Read reads a rules file, which errors call name.
 func Read(r io.Reader, name string) (*rules.Table, error) {
-	text, err := io.ReadAll(io.LimitReader(r, MaxBytes+1))
-	if err != nil {
+	var text buffer
+	if _, err := io.Copy(&text, io.LimitReader(r, MaxBytes+1)); err != nil {
 		return nil, err
 	}
 	if len(text) > MaxBytes {
@@ -42,6 +42,13 @@ func Read(r io.Reader, name string) (*rules.Table, error) {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	return table, nil
+}
+
+type buffer []byte
+
+func (b *buffer) Write(data []byte) (int, error) {
+	*b = rules.Append(*b, data)
+	return len(data), nil
 }
 
 // A Source follows a rules file. It polls the path, through any links, so an editor's rename, a ConfigMap's swap and

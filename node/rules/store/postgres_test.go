@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ringlimit/ringlimit/node/rules"
 	"github.com/ringlimit/ringlimit/node/rules/postgres/pgtest"
 	"github.com/ringlimit/ringlimit/node/rules/store"
 )
@@ -31,6 +32,20 @@ var postgresTests = map[string]func(*testing.T, *cluster){
 		c.awaitLimits("12000", "s", "12000/1s")
 		c.sql(`TRUNCATE ringlimit_rules`)
 		c.awaitReply("RULE LIST", "")
+	},
+	"a large apply is all or nothing": func(t *testing.T, c *cluster) {
+		var entries rules.Batch
+		for i := range 25_000 {
+			entries.Add(rules.Entry{Key: rules.Key{User: fmt.Sprint(i)}})
+		}
+		c.sql(`CREATE SEQUENCE rows; ALTER TABLE ringlimit_rules ADD CONSTRAINT late CHECK (nextval('rows') <> 24000)`)
+		if got := c.node("a").applyTable(rules.NewTable(entries)); !strings.HasPrefix(got, "ERR nothing was changed") {
+			t.Fatalf("%.200s", got)
+		}
+		if got := c.node("b").applyTable(rules.NewTable(entries)); !strings.HasSuffix(got, "25000 added, 0 changed, 0 removed") {
+			t.Fatalf("%.200s", got)
+		}
+		c.await("25000", func(n *node) string { return fmt.Sprint(n.Health().Rules) })
 	},
 	"an editor needs rights on two tables only": func(_ *testing.T, c *cluster) {
 		c.sql(`CREATE ROLE editor; GRANT ALL ON ringlimit_rules, ringlimit_members TO editor; SET ROLE editor; SET search_path = '';
