@@ -27,6 +27,7 @@ const (
 	cacheName     = "rules-postgres.journal"
 	pollInterval  = 200 * time.Millisecond
 	retryInterval = 500 * time.Millisecond
+	closeTimeout  = time.Second
 	quickTimeout  = 3 * time.Second // connecting, polling, waiting for a lock
 	bulkTimeout   = 2 * time.Minute // reading or writing any number of rules
 )
@@ -194,8 +195,17 @@ func (s *Source) install(change rules.Batch, table *rules.Table) {
 
 // Close implements rules.Source.
 func (s *Source) Close() error {
-	s.pool.Close()
-	s.reading <- struct{}{}
-	defer s.reading.release()
-	return s.cache.Close()
+	closed := make(chan error, 1)
+	go func() {
+		s.pool.Close()
+		s.reading <- struct{}{}
+		defer s.reading.release()
+		closed <- s.cache.Close()
+	}()
+	select {
+	case err := <-closed:
+		return err
+	case <-time.After(closeTimeout): // the pool waits 15 s for a silent server, and the copy on disk is complete
+		return nil
+	}
 }

@@ -61,7 +61,7 @@ func appendGroups(out []byte, t *rules.Table) []byte {
 			if len(key) > maxSimpleKeyBytes {
 				key = "? " + key + "\n  "
 			}
-			out = append(out, "  "+key+":\n"...)
+			out = rules.Append(out, []byte("  "+key+":\n"))
 		}
 		out = rules.Append(out, []byte("    - "+scalar(e.User)+"\n"))
 	}

@@ -45,7 +45,7 @@ type peerState struct {
 	disagrees bool
 }
 
-var errUnasked = errors.New("not asked yet")
+var errFetching = errors.New("still fetching them")
 
 func newPeers() *peers {
 	return &peers{changed: make(chan struct{}, 1), pulling: make(chan struct{}, 1)}
@@ -94,7 +94,7 @@ func (p *peers) claimIdle(names []string) map[string]*peerState {
 	for _, name := range names {
 		state := p.states[name]
 		if state == nil {
-			state = &peerState{unsynced: errUnasked}
+			state = &peerState{unsynced: errFetching}
 		}
 		if states[name] = state; !state.busy {
 			state.busy, idle[name] = true, state
