@@ -93,13 +93,23 @@ func (r *runner) run(s *Script, resp3 bool, out []byte) ([]byte, error) {
 		return nil, errLongArgument
 	}
 	r.Push(r.NewFunctionFromProto(s.proto))
-	if err := r.PCall(0, 1, r.onError); err != nil || r.meter.err != nil {
+	if err := r.callScript(); err != nil || r.meter.err != nil {
 		return nil, r.describe(s, err)
 	}
 	result := r.Get(-1)
 	r.SetTop(0)
 	r.replyEnd = len(out) + maxReplyBytes
 	return r.appendReply(out, result, resp3, 0)
+}
+
+// callScript also catches what escapes PCall: with a full stack, gopher-lua panics again as it calls the error handler.
+func (r *runner) callScript() (err error) {
+	defer func() {
+		if fault := recover(); fault != nil {
+			err = &lua.ApiError{Object: lua.LString("stack overflow")}
+		}
+	}()
+	return r.PCall(0, 1, r.onError)
 }
 
 func (r *runner) setList(name string, words [][]byte) (ok bool) {

@@ -20,7 +20,12 @@ func (r *runner) stringLibrary(stock *lua.LTable) *lua.LTable {
 		positions(r)
 	}
 	r.borrow(library, stock, coerce(1, maxStackValues), "char")
-	r.borrow(library, stock, checkSubject, "byte", "len", "reverse", "sub")
+	r.borrow(library, stock, checkSubject, "len", "reverse", "sub")
+	r.borrow(library, stock, func(r *runner) {
+		if checkSubject(r); r.GetTop() == 1 { // gopher-lua would give every byte, not the first
+			r.Push(lua.LNumber(1))
+		}
+	}, "byte")
 	r.borrow(library, stock, func(r *runner) {
 		checkSubject(r)
 		r.reserve(len(r.CheckString(1)) * min(max(r.CheckInt(2), 0), maxStringBytes+1))

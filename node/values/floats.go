@@ -3,7 +3,6 @@ package values
 import (
 	"bytes"
 	"errors"
-	"math"
 	"math/big"
 
 	"github.com/tidwall/redcon"
@@ -70,10 +69,10 @@ func incrByFloat(c *Call, args [][]byte) error {
 	return c.store(text, old.deadlineMs)
 }
 
-// float is as integer.
-func (in *increment) float(o option, text []byte, otherwise float64, name string) (*float, error) {
+// float is as integer. If the option was not given, it is the largest number with that sign.
+func (in *increment) float(o option, text []byte, sign float64, name string) (*float, error) {
 	if in.given&o == 0 {
-		return big.NewFloat(otherwise), nil
+		return newFloat().SetMantExp(big.NewFloat(sign), maxFloatExponent), nil
 	}
 	if f := parseFloat(text); f != nil {
 		return f, nil
@@ -82,10 +81,10 @@ func (in *increment) float(o option, text []byte, otherwise float64, name string
 }
 
 func (in *increment) floatBounds() (least, most *float, err error) {
-	if least, err = in.float(optionLeast, in.least, math.Inf(-1), "LBOUND"); err != nil {
+	if least, err = in.float(optionLeast, in.least, -1, "LBOUND"); err != nil {
 		return nil, nil, err
 	}
-	if most, err = in.float(optionMost, in.most, math.Inf(1), "UBOUND"); err == nil && least.Cmp(most) > 0 {
+	if most, err = in.float(optionMost, in.most, 1, "UBOUND"); err == nil && least.Cmp(most) > 0 {
 		err = errBounds
 	}
 	return least, most, err

@@ -18,6 +18,8 @@ const (
 	bucketBytes  = len(bucketPrefix) + 7
 	// maxRefill keeps the arithmetic within 64 bits.
 	maxRefill = 100 * 365 * 24 * time.Hour
+	// fineInterval is the time for one token below which the shard's clock, in milliseconds, is too coarse.
+	fineInterval = 10 * time.Millisecond
 	// cellError starts the errors of redis-cell.
 	cellError = "Cell error: Store error: "
 )
@@ -89,8 +91,10 @@ func throttle(c *Call, args [][]byte) error {
 	if err != nil {
 		return err
 	}
-	// Rates above 1,000 a second need a finer clock than the shard's.
-	now := c.Clock.Now()
+	now := time.Duration(c.Shard.Now()) * time.Millisecond
+	if b.interval < fineInterval {
+		now = c.Clock.Now()
+	}
 	full, err := c.load().untilFull(now)
 	if err != nil {
 		return err

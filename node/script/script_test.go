@@ -1,0 +1,174 @@
+package script
+
+import (
+	"fmt"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/ringlimit/ringlimit/node/values"
+	"github.com/ringlimit/ringlimit/replication"
+	"github.com/ringlimit/ringlimit/ring"
+	"github.com/ringlimit/ringlimit/ringbuf"
+)
+
+// newCall has the one key "k", in a locked shard.
+func newCall(t testing.TB) *Call {
+	table, err := ringbuf.New(1, 8<<20)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = table.Close() })
+	clock, key := replication.NewClock(), []byte("k")
+	table.Shard(0).Lock(clock.NowMs())
+	return &Call{Call: values.Call{Shard: table.Shard(0), Clock: &clock}, Table: table, Slot: ring.Slot(key), Keys: [][]byte{key}, Allowance: &Allowance{}}
+}
+
+func eval(call *Call, source string) string {
+	s, err := Compile([]byte(source))
+	if err != nil {
+		return "-" + err.Error()
+	}
+	return string(s.Run(call, nil))
+}
+
+func TestRunawayScriptsGetAnError(t *testing.T) {
+	const big = "local big = string.rep('a', 60000) "
+	for source, want := range map[string]string{
+		"while true do end": "steps",
+		"while true do pcall(function() while true do end end) end":                  "steps",
+		"return pcall(function() while true do end end)":                             "steps",
+		"local function spin() while true do end end return xpcall(spin, spin)":      "steps",
+		"local function f() return f() end return f()":                               "steps",
+		"local function f() return 1 + f() end return f()":                           "stack overflow",
+		"local function f() pcall(f) pcall(f) end f()":                               "steps",
+		"local function f(...) return f(1, ...) end f()":                             "ERR",
+		"while true do redis.call('incr', KEYS[1]) end":                              "steps",
+		"return string.rep('x', 1e12)":                                               "at most 65536 bytes",
+		"return ('xx'):rep(2^62)":                                                    "at most 65536 bytes",
+		"local s = 'x' while true do s = s .. s end":                                 "at most 65536 bytes",
+		"local s = 'x' while true do s = table.concat{s, s} end":                     "at most 65536 bytes",
+		"local s = 'x' while true do s = string.format('%s%s', s, s) end":            "at most 65536 bytes",
+		"local s = 'x' while true do s = select(2, pcall(error, s)) end":             "steps",
+		"return string.format('%999999999d', 1)":                                     "invalid option",
+		big + "return ('x'):rep(100):gsub('x', big)":                                 "at most 65536 bytes",
+		big + "return ('x'):rep(100):gsub('x', function() return big end)":           "at most 65536 bytes",
+		big + "local t = {} while true do t[big:reverse() .. math.random()] = 1 end": "steps",
+		big + "local t = {} for i = 1, 8000 do t[i] = big end table.sort(t)":         "steps",
+		big + "local t = {} for i = 1, 8000 do t[i] = big end redis.call(unpack(t))": "at most 65536 bytes",
+		big + "local other = big:reverse() while big <= other do end":                "steps",
+		big + "return big:byte(1, -1)":                                               "ERR",
+		"return ('a'):rep(40):find(('a*'):rep(40) .. 'b')":                           "could take too long",
+		"return ('a'):rep(40):find(('a?'):rep(40) .. 'b')":                           "could take too long",
+		"while true do ('a'):rep(100):find('a*a*b') end":                             "steps",
+		"local all while true do all = {all} all[8000] = 1 end":                      "steps",
+		"local all while true do all = {all} all.x = 1 end":                          "steps",
+		"local t = {} for i = 1, 1e9 do t[i * 60000] = i end":                        "steps",
+		"local t = {} while true do t[#t + 1] = 1 end":                               "ERR",
+		"return unpack({}, 1, 1e9)":                                                  "ERR",
+		"return table.concat(setmetatable({}, {}), 'x', 1, 1e9)":                     "invalid value",
+		"pcall(unpack, {}, 1, 1e9) error('after')":                                   "ERR",
+		"local t = {} t[1] = t return t":                                             "levels",
+		"local t = {} for i = 1, 30 do t = {t, t, t} end return t":                   "reply can have at most",
+		"return " + strings.Repeat("{", 30_000) + strings.Repeat("}", 30_000):        "syntax levels",
+		"local a = 1 return a" + strings.Repeat("+a", 30_000):                        "syntax levels",
+		"--" + strings.Repeat(" ", MaxSourceBytes):                                   "at most 65536 bytes",
+		"return redis.call('get', 'other')":                                          "same slot",
+		"return redis.call('mget', KEYS[1], 'other')":                                "same slot",
+	} {
+		call := newCall(t)
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		got := eval(call, source)
+		runtime.ReadMemStats(&after)
+		if got[0] != '-' || !strings.Contains(got, want) {
+			t.Errorf("%.100s: got %.200q, want an error with %q", source, got, want)
+		}
+		if allocated := after.TotalAlloc - before.TotalAlloc; allocated > 128<<20 {
+			t.Errorf("%.100s: allocated %d MB", source, allocated>>20)
+		}
+		if got := eval(call, "return 1"); got != ":1\r\n" {
+			t.Errorf("after %.100s: got %q", source, got)
+		}
+	}
+}
+
+func TestNothingOutsideIsInReach(t *testing.T) {
+	call := newCall(t)
+	for name := range strings.FieldsSeq("io os debug package require module dofile loadfile load loadstring print getfenv setfenv newproxy collectgarbage coroutine channel _printregs") {
+		if got := eval(call, "return "+name); !strings.Contains(got, "nonexistent global variable") {
+			t.Errorf("%s: got %q", name, got)
+		}
+	}
+}
+
+func TestNoStateIsLeftForTheNextScript(t *testing.T) {
+	const probe = "return {tostring(rawget(_G, 'left')), tostring(redis.left), tostring(string.left), tostring(math[1]), tostring(('').left), " +
+		"tostring(KEYS.left), tostring(getmetatable(1)), tostring(getmetatable(type)), tostring(getmetatable('').left), #KEYS}"
+	call := newCall(t)
+	clean := eval(call, probe)
+	for _, source := range []string{
+		"left = 1", "_G.left = 1", "redis.left = 1", "rawset(string, 'left', 1)", "table.insert(math, 1)", "KEYS.left = 1 KEYS[2] = 1",
+		"setmetatable(1, {})", "setmetatable(type, {})", "setmetatable('', {__index = {left = 1}})", "setmetatable(redis, {__index = {left = 1}})",
+		"getmetatable('').left = 1", "getmetatable(redis).__index.left = 1", "string.__index.left = 1",
+	} {
+		// One interpreter runs both, whatever the pool would do.
+		r := newRunner()
+		var got []byte
+		for _, source := range []string{source, probe} {
+			s, _ := Compile([]byte(source))
+			r.call = *call
+			r.meter.start(maxSteps)
+			got, _ = r.run(s, false, nil)
+		}
+		if string(got) != clean {
+			t.Errorf("after %s: got %q, want %q", source, got, clean)
+		}
+	}
+	seeded := eval(call, "math.randomseed(1) math.random() return tostring(math.random())")
+	eval(call, "math.randomseed(1) math.random()")
+	if eval(call, "return tostring(math.random())") == seeded {
+		t.Error("a seed outlived its script")
+	}
+}
+
+func TestScriptsInARowShareAnAllowance(t *testing.T) {
+	call := newCall(t)
+	for range maxHoldSteps / maxSteps {
+		eval(call, "while true do end")
+	}
+	const modest = "for i = 1, 1000 do end return 1"
+	if got := eval(call, modest); !strings.Contains(got, errHoldSpent.Error()) {
+		t.Errorf("got %q", got)
+	}
+	call.Allowance = &Allowance{}
+	if got := eval(call, modest); got != ":1\r\n" {
+		t.Errorf("with a new allowance: got %q", got)
+	}
+}
+
+func TestCacheIsBoundedAndKeepsPinnedScripts(t *testing.T) {
+	var cache Cache
+	pinned, _ := cache.Add([]byte("return 'pinned'"), true)
+	const flood = 2000
+	for i := range flood {
+		if _, err := cache.Add(fmt.Appendf(nil, "return %d --%4000s", i, ""), false); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if cache.Get(pinned.ID) == nil || cache.bytes > maxCacheBytes || len(cache.others) > flood/2 {
+		t.Errorf("the cache has %d pinned scripts, %d others and %d bytes", len(cache.pinned), len(cache.others), cache.bytes)
+	}
+}
+
+func FuzzScript(f *testing.F) {
+	f.Add("local t = {redis.pcall('incrby', KEYS[1], #KEYS .. 1)} return {t, ('%d'):format(t[1]):gsub('(%d)', '%1')}")
+	f.Add("#!lua flags=no-writes\nfor i = 1, 3 do goto x end ::x:: return ...")
+	call := newCall(f)
+	f.Fuzz(func(t *testing.T, source string) {
+		call.Allowance = &Allowance{}
+		if got := eval(call, source); got == "" || len(got) > maxReplyBytes {
+			t.Errorf("got %d bytes", len(got))
+		}
+	})
+}
