@@ -16,11 +16,12 @@ import (
 var version = "dev"
 
 type commands struct {
-	Serve   serveCommand     `cmd:"" default:"withargs" help:"Run a node. This is the default."`
-	Status  statusCommand    `cmd:"" help:"Show the members of a cluster and whether every partition has its copies."`
-	Top     topCommand       `cmd:"" help:"Show who was denied most in the last minute, in the whole cluster."`
-	Rules   rulesCommands    `cmd:"" help:"Check, apply, export and explain rules."`
-	Version kong.VersionFlag `env:"-" help:"Print the version."`
+	Serve     serveCommand     `cmd:"" default:"withargs" help:"Run a node. This is the default."`
+	Status    statusCommand    `cmd:"" help:"Show the members of a cluster and whether every partition has its copies."`
+	Top       topCommand       `cmd:"" help:"Show who was denied most in the last minute, in the whole cluster."`
+	Rules     rulesCommands    `cmd:"" help:"Check, apply, export and explain rules."`
+	Preflight preflightCommand `cmd:"" help:"Name what a Redis is used for that ringlimit does not do."`
+	Version   kong.VersionFlag `env:"-" help:"Print the version."`
 }
 
 // An invocation is what a command runs with.
