@@ -111,14 +111,23 @@ func (h *history) checkCounts(calls []call) error {
 		least, most := h.bounds(calls, i)
 		switch {
 		case c.found() < min(least, c.user.limit) && !h.mayStartAfresh(c):
-			return fmt.Errorf("hits were lost, at least %d should have been there: %v", least, c)
+			return fmt.Errorf("hits were lost, at least %d should have been there: %v%s", least, c, leadUp(calls, i))
 		case c.found() > most:
-			return fmt.Errorf("hits were doubled, at most %d should have been there: %v", most, c)
+			return fmt.Errorf("hits were doubled, at most %d should have been there: %v%s", most, c, leadUp(calls, i))
 		case c.outcome == denied && c.used < c.user.limit:
 			return fmt.Errorf("denied below the limit: %v", c)
 		}
 	}
 	return nil
+}
+
+// leadUp lists the last calls before calls[i] that may have counted.
+func leadUp(calls []call, i int) (lines string) {
+	counted := slices.DeleteFunc(slices.Clone(calls[:i]), func(c call) bool { return c.outcome == denied || c.outcome == peeked })
+	for _, c := range counted[max(0, len(counted)-10):] {
+		lines += fmt.Sprint("\n\tafter ", c)
+	}
+	return lines
 }
 
 // bounds returns the fewest and the most hits that calls[i] may meet.

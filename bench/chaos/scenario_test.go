@@ -227,7 +227,7 @@ func (s *scenario) verify(stallBound time.Duration) {
 	s.settle()
 	s.audit()
 	if lines := s.violations(); len(lines) > 0 {
-		s.t.Errorf("%d violations, among them:\n%s", len(lines), strings.Join(sample(lines, 12), "\n"))
+		s.t.Errorf("%d violations, among them:\n%s", len(lines), strings.Join(sample(lines, 4), "\n"))
 	}
 	outcomes := map[outcome]int{}
 	for _, c := range s.calls {

@@ -96,7 +96,12 @@ func (p *Process) Signal(sig os.Signal) error {
 }
 
 // Freeze suspends the process: its sockets stay open and silent.
-func (p *Process) Freeze() error { return p.Signal(syscall.SIGSTOP) }
+func (p *Process) Freeze() error {
+	if err := p.Signal(syscall.SIGSTOP); err != nil {
+		return err
+	}
+	return p.awaitStop()
+}
 
 // Thaw resumes a frozen process.
 func (p *Process) Thaw() error { return p.Signal(syscall.SIGCONT) }

@@ -14,6 +14,12 @@ func childAttributes() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 }
 
+// awaitStop waits until every thread has stopped. On a busy machine some run on well after the signal.
+func (p *Process) awaitStop() error {
+	var info unix.Siginfo
+	return unix.Waitid(unix.P_PID, p.PID(), &info, unix.WSTOPPED|unix.WEXITED|unix.WNOWAIT, nil)
+}
+
 // CPUTime returns the user and system time that all threads of the running process have used.
 func (p *Process) CPUTime() (time.Duration, error) {
 	// This is clock_getcpuclockid(3), which counts nanoseconds where /proc counts 10 ms ticks.
