@@ -1,0 +1,158 @@
+package deploy
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path"
+	"slices"
+	"strings"
+	"testing"
+
+	apps "k8s.io/api/apps/v1"
+	autoscaling "k8s.io/api/autoscaling/v2"
+	core "k8s.io/api/core/v1"
+	policy "k8s.io/api/policy/v1"
+	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/ringlimit/ringlimit/bench/harness"
+)
+
+const chartDir = deployDir + "helm/ringlimit"
+
+var withGateway = []string{"--set", "gateway.enabled=true,gateway.upstreams={http://app},gateway.trustedProxies={none}"}
+
+// helm knows of no Kubernetes cluster, unless the arguments name one.
+func helm(t *testing.T, args ...string) (string, error) {
+	cmd := exec.Command(harness.Need(t, "helm"), append(args, "--set", "image.repository=ringlimit,image.tag=test")...)
+	cmd.Env = []string{"HOME=" + t.TempDir()}
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		err = fmt.Errorf("%w: %s", err, out)
+	}
+	return string(out), err
+}
+
+// A release is what the chart renders.
+type release struct {
+	nodes    apps.StatefulSet
+	gateways apps.Deployment
+	services map[string]core.Service
+	files    map[string]map[string]string // of Secrets and ConfigMaps, by name and key
+}
+
+// render decodes each object into the type of Kubernetes' own API, refusing unknown fields.
+func render(t *testing.T, args ...string) release {
+	t.Helper()
+	out, err := helm(t, append([]string{"template", "ringlimit", chartDir, "--namespace", "limits"}, args...)...)
+	harness.Check(t, err)
+	r := release{services: map[string]core.Service{}, files: map[string]map[string]string{}}
+	for document := range strings.SplitSeq(out, "\n---\n") {
+		var object meta.PartialObjectMetadata
+		harness.Check(t, yaml.Unmarshal([]byte(document), &object))
+		switch object.Kind {
+		case "StatefulSet":
+			r.nodes = decode[apps.StatefulSet](t, document)
+		case "Deployment":
+			r.gateways = decode[apps.Deployment](t, document)
+		case "Service":
+			r.services[object.Name] = decode[core.Service](t, document)
+		case "ConfigMap":
+			r.files[object.Name] = decode[core.ConfigMap](t, document).Data
+		case "Secret":
+			r.files[object.Name] = map[string]string{}
+			for key, value := range decode[core.Secret](t, document).Data {
+				r.files[object.Name][key] = string(value)
+			}
+		case "PodDisruptionBudget":
+			decode[policy.PodDisruptionBudget](t, document)
+		case "HorizontalPodAutoscaler":
+			decode[autoscaling.HorizontalPodAutoscaler](t, document)
+		case "PodMonitor": // not a type of Kubernetes itself
+		default:
+			t.Fatalf("unexpected object:\n%s", document)
+		}
+	}
+	return r
+}
+
+func decode[T any](t *testing.T, document string) (object T) {
+	t.Helper()
+	harness.Check(t, yaml.UnmarshalStrict([]byte(document), &object))
+	return object
+}
+
+func TestChartLintsWithEveryOption(t *testing.T) {
+	everything := append([]string{"--set", "podMonitor.enabled=true,tls.existingSecret=tls,rules.postgresSecret=db," +
+		"auth.existingSecret=own,auth.rotating={password},gateway.serviceType=LoadBalancer,gateway.autoscaling.enabled=false," +
+		"node.storage.className=fast,node.extraArgs={--pprof},node.extraEnv[0].name=A,node.extraEnv[0].value=b",
+		"--set-string", "node.zone=1"}, withGateway...)
+	for _, values := range [][]string{nil, withGateway, everything} {
+		_, err := helm(t, append([]string{"lint", "--strict", chartDir}, values...)...)
+		harness.Check(t, err)
+		render(t, values...)
+	}
+}
+
+func TestChartNamesWhatIsWrongWithValues(t *testing.T) {
+	for values, cause := range map[string]string{
+		"gateway.enabled=true":                                "gateway.upstreams",
+		"gateway.enabled=true,gateway.upstreams={http://app}": "gateway.trustedProxies",
+		"rules.file=x,rules.postgresSecret=db":                "not both",
+		"node.cuont=5":                                        "cuont",
+		"auth.rotating={secret}":                              "cluster-secret",
+	} {
+		if out, err := helm(t, "template", chartDir, "--set", values); err == nil || !strings.Contains(out, cause) {
+			t.Errorf("%s: want an error that names %s, got %v", values, cause, err)
+		}
+	}
+}
+
+func TestChartLeavesTimeToDrainAndSave(t *testing.T) {
+	pod := render(t, "--set", "node.drainSeconds=100,node.snapshotSeconds=200").nodes.Spec.Template.Spec
+	node := pod.Containers[0]
+	if !slices.Contains(node.Args, "--drain-timeout=100s") || *pod.TerminationGracePeriodSeconds <= node.Lifecycle.PreStop.Sleep.Seconds+300 {
+		t.Errorf("a grace period of %d s for %q", *pod.TerminationGracePeriodSeconds, node.Args)
+	}
+}
+
+func TestChartKeepsItsSecretsAcrossUpgrades(t *testing.T) {
+	if first, second := render(t), render(t); first.files["ringlimit"]["password"] == second.files["ringlimit"]["password"] {
+		t.Error("two installs have one password")
+	}
+	api := httptest.NewServer(http.HandlerFunc(serveInstalledSecret))
+	defer api.Close()
+	got := render(t, "--kube-apiserver", api.URL, "--kubeconfig", os.DevNull, "--dry-run=server", "--is-upgrade", "--disable-openapi-validation").files["ringlimit"]
+	if got["password"] != "one" || got["admin-password"] != "two" || got["cluster-secret"] != "three" {
+		t.Errorf("after an upgrade: %v", got)
+	}
+}
+
+// serveInstalledSecret is as much of an API server as Helm needs to look a Secret up.
+func serveInstalledSecret(w http.ResponseWriter, r *http.Request) {
+	resource := func(kind string) string {
+		return fmt.Sprintf(`{"name":"%ss","kind":%q,"namespaced":true,"verbs":["get"]}`, strings.ToLower(kind), kind)
+	}
+	group := func(name string) string {
+		return fmt.Sprintf(`{"name":%[1]q,"versions":[{"groupVersion":"%[1]s/v1","version":"v1"}]}`, name)
+	}
+	body, found := map[string]string{
+		"/version":        `{"major":"1","minor":"35","gitVersion":"v1.35.0"}`,
+		"/api":            `{"versions":["v1"]}`,
+		"/apis":           `{"groups":[` + group("apps") + "," + group("policy") + `]}`,
+		"/api/v1":         `{"groupVersion":"v1","resources":[` + resource("Secret") + "," + resource("Service") + `]}`,
+		"/apis/apps/v1":   `{"groupVersion":"apps/v1","resources":[` + resource("StatefulSet") + `]}`,
+		"/apis/policy/v1": `{"groupVersion":"policy/v1","resources":[` + resource("PodDisruptionBudget") + `]}`,
+		"/api/v1/namespaces/limits/secrets/ringlimit": `{"apiVersion":"v1","kind":"Secret",` +
+			`"data":{"password":"b25l","admin-password":"dHdv","cluster-secret":"dGhyZWU="}}`,
+	}[path.Clean(r.URL.Path)]
+	if !found {
+		http.NotFound(w, r)
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	fmt.Fprint(w, body)
+}
