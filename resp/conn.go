@@ -89,14 +89,23 @@ func (c *conn) serve() {
 		return
 	}
 	c.in = make([]byte, 0, firstInputBytes)
+	c.socket.pump(c.answer)
+}
+
+// answer runs all that has arrived, and reports whether the connection is over.
+func (c *conn) answer() (done bool) {
 	for !c.quitting {
 		n, err := c.stream.Read(c.in[len(c.in):cap(c.in)])
-		c.in = c.in[:len(c.in)+n]
-		c.keep(c.process(c.in))
-		if c.flush(); err != nil {
-			return
+		if n > 0 {
+			c.in = c.in[:len(c.in)+n]
+			c.keep(c.process(c.in))
+			c.flush()
+		}
+		if err != nil {
+			return c.quitting || !errors.Is(err, errEmpty)
 		}
 	}
+	return true
 }
 
 func (c *conn) close() {

@@ -128,7 +128,7 @@ func (s *Server) refuse(c *conn) bool {
 func (s *Server) Shutdown(timeout time.Duration) {
 	_ = s.listener.Close()
 	s.eachConn(func(c *conn) { c.socket.drain() })
-	cutOff := time.AfterFunc(timeout, func() { s.eachConn(func(c *conn) { _ = c.socket.TCPConn.Close() }) })
+	cutOff := time.AfterFunc(timeout, func() { s.eachConn(func(c *conn) { _ = c.socket.Close() }) })
 	defer cutOff.Stop()
 	s.running.Wait()
 }

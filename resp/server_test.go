@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"regexp"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -122,6 +123,22 @@ func TestInputSplitAtEveryByteGetsTheSameReplies(t *testing.T) {
 		if want := "*6\r\n:1\r\n:5\r\n:4\r\n:0\r\n:3600000\r\n:3600000\r\n+PONG\r\n:1\r\n-ERR Protocol error: invalid bulk length\r\n"; string(c.out) != want {
 			t.Fatalf("split at %d: %q", at, c.out)
 		}
+	}
+}
+
+func TestBusyClientsLastWordsAndHangUpAreBothNoticed(t *testing.T) {
+	s := startServer(t)
+	c := dial(t, s)
+	p := &pipeliner{c, encode("RATELIMIT", "100000000000", "search"), make([]byte, 100), 1, 1}
+	for range 2 * busyReads {
+		p.roundTrip(t)
+	}
+	// The server cannot wake between these two calls, as it would with a second processor.
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	_, _ = io.WriteString(c, "PING\r\n")
+	_ = c.CloseWrite()
+	if reply, err := io.ReadAll(c); string(reply) != "+PONG\r\n" || err != nil {
+		t.Errorf("%q, %v", reply, err)
 	}
 }
 

@@ -1,7 +1,6 @@
 package resp
 
 import (
-	"bytes"
 	"errors"
 	"io"
 	"net"
@@ -13,12 +12,10 @@ import (
 )
 
 const (
-	// Many clients write a whole pipeline before they read, so replies have to wait here while more calls are read.
-	// Past either bound, the client's commands are left unread until it takes some replies.
-	maxBacklogBytes       = 32 << 20 // one client
-	maxSharedBacklogBytes = 64 << 20 // all clients
-	// writeTimeout closes a client that takes no replies at all.
-	writeTimeout = time.Minute
+	// busyReads is how many short reads make a client busy enough for its socket to be taken as empty after one.
+	busyReads = 8
+	// recheckAfter is when such a socket is read regardless: an end of input that came with the last bytes gives no new event.
+	recheckAfter = time.Second
 	// drainFor bounds the reading of what a client had sent when the server began to stop.
 	drainFor = time.Second
 	// lingerFor is how long a closing connection discards input. Closing with input unread would reset it, and lose replies.
@@ -31,6 +28,12 @@ type socket struct {
 	raw        syscall.RawConn
 	drainUntil atomic.Pointer[time.Time]
 	shared     *atomic.Int64 // backlog of all sockets
+
+	// While pump runs, Read does not wait.
+	pumping    bool
+	fd         uintptr
+	empty      bool // as far as is known, and the poller will say when that changes
+	shortReads int
 
 	// The argument and result of tryWrite, which is made once because a closure for each call would allocate.
 	tryWrite func(fd uintptr) bool
@@ -47,7 +50,7 @@ func newSocket(tcp *net.TCPConn, shared *atomic.Int64) (s *socket, err error) {
 	s = &socket{TCPConn: tcp, shared: shared}
 	s.progress.L = &s.mu
 	s.tryWrite = func(fd uintptr) bool {
-		n, _ := syscall.Write(int(fd), s.unsent) // sendBacklog meets any lasting error again
+		n, _ := send(fd, s.unsent) // sendBacklog meets any lasting error again
 		s.unsent = s.unsent[max(n, 0):]
 		return true
 	}
@@ -55,90 +58,62 @@ func newSocket(tcp *net.TCPConn, shared *atomic.Int64) (s *socket, err error) {
 	return s, err
 }
 
-// drain makes Read end once it has returned what has already arrived. Any goroutine may call it.
+// drain makes pump end once it has read what has already arrived. Any goroutine may call it.
 func (s *socket) drain() {
 	until := time.Now().Add(drainFor)
 	s.drainUntil.Store(&until)
 	_ = s.SetReadDeadline(time.Now())
 }
 
-func (s *socket) Read(p []byte) (int, error) {
-	n, err := s.TCPConn.Read(p)
-	if err != nil && errors.Is(err, os.ErrDeadlineExceeded) {
-		return s.readArrived(p)
+// errEmpty is temporary, so crypto/tls keeps a record that it interrupts.
+var errEmpty error = syscall.EAGAIN
+
+// pump calls step whenever there may be input, until step is done. step reads until it gets errEmpty.
+//
+// net.Conn's Read always tries the socket before it waits, which costs a client that waits for each reply a third
+// system call. Staying inside one RawConn.Read loses no event, so that try can be skipped.
+func (s *socket) pump(step func() (done bool)) {
+	s.pumping = true
+	ready := func(fd uintptr) bool {
+		s.fd, s.empty = fd, false
+		return step()
 	}
-	return n, err
+	for errors.Is(s.raw.Read(ready), os.ErrDeadlineExceeded) {
+		_ = s.SetReadDeadline(time.Time{})
+		if s.shortReads = 0; s.drainUntil.Load() != nil {
+			_ = s.raw.Control(func(fd uintptr) { ready(fd) })
+			return
+		}
+	}
 }
 
-func (s *socket) readArrived(p []byte) (n int, err error) {
-	if until := s.drainUntil.Load(); until != nil && time.Now().Before(*until) {
-		_ = s.raw.Control(func(fd uintptr) { n, _ = syscall.Read(int(fd), p) })
+func (s *socket) Read(p []byte) (int, error) {
+	switch until := s.drainUntil.Load(); {
+	case !s.pumping:
+		return s.TCPConn.Read(p)
+	case until != nil && time.Now().After(*until):
+		return 0, io.EOF
+	case s.empty:
+		return 0, errEmpty
 	}
-	if n <= 0 {
+	n, err := receive(s.fd, p)
+	if n == 0 {
 		return 0, io.EOF
 	}
-	return n, nil
+	if n > 0 && n < len(p) {
+		s.noteShortRead()
+	}
+	return max(n, 0), err
 }
 
-// Write waits only when the backlog is full.
-func (s *socket) Write(p []byte) (int, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.unsent = p
-	if len(s.backlog) == 0 && s.err == nil {
-		s.err = s.raw.Write(s.tryWrite)
-	}
-	if len(s.unsent) > 0 && s.err == nil {
-		s.queue(bytes.Clone(s.unsent))
-	}
-	s.unsent = nil
-	return len(p), s.err
-}
-
-func (s *socket) queue(p []byte) {
-	if s.backlog = append(s.backlog, p); len(s.backlog) == 1 {
-		go s.sendBacklog()
-	}
-	s.account(p, 1)
-	for len(s.backlog) > 0 && (s.backlogBytes > maxBacklogBytes || s.shared.Load() > maxSharedBacklogBytes) {
-		s.progress.Wait()
-	}
-}
-
-func (s *socket) account(p []byte, sign int) {
-	size := sign * (cap(p) + 64) // a tiny reply costs more than its bytes
-	s.backlogBytes += size
-	s.shared.Add(int64(size))
-}
-
-func (s *socket) sendBacklog() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for len(s.backlog) > 0 {
-		p := s.backlog[0]
-		if s.err == nil {
-			s.mu.Unlock()
-			err := s.send(p)
-			s.mu.Lock()
-			s.err = err
+func (s *socket) noteShortRead() {
+	if s.shortReads++; s.shortReads == busyReads {
+		if _ = s.SetReadDeadline(time.Now().Add(recheckAfter)); s.drainUntil.Load() != nil {
+			_ = s.SetReadDeadline(time.Now()) // drain's own may just have been overwritten
 		}
-		s.backlog[0], s.backlog = nil, s.backlog[1:]
-		s.account(p, -1)
-		s.progress.Broadcast()
 	}
+	s.empty = s.shortReads >= busyReads
 }
-
-func (s *socket) send(p []byte) error {
-	_ = s.TCPConn.SetWriteDeadline(time.Now().Add(writeTimeout))
-	if _, err := s.TCPConn.Write(p); err != nil {
-		_ = s.TCPConn.Close()
-		return err
-	}
-	return s.TCPConn.SetWriteDeadline(time.Time{})
-}
-
-// SetWriteDeadline does nothing: crypto/tls would cut the backlog off with it when it closes.
-func (s *socket) SetWriteDeadline(time.Time) error { return nil }
 
 // finish waits for the backlog to be sent, and then ends the connection in good order.
 func (s *socket) finish() {

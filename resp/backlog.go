@@ -1,0 +1,75 @@
+package resp
+
+import (
+	"bytes"
+	"time"
+)
+
+const (
+	// Many clients write a whole pipeline before they read, so replies have to wait here while more calls are read.
+	// Past either bound, the client's commands are left unread until it takes some replies.
+	maxBacklogBytes       = 32 << 20 // one client
+	maxSharedBacklogBytes = 64 << 20 // all clients
+	// writeTimeout closes a client that takes no replies at all.
+	writeTimeout = time.Minute
+)
+
+// Write waits only when the backlog is full.
+func (s *socket) Write(p []byte) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.unsent = p
+	if len(s.backlog) == 0 && s.err == nil {
+		s.err = s.raw.Write(s.tryWrite)
+	}
+	if len(s.unsent) > 0 && s.err == nil {
+		s.queue(bytes.Clone(s.unsent))
+	}
+	s.unsent = nil
+	return len(p), s.err
+}
+
+func (s *socket) queue(p []byte) {
+	if s.backlog = append(s.backlog, p); len(s.backlog) == 1 {
+		go s.sendBacklog()
+	}
+	s.account(p, 1)
+	for len(s.backlog) > 0 && (s.backlogBytes > maxBacklogBytes || s.shared.Load() > maxSharedBacklogBytes) {
+		s.progress.Wait()
+	}
+}
+
+func (s *socket) account(p []byte, sign int) {
+	size := sign * (cap(p) + 64) // a tiny reply costs more than its bytes
+	s.backlogBytes += size
+	s.shared.Add(int64(size))
+}
+
+func (s *socket) sendBacklog() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for len(s.backlog) > 0 {
+		p := s.backlog[0]
+		if s.err == nil {
+			s.mu.Unlock()
+			err := s.sendSlowly(p)
+			s.mu.Lock()
+			s.err = err
+		}
+		s.backlog[0], s.backlog = nil, s.backlog[1:]
+		s.account(p, -1)
+		s.progress.Broadcast()
+	}
+}
+
+func (s *socket) sendSlowly(p []byte) error {
+	_ = s.TCPConn.SetWriteDeadline(time.Now().Add(writeTimeout))
+	if _, err := s.TCPConn.Write(p); err != nil {
+		s.drain() // so that a waiting reader learns of it
+		return err
+	}
+	return s.TCPConn.SetWriteDeadline(time.Time{})
+}
+
+// SetWriteDeadline does nothing: crypto/tls would cut the backlog off with it when it closes.
+func (s *socket) SetWriteDeadline(time.Time) error { return nil }
