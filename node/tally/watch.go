@@ -6,11 +6,11 @@ import (
 )
 
 const (
-	watchBuckets = 256
+	watchBuckets = 128
 	watchWays    = 8
 	// After freeEntries newcomers in one period, only about one stranger in sampleEvery is let in.
-	freeEntries = 1024
-	sampleEvery = 128
+	freeEntries = 512
+	sampleEvery = 256
 )
 
 // A watch finds the most frequent names of a stream, by "sample and hold": a name that it holds is counted

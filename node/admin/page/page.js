@@ -174,14 +174,18 @@ async function lookUp() {
   show('why', why);
 }
 
-// choose keeps the pair in the address, so that a link to the page shows it too.
 function choose(user, service) {
   chosen = {user, service};
   $('lookup').user.value = user;
   $('lookup').service.value = service;
-  history.replaceState(null, '', `${location.href.split('#')[0]}#${new URLSearchParams(chosen)}`);
   if (latest) showTop(latest);
   lookUp();
+}
+
+// pick is a choice of the operator's. It goes into the address, so that a link to the page shows it too.
+function pick(user, service) {
+  choose(user, service);
+  history.replaceState(null, '', `#${new URLSearchParams(chosen)}`);
 }
 
 function chooseFromAddress() {
@@ -200,7 +204,7 @@ function showOverview(overview) {
 }
 
 async function refresh() {
-  const missing = Math.min(Math.ceil((Date.now() - latestAt) / 1000) + 3, NODE_HISTORY_SECONDS);
+  const missing = Math.min(Math.ceil((Date.now() - latestAt + 2 * TIMEOUT_MS) / 1000), NODE_HISTORY_SECONDS);
   const overview = await ask('overview', {seconds: missing}).catch(() => null);
   clearTimeout(timer);
   // Half-way through the node's next second, when every node has closed the one before.
@@ -212,12 +216,12 @@ async function refresh() {
 
 $('lookup').onsubmit = event => {
   event.preventDefault();
-  choose(event.target.user.value, event.target.service.value);
+  pick(event.target.user.value, event.target.service.value);
 };
 $('top').onclick = event => {
   const {user, service} = event.target.closest('tr').dataset;
   if (!user) return;
-  choose(user, service);
+  pick(user, service);
   $('lookup').parentNode.scrollIntoView({block: 'nearest', behavior: 'smooth'});
 };
 $('chart').onpointermove = $('chart').onpointerleave = event => {
