@@ -1,7 +1,7 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 export CGO_ENABLED ?= 0
 
-.PHONY: help run build test lint bench chaos simulate cluster dist
+.PHONY: help run build test lint bench chaos simulate cluster dist demo
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -35,3 +35,6 @@ cluster: ## Run three nodes in three zones on ports 7001 to 7003
 
 dist: ## Build archives for Linux and macOS, and .debs, into dist/; needs goreleaser
 	goreleaser release --snapshot --clean --config deploy/goreleaser.yaml $(ARGS)
+
+demo: ## Run a cluster, a gateway and traffic, and print the address of the status page
+	cd bench && go run ./cmd/demo $(ARGS)
