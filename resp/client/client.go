@@ -60,7 +60,7 @@ func New(rdb redis.UniversalClient, config Config) *Client {
 		local:   newLocal(cmp.Or(config.LocalBytes, 32<<20)),
 		denials: newDenials(config.DenialCache),
 	}
-	c.store = newStore(rdb, cmp.Or(config.Timeout, DefaultTimeout), c.local.mirror, config.OnStoreFailure)
+	c.store = newStore(rdb, cmp.Or(config.Timeout, DefaultTimeout), c.local, config.OnStoreFailure)
 	return c
 }
 

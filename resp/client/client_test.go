@@ -75,7 +75,7 @@ func TestADeadStoreIsTriedAgain(t *testing.T) {
 
 func TestACallThatRanOutOfTimeInTheQueueIsNeverSent(t *testing.T) {
 	withStub(t, Config{}, func(s *stub) {
-		lane := s.store.anyNode
+		lane := s.store.laneFor(s.t.Context(), "alice")
 		lane.sending = maxSenders
 		equal(s.t, "source", s.allow("alice").Source, FromLocal)
 		lane.sending = 0
@@ -119,7 +119,7 @@ func TestLocalMemoryIsBounded(t *testing.T) {
 		for i := range 3 * maxUsersSeen {
 			c := newCall(opAllow, strconv.Itoa(i), "service", nil)
 			c.result = Result{Allowed: true, Limit: 5, Remaining: 4, Window: time.Minute}
-			s.local.mirror([]*call{c})
+			s.local.mirror(c)
 		}
 		if n := len(s.local.limits.byUser.young) + len(s.local.limits.byUser.old); n > 2*maxUsersSeen {
 			s.t.Errorf("%d users are remembered", n)

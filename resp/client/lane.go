@@ -5,6 +5,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 )
 
 const (
@@ -19,15 +21,17 @@ const (
 
 // A lane batches the calls for one node, and stops waiting for a node that is away.
 //
-// Callers never touch the network: go-redis ignores a context's deadline unless it was built to honour it. They wait
-// for a batch, which either its sender or its timer settles, whichever comes first.
+// go-redis ignores a context's deadline unless it was built to honour it. So callers wait for a batch, which either its
+// sender or its timer settles, whichever comes first. Only a lone call is sent by its caller: see sendDirect.
 type lane struct {
-	store *store
-	wake  chan struct{} // an idle sender receives here
+	store  *store
+	direct *direct       // nil if the node is not known
+	wake   chan struct{} // an idle sender receives here
 
 	mu        sync.Mutex // guards the rest, and each batch's sent flag
 	open      *batch     // takes new calls, and waits for a sender
 	sending   int        // batches in flight whose time has not run out
+	lastSize  int        // of a batch: if it had company, the next call probably will
 	failures  int        // in a row
 	lastErr   error
 	nextTrial time.Time
@@ -44,8 +48,12 @@ type batch struct {
 	done    chan struct{} // closed by whoever set settled
 }
 
-func newLane(s *store) *lane {
-	return &lane{store: s, wake: make(chan struct{})}
+func newLane(s *store, node *redis.Client) *lane {
+	l := &lane{store: s, wake: make(chan struct{})}
+	if node != nil {
+		l.direct = newDirect(node, s.timeout)
+	}
+	return l
 }
 
 // join queues the call, or refuses it at once while the node is away.
@@ -60,7 +68,7 @@ func (l *lane) join(c *call) (*batch, error) {
 		l.nextTrial = now.Add(trialPause)
 	}
 	if l.open == nil {
-		b := &batch{opened: time.Now(), done: make(chan struct{})}
+		b := &batch{calls: make([]*call, 0, l.lastSize), opened: time.Now(), done: make(chan struct{})}
 		b.timer = time.AfterFunc(l.store.timeout, func() { l.expire(b) })
 		l.open = b
 		l.callSender()
@@ -109,6 +117,7 @@ func (l *lane) take() *batch {
 	}
 	l.open, b.sent = nil, true
 	l.sending++
+	l.lastSize = len(b.calls)
 	return b
 }
 
@@ -132,7 +141,7 @@ func (l *lane) send(b *batch) {
 	if err != nil {
 		l.store.failed(err)
 	}
-	l.store.onAnswers(b.calls)
+	l.store.local.mirror(b.calls...)
 	close(b.done)
 }
 

@@ -22,6 +22,7 @@ type local struct {
 	mu          sync.Mutex // guards the rest
 	table       *ringbuf.Table
 	limits      *limitsSeen
+	warmer      ringbuf.Warmer
 	nextSweepMs int64
 	pairs       []ringbuf.Pair // scratch
 	names       []byte         // scratch, borrowed by pairs
@@ -64,17 +65,29 @@ func (l *local) run(c *call) (Result, error) {
 }
 
 // mirror repeats here what the store did for a batch.
-func (l *local) mirror(calls []*call) {
+func (l *local) mirror(calls ...*call) {
 	if l.err != nil {
 		return
 	}
 	nowMs := l.lock()
 	defer l.mu.Unlock()
+	if len(calls) > 1 {
+		l.warm(calls)
+	}
 	for _, c := range calls {
 		if c.err == nil {
 			l.mirrorOne(c, nowMs)
 		}
 	}
+}
+
+// warm lets the cache misses of a batch overlap.
+func (l *local) warm(calls []*call) {
+	for _, c := range calls {
+		l.load(c, nil)
+		l.warmer.Add(l.table.Shard(0), &l.pairs[0].Key)
+	}
+	l.warmer.Run()
 }
 
 func (l *local) mirrorOne(c *call, nowMs int64) {

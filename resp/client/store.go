@@ -18,8 +18,8 @@ const maxLanes = 1024
 type store struct {
 	rdb       redis.UniversalClient
 	timeout   time.Duration
-	onAnswers func([]*call) // runs before the callers wake
-	onFailure func(error)   // may be nil
+	local     *local      // mirrors each answer before its caller wakes
+	onFailure func(error) // may be nil
 	errSilent error
 
 	// answered is set by the first reply. Before it, asking a ClusterClient for a user's node would block.
@@ -30,13 +30,13 @@ type store struct {
 	lanes map[*redis.Client]*lane
 }
 
-func newStore(rdb redis.UniversalClient, timeout time.Duration, onAnswers func([]*call), onFailure func(error)) *store {
+func newStore(rdb redis.UniversalClient, timeout time.Duration, local *local, onFailure func(error)) *store {
 	s := &store{
-		rdb: rdb, timeout: timeout, onAnswers: onAnswers, onFailure: onFailure,
+		rdb: rdb, timeout: timeout, local: local, onFailure: onFailure,
 		errSilent: fmt.Errorf("%w: no answer within %v", ErrUnavailable, timeout),
 		lanes:     map[*redis.Client]*lane{},
 	}
-	s.anyNode = newLane(s)
+	s.anyNode = newLane(s, nil)
 	return s
 }
 
@@ -46,7 +46,11 @@ func (s *store) send(ctx context.Context, c *call) error {
 		return err
 	}
 	c.encode()
-	b, err := s.laneFor(ctx, c.user).join(c)
+	l := s.laneFor(ctx, c.user)
+	if err := l.sendDirect(ctx, c); !errors.Is(err, errUseBatch) {
+		return err
+	}
+	b, err := l.join(c)
 	if err != nil {
 		return err
 	}
@@ -74,13 +78,15 @@ func (s *store) laneFor(ctx context.Context, user string) *lane {
 		clear(s.lanes)
 	}
 	if s.lanes[node] == nil {
-		s.lanes[node] = newLane(s)
+		s.lanes[node] = newLane(s, node)
 	}
 	return s.lanes[node]
 }
 
 func (s *store) nodeFor(ctx context.Context, user string) (*redis.Client, error) {
 	switch rdb := s.rdb.(type) {
+	case *redis.Client:
+		return rdb, nil
 	case *redis.ClusterClient:
 		if s.answered.Load() {
 			return rdb.MasterForKey(ctx, user)

@@ -47,13 +47,17 @@ func (s *stub) ProcessPipelineHook(redis.ProcessPipelineHook) redis.ProcessPipel
 	return s.process
 }
 
-func (s *stub) process(_ context.Context, cmds []redis.Cmder) error {
+func (s *stub) process(ctx context.Context, cmds []redis.Cmder) error {
 	s.mu.Lock()
 	s.pipelines, s.lastArgs = append(s.pipelines, len(cmds)), cmds[0].Args()
 	thaw, reply, err := s.thaw, s.reply, s.err
 	s.mu.Unlock()
 	if thaw != nil {
-		<-thaw
+		select {
+		case <-thaw:
+		case <-ctx.Done():
+			err = ctx.Err()
+		}
 	}
 	for _, cmd := range cmds {
 		cmd.(*command).SetVal(reply)
