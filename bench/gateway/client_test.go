@@ -147,6 +147,31 @@ func TestALostReplyRepeatsNothing(t *testing.T) {
 	equal(t, "commands that reached the node", lost.Load(), 4)
 }
 
+// The time-out is far below go-redis's own, and a stock client ignores contexts, so only ours can end these calls.
+func TestAFrozenStoreUnderAStockClient(t *testing.T) {
+	t.Parallel()
+	node := harness.NodeFor(t, harness.Options{})
+	rdb := redis.NewClient(&redis.Options{Addr: node.Addr(), ReadTimeout: time.Hour, PoolTimeout: time.Hour, PoolSize: 1})
+	defer rdb.Close()
+	harness.Check(t, rdb.Ping(t.Context()).Err())
+	harness.Check(t, node.Freeze())
+	limits, passed := client.New(rdb, client.Config{}), 0
+	for range 200 {
+		result, err := limits.Allow(t.Context(), "alice", "s", client.Limit(5, time.Hour))
+		harness.Check(t, err)
+		if result.Allowed {
+			passed++
+		}
+	}
+	equal(t, "passed", passed, 5)
+	equal(t, "the caller's client obeys contexts", rdb.Options().ContextTimeoutEnabled, false)
+	harness.Check(t, node.Thaw())
+	eventually(t, "the store decides again", func() bool {
+		result, _ := limits.Peek(t.Context(), "alice", "s")
+		return result.Source == client.FromStore
+	})
+}
+
 func TestAFrozenNodeTroublesOnlyItsOwnUsers(t *testing.T) {
 	t.Parallel()
 	cluster := harness.ClusterFor(t, 3, harness.Options{})

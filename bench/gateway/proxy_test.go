@@ -63,6 +63,13 @@ func TestDrainWaitsForAWebSocket(t *testing.T) {
 	harness.Check(t, s.Wait())
 }
 
+func TestAnUpgradeToHTTP2OpensNoTunnel(t *testing.T) {
+	t.Parallel()
+	r := get(t, startStack(t, "[]", nil).addr, "/", "Connection: Upgrade", "Upgrade: h2c", "HTTP2-Settings: AAMAAABk")
+	equal(t, "status", r.status, http.StatusOK)
+	equal(t, "the application is offered the upgrade", strings.Contains(r.body, "Upgrade"), false)
+}
+
 func TestDrainHasAnEnd(t *testing.T) {
 	t.Parallel()
 	s := startStack(t, "[]", echoSocket, "--drain-timeout", "10ms")

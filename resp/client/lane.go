@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -108,7 +109,9 @@ func (l *lane) runSender() {
 	}
 }
 
+// take first lets the goroutines that are ready run, so that their calls join the batch. On an idle machine that takes no time.
 func (l *lane) take() *batch {
+	runtime.Gosched()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	b := l.open

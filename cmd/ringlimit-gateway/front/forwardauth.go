@@ -49,8 +49,8 @@ func (g *Gate) forwardedRoute(r *http.Request) (*routes.Route, error) {
 		return nil, err
 	}
 	method, host, uri := r.Header.Get("X-Forwarded-Method"), r.Header.Get("X-Forwarded-Host"), r.Header.Get("X-Forwarded-Uri")
-	if method == "" || uri == "" || r.Header.Get("X-Forwarded-For") == "" {
-		return nil, errors.New("the proxy must send X-Forwarded-Method, X-Forwarded-Uri and X-Forwarded-For")
+	if method == "" || host == "" || uri == "" || r.Header.Get("X-Forwarded-For") == "" {
+		return nil, errors.New("the proxy must send X-Forwarded-Method, X-Forwarded-Host, X-Forwarded-Uri and X-Forwarded-For")
 	}
 	return g.RouteOf(host, method, uri)
 }

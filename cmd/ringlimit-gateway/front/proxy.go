@@ -82,10 +82,13 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, route *routes.Ro
 	defer p.gate.Monitor.inFlight.Dec()
 	reverse := p.reverse
 	reverse.Transport = route.Upstreams
-	// Headers set on w beforehand would be lost after a 1xx response, and doubled if the application sets them too.
+	// Headers set on w beforehand would be lost after a 1xx response.
 	reverse.ModifyResponse = func(response *http.Response) error {
+		verdict.SetHeaders(w.Header())
+		for key := range w.Header() {
+			delete(response.Header, key) // the application's own rate-limit headers
+		}
 		answerEarly(w, r)
-		verdict.SetHeaders(response.Header)
 		return nil
 	}
 	reverse.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, err error) {
@@ -114,6 +117,11 @@ func (p *Proxy) failure(ctx context.Context, route *routes.Route, err error) htt
 // X-Forwarded-Host is always the host that was routed by.
 func (p *Proxy) rewrite(r *httputil.ProxyRequest) {
 	r.Out.URL.RawQuery = r.In.URL.RawQuery // ReverseProxy drops parameters that Go cannot parse
+	if strings.Contains(strings.ToLower(r.Out.Header.Get("Upgrade")), "h2") {
+		// The requests inside that tunnel would not be counted.
+		r.Out.Header.Del("Upgrade")
+		r.Out.Header.Del("Connection")
+	}
 	identity := &p.gate.Identity
 	if !identity.Proxies.Trusts(httplimit.ParseAddress(r.In.RemoteAddr)) {
 		r.Out.Header.Del(identity.UserHeader)
