@@ -103,7 +103,8 @@ func (p *Pool) RoundTrip(r *http.Request) (response *http.Response, err error) {
 		if err != nil {
 			r = r.Clone(r.Context()) // the failed attempt may still hold the original
 		}
-		if response, err = s.roundTrip(r); !neverSent(err) || r.Context().Err() != nil {
+		response, err = s.roundTrip(r) //nolint:bodyclose // it is the result
+		if !neverSent(err) || r.Context().Err() != nil {
 			break
 		}
 	}
