@@ -20,15 +20,16 @@ const (
 	maxRefill = 100 * 365 * 24 * time.Hour
 	// fineInterval is the time for one token below which the shard's clock, in milliseconds, is too coarse.
 	fineInterval = 10 * time.Millisecond
-	// cellError starts the errors of redis-cell.
-	cellError = "Cell error: Store error: "
 )
 
 var (
-	errThrottleUsage = errors.New(cellError + "Usage: cl.throttle <key> <max_burst> <count per period> <period> [<quantity>]")
-	errZeroRate      = errors.New(cellError + "Zero rates are not supported")
+	errThrottleUsage = cellError("Usage: cl.throttle <key> <max_burst> <count per period> <period> [<quantity>]")
+	errZeroRate      = cellError("Zero rates are not supported")
 	errNotBucket     = errors.New("WRONGTYPE Operation against a key holding the wrong kind of value")
 )
+
+// cellError words an error as redis-cell does.
+func cellError(problem string) error { return errors.New("Cell error: Store error: " + problem) }
 
 func isBucket(value []byte) bool {
 	return len(value) == bucketBytes && string(value[:len(bucketPrefix)]) == bucketPrefix
@@ -69,7 +70,7 @@ func parseBucket(args [][]byte) (b bucket, quantity int64, err error) {
 	for i, arg := range args {
 		var ok bool
 		if numbers[i], ok = ParseInt(arg); !ok {
-			return b, 0, fmt.Errorf(cellError+"Couldn't parse as integer: %.64s", arg)
+			return b, 0, cellError(fmt.Sprintf("Couldn't parse as integer: %.64s", arg))
 		}
 	}
 	burst, count, period, quantity := numbers[0], numbers[1], numbers[2], numbers[3]

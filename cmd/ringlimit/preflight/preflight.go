@@ -55,7 +55,7 @@ func masters(ctx context.Context, options redis.Options) (addrs []string, err er
 	if err != nil || info["Cluster"]["cluster_enabled"] != "1" {
 		return []string{options.Addr}, err
 	}
-	slots, err := client.ClusterSlots(ctx).Result()
+	slots, err := client.ClusterSlots(ctx).Result() //nolint:staticcheck // its successor needs Redis 7
 	for _, slot := range slots {
 		addrs = append(addrs, slot.Nodes[0].Addr)
 	}
