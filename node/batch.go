@@ -35,6 +35,7 @@ type Batch struct {
 	passed    [ring.Partitions / 64]uint64
 	elsewhere int // calls passed over
 	warmer    ringbuf.Warmer
+	decisions decisionWriter
 	recorder  tally.Recorder
 	remote    *remote
 	replies   []byte
@@ -98,7 +99,7 @@ func (b *Batch) add(command *Command, args [][]byte) {
 func (b *Batch) addKey(kind ringbuf.Kind, user, service []byte) (*ringbuf.Pair, *terms) {
 	b.pairs, b.terms = append(b.pairs, ringbuf.Pair{}), append(b.terms, terms{})
 	p := &b.pairs[len(b.pairs)-1]
-	p.Key = b.node.Table.Key(kind, user, service)
+	p.Key.Set(b.node.Table, kind, user, service)
 	return p, &b.terms[len(b.terms)-1]
 }
 

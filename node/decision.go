@@ -4,36 +4,67 @@ import (
 	"encoding/binary"
 	"math/bits"
 	"slices"
-	"strconv"
 
 	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/tidwall/redcon"
 )
 
-// A decisionText has room for the reply with the longest numbers, and for stores that overrun it. A byte indexes all of it.
-type decisionText [256 + 12]byte
+// A decisionWriter writes the six integers of a reply. By general-purpose formatting they would cost a quarter
+// of a decision. Most are the same as in the reply before, so it keeps their text.
+type decisionWriter struct {
+	fields [5]field
+}
 
-// appendDecision writes the six integers. By general-purpose formatting they would cost a quarter of a decision.
-func appendDecision(out []byte, d *ringbuf.Decision) []byte {
+// A field is a number below 100,000,000 and its text. The zero value matches no number.
+type field struct {
+	successor int64
+	digits    uint64
+	length    int
+}
+
+// set reports whether the field can hold n.
+func (f *field) set(n int64) bool { return f.successor == n+1 && n >= 0 || f.format(n) }
+
+func (f *field) format(n int64) bool {
+	if uint64(n) >= 1e8 {
+		return false
+	}
+	digits := eightDigits(uint64(n))
+	zeroBits := uint(bits.TrailingZeros64(digits|1<<56)) &^ 7
+	f.successor, f.digits, f.length = n+1, (digits|0x3030303030303030)>>(zeroBits&63), int(8-zeroBits/8)
+	return true
+}
+
+// put writes the digits and the start of the next integer, and may overrun them.
+func (f *field) put(text *[128]byte, at int) int {
+	binary.LittleEndian.PutUint64(text[at&63:], f.digits)
+	at += f.length
+	binary.LittleEndian.PutUint32(text[at&63:], '\r'|'\n'<<8|':'<<16)
+	return at + 3
+}
+
+func (w *decisionWriter) append(out []byte, d *ringbuf.Decision) []byte {
+	f := &w.fields
+	if !f[0].set(d.Limit) || !f[1].set(d.Remaining) || !f[2].set(d.RetryMs) || !f[3].set(d.ResetMs) || !f[4].set(d.WindowMs) {
+		return appendAnyDecision(out, d)
+	}
 	start := len(out)
-	out = slices.Grow(out, len(decisionText{}))
-	text := (*decisionText)(out[start:cap(out)])
-	at := uint8(copy(text[:], "*6\r\n:0\r\n:"))
+	out = slices.Grow(out, 128)
+	text := (*[128]byte)(out[start : start+128])
+	at := copy(text[:], "*6\r\n:0\r\n:")
 	if d.Allowed {
 		text[5] = '1'
 	}
+	at = f[4].put(text, f[3].put(text, f[2].put(text, f[1].put(text, f[0].put(text, at)))))
+	return out[:start+at-1]
+}
+
+func appendAnyDecision(out []byte, d *ringbuf.Decision) []byte {
+	out = appendBool(redcon.AppendArray(out, 6), d.Allowed)
 	for _, n := range [...]int64{d.Limit, d.Remaining, d.RetryMs, d.ResetMs, d.WindowMs} {
-		if uint64(n) < 1e8 {
-			digits := eightDigits(uint64(n))
-			zeroBits := uint(bits.TrailingZeros64(digits|1<<56)) &^ 7
-			binary.LittleEndian.PutUint64(text[at:], (digits|0x3030303030303030)>>(zeroBits&63))
-			at += uint8(8 - zeroBits/8)
-		} else {
-			at = uint8(len(strconv.AppendInt(text[:at], n, 10)))
-		}
-		binary.LittleEndian.PutUint32(text[at:], '\r'|'\n'<<8|':'<<16)
-		at += 3
+		out = redcon.AppendInt(out, n)
 	}
-	return out[:start+int(at)-1]
+	return out
 }
 
 // eightDigits gives the decimal digits of n, one a byte, the most significant in the lowest. It splits all the lanes

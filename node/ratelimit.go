@@ -48,7 +48,7 @@ func (b *Batch) decide(c *call, s *ringbuf.Shard, action ringbuf.Action, out []b
 	if action == ringbuf.Take {
 		b.recorder.Decided(c.pairs, &d)
 	}
-	return appendDecision(out, &d)
+	return b.decisions.append(out, &d)
 }
 
 func appendBool(out []byte, b bool) []byte {

@@ -84,9 +84,8 @@ func (s *Shard) fits(pairs []Pair, g *ring) (bool, error) {
 		p, fresh := &pairs[i], 0
 		for _, limit := range p.Limits {
 			s.openRing(g, &p.Key, limit.WindowMs)
-			used := g.usedOrZero()
-			fits = fits && hasRoom(limit, used, p.Cost)
-			if used == 0 {
+			fits = fits && hasRoom(limit, g.used, p.Cost)
+			if g.used == 0 {
 				fresh++
 			}
 		}
@@ -99,13 +98,6 @@ func (s *Shard) fits(pairs []Pair, g *ring) (bool, error) {
 
 func hasRoom(limit Limit, used int64, cost uint32) bool {
 	return cost == 0 || used+int64(cost) <= int64(limit.Max)
-}
-
-func (g *ring) usedOrZero() int64 {
-	if g.record == nil {
-		return 0
-	}
-	return g.used()
 }
 
 func (s *Shard) liveWindows(key *Key) (n int) {
@@ -126,12 +118,12 @@ func (s *Shard) act(action Action, fits bool, p *Pair, limit Limit, g *ring) (ne
 	case Peek:
 		return p.Cost
 	}
-	over := !fits && !hasRoom(limit, g.usedOrZero(), p.Cost)
+	over := !fits && !hasRoom(limit, g.used, p.Cost)
 	if p.Cost > 0 && (fits || p.Force) {
 		s.add(g, &p.Key, limit.WindowMs, Hit{s.now, int64(p.Cost)})
 		s.note(opHit, &p.Key, s.now, limit.WindowMs, p.Cost, g.total)
 	}
-	if over && g.usedOrZero() > 0 && g.flags&flagDenied == 0 {
+	if over && g.used > 0 && g.flags&flagDenied == 0 {
 		g.flags |= flagDenied
 		s.note(opDenied, &p.Key, 0, limit.WindowMs, 0, 0)
 	}
@@ -145,7 +137,7 @@ func (s *Shard) act(action Action, fits bool, p *Pair, limit Limit, g *ring) (ne
 }
 
 func (s *Shard) refund(g *ring, p *Pair) {
-	if g.usedOrZero() == 0 || p.Cost == 0 {
+	if g.used == 0 || p.Cost == 0 {
 		return
 	}
 	var room [RingSlots]Hit
@@ -156,7 +148,7 @@ func (s *Shard) refund(g *ring, p *Pair) {
 
 // describe puts a limit into d if it binds more than the one there: by a longer wait, or, with no wait, by less remaining.
 func (s *Shard) describe(d *Decision, pair int, g *ring, limit Limit, nextCost uint32) {
-	used := g.usedOrZero()
+	used := g.used
 	remaining, retryMs := max(int64(limit.Max)-used, 0), int64(0)
 	switch {
 	case nextCost > limit.Max:

@@ -19,6 +19,7 @@ type ring struct {
 	offset   int // of the slots in the body
 	timeBits uint
 	capacity int
+	used     int64 // the summed weight of the slots; 0 if there is no record
 }
 
 func (r *record) ring() (g ring) {
@@ -29,6 +30,9 @@ func (r *record) ring() (g ring) {
 func (g *ring) view(r *record) {
 	g.record, g.offset, g.timeBits = r, r.keyBytes(), uint(bits.Len32(r.window))
 	g.capacity = min((classBytes[r.class]-headerBytes-g.offset)>>r.slotShift(), RingSlots)
+	if g.used = int64(r.total); r.total == math.MaxUint32 {
+		g.used = g.sum()
+	}
 }
 
 func (r *record) slotShift() uint { return 2 + uint(r.flags&flagWide)>>3 }
@@ -67,14 +71,6 @@ func maxWeight(windowMs uint32, slotShift uint) int64 {
 	return 1<<(min(8<<slotShift-bits.Len32(windowMs), 52)&63) - 1
 }
 
-// used is the summed weight of the slots.
-func (g *ring) used() int64 {
-	if g.total < math.MaxUint32 {
-		return int64(g.total)
-	}
-	return g.sum()
-}
-
 func (g *ring) sum() (total int64) {
 	for i := range int(g.n) {
 		total += g.hit(i).Weight
@@ -82,24 +78,22 @@ func (g *ring) sum() (total int64) {
 	return total
 }
 
-func (r *record) setTotal(total int64) { r.total = uint32(min(total, math.MaxUint32)) }
+func (g *ring) setUsed(used int64) { g.used, g.total = used, uint32(min(used, math.MaxUint32)) }
 
 // expire drops the hits that no longer count, and those beyond the newest keepWeight.
 func (g *ring) expire(nowMs, keepWeight int64) {
 	if g.deadline() <= nowMs {
-		g.head, g.n, g.total = 0, 0, 0
+		g.head, g.n, g.total, g.used = 0, 0, 0, 0
 		g.flags &^= flagDenied
 		return
 	}
-	used := g.used()
 	for g.n > 0 {
 		oldest := g.hit(0)
-		if oldest.TimeMs+int64(g.window) > nowMs && used-oldest.Weight < keepWeight {
+		if oldest.TimeMs+int64(g.window) > nowMs && g.used-oldest.Weight < keepWeight {
 			return
 		}
-		used -= oldest.Weight
 		g.head, g.n = uint8(g.place(1)), g.n-1
-		g.setTotal(used)
+		g.setUsed(g.used - oldest.Weight)
 	}
 }
 
@@ -115,7 +109,7 @@ func (g *ring) waitMs(nowMs, weight int64) int64 {
 
 // tryAdd records a hit no older than the newest, if that needs no more room and no wider slots.
 func (g *ring) tryAdd(h Hit) bool {
-	at, total := int(g.n), int64(g.total)+h.Weight
+	at, total := int(g.n), g.used+h.Weight
 	if at > 0 && (g.newestMs() == h.TimeMs || at == RingSlots && sameCell(g.newestMs(), h.TimeMs, g.window)) {
 		at--
 		h.Weight += g.hit(at).Weight
@@ -125,7 +119,7 @@ func (g *ring) tryAdd(h Hit) bool {
 	}
 	g.setHit(at, h)
 	g.n = uint8(at + 1)
-	g.setTotal(total)
+	g.setUsed(total)
 	return true
 }
 
@@ -139,7 +133,7 @@ func (g *ring) hits(dst []Hit) []Hit {
 
 // openRing points g at the ring of a key and window, with expired hits dropped. g.record is nil if there is none.
 func (s *Shard) openRing(g *ring, key *Key, windowMs uint32) {
-	if g.record = s.find(key, windowMs); g.record != nil {
+	if g.record, g.used = s.find(key, windowMs), 0; g.record != nil {
 		g.view(g.record)
 		g.expire(s.now, math.MaxInt64)
 	}
@@ -179,14 +173,14 @@ func (s *Shard) setHits(r *record, hits []Hit) *record {
 	if len(hits)<<r.slotShift() > len(r.data()) {
 		r = s.reserve(r, roomFor(len(hits))<<r.slotShift())
 	}
+	r.head, r.n, r.total = 0, uint8(len(hits)), 0
 	g, total, deadline := r.ring(), int64(0), int64(0)
-	g.head, g.n = 0, uint8(len(hits))
 	for i, h := range hits {
 		h.Weight = min(h.Weight, maxWeight(r.window, 3))
 		g.setHit(i, h)
 		total, deadline = total+h.Weight, h.TimeMs+int64(r.window)
 	}
-	r.setTotal(total)
+	g.setUsed(total)
 	s.setDeadline(r, deadline)
 	return r
 }

@@ -91,8 +91,15 @@ func (t *Table) Shard(i int) *Shard { return &t.shards[i] }
 func (t *Table) Spare(i int) *Shard { return &t.shards[t.Shards()+i] }
 
 // Key makes a key for this table. User and service are at most MaxNameBytes long.
-func (t *Table) Key(kind Kind, user, service []byte) Key {
-	return Key{User: user, Service: service, Kind: kind, hash: t.hash(user, service)}
+func (t *Table) Key(kind Kind, user, service []byte) (key Key) {
+	key.Set(t, kind, user, service)
+	return key
+}
+
+// Set is Table.Key in place, which spares a hot path the copy.
+func (k *Key) Set(t *Table, kind Kind, user, service []byte) {
+	k.User, k.Service, k.Kind = user, service, kind
+	k.hash = t.hash(user, service)
 }
 
 // hash is seeded at start-up, so clients cannot aim names at one bucket.

@@ -1,7 +1,7 @@
 package ringbuf
 
 // cachedPages is the size up to which a table is likely to be in the cache already.
-const cachedPages = 8 << 20 / pageBytes
+const cachedPages = 64
 
 // A Warmer pulls the memory that a batch of look-ups will need into the processor's cache. One look-up is
 // a chain of dependent misses; taking each step for the whole batch lets the misses overlap.
