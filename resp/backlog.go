@@ -2,6 +2,8 @@ package resp
 
 import (
 	"bytes"
+	"errors"
+	"os"
 	"time"
 )
 
@@ -12,6 +14,11 @@ const (
 	maxSharedBacklogBytes = 64 << 20 // all clients
 	// writeTimeout closes a client that takes no replies at all.
 	writeTimeout = time.Minute
+	// While the shared bound is holding others up, hogTimeout applies instead to a client with more than hogBytes.
+	hogTimeout = 5 * time.Second
+	hogBytes   = 1 << 20
+	// stallCheck is how often a stalled client is looked at.
+	stallCheck = 250 * time.Millisecond
 )
 
 // Write waits only when the backlog is full.
@@ -63,12 +70,38 @@ func (s *socket) sendBacklog() {
 }
 
 func (s *socket) sendSlowly(p []byte) error {
-	_ = s.TCPConn.SetWriteDeadline(time.Now().Add(writeTimeout))
-	if _, err := s.TCPConn.Write(p); err != nil {
-		s.drain() // so that a waiting reader learns of it
-		return err
+	for lastProgress := time.Now(); ; {
+		_ = s.TCPConn.SetWriteDeadline(time.Now().Add(stallCheck))
+		n, err := s.TCPConn.Write(p)
+		if err == nil {
+			return s.TCPConn.SetWriteDeadline(time.Time{})
+		}
+		if p = p[n:]; n > 0 {
+			lastProgress = time.Now()
+		}
+		if !errors.Is(err, os.ErrDeadlineExceeded) || time.Since(lastProgress) > s.patience() {
+			s.drain() // so that a waiting reader learns of it
+			return err
+		}
+		s.progress.Broadcast() // other clients may have made room under the shared bound
 	}
-	return s.TCPConn.SetWriteDeadline(time.Time{})
+}
+
+// patience is how long the client may take nothing.
+func (s *socket) patience() time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.backlogBytes > hogBytes && s.shared.Load() > maxSharedBacklogBytes {
+		return hogTimeout
+	}
+	return writeTimeout
+}
+
+// gaveUp reports whether replies were dropped because the client took none for too long.
+func (s *socket) gaveUp() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return errors.Is(s.err, os.ErrDeadlineExceeded)
 }
 
 // SetWriteDeadline does nothing: crypto/tls would cut the backlog off with it when it closes.

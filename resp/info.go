@@ -50,10 +50,6 @@ func flag(name string, on bool) string {
 func (s *Server) infoSections() []infoSection {
 	n, stats := s.Node, s.Stats()
 	table, status := n.Table.Stats(), n.Status()
-	var unknown uint64
-	for _, count := range stats.Unknown {
-		unknown += count
-	}
 	return []infoSection{
 		{"Server", []string{
 			field("redis_version", redisVersion), "redis_mode:cluster", field("ringlimit_version", status.Version),
@@ -67,7 +63,7 @@ func (s *Server) infoSections() []infoSection {
 		{"Stats", []string{
 			field("total_connections_received", stats.Accepted), field("total_commands_processed", stats.Commands),
 			field("rejected_connections", stats.Rejected), field("expired_keys", table.Expired), field("evicted_keys", table.Evicted),
-			field("unknown_commands", unknown), field("ratelimit_allowed", status.Allowed), field("ratelimit_denied", status.Denied),
+			field("unknown_commands", stats.Unknown), field("ratelimit_allowed", status.Allowed), field("ratelimit_denied", status.Denied),
 		}},
 		{"Replication", []string{"role:master", "connected_slaves:0", "master_repl_offset:0"}},
 		{"Cluster", []string{

@@ -55,8 +55,7 @@ type Server struct {
 type Stats struct {
 	Clients            int
 	Accepted, Rejected uint64 // connections
-	Commands           uint64
-	Unknown            map[string]uint64 // commands by name, of which there are at most a few dozen
+	Commands, Unknown  uint64
 }
 
 // Serve starts answering on a listener, which the Server then owns.
@@ -95,14 +94,20 @@ func (s *Server) admit(c *conn) bool {
 	if s.stopping {
 		c.socket.drain()
 	}
-	s.running.Go(func() {
-		c.serve()
-		s.mu.Lock()
-		delete(s.conns, c)
-		s.mu.Unlock()
-		c.close()
-	})
+	s.running.Go(func() { s.attend(c) })
 	return true
+}
+
+// attend keeps a client listed until its last replies are sent, so that MaxClients and Shutdown still reach it.
+func (s *Server) attend(c *conn) {
+	c.serve()
+	c.close()
+	if c.socket.gaveUp() {
+		s.Log.Warn("closed a client that was not reading its replies", "client", c.addr(), "name", c.name)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.conns, c)
 }
 
 func (s *Server) refuse(c *conn) bool {
@@ -128,7 +133,8 @@ func (s *Server) refuse(c *conn) bool {
 func (s *Server) Shutdown(timeout time.Duration) {
 	_ = s.listener.Close()
 	s.eachConn(func(c *conn) { c.socket.drain() })
-	cutOff := time.AfterFunc(timeout, func() { s.eachConn(func(c *conn) { _ = c.socket.Close() }) })
+	// Close waits for the client's running command, which may be waiting for the lock that eachConn holds.
+	cutOff := time.AfterFunc(timeout, func() { s.eachConn(func(c *conn) { go c.socket.Close() }) })
 	defer cutOff.Stop()
 	s.running.Wait()
 }
@@ -146,5 +152,5 @@ func (s *Server) eachConn(stop func(*conn)) {
 func (s *Server) Stats() Stats {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return Stats{len(s.conns), s.accepted, s.rejected, s.processed.Load(), s.unknown.snapshot()}
+	return Stats{len(s.conns), s.accepted, s.rejected, s.processed.Load(), s.unknown.total()}
 }

@@ -1,7 +1,6 @@
 package resp
 
 import (
-	"maps"
 	"math/bits"
 	"strings"
 	"sync"
@@ -37,10 +36,13 @@ func (u *unknownCommands) add(word []byte) (name string, count uint64) {
 	return name, u.counts[name]
 }
 
-func (u *unknownCommands) snapshot() map[string]uint64 {
+func (u *unknownCommands) total() (total uint64) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	return maps.Clone(u.counts)
+	for _, count := range u.counts {
+		total += count
+	}
+	return total
 }
 
 // unknownCommand returns the error, in the words that clients' fallbacks look for.

@@ -70,11 +70,7 @@ func (f *serveCommand) listen(at addresses) (clients, web *net.TCPListener, err 
 
 func clientsOf(front *resp.Server) admin.Clients {
 	stats := front.Stats()
-	clients := admin.Clients{Connected: stats.Clients, Max: front.MaxClients, Rejected: stats.Rejected, Commands: stats.Commands}
-	for _, count := range stats.Unknown {
-		clients.Unknown += count
-	}
-	return clients
+	return admin.Clients{Connected: stats.Clients, Max: front.MaxClients, Rejected: stats.Rejected, Commands: stats.Commands, Unknown: stats.Unknown}
 }
 
 func (f *serveCommand) serveUntilStopped(ctx context.Context, n *node.Node, log *slog.Logger) error {

@@ -1,0 +1,63 @@
+package resp
+
+import (
+	"io"
+	"net"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/ringlimit/ringlimit/node/nodetest"
+)
+
+var largeEcho = encode("ECHO", strings.Repeat("x", 100_000))
+
+// stall connects a client that reads nothing, and sends commands until this many bytes more wait in the server.
+func stall(t *testing.T, s *Server, bytes int64) *net.TCPConn {
+	c := dial(t, s)
+	for want := s.backlogBytes.Load() + bytes; s.backlogBytes.Load() < want; {
+		before := s.processed.Load()
+		if _, err := c.Write(largeEcho); err != nil {
+			t.Fatal(err)
+		}
+		nodetest.Await(t, "the command to run", func() bool { return s.processed.Load() > before })
+	}
+	return c
+}
+
+func wantShutdown(t *testing.T, s *Server) {
+	t.Helper()
+	start := time.Now()
+	if s.Shutdown(50 * time.Millisecond); time.Since(start) > writeTimeout/3 {
+		t.Errorf("stopping took %v", time.Since(start))
+	}
+}
+
+func TestShutdownDoesNotWaitForAClientThatNeverReads(t *testing.T) {
+	s := startServer(t)
+	stall(t, s, 1<<20)
+	wantShutdown(t, s)
+}
+
+func TestShutdownCutsOffATransactionThatAsksAboutTheServer(t *testing.T) {
+	s := startServer(t)
+	s.backlogBytes.Add(maxSharedBacklogBytes) // so that the first reply to be left over holds the client up
+	if _, err := io.WriteString(dial(t, s), "MULTI\n"+strings.Repeat("COMMAND DOCS\nINFO\n", 1000)+"EXEC\n"); err != nil {
+		t.Fatal(err)
+	}
+	nodetest.Await(t, "replies to be left over", func() bool { return s.backlogBytes.Load() > maxSharedBacklogBytes })
+	wantShutdown(t, s)
+}
+
+func TestClientThatNeverReadsMakesWayForALongPipeline(t *testing.T) {
+	t.Parallel()
+	const calls = 200 // more than the sockets' buffers hold
+	s := startServer(t)
+	stall(t, s, 30<<20)
+	s.backlogBytes.Add(maxSharedBacklogBytes - 25<<20) // as if of other clients
+	start := time.Now()
+	replies := converse(t, s, strings.Repeat(string(largeEcho), calls))
+	if n := strings.Count(replies, "$100000 "); n != calls || time.Since(start) > writeTimeout*2/3 {
+		t.Errorf("%d replies after %v", n, time.Since(start))
+	}
+}
