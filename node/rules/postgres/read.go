@@ -28,9 +28,16 @@ type rowQuerier interface {
 	QueryRow(ctx context.Context, sql string, args ...any) pgx.Row
 }
 
+// readPosition finds no row unless all ten triggers are at work. A restore adds them last, after rows that no revision
+// counts, so their versions are part of the history.
 func readPosition(ctx context.Context, db rowQuerier) (p position, err error) {
-	const query = `SELECT extract(epoch FROM pg_postmaster_start_time()) || ' ' || tableoid, revision, logged_after
-		FROM ringlimit_state`
+	const query = `
+		SELECT concat_ws(' ', extract(epoch FROM pg_postmaster_start_time()), s.tableoid, t.versions), revision, logged_after
+		FROM ringlimit_state s, (
+			SELECT string_agg(xmin::text, ' ' ORDER BY oid) AS versions FROM pg_trigger
+			WHERE tgrelid IN (to_regclass('ringlimit_rules'), to_regclass('ringlimit_members')) AND tgenabled <> 'D'
+				AND tgfoid IN (to_regproc('ringlimit_begin_change'), to_regproc('ringlimit_log_change'))
+			HAVING count(*) >= 10) t`
 	err = db.QueryRow(ctx, query).Scan(&p.history, &p.revision, &p.loggedAfter)
 	return p, err
 }
@@ -51,32 +58,19 @@ const (
 
 // read installs the rules of one snapshot of the database.
 func (s *Source) read(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, bulkTimeout)
-	defer cancel()
-	var now position
-	var change rules.Batch
-	table := cmp.Or(s.Table(), new(rules.Table))
-	snapshot := pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}
-	err := pgx.BeginTxFunc(ctx, s.pool, snapshot, func(tx pgx.Tx) (err error) {
-		// TRUNCATE empties a table even for older snapshots, so keep it out before taking ours.
-		if _, err = tx.Exec(ctx, lockTimeout+`LOCK ringlimit_rules, ringlimit_members IN ACCESS SHARE MODE`); err != nil {
-			return err
-		}
-		if now, err = readPosition(ctx, tx); err != nil {
-			return err
-		}
-		if now.follows(s.at) {
-			change, err = queryEntries(ctx, tx, selectChanged, s.at.revision, now.revision)
-		} else if change, err = queryEntries(ctx, tx, selectAll); err == nil {
-			change = table.Diff(rules.NewTable(change))
-		}
-		return err
-	})
-	if errors.Is(err, errBadRow) {
+	now, change, err := s.fetch(ctx)
+	if err == nil && now.revision == 0 && len(change) == 0 && s.hasRules() {
+		err = errBlank
+	}
+	if isRefusal(err) {
 		s.refused, s.refusal = now, err
 	}
 	if err != nil {
 		return err
+	}
+	table := cmp.Or(s.Table(), new(rules.Table))
+	if !now.follows(s.at) {
+		change = table.Diff(rules.NewTable(change))
 	}
 	table, change = table.With(change)
 	s.install(change, table)
@@ -84,12 +78,36 @@ func (s *Source) read(ctx context.Context) error {
 	return nil
 }
 
-var lockTimeout = fmt.Sprintf("SET LOCAL lock_timeout = %d; ", quickTimeout.Milliseconds())
+// isRefusal is true of the errors about what the tables hold, which last until they change.
+func isRefusal(err error) bool { return errors.Is(err, errBadRow) || errors.Is(err, errBlank) }
 
-func queryEntries(ctx context.Context, tx pgx.Tx, query string, args ...any) (entries rules.Batch, err error) {
+// fetch returns the rows that changed since the last read or, if the log does not lead from there, all of them.
+func (s *Source) fetch(ctx context.Context) (now position, entries rules.Batch, err error) {
+	ctx, progress, stop := untilStalled(ctx)
+	defer stop()
+	err = pgx.BeginTxFunc(ctx, s.pool, bounded("REPEATABLE READ READ ONLY"), func(tx pgx.Tx) (err error) {
+		// TRUNCATE empties a table even for older snapshots, so keep it out before taking ours.
+		if _, err = tx.Exec(ctx, `LOCK ringlimit_rules, ringlimit_members IN ACCESS SHARE MODE`); err != nil {
+			return err
+		}
+		if now, err = readPosition(ctx, tx); err != nil {
+			return err
+		}
+		if now.follows(s.at) {
+			entries, err = queryEntries(ctx, tx, progress, selectChanged, s.at.revision, now.revision)
+		} else {
+			entries, err = queryEntries(ctx, tx, progress, selectAll)
+		}
+		return err
+	})
+	return now, entries, err
+}
+
+func queryEntries(ctx context.Context, tx pgx.Tx, progress func(), query string, args ...any) (entries rules.Batch, err error) {
 	rows, _ := tx.Query(ctx, query, args...) // ForEachRow returns the error
 	var r row
 	_, err = pgx.ForEachRow(rows, []any{&r.member, &r.User, &r.Group, &r.Service, &r.shadow, &r.value}, func() error {
+		progress()
 		e, err := r.entry()
 		if err != nil {
 			return fmt.Errorf("%w (%s): %w; mend it in SQL", errBadRow, e.Key, err)

@@ -17,12 +17,18 @@ var migrations = []string{migration1}
 // migrationLock is the advisory lock under which one of several starting nodes migrates.
 const migrationLock = 0x72696e676c696d69
 
-var errSchemaGone = errors.New(
-	"the ringlimit tables are missing from the database; restore them, or run `ringlimit rules apply` to make them anew")
+// None of these states of the database means "no rules".
+var (
+	errSchemaGone = errors.New(
+		"the ringlimit tables are missing from the database; restore them, or run `ringlimit rules apply` to make them anew")
+	errIncomplete = errors.New("the ringlimit tables are incomplete, or their triggers are missing or disabled; " +
+		"finish restoring them, or drop all four and run `ringlimit rules apply`")
+	errBlank = errors.New("the ringlimit tables were made anew and are empty; restore them, or run `ringlimit rules apply`")
+)
 
 // migrate brings the schema up to date. It changes nothing in a schema that is current or newer.
 func (s *Source) migrate(ctx context.Context, mayCreate bool) error {
-	return pgx.BeginTxFunc(ctx, s.pool, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
+	return pgx.BeginTxFunc(ctx, s.pool, bounded("READ COMMITTED"), func(tx pgx.Tx) error {
 		if _, err := tx.Exec(ctx, `SELECT pg_advisory_xact_lock($1)`, int64(migrationLock)); err != nil {
 			return err
 		}

@@ -28,11 +28,12 @@ const (
 	pollInterval  = 200 * time.Millisecond
 	retryInterval = 500 * time.Millisecond
 	closeTimeout  = time.Second
-	quickTimeout  = 3 * time.Second // connecting, polling, waiting for a lock
-	bulkTimeout   = 2 * time.Minute // reading or writing any number of rules
 )
 
-var errUnread = errors.New("not yet read from PostgreSQL")
+var (
+	errUnread = errors.New("not yet read from PostgreSQL")
+	errBusy   = errors.New("this node is still waiting for PostgreSQL to finish an earlier request")
+)
 
 // A Source follows one database. It is a rules.Source.
 type Source struct {
@@ -58,7 +59,7 @@ func (t turn) take(ctx context.Context) error {
 	case t <- struct{}{}:
 		return nil
 	case <-ctx.Done():
-		return fmt.Errorf("PostgreSQL is not answering: %w", ctx.Err())
+		return errBusy
 	}
 }
 
@@ -140,11 +141,11 @@ func (s *Source) Refresh(ctx context.Context) error {
 		return err
 	}
 	defer s.reading.release()
-	err := s.catchUp(ctx)
+	err := explain(s.catchUp(ctx))
 	if err != nil && ctx.Err() != nil {
 		return err // the caller gave up, which says nothing of the database
 	}
-	if err != nil && !errors.Is(err, errBadRow) {
+	if err != nil && !isRefusal(err) {
 		s.at, s.refused = position{}, position{}
 	}
 	s.report(errors.Join(err, s.cacheErr))
@@ -157,7 +158,7 @@ func (s *Source) report(err error) {
 	switch news := s.Report(err); {
 	case err == nil && news:
 		s.log.Info("rules are up to date", "source", s.label)
-	case news && (was == nil || errors.Is(was, errUnread) || errors.Is(err, errBadRow)):
+	case news && (was == nil || errors.Is(was, errUnread) || isRefusal(err)):
 		s.log.Error("cannot follow the rules; the last good ones stay in force", "source", s.label, "error", err)
 	}
 }
@@ -167,7 +168,7 @@ func (s *Source) catchUp(ctx context.Context) error {
 	defer cancel()
 	if s.at == (position{}) && s.refused == (position{}) {
 		// Tables that vanish under a node with rules are being restored, or this is the wrong database.
-		if err := s.migrate(quick, s.Table() == nil || s.Table().Bytes() == 0); err != nil {
+		if err := s.migrate(quick, !s.hasRules()); err != nil {
 			return err
 		}
 	}
@@ -184,6 +185,8 @@ func (s *Source) catchUp(ctx context.Context) error {
 	}
 	return s.read(ctx)
 }
+
+func (s *Source) hasRules() bool { return s.Table() != nil && s.Table().Bytes() > 0 }
 
 // install puts a table in force, and then saves the change that led to it.
 func (s *Source) install(change rules.Batch, table *rules.Table) {

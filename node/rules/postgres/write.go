@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"unicode/utf8"
@@ -14,24 +15,44 @@ import (
 // Update implements rules.Source. It holds the lock that every writer's trigger takes, so plan sees the very rules
 // that its change is made to.
 func (s *Source) Update(ctx context.Context, plan func(*rules.Table) rules.Batch) error {
-	ctx, cancel := context.WithTimeout(ctx, bulkTimeout)
+	return s.update(ctx, plan, false)
+}
+
+// Replace is Update for a plan that writes all the rules, and so may fill tables that were lost.
+func (s *Source) Replace(ctx context.Context, plan func(*rules.Table) rules.Batch) error {
+	quick, cancel := context.WithTimeout(ctx, quickTimeout)
 	defer cancel()
+	if err := s.migrate(quick, true); err != nil {
+		return unchanged(err)
+	}
+	return s.update(ctx, plan, true)
+}
+
+func unchanged(err error) error { return fmt.Errorf("nothing was changed: %w", explain(err)) }
+
+func (s *Source) update(ctx context.Context, plan func(*rules.Table) rules.Batch, whole bool) error {
 	quick, cancel := context.WithTimeout(ctx, quickTimeout)
 	defer cancel()
 	if err := s.writing.take(quick); err != nil {
-		return fmt.Errorf("nothing was changed: %w", err)
+		return unchanged(err)
 	}
 	defer s.writing.release()
-	tx, err := s.pool.BeginTx(quick, pgx.TxOptions{IsoLevel: pgx.ReadCommitted})
+	tx, err := s.pool.BeginTx(quick, bounded("READ COMMITTED"))
 	if err != nil {
-		return fmt.Errorf("nothing was changed: %w", err)
+		return unchanged(err)
 	}
-	defer func() { _ = tx.Rollback(ctx) }()
-	if err := s.write(ctx, tx, plan); err != nil {
-		return fmt.Errorf("nothing was changed: %w", err)
+	working, progress, stop := untilStalled(ctx)
+	defer stop()
+	defer func() { _ = tx.Rollback(working) }()
+	current, err := s.lock(working, tx, whole)
+	if err == nil {
+		err = write(working, tx, progress, plan(current))
 	}
-	if err := tx.Commit(ctx); err != nil {
-		return fmt.Errorf("the change may or may not be stored: %w", err)
+	if err != nil {
+		return unchanged(err)
+	}
+	if err := tx.Commit(working); err != nil {
+		return fmt.Errorf("the change may or may not be stored: %w", explain(err))
 	}
 	if err := s.Refresh(ctx); err != nil {
 		return fmt.Errorf("the change is stored, but not yet in force: %w", err)
@@ -39,25 +60,25 @@ func (s *Source) Update(ctx context.Context, plan func(*rules.Table) rules.Batch
 	return nil
 }
 
-// CreateSchema makes the tables if they are missing, even though this node has rules. A write of all the rules
-// may follow it.
-func (s *Source) CreateSchema(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, quickTimeout)
-	defer cancel()
-	return s.migrate(ctx, true)
-}
-
-func (s *Source) write(ctx context.Context, tx pgx.Tx, plan func(*rules.Table) rules.Batch) error {
+// lock keeps other writers out, and returns what the tables hold.
+func (s *Source) lock(ctx context.Context, tx pgx.Tx, whole bool) (*rules.Table, error) {
 	// The tables come first, as they do in plain SQL, or a TRUNCATE would deadlock with us.
 	const lock = `LOCK ringlimit_rules, ringlimit_members IN ROW EXCLUSIVE MODE; SELECT FROM ringlimit_state FOR UPDATE`
-	if _, err := tx.Exec(ctx, lockTimeout+lock); err != nil {
-		return err
+	if _, err := tx.Exec(ctx, lock); err != nil {
+		return nil, err
 	}
-	if err := s.Refresh(ctx); err != nil {
-		return err
+	if err := s.Refresh(ctx); !whole || !errors.Is(err, errBlank) {
+		return s.Table(), err
 	}
+	// The tables stop being blank even if the plan has no rules for them.
+	_, err := tx.Exec(ctx, `UPDATE ringlimit_state SET revision = revision + 1`)
+	return new(rules.Table), err
+}
+
+func write(ctx context.Context, tx pgx.Tx, progress func(), change rules.Batch) error {
 	var pending edit
-	for e := range plan(s.Table()).All() {
+	for e := range change.All() {
+		progress()
 		if names := e.User + " " + e.Group + " " + e.Service + " " + e.MemberOf; !utf8.ValidString(names) || strings.Contains(names, "\x00") {
 			return fmt.Errorf("%s: PostgreSQL holds only names that are UTF-8 text without NUL", e.Key)
 		}

@@ -41,6 +41,7 @@ type peerState struct {
 	busy      bool      // a sync with it is under way
 	unsynced  error     // why we have yet to take its entries; nil once we have
 	joined    bool      // it had joined by then, and so had the cluster's entries
+	hasRules  bool      // it has rules from this node's own database
 	agreedAt  time.Time // when it last had the same rules
 	disagrees bool
 }
@@ -141,6 +142,7 @@ func (s *Store) finish(name string, state *peerState, theirs status, err error) 
 		return
 	}
 	mine := s.status()
+	state.hasRules = s.kind == Postgres && theirs.Location == s.location && theirs.SourceDigest != 0
 	differs := s.kind != Embedded && mine.SourceDigest != theirs.SourceDigest
 	if !differs || state.agreedAt.IsZero() {
 		state.agreedAt = time.Now()
@@ -169,6 +171,12 @@ func (s *Store) Missing() error {
 	}
 	s.peers.mu.Lock()
 	defer s.peers.mu.Unlock()
+	for name, state := range s.peers.states {
+		if state.hasRules && s.Set().Stored.Bytes() == 0 {
+			return fmt.Errorf("waiting for the rules from %s, which has lost those that %s has; "+
+				"restore them, or run `ringlimit rules apply` at that node", s.location, name)
+		}
+	}
 	var missing error
 	for _, name := range s.cluster.Peers() {
 		switch state := s.peers.states[name]; {

@@ -18,6 +18,8 @@ func (c *cluster) sql(statements string) {
 	check(c.t, pgtest.Exec(c.source, statements))
 }
 
+const dropTables = `DROP TABLE ringlimit_rules, ringlimit_members, ringlimit_changes, ringlimit_state`
+
 var postgresTests = map[string]func(*testing.T, *cluster){
 	"plain SQL takes effect": func(_ *testing.T, c *cluster) {
 		c.sql(`INSERT INTO ringlimit_rules (service, limits) VALUES ('a', '5/min, 1000 / 1h'), ('b', 'Unlimited');
@@ -82,11 +84,44 @@ var postgresTests = map[string]func(*testing.T, *cluster){
 		c.await("40", func(n *node) string { return fmt.Sprint(n.Health().Members) })
 	},
 	"lost tables are not taken for no rules": func(_ *testing.T, c *cluster) {
+		for _, text := range []string{someRules, "rules: []\n"} {
+			c.replaceRules("rules:\n  - {limits: [1/1s]}\n")
+			c.sql(dropTables)
+			c.awaitError("tables are missing")
+			c.awaitLimits("u", "s", "1/1s")
+			c.replaceRules(text)
+			c.awaitError("<nil>")
+		}
+	},
+	"nor are the tables that a new node makes in their place": func(t *testing.T, c *cluster) {
 		c.replaceRules(someRules)
-		c.sql(`DROP SCHEMA public CASCADE; CREATE SCHEMA public`)
-		c.awaitError("tables are missing")
+		c.sql(dropTables)
+		fresh := c.open("c")
+		c.await("lost", func(*node) string {
+			return map[bool]string{true: "lost"}[strings.Contains(fmt.Sprint(fresh.Missing()), "has lost those that")]
+		})
+		a := c.node("a")
+		a.expect("RULE SET UNLIMITED", "ERR nothing was changed: the ringlimit tables were made anew...")
+		a.expect("RULE EXPORT", someRules)
+		if got := a.apply(someRules); !strings.HasSuffix(got, "9 added, 0 changed, 0 removed") {
+			t.Fatal(got)
+		}
+		check(t, fresh.catchUpWithin(time.Minute))
 		c.awaitReply("RULE EXPORT", someRules)
-		c.replaceRules("rules:\n  - {limits: [1/1s]}\n")
+	},
+	"rows loaded without the triggers take effect when those return": func(_ *testing.T, c *cluster) {
+		c.replaceRules(someRules)
+		const load = `ALTER TABLE ringlimit_rules DISABLE TRIGGER USER; TRUNCATE ringlimit_rules;`
+		const finish = `INSERT INTO ringlimit_rules (limits) VALUES ('%d/s'); ALTER TABLE ringlimit_rules ENABLE TRIGGER USER`
+		c.sql(load)
+		c.awaitError("triggers are missing or disabled")
+		c.awaitReply("RULE EXPORT", someRules)
+		c.sql(fmt.Sprintf(finish, 8))
+		c.awaitReply("RULE LIST", "rule default: 8/1s")
+		c.sql(load + fmt.Sprintf(finish, 9))
+		c.awaitReply("RULE LIST", "rule default: 9/1s")
+		c.sql(`DROP TABLE ringlimit_members`)
+		c.awaitError("tables are incomplete")
 	},
 	"a newer schema still serves": func(_ *testing.T, c *cluster) {
 		c.sql(`ALTER TABLE ringlimit_rules ADD note text; UPDATE ringlimit_state SET schema_version = 99`)

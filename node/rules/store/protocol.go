@@ -22,6 +22,7 @@ var errUnknownRequest = errors.New("unknown rule sync request")
 
 type status struct {
 	Source        string `json:"source"`
+	Location      string `json:"location"`
 	Joined        bool   `json:"joined"`
 	ReplicaDigest uint64 `json:"replica"`
 	SourceDigest  uint64 `json:"rules"`
@@ -31,7 +32,7 @@ func message(kind byte, body []byte) []byte { return append([]byte{protocolVersi
 
 func (s *Store) status() status {
 	set := s.Set()
-	return status{s.kind, s.cluster.Joined(), set.Overrides.Digest(), set.Stored.Digest()}
+	return status{s.kind, s.location, s.cluster.Joined(), set.Overrides.Digest(), set.Stored.Digest()}
 }
 
 // Answer serves a request from a peer's store.

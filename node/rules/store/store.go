@@ -5,7 +5,6 @@ package store
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"strings"
 	"sync"
@@ -162,15 +161,15 @@ func (s *Store) updateReplica(ctx context.Context, plan func(*rules.Table) rules
 
 // Replace makes want the whole of the rules and memberships. It returns the rules before, and the change to them.
 func (s *Store) Replace(ctx context.Context, want *rules.Table) (before *rules.Table, change rules.Batch, err error) {
-	if s.database != nil {
-		if err := s.database.CreateSchema(ctx); err != nil {
-			return nil, nil, fmt.Errorf("nothing was changed: %w", err)
-		}
-	}
-	err = s.Update(ctx, func(current *rules.Table) rules.Batch {
+	plan := func(current *rules.Table) rules.Batch {
 		before, change = current, current.Diff(want)
 		return change
-	})
+	}
+	if s.database == nil {
+		err = s.Update(ctx, plan)
+	} else if err = s.database.Replace(ctx, plan); err == nil {
+		s.tellPeers(ctx, message(askRefresh, nil))
+	}
 	return before, change, err
 }
 

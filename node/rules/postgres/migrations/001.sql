@@ -38,8 +38,9 @@ CREATE TABLE ringlimit_state (
 );
 INSERT INTO ringlimit_state DEFAULT VALUES;
 
+-- Functions outlive DROP TABLE, hence OR REPLACE.
 -- The row's lock is held until commit, so revisions become visible in order.
-CREATE FUNCTION ringlimit_begin_change() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER AS $$
+CREATE OR REPLACE FUNCTION ringlimit_begin_change() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER AS $$
 DECLARE
     forgotten bigint;
 BEGIN
@@ -52,7 +53,7 @@ BEGIN
 END $$;
 
 -- A statement that touches many rows is not logged: nodes read everything instead.
-CREATE FUNCTION ringlimit_log_change() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER AS $$
+CREATE OR REPLACE FUNCTION ringlimit_log_change() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER AS $$
 BEGIN
     IF EXISTS (SELECT FROM touched OFFSET 10000) THEN
         UPDATE ringlimit_state SET logged_after = revision;

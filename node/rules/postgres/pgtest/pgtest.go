@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -94,6 +95,28 @@ func (s *Server) Kill() {
 		_ = s.process.Wait() // any exit status will do
 	}
 	s.process = nil
+}
+
+// Freeze stops the server and its sessions without closing their connections, until thaw is called or the test ends.
+func (s *Server) Freeze() (thaw func()) {
+	s.t.Helper()
+	ctx := context.Background()
+	conn, err := pgx.Connect(ctx, s.url("postgres"))
+	s.check(err)
+	defer conn.Close(ctx)
+	s.check(s.process.Process.Signal(syscall.SIGSTOP)) // first, so that no session starts later
+	rows, _ := conn.Query(ctx, `SELECT pid FROM pg_stat_activity WHERE pid <> pg_backend_pid()`)
+	pids, err := pgx.CollectRows(rows, pgx.RowTo[int])
+	signal := func(sig syscall.Signal) {
+		for _, pid := range append(pids, s.process.Process.Pid) {
+			_ = syscall.Kill(pid, sig) // a session may have ended
+		}
+	}
+	thaw = sync.OnceFunc(func() { signal(syscall.SIGCONT) })
+	s.t.Cleanup(thaw)
+	s.check(err)
+	signal(syscall.SIGSTOP)
+	return thaw
 }
 
 // NewDatabase returns the URL of a new, empty database.
