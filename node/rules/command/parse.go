@@ -31,6 +31,9 @@ func parseOptions(args []string, allowed ...string) (o options, err error) {
 			return o, fmt.Errorf("%w: unexpected %.40q", errUsage, args[0])
 		}
 		end := 1 + optionArgs[keyword]
+		if keyword == "LIMIT" && len(args) > 1 && strings.Contains(args[1], "/") {
+			end-- // LIMIT 5/1m, as LIST and files write it
+		}
 		if len(args) < end {
 			return o, fmt.Errorf("%w: %s is cut short", errUsage, keyword)
 		}
@@ -64,7 +67,7 @@ func (o *options) take(keyword string, values []string) (err error) {
 	case "UNLIMITED":
 		o.unlimited = true
 	case "LIMIT":
-		limit, err := rules.ParseLimit(values[0] + "/" + values[1])
+		limit, err := rules.ParseLimit(strings.Join(values, "/"))
 		o.Limits = append(o.Limits, limit)
 		return err
 	case "SHADOW":

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 
 	"go.yaml.in/yaml/v4"
 )
@@ -57,9 +58,10 @@ func name(node *yaml.Node, what string) (string, error) {
 	if node.Kind != yaml.ScalarNode {
 		return "", errorAt(node, "%s must be one name; put it in quotes if it has brackets or a colon", what)
 	}
-	text := node.Value
+	text, quoted := node.Value, node.Style&(yaml.SingleQuotedStyle|yaml.DoubleQuotedStyle) != 0
 	switch tag := node.ShortTag(); {
 	case tag == "!!binary":
+		quoted = true
 		if err := node.Decode(&text); err != nil {
 			return "", errorAt(node, "%s is not base64", what)
 		}
@@ -69,5 +71,21 @@ func name(node *yaml.Node, what string) (string, error) {
 	if text == "" {
 		return "", errorAt(node, "%s is empty", what)
 	}
+	if slip := likelySlip(text); slip != "" && !quoted {
+		return "", errorAt(node, `%s %.40q %s; put it in straight quotes if that is its name`, what, text, slip)
+	}
 	return text, nil
+}
+
+// likelySlip says what makes an unquoted name look like a mistake, whose rule would silently match no call.
+func likelySlip(name string) string {
+	switch {
+	case strings.IndexAny(name, "“”‘’„") == 0:
+		return "has curly quotes"
+	case strings.TrimFunc(name, func(r rune) bool { return !unicode.IsPrint(r) }) != name:
+		return "starts or ends with an invisible character"
+	case strings.Contains(name, ", "):
+		return "looks like several names"
+	}
+	return ""
 }

@@ -2,6 +2,7 @@ package rulefile
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -88,7 +89,7 @@ func (s *Source) Run(ctx context.Context) {
 			return
 		case <-ticks:
 		}
-		if s.poll() && s.Err() != nil {
+		if was := s.Err(); s.poll() && s.Err() != nil && (!s.pending || fmt.Sprint(was) != s.Err().Error()) {
 			s.log.Error("rules file refused; the rules in force stay", "error", s.Err())
 		}
 	}
@@ -106,7 +107,9 @@ func (s *Source) poll() bool {
 	if s.moved() {
 		return false
 	}
-	s.pending = false
+	// A file that could not be read, for want of descriptors or of its server, may be readable without changing.
+	_, s.pending = errors.AsType[*fs.PathError](err)
+	s.still = time.Now()
 	if s.Report(err); err == nil && (s.Table() == nil || s.Table().Digest() != table.Digest()) {
 		s.Publish(table)
 	}

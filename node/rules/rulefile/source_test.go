@@ -1,3 +1,5 @@
+//go:build unix
+
 package rulefile
 
 import (
@@ -7,6 +9,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -95,5 +98,19 @@ func TestFileBeingWrittenIsLeft(t *testing.T) {
 		expect(2, "")
 		check(t, slow.Close())
 		expect(3, "")
+	})
+}
+
+func TestUnreadableFileIsTriedAgain(t *testing.T) {
+	followFile(t, func(t *testing.T, path string, expect func(int, string)) {
+		check(t, os.WriteFile(path, withLimit(2), 0o600))
+		var usual syscall.Rlimit
+		check(t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &usual))
+		func() {
+			check(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Max: usual.Max}))
+			defer func() { check(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &usual)) }()
+			expect(1, "too many open files")
+		}()
+		expect(2, "")
 	})
 }

@@ -103,7 +103,7 @@ var contract = map[string]func(*testing.T, *cluster){
 		if got := a.apply(a.do("RULE EXPORT")); got != "0 added, 0 changed, 0 removed" {
 			t.Errorf("export then apply gave %q", got)
 		}
-		a.expect("RULE set group gold service s limit 9 1h LIMIT 3 1s", "OK")
+		a.expect("RULE set group gold service s limit 9/1h LIMIT 3 1s", "OK")
 		b.expect("GROUP ADD gold alice bob bob", "2")
 		b.expect("GROUP ADD gold alice", "0")
 		c.awaitLimits("alice", "s", "3/1s, 9/1h")
