@@ -122,7 +122,7 @@ func TestRepliesKeepTheirOrderWhileANodeJoinsAndLeaves(t *testing.T) {
 	}
 	gone := make(chan error, 1)
 	go func() {
-		for !second.Cluster.Ready() && t.Context().Err() == nil {
+		for (!second.Cluster.Ready() || first.Cluster.Status().Forwarded == 0) && t.Context().Err() == nil {
 			<-time.After(time.Millisecond)
 		}
 		second.Cluster.Leave(t.Context())
