@@ -1,6 +1,9 @@
 package ringbuf
 
-import "unsafe"
+import (
+	"encoding/binary"
+	"unsafe"
+)
 
 const (
 	headerBytes = 28
@@ -61,9 +64,21 @@ func (r *record) key() Key {
 }
 
 func (r *record) has(key *Key) bool {
-	_, user, service := splitStamp(r.stamp)
-	return r.hash == key.hash && r.kind() == key.Kind &&
-		string(r.body[:user]) == string(key.User) && string(r.body[user:user+service]) == string(key.Service)
+	return r.hash == key.hash && r.kind() == key.Kind && r.stamp&lengthsMask == makeStamp(0, key) &&
+		StartsWith(r.body[:], key.User) && StartsWith(r.body[len(key.User):], key.Service)
+}
+
+// StartsWith compares the usual short name as two words, which is quicker than a call. data is no shorter than name.
+func StartsWith(data, name []byte) bool {
+	le := binary.LittleEndian
+	switch n := len(name); {
+	case n > 16 || n < 4:
+		return string(data[:n]) == string(name)
+	case n >= 8:
+		return le.Uint64(data) == le.Uint64(name) && le.Uint64(data[n-8:n]) == le.Uint64(name[n-8:n])
+	default:
+		return le.Uint32(data) == le.Uint32(name) && le.Uint32(data[n-4:n]) == le.Uint32(name[n-4:n])
+	}
 }
 
 // data is the room after the key.

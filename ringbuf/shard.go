@@ -3,23 +3,27 @@ package ringbuf
 import (
 	"sync"
 	"sync/atomic"
+	"unsafe"
 )
 
 // A Shard holds the keys of one partition. Except for Lock and Keys, its methods need the lock.
 type Shard struct {
-	mu         sync.Mutex
-	arena      *arena
-	now        int64 // the latest time that any holder of the lock has brought
-	changed    bool  // since the last TakeJournal
-	journaling bool
-	journal    []byte
+	// What every look-up needs comes first, and lies in one cache line.
+	mu    sync.Mutex
+	arena *arena
+	now   int64 // the latest time that any holder of the lock has brought
 	contents
 
+	changed    bool // since the last TakeJournal
+	journaling bool
+	journal    []byte
 	keys       atomic.Int64
 	generation uint64 // counts wholesale replacements, which void cursors
 	table      *Table
 	index      int
 }
+
+var _ = [1]struct{}{}[unsafe.Sizeof(Shard{})%64]
 
 // contents is the part of a shard that Swap exchanges.
 type contents struct {

@@ -1,6 +1,10 @@
 package rules
 
-import "math/bits"
+import (
+	"math/bits"
+
+	"github.com/ringlimit/ringlimit/ringbuf"
+)
 
 // nameHash is a multiply-and-fold hash. It is on the path of every decision, where a call to xxhash costs twice as
 // much for names of the usual length. It needs no seed: only operators choose what is stored, and keys are compared
@@ -111,27 +115,13 @@ func (t *Table) find(sh shape, subjectHash, serviceHash uint64, subject, service
 		for m := b.matches(hash); m != 0; m &= m - 1 {
 			r := record(s.data[b.offsets[bits.TrailingZeros64(m)/8]:])
 			if le.Uint64(r)<<16>>16 == uint64(sh)|uint64(len(subject))<<16|uint64(len(service))<<32 &&
-				(len(subject) == 0 || startsWith(r[headerBytes:], subject)) &&
-				(len(service) == 0 || startsWith(r[headerBytes+len(subject):], service)) {
+				(len(subject) == 0 || ringbuf.StartsWith(r[headerBytes:], subject)) &&
+				(len(service) == 0 || ringbuf.StartsWith(r[headerBytes+len(subject):], service)) {
 				return r
 			}
 		}
 		if !b.full() {
 			return nil
 		}
-	}
-}
-
-// startsWith compares the usual short name as two words, which is quicker than a call.
-func startsWith(data, name []byte) bool {
-	switch n := len(name); {
-	case n > 16:
-		return string(data[:n]) == string(name)
-	case n >= 8:
-		return le.Uint64(data) == le.Uint64(name) && le.Uint64(data[n-8:]) == le.Uint64(name[n-8:])
-	case n >= 4:
-		return le.Uint32(data) == le.Uint32(name) && le.Uint32(data[n-4:]) == le.Uint32(name[n-4:])
-	default:
-		return string(data[:n]) == string(name)
 	}
 }

@@ -254,9 +254,9 @@ func TestEveryByteOfANameCounts(t *testing.T) {
 		data := []byte("abcdefghijklmnopqrstuvwxyz0123456789ABCD")
 		name := slices.Clone(data[:size])
 		for i := range name {
-			same := startsWith(data, name)
+			same := ringbuf.StartsWith(data, name)
 			name[i]++
-			if !same || startsWith(data, name) || nameHash(name) == nameHash(data[:size]) {
+			if !same || ringbuf.StartsWith(data, name) || nameHash(name) == nameHash(data[:size]) {
 				t.Fatalf("byte %d of %d is not compared or not hashed", i, size)
 			}
 			name[i]--

@@ -3,6 +3,8 @@ package tally
 import (
 	"math/bits"
 	"math/rand/v2"
+
+	"github.com/ringlimit/ringlimit/ringbuf"
 )
 
 const (
@@ -32,7 +34,6 @@ type entry struct {
 	limit     limit
 }
 
-func (e *entry) user() []byte    { return e.names[:e.userBytes] }
 func (e *entry) service() []byte { return e.names[e.userBytes:] }
 
 // count counts one sighting, and returns the entry if there is one.
@@ -43,7 +44,8 @@ func (w *watch) count(hash uint32, user, service []byte) *entry {
 	differences := w.marks[bucket] ^ mark*ones
 	for matches := (differences - ones) &^ differences & highs; matches != 0; matches &= matches - 1 {
 		e := &w.entries[bucket][bits.TrailingZeros64(matches)/8%watchWays]
-		if string(e.user()) == string(user) && string(e.service()) == string(service) {
+		if e.userBytes == len(user) && len(e.names) == len(user)+len(service) &&
+			ringbuf.StartsWith(e.names, user) && ringbuf.StartsWith(e.service(), service) {
 			e.count++
 			return e
 		}

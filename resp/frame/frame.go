@@ -9,6 +9,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math/bits"
 
 	"github.com/tidwall/redcon"
 )
@@ -57,7 +58,12 @@ func (p *Parser) Next(in []byte, words [][]byte) (_ [][]byte, size int, err erro
 		}
 		p.checked = 0
 	}
-	count, at := number(in, 1)
+	var count, at int
+	if len(in) >= 4 && in[1]-'0' < 10 && binary.LittleEndian.Uint16(in[2:]) == crlf {
+		count, at = int(in[1]-'0'), 4
+	} else {
+		count, at = number(in, 1)
+	}
 	switch {
 	case at == 0:
 		return words, 0, nil
@@ -70,55 +76,64 @@ func (p *Parser) Next(in []byte, words [][]byte) (_ [][]byte, size int, err erro
 }
 
 func (p *Parser) bulks(in []byte, words [][]byte, at, count int) (_ [][]byte, size int, err error) {
-	before := len(words)
-	for ; count > 0 && at < len(in); count-- {
-		length, start := shortNumber(in, at+1)
-		if start == 0 {
-			length, start = number(in, at+1)
+	before, allowed := len(words), in[:min(len(in), p.Limits.Bytes)]
+	for {
+		var n int
+		n, at = shortBulks(allowed, at, words[len(words):min(len(words)+count, cap(words))])
+		if words, count = words[:len(words)+n], count-n; count == 0 {
+			return words, at, nil
 		}
-		end := start + length
-		if in[at] != '$' || start <= 0 || end+2 > min(len(in), p.Limits.Bytes) || binary.LittleEndian.Uint16(in[end:]) != crlf {
-			err = p.bulkProblem(in, at)
-			break
+		start, end, err := p.bulk(in, at)
+		if end == 0 {
+			p.checked, p.wordsLeft = at, count
+			return words[:before], 0, err
 		}
-		words, at = append(words, in[start:end:end]), end+2
+		words, at, count = append(words, in[start:end:end]), end+2, count-1
 	}
-	if count > 0 {
-		p.checked, p.wordsLeft = at, count
-		return words[:before], 0, err
-	}
-	return words, at, nil
 }
 
-// bulkProblem says what is wrong with a bulk string that cannot be read. It is nil if more bytes may mend it.
-func (p *Parser) bulkProblem(in []byte, at int) error {
-	switch length, start := number(in, at+1); {
+// bulk finds the bytes of one bulk string. end is 0 if it is wrong, or if more bytes may mend it.
+func (p *Parser) bulk(in []byte, at int) (start, end int, err error) {
+	length, start := number(in, at+1)
+	switch end = start + length; {
+	case at == len(in):
+		return 0, 0, nil
 	case in[at] != '$':
-		return fmt.Errorf("expected '$', got %q", in[at])
+		return 0, 0, fmt.Errorf("expected '$', got %q", in[at])
 	case start < 0:
-		return errLength
-	case start+length+2 > p.Limits.Bytes:
-		return fmt.Errorf("%w: a command can have at most %d bytes", errLength, p.Limits.Bytes)
-	case start == 0 || start+length+2 > len(in):
-		return nil
+		return 0, 0, errLength
+	case end+2 > p.Limits.Bytes:
+		return 0, 0, fmt.Errorf("%w: a command can have at most %d bytes", errLength, p.Limits.Bytes)
+	case start == 0 || end+2 > len(in):
+		return 0, 0, nil
+	case binary.LittleEndian.Uint16(in[end:]) != crlf:
+		return 0, 0, errTerminator
 	}
-	return errTerminator
+	return start, end, nil
 }
 
 const crlf = '\r' | '\n'<<8
 
-// shortNumber is number for the usual one or two digits, small enough to inline. next is 0 for anything else.
-func shortNumber(in []byte, at int) (n, next int) {
-	if len(in) >= at+4 {
-		text := binary.LittleEndian.Uint32(in[at:]) ^ '0'
-		if byte(text) < 10 && uint16(text>>8) == crlf {
-			return int(byte(text)), at + 3
+// shortBulks fills words for as long as the strings are whole, sound and under 100 bytes. It calls nothing,
+// so its loop stays in registers.
+func shortBulks(in []byte, at int, words [][]byte) (n, next int) {
+	for ; n < len(words) && at < len(in)-5; n++ {
+		head := binary.LittleEndian.Uint32(in[at:at+4]) ^ ('$' | '0'<<8 | crlf<<16)
+		length, start := int(bits.RotateLeft32(head, -8)), at+4
+		if length > 9 {
+			tens, ones := bits.RotateLeft32(head&0xffff, -8), in[at+2]^'0'
+			if tens > 9 || ones > 9 || binary.LittleEndian.Uint16(in[at+3:at+5]) != crlf {
+				break
+			}
+			length, start = int(tens)*10+int(ones), at+5
 		}
-		if second := byte(text>>8) ^ '0'; max(byte(text), second) < 10 && text>>16 == crlf {
-			return int(byte(text)*10 + second), at + 4
+		end := start + length
+		if end > len(in)-2 || binary.LittleEndian.Uint16(in[end:end+2]) != crlf {
+			break
 		}
+		words[n], at = in[start:end:end], end+2
 	}
-	return 0, 0
+	return n, at
 }
 
 // number reads digits and CRLF. next is where they end, 0 if they are incomplete, or -1 if malformed.
