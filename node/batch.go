@@ -152,7 +152,8 @@ func (b *Batch) runHere(out []byte) []byte {
 		b.elsewhere, b.passed = 0, [len(b.passed)]uint64{}
 	}
 	n.Table.MakeRoom(nowMs)
-	b.prepare(nowMs)
+	set := n.Rules.Set()
+	b.warm(set, nowMs)
 	var held *ringbuf.Shard
 	for _, i := range b.order {
 		c := &b.calls[i]
@@ -171,6 +172,9 @@ func (b *Batch) runHere(out []byte) []byte {
 			held.Lock(nowMs)
 		}
 		if b.decides(partition, nowMs) {
+			for j := range c.pairs {
+				b.findLimits(set, &c.pairs[j], &c.terms[j])
+			}
 			out = c.command.run(b, c, held, out)
 		}
 		c.end = len(out)
@@ -194,20 +198,24 @@ func (b *Batch) decides(partition int, nowMs int64) bool {
 	return false
 }
 
-// prepare does, for the calls that will run here, what needs no lock.
-func (b *Batch) prepare(nowMs int64) {
-	set := b.takeRules(nowMs)
+// warm fetches the rules and keys of the calls that will run here into the processor's cache.
+func (b *Batch) warm(set *rules.Set, nowMs int64) {
+	if len(b.calls) < 2 {
+		return
+	}
+	n, manyRules := b.node, set.NeedsWarming()
 	for i := range b.calls {
 		c := &b.calls[i]
-		if partition := c.partition(); c.err == nil && b.decides(partition, nowMs) {
+		if partition := c.partition(); c.err == nil && n.Cluster.Decides(partition, nowMs) {
 			for j := range c.pairs {
-				b.findLimits(set, &c.pairs[j], &c.terms[j])
-				if len(b.calls) > 1 {
-					b.warmer.Add(b.node.Table.Shard(partition), &c.pairs[j].Key)
+				key := &c.pairs[j].Key
+				if b.warmer.Add(n.Table.Shard(partition), key); manyRules {
+					b.ruleWarmer.Add(set, key.User, key.Service, &c.terms[j].hint)
 				}
 			}
 		}
 	}
+	b.ruleWarmer.Run()
 	b.warmer.Run()
 }
 

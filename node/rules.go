@@ -48,24 +48,6 @@ func (r rulePeers) Ask(ctx context.Context, name string, request []byte) ([]byte
 	return nil, errors.New("no longer linked")
 }
 
-// takeRules fixes the rules for one run of the batch, and fetches the entries that its users have.
-func (b *Batch) takeRules(nowMs int64) *rules.Set {
-	set := b.node.Rules.Set()
-	if !set.NeedsWarming() || len(b.calls) < 2 {
-		return set
-	}
-	for i := range b.calls {
-		c := &b.calls[i]
-		if c.err == nil && b.decides(c.partition(), nowMs) {
-			for j := range c.pairs {
-				b.ruleWarmer.Add(set, c.pairs[j].Key.User, c.pairs[j].Key.Service, &c.terms[j].hint)
-			}
-		}
-	}
-	b.ruleWarmer.Run()
-	return set
-}
-
 var defaultLimits = []ringbuf.Limit{rules.Default}
 
 // findLimits gives a pair its rule's limits, unless the caller gave some and no override is in force.

@@ -9,7 +9,6 @@ import (
 
 	"github.com/tidwall/redcon"
 
-	"github.com/ringlimit/ringlimit/node"
 	"github.com/ringlimit/ringlimit/resp/frame"
 )
 
@@ -20,9 +19,6 @@ var (
 )
 
 const (
-	// The read buffer starts small, grows while a client keeps it full, and goes beyond keptInputBytes only for one command.
-	firstInputBytes = 1 << 10
-	keptInputBytes  = 64 << 10
 	// flushBytes is how many bytes of replies are written without waiting for the input to run dry.
 	flushBytes = 64 << 10
 	// batchCalls is enough to overlap cache misses and fill a frame to a peer, and few enough to stay in the cache.
@@ -36,10 +32,9 @@ type conn struct {
 	socket *socket
 	stream io.ReadWriter // the socket, or TLS over it
 	parser frame.Parser
-	batch  *node.Batch
-	in     []byte   // bytes read and not yet run
-	words  [][]byte // the arguments of the batch's calls
-	out    []byte
+
+	*workspace        // nil while the client is idle
+	parked     []byte // meanwhile, the start of its next command
 
 	lastName    []byte // spares the look-up of a repeated command
 	lastCommand *command
@@ -57,7 +52,7 @@ type conn struct {
 
 func (s *Server) newConn(tcp *net.TCPConn) (*conn, error) {
 	socket, err := newSocket(tcp, &s.backlogBytes)
-	c := &conn{server: s, socket: socket, stream: socket, batch: s.Node.NewBatch()}
+	c := &conn{server: s, socket: socket, stream: socket}
 	if s.TLS != nil {
 		c.stream = tls.Server(socket, s.TLS)
 	}
@@ -88,12 +83,13 @@ func (c *conn) serve() {
 		}
 		return
 	}
-	c.in = make([]byte, 0, firstInputBytes)
 	c.socket.pump(c.answer)
 }
 
 // answer runs all that has arrived, and reports whether the connection is over.
 func (c *conn) answer() (done bool) {
+	c.takeWorkspace()
+	defer c.returnWorkspace()
 	for !c.quitting {
 		n, err := c.stream.Read(c.in[len(c.in):cap(c.in)])
 		if n > 0 {
@@ -116,30 +112,6 @@ func (c *conn) close() {
 }
 
 func (c *conn) addr() string { return c.socket.RemoteAddr().String() }
-
-// keep moves an incomplete command to the start of the read buffer, and sizes that for what comes next.
-func (c *conn) keep(rest []byte) {
-	size := cap(c.in)
-	switch {
-	case len(rest) == size || len(c.in) == size && size < keptInputBytes:
-		size *= 2
-	case size > keptInputBytes && len(rest) < keptInputBytes:
-		size = keptInputBytes
-	case len(rest) == len(c.in):
-		return
-	}
-	if size != cap(c.in) {
-		// The words and the batch still point into the old buffer, and would keep it alive.
-		c.in, c.words, c.batch = make([]byte, 0, size), nil, c.newBatch()
-	}
-	c.in = append(c.in[:0], rest...)
-}
-
-func (c *conn) newBatch() *node.Batch {
-	batch := c.server.Node.NewBatch()
-	batch.SetRESP3(c.resp3)
-	return batch
-}
 
 // process runs the complete commands of in, and returns the rest.
 func (c *conn) process(in []byte) []byte {

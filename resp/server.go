@@ -39,6 +39,7 @@ type Server struct {
 	listener     *net.TCPListener
 	commands     commandTable
 	unknown      unknownCommands
+	workspaces   sync.Pool
 	backlogBytes atomic.Int64 // of all sockets
 	processed    atomic.Uint64
 	running      sync.WaitGroup
@@ -117,6 +118,7 @@ func (s *Server) refuse(c *conn) bool {
 	s.refusing++
 	go func() {
 		if c.handshake() == nil {
+			c.takeWorkspace()
 			c.fail("ERR max number of clients reached")
 			c.flush()
 		}

@@ -112,16 +112,32 @@ func TestPassword(t *testing.T) {
 	})
 }
 
+// A fakeStream is a socket that has input or does not, but never waits.
+type fakeStream struct{ in, out bytes.Buffer }
+
+func (f *fakeStream) Write(p []byte) (int, error) { return f.out.Write(p) }
+
+func (f *fakeStream) Read(p []byte) (int, error) {
+	n, _ := f.in.Read(p)
+	return n, errEmpty
+}
+
 func TestInputSplitAtEveryByteGetsTheSameReplies(t *testing.T) {
 	s := startServer(t)
 	input := string(encode("RATELIMIT", "a", "s", "LIMIT", "5", "1h")) + "PING\r\n" + string(encode("RATELIMIT.RESET", "a", "s")) + "*1\r\n$x"
 	for at := range len(input) {
-		c := &conn{server: s, batch: s.Node.NewBatch()}
+		var client, other fakeStream
+		c, neighbour := &conn{server: s, stream: &client}, &conn{server: s, stream: &other}
 		c.setAuthenticated(true)
-		rest := c.process([]byte(input[:at]))
-		c.process(append(rest, input[at:]...))
-		if want := "*6\r\n:1\r\n:5\r\n:4\r\n:0\r\n:3600000\r\n:3600000\r\n+PONG\r\n:1\r\n-ERR Protocol error: invalid bulk length\r\n"; string(c.out) != want {
-			t.Fatalf("split at %d: %q", at, c.out)
+		neighbour.setAuthenticated(true)
+		for _, piece := range []string{input[:at], input[at:]} {
+			client.in.WriteString(piece)
+			c.answer()
+			other.in.WriteString("ECHO a\r\nECHO " + strings.Repeat("x", 200)) // in the same workspace
+			neighbour.answer()
+		}
+		if want := "*6\r\n:1\r\n:5\r\n:4\r\n:0\r\n:3600000\r\n:3600000\r\n+PONG\r\n:1\r\n-ERR Protocol error: invalid bulk length\r\n"; client.out.String() != want {
+			t.Fatalf("split at %d: %q", at, &client.out)
 		}
 	}
 }
@@ -220,7 +236,8 @@ func BenchmarkProcess(b *testing.B) {
 	for _, users := range []int{1, 1000, 1_000_000} {
 		b.Run(fmt.Sprint(users, " users"), func(b *testing.B) {
 			s := startServer(b)
-			c, p := &conn{server: s, batch: s.Node.NewBatch()}, newPipeliner(b, s, 64, users)
+			c, p := &conn{server: s}, newPipeliner(b, s, 64, users)
+			c.takeWorkspace()
 			c.setAuthenticated(true)
 			for b.Loop() {
 				p.drawUsers()

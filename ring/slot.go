@@ -16,7 +16,7 @@ const (
 )
 
 // PartitionOf returns the partition of a slot. Each has 16 consecutive slots.
-func PartitionOf(slot int) int { return slot / (Slots / Partitions) }
+func PartitionOf(slot int) int { return int(uint(slot) / (Slots / Partitions)) }
 
 // Slot returns the Redis Cluster hash slot of key. If the first '{' is followed
 // by a '}' with something between them, only that tag is hashed.
@@ -53,8 +53,12 @@ func crc16(p []byte) (crc uint16) {
 			t[7][p[8]] ^ t[6][p[9]] ^ t[5][p[10]] ^ t[4][p[11]] ^ t[3][p[12]] ^ t[2][p[13]] ^
 			t[1][p[14]] ^ t[0][p[15]] ^ t[15][p[0]^byte(crc>>8)] ^ t[14][p[1]^byte(crc)]
 	}
-	for ; len(p) >= 4; p = p[4:] {
-		crc = t[1][p[2]] ^ t[0][p[3]] ^ t[3][p[0]^byte(crc>>8)] ^ t[2][p[1]^byte(crc)]
+	if len(p) >= 8 {
+		crc = t[5][p[2]] ^ t[4][p[3]] ^ t[3][p[4]] ^ t[2][p[5]] ^ t[1][p[6]] ^ t[0][p[7]] ^ t[7][p[0]^byte(crc>>8)] ^ t[6][p[1]^byte(crc)]
+		p = p[8:]
+	}
+	if len(p) >= 4 {
+		crc, p = t[1][p[2]]^t[0][p[3]]^t[3][p[0]^byte(crc>>8)]^t[2][p[1]^byte(crc)], p[4:]
 	}
 	for _, b := range p {
 		crc = crc<<8 ^ t[0][b^byte(crc>>8)]

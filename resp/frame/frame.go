@@ -118,17 +118,17 @@ const crlf = '\r' | '\n'<<8
 // so its loop stays in registers.
 func shortBulks(in []byte, at int, words [][]byte) (n, next int) {
 	for ; n < len(words) && at < len(in)-5; n++ {
-		head := binary.LittleEndian.Uint32(in[at:at+4]) ^ ('$' | '0'<<8 | crlf<<16)
+		head := binary.LittleEndian.Uint32(in[at:at+4:at+4]) ^ ('$' | '0'<<8 | crlf<<16)
 		length, start := int(bits.RotateLeft32(head, -8)), at+4
 		if length > 9 {
 			tens, ones := bits.RotateLeft32(head&0xffff, -8), in[at+2]^'0'
-			if tens > 9 || ones > 9 || binary.LittleEndian.Uint16(in[at+3:at+5]) != crlf {
+			if tens > 9 || ones > 9 || binary.LittleEndian.Uint16(in[at+3:at+5:at+5]) != crlf {
 				break
 			}
 			length, start = int(tens)*10+int(ones), at+5
 		}
 		end := start + length
-		if end > len(in)-2 || binary.LittleEndian.Uint16(in[end:end+2]) != crlf {
+		if end > len(in)-2 || binary.LittleEndian.Uint16(in[end:end+2:end+2]) != crlf {
 			break
 		}
 		words[n], at = in[start:end:end], end+2

@@ -1,0 +1,71 @@
+package resp
+
+import (
+	"slices"
+
+	"github.com/ringlimit/ringlimit/node"
+)
+
+const (
+	// The read buffer starts small, grows while clients keep it full, and goes beyond keptInputBytes only for one command.
+	firstInputBytes = 1 << 10
+	keptInputBytes  = 64 << 10
+	// maxParkedBytes is the most of an incomplete command that is copied aside. A longer one keeps its workspace.
+	maxParkedBytes = 4 << 10
+)
+
+// A workspace is the memory that a connection needs only while it has commands to run. Connections take turns with
+// a few, which therefore stay in the processor's cache, and an idle connection holds none.
+type workspace struct {
+	batch *node.Batch
+	in    []byte   // bytes read and not yet run
+	words [][]byte // the arguments of the batch's calls
+	out   []byte
+}
+
+func (c *conn) takeWorkspace() {
+	if c.workspace != nil {
+		return
+	}
+	w, ok := c.server.workspaces.Get().(*workspace)
+	if !ok {
+		w = &workspace{batch: c.server.Node.NewBatch(), in: make([]byte, 0, firstInputBytes)}
+	}
+	w.batch.SetRESP3(c.resp3)
+	if c.workspace = w; len(c.parked) > 0 {
+		w.in = append(slices.Grow(w.in, len(c.parked)+firstInputBytes), c.parked...)
+	}
+}
+
+// returnWorkspace needs the batch run and the replies written.
+func (c *conn) returnWorkspace() {
+	if len(c.in) <= maxParkedBytes {
+		c.parked, c.in = append(c.parked[:0], c.in...), c.in[:0]
+		c.server.workspaces.Put(c.workspace)
+		c.workspace = nil
+	}
+}
+
+// keep moves an incomplete command to the start of the read buffer, and sizes that for what comes next.
+func (c *conn) keep(rest []byte) {
+	size := cap(c.in)
+	switch {
+	case len(rest) == size || len(c.in) == size && size < keptInputBytes:
+		size *= 2
+	case size > keptInputBytes && len(rest) < keptInputBytes:
+		size = keptInputBytes
+	case len(rest) == len(c.in):
+		return
+	}
+	if size != cap(c.in) {
+		// The words and the batch still point into the old buffer, and would keep it alive.
+		c.in, c.words, c.batch = make([]byte, 0, size), nil, c.newBatch()
+	}
+	c.in = append(c.in[:0], rest...)
+}
+
+func (c *conn) newBatch() *node.Batch {
+	batch := c.server.Node.NewBatch()
+	batch.SetRESP3(c.resp3)
+	return batch
+}
