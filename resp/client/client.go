@@ -34,7 +34,7 @@ var (
 	ErrNever = errors.New("ringlimit: the cost is above the limit, so the call can never pass")
 )
 
-// Config tunes a Client. The zero value is ready to use.
+// Config tunes a Client. The zero value is ready to use, and a negative field counts as zero.
 type Config struct {
 	// Timeout bounds the wait for the store. The default is DefaultTimeout.
 	Timeout time.Duration
@@ -57,10 +57,10 @@ type Client struct {
 // New wraps rdb, which stays the caller's to use and to close.
 func New(rdb redis.UniversalClient, config Config) *Client {
 	c := &Client{
-		local:   newLocal(cmp.Or(config.LocalBytes, 32<<20)),
+		local:   newLocal(cmp.Or(max(config.LocalBytes, 0), 32<<20)),
 		denials: newDenials(config.DenialCache),
 	}
-	c.store = newStore(rdb, cmp.Or(config.Timeout, DefaultTimeout), c.local, config.OnStoreFailure)
+	c.store = newStore(rdb, cmp.Or(max(config.Timeout, 0), DefaultTimeout), c.local, config.OnStoreFailure)
 	return c
 }
 

@@ -57,6 +57,16 @@ func TestAFrozenStoreCostsAFewDeadlinesAndNoQuota(t *testing.T) {
 	})
 }
 
+// To go-redis, -1 is no time-out. Taken as it is, it would end every call before the store could answer.
+func TestANegativeTimeoutIsTheDefault(t *testing.T) {
+	withStub(t, Config{Timeout: -1}, func(s *stub) {
+		s.freeze()
+		start := time.Now()
+		s.allow("alice")
+		equal(s.t, "time taken", time.Since(start), DefaultTimeout)
+	})
+}
+
 func TestADeadStoreIsTriedAgain(t *testing.T) {
 	withStub(t, Config{}, func(s *stub) {
 		for _, err := range []error{

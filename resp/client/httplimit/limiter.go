@@ -8,8 +8,11 @@ package httplimit
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"slices"
+	"sync/atomic"
+	"time"
 
 	"github.com/ringlimit/ringlimit/resp/client"
 )
@@ -18,12 +21,18 @@ import (
 // may send under all its keys together.
 const KeyAddressGroup = "api-key-address"
 
+// logEvery is the least time between two of a Limiter's log lines.
+const logEvery = 5 * time.Second
+
 // A Limiter decides requests. Set its fields before the first one.
 type Limiter struct {
 	Client   *client.Client
 	Identity Identity
-	// Caller, if set, replaces Identity: for a user taken from a session, say.
+	// Caller, if set, replaces Identity: for a user taken from a session, say. Its error is a 400 if it wraps
+	// ErrIdentity, and else a 503.
 	Caller func(*http.Request) (Caller, error)
+
+	nextLog atomic.Pointer[time.Time]
 }
 
 // Handler passes the allowed requests for service to next, and answers the others itself.
@@ -31,12 +40,24 @@ func (l *Limiter) Handler(service string, next http.Handler, options ...client.O
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		verdict := l.Check(r, service, options...)
 		if !verdict.Allowed {
+			l.logError(r.Context(), &verdict)
 			verdict.Refuse(w)
 			return
 		}
 		verdict.SetHeaders(w.Header())
 		next.ServeHTTP(w, r)
 	})
+}
+
+// logError tells the operator the cause of a 503, such as a wrong password, which the response leaves out.
+func (l *Limiter) logError(ctx context.Context, v *Verdict) {
+	if v.Err == nil || v.Status() != http.StatusServiceUnavailable || ctx.Err() != nil {
+		return
+	}
+	now, next := time.Now(), l.nextLog.Load()
+	if (next == nil || !now.Before(*next)) && l.nextLog.CompareAndSwap(next, new(now.Add(logEvery))) {
+		slog.ErrorContext(ctx, "the rate limit cannot be checked", "service", v.Service, "error", v.Err)
+	}
 }
 
 // Check charges the sender of r for one request to service.

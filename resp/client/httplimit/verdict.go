@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/ringlimit/ringlimit/resp/client"
+	"github.com/ringlimit/ringlimit/ringbuf"
 )
 
 // A Verdict is the decision on one request. With Err set, Allowed is false.
@@ -113,7 +114,8 @@ func (v *Verdict) Problem() Problem {
 	if v.RetryAfter == client.Never {
 		advice = "This request costs more than that, so waiting will not help."
 	}
-	p := NewProblem(http.StatusTooManyRequests, fmt.Sprintf("The limit is %d in %v. %s", v.Limit, v.Window, advice))
+	window := ringbuf.FormatWindow(uint32(v.Window.Milliseconds()))
+	p := NewProblem(http.StatusTooManyRequests, fmt.Sprintf("The limit is %d in %s. %s", v.Limit, window, advice))
 	p.Type = "https://iana.org/assignments/http-problem-types#quota-exceeded"
 	p.Policies = []string{policyName(v.Service)}
 	return p
