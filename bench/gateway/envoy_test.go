@@ -94,6 +94,9 @@ func TestEnvoyService(t *testing.T) {
 	overridden := descriptor("user=dave")
 	overridden.Limit = &common.RateLimitDescriptor_RateLimitOverride{RequestsPerUnit: 3, Unit: typev3.RateLimitUnit_DAY}
 	equal(t, "under Envoy's own limit", e.passes(overridden), 3)
+
+	e.node.Kill()
+	equal(t, "a refund with the store away", e.ask(costly).OverallCode, rls.RateLimitResponse_OK)
 }
 
 func TestEnvoyMistakesNeverFailOpen(t *testing.T) {
@@ -111,5 +114,9 @@ func TestEnvoyMistakesNeverFailOpen(t *testing.T) {
 		equal(t, text, response.OverallCode, rls.RateLimitResponse_OVER_LIMIT)
 		contains(t, "the body", string(response.RawBody), want)
 	}
+	for window := range 8 {
+		e.node.ClientFor(t).Do(t.Context(), "RATELIMIT", "crowded", "default", "LIMIT", 1, 1000+window)
+	}
+	equal(t, "a ninth window, which the store refuses", e.passes(descriptor("user=crowded")), 0)
 	equal(t, "from an untrusted peer", startEnvoyService(t, "192.0.2.1").passes(descriptor("user=a")), 0)
 }

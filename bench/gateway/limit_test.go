@@ -16,7 +16,7 @@ const self = "ip:127.0.0.1"
 func TestRoutesChargeTheirServices(t *testing.T) {
 	t.Parallel()
 	s := startStack(t, `[
-		{path: /login, service: login, limits: 3/1h}, {host: admin.example.com, service: admin, limits: 4/1h, cost: 2},
+		{path: /login, service: login, limits: [3 / hour, 9/day]}, {host: admin.example.com, service: admin, limits: 4/1h, cost: 2},
 		{path: /health, limits: unlimited}]`, nil)
 
 	first := get(t, s.addr, "/?a=1;b=%zz")
@@ -73,7 +73,8 @@ func TestRetryAfterIsTrue(t *testing.T) {
 func TestAnUntrustedPeerIsOneUser(t *testing.T) {
 	t.Parallel()
 	s := startStack(t, "[{limits: 3/1h}]", nil, "--trusted-proxies", "192.0.2.0/24", "--user-header", "X-User", "--group-header", "X-Group")
-	claims := []string{"X-Forwarded-For: 198.51.100.%d", "X-User: claimed%d", "X-Group: claimed", "X-Forwarded-Host: claimed", "X-Real-Ip: claimed"}
+	claims := []string{"X-Forwarded-For: 198.51.100.%d", "X-User: claimed%d", "X-Group: claimed", "X-Forwarded-Host: claimed", "X-Real-Ip: claimed",
+		"X_User: claimed", "x_group: claimed", "X-Forwarded_For: claimed", "X_Forwarded_Proto: claimed", "X-Forwarded-Port: claimed", "X_Real_IP: claimed"}
 	if seen := get(t, s.addr, "/", claims...).body; strings.Contains(seen, "claimed") || strings.Contains(seen, "198.51") {
 		t.Errorf("the client's claims reached the application:\n%s", seen)
 	}
@@ -83,7 +84,7 @@ func TestAnUntrustedPeerIsOneUser(t *testing.T) {
 func TestIdentitiesBehindATrustedProxy(t *testing.T) {
 	t.Parallel()
 	s := startStack(t, "[{limits: 3/1h, on_failure: allow}]", nil,
-		"--trusted-proxies", "127.0.0.1", "--user-header", "X-User", "--api-key-header", "X-Api-Key")
+		"--trusted-proxies", "127.0.0.1", "--trusted-proxies", "10.0.0.0/8", "--user-header", "X-User", "--api-key-header", "X-Api-Key")
 	equal(t, "four addresses", passes(t, 4, s.addr, "/", "X-Forwarded-For: 192.0.2.%d"), 4)
 	equal(t, "one /64", passes(t, 9, s.addr, "/", "X-Forwarded-For: 2001:db8::%d"), 3)
 	equal(t, "one user at many addresses", passes(t, 9, s.addr, "/", "X-User: alice", "X-Forwarded-For: 192.0.2.%d"), 3)
@@ -94,6 +95,12 @@ func TestIdentitiesBehindATrustedProxy(t *testing.T) {
 	equal(t, "alice's hits", s.used(t, "alice", "default", "1h"), 3)
 	equal(t, "the hashed key's hits", s.used(t, "key:2bb80d537b1da3e38bd30361aa855686", "default", "1h"), 3)
 	contains(t, "the application's request", get(t, s.addr, "/", "X-Forwarded-For: 192.0.2.99").body, "X-Forwarded-For: 192.0.2.99, 127.0.0.1")
+
+	seen := get(t, s.addr, "/", "X-User: bob", "X_User: claimed", "X_Api_Key: claimed", "X-Forwarded-Port: 443", "Own_Header: kept").body
+	equal(t, "a look-alike header reaches the application", strings.Contains(seen, "claimed"), false)
+	for _, header := range []string{"X-User: bob", "X-Forwarded-Port: 443", "Own_header: kept"} {
+		contains(t, "the application's request", seen, header)
+	}
 
 	s.node.Kill()
 	equal(t, "an overlong user with the store away", get(t, s.addr, "/", "X-User: "+strings.Repeat("x", 513)).status, http.StatusBadRequest)

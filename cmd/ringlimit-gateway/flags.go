@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strconv"
 	"time"
 
@@ -24,12 +25,12 @@ type flags struct {
 	TLSCertFile     string        `group:"Proxy" and:"tls" placeholder:"FILE" help:"Serve TLS with this certificate."`
 	TLSKeyFile      string        `group:"Proxy" and:"tls" placeholder:"FILE" help:"The certificate's key."`
 	UpstreamTimeout time.Duration `group:"Proxy" default:"60s" help:"Longest wait for an application's response headers; 0 for none."`
-	BodyTimeout     time.Duration `group:"Proxy" default:"60s" help:"Longest pause in a request's body; 0 for none."`
+	BodyTimeout     time.Duration `group:"Proxy" default:"60s" help:"Longest pause by a client in sending or reading a body; 0 for none."`
 
-	TrustedProxies httplimit.Proxies `group:"Identity" placeholder:"CIDR,..." help:"Peers whose forwarded headers are believed, or none. Required to listen beyond loopback."`
-	UserHeader     string            `group:"Identity" placeholder:"NAME" help:"Header in which a trusted proxy names the user."`
-	GroupHeader    string            `group:"Identity" placeholder:"NAME" help:"Header in which a trusted proxy names the user's group."`
-	APIKeyHeader   string            `group:"Identity" placeholder:"NAME" help:"Header that holds an API key. The address is limited first."`
+	TrustedProxies []httplimit.Proxies `group:"Identity" placeholder:"CIDR,..." help:"Peers whose forwarded headers are believed, or none. Required to listen beyond loopback."`
+	UserHeader     string              `group:"Identity" placeholder:"NAME" help:"Header in which a trusted proxy names the user."`
+	GroupHeader    string              `group:"Identity" placeholder:"NAME" help:"Header in which a trusted proxy names the user's group."`
+	APIKeyHeader   string              `group:"Identity" placeholder:"NAME" help:"Header that holds an API key. The address is limited first."`
 
 	Redis           string        `group:"Store" default:"127.0.0.1:6379" placeholder:"ADDR,...|URL" help:"ringlimit nodes, or a redis:// or rediss:// URL (${default})."`
 	RedisPassword   string        `group:"Store" placeholder:"SECRET" help:"The nodes' --requirepass."`
@@ -60,14 +61,17 @@ func (f *flags) proxies() bool {
 
 func (f *flags) answersProxies() bool { return f.AuthListen != "" || f.EnvoyListen != "" }
 
+// trusted joins every --trusted-proxies.
+func (f *flags) trusted() httplimit.Proxies { return slices.Concat(f.TrustedProxies...) }
+
 // Validate is called by kong.
 func (f *flags) Validate() error {
 	switch {
 	case len(f.Upstream) == 0 && f.Config == "" && !f.answersProxies():
 		return errors.New("say where requests go, as in --upstream http://127.0.0.1:3000, or give --config, --auth-listen or --envoy-listen")
-	case len(f.TrustedProxies) == 0 && f.answersProxies():
+	case len(f.trusted()) == 0 && f.answersProxies():
 		return errors.New("--auth-listen and --envoy-listen answer only --trusted-proxies; give your proxy's address, such as 127.0.0.1")
-	case len(f.TrustedProxies) == 0 && f.UserHeader+f.GroupHeader != "":
+	case len(f.trusted()) == 0 && f.UserHeader+f.GroupHeader != "":
 		return errors.New("--user-header and --group-header are believed only from --trusted-proxies; give the address of the proxy that sets them")
 	case f.StoreTimeout <= 0:
 		return errors.New("--store-timeout must be above zero")
@@ -78,7 +82,7 @@ func (f *flags) Validate() error {
 	if err != nil {
 		return fmt.Errorf("--listen must be like 127.0.0.1:8080: %w", err)
 	}
-	if f.TrustedProxies == nil && !address.IP.IsLoopback() {
+	if len(f.TrustedProxies) == 0 && !address.IP.IsLoopback() {
 		return errors.New("listening beyond loopback needs --trusted-proxies: your load balancer's network, " +
 			"or all users would share its address; or none, if clients connect directly")
 	}

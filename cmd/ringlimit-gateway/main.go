@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"fmt"
+	stdlog "log"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -32,7 +33,6 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	log := logs.New(os.Stderr, f.Logs)
-	slog.SetDefault(log.Logger) // for what net/http logs
 	redis.SetLogger(redisLog{log.Logger})
 	err := run(ctx, &f, log.Logger)
 	log.Close()
@@ -64,10 +64,12 @@ func run(ctx context.Context, f *flags, log *slog.Logger) error {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	monitor := front.NewMonitor(registry, source, log)
+	stdlog.SetFlags(0)
+	stdlog.SetOutput(monitor)
 	gate := &front.Gate{
 		Client: client.New(rdb, client.Config{Timeout: f.StoreTimeout, DenialCache: f.DenialCache, OnStoreFailure: monitor.StoreFailed}),
 		Identity: httplimit.Identity{
-			Proxies: f.TrustedProxies, UserHeader: f.UserHeader, GroupHeader: f.GroupHeader, KeyHeader: f.APIKeyHeader,
+			Proxies: f.trusted(), UserHeader: f.UserHeader, GroupHeader: f.GroupHeader, KeyHeader: f.APIKeyHeader,
 		},
 		Routes: source, Monitor: monitor,
 	}

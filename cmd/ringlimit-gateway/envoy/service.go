@@ -1,7 +1,7 @@
 // Package envoy serves Envoy's RateLimitService v3.
 //
-// Each descriptor is one caller on one route. Envoy lets a request through when the call fails, so whatever is wrong
-// with a request is answered OVER_LIMIT; only a refusal by the store is an error.
+// Each descriptor is one caller on one route. Envoy lets a request through when the call fails, so no call fails:
+// whatever the gateway's own proxy would refuse is answered OVER_LIMIT.
 package envoy
 
 import (
@@ -13,9 +13,7 @@ import (
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/peer"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/front"
@@ -48,9 +46,6 @@ func (s *service) ShouldRateLimit(ctx context.Context, request *rls.RateLimitReq
 	worst := verdicts[0]
 	for _, verdict := range verdicts[1:] {
 		worst = httplimit.Tighter(worst, verdict)
-	}
-	if worst.Err != nil && worst.Status() != http.StatusBadRequest {
-		return nil, status.Error(codes.Unavailable, worst.Err.Error())
 	}
 	response := respond(worst)
 	for i := range verdicts {
@@ -89,9 +84,12 @@ func (s *service) decide(ctx context.Context, questions []question) []httplimit.
 	return verdicts
 }
 
-// refund never holds up the request that carries it.
+// refund does not hold up the request that carries it, even if the store is away.
 func (s *service) refund(ctx context.Context, user, service string, options ...client.Option) (client.Result, error) {
 	result, err := s.gate.Client.Refund(ctx, user, service, options...)
+	if errors.Is(err, client.ErrUnavailable) {
+		result, err = client.Result{Limit: client.Unlimited, Source: client.FromLocal}, nil
+	}
 	result.Allowed, result.RetryAfter = err == nil, 0
 	return result, err
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
@@ -61,7 +62,7 @@ func NewMonitor(registry prometheus.Registerer, source *routes.Source, log *slog
 		latency: with.NewHistogram(prometheus.HistogramOpts{Name: "decision_seconds", Help: "Time that the limiter added to a request.",
 			Buckets: []float64{.0001, .00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, 1}}),
 		storeFailures: with.NewCounter(prometheus.CounterOpts{Name: "store_failures_total", Help: "Pipelines that the store did not answer."}),
-		upstreamErrors: with.NewCounterVec(prometheus.CounterOpts{Name: "upstream_errors_total", Help: "Requests that no upstream answered."},
+		upstreamErrors: with.NewCounterVec(prometheus.CounterOpts{Name: "upstream_errors_total", Help: "Requests that no upstream answered in full."},
 			[]string{"reason"}),
 		inFlight: with.NewGauge(prometheus.GaugeOpts{Name: "requests_in_flight", Help: "Requests and WebSockets being proxied."}),
 	}
@@ -80,6 +81,17 @@ func NewMonitor(registry prometheus.Registerer, source *routes.Source, log *slog
 func (m *Monitor) StoreFailed(err error) {
 	m.storeFailures.Inc()
 	m.warn("the store did not answer", "error", err)
+}
+
+// Write takes the standard logger's lines. net/http writes one for each bad connection, so any peer could flood the log.
+func (m *Monitor) Write(line []byte) (int, error) {
+	text := strings.TrimSpace(string(line))
+	if strings.Contains(text, "panic serving") {
+		m.warn("a handler panicked", "error", text)
+	} else {
+		m.warn("a connection failed", "error", text)
+	}
+	return len(line), nil
 }
 
 func (m *Monitor) decided(v *httplimit.Verdict, took time.Duration) {

@@ -3,7 +3,6 @@ package front
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"net"
 	"net/http"
 	"net/http/httputil"
@@ -32,15 +31,10 @@ type Proxy struct {
 	reverse     httputil.ReverseProxy // copied for each request, with that request's route and verdict
 }
 
-// NewProxy makes the reverse proxy. A request's body may pause for bodyTimeout, or for ever if that is 0.
+// NewProxy makes the reverse proxy. A client may pause in sending or reading a body for bodyTimeout, or for ever if that is 0.
 func NewProxy(gate *Gate, bodyTimeout time.Duration) *Proxy {
-	p := &Proxy{gate: gate, bodyTimeout: bodyTimeout}
-	p.reverse = httputil.ReverseProxy{
-		Rewrite:    p.rewrite,
-		BufferPool: &buffers{},
-		ErrorLog:   slog.NewLogLogger(gate.Monitor.log.Handler(), slog.LevelWarn),
-	}
-	return p
+	reverse := httputil.ReverseProxy{Rewrite: newRewriter(&gate.Identity).rewrite, BufferPool: &buffers{}}
+	return &Proxy{gate: gate, bodyTimeout: bodyTimeout, reverse: reverse}
 }
 
 func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -80,6 +74,8 @@ func (p *Proxy) route(r *http.Request) (*routes.Route, error) {
 func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, route *routes.Route, verdict *httplimit.Verdict) {
 	p.gate.Monitor.inFlight.Inc()
 	defer p.gate.Monitor.inFlight.Dec()
+	body := &relayedBody{timeout: p.bodyTimeout}
+	defer p.endBroken(r.Context(), route, body) // ReverseProxy ends a broken response by a panic
 	reverse := p.reverse
 	reverse.Transport = route.Upstreams
 	// Headers set on w beforehand would be lost after a 1xx response.
@@ -89,6 +85,7 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, route *routes.Ro
 			delete(response.Header, key) // the application's own rate-limit headers
 		}
 		answerEarly(w, r)
+		body.relay(w, response)
 		return nil
 	}
 	reverse.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, err error) {
@@ -97,6 +94,18 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, route *routes.Ro
 		p.failure(r.Context(), route, err).Write(w)
 	}
 	reverse.ServeHTTP(w, r)
+}
+
+// endBroken sends as much as there is of a response that the upstream broke off. Given no status at all, a load
+// balancer would take this gateway for dead, and go on to do the same to the others.
+func (p *Proxy) endBroken(ctx context.Context, route *routes.Route, body *relayedBody) {
+	if body.broken == nil {
+		return
+	}
+	if ctx.Err() == nil {
+		p.gate.Monitor.upstreamFailed(reasonBroken, route.Service, body.broken)
+	}
+	_ = body.client.Flush()
 }
 
 func (p *Proxy) failure(ctx context.Context, route *routes.Route, err error) httplimit.Problem {
@@ -111,30 +120,6 @@ func (p *Proxy) failure(ctx context.Context, route *routes.Route, err error) htt
 	}
 	p.gate.Monitor.upstreamFailed(reason, route.Service, err)
 	return httplimit.NewProblem(status, "The application did not answer.")
-}
-
-// rewrite passes on what a trusted proxy said of the client, and drops what anyone else claimed.
-// X-Forwarded-Host is always the host that was routed by.
-func (p *Proxy) rewrite(r *httputil.ProxyRequest) {
-	r.Out.URL.RawQuery = r.In.URL.RawQuery // ReverseProxy drops parameters that Go cannot parse
-	if strings.Contains(strings.ToLower(r.Out.Header.Get("Upgrade")), "h2") {
-		// The requests inside that tunnel would not be counted.
-		r.Out.Header.Del("Upgrade")
-		r.Out.Header.Del("Connection")
-	}
-	identity := &p.gate.Identity
-	if !identity.Proxies.Trusts(httplimit.ParseAddress(r.In.RemoteAddr)) {
-		r.Out.Header.Del(identity.UserHeader)
-		r.Out.Header.Del(identity.GroupHeader)
-		r.Out.Header.Del("X-Real-Ip")
-		r.SetXForwarded()
-		return
-	}
-	r.Out.Header["X-Forwarded-For"] = append([]string{}, r.In.Header["X-Forwarded-For"]...)
-	r.SetXForwarded()
-	if proto := r.In.Header["X-Forwarded-Proto"]; proto != nil {
-		r.Out.Header["X-Forwarded-Proto"] = proto
-	}
 }
 
 const bufferBytes = 32 << 10

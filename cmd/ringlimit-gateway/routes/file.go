@@ -13,6 +13,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/upstream"
+	"github.com/ringlimit/ringlimit/node/rules"
 	"github.com/ringlimit/ringlimit/resp/client"
 	"github.com/ringlimit/ringlimit/ringbuf"
 )
@@ -162,23 +163,16 @@ func (spec *route) compileCharge(r *Route) error {
 		}
 		r.Options = append(r.Options, client.Cost(int64(cost)))
 	}
-	if r.Unlimited = len(spec.Limits) == 1 && strings.EqualFold(spec.Limits[0], "unlimited"); r.Unlimited {
+	if len(spec.Limits) == 0 {
 		return nil
 	}
-	if len(spec.Limits) > ringbuf.MaxWindows {
-		return fmt.Errorf("it has more than %d limits", ringbuf.MaxWindows)
+	limits, err := rules.ParseLimits(strings.Join(spec.Limits, ","))
+	if err != nil {
+		return err
 	}
-	for _, text := range spec.Limits {
-		count, window, _ := strings.Cut(text, "/")
-		n, err := ringbuf.ParseCount([]byte(count))
-		if err != nil {
-			return fmt.Errorf("limit %q is not like 100/10s: the count %w", text, err)
-		}
-		windowMs, err := ringbuf.ParseWindow([]byte(window))
-		if err != nil {
-			return fmt.Errorf("limit %q is not like 100/10s: the window %w", text, err)
-		}
-		r.Options = append(r.Options, client.Limit(int64(n), time.Duration(windowMs)*time.Millisecond))
+	r.Unlimited = len(limits) == 0
+	for _, limit := range limits {
+		r.Options = append(r.Options, client.Limit(int64(limit.Max), time.Duration(limit.WindowMs)*time.Millisecond))
 	}
 	return nil
 }

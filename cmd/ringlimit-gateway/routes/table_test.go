@@ -153,7 +153,7 @@ func TestBadFileNamesTheCause(t *testing.T) {
 		"routes: [{cost: 1.5}]":                   "cost must be a whole number",
 		"routes: [{cost: -1}]":                    "cost must be a whole number",
 		"routes: [{limits: 5/1M}]":                "ambiguous",
-		"routes: [{limits: [unlimited, 5/1m]}]":   "not like 100/10s",
+		"routes: [{limits: [unlimited, 5/1m]}]":   "must be a count and a window",
 		"routes: [{on_failure: open}]":            "local, allow or deny",
 		"routes: [{upstreams: 'app:3000'}]":       "http://app:3000",
 		"routes: [{upstreams: 'http://app/v1'}]":  "no path",

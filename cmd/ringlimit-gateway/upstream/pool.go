@@ -1,16 +1,17 @@
 // Package upstream spreads requests over application servers and skips the dead ones.
 //
-// A request moves to another server only when no connection could be made, so no application sees it twice.
+// A request moves to another server only when no connection could be made. Only an idempotent one, which net/http
+// repeats when a kept connection breaks, can reach an application twice.
 package upstream
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
 	"sync/atomic"
 	"time"
@@ -104,7 +105,7 @@ func (p *Pool) RoundTrip(r *http.Request) (response *http.Response, err error) {
 			r = r.Clone(r.Context()) // the failed attempt may still hold the original
 		}
 		response, err = s.roundTrip(r) //nolint:bodyclose // it is the result
-		if !neverSent(err) || r.Context().Err() != nil {
+		if !errors.Is(err, ErrUnreachable) || r.Context().Err() != nil {
 			break
 		}
 	}
@@ -137,8 +138,8 @@ func (s *server) worthTrying() bool {
 
 func (s *server) roundTrip(r *http.Request) (*http.Response, error) {
 	r.URL.Scheme, r.URL.Host = s.scheme, s.host
-	response, err := s.transport.RoundTrip(r)
-	if neverSent(err) && r.Context().Err() == nil {
+	response, err := s.send(r)
+	if errors.Is(err, ErrUnreachable) && r.Context().Err() == nil {
 		s.retryAt.Store(new(time.Now().Add(deadFor)))
 	} else if err == nil && s.retryAt.Load() != nil {
 		s.retryAt.Store(nil)
@@ -146,7 +147,18 @@ func (s *server) roundTrip(r *http.Request) (*http.Response, error) {
 	return response, err
 }
 
-func neverSent(err error) bool {
-	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	return untrusted || errors.Is(err, ErrUnreachable)
+// send counts a failed TLS handshake as no connection. The dialer cannot, as the handshake comes after it.
+func (s *server) send(r *http.Request) (*http.Response, error) {
+	if s.scheme != "https" {
+		return s.transport.RoundTrip(r)
+	}
+	var connecting atomic.Bool
+	response, err := s.transport.RoundTrip(r.WithContext(httptrace.WithClientTrace(r.Context(), &httptrace.ClientTrace{
+		GetConn: func(string) { connecting.Store(true) },
+		GotConn: func(httptrace.GotConnInfo) { connecting.Store(false) },
+	})))
+	if err != nil && connecting.Load() && !errors.Is(err, ErrUnreachable) {
+		err = fmt.Errorf("%w: TLS with %s: %w", ErrUnreachable, s.host, err)
+	}
+	return response, err
 }
