@@ -1,2 +1,2 @@
-// Package rules tests rules on real nodes, from each source, and measures what they cost.
+// Package rules tests rules on real nodes, from each source.
 package rules

@@ -38,19 +38,19 @@ func TestRulesSubcommands(t *testing.T) {
 	}
 	prints("0 added, 0 changed, 0 removed", atNode("apply", writeFile(t, mustRunRules(t, atNode("export")...)))...)
 
-	prints("30100 added, 0 changed, 9 removed", atNode("apply", writeFile(t, manyRules(30_000, 100)))...)
+	prints("30100 added, 0 changed, 9 removed", atNode("apply", writeFile(t, manyRules(30_000)))...)
 	prints("0 added, 0 changed, 0 removed", atNode("apply", writeFile(t, mustRunRules(t, atNode("export")...)))...)
 }
 
-// manyRules is a file with rules for 100 services and for the load generator's first users.
-func manyRules(users, limit int) string {
+// manyRules is a file with rules for 100 services and for a number of users.
+func manyRules(users int) string {
 	var text strings.Builder
 	text.WriteString("rules:\n")
 	for i := range 100 {
-		fmt.Fprintf(&text, "  - {service: service%02d, limits: [%d/10s]}\n", i, limit)
+		fmt.Fprintf(&text, "  - {service: service%02d, limits: [100/10s]}\n", i)
 	}
 	for i := range users {
-		fmt.Fprintf(&text, "  - {user: \"1%011d\", limits: [%d/10s]}\n", i, limit)
+		fmt.Fprintf(&text, "  - {user: \"1%011d\", limits: [100/10s]}\n", i)
 	}
 	return text.String()
 }
