@@ -1,8 +1,8 @@
 package node
 
 import (
-	"bytes"
-	"errors"
+	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/tidwall/redcon"
@@ -32,10 +32,13 @@ func (n *Node) FlushAll() error {
 	for slot := 0; slot < ring.Slots; slot += ring.Slots / ring.Partitions {
 		b.Add(flushPartition, [][]byte{nil, strconv.AppendInt(nil, int64(slot), 10)})
 	}
-	for _, reply := range b.RunTransaction() {
-		if reply[0] == '-' {
-			return errors.New(string(bytes.TrimSpace(reply[1:])))
-		}
+	failed := slices.DeleteFunc(b.RunTransaction(), func(reply []byte) bool { return reply[0] != '-' })
+	switch {
+	case len(failed) == 0:
+		return nil
+	case len(failed) == ring.Partitions && n.Loading():
+		return errLoading
 	}
-	return nil
+	return fmt.Errorf("ERR unavailable: %d of %d partitions may have kept their counts, and the rest were flushed; send it again",
+		len(failed), ring.Partitions)
 }

@@ -34,6 +34,7 @@ func flushAll(c *conn, args [][]byte) {
 		return
 	}
 	if err := c.server.Node.FlushAll(); err != nil {
+		c.server.Log.Warn("a client's flush did not finish", "client", c.addr(), "error", err)
 		c.fail(err.Error())
 		return
 	}
