@@ -81,6 +81,9 @@ func (c *conn) serve() {
 		if !errors.Is(err, io.EOF) {
 			c.server.Log.Info("a TLS handshake failed", "client", c.addr(), "error", err)
 		}
+		if header, ok := errors.AsType[tls.RecordHeaderError](err); ok && header.Conn != nil {
+			_, _ = io.WriteString(c.socket, "-ERR this port needs TLS\r\n")
+		}
 		return
 	}
 	c.socket.pump(c.answer)

@@ -13,7 +13,10 @@ import (
 // redisVersion is what clients are told. From 7.4 on, some expect features that ringlimit does not have.
 const redisVersion = "7.2.0"
 
-const maxClientNameBytes = 256
+const (
+	defaultUser        = "default"
+	maxClientNameBytes = 256
+)
 
 func connectionCommands() []command {
 	return []command{
@@ -100,13 +103,13 @@ func auth(c *conn, args [][]byte) {
 	case len(c.server.Passwords) == 0:
 		c.fail("ERR AUTH <password> called without any password configured for the default user. Are you sure your configuration is correct?")
 	default:
-		c.okIf(c.logIn([]byte("default"), args[1]))
+		c.okIf(c.logIn([]byte(defaultUser), args[1]))
 	}
 }
 
 func (c *conn) logIn(user, password []byte) bool {
 	admin := string(user) == adminUser && c.server.AdminPasswords.Match(password)
-	if passwords := c.server.Passwords; !admin && (string(user) != "default" || len(passwords) > 0 && !passwords.Match(password)) {
+	if passwords := c.server.Passwords; !admin && (string(user) != defaultUser || len(passwords) > 0 && !passwords.Match(password)) {
 		c.fail("WRONGPASS invalid username-password pair or user is disabled.")
 		return false
 	}
@@ -169,6 +172,10 @@ func setInfo(c *conn, args [][]byte) {
 }
 
 func clientInfo(c *conn, _ [][]byte) {
-	c.bulk(fmt.Sprintf("id=%d addr=%s laddr=%s name=%s db=0 user=default resp=%d lib-name=%s lib-ver=%s\n",
-		c.id, c.addr(), c.socket.LocalAddr(), c.name, c.protocol(), c.library[0], c.library[1]))
+	user := defaultUser
+	if c.admin {
+		user = adminUser
+	}
+	c.bulk(fmt.Sprintf("id=%d addr=%s laddr=%s name=%s db=0 user=%s resp=%d lib-name=%s lib-ver=%s\n",
+		c.id, c.addr(), c.socket.LocalAddr(), c.name, user, c.protocol(), c.library[0], c.library[1]))
 }

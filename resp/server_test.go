@@ -122,6 +122,13 @@ func (f *fakeStream) Read(p []byte) (int, error) {
 	return n, errEmpty
 }
 
+func TestClientInfoNamesTheUser(t *testing.T) {
+	n, listener := nodetest.Start(t)
+	s := Serve(listener, Config{Node: n, AdminPasswords: []string{"root"}, MaxClients: 1, Log: n.Config.Log})
+	defer s.Shutdown(time.Second)
+	expect(t, s, [][2]string{{"CLIENT INFO\nAUTH admin root\nCLIENT INFO\n", `.* user=default .* \+OK .* user=admin .*`}})
+}
+
 func TestInputSplitAtEveryByteGetsTheSameReplies(t *testing.T) {
 	s := startServer(t)
 	input := string(encode("RATELIMIT", "a", "s", "LIMIT", "5", "1h")) + "PING\r\n" + string(encode("RATELIMIT.RESET", "a", "s")) + "*1\r\n$x"

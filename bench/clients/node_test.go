@@ -86,6 +86,28 @@ func TestCertificateReload(t *testing.T) {
 	wantText(t, ping(t, open), "+PONG")
 }
 
+func TestBrokenRenewalIsLoggedAndTheOldCertificateStays(t *testing.T) {
+	t.Parallel()
+	certificates := harness.CertificatesFor(t)
+	n := harness.NodeFor(t, harness.Options{TLS: certificates})
+	harness.Check(t, os.Rename(harness.CertificatesFor(t).KeyFile, certificates.KeyFile))
+	harness.Check(t, n.WaitFor(func() error {
+		harness.Check(t, pingWith(t, redis.Options{Addr: n.Addr(), TLSConfig: certificates.ClientConfig()}))
+		if !strings.Contains(n.Log(), "private key does not match") {
+			return errors.New("the node has not logged the broken pair")
+		}
+		return nil
+	}))
+}
+
+func TestTLSOnOneSideOnlyIsNamed(t *testing.T) {
+	t.Parallel()
+	certificates := harness.CertificatesFor(t)
+	wantText(t, ping(t, dial(t, harness.NodeFor(t, harness.Options{TLS: certificates}))), "-ERR this port needs TLS")
+	plain := harness.NodeFor(t, harness.Options{})
+	wantError(t, pingWith(t, redis.Options{Addr: plain.Addr(), TLSConfig: certificates.ClientConfig()}), "does not look like a TLS handshake")
+}
+
 func TestClientCertificates(t *testing.T) {
 	t.Parallel()
 	certificates := harness.CertificatesFor(t)
@@ -146,6 +168,22 @@ func TestMaxClients(t *testing.T) {
 	wantText(t, ping(t, second), "+PONG")
 }
 
+func TestMaxClientsLeavesTheNodeSomeOpenFiles(t *testing.T) {
+	t.Parallel()
+	n := harness.NodeFor(t, harness.Options{Wrap: []string{"sh", "-c", `ulimit -n 200 && exec "$@"`, "sh"}})
+	for range 50 {
+		wantText(t, ping(t, dial(t, n)), "+PONG")
+	}
+	wantText(t, ping(t, dial(t, n)), "-ERR max number of clients reached")
+	harness.Check(t, n.WaitLog("lowered --maxclients"))
+}
+
+func TestEmptyVariablesMeanTheDefaults(t *testing.T) {
+	t.Parallel()
+	n := harness.NodeFor(t, harness.Options{Env: []string{"RINGLIMIT_MAXCLIENTS=", "RINGLIMIT_TLS_CERT_FILE=", "RINGLIMIT_REQUIREPASS="}})
+	wantText(t, n.ClientFor(t).Info(t.Context(), "clients").Val(), "connected_clients:1")
+}
+
 func TestBadFlagsGiveOneLine(t *testing.T) {
 	t.Parallel()
 	absent := filepath.Join(t.TempDir(), "absent")
@@ -163,6 +201,10 @@ func TestBadFlagsGiveOneLine(t *testing.T) {
 		"log format":        {[]string{"--log-format", "xml"}, "--log-format"},
 		"password file":     {[]string{"--requirepass-file", absent}, absent},
 		"certificate alone": {[]string{"--tls-cert-file", harness.CertificatesFor(t).CertFile}, "--tls-key-file"},
+		"empty certificate": {[]string{"--tls-cert-file", "", "--tls-key-file", absent}, "--tls-cert-file"},
+		"empty password":    {[]string{"--requirepass", ""}, "--requirepass is empty"},
+		"empty admin":       {[]string{"--adminpass", ""}, "--adminpass is empty"},
+		"HTTP port":         {[]string{"--http-port", "70000"}, "--http-port must be"},
 		"no certificate":    {[]string{"--tls-cert-file", absent, "--tls-key-file", absent}, absent},
 	} {
 		t.Run(name, func(t *testing.T) { wantRefusal(t, harness.Options{Args: tc.args}, tc.want) })

@@ -88,7 +88,7 @@ func serverTLS(f *flags) (*tls.Config, error) {
 	if f.TLSCertFile == "" {
 		return nil, nil
 	}
-	pair, err := keypair.Open(f.TLSCertFile, f.TLSKeyFile)
+	pair, err := keypair.Open(f.TLSCertFile, f.TLSKeyFile, slog.Default())
 	if err != nil {
 		return nil, fmt.Errorf("--tls-cert-file: %w", err)
 	}

@@ -7,6 +7,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/url"
 	"os"
@@ -75,7 +76,7 @@ func secure(options *redis.UniversalOptions, f *flags) error {
 		}
 	}
 	if f.RedisCertFile != "" {
-		pair, err := keypair.Open(f.RedisCertFile, f.RedisKeyFile)
+		pair, err := keypair.Open(f.RedisCertFile, f.RedisKeyFile, slog.Default())
 		if err != nil {
 			return fmt.Errorf("--redis-cert-file: %w", err)
 		}

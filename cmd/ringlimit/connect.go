@@ -3,7 +3,10 @@ package main
 import (
 	"cmp"
 	"crypto/tls"
+	"errors"
 	"fmt"
+	"io"
+	"syscall"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
@@ -24,16 +27,14 @@ type connectFlags struct {
 
 // connect returns a client that has been answered once, and never sends a command twice.
 func (f *connectFlags) connect(in *invocation) (*redis.Client, error) {
-	passwords, err := readSecrets("--password", []string{f.Password}, f.PasswordFile)
-	adminPasswords, adminErr := readSecrets("--adminpass", []string{f.Adminpass}, f.AdminpassFile)
+	password, err := oneSecret("--password", f.Password, f.PasswordFile)
+	adminPassword, adminErr := oneSecret("--adminpass", f.Adminpass, f.AdminpassFile)
 	if err := cmp.Or(err, adminErr); err != nil {
 		return nil, err
 	}
-	options := &redis.Options{Addr: f.Addr, MaxRetries: -1, DialerRetries: 1}
-	if len(adminPasswords) > 0 {
-		options.Username, options.Password = "admin", adminPasswords[0]
-	} else if len(passwords) > 0 {
-		options.Password = passwords[0]
+	options := &redis.Options{Addr: f.Addr, Password: password, MaxRetries: -1, DialerRetries: 1}
+	if adminPassword != "" {
+		options.Username, options.Password = "admin", adminPassword
 	}
 	if options.TLSConfig, err = f.tlsConfig(); err != nil {
 		return nil, err
@@ -42,9 +43,21 @@ func (f *connectFlags) connect(in *invocation) (*redis.Client, error) {
 	client := redis.NewClient(options)
 	if err := client.Ping(in.ctx).Err(); err != nil {
 		_ = client.Close()
+		if options.TLSConfig == nil && (errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)) {
+			err = fmt.Errorf("%w; if it uses TLS, give --tls or --cacert", err)
+		}
 		return nil, fmt.Errorf("cannot use the node at %s: %w", f.Addr, err)
 	}
 	return client, nil
+}
+
+// oneSecret is the one given, or else the file's first, or "".
+func oneSecret(flag, given, file string) (string, error) {
+	if given != "" {
+		return given, nil
+	}
+	secrets, err := readSecrets(flag, nil, file)
+	return cmp.Or(secrets...), err
 }
 
 func (f *connectFlags) tlsConfig() (config *tls.Config, err error) {

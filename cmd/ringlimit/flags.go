@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
@@ -29,6 +30,8 @@ const (
 	minMemory = 16 << 20
 	// maxSecrets is the one in use and the one being rotated in or out.
 	maxSecrets = 2
+	// reservedFiles are kept from clients, for the snapshot, peers, HTTP and the connections being refused.
+	reservedFiles = 512
 )
 
 type serveCommand struct {
@@ -38,8 +41,8 @@ type serveCommand struct {
 	Requirepass     []string `sep:"none" placeholder:"PASSWORD" group:"Clients" help:"Password for clients. Give two to rotate it."`
 	RequirepassFile string   `placeholder:"FILE" group:"Clients" help:"File with the password, or two, one a line."`
 	ProtectedMode   string   `enum:"yes,no" default:"yes" group:"Clients" help:"With no, listen beyond loopback without a password."`
-	TLSCertFile     string   `name:"tls-cert-file" placeholder:"FILE" and:"tls" group:"Clients" help:"Certificate for TLS on the client port; read again when it changes."`
-	TLSKeyFile      string   `name:"tls-key-file" placeholder:"FILE" and:"tls" group:"Clients" help:"Its key."`
+	TLSCertFile     string   `name:"tls-cert-file" placeholder:"FILE" group:"Clients" help:"Certificate for TLS on the client port; read again when it changes."`
+	TLSKeyFile      string   `name:"tls-key-file" placeholder:"FILE" group:"Clients" help:"Its key."`
 	TLSCACertFile   string   `name:"tls-ca-cert-file" placeholder:"FILE" group:"Clients" help:"Require client certificates from this authority."`
 	Maxclients      int      `default:"10000" group:"Clients" help:"Most connections at once."`
 
@@ -75,6 +78,8 @@ func (f *serveCommand) check() (err error) {
 	switch {
 	case f.Port < 0 || f.Port > math.MaxUint16-node.HTTPPortOffset:
 		return fmt.Errorf("--port must be from 0 to %d, as a node also uses ports up to %d above it", math.MaxUint16-node.HTTPPortOffset, node.HTTPPortOffset)
+	case f.HTTPPort != nil && (*f.HTTPPort < 0 || *f.HTTPPort > math.MaxUint16):
+		return fmt.Errorf("--http-port must be from 0 to %d", math.MaxUint16)
 	case f.LogThrottled < 0 || f.LogThrottled > tally.MaxLogLines:
 		return fmt.Errorf("--log-throttled must be from 0 to %d", tally.MaxLogLines)
 	case f.Maxclients < 1:
@@ -85,6 +90,8 @@ func (f *serveCommand) check() (err error) {
 		return fmt.Errorf("--replicas must be from 0 to %d", replication.MaxReplicas)
 	case f.SnapshotInterval < 0 || f.JoinWait < 0 || f.DrainTimeout < 0:
 		return errors.New("--snapshot-interval, --join-wait and --drain-timeout cannot be negative")
+	case (f.TLSCertFile == "") != (f.TLSKeyFile == ""):
+		return errors.New("--tls-cert-file and --tls-key-file must be used together")
 	case f.TLSCACertFile != "" && f.TLSCertFile == "":
 		return errors.New("--tls-ca-cert-file needs --tls-cert-file and --tls-key-file")
 	}
@@ -101,9 +108,11 @@ func (f *serveCommand) check() (err error) {
 	return err
 }
 
-// readSecrets joins those given as flags and those in a file. A file with none is an error, not a node left open.
-func readSecrets(flag string, given []string, file string) ([]string, error) {
-	secrets := slices.DeleteFunc(given, func(s string) bool { return s == "" })
+// readSecrets joins those given as flags and those in a file. An empty one is an error, not a node left open.
+func readSecrets(flag string, secrets []string, file string) ([]string, error) {
+	if slices.Contains(secrets, "") {
+		return nil, fmt.Errorf("%s is empty; give it a value, or leave it out", flag)
+	}
 	if file != "" {
 		raw, err := os.ReadFile(file)
 		if err != nil {
@@ -131,13 +140,30 @@ func (f *serveCommand) maxMemory() (int64, error) {
 		if container, noLimit := memlimit.FromCgroup(); noLimit == nil {
 			host = min(host, container)
 		}
-		return int64(min(max(host/2, minMemory), ringbuf.MaxTableBytes)), err
+		if err != nil {
+			return 0, fmt.Errorf("set --maxmemory, as the size of the host's memory is unknown: %w", err)
+		}
+		return int64(min(max(host/2, minMemory), ringbuf.MaxTableBytes)), nil
 	}
 	size, err := units.RAMInBytes(f.Maxmemory)
 	if err != nil || size < minMemory || size > ringbuf.MaxTableBytes {
 		return 0, fmt.Errorf("--maxmemory %q must be a size from %dmb to %dgb", f.Maxmemory, minMemory>>20, ringbuf.MaxTableBytes>>30)
 	}
 	return size, nil
+}
+
+// maxClients is --maxclients, or less if that many would use up the process's open files.
+func (f *serveCommand) maxClients(log *logs.Logger) int {
+	var files syscall.Rlimit
+	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files) != nil {
+		return f.Maxclients
+	}
+	room := files.Cur - min(reservedFiles, files.Cur*3/4)
+	if room >= uint64(f.Maxclients) {
+		return f.Maxclients
+	}
+	log.Warn("lowered --maxclients to fit the limit on open files; raise that with ulimit -n", "maxclients", room, "open_files", files.Cur)
+	return int(room)
 }
 
 func (f *serveCommand) nodeConfig(at addresses, log *logs.Logger) (node.Config, error) {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/alecthomas/kong"
@@ -34,9 +35,19 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop)   // a second signal ends the process at once
 	signal.Ignore(syscall.SIGPIPE) // a log reader that goes away must not take the node with it
+	unsetEmptyVariables()
 	if err := run(&invocation{ctx, os.Stdout, os.Stderr}, os.Args[1:]); err != nil {
 		fmt.Fprintln(os.Stderr, "ringlimit:", err)
 		os.Exit(1)
+	}
+}
+
+// unsetEmptyVariables lets a template leave a setting blank. kong would take the empty text for its value.
+func unsetEmptyVariables() {
+	for _, variable := range os.Environ() {
+		if name, value, _ := strings.Cut(variable, "="); value == "" && strings.HasPrefix(name, "RINGLIMIT_") {
+			_ = os.Unsetenv(name)
+		}
 	}
 }
 

@@ -29,7 +29,7 @@ func (f *serveCommand) Run(in *invocation) error {
 	log := logs.New(in.stderr, f.Flags)
 	defer log.Close()
 	config, configErr := f.nodeConfig(at, log)
-	tlsConfig, tlsErr := f.tlsConfig()
+	tlsConfig, tlsErr := f.tlsConfig(log.Logger)
 	if err := cmp.Or(configErr, tlsErr); err != nil {
 		return err
 	}
@@ -44,7 +44,7 @@ func (f *serveCommand) Run(in *invocation) error {
 		return err
 	}
 
-	front := resp.Serve(clients, resp.Config{Node: n, Passwords: f.Requirepass, AdminPasswords: f.Adminpass, TLS: tlsConfig, MaxClients: f.Maxclients, Log: log.Logger})
+	front := resp.Serve(clients, resp.Config{Node: n, Passwords: f.Requirepass, AdminPasswords: f.Adminpass, TLS: tlsConfig, MaxClients: f.maxClients(log), Log: log.Logger})
 	defer admin.Serve(web, admin.Config{
 		Node: n, Log: log, Clients: func() admin.Clients { return clientsOf(front) },
 		Passwords: f.Requirepass, AdminPasswords: f.Adminpass, TLS: tlsConfig, Hosts: f.HTTPHost, Pprof: f.Pprof,

@@ -4,17 +4,18 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
+	"log/slog"
 	"os"
 
 	"github.com/ringlimit/ringlimit/resp/keypair"
 )
 
 // tlsConfig is nil if the client port is to be plain TCP.
-func (f *serveCommand) tlsConfig() (config *tls.Config, err error) {
+func (f *serveCommand) tlsConfig(log *slog.Logger) (config *tls.Config, err error) {
 	if f.TLSCertFile == "" {
 		return nil, nil
 	}
-	pair, err := keypair.Open(f.TLSCertFile, f.TLSKeyFile)
+	pair, err := keypair.Open(f.TLSCertFile, f.TLSKeyFile, log)
 	if err != nil {
 		return nil, fmt.Errorf("--tls-cert-file and --tls-key-file: %w", err)
 	}

@@ -26,6 +26,9 @@ const MaxInlineBytes = 2 << 10
 // maxDigits is more than any length within the limits has.
 const maxDigits = 10
 
+// tlsHandshake is the first byte that a TLS client sends.
+const tlsHandshake = 0x16
+
 // ErrHTTP is for a request that a web page may have aimed at the port.
 var ErrHTTP = errors.New("this port speaks the Redis protocol, not HTTP")
 
@@ -169,6 +172,9 @@ func nullArray(in []byte, words [][]byte) (_ [][]byte, size int, err error) {
 func inline(in []byte, words [][]byte) (_ [][]byte, size int, err error) {
 	if in[0] == '$' { // redcon would take this for another protocol
 		return words, 0, errors.New("expected '*', got '$'")
+	}
+	if in[0] == tlsHandshake { // it has no line end to wait for
+		return words, 0, errors.New("this port does not use TLS")
 	}
 	size = bytes.IndexByte(in[:min(len(in), MaxInlineBytes)], '\n') + 1
 	if size == 0 && len(in) >= MaxInlineBytes {
