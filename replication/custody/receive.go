@@ -265,6 +265,7 @@ func (m *Machine) merge(p *partition, version Version) {
 		p.shard.Unlock()
 	}
 	p.version.join(version)
+	m.nextBatch(p)
 	for _, s := range p.out {
 		if s.state >= exported {
 			m.sendVersion(s.peer, msgEnd, p, s.id)

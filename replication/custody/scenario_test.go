@@ -112,6 +112,33 @@ func TestCopyThatFallsBehindGetsThePartitionAfresh(t *testing.T) {
 	w.oracle.converged()
 }
 
+// An old cluster's versions have forgotten writers that a snapshot still names. That must not pass for writes to merge.
+func TestOldSnapshotUndoesNoResetAfterManyRestarts(t *testing.T) {
+	w := cluster(t, 1, 2, 1)
+	primary := func() *simNode {
+		return w.nodes[slices.IndexFunc(w.nodes, func(n *simNode) bool { return n.m.Decides(0) })]
+	}
+	const key = simKeys // in partition 0, and not one of the oracle's
+	for restarts := range keptWriters + 2 {
+		n := primary()
+		successor := w.nodes[1-n.index] // which, once restarted, is a new writer
+		w.crash(successor)
+		w.start(successor)
+		w.settle()
+		w.oracle.ask(n, key, ringbuf.Take)
+		w.save(n)
+		w.run(lossWindow)
+		w.crash(n)
+		w.settle()
+		w.oracle.ask(primary(), key, ringbuf.Refund)
+		w.start(n)
+		w.settle()
+		if count, _ := w.oracle.ask(primary(), key, ringbuf.Peek); count != 0 {
+			t.Fatalf("after %d restarts, a refunded hit came back", restarts)
+		}
+	}
+}
+
 var largeCluster = flag.Int("nodes", 24, "the size of the cluster in TestLargeClusterConverges")
 
 func TestLargeClusterConverges(t *testing.T) {

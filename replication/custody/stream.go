@@ -84,6 +84,12 @@ func (m *Machine) setJournaling(p *partition, on bool) {
 	p.shard.Unlock()
 }
 
+func (m *Machine) nextBatch(p *partition) uint64 {
+	batch := p.version.latest() + 1
+	p.version.advance(writerOf(m.Self.Boot, p.lettings), batch)
+	return batch
+}
+
 // commit numbers a primary's latest writes as a batch, and sends it down the streams.
 func (m *Machine) commit(p *partition) { m.commitThen(p, func() {}) }
 
@@ -92,8 +98,7 @@ func (m *Machine) commitThen(p *partition, next func()) {
 	var behind []*stream
 	p.shard.Lock(m.nowMs())
 	if ops, changed := p.shard.TakeJournal(); changed && p.role == primary {
-		batch := p.version.latest() + 1
-		p.version.advance(writerOf(m.Self.Boot, p.lettings), batch)
+		batch := m.nextBatch(p)
 		for _, s := range p.out {
 			switch {
 			case s.state == queued:

@@ -8,13 +8,14 @@ import (
 )
 
 const (
-	// keptWriters bounds a version over years of restarts. Forgetting a writer can only cause a needless merge.
+	// keptWriters bounds a version over years of restarts. A copy that many writers old is needlessly merged.
 	keptWriters = 32
 	maxWriters  = 1024
 )
 
 // A Version is a partition's version vector: for each writer, the number of the last
-// batch of its writes that this copy has. Batch numbers carry on from writer to writer.
+// batch of its writes that this copy has. Batch numbers carry on from writer to writer,
+// and a merge ends with a batch, so whoever has a copy's latest batch has all its writes.
 // A Version is never changed in place by anyone but its partition; others get clones.
 type Version []mark
 
@@ -40,11 +41,12 @@ func (v Version) find(w writer) int {
 	return slices.IndexFunc(v, func(m mark) bool { return m.writer == w })
 }
 
-// covers reports whether v has seen every write of other.
+// covers reports whether v has seen every write of other. It asks only for the latest, as v may have forgotten earlier writers.
 func (v Version) covers(other Version) bool {
+	latest := other.latest()
 	return !slices.ContainsFunc(other, func(m mark) bool {
 		i := v.find(m.writer)
-		return i < 0 || v[i].batch < m.batch
+		return m.batch == latest && (i < 0 || v[i].batch < latest)
 	})
 }
 
