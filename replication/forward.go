@@ -189,7 +189,7 @@ func (l *leg) send(hops int) {
 		}
 		l.frame = wire.AppendBytes(wire.Append(l.frame, head), call.Request)
 	}
-	l.sent = l.peer.link.Send(kindCalls, l.frame)
+	l.sent = l.peer.link.SendInTurn(kindCalls, l.frame)
 }
 
 // collect reads the reply: for each call, its outcome and its reply.
@@ -241,7 +241,7 @@ func (c *Cluster) serveCalls(peer *Peer, frame []byte) error {
 	}
 	c.forwarding.serving.Add(1)
 	if !peer.admit() {
-		r.reply()
+		r.reply(peer.link.Send)
 		return nil
 	}
 	go r.serve()
@@ -265,10 +265,10 @@ func (r *relay) decode(from *Peer, frame []byte) error {
 func (r *relay) serve() {
 	r.forward(r.calls, r.hops, r.from)
 	<-r.from.serving
-	r.reply()
+	r.reply(r.from.link.SendInTurn)
 }
 
-func (r *relay) reply() {
+func (r *relay) reply(send func(kind byte, payload []byte) bool) {
 	c := r.cluster
 	r.out = wire.Append(r.out[:0], r.id)
 	for i := range r.calls {
@@ -278,7 +278,7 @@ func (r *relay) reply() {
 		}
 		r.out = wire.AppendBytes(wire.Append(r.out, uint64(call.Outcome)), call.Reply)
 	}
-	r.from.link.Send(kindReply, r.out)
+	send(kindReply, r.out)
 	if r.from = nil; len(r.in)+len(r.out) <= keptRelayBytes {
 		c.relays.Put(r)
 	}

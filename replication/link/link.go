@@ -29,7 +29,9 @@ const (
 	// MaxFrameBytes bounds a payload.
 	MaxFrameBytes = 16 << 20
 	// maxQueuedBytes is how much may wait for a slow peer before the link is closed.
-	maxQueuedBytes  = 64 << 20
+	maxQueuedBytes = 64 << 20
+	// busyBytes is how much may wait before SendInTurn does. The rest is for senders that cannot wait.
+	busyBytes       = 4 << 20
 	keptBufferBytes = 2 << 20
 	headerBytes     = 5
 
@@ -73,11 +75,13 @@ type Link struct {
 	mu    sync.Mutex // guards queue and err
 	queue []byte
 	err   error
+	taken sync.Cond // the queue was emptied
 }
 
 // Open makes a link of a connection, which it closes on failure. dialed says which end this is.
 func Open(ctx context.Context, raw net.Conn, config *tls.Config, dialed bool, self Hello, timing Timing) (*Link, error) {
 	l := &Link{raw: raw, wake: make(chan struct{}, 1), done: make(chan struct{})}
+	l.taken.L = &l.mu
 	if patient := (patientConn{raw, timing.Timeout}); dialed {
 		l.conn = tls.Client(patient, config)
 	} else {
@@ -155,8 +159,17 @@ func (l *Link) Read() (kind byte, payload []byte, err error) {
 }
 
 // Send queues a copy of a frame without waiting. It is false if the link is closed and the frame was surely not sent.
-func (l *Link) Send(kind byte, payload []byte) bool {
+func (l *Link) Send(kind byte, payload []byte) bool { return l.send(kind, payload, false) }
+
+// SendInTurn is Send, but waits while the link is busy, so that a burst of traffic does not close it.
+// The goroutine that reads the link must not call it.
+func (l *Link) SendInTurn(kind byte, payload []byte) bool { return l.send(kind, payload, true) }
+
+func (l *Link) send(kind byte, payload []byte, wait bool) bool {
 	l.mu.Lock()
+	for wait && len(l.queue) >= busyBytes {
+		l.taken.Wait()
+	}
 	open, full := l.err == nil, len(l.queue)+len(payload) > maxQueuedBytes
 	if open && !full {
 		l.queue = append(append(binary.LittleEndian.AppendUint32(l.queue, uint32(len(payload))), kind), payload...)
@@ -191,6 +204,7 @@ func (l *Link) write(heartbeat time.Duration) {
 		l.mu.Lock()
 		batch, l.queue = l.queue, batch[:0]
 		l.mu.Unlock()
+		l.taken.Broadcast()
 		if _, err := l.conn.Write(batch); err != nil {
 			l.Close(err)
 		}
@@ -203,6 +217,7 @@ func (l *Link) Close(reason error) {
 	defer l.mu.Unlock()
 	if l.err == nil {
 		l.err, l.queue = reason, nil
+		l.taken.Broadcast()
 		close(l.done)
 		_ = l.raw.Close()
 	}

@@ -1,0 +1,63 @@
+package link
+
+import (
+	"errors"
+	"net"
+	"sync"
+	"testing"
+	"time"
+)
+
+// pair returns the two ends of a link with no buffer between them.
+func pair(t *testing.T) (sender, receiver *Link) {
+	config, err := Secure(nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var ends [2]*Link
+	var opening sync.WaitGroup
+	near, far := net.Pipe()
+	for i, conn := range []net.Conn{near, far} {
+		opening.Go(func() {
+			var err error
+			if ends[i], err = Open(t.Context(), conn, config, i == 0, Hello{Boot: 1}, Timing{time.Minute, time.Minute}); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	if opening.Wait(); t.Failed() {
+		t.FailNow()
+	}
+	t.Cleanup(func() { ends[0].Close(net.ErrClosed); ends[1].Close(net.ErrClosed) })
+	return ends[0], ends[1]
+}
+
+const burstFrames = 3 * maxQueuedBytes >> 20
+
+func burst(send func(byte, []byte) bool) *sync.WaitGroup {
+	var senders sync.WaitGroup
+	frame := make([]byte, 1<<20)
+	for range burstFrames {
+		senders.Go(func() { send(FirstKind, frame) })
+	}
+	return &senders
+}
+
+func TestBurstWaitsItsTurn(t *testing.T) {
+	sender, receiver := pair(t)
+	burst(sender.SendInTurn)
+	for i := range burstFrames {
+		if _, _, err := receiver.Read(); err != nil {
+			t.Fatalf("frame %d: %v; the sender has %v", i, err, sender.Err())
+		}
+	}
+}
+
+func TestPeerThatTakesNothingIsCutOffAndFreesThoseWaiting(t *testing.T) {
+	sender, _ := pair(t)
+	waiting := burst(sender.SendInTurn)
+	burst(sender.Send).Wait()
+	if waiting.Wait(); !errors.Is(sender.Err(), errBacklog) {
+		t.Errorf("the link has error %v", sender.Err())
+	}
+}
