@@ -72,6 +72,8 @@ type Cluster struct {
 	store    *store
 	ctx      context.Context // ends at Close
 	cancel   context.CancelFunc
+	staying  context.Context // ends at Leave or Close
+	leave    context.CancelFunc
 	workers  sync.WaitGroup
 	dirty    chan struct{}
 
@@ -109,6 +111,7 @@ func New(config Config) (c *Cluster, err error) {
 		},
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
+	c.staying, c.leave = context.WithCancel(c.ctx)
 	c.relays.New = func() any { return &relay{Forwarder: c.NewForwarder(c.NewServer())} }
 	if c.tls, err = link.Secure(config.Secrets); err != nil {
 		return nil, err
@@ -288,6 +291,7 @@ func (c *Cluster) Ready() bool { return c.ready.Load() && c.View().Phase == cust
 
 // Leave hands every partition on, until done or ctx ends. Calls are answered throughout and afterwards, until Close.
 func (c *Cluster) Leave(ctx context.Context) {
+	c.leave()
 	c.step(c.machine.Leave)
 	if !c.await(ctx, func(time.Duration) bool { return c.machine.Drained() }) {
 		c.Log.Warn("could not hand every partition on in time; the rest go to the copies and the snapshot")

@@ -16,6 +16,8 @@ const (
 	snapshotFile = "snapshot"
 	// snapshotPause follows each write of a periodic snapshot, so that calls get the processor.
 	snapshotPause = time.Millisecond
+	// arrivalPoll is how often a node looks for partitions that have come to it since its last snapshot.
+	arrivalPoll = time.Second
 )
 
 func (s *store) snapshotState() (time.Time, string) {
@@ -40,14 +42,27 @@ func (c *Cluster) restore() {
 	})
 }
 
+// keepSnapshot saves at intervals, and as soon as a move is over: the nodes that gave partitions up are about to save without them.
 func (c *Cluster) keepSnapshot() {
-	if c.SnapshotInterval > 0 {
-		c.every(c.SnapshotInterval, func() bool {
-			if err := c.saveSnapshot(c.ctx, snapshotPause); err != nil && c.ctx.Err() == nil {
-				c.Log.Error("decisions go on without a new snapshot", "error", err)
+	if c.SnapshotInterval == 0 {
+		return
+	}
+	due, poll := time.Tick(c.SnapshotInterval), time.Tick(arrivalPoll)
+	for received := uint64(0); ; {
+		select {
+		case <-c.staying.Done():
+			return
+		case <-due:
+		case <-poll:
+			status := c.Status()
+			if !status.Settled || status.Received == received {
+				continue
 			}
-			return true
-		})
+			received = status.Received
+		}
+		if err := c.saveSnapshot(c.staying, snapshotPause); err != nil && c.staying.Err() == nil {
+			c.Log.Error("decisions go on without a new snapshot", "error", err)
+		}
 	}
 }
 
@@ -57,6 +72,7 @@ func (c *Cluster) holding(partition int) (h custody.Holding) {
 }
 
 // saveSnapshot skips the work if nothing has changed. A node that never became active leaves its file as it found it.
+// So does one that has handed everything on, since the takers may not have saved it yet.
 func (c *Cluster) saveSnapshot(ctx context.Context, pause time.Duration) (err error) {
 	if c.View().Phase < custody.Active {
 		return nil
@@ -68,6 +84,9 @@ func (c *Cluster) saveSnapshot(ctx context.Context, pause time.Duration) (err er
 	s, started, state := c.store, time.Now(), make([]custody.Holding, c.Table.Shards())
 	for i := range state {
 		state[i] = c.holding(i)
+	}
+	if !slices.ContainsFunc(state, func(h custody.Holding) bool { return h.Held }) {
+		return nil
 	}
 	if _, missing := os.Stat(s.path(snapshotFile)); missing != nil || !slices.EqualFunc(state, s.savedState, custody.Holding.Equal) {
 		err = s.replace(snapshotFile, func(w io.Writer) error {

@@ -2,6 +2,7 @@ package clients
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -26,6 +27,34 @@ func TestCountsSurviveARestartAndAgeMeanwhile(t *testing.T) {
 	if d := decide(t, n.ClientFor(t), call...); d.Allowed || d.RetryAfterMS > left+allowedLateMS {
 		t.Errorf("got %+v, want a denial for another %d ms", d, left)
 	}
+}
+
+// No periodic snapshot is due, and every node might crash at any moment.
+func TestCountsStayOnDiskWhileTheyMove(t *testing.T) {
+	t.Parallel()
+	c := harness.ClusterFor(t, 1, harness.Options{Args: []string{"--snapshot-interval", "1h", "--join-wait", "100ms"}})
+	giver, names := c.Nodes[0], users("moved")
+	wantUsed(t, giver, names, 1)
+	harness.Check(t, giver.Restart())
+	harness.Check(t, c.Grow(1))
+	harness.Check(t, giver.Stop())
+	harness.Check(t, snapshotHas(giver, names))
+
+	taker := c.Nodes[1]
+	harness.Check(t, taker.WaitFor(func() error { return snapshotHas(taker, names) }))
+	taker.Kill()
+	harness.Check(t, taker.Start())
+	wantUsed(t, taker, names, 2)
+}
+
+func snapshotHas(n *harness.Node, names []string) error {
+	content, err := os.ReadFile(n.SnapshotFile())
+	for _, name := range names {
+		if err == nil && !bytes.Contains(content, []byte(name)) {
+			err = fmt.Errorf("%s lacks %s", n.SnapshotFile(), name)
+		}
+	}
+	return err
 }
 
 func TestDamagedSnapshotIsKeptAside(t *testing.T) {

@@ -115,6 +115,7 @@ type Counters struct {
 	Handoffs   uint64 // tokens passed on
 	Takeovers  uint64 // partitions taken over from a copy
 	EmptyStart uint64 // partitions started with no copy in sight
+	Received   uint64 // whole copies taken from a primary
 	Merges     uint64
 	Overflows  uint64 // times that a copy fell too far behind and was started afresh
 }

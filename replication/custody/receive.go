@@ -246,6 +246,7 @@ func (m *Machine) replace(p *partition, version Version) {
 	p.shard.Unlock()
 	p.version = version
 	p.generation++
+	m.counters.Received++
 	m.discardInbound(p)
 }
 
