@@ -106,7 +106,7 @@ func (n *Node) ClusterOverview(q Question) Overview {
 		// It may have been lost while it was being asked.
 		all.Nodes = slices.DeleteFunc(all.Nodes, func(o NodeOverview) bool { return o.Name == lost.Name })
 		all.Nodes = append(all.Nodes, NodeOverview{
-			Status:  Status{Name: lost.Name, Zone: lost.Zone, Addr: lost.ClientAddr, Phase: "lost"},
+			Status:  lostStatus(lost),
 			Seconds: int64(time.Since(lost.At).Seconds()),
 		})
 	}

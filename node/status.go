@@ -24,7 +24,7 @@ type Status struct {
 	Zone    string `json:"zone"`
 	Addr    string `json:"addr"`
 	Version string `json:"version"`
-	// Phase is waiting, joining, active or leaving; or unreachable, in which case the figures are missing.
+	// Phase is waiting, joining, active or leaving; or unreachable or lost, in which case the figures are missing.
 	Phase     string `json:"phase"`
 	Ready     bool   `json:"ready"`
 	Settled   bool   `json:"settled"`
@@ -54,7 +54,7 @@ func (n *Node) answerStatus(*replication.Peer, []byte) ([]byte, error) {
 	return json.Marshal(n.Status())
 }
 
-// ClusterStatus describes this node and every peer in its sight, by name.
+// ClusterStatus describes this node and every peer in its sight or lost, by name.
 func (n *Node) ClusterStatus() []Status {
 	all := []Status{n.Status()}
 	for _, answer := range n.askAll(statusTopic, nil) {
@@ -64,12 +64,20 @@ func (n *Node) ClusterStatus() []Status {
 		}
 		all = append(all, s)
 	}
+	for _, loss := range n.Cluster.View().Lost() {
+		// It may have been lost while it was being asked.
+		all = append(slices.DeleteFunc(all, func(s Status) bool { return s.Name == loss.Name }), lostStatus(loss))
+	}
 	slices.SortFunc(all, func(a, b Status) int { return cmp.Compare(a.Name, b.Name) })
 	return all
 }
 
 func unreachable(peer *replication.Peer) Status {
 	return Status{Name: peer.Name, Zone: peer.Zone, Addr: peer.ClientAddr, Phase: "unreachable"}
+}
+
+func lostStatus(loss replication.Loss) Status {
+	return Status{Name: loss.Name, Zone: loss.Zone, Addr: loss.ClientAddr, Phase: "lost"}
 }
 
 type peerAnswer struct {

@@ -26,10 +26,22 @@ func clusterCommands() []command {
 		{Spec: spec("asking", 1, "", anyNode), run: replyOK},
 		{Spec: spec("cluster", -2, "(SLOTS | SHARDS | NODES | INFO | MYID | KEYSLOT <key>)", "Tells cluster clients which node has which keys."),
 			run: subcommands(map[string]subcommand{
-				"slots": {2, clusterSlots}, "shards": {2, clusterShards}, "nodes": {2, clusterNodes}, "info": {2, clusterInfo},
+				"slots": {2, onceJoined(clusterSlots)}, "shards": {2, onceJoined(clusterShards)}, "nodes": {2, onceJoined(clusterNodes)},
+				"info":    {2, clusterInfo},
 				"myid":    {2, func(c *conn, _ [][]byte) { c.bulk(nodeID(c.server.Node.Cluster.Name)) }},
 				"keyslot": {3, func(c *conn, args [][]byte) { c.integer(ring.Slot(args[2])) }},
 			})},
+	}
+}
+
+// onceJoined makes clients ask another node for the map. A starting node's would send them all here, to be answered LOADING.
+func onceJoined(run handler) handler {
+	return func(c *conn, args [][]byte) {
+		if c.server.Node.Loading() {
+			c.fail("LOADING this node has yet to join its cluster")
+		} else {
+			run(c, args)
+		}
 	}
 }
 

@@ -22,6 +22,7 @@ func TestForwardingCluster(t *testing.T) {
 	} {
 		try(t, c)
 	}
+	wantText(t, status(t, c.Nodes[0]), c.Nodes[2].Addr()+"  lost", "All 1024 partitions have their copies. Lost: 1 of 3 nodes")
 }
 
 func TestRedirectingCluster(t *testing.T) {
@@ -131,7 +132,11 @@ func tryRoundTheNodes(t *testing.T, c *harness.Cluster) {
 }
 
 func tryStatus(t *testing.T, c *harness.Cluster) {
-	wantText(t, run(t, "", harness.BinaryFor(t, "ringlimit"), "status", "--addr", c.Nodes[0].Addr()), c.Addrs()...)
+	wantText(t, status(t, c.Nodes[0]), append(c.Addrs(), "All 1024 partitions have their copies.\n")...)
+}
+
+func status(t *testing.T, n *harness.Node) string {
+	return run(t, "", harness.BinaryFor(t, "ringlimit"), "status", "--addr", n.Addr())
 }
 
 // FLUSHALL must reach the other owners, and their copies too, or a failover would undo it.

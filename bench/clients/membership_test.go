@@ -28,6 +28,24 @@ func TestWrongSecretCannotJoin(t *testing.T) {
 	wantUsed(t, member, users("u"), 2)
 }
 
+// Cluster clients take their map from any node that they know, and that one may be starting.
+func TestClusterClientsPassOverAStartingNode(t *testing.T) {
+	t.Parallel()
+	member := harness.NodeFor(t, harness.Options{})
+	starting := harness.NewNodeFor(t, harness.Options{Join: []string{harness.Loopback(harness.PortFor(t))}})
+	harness.Check(t, starting.Launch())
+	harness.Check(t, starting.WaitListening())
+	for _, subcommand := range []string{"SLOTS", "SHARDS", "NODES"} {
+		wantError(t, starting.ClientFor(t).Do(t.Context(), "CLUSTER", subcommand).Err(), "LOADING")
+	}
+	wantText(t, status(t, starting), "No partition is served")
+	for _, user := range users("u")[:10] { // each client picks a node at random
+		client := redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{starting.Addr(), member.Addr()}})
+		decide(t, client, "RATELIMIT", user, "search")
+		harness.Check(t, client.Close())
+	}
+}
+
 // Snapshots are off, so the counts survive only if old and new settings work in one cluster.
 // A call after each catch-up also shows that none doubles a hit.
 func TestSecretAndPasswordRotate(t *testing.T) {

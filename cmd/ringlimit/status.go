@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"text/tabwriter"
 
 	"github.com/docker/go-units"
@@ -44,19 +45,39 @@ func printStatus(out io.Writer, nodes []node.Status) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "NAME\tZONE\tADDRESS\tSTATE\tPRIMARIES\tCOPIES\tSHORT\tKEYS\tMEMORY\tLAG\tVERSION")
 	for _, n := range nodes {
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d\t%d\t%d\t%d\t%s\t%dms\t%s\n", n.Name, cmp.Or(n.Zone, "-"), n.Addr, n.Phase,
-			n.Primaries, n.Copies, n.Short, n.Keys, units.BytesSize(float64(n.UsedBytes)), n.LagMs, n.Version)
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", n.Name, cmp.Or(n.Zone, "-"), n.Addr, n.Phase, statusFigures(n))
 	}
 	fmt.Fprintf(table, "\n%s\n", verdict(nodes))
 	return table.Flush()
 }
 
+func statusFigures(n node.Status) string {
+	if isLost(n) || n.Phase == "unreachable" {
+		return "-\t-\t-\t-\t-\t-\t-"
+	}
+	return fmt.Sprintf("%d\t%d\t%d\t%d\t%s\t%dms\t%s", n.Primaries, n.Copies, n.Short, n.Keys, units.BytesSize(float64(n.UsedBytes)), n.LagMs, n.Version)
+}
+
+func isLost(n node.Status) bool { return n.Phase == "lost" }
+
 func verdict(nodes []node.Status) string {
-	primaries, short, settled := 0, 0, true
+	inSight := slices.DeleteFunc(slices.Clone(nodes), isLost)
+	text := partitionsVerdict(inSight)
+	if lost := len(nodes) - len(inSight); lost > 0 {
+		text += fmt.Sprintf(" Lost: %d of %d nodes, crashed or cut off from this one.", lost, len(nodes))
+	}
+	return text
+}
+
+func partitionsVerdict(nodes []node.Status) string {
+	primaries, short, settled, running := 0, 0, true, false
 	for _, n := range nodes {
 		primaries, short, settled = primaries+n.Primaries, short+n.Short, settled && n.Settled
+		running = running || n.Phase == "active" || n.Phase == "leaving"
 	}
 	switch {
+	case !running:
+		return "No partition is served: this node is loading its counts or waiting for others. Its log says which."
 	case short > 0:
 		return fmt.Sprintf("%d of %d partitions are short of copies.", short, ring.Partitions)
 	case primaries != ring.Partitions || !settled:
