@@ -35,13 +35,12 @@ func (f *field) format(n int64) bool {
 	return true
 }
 
-// put writes the digits and the start of the next integer, and may overrun them. The masks only spare bounds checks.
+// put writes the digits and the start of the next integer, and may overrun them.
 func (f *field) put(text *[128]byte, at int) int {
-	at &= 63
-	end := at + f.length&15
-	binary.LittleEndian.PutUint64(text[at:at+8:at+8], f.digits)
-	binary.LittleEndian.PutUint32(text[end:end+4:end+4], '\r'|'\n'<<8|':'<<16)
-	return end + 3
+	binary.LittleEndian.PutUint64(text[at&63:], f.digits)
+	at += f.length
+	binary.LittleEndian.PutUint32(text[at&63:], '\r'|'\n'<<8|':'<<16)
+	return at + 3
 }
 
 func (w *decisionWriter) append(out []byte, d *ringbuf.Decision) []byte {
