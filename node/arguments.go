@@ -133,13 +133,7 @@ func (b *Batch) parseOptions(p *ringbuf.Pair, t *terms, args [][]byte, action ri
 func (b *Batch) parseOption(p *ringbuf.Pair, t *terms, option int, values [][]byte) (err error) {
 	switch option {
 	case optionLimit:
-		var limit ringbuf.Limit
-		if limit.Max, err = ringbuf.ParseCount(values[0]); err != nil {
-			return badValue("LIMIT", values[0], err)
-		}
-		limit.WindowMs, err = ringbuf.ParseWindow(values[1])
-		b.limits = append(b.limits, limit)
-		return badValue("window", values[1], err)
+		return b.parseLimit(values[0], values[1])
 	case optionCost:
 		p.Cost, err = ringbuf.ParseCount(values[0])
 		return badValue("COST", values[0], err)
@@ -151,6 +145,19 @@ func (b *Batch) parseOption(p *ringbuf.Pair, t *terms, option int, values [][]by
 		return checkName("GROUP", t.group)
 	}
 	p.Force = true
+	return nil
+}
+
+func (b *Batch) parseLimit(count, window []byte) error {
+	most, err := ringbuf.ParseCount(count)
+	if err != nil {
+		return badValue("LIMIT", count, err)
+	}
+	windowMs, err := ringbuf.ParseWindow(window)
+	if err != nil {
+		return badValue("window", window, err)
+	}
+	b.limits = append(b.limits, ringbuf.Limit{Max: most, WindowMs: windowMs})
 	return nil
 }
 

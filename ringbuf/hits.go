@@ -18,18 +18,20 @@ func appendHit(hits []Hit, h Hit) []Hit {
 	return append(hits, h)
 }
 
-// sameCell cuts time into cells of 1/99 of the window, rounded up, so that a window touches at most RingSlots of them.
-func sameCell(aMs, bMs int64, windowMs uint32) bool {
+// cellEnd is when a time's cell ends. A cell is 1/99 of the window, rounded up, so a window touches at most RingSlots.
+func cellEnd(timeMs int64, windowMs uint32) int64 {
 	cellMs := (int64(windowMs) + RingSlots - 2) / (RingSlots - 1)
-	return aMs/cellMs == bMs/cellMs
+	return (timeMs/cellMs + 1) * cellMs
 }
 
 // fold joins the hits of each cell into its latest, in place. A hit only moves later, so quota never returns early.
 func fold(hits []Hit, windowMs uint32) []Hit {
-	folded := hits[:0]
+	folded, endMs := hits[:0], int64(0)
 	for _, h := range hits {
-		if last := len(folded) - 1; last >= 0 && sameCell(folded[last].TimeMs, h.TimeMs, windowMs) {
-			folded[last].TimeMs = h.TimeMs
+		if len(folded) > 0 && h.TimeMs < endMs {
+			folded[len(folded)-1].TimeMs = h.TimeMs
+		} else {
+			endMs = cellEnd(h.TimeMs, windowMs)
 		}
 		folded = appendHit(folded, h)
 	}

@@ -14,8 +14,11 @@ const (
 	shrinkBuckets = 8  // and at most this many
 )
 
-func (s *Shard) bucketAt(i uint32) *ref {
-	return (*ref)(unsafe.Add(s.arena.at(s.bucketPages[i/pageBuckets]), i%pageBuckets*4))
+func (s *Shard) bucketAt(i uint32) *ref { return s.arena.bucket(s.bucketPages[i/pageBuckets], i) }
+
+// bucket is bucket i of a shard, given the page that holds it.
+func (a *arena) bucket(page ref, i uint32) *ref {
+	return (*ref)(unsafe.Add(a.at(page), i%pageBuckets*4))
 }
 
 func (s *Shard) run(i uint32) *[runBuckets]ref {
@@ -23,11 +26,13 @@ func (s *Shard) run(i uint32) *[runBuckets]ref {
 }
 
 // bucket needs an index, which a shard has while it has keys.
-func (s *Shard) bucket(hash uint32) *ref {
+func (s *Shard) bucket(hash uint32) *ref { return s.bucketAt(s.bucketOf(hash)) }
+
+func (s *Shard) bucketOf(hash uint32) uint32 {
 	mask := uint32(1)<<bits.Len32(s.buckets-1) - 1
 	i := hash & mask
 	// A bucket that does not exist yet is still part of its lower twin. Arithmetic, since a branch here is a coin toss.
-	return s.bucketAt(i & (mask >> ((s.buckets - 1 - i) >> 31)))
+	return i & (mask >> ((s.buckets - 1 - i) >> 31))
 }
 
 func (s *Shard) first(hash uint32) ref {

@@ -63,14 +63,14 @@ func ParseWindow(text []byte) (uint32, error) {
 }
 
 func parseMs(text []byte) (uint64, error) {
-	if seconds, rest := cutNumber(text); len(text) > 0 && len(rest) == 0 {
-		return seconds * 1000, nil
-	}
 	var ms uint64
 	for next := 0; ; {
 		n, rest := cutNumber(text)
 		if len(rest) == len(text) {
 			return 0, errWindowForm
+		}
+		if len(rest) == 0 && next == 0 {
+			return n * 1000, nil
 		}
 		unit, size := leadingUnit(rest)
 		if unit < next {
@@ -88,10 +88,13 @@ func parseMs(text []byte) (uint64, error) {
 
 // leadingUnit finds the longest unit that text starts with, in any letter case. The index is -1 if there is none.
 func leadingUnit(text []byte) (index, size int) {
-	for i := len(windowUnits) - 1; i >= 0; i-- {
-		name := windowUnits[i].name
-		if len(text) >= len(name) && IsKeyword(text[:len(name)], name) {
-			return i, len(name)
+	const ms = len(windowUnits) - 1
+	if len(text) >= 2 && IsKeyword(text[:2], "ms") {
+		return ms, 2
+	}
+	for i := ms - 1; i >= 0 && len(text) > 0; i-- {
+		if text[0]|0x20 == windowUnits[i].name[0] {
+			return i, 1
 		}
 	}
 	return -1, 0
@@ -115,11 +118,13 @@ func IsKeyword(text []byte, keyword string) bool {
 
 // cutNumber reads leading digits. The number saturates above every bound, so sums of them cannot wrap.
 func cutNumber(text []byte) (n uint64, rest []byte) {
-	for len(text) > 0 && text[0]-'0' < 10 {
-		n = min(n*10+uint64(text[0]-'0'), 1<<33)
-		text = text[1:]
+	for i, c := range text {
+		if c-'0' > 9 {
+			return n, text[i:]
+		}
+		n = min(n*10+uint64(c-'0'), 1<<33)
 	}
-	return n, text
+	return n, nil
 }
 
 // FormatWindow is the inverse of ParseWindow.

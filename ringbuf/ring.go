@@ -110,7 +110,7 @@ func (g *ring) waitMs(nowMs, weight int64) int64 {
 // tryAdd records a hit no older than the newest, if that needs no more room and no wider slots.
 func (g *ring) tryAdd(h Hit) bool {
 	at, total := int(g.n), g.used+h.Weight
-	if at > 0 && (g.newestMs() == h.TimeMs || at == RingSlots && sameCell(g.newestMs(), h.TimeMs, g.window)) {
+	if at > 0 && (g.newestMs() == h.TimeMs || at == RingSlots && h.TimeMs < cellEnd(g.newestMs(), g.window)) {
 		at--
 		h.Weight += g.hit(at).Weight
 	}

@@ -9,39 +9,62 @@ const cachedPages = 64
 // It follows chains without their locks, so it may read anything. That is safe because it only reads,
 // stays inside the arena, and nothing depends on what it finds.
 type Warmer struct {
-	arena  *arena
 	probes []probe
 	sink   byte // keeps the compiler from dropping the loads
 }
 
 type probe struct {
-	bucket *ref
-	hash   uint32
-	at     ref
+	shard *Shard
+	page  *ref // where the shard notes the page of the key's bucket
+	hash  uint32
+	at    ref // first the bucket's number, then a record
 }
 
-// Add queues a key of a shard. The caller holds no shard's lock.
+// noPage stands in for the bucket page of a shard that has none.
+var noPage ref
+
+// Add queues a key of a shard.
 func (w *Warmer) Add(s *Shard, key *Key) {
-	if s.arena.used.Load() > cachedPages {
-		w.add(s, key)
-	}
+	w.probes = append(w.probes, probe{})
+	p := &w.probes[len(w.probes)-1]
+	p.shard, p.hash = s, key.hash
 }
 
-func (w *Warmer) add(s *Shard, key *Key) {
-	s.mu.Lock()
-	if s.buckets != 0 {
-		w.probes = append(w.probes, probe{bucket: s.bucket(key.hash), hash: key.hash})
-	}
-	s.mu.Unlock()
-	w.arena = s.arena
-}
-
-// Run fetches for the queued keys and forgets them. Its loops have no branch that waits on memory.
+// Run fetches for the queued keys and forgets them. The caller holds no shard's lock.
 func (w *Warmer) Run() {
-	a, probes := w.arena, w.probes
-	w.probes = probes[:0]
+	probes := w.probes
+	if w.probes = probes[:0]; len(probes) > 0 && probes[0].shard.arena.used.Load() > cachedPages {
+		w.findBuckets(probes)
+		w.follow(probes[0].shard.arena, probes)
+	}
+}
+
+func (w *Warmer) findBuckets(probes []probe) {
+	// Taking a lock waits for memory, so the shards are fetched first.
 	for i := range probes {
-		probes[i].at = min(*probes[i].bucket, a.lastRef)
+		if probes[i].shard.arena == nil {
+			w.sink++
+		}
+	}
+	for i := range probes {
+		p := &probes[i]
+		s := p.shard
+		s.mu.Lock()
+		if p.page = &noPage; s.buckets != 0 {
+			bucket := s.bucketOf(p.hash)
+			p.page, p.at = &s.bucketPages[bucket/pageBuckets], ref(bucket)
+		}
+		s.mu.Unlock()
+	}
+}
+
+// follow has no branch that waits on memory.
+//
+//go:norace
+func (w *Warmer) follow(a *arena, probes []probe) {
+	for i := range probes {
+		p := &probes[i]
+		p.at = min(*a.bucket(*p.page, uint32(p.at)), a.lastRef)
 	}
 	for range 2 {
 		for i := range probes {
