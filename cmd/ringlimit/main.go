@@ -33,8 +33,7 @@ type invocation struct {
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop)   // a second signal ends the process at once
-	signal.Ignore(syscall.SIGPIPE) // a log reader that goes away must not take the node with it
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	unsetEmptyVariables()
 	if err := run(&invocation{ctx, os.Stdout, os.Stderr}, os.Args[1:]); err != nil {
 		fmt.Fprintln(os.Stderr, "ringlimit:", err)

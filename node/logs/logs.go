@@ -7,7 +7,9 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"os/signal"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"golang.org/x/term"
@@ -34,6 +36,9 @@ type Logger struct {
 
 // New starts a logger.
 func New(out io.Writer, flags Flags) *Logger {
+	if out == os.Stderr {
+		signal.Ignore(syscall.SIGPIPE) // a log reader that goes away must not take the process with it
+	}
 	l := &Logger{lines: make(chan []byte, queueLines), flushed: make(chan struct{}, 1)}
 	options := &slog.HandlerOptions{Level: flags.LogLevel}
 	if file, ok := out.(*os.File); flags.LogFormat == "text" || flags.LogFormat == "auto" && ok && term.IsTerminal(int(file.Fd())) {
