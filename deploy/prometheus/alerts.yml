@@ -25,6 +25,14 @@ groups:
         annotations:
           summary: No node is ready
           description: Every node is down, loading, or out of the reach of Prometheus.
+      # The cluster misses neither a gateway nor a node that left and never came back, and forgets a lost one in an hour.
+      - alert: RinglimitInstanceDown
+        expr: up == 0 and on (job) (max_over_time(ringlimit_ready[1d]) or max_over_time(ringlimit_gateway_routes_stale[1d]))
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.instance }} does not answer Prometheus'
+          description: See why it does not start, or take it out of the targets.
       - alert: RinglimitNodeNotReady
         expr: ringlimit_ready == 0
         for: 5m
@@ -86,10 +94,11 @@ groups:
 
   - name: ringlimit-traffic
     rules:
+      # Commands, as limiter libraries send no RATELIMIT.
       - alert: RinglimitTrafficSpike
         expr: |
-          sum by (job) (rate(ringlimit_decisions_total[5m])) > 100
-          and sum by (job) (rate(ringlimit_decisions_total[5m])) > 3 * sum by (job) (rate(ringlimit_decisions_total[5m] offset 1h))
+          sum by (job) (rate(ringlimit_commands_total[5m])) > 100
+          and sum by (job) (rate(ringlimit_commands_total[5m])) > 3 * sum by (job) (rate(ringlimit_commands_total[5m] offset 1h))
         for: 5m
         labels: {severity: warning}
         annotations:

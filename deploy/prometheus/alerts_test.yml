@@ -69,9 +69,27 @@ tests:
           - {labels: '{alertname="RinglimitGatewayWithoutStore"}', value: 1}
           - {labels: '{alertname="RinglimitEvictingLiveKeys"}', value: 1}
 
+  - name: a node and a gateway stop gracefully and do not start again
+    interval: 1m
+    input_series:
+      - {series: 'ringlimit_ready{job="r",instance="a"}', values: 1x90}
+      - {series: 'up{job="r",instance="a"}', values: 1 0x2 1x87}
+      - {series: 'up{job="r",instance="b"}', values: &stopped 1x4 0x85}
+      - {series: 'ringlimit_gateway_routes_stale{job="g",instance="g"}', values: 0x4 stale}
+      - {series: 'up{job="g",instance="g"}', values: *stopped}
+      - {series: 'up{job="another program",instance="x"}', values: *stopped}
+    promql_expr_test:
+      - {eval_time: 14m, expr: 'count_over_time(ALERTS{alertstate="firing"}[14m])', exp_samples: []}
+      - eval_time: 90m
+        expr: 'count by (alertname, instance) (ALERTS{alertstate="firing"})'
+        exp_samples:
+          - {labels: '{alertname="RinglimitInstanceDown",instance="b"}', value: 1}
+          - {labels: '{alertname="RinglimitInstanceDown",instance="g"}', value: 1}
+
   - name: spikes are measured against an hour ago
     interval: 1m
     input_series:
+      - {series: 'ringlimit_commands_total{job="r"}', values: 0+66000x79 5580000+366000x20}
       - {series: 'ringlimit_decisions_total{job="r",service="search",result="allowed"}', values: 0+60000x100}
       - {series: 'ringlimit_decisions_total{job="r",service="search",result="denied"}', values: 0+60x79 300000+300000x20}
       # Denied a lot since the cluster began.
