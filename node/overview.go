@@ -31,7 +31,8 @@ type Overview struct {
 // A NodeOverview is a Status with what else an operator watches. A lost node has the phase "lost", and no figures.
 type NodeOverview struct {
 	Status
-	Recent   tally.Counts `json:"recent"` // in the last tally.RecentSeconds
+	Recent   tally.Counts `json:"recent"`   // in the last tally.RecentSeconds
+	Commands uint64       `json:"commands"` // likewise: all that its clients sent, such as INCR and EVALSHA
 	MaxBytes int64        `json:"max_bytes"`
 	Evicted  uint64       `json:"evicted"`
 	Seconds  int64        `json:"seconds"` // since it started, or was lost
@@ -52,7 +53,7 @@ func (n *Node) tick() {
 func (n *Node) overview(q Question) Overview {
 	table, history := n.Table.Stats(), n.Tally.History()
 	self := NodeOverview{
-		Status: n.Status(), MaxBytes: table.MaxBytes, Evicted: table.Evicted,
+		Status: n.Status(), Commands: n.Tally.Commands.Recent(), MaxBytes: table.MaxBytes, Evicted: table.Evicted,
 		Seconds: int64(time.Since(n.Started).Seconds()), Problems: n.problems(),
 	}
 	for _, second := range lastOf(history, tally.RecentSeconds) {

@@ -62,6 +62,7 @@ type Stats struct {
 // Serve starts answering on a listener, which the Server then owns.
 func Serve(listener *net.TCPListener, config Config) *Server {
 	s := &Server{Config: config, listener: listener, commands: newCommandTable(), conns: map[*conn]struct{}{}}
+	s.Node.Tally.Commands.Follow(s.processed.Load)
 	s.running.Go(s.accept)
 	return s
 }

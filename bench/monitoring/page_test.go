@@ -95,11 +95,17 @@ func TestStatusPage(t *testing.T) {
 
 	b.do(chromedp.Click("#top tr:nth-child(2) button"))
 	b.awaitText("#rings text", `\|3\|of 3 in 1d\|full for 23h$`)
-	b.do(chromedp.SetValue("[name=user]", "nobody"), chromedp.Click("#lookup button"))
+	call(t, nodes[0], 4, "RATELIMIT", "carol", markup, "LIMIT", 2, "1h") // the rule's window, with a lower limit
+	b.do(chromedp.Click("#top tr:nth-child(3) button"))
+	b.awaitText("#rings text, #why", `^now\|2\|of 2 in 1h\|full for 5\dm\|5/1h, .* The last denial was under 2/1h`)
+	b.do(chromedp.SetValue("[name=service]", "search"), chromedp.SetValue("[name=user]", "nobody"), chromedp.Click("#lookup button"))
 	b.awaitText("#rings text, #why", `^now\|0\|of 100 in 10s\|100 left\|100/10s, by the built-in default`)
 
+	call(t, nodes[1], 5000, "EXISTS", "counter")
+	b.awaitText("#commands", `^([5-9]\d\d|\d,\d+)$`) // over ten seconds, or the node's life if that is shorter
+
 	nodes[2].Kill()
-	b.awaitText("#verdict, #keys, #partitions", `^1 node down\|2\|2 of 3 up`)
+	b.awaitText("#verdict, #keys, #partitions", `^1 node down\|3\|2 of 3 up`)
 	b.awaitText(".node.bad", `^`+regexp.QuoteMeta(nodes[2].Addr())+`lost \d+s ago`)
 	b.await("[document.scripts.length, document.images.length, document.title]", `^1,1,⚠ 1 node down`)
 	b.do(chromedp.EmulateViewport(360, 740, chromedp.EmulateMobile))
@@ -120,7 +126,7 @@ func TestScreenshots(t *testing.T) {
 	defer b.watchConsole()()
 	time.Sleep(time.Minute) // to fill the chart
 	b.do(chromedp.Navigate(s.Cluster.Nodes[0].URL("/#user=partner-acme&service=checkout")))
-	b.awaitText("#rings text", "of 100")
+	b.awaitText("#rings text", "full for")
 	b.save("light", "light", 1280)
 	b.save("dark", "dark", 1280)
 	s.Cluster.Nodes[2].Kill()

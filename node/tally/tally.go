@@ -57,7 +57,8 @@ func (c Counts) Calls() uint64 { return c[Allowed] + c[Denied] }
 
 // A Tally is safe for concurrent use.
 type Tally struct {
-	Latency prometheus.Histogram
+	Latency  prometheus.Histogram
+	Commands Meter // of every kind, from clients
 
 	sheets   []sheet
 	services services
@@ -142,4 +143,5 @@ func (t *Tally) Tick() {
 	t.seconds[t.ticks%TopSeconds] = rows
 	t.logThrottled(rows, second[Denied])
 	t.tickServices()
+	t.Commands.tick()
 }

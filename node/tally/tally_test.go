@@ -259,3 +259,14 @@ func BenchmarkRecorder(b *testing.B) {
 		})
 	}
 }
+
+func TestCommandsAreThoseOfTheLastSeconds(t *testing.T) {
+	f, total := newFixture(t, 0), uint64(0)
+	f.Commands.Follow(func() uint64 { return total })
+	for second := range uint64(2 * RecentSeconds) {
+		total += 7
+		if f.Tick(); f.Commands.Recent() != 7*min(second+1, RecentSeconds) {
+			t.Fatalf("second %d: %d", second, f.Commands.Recent())
+		}
+	}
+}

@@ -61,7 +61,8 @@ function verdictOf({nodes, partitions}) {
 }
 
 function problemsOf(node) {
-  const full = node.used_bytes > .8 * node.max_bytes && `is nearly out of memory, and has evicted ${plural(node.evicted, 'live key')}`;
+  const full = node.used_bytes > .8 * node.max_bytes &&
+    `uses ${whole(100 * node.used_bytes / node.max_bytes)}% of --maxmemory${node.evicted ? `, and has evicted ${plural(node.evicted, 'live key')}` : ''}`;
   return [...node.problems ?? [], full].filter(Boolean).map(problem => `${node.name} ${problem}`);
 }
 
@@ -78,6 +79,7 @@ function showFigures({nodes, self}) {
   show('allowed', count(allowed));
   show('denied', count(denied));
   show('share', denied > 0 && `· ${count(100 * denied / (allowed + denied))}%`);
+  show('commands', count(sum(nodes, node => rateOf(node.commands, node))));
   show('keys', count(sum(nodes, node => node.keys)));
   show('memory', bytes(sum(nodes, node => node.used_bytes)));
   show('memory-max', `of ${bytes(sum(nodes, node => node.max_bytes))}`);
@@ -105,14 +107,16 @@ function showNodes({nodes, partitions}) {
     html('div', 'zone', html('h3', '', zone ? `Zone ${zone}` : 'No zone'), zones.get(zone).map(node => nodeCard(node, partitions)))));
 }
 
+const limitOf = denial => `${denial.limit}/${duration(denial.window_ms)}`;
 const isChosen = row => row.user === chosen?.user && row.service === chosen?.service;
 
 function showTop({top}) {
   show('top', top.map(row => {
     const line = html('tr', isChosen(row) ? 'chosen' : '',
       html('td', '', html('button', 'name', row.user)), html('td', '', name(row.service)), html('td', 'number', count(row.denied)),
-      html('td', 'wide', bar([row.denied / top[0].denied, 'denied'])), html('td', 'wide muted', `${row.limit}/${duration(row.window_ms)}`),
-      html('td', 'number muted', row.seconds_ago <= 1 ? 'now' : `${row.seconds_ago}s ago`));
+      html('td', 'wide', bar([row.denied / top[0].denied, 'denied'])), html('td', 'wide muted', limitOf(row)),
+      html('td', 'wide number muted', row.seconds_ago <= 1 ? 'now' : `${row.seconds_ago}s ago`));
+    line.title = `${row.user} · ${row.service}`; // a long name is cut short
     Object.assign(line.dataset, {user: row.user, service: row.service});
     return line;
   }), !top.length && emptyRow('Nobody was throttled in the last minute.'));
@@ -125,7 +129,7 @@ function showServices({services, nodes}) {
   show('services', services?.map(({name: service, recent}) => html('tr', '',
     html('td', '', name(service)), html('td', 'wide', bar([recent[ALLOWED] / most, 'allowed'], [recent[DENIED] / most, 'denied'])),
     cell(recent[ALLOWED], ''), cell(recent[DENIED], 'toned denied'), cell(recent[SHADOW], 'toned warning'),
-  )) ?? emptyRow(`No calls in the last ${RECENT_SECONDS} seconds.`));
+  )) ?? emptyRow(`No RATELIMIT calls in the last ${RECENT_SECONDS} seconds.`));
 }
 
 function ruleRow(rule) {
@@ -150,25 +154,38 @@ function showChart() {
   if (latest) drawChart($('chart'), seconds, latest.second, span, pointerX);
 }
 
-function explain({rule, built_in: builtIn, group, owner}) {
-  const scope = ['user', 'group', 'service'].filter(field => rule[field]).map(field => `${field} ${rule[field]}`).join(' and ');
-  const source = builtIn ? 'the built-in default' : `the ${rule.kind} for ${scope || 'everyone'}`;
-  return `${rule.limits}, by ${source}, unless the caller passes LIMIT or GROUP. ${group && `In group ${group}. `}Held by ${owner}.`;
+// strayDenial is the pair's last denial, if its limit is not the rule's: the caller gave one, or the rule has changed.
+function strayDenial({limits}) {
+  const denial = latest?.top.find(isChosen);
+  return limits.some(limit => limit.window_ms === denial?.window_ms && limit.max === denial.limit) ? undefined : denial;
 }
 
-// windowsOf joins the rule's windows with those that have hits. The last denial knows a limit that the caller gave.
-function windowsOf({limits, rings}) {
+function explain({rule, built_in: builtIn, group, owner}, denial) {
+  const scope = ['user', 'group', 'service'].filter(field => rule[field]).map(field => `${field} ${rule[field]}`).join(' and ');
+  const source = builtIn ? 'the built-in default' : `the ${rule.kind} for ${scope || 'everyone'}`;
+  return [
+    `${rule.limits}, by ${source}${rule.kind === 'override' ? '' : ', unless the caller passes LIMIT or GROUP'}.`,
+    denial && `The last denial was under ${limitOf(denial)}.`, group && `In group ${group}.`, `Held by ${owner}.`,
+  ].filter(Boolean).join(' ');
+}
+
+// windowsOf joins the rule's windows with those that have hits, and with the one that denied. An override beats that.
+function windowsOf({rule, limits, rings}, denial) {
   const windows = new Map(limits.map(limit => [limit.window_ms, {...limit, hits: []}]));
+  if (denial && rule.kind !== 'override') windows.set(denial.window_ms, {window_ms: denial.window_ms, max: denial.limit, hits: []});
   for (const held of rings) windows.set(held.window_ms, {...windows.get(held.window_ms), ...held});
-  const denial = latest?.top.find(isChosen), stopped = windows.get(denial?.window_ms);
-  if (stopped) stopped.max ??= denial.limit;
   return [...windows.values()].sort((a, b) => a.window_ms - b.window_ms);
+}
+
+function describe(pair) {
+  const denial = strayDenial(pair);
+  return [windowsOf(pair, denial).map(ring), explain(pair, denial)];
 }
 
 async function lookUp() {
   const asked = chosen;
   if (!asked) return;
-  const [rings, why] = await ask('pair', asked).then(pair => [windowsOf(pair).map(ring), explain(pair)], error => [[], error.message]);
+  const [rings, why] = await ask('pair', asked).then(describe, error => [[], error.message]);
   if (asked !== chosen) return;
   show('rings', rings);
   show('why', why);
