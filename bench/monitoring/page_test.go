@@ -126,7 +126,7 @@ func TestScreenshots(t *testing.T) {
 	defer b.watchConsole()()
 	time.Sleep(time.Minute) // to fill the chart
 	b.do(chromedp.Navigate(s.Cluster.Nodes[0].URL("/#user=partner-acme&service=checkout")))
-	b.awaitText("#rings text", "full for")
+	b.awaitText("#rings text", "of 100")
 	b.save("light", "light", 1280)
 	b.save("dark", "dark", 1280)
 	s.Cluster.Nodes[2].Kill()
