@@ -60,11 +60,11 @@ func (r *record) kind() Kind { return Kind(r.flags & kindMask) }
 // key borrows from the record.
 func (r *record) key() Key {
 	_, user, service := splitStamp(r.stamp)
-	return Key{User: r.body[:user], Service: r.body[user : user+service], Kind: r.kind(), hash: r.hash}
+	return Key{User: r.body[:user], Service: r.body[user : user+service], Kind: r.kind(), hash: uint64(r.hash)}
 }
 
 func (r *record) has(key *Key) bool {
-	return r.hash == key.hash && r.kind() == key.Kind && r.stamp&lengthsMask == makeStamp(0, key) &&
+	return r.hash == key.short() && r.kind() == key.Kind && r.stamp&lengthsMask == makeStamp(0, key) &&
 		StartsWith(r.body[:], key.User) && StartsWith(r.body[len(key.User):], key.Service)
 }
 

@@ -83,7 +83,7 @@ func (s *Shard) freePages(pages []ref) {
 
 // find returns the record of a key and window, live or not, or nil.
 func (s *Shard) find(key *Key, windowMs uint32) *record {
-	for at := s.first(key.hash); at != 0; {
+	for at := s.first(key.short()); at != 0; {
 		r := s.arena.record(at)
 		if r.window == windowMs && r.has(key) {
 			return r
@@ -95,7 +95,7 @@ func (s *Shard) find(key *Key, windowMs uint32) *record {
 
 // records visits every window of a key. The caller must not add, grow or remove records meanwhile.
 func (s *Shard) records(key *Key, visit func(*record)) {
-	for at := s.first(key.hash); at != 0; {
+	for at := s.first(key.short()); at != 0; {
 		r := s.arena.record(at)
 		if r.has(key) {
 			visit(r)
@@ -108,9 +108,9 @@ func (s *Shard) records(key *Key, visit func(*record)) {
 func (s *Shard) insert(key *Key, windowMs uint32, dataBytes int) *record {
 	s.growIndex(s.keys.Add(1))
 	class := classFor(len(key.User)+len(key.Service), dataBytes)
-	at, bucket := s.push(class), s.bucket(key.hash)
+	at, bucket := s.push(class), s.bucket(key.short())
 	r := s.arena.record(at)
-	r.stamp, r.next, r.hash, r.window, r.total = makeStamp(0, key), *bucket, key.hash, windowMs, 0
+	r.stamp, r.next, r.hash, r.window, r.total = makeStamp(0, key), *bucket, key.short(), windowMs, 0
 	r.class, r.flags, r.head, r.n = class, uint8(key.Kind), 0, 0
 	copy(r.body[copy(r.body[:], key.User):], key.Service)
 	*bucket = at

@@ -32,11 +32,14 @@ const (
 type Key struct {
 	User, Service []byte
 	Kind          Kind
-	hash          uint32
+	hash          uint64
 }
 
 // Hash is the same for a user and service of any kind, for the life of the table.
-func (k *Key) Hash() uint32 { return k.hash }
+func (k *Key) Hash() uint64 { return k.hash }
+
+// short is as much of the hash as a record keeps.
+func (k *Key) short() uint32 { return uint32(k.hash) }
 
 // A Table is a fixed number of shards that share one memory cap.
 type Table struct {
@@ -44,7 +47,7 @@ type Table struct {
 	// shards holds the live shards, then a spare for each.
 	shards                []Shard
 	userSeed, serviceSeed maphash.Seed
-	hashMask              uint32 // tests narrow it to force collisions
+	hashMask              uint64 // tests narrow it to force collisions
 
 	dirty   []atomic.Uint64 // a bit for each shard whose journal is not empty
 	onDirty func()
@@ -68,7 +71,7 @@ func New(shards int, maxBytes int64) (*Table, error) {
 		shards:      make([]Shard, 2*shards),
 		userSeed:    maphash.MakeSeed(),
 		serviceSeed: maphash.MakeSeed(),
-		hashMask:    ^uint32(0),
+		hashMask:    ^uint64(0),
 		dirty:       make([]atomic.Uint64, (shards+63)/64),
 		onDirty:     func() {},
 	}
@@ -103,8 +106,8 @@ func (k *Key) Set(t *Table, kind Kind, user, service []byte) {
 }
 
 // hash is seeded at start-up, so clients cannot aim names at one bucket.
-func (t *Table) hash(user, service []byte) uint32 {
-	return uint32(maphash.Bytes(t.userSeed, user)^maphash.Bytes(t.serviceSeed, service)) & t.hashMask
+func (t *Table) hash(user, service []byte) uint64 {
+	return (maphash.Bytes(t.userSeed, user) ^ maphash.Bytes(t.serviceSeed, service)) & t.hashMask
 }
 
 // Stats describes a table.

@@ -27,7 +27,7 @@ var noPage ref
 func (w *Warmer) Add(s *Shard, key *Key) {
 	w.probes = append(w.probes, probe{})
 	p := &w.probes[len(w.probes)-1]
-	p.shard, p.hash = s, key.hash
+	p.shard, p.hash = s, key.short()
 }
 
 // Run fetches for the queued keys and forgets them. The caller holds no shard's lock.

@@ -71,7 +71,7 @@ func (v *services) meet(s *sheet, p fingerprint, name []byte) *service {
 	} else if found := x.find(p, name); found != nil {
 		return found
 	}
-	s.strangers.count(uint32(p.hash(&v.seeds)>>32), nil, name)
+	s.strangers.count(p.hash(&v.seeds), nil, name)
 	return v.other
 }
 

@@ -3,8 +3,6 @@ package tally
 import (
 	"math/bits"
 	"math/rand/v2"
-
-	"github.com/ringlimit/ringlimit/ringbuf"
 )
 
 const (
@@ -27,25 +25,28 @@ type watch struct {
 }
 
 type entry struct {
+	hash      uint64
+	count     uint64 // in this period, since it came in
+	limit     limit
+	earlier   uint64 // a fading memory of the periods before
 	names     []byte // the user, then the service
 	userBytes int
-	count     uint64 // in this period, since it came in
-	earlier   uint64 // a fading memory of the periods before
-	limit     limit
 }
 
 func (e *entry) service() []byte { return e.names[e.userBytes:] }
 
-// count counts one sighting, and returns the entry if there is one.
-func (w *watch) count(hash uint32, user, service []byte) *entry {
+func placeOf(hash uint64) (bucket, mark uint64) { return hash % watchBuckets, hash >> 56 }
+
+// count counts one sighting, and returns the entry if there is one. The hash is seeded and has 64 bits, so it stands
+// for the names, and comparing those would only cost a cache miss.
+func (w *watch) count(hash uint64, user, service []byte) *entry {
 	const ones, highs = 0x0101010101010101, 0x8080808080808080
-	bucket, mark := hash%watchBuckets, uint64(hash>>24)
+	bucket, mark := placeOf(hash)
 	// The high bit is set in each byte that equals mark, and rarely in its neighbour.
 	differences := w.marks[bucket] ^ mark*ones
 	for matches := (differences - ones) &^ differences & highs; matches != 0; matches &= matches - 1 {
 		e := &w.entries[bucket][bits.TrailingZeros64(matches)/8%watchWays]
-		if e.userBytes == len(user) && len(e.names) == len(user)+len(service) &&
-			ringbuf.StartsWith(e.names, user) && ringbuf.StartsWith(e.service(), service) {
+		if e.hash == hash {
 			e.count++
 			return e
 		}
@@ -54,10 +55,11 @@ func (w *watch) count(hash uint32, user, service []byte) *entry {
 		w.skip--
 		return nil
 	}
-	return w.enter(bucket, mark, user, service)
+	return w.enter(hash, user, service)
 }
 
-func (w *watch) enter(bucket uint32, mark uint64, user, service []byte) *entry {
+func (w *watch) enter(hash uint64, user, service []byte) *entry {
+	bucket, mark := placeOf(hash)
 	if w.newcomers++; w.newcomers > freeEntries {
 		w.skip = rand.Uint32N(2 * sampleEvery) // at random, or a client's rhythm could hide it
 	}
@@ -69,7 +71,7 @@ func (w *watch) enter(bucket uint32, mark uint64, user, service []byte) *entry {
 	}
 	w.marks[bucket] = w.marks[bucket]&^(0xff<<(8*way)) | mark<<(8*way)
 	e := &entries[way]
-	*e = entry{names: append(append(e.names[:0], user...), service...), userBytes: len(user), count: 1}
+	*e = entry{hash: hash, names: append(append(e.names[:0], user...), service...), userBytes: len(user), count: 1}
 	return e
 }
 
