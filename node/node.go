@@ -47,6 +47,7 @@ type Node struct {
 	Rules        *store.Store
 	RuleCommands *command.Handler
 	scripts      script.Cache
+	unknown      unknownCommands
 
 	ctx     context.Context // ends at Close
 	cancel  context.CancelFunc

@@ -47,10 +47,13 @@ func scriptCommand(name, syntax string, write bool, find func(*Node, []byte) (*s
 			return c.script.Run(&script.Call{
 				Call: values.Call{Shard: s, Clock: &b.node.Clock, RESP3: b.resp3}, Table: b.node.Table, Slot: c.slot,
 				Keys: c.args[3:][:keys], Args: c.args[3+keys:], ReadOnly: !write, Allowance: &b.allowance,
+				OnUnknown: b.node.noteUnknownInScript,
 			}, out)
 		},
 	}
 }
+
+func (n *Node) noteUnknownInScript(name []byte) { n.NoteUnknown(name, "a script") }
 
 func (b *Batch) parseScriptKeys(c *call) error {
 	count, ok := values.ParseInt(c.args[2])

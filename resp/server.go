@@ -38,7 +38,6 @@ type Server struct {
 	Config
 	listener     *net.TCPListener
 	commands     commandTable
-	unknown      unknownCommands
 	workspaces   sync.Pool
 	backlogBytes atomic.Int64 // of all sockets
 	processed    atomic.Uint64
@@ -155,5 +154,5 @@ func (s *Server) eachConn(stop func(*conn)) {
 func (s *Server) Stats() Stats {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return Stats{len(s.conns), s.accepted, s.rejected, s.processed.Load(), s.unknown.total()}
+	return Stats{len(s.conns), s.accepted, s.rejected, s.processed.Load(), s.Node.UnknownCommands()}
 }

@@ -95,7 +95,7 @@ func TestConversations(t *testing.T) {
 		{"RATELIMIT e s\nDBSIZE\n", firstHit + ` :8`}, // none of the calls for e above has run
 		{"MULTI\nRATELIMIT i s\nFLUSHALL\nRATELIMIT i s\nEXEC\nDBSIZE\n", `.* \*3 ` + firstHit + ` \+OK ` + firstHit + ` :1`},
 	})
-	if unknown := s.unknown.counts; s.Stats().Unknown != 2 || unknown["nosuch"] != 1 || unknown[otherName] != 1 {
+	if unknown := s.Stats().Unknown; unknown != 2 {
 		t.Errorf("unknown commands: %v", unknown)
 	}
 }

@@ -112,6 +112,15 @@ func TestRedirectModeStillFansOut(t *testing.T) {
 	w.want("DEL "+strings.Join(keys, " "), ":"+strconv.Itoa(len(keys)))
 }
 
+// A library that takes a script's error to mean "allow" leaves no other trace.
+func TestUnknownCommandsInScriptsAreCounted(t *testing.T) {
+	w := dial(t, harness.NodeFor(t, harness.Options{}).Addr(), "2")
+	w.do("EVAL", "redis.pcall('zadd', KEYS[1], 1, 'hit')", "1", "k")
+	if stats := w.do("INFO", "stats"); !strings.Contains(stats, "unknown_commands:1\r") {
+		t.Errorf("INFO gave %q", stats)
+	}
+}
+
 func TestLimitsAndRefusals(t *testing.T) {
 	w := dial(t, harness.ClusterFor(t, 2, harness.Options{}).Nodes[0].Addr(), "3")
 	w.want("SET k "+strings.Repeat("v", 1024), "+OK")

@@ -16,8 +16,8 @@ const (
 	stepBytes = 128
 	// maxSteps is the most for one script: about 20 ms, or 25 MB allocated. A limiter's script takes about 100.
 	maxSteps = 200_000
-	// lapSteps is how often time and memory are read. A script that ends within two laps never pays for that.
-	lapSteps = 128
+	// lapSteps is how often time and memory are read. A script that ends within one lap never pays for that, and is never stopped.
+	lapSteps = 256
 	// maxLapSteps keeps a pause of the process, or another goroutine's allocations, from ending a script on their own.
 	maxLapSteps = maxSteps / 4
 	// maxHoldSteps is shared by the scripts that run under one hold of a shard's lock, which replication waits for.
@@ -60,7 +60,7 @@ var closed = func() chan struct{} {
 }()
 
 func (m *meter) start(limit int) {
-	m.limit, m.steps, m.lap, m.err = min(max(limit, 2*lapSteps), maxSteps), 0, 0, nil
+	m.limit, m.steps, m.lap, m.err = min(limit, maxSteps), 0, 0, nil
 }
 
 func (m *meter) Done() <-chan struct{} {

@@ -56,7 +56,7 @@ func parseNumber(text string) (float64, bool) {
 }
 
 func (r *runner) toNumber() int {
-	if base := r.OptInt(2, 10); base != 10 {
+	if base := r.optInt(2, 10); base != 10 {
 		if n, err := strconv.ParseInt(strings.TrimSpace(r.checkText(1)), base, 64); err == nil {
 			return r.result(lua.LNumber(n))
 		}
@@ -93,6 +93,38 @@ func (r *runner) checkNumber(i int) float64 {
 	return n
 }
 
+// checkInt stops at 32 bits, so that no sum of two overflows.
+func (r *runner) checkInt(i int) int {
+	return int(max(truncate(min(r.checkNumber(i), math.MaxInt32)), -math.MaxInt32))
+}
+
+func (r *runner) optInt(i, otherwise int) int {
+	if r.Get(i) == lua.LNil {
+		return otherwise
+	}
+	return r.checkInt(i)
+}
+
+// bound reads a value of a numeric for.
+func (r *runner) bound() int {
+	n, ok := r.asNumber(r.Get(1))
+	if !ok {
+		r.fail("'for' %s must be a number", r.Get(2))
+	}
+	return r.result(lua.LNumber(n))
+}
+
+// modulo is the % operator.
+func (r *runner) modulo() int {
+	if a, b := r.Get(1), r.Get(2); a.Type() == lua.LTTable || b.Type() == lua.LTTable {
+		if method := r.metamethod("__mod", a, b); method != lua.LNil {
+			return r.result(r.apply(method, a, b))
+		}
+	}
+	a, b := r.operand(1), r.operand(2)
+	return r.result(lua.LNumber(a - float64(math.Floor(a/b)*b))) // the conversion forbids a fused multiply-add
+}
+
 // stringArithmetic returns the metamethods that compute with strings.
 func (r *runner) stringArithmetic() *lua.LTable {
 	operator := func(apply func(a, b float64) float64) func(*runner) int {
@@ -103,7 +135,6 @@ func (r *runner) stringArithmetic() *lua.LTable {
 		"__sub": operator(func(a, b float64) float64 { return a - b }),
 		"__mul": operator(func(a, b float64) float64 { return a * b }),
 		"__div": operator(func(a, b float64) float64 { return a / b }),
-		"__mod": operator(func(a, b float64) float64 { return a - math.Floor(a/b)*b }),
 		"__pow": operator(math.Pow),
 		"__unm": func(r *runner) int { return r.result(lua.LNumber(-r.operand(1))) },
 	})

@@ -4,112 +4,102 @@ import (
 	"strings"
 
 	lua "github.com/yuin/gopher-lua"
-	"github.com/yuin/gopher-lua/pm"
 )
 
-// maxPatternPaths bounds the ways in which one match could be tried. gopher-lua's matcher backtracks and
-// cannot be interrupted, so the worst case is worked out beforehand.
-const maxPatternPaths = 1 << 19
-
-// checkPattern reads a subject and a pattern, and refuses a pair whose match could take long.
-func (r *runner) checkPattern(plain bool) (subject, pattern string) {
-	subject, pattern = r.checkText(1), r.checkText(2)
-	r.Replace(1, lua.LString(subject))
-	r.Replace(2, lua.LString(pattern))
-	if plain {
-		return subject, pattern
-	}
-	paths := worstCase(len(subject), pattern)
-	if paths > maxPatternPaths {
-		r.fail("the pattern could take too long on a string of %d bytes", len(subject))
-	}
-	r.charge(len(pattern) + len(subject) + int(paths)/64)
-	return subject, pattern
+// newMatcher reads a subject and a pattern.
+func (r *runner) newMatcher() *matcher {
+	return &matcher{runner: r, subject: r.checkText(1), pattern: r.checkText(2)}
 }
 
-// worstCase counts the ways to share n bytes among the parts of a pattern that vary in length, times the cost of each.
-func worstCase(n int, pattern string) float64 {
-	paths, varying := 1+float64(len(pattern))/32, 0
-	if !strings.HasPrefix(pattern, "^") {
-		varying++
-	}
-	for i := 0; i < len(pattern); i++ {
-		switch pattern[i] {
-		case '*', '+', '-':
-			varying++
-		case '?':
-			paths *= 2
-		case '%':
-			if i++; i < len(pattern) && pattern[i] == 'b' {
-				paths, i = paths*float64(1+n/32), i+2
-			} else if i < len(pattern) && pattern[i]-'0' < 10 {
-				paths *= float64(1 + n/32)
-			}
-		case '[':
-			i += plainSetBytes(pattern[i:])
-		}
-	}
-	for k := 1; k <= varying; k++ {
-		paths *= float64(n+k) / float64(k)
-	}
-	return paths
+func (m *matcher) cutAnchor() (anchored bool) {
+	m.pattern, anchored = strings.CutPrefix(m.pattern, "^")
+	return anchored
 }
 
-// plainSetBytes is how far a set such as [a-z] surely reaches. Its signs are not repeats.
-func plainSetBytes(pattern string) int { return max(strings.IndexByte(pattern, ']'), 0) }
-
-func (r *runner) findMatches(subject, pattern string, from, most int) []*pm.MatchData {
-	matches, err := pm.Find(pattern, []byte(subject), from, most)
-	if err != nil {
-		r.fail("%s", err)
-	}
-	return matches
+// from reads the place at which a search starts.
+func (m *matcher) from() int {
+	return min(max(place(m.optInt(3, 1), m.subject)-1, 0), len(m.subject))
 }
 
-// captures returns a match's captures, or the whole match if it has none.
-func captures(subject string, m *pm.MatchData) (found []lua.LValue) {
-	for i := min(2, m.CaptureLength()-2); i < m.CaptureLength(); i += 2 {
-		if m.IsPosCapture(i) {
-			found = append(found, lua.LNumber(m.Capture(i)))
-		} else {
-			found = append(found, lua.LString(subject[m.Capture(i):m.Capture(i+1)]))
+// found returns a match's captures, or the whole match if it has none.
+func (m *matcher) found(start, end int) (found []lua.LValue) {
+	if len(m.captures) == 0 {
+		return []lua.LValue{lua.LString(m.subject[start:end])}
+	}
+	for _, c := range m.captures {
+		switch c.length {
+		case unfinished:
+			m.fail("unfinished capture")
+		case position:
+			found = append(found, lua.LNumber(c.start+1))
+		default:
+			found = append(found, lua.LString(m.subject[c.start:][:c.length]))
 		}
 	}
 	return found
 }
 
-// match is string.match. gopher-lua's gives no value at all, rather than nil, when nothing matches.
-func (r *runner) match() int {
-	subject, pattern := r.checkPattern(false)
-	from := r.OptInt(3, 1)
-	if from < 0 {
-		from += len(subject) + 1
+// find is string.find.
+func (r *runner) find() int {
+	m := r.newMatcher()
+	start, end := m.from(), noMatch
+	if !r.ToBool(4) && strings.ContainsAny(m.pattern, "^$*+?.([%-") {
+		start, end = m.search(start, m.cutAnchor())
+	} else if at := strings.Index(m.subject[start:], m.pattern); at >= 0 {
+		start, end = start+at, start+at+len(m.pattern)
 	}
-	matches := r.findMatches(subject, pattern, min(max(from-1, 0), len(subject)), 1)
-	if len(matches) == 0 {
+	if end == noMatch {
 		return r.result(lua.LNil)
 	}
-	found := captures(subject, matches[0])
-	for _, v := range found {
-		r.Push(v)
+	n := r.results(lua.LNumber(start+1), lua.LNumber(end))
+	if len(m.captures) > 0 {
+		n += r.results(m.found(start, end)...)
 	}
-	return len(found)
+	return n
 }
 
-// substitute is string.gsub. gopher-lua's copies the whole string for each match, and has no bound on its result.
+// firstMatch is string.match.
+func (r *runner) firstMatch() int {
+	m := r.newMatcher()
+	start, end := m.search(m.from(), m.cutAnchor())
+	if end == noMatch {
+		return r.result(lua.LNil)
+	}
+	return r.results(m.found(start, end)...)
+}
+
+// eachMatch is string.gmatch.
+func (r *runner) eachMatch() int {
+	m, next := r.newMatcher(), 0
+	return r.result(r.function(func(r *runner) int {
+		start, end := m.search(next, false)
+		if end == noMatch {
+			return 0
+		}
+		next = max(end, start+1)
+		return r.results(m.found(start, end)...)
+	}))
+}
+
+// substitute is string.gsub.
 func (r *runner) substitute() int {
-	subject, pattern := r.checkPattern(false)
+	m := r.newMatcher()
 	r.CheckTypes(3, lua.LTString, lua.LTNumber, lua.LTTable, lua.LTFunction)
-	var matches []*pm.MatchData
-	if most := r.OptInt(4, len(subject)+1); most > 0 {
-		matches = r.findMatches(subject, pattern, 0, most)
+	most, anchored := r.optInt(4, len(m.subject)+1), m.cutAnchor()
+	if anchored {
+		most = min(most, 1)
 	}
-	text, done := []byte(nil), 0
-	for _, m := range matches {
-		text = r.grow(text, subject[done:m.Capture(0)])
-		text, done = r.replace(text, subject[m.Capture(0):m.Capture(1)], captures(subject, m)), m.Capture(1)
+	var text []byte
+	var count, done int
+	for next := 0; count < most; count++ {
+		start, end := m.search(next, anchored)
+		if end == noMatch {
+			break
+		}
+		text = r.replace(r.grow(text, m.subject[done:start]), m.subject[start:end], m.found(start, end))
+		done, next = end, max(end, start+1)
 	}
-	return r.result(lua.LString(r.grow(text, subject[done:]))) + r.result(lua.LNumber(len(matches)))
+	return r.results(lua.LString(r.grow(text, m.subject[done:])), lua.LNumber(count))
 }
 
 func (r *runner) replace(text []byte, whole string, found []lua.LValue) []byte {

@@ -11,7 +11,6 @@ import (
 
 	"github.com/ringlimit/ringlimit/node/values"
 	"github.com/ringlimit/ringlimit/ring"
-	"github.com/ringlimit/ringlimit/ringbuf"
 )
 
 // commandSteps is the work of running one command on one key.
@@ -30,6 +29,7 @@ var (
 	errArgumentType = errors.New("ERR Lua redis lib command arguments must be strings or integers")
 	errArity        = errors.New("ERR Wrong number of args calling Redis command from script")
 	errWrite        = errors.New("ERR Write commands are not allowed from read-only scripts.") //nolint:staticcheck // Redis's words
+	errOverrun      = errors.New("OOM the scripts of one pipeline or transaction wrote too far past 'maxmemory'")
 	errOtherSlot    = errors.New("ERR Script attempted to access keys that do not hash to the same slot. Pass every key in KEYS, under one hash tag")
 )
 
@@ -118,15 +118,21 @@ func (r *runner) dispatch(words [][]byte) error {
 	}
 	command := commands[string(name)]
 	switch {
-	case command == nil && ringbuf.IsKeyword(name, "time") && len(words) == 1:
+	case command == nil && string(name) == "time":
+		if len(words) > 1 {
+			return errArity
+		}
 		r.reply = values.AppendTime(r.reply[:0], time.Now())
 		return nil
 	case command == nil:
+		r.call.OnUnknown(name)
 		return errors.New("ERR Unknown Redis command called from script: '" + string(name[:min(len(name), 32)]) + "' " + values.LeftOut)
 	case len(words) != command.Arity && (command.Arity > 0 || len(words) < -command.Arity):
 		return errArity
 	case command.Write && r.call.ReadOnly:
 		return errWrite
+	case command.Write && r.call.Table.Overrun():
+		return errOverrun
 	case command.Join != nil:
 		return r.runForEach(command, words[1:])
 	case !r.mayTouch(words[1]):

@@ -2,10 +2,8 @@ package script
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
-	"strings"
 	"sync"
 
 	"github.com/tidwall/redcon"
@@ -29,11 +27,16 @@ type Call struct {
 	Keys, Args [][]byte
 	ReadOnly   bool
 	Allowance  *Allowance
+	// OnUnknown is told of each command that the script calls in vain.
+	OnUnknown func(name []byte)
 }
 
 // A runner is an interpreter with its libraries.
 type runner struct {
-	*lua.LState
+	*lua.LState // the stack in use
+	spareStacks []*lua.LState
+	protected   int // calls of pcall under way
+
 	meter   meter
 	globals *lua.LTable          // what scripts see through Env
 	frozen  map[*lua.LTable]bool // the read-only views
@@ -43,7 +46,6 @@ type runner struct {
 	call     Call
 	key      ringbuf.Key
 	random   *rand.Rand // nil unless seeded
-	raised   bool       // an error was raised, caught or not
 	errorAt  string     // "user_script:3:"
 	replyEnd int
 
@@ -54,14 +56,31 @@ type runner struct {
 var runners = sync.Pool{New: func() any { return newRunner() }}
 
 func newRunner() *runner {
-	r := &runner{frozen: map[*lua.LTable]bool{}, LState: lua.NewState(lua.Options{
-		SkipOpenLibs: true, CallStackSize: maxCallDepth, RegistrySize: 256, RegistryGrowStep: 1024, RegistryMaxSize: maxStackValues,
-	})}
+	r := &runner{frozen: map[*lua.LTable]bool{}, LState: newState()}
 	r.meter.Context = context.Background()
 	r.onError = r.function((*runner).noteError)
 	r.openLibraries()
 	r.SetContext(&r.meter)
 	return r
+}
+
+func newState() *lua.LState {
+	return lua.NewState(lua.Options{
+		SkipOpenLibs: true, CallStackSize: maxCallDepth, RegistrySize: 256, RegistryGrowStep: 1024, RegistryMaxSize: maxStackValues,
+	})
+}
+
+// takeStack returns an empty stack that shares the libraries and the meter.
+func (r *runner) takeStack() *lua.LState {
+	if last := len(r.spareStacks) - 1; last >= 0 {
+		stack := r.spareStacks[last]
+		r.spareStacks[last], r.spareStacks = nil, r.spareStacks[:last]
+		return stack
+	}
+	stack := newState()
+	stack.G, stack.Env = r.G, r.Env
+	stack.SetContext(&r.meter)
+	return stack
 }
 
 func (r *runner) function(f func(*runner) int) *lua.LFunction {
@@ -71,15 +90,17 @@ func (r *runner) function(f func(*runner) int) *lua.LFunction {
 // Run appends the script's reply. As in Redis, the writes made before an error stay.
 func (s *Script) Run(call *Call, out []byte) []byte {
 	r := runners.Get().(*runner)
-	r.call, r.random = *call, nil
+	r.call, r.random, r.errorAt = *call, nil, ""
 	r.call.ReadOnly, r.call.RESP3, r.call.Key = call.ReadOnly || s.readOnly, false, &r.key
 	r.meter.start(call.Allowance.left(call.Shard))
 	reply, err := r.run(s, call.RESP3, out)
-	if call.Allowance.steps += r.meter.steps; err != nil {
-		return redcon.AppendError(out, err.Error())
+	if err != nil {
+		// After an error gopher-lua can leave upvalues open.
+		reply, r.LState = redcon.AppendError(out, err.Error()), r.takeStack()
 	}
-	// After an error gopher-lua can leave upvalues open, and after heavy work its stack may hold much.
-	if !r.raised && r.meter.steps < maxLapSteps {
+	call.Allowance.steps += r.meter.steps
+	// After heavy work the stacks may hold much.
+	if r.meter.steps < maxLapSteps {
 		r.call, r.key = Call{}, ringbuf.Key{}
 		runners.Put(r)
 	}
@@ -93,23 +114,13 @@ func (r *runner) run(s *Script, resp3 bool, out []byte) ([]byte, error) {
 		return nil, errLongArgument
 	}
 	r.Push(r.NewFunctionFromProto(s.proto))
-	if err := r.callScript(); err != nil || r.meter.err != nil {
+	if err := r.callProtected(0, 1, r.onError); err != nil || r.meter.err != nil {
 		return nil, r.describe(s, err)
 	}
 	result := r.Get(-1)
 	r.SetTop(0)
 	r.replyEnd = len(out) + maxReplyBytes
 	return r.appendReply(out, result, resp3, 0)
-}
-
-// callScript also catches what escapes PCall: with a full stack, gopher-lua panics again as it calls the error handler.
-func (r *runner) callScript() (err error) {
-	defer func() {
-		if fault := recover(); fault != nil {
-			err = &lua.ApiError{Object: lua.LString("stack overflow")}
-		}
-	}()
-	return r.PCall(0, 1, r.onError)
 }
 
 func (r *runner) setList(name string, words [][]byte) (ok bool) {
@@ -122,39 +133,6 @@ func (r *runner) setList(name string, words [][]byte) (ok bool) {
 	}
 	r.globals.RawSetString(name, list)
 	return true
-}
-
-// noteError runs where an error is raised, while its line is still known.
-func (r *runner) noteError() int {
-	r.raised, r.errorAt = true, ""
-	for level := 1; level < maxCallDepth && !strings.HasPrefix(r.errorAt, chunkName); level++ {
-		r.errorAt = r.Where(level)
-	}
-	return 1
-}
-
-// describe words an error as Redis does.
-func (r *runner) describe(s *Script, err error) error {
-	problem := "ERR unknown error"
-	raised := raisedBy(err)
-	if r.meter.err != nil {
-		problem = "ERR " + r.meter.err.Error()
-	} else if _, isTable := raised.(*lua.LTable); !isTable {
-		problem = "ERR " + asText(raised)
-	} else if text, ok := field(raised, "err"); ok {
-		problem = text
-	}
-	if r.errorAt == "" {
-		return fmt.Errorf("%.1024s script: %s", problem, s.ID[:])
-	}
-	return fmt.Errorf("%.1024s script: %s, on @%s", problem, s.ID[:], strings.TrimSuffix(r.errorAt, ":")+".")
-}
-
-func raisedBy(err error) lua.LValue {
-	if raised, ok := errors.AsType[*lua.ApiError](err); ok {
-		return raised.Object
-	}
-	return lua.LNil
 }
 
 // field reads a string from a table such as {err = "..."}.

@@ -2,10 +2,11 @@
 //
 // A script runs under the lock of one shard and may touch the keys of one hash slot, so it is atomic, and its
 // writes reach the copies as any others do. It sees no file, process or network. Everything that it shares with
-// other scripts is read-only, and an interpreter in which an error was raised is not used again.
+// other scripts is read-only, and a stack on which an error was raised is not used again.
 //
 // gopher-lua has no limits of its own, so a meter (see meter.go) stops a script that has done too much work, and
-// whatever could take much time or memory in one step is replaced or checked beforehand.
+// whatever could take much time or memory in one step is replaced or checked beforehand. So is whatever it does
+// differently from Lua 5.1: bench/compat compares the two.
 package script
 
 import (
@@ -137,18 +138,4 @@ func (s *Script) cutShebang(source []byte) (body []byte, err error) {
 		}
 	}
 	return source[end:], nil
-}
-
-func lower(c byte) byte {
-	if c-'A' < 26 {
-		return c + 'a' - 'A'
-	}
-	return c
-}
-
-func upper(c byte) byte {
-	if c-'a' < 26 {
-		return c - 'a' + 'A'
-	}
-	return c
 }

@@ -21,7 +21,8 @@ func newCall(t testing.TB) *Call {
 	t.Cleanup(func() { _ = table.Close() })
 	clock, key := replication.NewClock(), []byte("k")
 	table.Shard(0).Lock(clock.NowMs())
-	return &Call{Call: values.Call{Shard: table.Shard(0), Clock: &clock}, Table: table, Slot: ring.Slot(key), Keys: [][]byte{key}, Allowance: &Allowance{}}
+	return &Call{Call: values.Call{Shard: table.Shard(0), Clock: &clock}, Table: table, Slot: ring.Slot(key), Keys: [][]byte{key}, Allowance: &Allowance{},
+		OnUnknown: func([]byte) {}}
 }
 
 func eval(call *Call, source string) string {
@@ -58,13 +59,15 @@ func TestRunawayScriptsGetAnError(t *testing.T) {
 		big + "local t = {} for i = 1, 8000 do t[i] = big end redis.call(unpack(t))": "at most 65536 bytes",
 		big + "local other = big:reverse() while big <= other do end":                "steps",
 		big + "return big:byte(1, -1)":                                               "ERR",
-		"return ('a'):rep(40):find(('a*'):rep(40) .. 'b')":                           "could take too long",
-		"return ('a'):rep(40):find(('a?'):rep(40) .. 'b')":                           "could take too long",
+		"return ('a'):rep(40):find(('a*'):rep(40) .. 'b')":                           "steps",
+		"return ('a'):rep(40):find(('a?'):rep(40) .. 'b')":                           "steps",
 		"while true do ('a'):rep(100):find('a*a*b') end":                             "steps",
 		"local all while true do all = {all} all[8000] = 1 end":                      "steps",
 		"local all while true do all = {all} all.x = 1 end":                          "steps",
 		"local t = {} for i = 1, 1e9 do t[i * 60000] = i end":                        "steps",
 		"local t = {} while true do t[#t + 1] = 1 end":                               "ERR",
+		big + "return big:find('[' .. big .. ']*b')":                                 "steps",
+		big + "return big:find('%bab')":                                              "steps",
 		"return unpack({}, 1, 1e9)":                                                  "ERR",
 		"return table.concat(setmetatable({}, {}), 'x', 1, 1e9)":                     "invalid value",
 		"pcall(unpack, {}, 1, 1e9) error('after')":                                   "ERR",
@@ -144,6 +147,35 @@ func TestScriptsInARowShareAnAllowance(t *testing.T) {
 	call.Allowance = &Allowance{}
 	if got := eval(call, modest); got != ":1\r\n" {
 		t.Errorf("with a new allowance: got %q", got)
+	}
+}
+
+// No key is evicted while a batch runs, and the table panics when it has no room at all.
+func TestScriptsCannotOutgrowTheTable(t *testing.T) {
+	call := newCall(t)
+	for i := 0; ; i++ {
+		call.Allowance = &Allowance{}
+		got := eval(call, fmt.Sprintf("for i = 1, 200 do redis.call('set', '{k}%d:' .. i, ('v'):rep(1000)) end", i))
+		if strings.HasPrefix(got, "-OOM") {
+			break
+		}
+	}
+	if used := call.Table.Stats(); used.UsedBytes < used.MaxBytes {
+		t.Errorf("writes were refused at %d bytes, under the cap", used.UsedBytes)
+	}
+	if got := eval(call, "return redis.call('exists', '{k}0:1')"); got != ":1\r\n" {
+		t.Errorf("a read got %q", got)
+	}
+}
+
+func TestAnErrorLeavesNoVariableOpen(t *testing.T) {
+	call := newCall(t)
+	const counter = "local n = 0 local function add() n = n + 1 end add() "
+	for range 10 {
+		eval(call, "local a, b = 5, 6 local function f() return a, b end error('x')")
+		if got := eval(call, counter+"pcall(function() add() error('x') end) add() return n"); got != ":3\r\n" {
+			t.Fatalf("got %q", got)
+		}
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"regexp"
+	"strconv"
 	"strings"
 
 	lua "github.com/yuin/gopher-lua"
@@ -11,7 +12,8 @@ import (
 
 func (r *runner) stringLibrary(stock *lua.LTable) *lua.LTable {
 	library := r.library(map[string]func(*runner) int{
-		"format": (*runner).format, "gsub": (*runner).substitute, "match": (*runner).match,
+		"format": (*runner).format, "gsub": (*runner).substitute, "match": (*runner).firstMatch,
+		"find": (*runner).find, "gmatch": (*runner).eachMatch, "byte": (*runner).codes,
 		"lower": mapBytes(lower), "upper": mapBytes(upper),
 	})
 	positions := coerce(2, 3)
@@ -22,17 +24,31 @@ func (r *runner) stringLibrary(stock *lua.LTable) *lua.LTable {
 	r.borrow(library, stock, coerce(1, maxStackValues), "char")
 	r.borrow(library, stock, checkSubject, "len", "reverse", "sub")
 	r.borrow(library, stock, func(r *runner) {
-		if checkSubject(r); r.GetTop() == 1 { // gopher-lua would give every byte, not the first
-			r.Push(lua.LNumber(1))
-		}
-	}, "byte")
-	r.borrow(library, stock, func(r *runner) {
 		checkSubject(r)
 		r.reserve(len(r.CheckString(1)) * min(max(r.CheckInt(2), 0), maxStringBytes+1))
 	}, "rep")
-	r.borrow(library, stock, func(r *runner) { r.checkPattern(r.GetTop() == 4 && r.ToBool(4)) }, "find")
-	r.borrow(library, stock, func(r *runner) { r.checkPattern(false) }, "gmatch")
 	return library
+}
+
+// place counts a negative position from the end of a text.
+func place(i int, text string) int {
+	if i < 0 {
+		return max(i+len(text)+1, 0)
+	}
+	return i
+}
+
+// codes is string.byte.
+func (r *runner) codes() int {
+	text := r.checkText(1)
+	first := place(r.optInt(2, 1), text)
+	last := min(place(r.optInt(3, first), text), len(text))
+	part := text[min(max(first-1, 0), last):last]
+	r.charge(len(part))
+	for i := range len(part) {
+		r.Push(lua.LNumber(part[i]))
+	}
+	return len(part)
 }
 
 func mapBytes(convert func(byte) byte) func(*runner) int {
@@ -76,10 +92,8 @@ func (r *runner) allText(last int) bool {
 }
 
 func (r *runner) concatPair(a, b lua.LValue) lua.LValue {
-	for _, v := range []lua.LValue{a, b} {
-		if method := r.GetMetaField(v, "__concat"); method != lua.LNil {
-			return r.apply(method, a, b)
-		}
+	if method := r.metamethod("__concat", a, b); method != lua.LNil {
+		return r.apply(method, a, b)
 	}
 	for _, v := range []lua.LValue{a, b} {
 		if !lua.LVCanConvToString(v) {
@@ -89,34 +103,20 @@ func (r *runner) concatPair(a, b lua.LValue) lua.LValue {
 	return lua.LString(r.grow([]byte(asText(a)), asText(b)))
 }
 
+// metamethod is that of the first operand which has one, or nil.
+func (r *runner) metamethod(event string, a, b lua.LValue) lua.LValue {
+	if method := r.GetMetaField(a, event); method != lua.LNil {
+		return method
+	}
+	return r.GetMetaField(b, event)
+}
+
 // apply calls a script's function for one result.
 func (r *runner) apply(function lua.LValue, args ...lua.LValue) lua.LValue {
 	r.Push(function)
-	for _, arg := range args {
-		r.Push(arg)
-	}
-	r.Call(len(args), 1)
+	r.Call(r.results(args...), 1)
 	defer r.Pop(1)
 	return r.Get(-1)
-}
-
-// joinList is table.concat.
-func (r *runner) joinList() int {
-	list, separator := r.CheckTable(1), ""
-	if r.Get(2) != lua.LNil {
-		separator = r.checkText(2)
-	}
-	var text []byte
-	for i, last := r.OptInt(3, 1), r.OptInt(4, r.listLength(list)); i <= last; i++ {
-		item := list.RawGetInt(i)
-		if !lua.LVCanConvToString(item) {
-			r.fail("invalid value (%s) at index %d in table for 'concat'", item.Type(), i)
-		}
-		if text = r.grow(text, asText(item)); i < last {
-			text = r.grow(text, separator)
-		}
-	}
-	return r.result(lua.LString(text))
 }
 
 // directive is one of string.format's. As in Lua, a width or a precision has at most two digits.
@@ -149,7 +149,7 @@ func (r *runner) formatOne(directive string, arg int) string {
 	flags, verb := directive[:len(directive)-1], directive[len(directive)-1]
 	switch verb {
 	case 's':
-		return fmt.Sprintf(directive, r.checkText(arg))
+		return formatText(flags, r.checkText(arg))
 	case 'q':
 		return `"` + quoter.Replace(r.checkText(arg)) + `"`
 	}
@@ -169,4 +169,18 @@ func (r *runner) formatOne(directive string, arg int) string {
 		flags += ".6" // for %g, Go's default is not C's
 	}
 	return fmt.Sprintf(flags+string(verb), n)
+}
+
+// formatText is %s, whose width and precision count bytes. Go's count characters.
+func formatText(flags, text string) string {
+	widthText, precision, cut := strings.Cut(strings.TrimLeft(flags, "%-+ #0"), ".")
+	if most, _ := strconv.Atoi(precision); cut {
+		text = text[:min(len(text), most)]
+	}
+	width, _ := strconv.Atoi(widthText)
+	padding := strings.Repeat(" ", max(width-len(text), 0))
+	if strings.Contains(flags, "-") {
+		return text + padding
+	}
+	return padding + text
 }

@@ -35,6 +35,9 @@ func parseFloat(text []byte) *float {
 }
 
 func formatFloat(f *float) []byte {
+	if f.MantExp(nil) < -floatBits { // it rounds to 0, and math/big would work out its thousands of digits first
+		return []byte("0")
+	}
 	text := bytes.TrimSuffix(bytes.TrimRight(f.Append(nil, 'f', 17), "0"), []byte("."))
 	if string(text) == "-0" {
 		return text[1:]

@@ -58,3 +58,57 @@ local function f()<newline>error('deep')<newline>end<newline>f()
 #!lua flags=no-writes<newline>return redis.call('set', KEYS[1], 1)
 #!lua flags=other<newline>return 1
 #!js<newline>return 1
+local n = 0 for i = 1, ARGV[1] do n = n + i end return n
+local r = {} for i = '3', '1', '-1' do r[#r + 1] = i end return r
+for i = 1, ARGV[3] do end
+return {010, 0010 + 1, 09, 0x10, 1e2, 00.5 * 2}
+return tostring(1e999)
+return {unpack({1, 2, 3}, '2', '3')}
+return {select('2', 'a', 'b')}
+local t = {1, 2} table.insert(t, '1', 5) return {table.remove(t, '2'), table.concat(t, ',', '1', '2')}
+return {tonumber('11', '2'), {('abc'):find('c', '2')}, ('abc'):match('.', '2'), {('aaa'):gsub('a', 'b', '2')}}
+local t = {1, 2, 3} t[#t] = nil return {table.remove(t), #t}
+local t = {3, 2, 1} t[#t] = nil table.sort(t) return t
+local t = {1, 2, 3} return {select('#', table.remove(t, 0)), select('#', table.remove({})), #t}
+local t = {2, 1} table.sort(t, nil) return t
+return {table.maxn{[10000] = 1}, table.maxn{1, [2.5] = 1}}
+return {{('abc'):find('', 2)}, {('abc'):find('c', 10, true)}, {('abc'):find('b', -10)}, {('abc'):find('', 10)}}
+return {{('abc'):byte(-1)}, {('abc'):byte(0)}, {('abc'):byte(-2, -1)}, {('abc'):byte(2, nil)}, {('abc'):byte(1, 10)}}
+return {('abc'):sub(0), ('abc'):sub(-10, 2), ('abc'):sub(2, -10), ('abc'):sub(0, 0), ('abc'):sub(4), ('abc'):sub(2, 10)}
+local a, b = 1, 2 a, b = b, a return {a, b}
+local a, b, c = 1, 2, 3 a, b, c = c, a + b, a return {a, b, c}
+local t, i = {1, 2}, 1 t[i], t[2] = t[2], t[i] i, t[i] = 2, 9 return {i, t}
+local a, b = 1, 2 local function f() a, b = b, a end f() return {a, b}
+local n = 0 local function add() n = n + 1 end pcall(function() pcall(type, 1) error('x') end) add() return n
+local n = 0 local function add() n = n + 1 end xpcall(function() error('x') end, type) add() return n
+local f pcall(function() local v = 7 f = function() return v end error('x') end) local a, b, c, d, e = 1, 2, 3, 4, 5 return f()
+local fs = {} for i = 1, 3 do local j = i fs[i] = function() return j end if i == 2 then break end end local a, b, c, d, e = 9, 9, 9, 9, 9 return {fs[1](), fs[2]()}
+return {tostring(5 % 0), tostring(5.5 % 2), tostring(-5 % math.huge), tostring(0/0), tostring(-0), tostring(1e15), tostring(2^63)}
+return string.format('%5s|%-5s|%.3f|%5.2g|%d|%.0f|%+d|%05d|%#x', 'é', 'é', 1/3, 1234, 1e15, 2.5, 3, -4, 255)
+return string.format('%.1s', 'é') == '\195'
+return {string.format('%s', 1e100), string.format('%.20g', 0.1), string.format('%g', 1e-5), string.format('%g', 100000), string.format('%g', 1e21), string.format('%.14g', 1e14)}
+return {tostring(tonumber('inf')), tostring(tonumber('nan')), tostring(tonumber('1e')), tostring(tonumber('0x')), tostring(tonumber('.5')), tostring(tonumber('5.')), tostring(tonumber('1 2')), tostring(tonumber('0b1'))}
+return tonumber(nil)
+return {assert(1, 2)}
+return redis.call('time', 'x')
+return {('a-b'):match('[%w-]+'), ('a]'):match('[]]'), ('f(a(b))'):match('%b()'), ('  a '):match('^%s*(.-)%s*$'), ('a$b'):match('a$b'), ('a.b'):match('[^.]*$')}
+local r = {} for w in ('1767225600000:12:100:abcdefghijklmnopqrstuvwxyz'):gmatch('[^:]+') do r[#r + 1] = w end return r
+return {('1767225600000:12:100:1767225600000'):match('(%d+):(%d+):(%d+):(%d+)')}
+return {('1767225600.123456|99.5|1767225600.123456'):match('^([^|]+)|([^|]+)|([^|]+)$')}
+return {('abc'):gsub('^a', 'x'), ('aaa'):gsub('^a', 'x')}
+local it = ('ab'):gmatch('.') return {it(), it(), it()}
+local t = {1, 2, a = 3} table.remove(t) local n = 0 for k, v in pairs(t) do n = n + v end return n
+return {tostring(1 % 0.1), tostring(1767225600.123 % 0.3), -7 % 3, '7' % '4', setmetatable({}, {__mod = function(_, b) return b end}) % 5}
+return {select(2, pcall(assert, false, 'x')), select(2, pcall(error, 'x')), select(2, pcall(assert, nil))}
+local function f() error('up', 2) end<newline>return {pcall(function() f() end)}
+return {{xpcall(function() return 1, 2 end, type)}, {xpcall(error, function() return 'h' end)}}
+local t = {[0] = 'z', 'a'} return {unpack(t, 0, 1)}
+local t = {1, 2, 3} t[3] = nil table.insert(t, 1, 0) table.insert(t, 9) return t
+local function two() return 1, 2 end local a, b, c = 7, 8, 9 a, b, c = 0, two() local t = {} t.x, t.y, t.z = two() a = 4, two() return {a, b, c, t.x, t.y, t.z == nil}
+return {{('THE (quick) fox'):find('%f[%a]%a+', 2)}, {('say "hi" x'):match('(["\'])(.-)%1')}, {('abc'):gsub('b*', '-')}, {('abc'):gsub('$', '!')}}
+return ('a'):find('[a')
+return ('a'):find('(a')
+return ('a'):match('a)')
+return ('a'):find('%')
+return ('a'):find('%1')
+local p, t = nil, {x = 9} p = (t.x or false) and p or not t return {p}
