@@ -149,7 +149,7 @@ func (r *runner) mayTouch(key []byte) bool {
 
 func (r *runner) runOne(command *values.Command, words [][]byte, out []byte) []byte {
 	r.charge(commandSteps)
-	r.key = values.Key(r.call.Table, words[1])
+	values.SetKey(&r.key, r.call.Table, words[1])
 	return command.Run(&r.call.Call, words, out)
 }
 

@@ -3,6 +3,7 @@ package script
 import (
 	"fmt"
 	"reflect"
+	"slices"
 	"strconv"
 
 	"github.com/yuin/gopher-lua/ast"
@@ -65,6 +66,13 @@ func mend(node any) ast.PositionHolder {
 		}
 	case *ast.NumberForStmt: // refuse a string, as in "for i = 1, ARGV[1]"
 		n.Init, n.Limit, n.Step = loopBound(n.Init, "initial value"), loopBound(n.Limit, "limit"), loopBound(n.Step, "step")
+	case *ast.GenericForStmt: // go astray when a loop's jump back lands on another jump, such as that of "if false"
+		n.Stmts = padded(n, n.Stmts)
+	case *ast.RepeatStmt:
+		n.Stmts = padded(n, n.Stmts)
+	case *ast.WhileStmt:
+		test := placed(n, &ast.IfStmt{Condition: n.Condition, Else: []ast.Stmt{placed(n, &ast.BreakStmt{})}})
+		n.Condition, n.Stmts = placed(n, &ast.TrueExpr{}), padded(n, slices.Insert(n.Stmts, 0, ast.Stmt(test)))
 	case *ast.AssignStmt: // write a variable that it has yet to read, as in "a, b = b, a" or "a = (b or c) and a"
 		if _, logical := n.Rhs[0].(*ast.LogicalOpExpr); logical || len(n.Lhs) > 1 || len(n.Rhs) > 1 {
 			return assignInSteps(n)
@@ -87,6 +95,12 @@ func loopBound(e ast.Expr, role string) ast.Expr {
 		return e
 	}
 	return callOf(boundName, e, e, placed(e, &ast.StringExpr{Value: role}))
+}
+
+// padded starts a loop's body with an instruction that does nothing.
+func padded(loop ast.Stmt, body []ast.Stmt) []ast.Stmt {
+	pad := placed(loop, &ast.LocalAssignStmt{Names: []string{"(pad)"}, Exprs: []ast.Expr{placed(loop, &ast.FalseExpr{})}})
+	return slices.Insert(body, 0, ast.Stmt(pad))
 }
 
 // assignInSteps reads the tables, the keys and the values into new variables, and then assigns from right to left.

@@ -93,14 +93,15 @@ func (command *Command) Run(c *Call, args [][]byte, out []byte) []byte {
 	return out
 }
 
-// Key names a value in a table. A name that is too long for the table is kept as its digest: libraries build
+// SetKey names a value in a table. A name that is too long for the table is kept as its digest: libraries build
 // names from what their callers send, and many take an error to mean "allow".
-func Key(table *ringbuf.Table, name []byte) ringbuf.Key {
+func SetKey(key *ringbuf.Key, table *ringbuf.Table, name []byte) {
 	if len(name) <= ringbuf.MaxNameBytes {
-		return table.Key(ringbuf.Value, name, nil)
+		key.Set(table, ringbuf.Value, name, nil)
+		return
 	}
 	digest := sha256.Sum256(name)
-	return table.Key(ringbuf.Value, nil, digest[:])
+	key.Set(table, ringbuf.Value, nil, digest[:])
 }
 
 // A Join appends the one reply that stands for a reply for each key.

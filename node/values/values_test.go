@@ -35,7 +35,8 @@ func find(name []byte) *Command {
 }
 
 func (s *store) run(command *Command, args [][]byte) string {
-	key, shard := Key(s.table, args[1]), s.table.Shard(0)
+	key, shard := ringbuf.Key{}, s.table.Shard(0)
+	SetKey(&key, s.table, args[1])
 	s.table.MakeRoom(s.nowMs)
 	shard.Lock(s.nowMs)
 	defer shard.Unlock()

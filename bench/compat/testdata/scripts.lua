@@ -112,3 +112,5 @@ return ('a'):match('a)')
 return ('a'):find('%')
 return ('a'):find('%1')
 local p, t = nil, {x = 9} p = (t.x or false) and p or not t return {p}
+local n = 0 for _, v in ipairs{4, 5} do if false then n = 100 end n = n + v end return n
+local n = 0 repeat if nil then n = 100 end n = n + 1 until n > 2 while false and n or n < 6 do n = n + 1 end return n
