@@ -48,6 +48,12 @@ func TestPreflight(t *testing.T) {
 	}
 }
 
+func TestPreflightRefusesAReplica(t *testing.T) {
+	master, replica := harness.RedisFor(t, "redis-server", harness.Options{}), harness.RedisFor(t, "redis-server", harness.Options{})
+	dial(t, replica.Addr(), "2").want("REPLICAOF "+master.Host+" "+strconv.Itoa(master.Port), "+OK")
+	wantPreflight(t, "redis://"+replica.Addr(), false, "give its master, "+master.Addr())
+}
+
 func TestPreflightVisitsEveryMaster(t *testing.T) {
 	var servers []*harness.Server
 	for _, slots := range []string{"0 8191", "8192 16383"} {

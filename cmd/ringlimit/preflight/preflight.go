@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -74,6 +75,10 @@ func (s *Survey) add(ctx context.Context, options *redis.Options, sampleKeys int
 	}
 	if info["Commandstats"] == nil {
 		return errors.New("INFO has no commandstats, so the commands in use cannot be told")
+	}
+	if replication := info["Replication"]; replication["role"] == "slave" {
+		return fmt.Errorf("this is a replica, whose statistics lack the clients' reads and scripts; give its master, %s",
+			net.JoinHostPort(replication["master_host"], replication["master_port"]))
 	}
 	s.Servers++
 	for name, figures := range info["Commandstats"] {
@@ -169,7 +174,7 @@ func (s *Survey) Judge(has func(command string) bool) (problems, notes []string)
 	if len(upkeep) > 0 {
 		notes = append(notes, "ringlimit also lacks these, which tools send, this one included: "+strings.Join(upkeep, ", "))
 	}
-	if s.Calls["eval"]+s.Calls["evalsha"] > 0 {
+	if s.Calls["eval"]+s.Calls["evalsha"]+s.Calls["eval_ro"]+s.Calls["evalsha_ro"] > 0 {
 		notes = append(notes, "scripts are in use: each must keep to one hash slot and to the Lua in docs/redis-commands.md, which cannot be checked from here")
 	}
 	if s.Lasting > 0 {
