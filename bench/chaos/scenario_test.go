@@ -226,6 +226,7 @@ func (s *scenario) verify(stallBound time.Duration) {
 	s.t.Helper()
 	s.settle()
 	s.audit()
+	s.noteStarvation()
 	if lines := s.violations(); len(lines) > 0 {
 		s.t.Errorf("%d violations, among them:\n%s", len(lines), strings.Join(sample(lines, 4), "\n"))
 	}
