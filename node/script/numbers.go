@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	lua "github.com/yuin/gopher-lua"
+
+	"github.com/ringlimit/ringlimit/node/values"
 )
 
 // gopher-lua converts between numbers and text as Go does: "010" is 8, "1e3" is no number, and 0.1 + 0.2 has
@@ -48,6 +50,9 @@ func (r *runner) asNumber(v lua.LValue) (n float64, ok bool) {
 }
 
 func parseNumber(text string) (float64, bool) {
+	if n, ok := values.ParseInt([]byte(text)); ok {
+		return float64(n), true
+	}
 	n, err := strconv.ParseFloat(text, 64)
 	if errors.Is(err, strconv.ErrSyntax) && strings.ContainsAny(text, "xX") {
 		n, err = strconv.ParseFloat(text+"p0", 64) // Go wants an exponent on a hexadecimal number

@@ -90,7 +90,7 @@ func (r *runner) fromReply(reply []byte) (v lua.LValue, rest []byte) {
 	case n < 0:
 		return lua.LFalse, rest
 	case reply[0] == '$':
-		return lua.LString(rest[:n]), rest[n+2:]
+		return r.intern(rest[:n]), rest[n+2:]
 	}
 	list := r.CreateTable(int(n), 0)
 	for i := range int(n) {

@@ -14,8 +14,9 @@ import (
 )
 
 const (
-	maxCallDepth   = 200
-	maxStackValues = 2 * maxListItems
+	maxCallDepth     = 200
+	maxInternedBytes = 10
+	maxStackValues   = 2 * maxListItems
 )
 
 // A Call is one run of a script.
@@ -37,10 +38,11 @@ type runner struct {
 	spareStacks []*lua.LState
 	protected   int // calls of pcall under way
 
-	meter   meter
-	globals *lua.LTable          // what scripts see through Env
-	frozen  map[*lua.LTable]bool // the read-only views
-	onError *lua.LFunction
+	meter    meter
+	globals  *lua.LTable          // what scripts see through Env
+	frozen   map[*lua.LTable]bool // the read-only views
+	onError  *lua.LFunction
+	interned [256]lua.LValue
 
 	// These are for one run.
 	call     Call
@@ -113,7 +115,11 @@ func (r *runner) run(s *Script, resp3 bool, out []byte) ([]byte, error) {
 	if !r.setList("KEYS", r.call.Keys) || !r.setList("ARGV", r.call.Args) {
 		return nil, errLongArgument
 	}
-	r.Push(r.NewFunctionFromProto(s.proto))
+	main := r.NewFunctionFromProto(s.proto)
+	if !s.assignsGlobal {
+		main.Env = r.globals
+	}
+	r.Push(main)
 	if err := r.callProtected(0, 1, r.onError); err != nil || r.meter.err != nil {
 		return nil, r.describe(s, err)
 	}
@@ -129,10 +135,25 @@ func (r *runner) setList(name string, words [][]byte) (ok bool) {
 		if i == maxListItems || len(word) > maxStringBytes {
 			return false
 		}
-		list.RawSetInt(i+1, lua.LString(word))
+		list.RawSetInt(i+1, r.intern(word))
 	}
 	r.globals.RawSetString(name, list)
 	return true
+}
+
+// intern spares the two allocations of a very short string that was seen lately. A limiter passes the same numbers in every call.
+func (r *runner) intern(word []byte) lua.LValue {
+	if len(word) > maxInternedBytes {
+		return lua.LString(word)
+	}
+	var hash byte
+	for _, c := range word {
+		hash = hash*31 + c
+	}
+	if text, ok := r.interned[hash].(lua.LString); !ok || string(text) != string(word) {
+		r.interned[hash] = lua.LString(word)
+	}
+	return r.interned[hash]
 }
 
 // field reads a string from a table such as {err = "..."}.

@@ -15,6 +15,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	lua "github.com/yuin/gopher-lua"
@@ -64,6 +65,8 @@ type Script struct {
 	Source   string
 	proto    *lua.FunctionProto
 	readOnly bool
+	// assignsGlobal is set if some instruction might. Other scripts need no guard on the globals, which slows each look-up.
+	assignsGlobal bool
 }
 
 // Compile's error is a reply.
@@ -79,7 +82,14 @@ func Compile(source []byte) (*Script, error) {
 	if s.proto, err = compile(body); err != nil {
 		return nil, fmt.Errorf("ERR Error compiling script (new function): %s", describeSyntaxError(err))
 	}
+	s.assignsGlobal = assignsGlobal(s.proto)
 	return s, nil
+}
+
+func assignsGlobal(proto *lua.FunctionProto) bool {
+	const operandBits = 26
+	return slices.ContainsFunc(proto.Code, func(instruction uint32) bool { return int(instruction>>operandBits) == lua.OP_SETGLOBAL }) ||
+		slices.ContainsFunc(proto.FunctionPrototypes, assignsGlobal)
 }
 
 func compile(body []byte) (proto *lua.FunctionProto, err error) {

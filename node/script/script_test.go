@@ -111,7 +111,7 @@ func TestNoStateIsLeftForTheNextScript(t *testing.T) {
 	call := newCall(t)
 	clean := eval(call, probe)
 	for _, source := range []string{
-		"left = 1", "_G.left = 1", "redis.left = 1", "rawset(string, 'left', 1)", "table.insert(math, 1)", "KEYS.left = 1 KEYS[2] = 1",
+		"left = 1", "local function f() left = 1 end f()", "function left() end", "redis = {left = 1}", "_G.left = 1", "redis.left = 1", "rawset(string, 'left', 1)", "table.insert(math, 1)", "KEYS.left = 1 KEYS[2] = 1",
 		"setmetatable(1, {})", "setmetatable(type, {})", "setmetatable('', {__index = {left = 1}})", "setmetatable(redis, {__index = {left = 1}})",
 		"getmetatable('').left = 1", "getmetatable(redis).__index.left = 1", "string.__index.left = 1",
 	} {

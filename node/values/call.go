@@ -48,7 +48,22 @@ func (c *Call) store(value []byte, deadlineMs int64) error {
 	return nil
 }
 
-func (c *Call) integer(n int64) { c.out = redcon.AppendInt(c.out, n) }
+func (c *Call) integer(n int64) { c.out = appendInt(c.out, n) }
+
+// appendInt writes the small numbers that most replies hold without a call to strconv.
+func appendInt(out []byte, n int64) []byte {
+	switch {
+	case n == -1:
+		return append(out, ":-1\r\n"...)
+	case uint64(n) < 10:
+		return append(out, ':', '0'+byte(n), '\r', '\n')
+	case uint64(n) < 100:
+		return append(out, ':', '0'+byte(n/10), '0'+byte(n%10), '\r', '\n')
+	case uint64(n) < 1000:
+		return append(out, ':', '0'+byte(n/100), '0'+byte(n/10%10), '0'+byte(n%10), '\r', '\n')
+	}
+	return redcon.AppendInt(out, n)
+}
 
 func (c *Call) boolean(b bool) {
 	if b {

@@ -6,8 +6,6 @@ import (
 	"math/bits"
 	"strconv"
 	"time"
-
-	"github.com/tidwall/redcon"
 )
 
 // A token bucket is one moment: when it will be full again. That moment is kept as the key's deadline, which is
@@ -101,11 +99,7 @@ func throttle(c *Call, args [][]byte) error {
 		return err
 	}
 	v := b.take(full, quantity)
-	c.out = redcon.AppendArray(c.out, 5)
-	c.boolean(v.limited)
-	for _, n := range [...]int64{b.limit, v.remaining, wholeSeconds(v.retry), wholeSeconds(v.full)} {
-		c.integer(n)
-	}
+	c.out = v.appendReply(c.out, b.limit)
 	if v.limited {
 		c.Shard.Deny(c.Key)
 	}
@@ -116,6 +110,18 @@ func throttle(c *Call, args [][]byte) error {
 	last := now + v.full - 1
 	value := strconv.AppendInt(append(room[:0], bucketPrefix...), int64(time.Millisecond+last%time.Millisecond), 10)
 	return c.store(value, last.Milliseconds()+1)
+}
+
+func (v *verdict) appendReply(out []byte, limit int64) []byte {
+	if v.limited {
+		out = append(out, "*5\r\n:1\r\n"...)
+	} else {
+		out = append(out, "*5\r\n:0\r\n"...)
+	}
+	for _, n := range [...]int64{limit, v.remaining, wholeSeconds(v.retry), wholeSeconds(v.full)} {
+		out = appendInt(out, n)
+	}
+	return out
 }
 
 func (e entry) untilFull(now time.Duration) (time.Duration, error) {

@@ -92,6 +92,14 @@ func TestDeadlinesAreExact(t *testing.T) {
 	s.want("PERSIST k", ":1")
 }
 
+func TestIntegerReplies(t *testing.T) {
+	for n := int64(-12); n < 1200; n++ {
+		if got := string(appendInt(nil, n)); got != fmt.Sprintf(":%d\r\n", n) {
+			t.Errorf("%d: got %q", n, got)
+		}
+	}
+}
+
 // The first figures are the vectors of redis-cell's own tests and README.
 func TestThrottle(t *testing.T) {
 	s := newStore(t, start)
