@@ -35,7 +35,7 @@ type scenario struct {
 
 // newScenario starts a cluster of that size and puts it under load.
 func newScenario(t *testing.T, size int, flags ...string) *scenario {
-	return under(t, harness.ClusterFor(t, size, harness.Options{Args: flags}))
+	return under(t, harness.ClusterFor(t, size, harness.Options{Args: append(flags, "--log-throttled", "0")}))
 }
 
 // under puts a settled cluster under load, after one hit for each idle user.
