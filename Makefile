@@ -30,8 +30,8 @@ chaos: ## Check every promise of the cluster under real faults; splits need root
 simulate: ## Run 10,000 simulated fault schedules
 	go test ./replication/custody -schedules 10000 -nodes 100
 
-cluster: ## Run three nodes in three zones on ports 7001 to 7003
-	cd bench && go run ./cmd/cluster
+cluster: ## Run three nodes in three zones on ports 7001 to 7003; options go in ARGS
+	cd bench && go run ./cmd/cluster $(ARGS)
 
 dist: ## Build archives for Linux and macOS, and .debs, into dist/; needs goreleaser
 	goreleaser release --snapshot --clean --config deploy/goreleaser.yaml $(ARGS)

@@ -2,6 +2,7 @@ package harness
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 )
 
@@ -14,6 +15,12 @@ type Cluster struct {
 // StartCluster starts size nodes with the same options, and waits until they have settled.
 // The nodes take the zones a, b and c in turn. If o.Port is set, their ports count up from it.
 func StartCluster(size int, o Options) (*Cluster, error) {
+	for port := o.Port; o.Port != 0 && port < o.Port+size; port++ {
+		// Otherwise another cluster on these ports would answer for this one.
+		if !setIsFree(port) {
+			return nil, fmt.Errorf("port %d is in use, or one of those 1000, 2000 and 3000 above it", port)
+		}
+	}
 	c := NewCluster(o)
 	if err := c.Grow(size); err != nil {
 		c.Close()
