@@ -20,10 +20,11 @@ import (
 )
 
 const (
-	// Contenders take turns of a second, so that a change in the machine's speed touches all alike.
-	rounds = 5
-	turn   = time.Second
-	users  = 100_000
+	// Contenders take short turns, so that a change in the machine's speed touches all alike.
+	timeEach = 5 * time.Second
+	callTurn = 100 * time.Millisecond
+	wrkTurn  = time.Second // the least that wrk takes
+	users    = 100_000
 )
 
 var userNames = sync.OnceValue(func() (names []string) {
@@ -40,7 +41,8 @@ type contender struct {
 }
 
 // race reports each contender's median rate.
-func race(b *testing.B, contenders ...contender) {
+func race(b *testing.B, turn time.Duration, contenders ...contender) {
+	rounds := int(timeEach / turn)
 	rates := make([][]float64, len(contenders))
 	for range rounds {
 		for i, c := range contenders {
@@ -56,24 +58,26 @@ func race(b *testing.B, contenders ...contender) {
 
 // calls makes a contender of goroutines that each call in a closed loop, with a context that can be cancelled.
 func calls(b *testing.B, name string, goroutines int, call func(ctx context.Context, user string) error) contender {
+	made := make([]int, goroutines) // each turn goes on through the users where the last one stopped
 	return contender{name, func() float64 {
 		var total atomic.Int64
 		var stop atomic.Bool
 		var callers sync.WaitGroup
 		names, start := userNames(), time.Now()
-		time.AfterFunc(turn, func() { stop.Store(true) })
+		time.AfterFunc(callTurn, func() { stop.Store(true) })
 		for g := range goroutines {
 			callers.Go(func() {
 				ctx, cancel := context.WithCancel(b.Context())
 				defer cancel()
-				n := 0
+				n := made[g]
 				for ; !stop.Load(); n++ {
 					if err := call(ctx, names[(g+n*goroutines)%users]); err != nil {
 						b.Error(err)
 						return
 					}
 				}
-				total.Add(int64(n))
+				total.Add(int64(n - made[g]))
+				made[g] = n
 			})
 		}
 		callers.Wait()
@@ -87,7 +91,7 @@ func BenchmarkClient(b *testing.B) {
 	peer := redis_rate.NewLimiter(stock(b, false, harness.RedisFor(b, "redis-server", harness.Options{}).Addr()))
 	for _, goroutines := range []int{256, 1} {
 		b.Run(fmt.Sprint("goroutines=", goroutines), func(b *testing.B) {
-			race(b,
+			race(b, callTurn,
 				calls(b, "client", goroutines, func(ctx context.Context, user string) error {
 					result, err := limits.Allow(ctx, user, "search")
 					if result.Source != client.FromStore {
@@ -164,7 +168,7 @@ var wrkRate = regexp.MustCompile(`Requests/sec:\s+([\d.]+)`)
 func wrk(b *testing.B, name, url string, users int) contender {
 	script := writeFile(b, "users.lua", fmt.Sprintf(wrkUsers, users))
 	return contender{name, func() float64 {
-		out, err := exec.Command(harness.Need(b, "wrk"), "-t1", "-c64", "-d"+turn.String(), "-s", script, url).Output()
+		out, err := exec.Command(harness.Need(b, "wrk"), "-t1", "-c64", "-d"+wrkTurn.String(), "-s", script, url).Output()
 		harness.Check(b, err)
 		if strings.Contains(string(out), "Socket errors") || users > 1 && strings.Contains(string(out), "Non-2xx") {
 			b.Fatalf("%s:\n%s", name, out)
@@ -182,13 +186,13 @@ func BenchmarkGateway(b *testing.B) {
 	g := startGateway(b, harness.NodeFor(b, harness.Options{}).Addr(), "--upstream", "http://"+application,
 		"--trusted-proxies", "127.0.0.1", "--user-header", "X-User", "--config", writeFile(b, "routes.yaml", "routes: [{path: /free, limits: unlimited}]"))
 	b.Run("allowed", func(b *testing.B) {
-		race(b,
+		race(b, wrkTurn,
 			wrk(b, "gateway", "http://"+g.addr+"/paid", users), wrk(b, "gateway-unlimited", "http://"+g.addr+"/free", users),
 			wrk(b, "nginx-limit_req", "http://"+nginx+"/paid", users), wrk(b, "nginx-unlimited", "http://"+nginx+"/free", users))
 	})
 	b.Run("flood", func(b *testing.B) {
 		all, asked := g.metric(b, "decisions_total"), g.metric(b, "decisions_total", `source="store"`)
-		race(b, wrk(b, "gateway", "http://"+g.addr+"/paid", 1))
+		race(b, wrkTurn, wrk(b, "gateway", "http://"+g.addr+"/paid", 1))
 		b.ReportMetric(100*(g.metric(b, "decisions_total", `source="store"`)-asked)/(g.metric(b, "decisions_total")-all), "%-reaching-the-store")
 	})
 	equal(b, "decisions without the store", g.metric(b, "decisions_total", `source="local"`), 0)
