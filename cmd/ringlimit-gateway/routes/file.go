@@ -14,6 +14,7 @@ import (
 
 	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/upstream"
 	"github.com/ringlimit/ringlimit/node/rules"
+	"github.com/ringlimit/ringlimit/node/rules/rulefile"
 	"github.com/ringlimit/ringlimit/resp/client"
 	"github.com/ringlimit/ringlimit/ringbuf"
 )
@@ -27,7 +28,7 @@ type Defaults struct {
 }
 
 type file struct {
-	Version int      `yaml:"version"`
+	Version string   `yaml:"version"`
 	Routes  []*route `yaml:"routes"`
 }
 
@@ -65,14 +66,14 @@ func Parse(text []byte, defaults Defaults) (*Table, error) {
 	decoder.KnownFields(true)
 	var f file
 	if err := decoder.Decode(&f); err != nil && !errors.Is(err, io.EOF) {
-		return nil, err
+		return nil, rulefile.WithLikelyCause(err, text)
 	}
 	var more *file
 	if err := decoder.Decode(&more); more != nil || err != nil && !errors.Is(err, io.EOF) {
 		return nil, errors.New("there is a second YAML document; put all routes in one list")
 	}
-	if f.Version != 0 && f.Version != 1 {
-		return nil, fmt.Errorf("version %d is unknown; this gateway reads version 1", f.Version)
+	if f.Version != "" && f.Version != "1" {
+		return nil, fmt.Errorf("version %.20s is unknown; this gateway reads version 1", f.Version)
 	}
 	if f.Routes == nil {
 		return nil, errors.New(`there is no routes list; write "routes: []" to have none`)

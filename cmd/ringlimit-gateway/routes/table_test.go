@@ -126,7 +126,8 @@ func TestFileAsEditorsSaveIt(t *testing.T) {
 	}
 	for name, text := range map[string]string{
 		"CRLF": strings.ReplaceAll(sample, "\n", "\r\n"), "BOM": "\ufeff" + sample, "UTF-16": utf16,
-		"markers": "---\nversion: 1" + sample + "---\n", "letter case": strings.ReplaceAll(sample, "deny", "Deny"),
+		"a quoted version": `version: "1"` + sample,
+		"markers":          "---\nversion: 1" + sample + "---\n", "letter case": strings.ReplaceAll(sample, "deny", "Deny"),
 	} {
 		table, err := parse(text)
 		if err != nil || serviceOf(table, "", "POST", "/login") != "login" {
@@ -142,6 +143,8 @@ func TestBadFileNamesTheCause(t *testing.T) {
 		"routes:\n  -\n":                          "route 1: it is empty",
 		"version: 2\nroutes: []":                  "version 2",
 		"routes: []\n---\nroutes: []":             "second YAML document",
+		"```yaml\nroutes: []\n```":                "Markdown fence",
+		"routes:\u00a0\n  - path: /a":             "no-break space",
 		"routes: [{prefix: /a}]":                  "prefix",
 		"routes: [{path: /a, path: /b}]":          "path",
 		"routes: [{path: login}]":                 "plain prefix",

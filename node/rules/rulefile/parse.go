@@ -33,7 +33,7 @@ func Parse(text []byte) (*rules.Table, error) {
 	}
 	root, err := decode(rest)
 	if err != nil {
-		return nil, withLikelyCause(err, rest)
+		return nil, WithLikelyCause(err, rest)
 	}
 	top, err := fields(root, "the file", "rules", "groups")
 	if err != nil {
@@ -71,8 +71,8 @@ func decode(text []byte) (root *yaml.Node, err error) {
 	}
 }
 
-// withLikelyCause adds what the YAML library's messages leave out: the characters that editors and web pages slip in.
-func withLikelyCause(err error, text []byte) error {
+// WithLikelyCause adds what the YAML library's messages leave out: the characters that editors and web pages slip in.
+func WithLikelyCause(err error, text []byte) error {
 	if _, ok := errors.AsType[*yaml.LoadError](err); !ok {
 		return err
 	}
