@@ -124,6 +124,18 @@ func TestLocalLimitsAreThoseLastSeen(t *testing.T) {
 	})
 }
 
+func TestHitsFromBeforeAnOutageExpireOnTime(t *testing.T) {
+	withStub(t, Config{}, func(s *stub) {
+		s.allow("alice")
+		time.Sleep(40 * time.Second)
+		s.allow("alice")
+		time.Sleep(10 * time.Second)
+		s.fail(io.EOF)
+		equal(s.t, "admitted after 2 of 5", s.admitted("alice"), 3)
+		equal(s.t, "the wait for the first to expire", s.allow("alice").RetryAfter, 10*time.Second)
+	})
+}
+
 func TestLocalMemoryIsBounded(t *testing.T) {
 	withStub(t, Config{LocalBytes: 1 << 20}, func(s *stub) {
 		for i := range 3 * maxUsersSeen {

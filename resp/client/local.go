@@ -9,6 +9,9 @@ import (
 	"github.com/ringlimit/ringlimit/ringbuf"
 )
 
+// mirrorBatch is the number of answers that are copied together, so that their cache misses overlap.
+const mirrorBatch = 32
+
 var actions = [...]ringbuf.Action{opAllow: ringbuf.Take, opPeek: ringbuf.Peek, opRefund: ringbuf.Refund}
 
 // local decides when the store does not. It also copies the hits that the store admits for this process, so that the
@@ -22,10 +25,17 @@ type local struct {
 	mu          sync.Mutex // guards the rest
 	table       *ringbuf.Table
 	limits      *limitsSeen
+	answers     []answer // not yet in table and limits
 	warmer      ringbuf.Warmer
 	nextSweepMs int64
 	pairs       []ringbuf.Pair // scratch
 	names       []byte         // scratch, borrowed by pairs
+}
+
+// An answer is a call that the store decided, and when.
+type answer struct {
+	call *call
+	atMs int64
 }
 
 func newLocal(maxBytes int64) *local {
@@ -36,14 +46,23 @@ func newLocal(maxBytes int64) *local {
 	return l
 }
 
-// lock returns the time, after any upkeep that is due. Calls pace the sweep, so it needs no goroutine.
-func (l *local) lock() (nowMs int64) {
-	l.mu.Lock()
-	nowMs = time.Since(l.started).Milliseconds()
+func (l *local) nowMs() int64 { return time.Since(l.started).Milliseconds() }
+
+// catchUp copies the waiting answers, and does any upkeep that is due. Calls pace the sweep, so it needs no goroutine.
+func (l *local) catchUp(nowMs int64) {
+	for _, a := range l.answers {
+		l.load(a.call, nil)
+		l.warmer.Add(l.table.Shard(0), &l.pairs[0].Key)
+	}
+	l.warmer.Run()
+	for _, a := range l.answers {
+		l.mirrorOne(a.call, a.atMs)
+	}
+	clear(l.answers)
+	l.answers = l.answers[:0]
 	if nowMs >= l.nextSweepMs {
 		l.nextSweepMs = nowMs + l.table.Sweep(nowMs).Milliseconds()
 	}
-	return nowMs
 }
 
 // run answers a call from the local counts.
@@ -51,8 +70,10 @@ func (l *local) run(c *call) (Result, error) {
 	if l.err != nil {
 		return Result{}, fmt.Errorf("ringlimit: no local table: %w", l.err)
 	}
-	nowMs := l.lock()
+	l.mu.Lock()
 	defer l.mu.Unlock()
+	nowMs := l.nowMs()
+	l.catchUp(nowMs)
 	l.load(c, l.limits.of(&c.pair))
 	d, err := l.apply(c.op, nowMs)
 	if err != nil {
@@ -64,30 +85,22 @@ func (l *local) run(c *call) (Result, error) {
 	}, nil
 }
 
-// mirror repeats here what the store did for a batch.
+// mirror repeats here what the store did, no later than the next local decision.
 func (l *local) mirror(calls ...*call) {
 	if l.err != nil {
 		return
 	}
-	nowMs := l.lock()
+	l.mu.Lock()
 	defer l.mu.Unlock()
-	if len(calls) > 1 {
-		l.warm(calls)
-	}
+	nowMs := l.nowMs()
 	for _, c := range calls {
 		if c.err == nil {
-			l.mirrorOne(c, nowMs)
+			l.answers = append(l.answers, answer{c, nowMs})
 		}
 	}
-}
-
-// warm lets the cache misses of a batch overlap.
-func (l *local) warm(calls []*call) {
-	for _, c := range calls {
-		l.load(c, nil)
-		l.warmer.Add(l.table.Shard(0), &l.pairs[0].Key)
+	if len(l.answers) >= mirrorBatch {
+		l.catchUp(nowMs)
 	}
-	l.warmer.Run()
 }
 
 func (l *local) mirrorOne(c *call, nowMs int64) {
