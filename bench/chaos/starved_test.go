@@ -44,12 +44,12 @@ func silencesIn(log string, began time.Time) (silences []span) {
 		var line struct {
 			Time     time.Time
 			Why      string
-			FrozenMs time.Duration `json:"frozen_ms"`
+			FrozenMs int64 `json:"frozen_ms"`
 		}
 		_ = json.Unmarshal([]byte(text), &line) // any other line reports no silence
 		switch at := line.Time.Sub(began); {
 		case line.FrozenMs > 0:
-			silences = append(silences, span{at - line.FrozenMs*time.Millisecond, at})
+			silences = append(silences, span{at - time.Duration(line.FrozenMs)*time.Millisecond, at})
 		case strings.HasPrefix(line.Why, "read ") && strings.HasSuffix(line.Why, "i/o timeout"):
 			silences = append(silences, span{at - peerTimeout, at})
 		}

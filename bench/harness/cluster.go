@@ -15,12 +15,6 @@ type Cluster struct {
 // StartCluster starts size nodes with the same options, and waits until they have settled.
 // The nodes take the zones a, b and c in turn. If o.Port is set, their ports count up from it.
 func StartCluster(size int, o Options) (*Cluster, error) {
-	for port := o.Port; o.Port != 0 && port < o.Port+size; port++ {
-		// Otherwise another cluster on these ports would answer for this one.
-		if !setIsFree(port) {
-			return nil, fmt.Errorf("port %d is in use, or one of those 1000, 2000 and 3000 above it", port)
-		}
-	}
 	c := NewCluster(o)
 	if err := c.Grow(size); err != nil {
 		c.Close()
@@ -39,7 +33,10 @@ func (c *Cluster) Add() (*Node, error) {
 	o.Args = slices.Clone(o.Args)
 	o.Zone = []string{"a", "b", "c"}[len(c.Nodes)%3]
 	if o.Port != 0 {
-		o.Port += len(c.Nodes)
+		// Another cluster on these ports would answer for this one.
+		if o.Port += len(c.Nodes); !setIsFree(o.Port) {
+			return nil, fmt.Errorf("port %d is in use, or one of those 1000, 2000 and 3000 above it", o.Port)
+		}
 	}
 	for _, other := range c.Nodes {
 		o.Join = append(o.Join, other.Addr())
