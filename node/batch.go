@@ -86,7 +86,10 @@ func (b *Batch) Add(command *Command, args [][]byte) {
 
 func (b *Batch) add(command *Command, args [][]byte) {
 	b.order = append(b.order, int32(len(b.calls)))
-	b.calls = slices.Grow(b.calls, 1)[:len(b.calls)+1]
+	if len(b.calls) == cap(b.calls) {
+		b.calls = slices.Grow(b.calls, 1)
+	}
+	b.calls = b.calls[:len(b.calls)+1]
 	c := &b.calls[len(b.calls)-1]
 	c.command, c.args, c.slot, c.start, c.end = command, args, 0, 0, 0
 	c.once, c.forward = command.once, false
@@ -97,7 +100,8 @@ func (b *Batch) add(command *Command, args [][]byte) {
 
 // addKey gives the call being parsed one more key.
 func (b *Batch) addKey(kind ringbuf.Kind, user, service []byte) (*ringbuf.Pair, *terms) {
-	b.pairs, b.terms = append(b.pairs, ringbuf.Pair{}), append(b.terms, terms{})
+	b.pairs = append(b.pairs, ringbuf.Pair{})
+	b.terms = append(b.terms, terms{})
 	p := &b.pairs[len(b.pairs)-1]
 	p.Key.Set(b.node.Table, kind, user, service)
 	return p, &b.terms[len(b.terms)-1]

@@ -9,8 +9,9 @@ import (
 )
 
 const (
-	// pageBytes divides evenly into 64-byte records, full narrow rings (448) and full wide rings (896).
-	pageBytes = 3584
+	// A page holds eight full narrow rings (448) or four wide ones. One more cache line makes their number odd,
+	// or the first records of all pages would compete for an eighth of the cache.
+	pageBytes = 8*448 + 64
 	refBytes  = 32
 	pageRefs  = pageBytes / refBytes
 	hugeBytes = 2 << 20

@@ -55,45 +55,63 @@ func Normalize(limits []Limit) []Limit {
 
 // Decide answers one call, all or nothing. The pairs are distinct. An error changes nothing.
 func (s *Shard) Decide(action Action, pairs []Pair, d *Decision) error {
-	fits, only, err := true, ring{}, error(nil)
+	*d = Decision{Limit: -1, Remaining: -1}
+	if len(pairs) != 1 || len(pairs[0].Limits) != 1 || action == Refund {
+		return s.decideAll(action, pairs, d)
+	}
+	// The usual call has one limit, whose ring can stay open from the check to the change.
+	p, limit := &pairs[0], pairs[0].Limits[0]
+	var g ring
+	if s.openRing(&g, &p.Key, limit.WindowMs); g.used == 0 && !s.canOpen(p, 1) {
+		return ErrTooManyWindows
+	}
+	fits := hasRoom(limit, g.used, p.Cost)
+	s.describe(d, 0, &g, limit, s.act(action, fits, p, limit, &g))
+	d.Allowed = fits
+	return nil
+}
+
+func (s *Shard) decideAll(action Action, pairs []Pair, d *Decision) (err error) {
+	fits := true
 	if action != Refund {
-		if fits, err = s.fits(pairs, &only); err != nil {
+		if fits, err = s.fits(pairs); err != nil {
 			return err
 		}
 	}
-	// The usual call has one limit, and its ring is still open from the check.
-	opened := action != Refund && len(pairs) == 1 && len(pairs[0].Limits) == 1
-	*d = Decision{Limit: -1, Remaining: -1}
+	var g ring
 	for i := range pairs {
 		p := &pairs[i]
 		for _, limit := range p.Limits {
-			if !opened {
-				s.openRing(&only, &p.Key, limit.WindowMs)
-			}
-			s.describe(d, i, &only, limit, s.act(action, fits, p, limit, &only))
+			s.openRing(&g, &p.Key, limit.WindowMs)
+			s.describe(d, i, &g, limit, s.act(action, fits, p, limit, &g))
 		}
 	}
 	d.Allowed = fits && d.RetryMs == 0
 	return nil
 }
 
-// fits reports whether every limit has room for its pair's cost. It leaves the last ring open in g.
-func (s *Shard) fits(pairs []Pair, g *ring) (bool, error) {
-	fits := true
+// fits reports whether every limit has room for its pair's cost.
+func (s *Shard) fits(pairs []Pair) (bool, error) {
+	fits, g := true, ring{}
 	for i := range pairs {
 		p, fresh := &pairs[i], 0
 		for _, limit := range p.Limits {
-			s.openRing(g, &p.Key, limit.WindowMs)
+			s.openRing(&g, &p.Key, limit.WindowMs)
 			fits = fits && hasRoom(limit, g.used, p.Cost)
 			if g.used == 0 {
 				fresh++
 			}
 		}
-		if fresh > 0 && p.Cost > 0 && fresh+s.liveWindows(&p.Key) > MaxWindows {
+		if fresh > 0 && !s.canOpen(p, fresh) {
 			return false, ErrTooManyWindows
 		}
 	}
 	return fits, nil
+}
+
+// canOpen reports whether a pair may have so many more live windows.
+func (s *Shard) canOpen(p *Pair, windows int) bool {
+	return p.Cost == 0 || windows+s.liveWindows(&p.Key) <= MaxWindows
 }
 
 func hasRoom(limit Limit, used int64, cost uint32) bool {

@@ -7,9 +7,9 @@ import (
 
 // The index is linear hashing with chains. Buckets come and go in runs, whose cache misses overlap.
 const (
-	pageBuckets   = pageBytes / 4
+	pageBuckets   = pageBytes / 4 / runBuckets * runBuckets
 	minBuckets    = 512
-	runBuckets    = 64 // divides pageBuckets and minBuckets
+	runBuckets    = 64 // divides minBuckets
 	growBuckets   = 2  // at least this many buckets a key
 	shrinkBuckets = 8  // and at most this many
 )
