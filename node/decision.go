@@ -29,7 +29,7 @@ func (f *field) format(n int64) bool {
 	if uint64(n) >= 1e8 {
 		return false
 	}
-	digits := eightDigits(uint64(n))
+	digits := eightDigits(uint32(n))
 	zeroBits := uint(bits.TrailingZeros64(digits|1<<56)) &^ 7
 	f.successor, f.digits, f.length = n+1, (digits|0x3030303030303030)>>(zeroBits&63), int(8-zeroBits/8)
 	return true
@@ -67,13 +67,15 @@ func appendAnyDecision(out []byte, d *ringbuf.Decision) []byte {
 	return out
 }
 
-// eightDigits gives the decimal digits of n, one a byte, the most significant in the lowest. It splits all the lanes
-// of a word at once: in halves of four digits, then of two, then of one.
-func eightDigits(n uint64) uint64 {
-	high := n * 109_951_163 >> 40 // n / 10000
-	n = high | (n-high*10_000)<<32
-	high = n * 10_486 >> 20 & 0x7f_0000_007f // each / 100
-	n = high | (n-high*100)<<16
-	high = n * 103 >> 10 & 0xf_000f_000f_000f // each / 10
-	return high | (n-high*10)<<8
+// eightDigits gives the decimal digits of n, one a byte, the most significant in the lowest.
+func eightDigits(n uint32) uint64 {
+	millions, thousands := n/1e6, n/1e3
+	return uint64(threeDigits[millions])>>8 | uint64(threeDigits[thousands-millions*1e3])<<16 | uint64(threeDigits[n-thousands*1e3])<<40
 }
+
+var threeDigits = func() (table [1000]uint32) {
+	for n := range uint32(len(table)) {
+		table[n] = n/100 | n/10%10<<8 | n%10<<16
+	}
+	return table
+}()

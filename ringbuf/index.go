@@ -29,11 +29,12 @@ func (s *Shard) run(i uint32) *[runBuckets]ref {
 func (s *Shard) bucket(hash uint32) *ref { return s.bucketAt(s.bucketOf(hash)) }
 
 func (s *Shard) bucketOf(hash uint32) uint32 {
-	mask := uint32(1)<<bits.Len32(s.buckets-1) - 1
-	i := hash & mask
+	i := hash & s.mask
 	// A bucket that does not exist yet is still part of its lower twin. Arithmetic, since a branch here is a coin toss.
-	return i & (mask >> ((s.buckets - 1 - i) >> 31))
+	return i & (s.mask >> ((s.buckets - 1 - i) >> 31))
 }
+
+func (s *Shard) setBuckets(n uint32) { s.buckets, s.mask = n, 1<<bits.Len32(n-1)-1 }
 
 func (s *Shard) first(hash uint32) ref {
 	if s.buckets == 0 {
@@ -70,7 +71,7 @@ func (s *Shard) addRun() {
 		s.bucketPages = append(s.bucketPages, s.arena.take())
 	}
 	clear(s.run(s.buckets)[:])
-	s.buckets += runBuckets
+	s.setBuckets(s.buckets + runBuckets)
 }
 
 func (s *Shard) shrinkIndex(keys int64) {
@@ -79,7 +80,7 @@ func (s *Shard) shrinkIndex(keys int64) {
 		s.freePages(s.bucketPages)
 		s.contents = contents{}
 	case s.buckets > minBuckets && keys*shrinkBuckets < int64(s.buckets):
-		s.buckets -= runBuckets
+		s.setBuckets(s.buckets - runBuckets)
 		s.rehash(s.run(s.buckets))
 		if s.buckets%pageBuckets == 0 {
 			last := len(s.bucketPages) - 1

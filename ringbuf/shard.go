@@ -28,6 +28,7 @@ var _ = [1]struct{}{}[unsafe.Sizeof(Shard{})%64]
 // contents is the part of a shard that Swap exchanges.
 type contents struct {
 	buckets     uint32
+	mask        uint32 // spans the buckets
 	bucketPages []ref
 	due         int64 // no record expires before this
 	classes     [len(classBytes)]class
