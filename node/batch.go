@@ -41,6 +41,7 @@ type Batch struct {
 	replies   []byte
 
 	ruleWarmer  rules.Warmer
+	wanted      []wanted
 	shadowed    bool // some call of this run has a shadow rule
 	shadowPairs []ringbuf.Pair
 
@@ -156,8 +157,7 @@ func (b *Batch) runHere(out []byte) []byte {
 		b.elsewhere, b.passed = 0, [len(b.passed)]uint64{}
 	}
 	n.Table.MakeRoom(nowMs)
-	set := n.Rules.Set()
-	b.warm(set, nowMs)
+	b.prepare(nowMs)
 	var held *ringbuf.Shard
 	for _, i := range b.order {
 		c := &b.calls[i]
@@ -176,9 +176,6 @@ func (b *Batch) runHere(out []byte) []byte {
 			held.Lock(nowMs)
 		}
 		if b.decides(partition, nowMs) {
-			for j := range c.pairs {
-				b.findLimits(set, &c.pairs[j], &c.terms[j])
-			}
 			out = c.command.run(b, c, held, out)
 		}
 		c.end = len(out)
@@ -202,25 +199,41 @@ func (b *Batch) decides(partition int, nowMs int64) bool {
 	return false
 }
 
-// warm fetches the rules and keys of the calls that will run here into the processor's cache.
-func (b *Batch) warm(set *rules.Set, nowMs int64) {
-	if len(b.calls) < 2 {
-		return
-	}
-	n, manyRules := b.node, set.NeedsWarming()
+// prepare does, for the calls that will run here, what needs no lock. A lock makes the processor finish
+// each step before the next; without one, the steps of many calls overlap.
+func (b *Batch) prepare(nowMs int64) {
+	set := b.node.Rules.Set()
+	many := len(b.calls) > 1
+	warmRules := many && set.NeedsWarming()
+	b.wanted = b.wanted[:0]
 	for i := range b.calls {
 		c := &b.calls[i]
-		if partition := c.partition(); c.err == nil && n.Cluster.Decides(partition, nowMs) {
+		if partition := c.partition(); c.err == nil && b.decides(partition, nowMs) {
 			for j := range c.pairs {
-				key := &c.pairs[j].Key
-				if b.warmer.Add(n.Table.Shard(partition), key); manyRules {
-					b.ruleWarmer.Add(set, key.User, key.Service, &c.terms[j].hint)
+				p, t := &c.pairs[j], &c.terms[j]
+				if many {
+					b.warmer.Add(b.node.Table.Shard(partition), &p.Key)
+				}
+				if warmRules {
+					b.ruleWarmer.Add(set, p.Key.User, p.Key.Service, &t.hint)
+					b.wanted = append(b.wanted, wanted{p, t})
+				} else {
+					b.findLimits(set, p, t)
 				}
 			}
 		}
 	}
 	b.ruleWarmer.Run()
+	for _, w := range b.wanted {
+		b.findLimits(set, w.pair, w.terms)
+	}
 	b.warmer.Run()
+}
+
+// wanted is a pair whose rule is being fetched.
+type wanted struct {
+	pair  *ringbuf.Pair
+	terms *terms
 }
 
 // Loading reports whether the node has yet to join its cluster.

@@ -32,8 +32,13 @@ func fold(a, b uint64) uint64 {
 }
 
 // keyHash picks a shard with its top byte, a bucket with its low half, and a tag with the bits between.
+// Most calls end at a rule with no user or group. Those share the first shard, so that they stay in the cache.
 func keyHash(s shape, subjectHash, serviceHash uint64) uint64 {
-	return fold(subjectHash+uint64(s), serviceHash)
+	hash := fold(subjectHash+uint64(s), serviceHash)
+	if subjectHash == 0 {
+		return hash << 8 >> 8
+	}
+	return hash
 }
 
 func shardOf(hash uint64) uint8 { return uint8(hash >> 56) }
