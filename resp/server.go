@@ -121,6 +121,7 @@ func (s *Server) refuse(c *conn) bool {
 			c.takeWorkspace()
 			c.fail("ERR max number of clients reached")
 			c.flush()
+			c.returnWorkspace()
 		}
 		c.close()
 		s.mu.Lock()
