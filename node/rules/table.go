@@ -103,9 +103,9 @@ func merge(old Batch, incoming []record, applied *Batch) Batch {
 				}
 			}
 		}
-		out = append(append(out, before...), held...)
+		out = append(Append(out, before), held...)
 	}
-	return append(out, old...)
+	return Append(out, old)
 }
 
 // cutAt splits sorted records around the one with the given key, which is nil if there is none.

@@ -98,7 +98,7 @@ func fetchShard(ctx context.Context, ask Ask, i int) (shard rules.Batch, digest 
 			data = nil
 			continue
 		}
-		data, digest = append(data, reply[shardHeaderBytes:]...), le.Uint64(reply)
+		data, digest = rules.Append(data, reply[shardHeaderBytes:]), le.Uint64(reply)
 		if len(data) >= int(le.Uint32(reply[8:])) || len(reply) == shardHeaderBytes {
 			shard, err = rules.ParseBatch(data)
 			return shard, digest, err
