@@ -20,10 +20,10 @@ const (
 	arrivalPoll = time.Second
 )
 
-func (s *store) snapshotState() (time.Time, string) {
+func (s *store) snapshotError() string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.snapshotAt, s.snapshotErr
+	return s.snapshotErr
 }
 
 func (c *Cluster) moment() snapshot.Moment {
@@ -81,7 +81,7 @@ func (c *Cluster) saveSnapshot(ctx context.Context, pause time.Duration) (err er
 		// One left from an earlier run would bring old counts back at every start.
 		return os.RemoveAll(c.store.path(snapshotFile))
 	}
-	s, started, state := c.store, time.Now(), make([]custody.Holding, c.Table.Shards())
+	s, state := c.store, make([]custody.Holding, c.Table.Shards())
 	for i := range state {
 		state[i] = c.holding(i)
 	}
@@ -99,7 +99,7 @@ func (c *Cluster) saveSnapshot(ctx context.Context, pause time.Duration) (err er
 		s.snapshotErr = err.Error()
 		return fmt.Errorf("cannot write the snapshot: %w", err)
 	}
-	s.savedState, s.snapshotAt, s.snapshotErr = state, started, ""
+	s.savedState, s.snapshotErr = state, ""
 	return nil
 }
 

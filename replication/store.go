@@ -31,7 +31,6 @@ type store struct {
 	members     map[string]savedMember
 	unsaved     bool // members differ from the file
 	savedState  []custody.Holding
-	snapshotAt  time.Time
 	snapshotErr string
 }
 

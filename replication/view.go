@@ -62,8 +62,7 @@ type Status struct {
 	Ready     bool
 	Forwarded uint64 // calls sent to a peer, counting each try
 	Failed    uint64 // calls that found nobody to decide them, or whose outcome is unknown
-	// SnapshotAt is when the snapshot last matched memory, or zero. SnapshotError is why the last try failed, or "".
-	SnapshotAt    time.Time
+	// SnapshotError is why the last try to save failed, or "".
 	SnapshotError string
 }
 
@@ -74,6 +73,6 @@ func (c *Cluster) Status() (s Status) {
 		s.Short = 0 // a node that has no fellows is not short of copies
 	}
 	s.Ready, s.Forwarded, s.Failed = c.Ready(), c.forwarding.sent.Load(), c.forwarding.failed.Load()
-	s.SnapshotAt, s.SnapshotError = c.store.snapshotState()
+	s.SnapshotError = c.store.snapshotError()
 	return s
 }

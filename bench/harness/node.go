@@ -23,19 +23,6 @@ func NewNode(o Options) (*Node, error) {
 	return &Node{Server: s}, err
 }
 
-// StartNode starts a node and waits until it is ready.
-func StartNode(o Options) (*Node, error) {
-	n, err := NewNode(o)
-	if err != nil {
-		return nil, err
-	}
-	if err := n.Start(); err != nil {
-		n.Close()
-		return nil, err
-	}
-	return n, nil
-}
-
 // Launch starts a new run without waiting for it. The last run must have ended.
 func (n *Node) Launch() (err error) {
 	program := n.Program

@@ -80,7 +80,7 @@ func NewNodeFor(t testing.TB, o Options) *Node {
 	return n
 }
 
-// NodeFor is StartNode for a test.
+// NodeFor starts a node for a test, and waits until it is ready.
 func NodeFor(t testing.TB, o Options) *Node {
 	t.Helper()
 	n := NewNodeFor(t, o)

@@ -44,7 +44,6 @@ type Store struct {
 	opened         time.Time
 
 	set       atomic.Pointer[rules.Set]
-	changedAt atomic.Pointer[time.Time]
 	publishMu sync.Mutex // keeps an older set from replacing a newer one
 
 	stop    context.CancelFunc
@@ -117,7 +116,6 @@ func (s *Store) publish() {
 		set.Stored = new(rules.Table)
 	}
 	old := s.set.Swap(set)
-	s.changedAt.Store(new(time.Now()))
 	if old != nil && old.Stored != set.Stored && s.kind != Embedded {
 		s.log.Info("rules changed", "source", s.location, "rules", countRules(set.Stored), "members", set.Stored.Count(rules.Member))
 	}
@@ -180,8 +178,7 @@ type Health struct {
 	Loaded                    bool   // the node got its rules, and has joined
 	Err                       error  // why the rules may be out of date or unsaved; may name a user
 	Rules, Members, Overrides int
-	ChangedAt                 time.Time // when the set in force was made
-	Disagreeing               []string  // peers that have another source, or keep reading other rules from it
+	Disagreeing               []string // peers that have another source, or keep reading other rules from it
 }
 
 // Health reports the current state.
@@ -190,7 +187,7 @@ func (s *Store) Health() Health {
 	h := Health{
 		Source: s.kind, Location: s.location, Loaded: s.cluster.Joined(), Err: s.source.Err(),
 		Rules: countRules(set.Stored), Members: set.Stored.Count(rules.Member), Overrides: set.Overrides.Count(rules.Override),
-		ChangedAt: *s.changedAt.Load(), Disagreeing: s.peers.disagreeing(),
+		Disagreeing: s.peers.disagreeing(),
 	}
 	if h.Err == nil {
 		h.Err = s.replica.Err()
