@@ -4,13 +4,11 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/url"
-	"os"
 	"strings"
 	"time"
 
@@ -67,13 +65,11 @@ func secure(options *redis.UniversalOptions, f *flags) error {
 	config := cmp.Or(options.TLSConfig, &tls.Config{})
 	options.TLSConfig = config
 	if f.RedisCACertFile != "" {
-		pem, err := os.ReadFile(f.RedisCACertFile)
+		authority, err := keypair.ReadAuthority(f.RedisCACertFile)
 		if err != nil {
 			return fmt.Errorf("--redis-ca-cert-file: %w", err)
 		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
-			return fmt.Errorf("--redis-ca-cert-file: %s holds no PEM certificate", f.RedisCACertFile)
-		}
+		config.RootCAs = authority
 	}
 	if f.RedisCertFile != "" {
 		pair, err := keypair.Open(f.RedisCertFile, f.RedisKeyFile, slog.Default())

@@ -10,6 +10,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
+
+	"github.com/ringlimit/ringlimit/resp/keypair"
 )
 
 // connectFlags say how an operator's command reaches a node.
@@ -66,7 +68,7 @@ func (f *connectFlags) tlsConfig() (config *tls.Config, err error) {
 	}
 	config = &tls.Config{}
 	if f.Cacert != "" {
-		config.RootCAs, err = readAuthority(f.Cacert)
+		config.RootCAs, err = keypair.ReadAuthority(f.Cacert)
 	}
 	if f.Cert != "" && err == nil {
 		config.Certificates = make([]tls.Certificate, 1)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/ringlimit/ringlimit/cmd/ringlimit/preflight"
 	"github.com/ringlimit/ringlimit/resp"
+	"github.com/ringlimit/ringlimit/resp/keypair"
 )
 
 type preflightCommand struct {
@@ -60,7 +61,7 @@ func (f *preflightCommand) options() (*redis.Options, error) {
 	case options.TLSConfig == nil:
 		err = errors.New("--cacert needs a rediss:// URL")
 	default:
-		options.TLSConfig.RootCAs, err = readAuthority(f.Cacert)
+		options.TLSConfig.RootCAs, err = keypair.ReadAuthority(f.Cacert)
 	}
 	return options, err
 }

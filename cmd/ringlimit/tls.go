@@ -2,10 +2,8 @@ package main
 
 import (
 	"crypto/tls"
-	"crypto/x509"
 	"fmt"
 	"log/slog"
-	"os"
 
 	"github.com/ringlimit/ringlimit/resp/keypair"
 )
@@ -25,19 +23,7 @@ func (f *serveCommand) tlsConfig(log *slog.Logger) (config *tls.Config, err erro
 	}
 	if f.TLSCACertFile != "" {
 		config.ClientAuth = tls.RequireAndVerifyClientCert
-		config.ClientCAs, err = readAuthority(f.TLSCACertFile)
+		config.ClientCAs, err = keypair.ReadAuthority(f.TLSCACertFile)
 	}
 	return config, err
-}
-
-func readAuthority(file string) (*x509.CertPool, error) {
-	text, err := os.ReadFile(file)
-	if err != nil {
-		return nil, fmt.Errorf("certificate authority: %w", err)
-	}
-	pool := x509.NewCertPool()
-	if !pool.AppendCertsFromPEM(text) {
-		return nil, fmt.Errorf("certificate authority: %s has no PEM certificate in it", file)
-	}
-	return pool, nil
 }

@@ -1,4 +1,5 @@
 // Package keypair keeps a TLS certificate in step with its files, so that renewing it needs no restart.
+// It also reads the authorities that a peer is checked against.
 package keypair
 
 import (
