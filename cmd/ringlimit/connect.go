@@ -53,15 +53,6 @@ func (f *connectFlags) connect(in *invocation) (*redis.Client, error) {
 	return client, nil
 }
 
-// oneSecret is the one given, or else the file's first, or "".
-func oneSecret(flag, given, file string) (string, error) {
-	if given != "" {
-		return given, nil
-	}
-	secrets, err := readSecrets(flag, nil, file)
-	return cmp.Or(secrets...), err
-}
-
 func (f *connectFlags) tlsConfig() (config *tls.Config, err error) {
 	if !f.TLS && f.Cacert == "" && f.Cert == "" {
 		return nil, nil

@@ -5,33 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
-	"syscall"
 	"time"
-
-	"github.com/KimMachineGun/automemlimit/memlimit"
-	"github.com/docker/go-units"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/ringlimit/ringlimit/node"
 	"github.com/ringlimit/ringlimit/node/logs"
 	"github.com/ringlimit/ringlimit/node/tally"
 	"github.com/ringlimit/ringlimit/replication"
-	"github.com/ringlimit/ringlimit/ringbuf"
-)
-
-const (
-	// minMemory covers the first pages of every partition, with room to spare.
-	minMemory = 16 << 20
-	// maxSecrets is the one in use and the one being rotated in or out.
-	maxSecrets = 2
-	// reservedFiles are kept from clients, for the snapshot, peers, HTTP and the connections being refused.
-	reservedFiles = 512
 )
 
 type serveCommand struct {
@@ -106,64 +88,6 @@ func (f *serveCommand) check() (err error) {
 	}
 	f.ClusterSecret, err = readSecrets("--cluster-secret", f.ClusterSecret, f.ClusterSecretFile)
 	return err
-}
-
-// readSecrets joins those given as flags and those in a file. An empty one is an error, not a node left open.
-func readSecrets(flag string, secrets []string, file string) ([]string, error) {
-	if slices.Contains(secrets, "") {
-		return nil, fmt.Errorf("%s is empty; give it a value, or leave it out", flag)
-	}
-	if file != "" {
-		raw, err := os.ReadFile(file)
-		if err != nil {
-			return nil, fmt.Errorf("%s-file: %w", flag, err)
-		}
-		text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(raw))
-		if err != nil || strings.TrimSpace(text) == "" {
-			return nil, fmt.Errorf("%s-file: %s has no text in it", flag, file)
-		}
-		for line := range strings.Lines(text) {
-			if line = strings.TrimSpace(line); line != "" {
-				secrets = append(secrets, line)
-			}
-		}
-	}
-	if len(secrets) > maxSecrets {
-		return nil, fmt.Errorf("%s takes at most %d values, and has %d", flag, maxSecrets, len(secrets))
-	}
-	return secrets, nil
-}
-
-func (f *serveCommand) maxMemory() (int64, error) {
-	if f.Maxmemory == "" {
-		host, err := memlimit.FromSystem()
-		if container, noLimit := memlimit.FromCgroup(); noLimit == nil {
-			host = min(host, container)
-		}
-		if err != nil {
-			return 0, fmt.Errorf("set --maxmemory, as the size of the host's memory is unknown: %w", err)
-		}
-		return int64(min(max(host/2, minMemory), ringbuf.MaxTableBytes)), nil
-	}
-	size, err := units.RAMInBytes(f.Maxmemory)
-	if err != nil || size < minMemory || size > ringbuf.MaxTableBytes {
-		return 0, fmt.Errorf("--maxmemory %q must be a size from %dmb to %dgb", f.Maxmemory, minMemory>>20, ringbuf.MaxTableBytes>>30)
-	}
-	return size, nil
-}
-
-// maxClients is --maxclients, or less if that many would use up the process's open files.
-func (f *serveCommand) maxClients(log *logs.Logger) int {
-	var files syscall.Rlimit
-	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files) != nil {
-		return f.Maxclients
-	}
-	room := files.Cur - min(reservedFiles, files.Cur*3/4)
-	if room >= uint64(f.Maxclients) {
-		return f.Maxclients
-	}
-	log.Warn("lowered --maxclients to fit the limit on open files; raise that with ulimit -n", "maxclients", room, "open_files", files.Cur)
-	return int(room)
 }
 
 func (f *serveCommand) nodeConfig(at addresses, log *logs.Logger) (node.Config, error) {

@@ -1,0 +1,51 @@
+package main
+
+import (
+	"fmt"
+	"syscall"
+
+	"github.com/KimMachineGun/automemlimit/memlimit"
+	"github.com/docker/go-units"
+
+	"github.com/ringlimit/ringlimit/node/logs"
+	"github.com/ringlimit/ringlimit/ringbuf"
+)
+
+const (
+	// minMemory covers the first pages of every partition, with room to spare.
+	minMemory = 16 << 20
+	// reservedFiles are kept from clients, for the snapshot, peers, HTTP and the connections being refused.
+	reservedFiles = 512
+)
+
+func (f *serveCommand) maxMemory() (int64, error) {
+	if f.Maxmemory == "" {
+		host, err := memlimit.FromSystem()
+		if container, noLimit := memlimit.FromCgroup(); noLimit == nil {
+			host = min(host, container)
+		}
+		if err != nil {
+			return 0, fmt.Errorf("set --maxmemory, as the size of the host's memory is unknown: %w", err)
+		}
+		return int64(min(max(host/2, minMemory), ringbuf.MaxTableBytes)), nil
+	}
+	size, err := units.RAMInBytes(f.Maxmemory)
+	if err != nil || size < minMemory || size > ringbuf.MaxTableBytes {
+		return 0, fmt.Errorf("--maxmemory %q must be a size from %dmb to %dgb", f.Maxmemory, minMemory>>20, ringbuf.MaxTableBytes>>30)
+	}
+	return size, nil
+}
+
+// maxClients is --maxclients, or less if that many would use up the process's open files.
+func (f *serveCommand) maxClients(log *logs.Logger) int {
+	var files syscall.Rlimit
+	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files) != nil {
+		return f.Maxclients
+	}
+	room := files.Cur - min(reservedFiles, files.Cur*3/4)
+	if room >= uint64(f.Maxclients) {
+		return f.Maxclients
+	}
+	log.Warn("lowered --maxclients to fit the limit on open files; raise that with ulimit -n", "maxclients", room, "open_files", files.Cur)
+	return int(room)
+}
