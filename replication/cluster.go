@@ -8,7 +8,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"log/slog"
 	"math"
 	"math/rand/v2"
@@ -35,8 +34,6 @@ const (
 	// closeWait bounds each wait for peers while stopping.
 	closeWait    = time.Second
 	pollInterval = 10 * time.Millisecond
-	// complaintInterval spaces the log lines of a node that cannot join.
-	complaintInterval = 3 * time.Second
 )
 
 var errClosing = errors.New("this node is stopping")
@@ -93,10 +90,6 @@ type Cluster struct {
 	revision uint64
 }
 
-// A Gate holds a starting node back. It returns what the node still lacks, or nil.
-// It must not block. No peer comes into the View between its answer and the join.
-type Gate func() error
-
 // New loads what Dir holds and takes the peer port. Nothing runs until Start.
 func New(config Config) (c *Cluster, err error) {
 	c = &Cluster{
@@ -143,9 +136,6 @@ func signal(ch chan struct{}) {
 	default:
 	}
 }
-
-// AddGate keeps the node from joining until the gate opens. Call it before Start. Links and Ask work meanwhile.
-func (c *Cluster) AddGate(gate Gate) { c.gates = append(c.gates, gate) }
 
 // Start loads the snapshot and looks for the other nodes. A node with none to look for is active when it returns.
 func (c *Cluster) Start() (err error) {
@@ -219,71 +209,6 @@ func (c *Cluster) flush() {
 			c.step(c.machine.Flush)
 		}
 	}
-}
-
-// renewLease runs apart from tick so that a long step of the machine does not look like a freeze.
-func (c *Cluster) renewLease() {
-	c.every(2*custody.TickInterval, func() bool {
-		if now := c.Clock.Now(); now.Milliseconds() < c.leaseUntil.Load() {
-			c.leaseUntil.Store((now + custody.Lease).Milliseconds())
-		}
-		return true
-	})
-	c.leaseUntil.Store(math.MaxInt64)
-}
-
-// wake comes before any other input after the lease has run out.
-func (c *Cluster) wake(now time.Duration) {
-	c.Log.Warn("this node was frozen; it checks with its peers before deciding again",
-		"frozen_ms", (now+custody.Lease).Milliseconds()-c.leaseUntil.Load())
-	c.machine.Woke(now)
-	for boot, peer := range c.peers {
-		peer.link.Close(errFrozen)
-		delete(c.peers, boot)
-	}
-	c.leaseUntil.Store((now + custody.Lease).Milliseconds())
-}
-
-// Decides reports whether this node decides for a partition. The answer holds while the caller has the shard's lock.
-func (c *Cluster) Decides(partition int, nowMs int64) bool {
-	// The lease first: it is renewed after a freeze only once the machine has given up its partitions.
-	return nowMs < c.leaseUntil.Load() && c.machine.Decides(partition)
-}
-
-func (c *Cluster) join() {
-	complainAt := c.Clock.Now() + time.Second
-	c.every(pollInterval, func() bool {
-		err := c.tryJoin()
-		if now := c.Clock.Now(); err != nil && now >= complainAt {
-			c.Log.Warn("not ready: answering LOADING", "why", err)
-			complainAt = now + complaintInterval
-		}
-		return err != nil
-	})
-}
-
-// tryJoin returns why the node is not active yet, or nil.
-func (c *Cluster) tryJoin() (why error) {
-	alone, problem := c.gossip.Alone(), c.gossip.Problem()
-	c.step(func(now time.Duration) {
-		for _, gate := range c.gates {
-			if why = gate(); why != nil {
-				return
-			}
-		}
-		c.machine.TryJoin(now, alone)
-		switch missing := c.machine.Missing(); {
-		case c.machine.Phase() >= custody.Active:
-			c.ready.Store(c.ready.Load() || c.machine.Status(now).Placed)
-		case len(missing) > 0:
-			why = fmt.Errorf("waiting up to %v for the saved members %v, which may hold counts. %s", c.JoinWait, missing, problem)
-		case len(c.peers) > 0:
-			why = errors.New("waiting for the members that its peers expect")
-		default:
-			why = fmt.Errorf("no node named by --join has answered. %s", problem)
-		}
-	})
-	return why
 }
 
 // Ready reports whether the node has come to hold its partitions, and is not leaving.

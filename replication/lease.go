@@ -1,0 +1,37 @@
+package replication
+
+import (
+	"math"
+	"time"
+
+	"github.com/ringlimit/ringlimit/replication/custody"
+)
+
+// renewLease runs apart from tick so that a long step of the machine does not look like a freeze.
+func (c *Cluster) renewLease() {
+	c.every(2*custody.TickInterval, func() bool {
+		if now := c.Clock.Now(); now.Milliseconds() < c.leaseUntil.Load() {
+			c.leaseUntil.Store((now + custody.Lease).Milliseconds())
+		}
+		return true
+	})
+	c.leaseUntil.Store(math.MaxInt64)
+}
+
+// wake comes before any other input after the lease has run out.
+func (c *Cluster) wake(now time.Duration) {
+	c.Log.Warn("this node was frozen; it checks with its peers before deciding again",
+		"frozen_ms", (now+custody.Lease).Milliseconds()-c.leaseUntil.Load())
+	c.machine.Woke(now)
+	for boot, peer := range c.peers {
+		peer.link.Close(errFrozen)
+		delete(c.peers, boot)
+	}
+	c.leaseUntil.Store((now + custody.Lease).Milliseconds())
+}
+
+// Decides reports whether this node decides for a partition. The answer holds while the caller has the shard's lock.
+func (c *Cluster) Decides(partition int, nowMs int64) bool {
+	// The lease first: it is renewed after a freeze only once the machine has given up its partitions.
+	return nowMs < c.leaseUntil.Load() && c.machine.Decides(partition)
+}
