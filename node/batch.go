@@ -11,7 +11,6 @@ import (
 	"github.com/ringlimit/ringlimit/node/tally"
 	"github.com/ringlimit/ringlimit/node/values"
 	"github.com/ringlimit/ringlimit/replication"
-	"github.com/ringlimit/ringlimit/replication/custody"
 	"github.com/ringlimit/ringlimit/ring"
 	"github.com/ringlimit/ringlimit/ringbuf"
 )
@@ -235,6 +234,3 @@ type wanted struct {
 	pair  *ringbuf.Pair
 	terms *terms
 }
-
-// Loading reports whether the node has yet to join its cluster.
-func (n *Node) Loading() bool { return n.Cluster.View().Phase < custody.Active }

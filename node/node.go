@@ -16,6 +16,7 @@ import (
 	"github.com/ringlimit/ringlimit/node/script"
 	"github.com/ringlimit/ringlimit/node/tally"
 	"github.com/ringlimit/ringlimit/replication"
+	"github.com/ringlimit/ringlimit/replication/custody"
 	"github.com/ringlimit/ringlimit/ring"
 	"github.com/ringlimit/ringlimit/ringbuf"
 )
@@ -85,6 +86,9 @@ func (n *Node) Start() error {
 	return n.Cluster.Start()
 }
 
+// Loading reports whether the node has yet to join its cluster.
+func (n *Node) Loading() bool { return n.Cluster.View().Phase < custody.Active }
+
 func (n *Node) sweep() {
 	pause := time.NewTimer(0)
 	defer pause.Stop()
@@ -95,6 +99,17 @@ func (n *Node) sweep() {
 		case <-pause.C:
 			pause.Reset(n.Table.Sweep(n.Clock.NowMs()))
 		}
+	}
+}
+
+// tick ends each of the tally's seconds on the wall clock's, so that the nodes' histories line up.
+func (n *Node) tick() {
+	for n.ctx.Err() == nil {
+		select {
+		case <-n.ctx.Done():
+		case <-time.After(time.Second - time.Duration(time.Now().Nanosecond())):
+		}
+		n.Tally.Tick()
 	}
 }
 

@@ -39,17 +39,6 @@ type NodeOverview struct {
 	Problems []string     `json:"problems"`
 }
 
-// tick ends each of the tally's seconds on the wall clock's, so that the nodes' histories line up.
-func (n *Node) tick() {
-	for n.ctx.Err() == nil {
-		select {
-		case <-n.ctx.Done():
-		case <-time.After(time.Second - time.Duration(time.Now().Nanosecond())):
-		}
-		n.Tally.Tick()
-	}
-}
-
 func (n *Node) overview(q Question) Overview {
 	table, history := n.Table.Stats(), n.Tally.History()
 	self := NodeOverview{

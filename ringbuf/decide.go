@@ -1,10 +1,6 @@
 package ringbuf
 
-import (
-	"errors"
-	"math"
-	"slices"
-)
+import "errors"
 
 // ErrTooManyWindows refuses a call that would give a pair more than MaxWindows live windows.
 var ErrTooManyWindows = errors.New("a user and service can have at most 8 live windows")
@@ -37,20 +33,6 @@ type Decision struct {
 	RetryMs   int64 // 0 if allowed, -1 if the call can never pass
 	ResetMs   int64
 	WindowMs  int64
-}
-
-// Normalize sorts limits by window and keeps the lowest for each, in place.
-func Normalize(limits []Limit) []Limit {
-	if len(limits) < 2 {
-		return limits
-	}
-	slices.SortFunc(limits, func(a, b Limit) int {
-		if a.WindowMs != b.WindowMs {
-			return int(a.WindowMs) - int(b.WindowMs)
-		}
-		return int(a.Max) - int(b.Max)
-	})
-	return slices.CompactFunc(limits, func(a, b Limit) bool { return a.WindowMs == b.WindowMs })
 }
 
 // Decide answers one call, all or nothing. The pairs are distinct. An error changes nothing.
@@ -118,15 +100,6 @@ func hasRoom(limit Limit, used int64, cost uint32) bool {
 	return cost == 0 || used+int64(cost) <= int64(limit.Max)
 }
 
-func (s *Shard) liveWindows(key *Key) (n int) {
-	s.records(key, func(r *record) {
-		if r.deadline() > s.now {
-			n++
-		}
-	})
-	return n
-}
-
 // act changes one ring, and returns the cost whose wait the reply gives.
 func (s *Shard) act(action Action, fits bool, p *Pair, limit Limit, g *ring) (nextCost uint32) {
 	switch action {
@@ -182,38 +155,4 @@ func (s *Shard) describe(d *Decision, pair int, g *ring, limit Limit, nextCost u
 	if used > 0 {
 		d.ResetMs = g.deadline() - s.now
 	}
-}
-
-// Delete forgets a value or every window of a pair, and reports whether any was live.
-func (s *Shard) Delete(key *Key) bool {
-	live := s.liveWindows(key) > 0
-	for {
-		var found *record
-		s.records(key, func(r *record) { found = r })
-		if found == nil {
-			break
-		}
-		s.remove(found)
-	}
-	// A copy may still hold the key a moment longer, so it hears of the deletion either way.
-	s.note(opDelete, key, 0, 0, 0, 0)
-	return live
-}
-
-// A Window is the live hits of a pair under one window.
-type Window struct {
-	WindowMs uint32
-	Hits     []Hit
-}
-
-// Windows copies out what a pair holds, shortest window first.
-func (s *Shard) Windows(key *Key) (windows []Window) {
-	s.records(key, func(r *record) {
-		g := r.ring()
-		if g.expire(s.now, math.MaxInt64); g.n > 0 {
-			windows = append(windows, Window{r.window, g.hits(nil)})
-		}
-	})
-	slices.SortFunc(windows, func(a, b Window) int { return int(a.WindowMs) - int(b.WindowMs) })
-	return windows
 }

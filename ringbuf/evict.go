@@ -28,6 +28,12 @@ func (t *Table) MakeRoom(nowMs int64) {
 	}
 }
 
+// Overrun reports whether half the room past the cap is used. A caller that can write without bound
+// between two MakeRooms must stop then.
+func (t *Table) Overrun() bool {
+	return 2*t.arena.overBy()*pageBytes > int64(len(t.arena.mem))-t.arena.maxBytes
+}
+
 func (t *Table) evict(nowMs int64) {
 	t.upkeep.Lock()
 	defer t.upkeep.Unlock()

@@ -2,6 +2,7 @@ package ringbuf
 
 import (
 	"errors"
+	"slices"
 	"strconv"
 )
 
@@ -25,6 +26,20 @@ type Limit struct {
 // String gives the form that rules use, such as "100/10s".
 func (l Limit) String() string {
 	return strconv.FormatUint(uint64(l.Max), 10) + "/" + FormatWindow(l.WindowMs)
+}
+
+// Normalize sorts limits by window and keeps the lowest for each, in place.
+func Normalize(limits []Limit) []Limit {
+	if len(limits) < 2 {
+		return limits
+	}
+	slices.SortFunc(limits, func(a, b Limit) int {
+		if a.WindowMs != b.WindowMs {
+			return int(a.WindowMs) - int(b.WindowMs)
+		}
+		return int(a.Max) - int(b.Max)
+	})
+	return slices.CompactFunc(limits, func(a, b Limit) bool { return a.WindowMs == b.WindowMs })
 }
 
 var (

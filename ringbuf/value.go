@@ -15,12 +15,6 @@ const (
 	busyUses = 16
 )
 
-// Overrun reports whether half the room past the cap is used. A caller that can write without bound
-// between two MakeRooms must stop then.
-func (t *Table) Overrun() bool {
-	return 2*t.arena.overBy()*pageBytes > int64(len(t.arena.mem))-t.arena.maxBytes
-}
-
 func (s *Shard) liveValue(key *Key) *record {
 	if r := s.find(key, 0); r != nil && r.deadline() > s.now {
 		return r
