@@ -30,9 +30,9 @@ type Batch struct {
 	terms  []terms
 	limits []ringbuf.Limit
 
-	order     []int32 // the calls' indexes, in the order in which they run
-	passed    [ring.Partitions / 64]uint64
-	elsewhere int // calls passed over
+	order     []int32                      // the calls' indexes, in the order in which they run
+	passed    [ring.Partitions / 64]uint64 // a bit for each partition passed over
+	elsewhere bool                         // some call was passed over
 	warmer    ringbuf.Warmer
 	decisions decisionWriter
 	recorder  tally.Recorder
@@ -116,10 +116,10 @@ func (b *Batch) reset() {
 func (b *Batch) Run(out []byte) []byte {
 	defer b.node.Tally.EndTiming(tally.StartTiming())
 	base := len(out)
-	if out = b.runHere(out); b.elsewhere > 0 {
+	if out = b.runHere(out); b.elsewhere {
 		out = b.runElsewhere(out, false)
 	}
-	if b.elsewhere > 0 || len(b.spans) > 0 {
+	if b.elsewhere || len(b.spans) > 0 {
 		out = b.joinReplies(out)
 		b.replies, out = append(b.replies[:0], out[base:]...), out[:base]
 		for i := range b.calls {
@@ -134,7 +134,7 @@ func (b *Batch) Run(out []byte) []byte {
 // It returns a reply for each command added, good until the batch runs again.
 func (b *Batch) RunTransaction() [][]byte {
 	slices.SortStableFunc(b.order, func(i, j int32) int { return cmp.Compare(b.calls[i].partition(), b.calls[j].partition()) })
-	if b.replies = b.runHere(b.replies[:0]); b.elsewhere > 0 {
+	if b.replies = b.runHere(b.replies[:0]); b.elsewhere {
 		b.replies = b.runElsewhere(b.replies, true)
 	}
 	b.replies = b.joinReplies(b.replies)
@@ -152,8 +152,8 @@ func (b *Batch) RunTransaction() [][]byte {
 // Neighbours in one partition run under one hold of its lock.
 func (b *Batch) runHere(out []byte) []byte {
 	n, nowMs := b.node, b.node.Clock.NowMs()
-	if b.elsewhere > 0 {
-		b.elsewhere, b.passed = 0, [len(b.passed)]uint64{}
+	if b.elsewhere {
+		b.elsewhere, b.passed = false, [len(b.passed)]uint64{}
 	}
 	n.Table.MakeRoom(nowMs)
 	b.prepare(nowMs)
@@ -194,7 +194,7 @@ func (b *Batch) decides(partition int, nowMs int64) bool {
 		return true
 	}
 	*word |= bit
-	b.elsewhere++
+	b.elsewhere = true
 	return false
 }
 

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// A page holds eight full narrow rings (448) or four wide ones. One more cache line makes their number odd,
+	// A page holds eight full narrow rings (448) or four wide ones. One more cache line gives it an odd number of lines,
 	// or the first records of all pages would compete for an eighth of the cache.
 	pageBytes = 8*448 + 64
 	refBytes  = 32

@@ -70,6 +70,6 @@ func (w *Warmer) Run() {
 		data, at := probes[i].shard.data, int(probes[i].offset)
 		sink += data[at] + data[min(at+usualBytes, len(data)-1)]
 	}
-	clear(probes) // an idle connection must not keep an old table alive
+	clear(probes) // an idle Warmer must not keep an old table alive
 	w.probes, w.sink = probes[:0], sink
 }
