@@ -12,12 +12,9 @@ import (
 	"github.com/ringlimit/ringlimit/bench/harness"
 )
 
-// A crash may lose the last 100 ms of hits. This leaves room for a busy machine.
-func letCopiesCatchUp() { time.Sleep(500 * time.Millisecond) }
-
 // crash kills a node, and waits for the others to settle without it.
 func crash(t *testing.T, c *harness.Cluster, n *harness.Node) {
-	letCopiesCatchUp()
+	harness.LetCopiesCatchUp()
 	n.Kill()
 	harness.Check(t, c.WaitSettled())
 }

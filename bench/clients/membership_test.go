@@ -100,6 +100,6 @@ func TestRestartUnderOneNameAtANewAddress(t *testing.T) {
 		harness.Check(t, mover.Start())
 		harness.Check(t, c.WaitSettled())
 		wantUsed(t, mover, users("u"), used+2)
-		letCopiesCatchUp()
+		harness.LetCopiesCatchUp()
 	}
 }

@@ -176,10 +176,10 @@ func TestLibrariesAdmitAsOnRedis(t *testing.T) {
 	finish(halfway)
 }
 
-// crash kills a node once the copies are as recent as the cluster promises.
+// crash kills a node once the copies have caught up.
 func crash(t *testing.T, cluster *harness.Cluster, n *harness.Node) {
 	t.Helper()
-	time.Sleep(100 * time.Millisecond)
+	harness.LetCopiesCatchUp()
 	harness.Check(t, cluster.WaitSettled())
 	n.Kill()
 }

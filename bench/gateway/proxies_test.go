@@ -139,7 +139,7 @@ func TestASiteLosesAGatewayAndTheUsersNode(t *testing.T) {
 	t.Parallel()
 	s := startSite(t, nil)
 	equal(t, "passed before", s.flood(t, 60), 60)
-	time.Sleep(500 * time.Millisecond) // a crash may lose the last 100 ms of hits
+	harness.LetCopiesCatchUp()
 	owner := nodeOf(t, s.cluster, self)
 	s.gateways[0].Kill()
 	owner.Kill()

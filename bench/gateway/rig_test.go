@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -40,13 +39,7 @@ func startGateway(t testing.TB, store string, args ...string) *gateway {
 
 func waitListening(t testing.TB, p *harness.Process, addr string) {
 	t.Helper()
-	harness.Check(t, p.WaitFor(func() error {
-		conn, err := net.Dial("tcp", addr)
-		if err != nil {
-			return err
-		}
-		return conn.Close()
-	}))
+	harness.Check(t, p.WaitAccepting(addr))
 }
 
 // metric sums the gateway's series whose name and labels contain every part.

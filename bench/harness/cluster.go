@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 )
 
 // Cluster is a set of nodes that join each other.
@@ -89,6 +90,10 @@ func (c *Cluster) WaitSettled() error {
 		return errors.Join(errs...)
 	})
 }
+
+// LetCopiesCatchUp is for a test that is about to crash a node, which may lose the last 100 ms of hits.
+// It leaves room for a busy machine.
+func LetCopiesCatchUp() { time.Sleep(500 * time.Millisecond) }
 
 // Close kills every node and removes their directories.
 func (c *Cluster) Close() {

@@ -9,6 +9,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"runtime"
@@ -143,6 +144,17 @@ func (p *Process) WaitLog(text string) error {
 			return fmt.Errorf("no %q in the log", text)
 		}
 		return nil
+	})
+}
+
+// WaitAccepting waits until a TCP address accepts connections.
+func (p *Process) WaitAccepting(addr string) error {
+	return p.WaitFor(func() error {
+		conn, err := net.DialTimeout("tcp", addr, time.Second)
+		if err != nil {
+			return err
+		}
+		return conn.Close()
 	})
 }
 

@@ -8,7 +8,6 @@ import (
 	"os"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -106,15 +105,7 @@ func (s *Server) Info(section string) (map[string]string, error) {
 }
 
 // WaitListening waits until the client port accepts connections.
-func (s *Server) WaitListening() error {
-	return s.WaitFor(func() error {
-		conn, err := net.DialTimeout("tcp", s.Addr(), time.Second)
-		if err != nil {
-			return err
-		}
-		return conn.Close()
-	})
-}
+func (s *Server) WaitListening() error { return s.WaitAccepting(s.Addr()) }
 
 // Close kills the server and removes its directory, unless that was the caller's.
 func (s *Server) Close() {

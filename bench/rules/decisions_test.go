@@ -18,7 +18,7 @@ func script(t *testing.T, client *redis.Client, steps ...[2]string) {
 
 func TestRulesDecide(t *testing.T) {
 	t.Parallel()
-	n := harness.NodeFor(t, from("../../deploy/rules.yaml"))
+	n := harness.NodeFor(t, from(sample))
 	script(t, n.ClientFor(t), [][2]string{
 		{"RATELIMIT carol search", "[1 100 99 0 10000 10000]"},
 		{"RATELIMIT carol search GROUP premium", "[1 1000 "},
@@ -37,7 +37,7 @@ func TestRulesDecide(t *testing.T) {
 		{"RATELIMIT bob search LIMIT 9 1d", "[1 9 8 "},
 		{"RATELIMIT.RULE DEL USER alice OVERRIDE", "1"},
 		{"RATELIMIT alice search LIMIT 9 1d", "[1 9 8 "},
-		{"RATELIMIT.RULE DEL", "ERR the rules come from the file ../../deploy/rules.yaml"},
+		{"RATELIMIT.RULE DEL", "ERR the rules come from the file " + sample},
 	}...)
 }
 
