@@ -3,6 +3,7 @@ package deploy
 import (
 	"fmt"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -178,10 +179,10 @@ func TestChartServesTLSUnderTheNamesThatItAsksFor(t *testing.T) {
 	connect := []string{"--addr", "ringlimit.limits.svc:6379", "--cacert", "/etc/ringlimit/tls/ca.crt"}
 	pods[0].waitForZones("a,b,c", connect...)
 
-	url := s.startGateway(r)
+	url, allowedSome := s.startGateway(r), regexp.MustCompile(`"allowed":[1-9]`)
 	harness.Check(t, harness.Eventually(func() error {
 		_ = get(url) // the store's count tells whether the gateway reached it
-		if status := pods[0].exec(append([]string{"ringlimit", "status", "--json"}, connect...)...); strings.Count(status, `"allowed":0`) == len(pods) {
+		if status := pods[0].exec(append([]string{"ringlimit", "status", "--json"}, connect...)...); !allowedSome.MatchString(status) {
 			return fmt.Errorf("no node has allowed a call: %s", status)
 		}
 		return nil
