@@ -87,6 +87,7 @@ func TestConversations(t *testing.T) {
 		{"MULTI\nRATELIMIT f s\nPING\nRATELIMIT g s COST x\nRATELIMIT g s\nEXEC\n", `\+OK (\+QUEUED ){4}\*4 ` + firstHit + ` \+PONG -ERR COST .* ` + firstHit},
 		{"MULTI\nRATELIMIT e s\nRATELIMIT e\nEXEC\nEXEC\n", `\+OK \+QUEUED -ERR wrong .* -EXECABORT .* -ERR EXEC without MULTI`},
 		{"MULTI\nMULTI\nRATELIMIT e s\nDISCARD\n", `\+OK -ERR MULTI calls can not be nested \+QUEUED \+OK`},
+		{"MULTI\nGET none\nHELLO 3\nGET none\nEXEC\n", `\+OK (\+QUEUED ){3}\*3 \$-1 %7 .* _`},
 		{"MULTI\n" + strings.Repeat("RATELIMIT e s\n", maxTransactionCommands+1) + "EXEC\n", `\+OK (\+QUEUED )+-ERR a transaction can have at most .* -EXECABORT .*`},
 		{"RATELIMIT h s\n*1\r\n$-2\r\nRATELIMIT e s\n", firstHit + ` -ERR Protocol error: invalid bulk length`},
 		{"POST / HTTP/1.1\r\nHost: x\r\n\r\nRATELIMIT e s\r\n", `-ERR Protocol error: this port speaks the Redis protocol, not HTTP`},

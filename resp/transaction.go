@@ -94,9 +94,12 @@ func exec(c *conn, _ [][]byte) {
 	}
 }
 
-// execPart runs commands up to the first that changes the whole cluster, such as FLUSHALL, and returns how many it ran.
+// changesLater reports whether later keyed commands must see this one's effect, as they must FLUSHALL's.
+func (q queuedCommand) changesLater() bool { return q.keyed == nil && (q.Write || q.Name == "hello") }
+
+// execPart runs commands up to the first that changes later ones, and returns how many it ran.
 func (c *conn) execPart(queued []queuedCommand) int {
-	if i := slices.IndexFunc(queued, func(q queuedCommand) bool { return q.keyed == nil && q.Write }); i >= 0 {
+	if i := slices.IndexFunc(queued, queuedCommand.changesLater); i >= 0 {
 		queued = queued[:i+1]
 	}
 	for _, q := range queued {

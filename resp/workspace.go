@@ -39,11 +39,14 @@ func (c *conn) takeWorkspace() {
 
 // returnWorkspace needs the batch run and the replies written.
 func (c *conn) returnWorkspace() {
-	if len(c.in) <= maxParkedBytes {
-		c.parked, c.in = append(c.parked[:0], c.in...), c.in[:0]
-		c.server.workspaces.Put(c.workspace)
-		c.workspace = nil
+	if len(c.in) > maxParkedBytes {
+		return
 	}
+	c.parked, c.in = append(c.parked[:0], c.in...), c.in[:0]
+	if cap(c.words) <= 2*keptWords { // one that huge commands have grown is not passed on
+		c.server.workspaces.Put(c.workspace)
+	}
+	c.workspace = nil
 }
 
 // keep moves an incomplete command to the start of the read buffer, and sizes that for what comes next.

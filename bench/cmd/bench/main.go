@@ -31,7 +31,7 @@ type flags struct {
 	Servers    *regexp.Regexp `help:"Run only the servers whose name matches, such as 'ringlimit|INCREX'." placeholder:"REGEXP"`
 	List       bool           `help:"List the chosen rows and run nothing."`
 	Duration   time.Duration  `help:"Length of each measured run. By default 3s, or what the row needs."`
-	Warmup     time.Duration  `help:"Load before each measured run." default:"1s"`
+	Warmup     time.Duration  `help:"Load before each measured run (default: the row's own, mostly 1s)."`
 	Rounds     uint           `help:"Runs of each server. By default 3, or 1 for the slow rows."`
 	Scale      float64        `help:"Shrink keys, rates, connections and clusters by this factor, to try a row out." default:"1"`
 	Ringlimit  string         `help:"Measure this binary instead of building one." type:"existingfile" placeholder:"FILE"`

@@ -16,7 +16,7 @@ import (
 )
 
 func miniature(suites ...string) flags {
-	return flags{Suites: suites, Duration: 20 * time.Millisecond, Rounds: 1, Scale: 0.001}
+	return flags{Suites: suites, Warmup: time.Millisecond, Duration: 20 * time.Millisecond, Rounds: 1, Scale: 0.001}
 }
 
 // Every row must give figures and a verdict. What they are depends on the machine.

@@ -20,7 +20,7 @@ func clusterRows() []trial.Row {
 	everything.Duration = snapshotInterval
 	unpipelined := replicated("3 nodes, pipeline 1", work{pipeline: 1})
 	unpipelined.Targets = nil
-	return []trial.Row{headline(replicated("3 nodes, one replica", work{})), everything, unpipelined}
+	return []trial.Row{headline(steady(replicated("3 nodes, one replica", work{}))), everything, unpipelined}
 }
 
 // replicated compares clusters. Only admitted calls are replicated, so nearly all must be admitted.
@@ -52,16 +52,16 @@ func lifecycleRows() []trial.Row {
 			withArgs(increx(redisIncrex, trial.Redis, held(keys)), "--save", "3600 1"), // saves when stopped
 		}))
 	}
-	steady := held(2 * million)
-	steady.rate = 50_000
+	paced := held(2 * million)
+	paced.rate = 50_000
 	return []trial.Row{
 		restart("restart with 1 million keys", million),
 		restart("restart with 10 million keys", 10*million),
 		once(row("snapshots of 2 million keys under load", trial.Speed, []trial.Entry{
-			withArgs(ratelimit(steady), "--snapshot-interval", "1s"),
-			named("ringlimit, no snapshots", withArgs(ratelimit(steady), "--snapshot-interval", "0")),
+			withArgs(ratelimit(paced), "--snapshot-interval", "1s"),
+			named("ringlimit, no snapshots", withArgs(ratelimit(paced), "--snapshot-interval", "0")),
 		})),
-		once(row("join and leave with 2 million keys", trial.HandOff, alone(onThree(steady)),
+		once(row("join and leave with 2 million keys", trial.HandOff, alone(onThree(paced)),
 			atMost(report.StartTime, 5), atMost(report.Errors, 0))),
 	}
 }

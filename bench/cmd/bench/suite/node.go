@@ -14,7 +14,7 @@ import (
 func speedRows() []trial.Row {
 	pipelined := []report.Target{beats(redisIncrex, 2), beats(redisLua, 12)}
 	return []trial.Row{
-		headline(race("1 million keys", work{}, pipelined...)),
+		headline(steady(race("1 million keys", work{}, pipelined...))),
 		headline(race("1,000 keys", work{keys: 1000}, pipelined...)),
 		headline(race("one hot key", work{keys: 1}, pipelined...)),
 		race("no pipelining", work{pipeline: 1},
@@ -89,8 +89,8 @@ const snapshotInterval = 30 * time.Second
 
 func rulesRows() []trial.Row {
 	const noRules = "ringlimit, no rules"
-	everything := headline(race("1 million keys, rules and snapshots", ruled(100_000),
-		beats(redisIncrex, 2.5), beats(redisLua, 15)))
+	everything := headline(steady(race("1 million keys, rules and snapshots", ruled(100_000),
+		beats(redisIncrex, 2.5), beats(redisLua, 15))))
 	everything.Duration = snapshotInterval
 	reload := func(name string, overrides int) trial.Row {
 		w := ruled(overrides)
@@ -99,10 +99,10 @@ func rulesRows() []trial.Row {
 	}
 	return []trial.Row{
 		everything,
-		row("100 services, 100,000 overrides", trial.Speed,
+		row("100 services, 100,000 user rules", trial.Speed,
 			[]trial.Entry{ratelimit(ruled(100_000)), named(noRules, ratelimit(ruled(0)))}, near(report.CPU, noRules, 1.15)),
-		reload("reload 100,000 overrides", 100_000),
-		reload("reload 1 million overrides", million),
+		reload("reload 100,000 user rules", 100_000),
+		reload("reload 1 million user rules", million),
 	}
 }
 

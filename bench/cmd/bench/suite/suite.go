@@ -5,6 +5,8 @@
 package suite
 
 import (
+	"time"
+
 	"github.com/ringlimit/ringlimit/bench/cmd/bench/report"
 	"github.com/ringlimit/ringlimit/bench/cmd/bench/trial"
 )
@@ -60,6 +62,12 @@ func race(name string, w work, targets ...report.Target) trial.Row {
 
 func headline(r trial.Row) trial.Row {
 	r.Headline = true
+	return r
+}
+
+// steady starts measuring only after a whole window, when hits expire as fast as they arrive.
+func steady(r trial.Row) trial.Row {
+	r.Warmup = time.Duration(defaultRule[0].WindowMs) * time.Millisecond
 	return r
 }
 

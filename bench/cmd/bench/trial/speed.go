@@ -24,7 +24,7 @@ func Speed(ctx context.Context, t *Trial) (report.Sample, error) {
 		return nil, err
 	}
 	defer g.Close()
-	if _, err := clean(g.Run(ctx, load.Span{Duration: max(t.warmup, 1)})); err != nil {
+	if _, err := clean(g.Run(ctx, load.Span{Duration: t.warmup})); err != nil {
 		return nil, err
 	}
 	before, err := t.drained()
@@ -36,6 +36,9 @@ func Speed(ctx context.Context, t *Trial) (report.Sample, error) {
 		return nil, err
 	}
 	after, err := t.drained()
+	if t.Hits > 0 && err == nil {
+		err = t.holdsAll(ctx)
+	}
 	if err := errors.Join(err, t.withinQuota(r)); err != nil {
 		return nil, err
 	}

@@ -23,6 +23,7 @@ import (
 type Row struct {
 	Name     string
 	Method   Method
+	Warmup   time.Duration // if the default is too short
 	Duration time.Duration // of the measured load, if the default is too short
 	Rounds   int           // if the default is too many
 	Entries  []Entry       // the subject of the targets first
@@ -45,7 +46,7 @@ type Method func(context.Context, *Trial) (report.Sample, error)
 
 // Settings apply to every row.
 type Settings struct {
-	Warmup     time.Duration
+	Warmup     time.Duration // 0 for the row's own
 	Duration   time.Duration // 0 for the row's own
 	Rounds     int           // 0 for the row's own
 	Scale      float64       // shrinks keys, rates, connections and clusters; 1 is full size
@@ -57,6 +58,7 @@ type Settings struct {
 
 // What a row gets unless it or the settings say otherwise.
 const (
+	defaultWarmup   = time.Second
 	defaultDuration = 3 * time.Second
 	defaultRounds   = 3
 )
@@ -109,8 +111,8 @@ func take(ctx context.Context, row Row, e Entry, s Settings) (report.Sample, err
 		return nil, err
 	}
 	e.Load.Addr, e.Load.TLS = d.servers[0].Addr(), d.servers[0].ClientTLS()
-	duration := cmp.Or(s.Duration, row.Duration, defaultDuration)
-	return row.Method(ctx, &Trial{Entry: e, deployment: d, warmup: s.Warmup, duration: duration, scale: s.Scale})
+	warmup, duration := cmp.Or(s.Warmup, row.Warmup, defaultWarmup), cmp.Or(s.Duration, row.Duration, defaultDuration)
+	return row.Method(ctx, &Trial{Entry: e, deployment: d, warmup: warmup, duration: duration, scale: s.Scale})
 }
 
 // scaled shrinks what is large, and leaves alone what is small already.
