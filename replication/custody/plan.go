@@ -18,7 +18,7 @@ func (m *Machine) reconcile() {
 		if p.role == primary {
 			m.lead(p)
 		} else {
-			m.watch(p, mayTakeOver && m.best(p, founder) == m.self)
+			m.watch(p, mayTakeOver && p.claimOf(p.route).role != primary && m.best(p, founder) == m.self)
 		}
 	}
 	m.transfer()
@@ -107,7 +107,6 @@ func (m *Machine) reroute(p *partition, founder *peer) {
 // primary appears: only these are sure to have our callers' hits.
 func (m *Machine) chooseRoute(p *partition, founder *peer) *peer {
 	current := p.claimOf(p.route)
-	next := m.peer(current.via)
 	switch {
 	case p.role == primary:
 		return m.self
@@ -115,6 +114,8 @@ func (m *Machine) chooseRoute(p *partition, founder *peer) *peer {
 		return p.source
 	case current.role >= passing:
 		return p.route
+	}
+	switch next := m.peer(current.via); {
 	case next != nil && p.claimOf(next).role >= passing:
 		return next
 	case (current.role == follower || current.role > p.role) && current.via != 0 && current.via != m.Self.Boot:
