@@ -15,8 +15,14 @@ import (
 	"github.com/ringlimit/ringlimit/ringbuf"
 )
 
-// MaxBatchCalls bounds a batch, and so a transaction.
-const MaxBatchCalls = replication.MaxCalls
+const (
+	// MaxBatchCalls bounds a batch, and so a transaction.
+	MaxBatchCalls = replication.MaxCalls
+	// LocalCalls is enough to overlap cache misses, and few enough to stay in the cache.
+	LocalCalls = 256
+	// remoteCalls applies while calls go to peers. A connection then gets one batch done in a round trip.
+	remoteCalls = 1024
+)
 
 // A Batch gathers calls so that they share one reading of the clock, overlap their cache misses, and
 // travel to other nodes together. It keeps its buffers from run to run, and is for one goroutine at a time.
@@ -74,6 +80,11 @@ func (b *Batch) SetRESP3(on bool) { b.resp3 = on }
 
 // Len is the number of calls gathered.
 func (b *Batch) Len() int { return len(b.calls) }
+
+// Full reports whether the batch should run before it gathers more.
+func (b *Batch) Full() bool {
+	return len(b.calls) >= LocalCalls && (!b.elsewhere || len(b.calls) >= remoteCalls)
+}
 
 // Add gathers a call whose arity has been checked. args must stay unchanged until the batch has run.
 func (b *Batch) Add(command *Command, args [][]byte) {

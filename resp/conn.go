@@ -21,9 +21,8 @@ var (
 const (
 	// flushBytes is how many bytes of replies are written without waiting for the input to run dry.
 	flushBytes = 64 << 10
-	// batchCalls is enough to overlap cache misses and fill a frame to a peer, and few enough to stay in the cache.
-	batchCalls = 256
-	keptWords  = 16 * batchCalls
+	// keptWords is how many arguments end a batch.
+	keptWords = 4 << 10
 )
 
 // A conn is one client.
@@ -132,7 +131,7 @@ func (c *conn) process(in []byte) []byte {
 			c.dispatch(args)
 			commands++
 		}
-		if c.batch.Len() >= batchCalls || len(c.words) >= keptWords || len(c.out) >= flushBytes {
+		if c.batch.Full() || len(c.words) >= keptWords || len(c.out) >= flushBytes {
 			c.runBatch()
 			c.words = c.words[:0]
 			c.flushIfFull()

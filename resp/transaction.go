@@ -89,7 +89,7 @@ func exec(c *conn, _ [][]byte) {
 			queued = queued[c.execPart(queued):]
 		}
 	}
-	if t != nil && t.calls > batchCalls {
+	if t != nil && t.calls > node.LocalCalls {
 		c.batch = c.newBatch() // let the large buffers go
 	}
 }

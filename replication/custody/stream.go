@@ -11,8 +11,8 @@ const (
 	// chunkBytes is how much of a partition is exported under one hold of its lock.
 	chunkBytes = 32 << 10
 	// transferWindowBytes is how much of the transfers to a peer may be unacknowledged. It is small
-	// because live writes and forwarded calls queue behind it.
-	transferWindowBytes = 512 << 10
+	// because live writes and forwarded calls queue behind it. At a round trip of 1 ms it still moves 64 MB a second.
+	transferWindowBytes = 64 << 10
 	// maxUnackedBytes is how far a peer may fall behind before its streams are started afresh.
 	maxUnackedBytes = 32 << 20
 )
