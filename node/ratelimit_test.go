@@ -167,3 +167,11 @@ func FuzzArguments(f *testing.F) {
 		}
 	})
 }
+
+// A node that is frozen in its first moments must find that out like any other.
+func TestANewNodeDecidesOnlyUnderALease(t *testing.T) {
+	n, _ := nodetest.Start(t)
+	if afterFreeze := n.Clock.NowMs() + time.Minute.Milliseconds(); n.Cluster.Decides(0, afterFreeze) {
+		t.Error("it would go on deciding after a minute's freeze")
+	}
+}

@@ -121,7 +121,7 @@ func New(config Config) (c *Cluster, err error) {
 		Self: member(c.hello), Table: c.Table, Known: c.store.names(), JoinWait: c.JoinWait,
 		Send: func(to custody.Boot, frame []byte) { c.peers[to].link.Send(kindCustody, frame) },
 	}, c.Clock.Now())
-	c.leaseUntil.Store(math.MaxInt64)
+	c.leaseUntil.Store(math.MaxInt64) // until Start, since a long snapshot is no freeze
 	c.publish()
 	return c, nil
 }
@@ -147,6 +147,7 @@ func (c *Cluster) Start() (err error) {
 	if err != nil {
 		return err
 	}
+	c.extendLease(c.Clock.Now())
 	_ = c.tryJoin()
 	for _, loop := range []func(){c.accept, c.discover, c.renewLease, c.tick, c.flush, c.join, c.keepMembers, c.keepSnapshot} {
 		c.workers.Go(loop)

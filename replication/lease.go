@@ -11,7 +11,7 @@ import (
 func (c *Cluster) renewLease() {
 	c.every(2*custody.TickInterval, func() bool {
 		if now := c.Clock.Now(); now.Milliseconds() < c.leaseUntil.Load() {
-			c.leaseUntil.Store((now + custody.Lease).Milliseconds())
+			c.extendLease(now)
 		}
 		return true
 	})
@@ -27,6 +27,10 @@ func (c *Cluster) wake(now time.Duration) {
 		peer.link.Close(errFrozen)
 		delete(c.peers, boot)
 	}
+	c.extendLease(now)
+}
+
+func (c *Cluster) extendLease(now time.Duration) {
 	c.leaseUntil.Store((now + custody.Lease).Milliseconds())
 }
 
