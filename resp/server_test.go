@@ -10,6 +10,8 @@ import (
 	"os"
 	"regexp"
 	"runtime"
+	"runtime/debug"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -225,6 +227,9 @@ func (p *pipeliner) roundTrip(t testing.TB) {
 }
 
 func TestDecisionsAllocateNothing(t *testing.T) {
+	if build, ok := debug.ReadBuildInfo(); ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		t.Skip("under the race detector, sync.Pool drops items on purpose")
+	}
 	s := startServer(t)
 	for _, calls := range []int{1, 64} {
 		for _, options := range [][]string{nil, {"LIMIT", "500", "1s", "LIMIT", "9", "1m"}} {
