@@ -7,6 +7,7 @@ package resp
 import (
 	"crypto/tls"
 	"errors"
+	"io"
 	"log/slog"
 	"net"
 	"sync"
@@ -118,10 +119,7 @@ func (s *Server) refuse(c *conn) bool {
 	s.refusing++
 	go func() {
 		if c.handshake() == nil {
-			c.takeWorkspace()
-			c.fail("ERR max number of clients reached")
-			c.flush()
-			c.returnWorkspace()
+			_, _ = io.WriteString(c.stream, "-ERR max number of clients reached\r\n")
 		}
 		c.close()
 		s.mu.Lock()
