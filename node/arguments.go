@@ -37,7 +37,8 @@ func (b *Batch) parsePairs(c *call, action ringbuf.Action) error {
 		if !validName(args[0]) || !validName(args[1]) {
 			return cmp.Or(checkName("user", args[0]), checkName("service", args[1]))
 		}
-		p, t := b.addKey(ringbuf.Counted, args[0], args[1])
+		p, t := b.addPair()
+		p.Key.Set(b.node.Table, ringbuf.Counted, args[0], args[1])
 		if p.Cost = 1; len(args) == 2 {
 			return nil
 		}

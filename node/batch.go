@@ -109,13 +109,11 @@ func (b *Batch) add(command *Command, args [][]byte) {
 	c.pairs, c.terms = b.pairs[first:], b.terms[first:]
 }
 
-// addKey gives the call being parsed one more key.
-func (b *Batch) addKey(kind ringbuf.Kind, user, service []byte) (*ringbuf.Pair, *terms) {
+// addPair gives the call being parsed one more pair, whose key the caller sets.
+func (b *Batch) addPair() (*ringbuf.Pair, *terms) {
 	b.pairs = append(b.pairs, ringbuf.Pair{})
 	b.terms = append(b.terms, terms{})
-	p := &b.pairs[len(b.pairs)-1]
-	p.Key.Set(b.node.Table, kind, user, service)
-	return p, &b.terms[len(b.terms)-1]
+	return &b.pairs[len(b.pairs)-1], &b.terms[len(b.terms)-1]
 }
 
 func (b *Batch) reset() {

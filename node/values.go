@@ -45,8 +45,8 @@ func valueCommand(v *values.Command) *Command {
 
 func (b *Batch) addValueKey(c *call, name []byte) {
 	c.slot = ring.Slot(name)
-	b.pairs, b.terms = append(b.pairs, ringbuf.Pair{}), append(b.terms, terms{})
-	values.SetKey(&b.pairs[len(b.pairs)-1].Key, b.node.Table, name)
+	p, _ := b.addPair()
+	values.SetKey(&p.Key, b.node.Table, name)
 }
 
 func (b *Batch) valueCall(c *call, s *ringbuf.Shard) *values.Call {
