@@ -10,27 +10,28 @@ import (
 	"github.com/ringlimit/ringlimit/node/rules"
 	"github.com/ringlimit/ringlimit/ring"
 	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 // maxLimitOptions bounds the LIMITs of one pair before those of one window are joined.
-const maxLimitOptions = 8 * ringbuf.MaxWindows
+const maxLimitOptions = 8 * limit.MaxWindows
 
 // terms is what a call says about a pair that only the rules care for.
 type terms struct {
 	group  []byte
 	hint   rules.Hint
-	shadow []ringbuf.Limit // of the rule on trial
+	shadow []limit.Limit // of the rule on trial
 }
 
 var (
-	errTooManyPairs  = fmt.Errorf("ERR AND joins at most %d pairs", ringbuf.MaxPairs)
-	errTooManyLimits = fmt.Errorf("ERR LIMIT can give a pair at most %d windows", ringbuf.MaxWindows)
+	errTooManyPairs  = fmt.Errorf("ERR AND joins at most %d pairs", limit.MaxPairs)
+	errTooManyLimits = fmt.Errorf("ERR LIMIT can give a pair at most %d windows", limit.MaxWindows)
 	errMissingPair   = errors.New("ERR AND needs a user and a service")
 	errCrossSlot     = errors.New("CROSSSLOT the users joined by AND must share a hash slot: give them one tag, as in {acme}alice and {acme}")
 )
 
 // parsePairs reads the arguments that RATELIMIT and its kin share.
-func (b *Batch) parsePairs(c *call, action ringbuf.Action) error {
+func (b *Batch) parsePairs(c *call, action limit.Action) error {
 	first, args := len(b.pairs), c.args[1:]
 	c.slot = ring.Slot(args[0])
 	for {
@@ -64,13 +65,13 @@ func checkName(what string, name []byte) error {
 	return fmt.Errorf("ERR %s must be 1 to %d bytes, not %d", what, ringbuf.MaxNameBytes, len(name))
 }
 
-func checkJoined(earlier []ringbuf.Pair, slot int, user, service []byte) error {
+func checkJoined(earlier []limit.Pair, slot int, user, service []byte) error {
 	switch {
-	case len(earlier) == ringbuf.MaxPairs:
+	case len(earlier) == limit.MaxPairs:
 		return errTooManyPairs
 	case validName(user) && ring.Slot(user) != slot:
 		return errCrossSlot
-	case slices.ContainsFunc(earlier, func(p ringbuf.Pair) bool { return bytes.Equal(p.Key.User, user) && bytes.Equal(p.Key.Service, service) }):
+	case slices.ContainsFunc(earlier, func(p limit.Pair) bool { return bytes.Equal(p.Key.User, user) && bytes.Equal(p.Key.Service, service) }):
 		return fmt.Errorf("ERR AND repeats user %s with service %s", Quote(user), Quote(service))
 	}
 	return nil
@@ -103,7 +104,7 @@ func findOption(word []byte) (option int) {
 }
 
 // parseOptions reads one pair's options, and returns the arguments from AND on.
-func (b *Batch) parseOptions(p *ringbuf.Pair, t *terms, args [][]byte, action ringbuf.Action) (rest [][]byte, err error) {
+func (b *Batch) parseOptions(p *limit.Pair, t *terms, args [][]byte, action limit.Action) (rest [][]byte, err error) {
 	first, seen := len(b.limits), 0
 	for len(args) > 0 && err == nil {
 		option := findOption(args[0])
@@ -113,7 +114,7 @@ func (b *Batch) parseOptions(p *ringbuf.Pair, t *terms, args [][]byte, action ri
 		switch {
 		case option == optionUnknown:
 			return nil, fmt.Errorf("ERR unknown option %s; the options are LIMIT, COST, GROUP, FORCE and AND", Quote(args[0]))
-		case option == optionAge && action != ringbuf.Refund:
+		case option == optionAge && action != limit.Refund:
 			return nil, errors.New("ERR AGE is only for RATELIMIT.REFUND")
 		case len(args) <= options[option].values:
 			return nil, fmt.Errorf("ERR a value is missing from %s", options[option].syntax)
@@ -125,21 +126,21 @@ func (b *Batch) parseOptions(p *ringbuf.Pair, t *terms, args [][]byte, action ri
 		err = b.parseOption(p, t, option, args[1:])
 		seen, args = seen|1<<option, args[1+options[option].values:]
 	}
-	if p.Limits = ringbuf.Normalize(b.limits[first:]); len(p.Limits) > ringbuf.MaxWindows {
+	if p.Limits = limit.Normalize(b.limits[first:]); len(p.Limits) > limit.MaxWindows {
 		return nil, errTooManyLimits
 	}
 	return args, err
 }
 
-func (b *Batch) parseOption(p *ringbuf.Pair, t *terms, option int, values [][]byte) (err error) {
+func (b *Batch) parseOption(p *limit.Pair, t *terms, option int, values [][]byte) (err error) {
 	switch option {
 	case optionLimit:
 		return b.parseLimit(values[0], values[1])
 	case optionCost:
-		p.Cost, err = ringbuf.ParseCount(values[0])
+		p.Cost, err = limit.ParseCount(values[0])
 		return badValue("COST", values[0], err)
 	case optionAge:
-		p.AgeMs, err = ringbuf.ParseCount(values[0])
+		p.AgeMs, err = limit.ParseCount(values[0])
 		return badValue("AGE", values[0], err)
 	case optionGroup:
 		t.group = values[0]
@@ -150,15 +151,15 @@ func (b *Batch) parseOption(p *ringbuf.Pair, t *terms, option int, values [][]by
 }
 
 func (b *Batch) parseLimit(count, window []byte) error {
-	most, err := ringbuf.ParseCount(count)
+	most, err := limit.ParseCount(count)
 	if err != nil {
 		return badValue("LIMIT", count, err)
 	}
-	windowMs, err := ringbuf.ParseWindow(window)
+	windowMs, err := limit.ParseWindow(window)
 	if err != nil {
 		return badValue("window", window, err)
 	}
-	b.limits = append(b.limits, ringbuf.Limit{Max: most, WindowMs: windowMs})
+	b.limits = append(b.limits, limit.Limit{Max: int64(most), WindowMs: windowMs})
 	return nil
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/ringlimit/ringlimit/replication"
 	"github.com/ringlimit/ringlimit/ring"
 	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 const (
@@ -32,9 +33,9 @@ type Batch struct {
 	calls []call
 
 	// The calls' parsed arguments are slices of these.
-	pairs  []ringbuf.Pair
+	pairs  []limit.Pair
 	terms  []terms
-	limits []ringbuf.Limit
+	limits []limit.Limit
 
 	order     []int32                      // the calls' indexes, in the order in which they run
 	passed    [ring.Partitions / 64]uint64 // a bit for each partition passed over
@@ -48,7 +49,7 @@ type Batch struct {
 	ruleWarmer  rules.Warmer
 	wanted      []wanted
 	shadowed    bool // some call of this run has a shadow rule
-	shadowPairs []ringbuf.Pair
+	shadowPairs []limit.Pair
 
 	value      values.Call
 	spans      []span
@@ -60,7 +61,7 @@ type Batch struct {
 type call struct {
 	command    *Command
 	args       [][]byte // with the name
-	pairs      []ringbuf.Pair
+	pairs      []limit.Pair
 	terms      []terms // one for each pair
 	err        error   // from parsing; it is the reply
 	script     *script.Script
@@ -110,8 +111,8 @@ func (b *Batch) add(command *Command, args [][]byte) {
 }
 
 // addPair gives the call being parsed one more pair, whose key the caller sets.
-func (b *Batch) addPair() (*ringbuf.Pair, *terms) {
-	b.pairs = append(b.pairs, ringbuf.Pair{})
+func (b *Batch) addPair() (*limit.Pair, *terms) {
+	b.pairs = append(b.pairs, limit.Pair{})
 	b.terms = append(b.terms, terms{})
 	return &b.pairs[len(b.pairs)-1], &b.terms[len(b.terms)-1]
 }
@@ -240,6 +241,6 @@ func (b *Batch) prepare(nowMs int64) {
 
 // wanted is a pair whose rule is being fetched.
 type wanted struct {
-	pair  *ringbuf.Pair
+	pair  *limit.Pair
 	terms *terms
 }

@@ -5,7 +5,7 @@ import (
 	"math/bits"
 	"slices"
 
-	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
 	"github.com/tidwall/redcon"
 )
 
@@ -43,7 +43,7 @@ func (f *field) put(text *[128]byte, at int) int {
 	return at + 3
 }
 
-func (w *decisionWriter) append(out []byte, d *ringbuf.Decision) []byte {
+func (w *decisionWriter) append(out []byte, d *limit.Decision) []byte {
 	f := &w.fields
 	if !f[0].set(d.Limit) || !f[1].set(d.Remaining) || !f[2].set(d.RetryMs) || !f[3].set(d.ResetMs) || !f[4].set(d.WindowMs) {
 		return appendAnyDecision(out, d)
@@ -59,7 +59,7 @@ func (w *decisionWriter) append(out []byte, d *ringbuf.Decision) []byte {
 	return out[:start+at-1]
 }
 
-func appendAnyDecision(out []byte, d *ringbuf.Decision) []byte {
+func appendAnyDecision(out []byte, d *limit.Decision) []byte {
 	out = appendBool(redcon.AppendArray(out, 6), d.Allowed)
 	for _, n := range [...]int64{d.Limit, d.Remaining, d.RetryMs, d.ResetMs, d.WindowMs} {
 		out = redcon.AppendInt(out, n)

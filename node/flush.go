@@ -9,6 +9,7 @@ import (
 
 	"github.com/ringlimit/ringlimit/ring"
 	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 // flushPartition forgets the keys of the partition that has a slot.
@@ -16,7 +17,7 @@ var flushPartition = &Command{
 	Spec: Spec{Name: "flushpartition", Arity: 2},
 	once: true,
 	parse: func(_ *Batch, c *call) error {
-		slot, err := ringbuf.ParseCount(c.args[1])
+		slot, err := limit.ParseCount(c.args[1])
 		c.slot = int(slot % ring.Slots)
 		return badValue("slot", c.args[1], err)
 	},

@@ -8,6 +8,7 @@ import (
 	"github.com/tidwall/redcon"
 
 	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 // A Ring is the live hits of a pair under one window, oldest first. Each is its age in milliseconds and its cost.
@@ -19,10 +20,10 @@ type Ring struct {
 // inspectPair replies with a pair's rings, as JSON in a simple string.
 var inspectPair = &Command{
 	Spec:  Spec{Name: "inspectpair", Arity: 3},
-	parse: func(b *Batch, c *call) error { return b.parsePairs(c, ringbuf.Peek) },
+	parse: func(b *Batch, c *call) error { return b.parsePairs(c, limit.Peek) },
 	run: func(_ *Batch, c *call, s *ringbuf.Shard, out []byte) []byte {
 		rings := []Ring{}
-		for _, window := range s.Windows(&c.pairs[0].Key) {
+		for _, window := range limit.Windows(s, &c.pairs[0].Key) {
 			ring := Ring{WindowMs: window.WindowMs}
 			for _, hit := range window.Hits {
 				ring.Hits = append(ring.Hits, [2]int64{s.Now() - hit.TimeMs, hit.Weight})

@@ -4,6 +4,7 @@ import (
 	"github.com/tidwall/redcon"
 
 	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 const (
@@ -13,39 +14,39 @@ const (
 )
 
 var limitCommands = []*Command{
-	limitCommand("ratelimit", ringbuf.Take, callSyntax,
+	limitCommand("ratelimit", limit.Take, callSyntax,
 		"Records a hit if it fits. Replies allowed, limit, remaining, retry_after_ms, reset_after_ms, window_ms."),
-	limitCommand("ratelimit.peek", ringbuf.Peek, callSyntax, "Answers as RATELIMIT would, and records nothing."),
-	limitCommand("ratelimit.refund", ringbuf.Refund, refundSyntax, "Gives a cost back, from the newest hits."),
+	limitCommand("ratelimit.peek", limit.Peek, callSyntax, "Answers as RATELIMIT would, and records nothing."),
+	limitCommand("ratelimit.refund", limit.Refund, refundSyntax, "Gives a cost back, from the newest hits."),
 	{
 		Spec: Spec{
 			Name: "ratelimit.reset", Arity: 3, Write: true, FirstKey: 1, LastKey: 1, KeyStep: 1,
 			Syntax: "<user> <service>", Summary: "Forgets every window of a user and service.",
 		},
 		once:  true,
-		parse: func(b *Batch, c *call) error { return b.parsePairs(c, ringbuf.Peek) },
+		parse: func(b *Batch, c *call) error { return b.parsePairs(c, limit.Peek) },
 		run:   reset,
 	},
 }
 
-func limitCommand(name string, action ringbuf.Action, syntax, summary string) *Command {
+func limitCommand(name string, action limit.Action, syntax, summary string) *Command {
 	return &Command{
-		Spec:  Spec{Name: name, Arity: -3, Write: action != ringbuf.Peek, FirstKey: 1, LastKey: 1, KeyStep: 1, Syntax: syntax, Summary: summary},
-		once:  action == ringbuf.Refund,
+		Spec:  Spec{Name: name, Arity: -3, Write: action != limit.Peek, FirstKey: 1, LastKey: 1, KeyStep: 1, Syntax: syntax, Summary: summary},
+		once:  action == limit.Refund,
 		parse: func(b *Batch, c *call) error { return b.parsePairs(c, action) },
 		run:   func(b *Batch, c *call, s *ringbuf.Shard, out []byte) []byte { return b.decide(c, s, action, out) },
 	}
 }
 
-func (b *Batch) decide(c *call, s *ringbuf.Shard, action ringbuf.Action, out []byte) []byte {
-	var d ringbuf.Decision
-	if err := s.Decide(action, c.pairs, &d); err != nil {
+func (b *Batch) decide(c *call, s *ringbuf.Shard, action limit.Action, out []byte) []byte {
+	var d limit.Decision
+	if err := limit.Decide(s, action, c.pairs, &d); err != nil {
 		return redcon.AppendError(out, "ERR "+err.Error())
 	}
 	if b.shadowed {
 		b.decideShadow(c, s, action)
 	}
-	if action == ringbuf.Take {
+	if action == limit.Take {
 		b.recorder.Decided(c.pairs, &d)
 	}
 	return b.decisions.append(out, &d)
@@ -60,6 +61,6 @@ func appendBool(out []byte, b bool) []byte {
 
 func reset(b *Batch, c *call, s *ringbuf.Shard, out []byte) []byte {
 	shadow := b.shadowKey(&c.pairs[0].Key)
-	s.Delete(&shadow)
-	return appendBool(out, s.Delete(&c.pairs[0].Key))
+	limit.Reset(s, &shadow)
+	return appendBool(out, limit.Reset(s, &c.pairs[0].Key))
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/ringlimit/ringlimit/node/rules/store"
 	"github.com/ringlimit/ringlimit/replication"
 	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 const rulesTopic = "rules"
@@ -48,10 +49,10 @@ func (r rulePeers) Ask(ctx context.Context, name string, request []byte) ([]byte
 	return nil, errors.New("no longer linked")
 }
 
-var defaultLimits = []ringbuf.Limit{rules.Default}
+var defaultLimits = []limit.Limit{rules.Default}
 
 // findLimits gives a pair its rule's limits, unless the caller gave some and no override is in force.
-func (b *Batch) findLimits(set *rules.Set, p *ringbuf.Pair, t *terms) {
+func (b *Batch) findLimits(set *rules.Set, p *limit.Pair, t *terms) {
 	given := len(p.Limits) > 0
 	switch {
 	case given && !set.HasOverrides() || p.Key.Kind != ringbuf.Counted:
@@ -73,7 +74,7 @@ func (b *Batch) findLimits(set *rules.Set, p *ringbuf.Pair, t *terms) {
 }
 
 // decideShadow runs a call again on the counts of its shadow rules, whatever its real answer was.
-func (b *Batch) decideShadow(c *call, s *ringbuf.Shard, action ringbuf.Action) {
+func (b *Batch) decideShadow(c *call, s *ringbuf.Shard, action limit.Action) {
 	pairs := b.shadowPairs[:0]
 	for i, p := range c.pairs {
 		if p.Limits = c.terms[i].shadow; len(p.Limits) > 0 {
@@ -81,13 +82,13 @@ func (b *Batch) decideShadow(c *call, s *ringbuf.Shard, action ringbuf.Action) {
 			pairs = append(pairs, p)
 		}
 	}
-	if b.shadowPairs = pairs; len(pairs) == 0 || action == ringbuf.Peek {
+	if b.shadowPairs = pairs; len(pairs) == 0 || action == limit.Peek {
 		return
 	}
-	var d ringbuf.Decision
-	if err := s.Decide(action, pairs, &d); err == nil && action == ringbuf.Take && !d.Allowed {
+	var d limit.Decision
+	if err := limit.Decide(s, action, pairs, &d); err == nil && action == limit.Take && !d.Allowed {
 		// The recorder needs a key that outlasts this call, as those of pairs do not.
-		stopped := slices.IndexFunc(c.pairs, func(p ringbuf.Pair) bool { return bytes.Equal(p.Key.Service, pairs[d.Pair].Key.Service) })
+		stopped := slices.IndexFunc(c.pairs, func(p limit.Pair) bool { return bytes.Equal(p.Key.Service, pairs[d.Pair].Key.Service) })
 		b.recorder.ShadowDenied(&c.pairs[stopped].Key)
 	}
 }

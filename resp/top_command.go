@@ -6,6 +6,7 @@ import (
 	"github.com/ringlimit/ringlimit/node"
 	"github.com/ringlimit/ringlimit/node/tally"
 	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 const (
@@ -18,7 +19,7 @@ func parseTop(args [][]byte) (node.Question, error) {
 	for ; len(args) > 0; args = args[2:] {
 		switch {
 		case len(args) > 1 && ringbuf.IsKeyword(args[0], "count"):
-			rows, err := ringbuf.ParseCount(args[1])
+			rows, err := limit.ParseCount(args[1])
 			if err != nil || rows < 1 || rows > tally.MaxTop {
 				return q, fmt.Errorf("COUNT %s must be from 1 to %d", node.Quote(args[1]), tally.MaxTop)
 			}

@@ -7,7 +7,7 @@ import (
 	"text/tabwriter"
 
 	"github.com/ringlimit/ringlimit/node/tally"
-	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 type topCommand struct {
@@ -67,10 +67,10 @@ func printTop(out io.Writer, rows []tally.Throttled) error {
 	for _, row := range rows {
 		retry := "never"
 		if row.RetryMs >= 0 {
-			retry = ringbuf.FormatWindow(uint32(max(row.RetryMs, 1)))
+			retry = limit.FormatWindow(uint32(max(row.RetryMs, 1)))
 		}
 		fmt.Fprintf(table, "%s\t%s\t%d\t%s\t%s\t%ds ago\n", row.User, row.Service, row.Denied,
-			ringbuf.Limit{Max: row.Limit, WindowMs: row.WindowMs}, retry, row.SecondsAgo)
+			limit.Limit{Max: int64(row.Limit), WindowMs: row.WindowMs}, retry, row.SecondsAgo)
 	}
 	return table.Flush()
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/ringlimit/ringlimit/node/rules/command"
 	"github.com/ringlimit/ringlimit/node/tally"
 	"github.com/ringlimit/ringlimit/ring"
-	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 const (
@@ -113,16 +113,16 @@ func first(table *rules.Table, kinds ...rules.Kind) (kept []rules.Entry) {
 }
 
 type pair struct {
-	Rule    rule        `json:"rule"` // the one that holds unless the caller gives LIMIT or GROUP
-	BuiltIn bool        `json:"built_in"`
-	Group   tally.Name  `json:"group"`
-	Limits  []limit     `json:"limits"`
-	Rings   []node.Ring `json:"rings"`
-	Owner   string      `json:"owner"`
+	Rule    rule         `json:"rule"` // the one that holds unless the caller gives LIMIT or GROUP
+	BuiltIn bool         `json:"built_in"`
+	Group   tally.Name   `json:"group"`
+	Limits  []shownLimit `json:"limits"`
+	Rings   []node.Ring  `json:"rings"`
+	Owner   string       `json:"owner"`
 }
 
-type limit struct {
-	Max      uint32 `json:"max"`
+type shownLimit struct {
+	Max      int64  `json:"max"`
 	WindowMs uint32 `json:"window_ms"`
 }
 
@@ -148,10 +148,10 @@ func (a *api) pair(w http.ResponseWriter, r *http.Request) {
 	reply(w, p)
 }
 
-func limitsOf(limits []ringbuf.Limit) []limit {
-	converted := make([]limit, len(limits))
+func limitsOf(limits []limit.Limit) []shownLimit {
+	converted := make([]shownLimit, len(limits))
 	for i, l := range limits {
-		converted[i] = limit(l)
+		converted[i] = shownLimit{l.Max, l.WindowMs}
 	}
 	return converted
 }

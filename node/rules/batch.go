@@ -24,7 +24,7 @@ func (b *Batch) Add(e Entry) {
 	out = le.AppendUint16(out, uint16(valueBytes))
 	out = append(append(append(append(out, e.User...), e.Group...), e.Service...), e.MemberOf...)
 	for _, l := range e.Limits {
-		out = le.AppendUint32(le.AppendUint32(out, l.Max), l.WindowMs)
+		out = le.AppendUint32(le.AppendUint32(out, uint32(l.Max)), l.WindowMs)
 	}
 	out = append(out, make([]byte, stampBytes)...)
 	if e.Kind == Override {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 var le = binary.LittleEndian
@@ -91,9 +91,9 @@ func (r record) replaces(old record) bool {
 	return cmp.Or(cmp.Compare(stamp.Time, was.Time), cmp.Compare(stamp.Origin, was.Origin), cmp.Compare(r[1], old[1])) > 0
 }
 
-func (r record) appendLimits(limits []ringbuf.Limit) []ringbuf.Limit {
+func (r record) appendLimits(limits []limit.Limit) []limit.Limit {
 	for v := r.value(); len(v) >= limitBytes; v = v[limitBytes:] {
-		limits = append(limits, ringbuf.Limit{Max: le.Uint32(v), WindowMs: le.Uint32(v[4:])})
+		limits = append(limits, limit.Limit{Max: int64(le.Uint32(v)), WindowMs: le.Uint32(v[4:])})
 	}
 	return limits
 }

@@ -18,10 +18,11 @@ import (
 	"unicode"
 
 	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 // Default holds when no rule matches.
-var Default = ringbuf.Limit{Max: 100, WindowMs: 10_000}
+var Default = limit.Limit{Max: 100, WindowMs: 10_000}
 
 // A Kind says what an entry does. The values are stored.
 type Kind uint8
@@ -48,7 +49,7 @@ type Key struct {
 // An Entry is a rule or a membership, or the deletion of one.
 type Entry struct {
 	Key
-	Limits   []ringbuf.Limit // sorted by window, one per window; none means unlimited
+	Limits   []limit.Limit // sorted by window, one per window; none means unlimited
 	MemberOf string
 	UntilMs  int64 // when an override ends, on the clock of whoever holds the entry
 	Deleted  bool
@@ -104,7 +105,7 @@ func (e Entry) Validate() error {
 	case e.Kind != Member && (e.User == "*" || e.Group == "*" || e.Service == "*"):
 		return errors.New("* is not a wildcard: leave the field out to match everything")
 	}
-	return checkLimits(e.Limits)
+	return limit.Check(e.Limits)
 }
 
 // Compare orders keys for people: general before particular, then by name.
@@ -131,7 +132,7 @@ func (e Entry) Value() string {
 	if e.Kind == Member {
 		return Quote(e.MemberOf)
 	}
-	return FormatLimits(e.Limits)
+	return limit.FormatList(e.Limits)
 }
 
 func (e Entry) String() string { return e.Key.String() + ": " + e.Value() }

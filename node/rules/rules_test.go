@@ -10,9 +10,10 @@ import (
 	"testing"
 
 	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
-func perSecond(n int) []ringbuf.Limit { return []ringbuf.Limit{{Max: uint32(n), WindowMs: 1000}} }
+func perSecond(n int) []limit.Limit { return []limit.Limit{{Max: int64(n), WindowMs: 1000}} }
 
 func TestParseLimits(t *testing.T) {
 	for text, want := range map[string]string{
@@ -20,17 +21,17 @@ func TestParseLimits(t *testing.T) {
 		"1/day": "1/1d", "0/500ms": "0/500ms", "2/ms": "2/1ms", "2/1m30s": "2/1m30s", "2/10 s": "2/10s", " UNLIMITED": "unlimited",
 		"20/1h, 9/60s,5/1m": "5/1m, 20/1h",
 	} {
-		if limits, err := ParseLimits(text); err != nil || FormatLimits(limits) != want {
+		if limits, err := limit.ParseList(text); err != nil || limit.FormatList(limits) != want {
 			t.Errorf("%q gave %v, %v; want %s", text, limits, err, want)
 		}
 	}
 	for text, cause := range map[string]string{
 		"": "count and a window", "100": "count and a window", "1,000/s": "count and a window", "-1/s": "whole number",
-		"1.5/s": "whole number", "5/M": "ambiguous", "5/": "units", "5/month": "units", "5/1.5s": "units", "5/0s": "1ms to 31d",
+		"1.5/s": "whole number", "5/M": "ambiguous", "5/": "units", "5/month": "calendar month", "5/1.5s": "units", "5/0s": "1ms to 31d",
 		"5/32d": "1ms to 31d", "5/1 0s": "units", "unlimited, 5/s": "count and a window",
 		"1/1,1/2,1/3,1/4,1/5,1/6,1/7,1/8,1/9": "at most 8",
 	} {
-		if _, err := ParseLimits(text); err == nil || !strings.Contains(err.Error(), cause) {
+		if _, err := limit.ParseList(text); err == nil || !strings.Contains(err.Error(), cause) {
 			t.Errorf("%q gave %v; want %q", text, err, cause)
 		}
 	}
@@ -49,7 +50,7 @@ func precedence(kind Kind, user, group, service string) []Key {
 type model map[Key]Entry
 
 type found struct {
-	Limits, Shadow []ringbuf.Limit
+	Limits, Shadow []limit.Limit
 	Override       bool
 }
 
@@ -72,10 +73,10 @@ func (m model) lookup(user, service, group string) found {
 	if member, ok := m[Key{Kind: Member, User: user}]; ok {
 		group = member.MemberOf
 	}
-	first := func(kind Kind) (limits []ringbuf.Limit, rank int) {
+	first := func(kind Kind) (limits []limit.Limit, rank int) {
 		keys := precedence(kind, user, group, service)
 		if rank = slices.IndexFunc(keys, func(k Key) bool { _, ok := m[k]; return ok }); rank < 0 {
-			return []ringbuf.Limit{Default}, len(keys)
+			return []limit.Limit{Default}, len(keys)
 		}
 		return m[keys[rank]].Limits, rank
 	}

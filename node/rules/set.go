@@ -1,7 +1,7 @@
 package rules
 
 import (
-	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 // A Set is the rules in force at one moment. It never changes.
@@ -17,7 +17,7 @@ type Match struct {
 }
 
 // AppendLimits appends the limits that decide, sorted by window. None means unlimited.
-func (m *Match) AppendLimits(limits []ringbuf.Limit) []ringbuf.Limit {
+func (m *Match) AppendLimits(limits []limit.Limit) []limit.Limit {
 	if m.rule == nil {
 		return append(limits, Default)
 	}
@@ -28,7 +28,7 @@ func (m *Match) AppendLimits(limits []ringbuf.Limit) []ringbuf.Limit {
 func (m *Match) HasShadow() bool { return m.shadow != nil }
 
 // AppendShadow appends the limits on trial. HasShadow must be true.
-func (m *Match) AppendShadow(limits []ringbuf.Limit) []ringbuf.Limit {
+func (m *Match) AppendShadow(limits []limit.Limit) []limit.Limit {
 	return m.shadow.appendLimits(limits)
 }
 
@@ -124,7 +124,7 @@ func (s *Set) Explain(user, service, group string) Explanation {
 		e.Group, e.GroupStored = member.MemberOf, true
 	}
 	if e.BuiltIn {
-		e.Rule.Limits = []ringbuf.Limit{Default}
+		e.Rule.Limits = []limit.Limit{Default}
 	} else {
 		e.Rule = usual.rule.entry()
 	}
@@ -132,7 +132,7 @@ func (s *Set) Explain(user, service, group string) Explanation {
 }
 
 // Limits returns the limits that decide the call.
-func (e Explanation) Limits() []ringbuf.Limit {
+func (e Explanation) Limits() []limit.Limit {
 	if e.Override != nil {
 		return e.Override.Limits
 	}

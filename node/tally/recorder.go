@@ -1,6 +1,9 @@
 package tally
 
-import "github.com/ringlimit/ringlimit/ringbuf"
+import (
+	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
+)
 
 // A Recorder gathers the outcomes of one batch. The zero value is ready; it is for one goroutine at a time.
 type Recorder struct {
@@ -11,22 +14,22 @@ type Recorder struct {
 type outcome struct {
 	key    *ringbuf.Key
 	result Result
-	limit  limit
+	limit  denial
 }
 
-// A limit is the one that denied a call.
-type limit struct {
+// A denial is the limit that denied a call.
+type denial struct {
 	max, windowMs uint32
 	retryMs       int64
 }
 
 // Decided notes the decision on a call's pairs, which must stay unchanged until Flush.
 // An allowed call counts for its first pair, and a denied one for the pair that stopped it.
-func (r *Recorder) Decided(pairs []ringbuf.Pair, d *ringbuf.Decision) {
+func (r *Recorder) Decided(pairs []limit.Pair, d *limit.Decision) {
 	if d.Allowed {
 		r.outcomes = append(r.outcomes, outcome{key: &pairs[0].Key})
 	} else {
-		r.outcomes = append(r.outcomes, outcome{&pairs[d.Pair].Key, Denied, limit{uint32(d.Limit), uint32(d.WindowMs), d.RetryMs}})
+		r.outcomes = append(r.outcomes, outcome{&pairs[d.Pair].Key, Denied, denial{uint32(d.Limit), uint32(d.WindowMs), d.RetryMs}})
 	}
 }
 

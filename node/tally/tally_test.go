@@ -13,6 +13,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 // A fixture is a Tally with one client.
@@ -33,12 +34,12 @@ func newFixture(t testing.TB, logLines int) *fixture {
 	return &fixture{Tally: New(slog.New(slog.NewJSONHandler(logged, nil)), logLines), table: table, logged: logged}
 }
 
-func (f *fixture) pairs(user, service string) []ringbuf.Pair {
-	return []ringbuf.Pair{{Key: f.table.Key(ringbuf.Counted, []byte(user), []byte(service))}}
+func (f *fixture) pairs(user, service string) []limit.Pair {
+	return []limit.Pair{{Key: f.table.Key(ringbuf.Counted, []byte(user), []byte(service))}}
 }
 
 func (f *fixture) call(user, service string, allowed bool) {
-	f.recorder.Decided(f.pairs(user, service), &ringbuf.Decision{Allowed: allowed, Limit: 5, WindowMs: 60_000, RetryMs: 1234})
+	f.recorder.Decided(f.pairs(user, service), &limit.Decision{Allowed: allowed, Limit: 5, WindowMs: 60_000, RetryMs: 1234})
 	f.recorder.Flush(f.Tally)
 }
 
@@ -246,8 +247,8 @@ func BenchmarkRecorder(b *testing.B) {
 		allowed         bool
 	}{{1, 1, true}, {1 << 16, 100, true}, {1, 1, false}, {1 << 16, 100, false}, {1, 1 << 16, true}} {
 		b.Run(fmt.Sprintf("%+v", c), func(b *testing.B) {
-			f, d := newFixture(b, 0), &ringbuf.Decision{Allowed: c.allowed}
-			var pairs []ringbuf.Pair
+			f, d := newFixture(b, 0), &limit.Decision{Allowed: c.allowed}
+			var pairs []limit.Pair
 			for i := range 1 << 16 {
 				pairs = append(pairs, f.pairs(fmt.Sprint("user", i%c.users), fmt.Sprint("service", i%c.services))...)
 			}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 const (
@@ -14,7 +15,7 @@ const (
 	lossWindow = 100 * time.Millisecond
 )
 
-var simLimit = []ringbuf.Limit{{Max: ringbuf.MaxCount, WindowMs: 3_600_000}}
+var simLimit = []limit.Limit{{Max: limit.MaxCount, WindowMs: 3_600_000}}
 
 // An oracle sends calls and checks the count in each answer against what has been promised.
 type oracle struct {
@@ -52,13 +53,13 @@ func (o *oracle) offerLoad() {
 	}
 }
 
-func (o *oracle) ask(n *simNode, key int, action ringbuf.Action) (count, resetMs int64) {
+func (o *oracle) ask(n *simNode, key int, action limit.Action) (count, resetMs int64) {
 	shard := n.m.Table.Shard(key % o.w.partitions)
-	pairs := []ringbuf.Pair{{Key: n.m.Table.Key(ringbuf.Counted, []byte(strconv.Itoa(key)), nil), Limits: simLimit, Cost: 1}}
-	var d ringbuf.Decision
+	pairs := []limit.Pair{{Key: n.m.Table.Key(ringbuf.Counted, []byte(strconv.Itoa(key)), nil), Limits: simLimit, Cost: 1}}
+	var d limit.Decision
 	shard.Lock(o.w.clock(n).Milliseconds())
 	defer shard.Unlock()
-	if err := shard.Decide(action, pairs, &d); err != nil {
+	if err := limit.Decide(shard, action, pairs, &d); err != nil {
 		o.w.t.Fatal(err)
 	}
 	return d.Limit - d.Remaining, d.ResetMs
@@ -69,7 +70,7 @@ func (o *oracle) decide(n *simNode, c *simCall) {
 	if !o.split {
 		o.check(n, c.key)
 	}
-	count, _ := o.ask(n, c.key, ringbuf.Take)
+	count, _ := o.ask(n, c.key, limit.Take)
 	if k.admitted++; count > k.admitted {
 		o.fail(c.key, "%s counts %d of key %d's %d hits", n.name, count, c.key, k.admitted)
 	}
@@ -95,7 +96,7 @@ func (o *oracle) fail(key int, format string, args ...any) {
 // check holds a copy to the hits that must still count, and to the time for which the last of them must.
 func (o *oracle) check(n *simNode, key int) {
 	w, floor := o.w, o.keys[key].floor()
-	count, resetMs := o.ask(n, key, ringbuf.Peek)
+	count, resetMs := o.ask(n, key, limit.Peek)
 	if count < floor.count {
 		o.fail(key, "%s counts %d for key %d, which had %d at %v", n.name, count, key, floor.count, floor.at)
 	}
@@ -165,7 +166,7 @@ func (o *oracle) converged() {
 			}
 			if n.m.parts[key%w.partitions].role != none {
 				o.check(n, key)
-				count, _ := o.ask(n, key, ringbuf.Peek)
+				count, _ := o.ask(n, key, limit.Peek)
 				counts = append(counts, count)
 			}
 		}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 // Each of these breaks a design in which placement alone says who decides. The oracle checks every answer meanwhile.
@@ -125,15 +126,15 @@ func TestOldSnapshotUndoesNoResetAfterManyRestarts(t *testing.T) {
 		w.crash(successor)
 		w.start(successor)
 		w.settle()
-		w.oracle.ask(n, key, ringbuf.Take)
+		w.oracle.ask(n, key, limit.Take)
 		w.save(n)
 		w.run(lossWindow)
 		w.crash(n)
 		w.settle()
-		w.oracle.ask(primary(), key, ringbuf.Refund)
+		w.oracle.ask(primary(), key, limit.Refund)
 		w.start(n)
 		w.settle()
-		if count, _ := w.oracle.ask(primary(), key, ringbuf.Peek); count != 0 {
+		if count, _ := w.oracle.ask(primary(), key, limit.Peek); count != 0 {
 			t.Fatalf("after %d restarts, a refunded hit came back", restarts)
 		}
 	}

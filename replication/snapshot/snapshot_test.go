@@ -12,6 +12,7 @@ import (
 	"github.com/ringlimit/ringlimit/replication/custody"
 	"github.com/ringlimit/ringlimit/replication/wire"
 	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 const (
@@ -30,11 +31,11 @@ func newTable(t testing.TB) *ringbuf.Table {
 	return table
 }
 
-func decide(t testing.TB, table *ringbuf.Table, nowMs int64, action ringbuf.Action, user int) (d ringbuf.Decision) {
+func decide(t testing.TB, table *ringbuf.Table, nowMs int64, action limit.Action, user int) (d limit.Decision) {
 	shard, key := table.Shard(user%partitions), table.Key(ringbuf.Counted, []byte(strconv.Itoa(user)), []byte("s"))
 	shard.Lock(nowMs)
 	defer shard.Unlock()
-	if err := shard.Decide(action, []ringbuf.Pair{{Key: key, Cost: uint32(1 + user), Limits: []ringbuf.Limit{{Max: 100, WindowMs: hourMs}}}}, &d); err != nil {
+	if err := limit.Decide(shard, action, []limit.Pair{{Key: key, Cost: uint32(1 + user), Limits: []limit.Limit{{Max: 100, WindowMs: hourMs}}}}, &d); err != nil {
 		t.Fatal(err)
 	}
 	return d
@@ -50,7 +51,7 @@ func sample(t testing.TB) []byte {
 	table := newTable(t)
 	for _, ageMs := range []int64{1000, 0} {
 		for user := range 6 {
-			decide(t, table, written.NodeMs-ageMs, ringbuf.Take, user)
+			decide(t, table, written.NodeMs-ageMs, limit.Take, user)
 		}
 	}
 	key := table.Key(ringbuf.Value, []byte("k"), nil)
@@ -86,7 +87,7 @@ func TestTimeStoppedCountsAsPassed(t *testing.T) {
 				t.Fatalf("restored %v: %v", restored, err)
 			}
 			for user := range 6 {
-				if d := decide(t, table, now.NodeMs, ringbuf.Peek, user); d.Remaining != 100-c.hits*int64(1+user) || d.ResetMs != c.resetMs {
+				if d := decide(t, table, now.NodeMs, limit.Peek, user); d.Remaining != 100-c.hits*int64(1+user) || d.ResetMs != c.resetMs {
 					t.Errorf("stopped for %d ms, user %d: %+v", c.stoppedMs, user, d)
 				}
 			}
@@ -109,7 +110,7 @@ func TestAnyDamageIsReportedAndLeavesOnlyWholePartitions(t *testing.T) {
 				t.Fatalf("damage at byte %d went unnoticed", at)
 			}
 			for user := range 6 {
-				if kept := decide(t, table, written.NodeMs, ringbuf.Peek, user).Remaining < 100; kept != slices.Contains(restored, user%partitions) {
+				if kept := decide(t, table, written.NodeMs, limit.Peek, user).Remaining < 100; kept != slices.Contains(restored, user%partitions) {
 					t.Fatalf("damage at byte %d: user %d kept: %v, restored %v", at, user, kept, restored)
 				}
 			}
@@ -123,7 +124,7 @@ func TestAnyDamageIsReportedAndLeavesOnlyWholePartitions(t *testing.T) {
 
 func TestPartitionDroppedDuringTheWriteIsNotSaved(t *testing.T) {
 	table, asked := newTable(t), 0
-	decide(t, table, written.NodeMs, ringbuf.Take, 0)
+	decide(t, table, written.NodeMs, limit.Take, 0)
 	var file bytes.Buffer
 	err := Write(&file, table, written, func(int) custody.Holding {
 		asked++

@@ -10,6 +10,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 type op uint8
@@ -27,7 +28,7 @@ var commandNames = [...]any{"ratelimit", "ratelimit.peek", "ratelimit.refund", "
 // A pair is one user and service with their options.
 type pair struct {
 	user, service, group string
-	limits               []ringbuf.Limit
+	limits               []limit.Limit
 	ageMs                int64
 	cost                 uint32
 	force                bool
@@ -76,8 +77,8 @@ func (c *call) validate() error {
 	if c.err != nil {
 		return c.err
 	}
-	if 1+len(c.and) > ringbuf.MaxPairs {
-		return invalidf("a call joins at most %d pairs", ringbuf.MaxPairs)
+	if 1+len(c.and) > limit.MaxPairs {
+		return invalidf("a call joins at most %d pairs", limit.MaxPairs)
 	}
 	for p := range c.pairs() {
 		if err := p.validate(c.op); err != nil {
@@ -98,8 +99,8 @@ func (p *pair) validate(op op) error {
 		return invalidf("the service has %d bytes, not 1 to %d", len(p.service), ringbuf.MaxNameBytes)
 	case len(p.group) > ringbuf.MaxNameBytes:
 		return invalidf("the group has %d bytes, more than %d", len(p.group), ringbuf.MaxNameBytes)
-	case len(p.limits) > ringbuf.MaxWindows:
-		return invalidf("a pair has at most %d windows", ringbuf.MaxWindows)
+	case len(p.limits) > limit.MaxWindows:
+		return invalidf("a pair has at most %d windows", limit.MaxWindows)
 	case p.ageMs > 0 && op != opRefund:
 		return invalidf("Age applies only to Refund")
 	}
@@ -141,8 +142,8 @@ func (c *call) encode() {
 
 func (p *pair) appendArgs(args []any) []any {
 	args = append(args, p.user, p.service)
-	for _, limit := range p.limits {
-		args = append(args, "LIMIT", limit.Max, ringbuf.FormatWindow(limit.WindowMs))
+	for _, l := range p.limits {
+		args = append(args, "LIMIT", l.Max, limit.FormatWindow(l.WindowMs))
 	}
 	if p.cost != 1 {
 		args = append(args, "COST", p.cost)

@@ -7,12 +7,13 @@ import (
 	"time"
 
 	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 // mirrorBatch is the number of answers that are copied together, so that their cache misses overlap.
 const mirrorBatch = 32
 
-var actions = [...]ringbuf.Action{opAllow: ringbuf.Take, opPeek: ringbuf.Peek, opRefund: ringbuf.Refund}
+var actions = [...]limit.Action{opAllow: limit.Take, opPeek: limit.Peek, opRefund: limit.Refund}
 
 // local decides when the store does not. It also copies the hits that the store admits for this process, so that the
 // start of an outage hands out no fresh quota.
@@ -28,8 +29,8 @@ type local struct {
 	answers     []answer // not yet in table and limits
 	warmer      ringbuf.Warmer
 	nextSweepMs int64
-	pairs       []ringbuf.Pair // scratch
-	names       []byte         // scratch, borrowed by pairs
+	pairs       []limit.Pair // scratch
+	names       []byte       // scratch, borrowed by pairs
 }
 
 // An answer is a call that the store decided, and when.
@@ -128,7 +129,7 @@ func (l *local) mirrorOne(c *call, nowMs int64) {
 }
 
 // load puts the call's pairs in l.pairs, given the limits of the first.
-func (l *local) load(c *call, limits []ringbuf.Limit) {
+func (l *local) load(c *call, limits []limit.Limit) {
 	l.pairs, l.names = l.pairs[:0], l.names[:0]
 	l.add(&c.pair, limits)
 	for i := range c.and {
@@ -136,25 +137,25 @@ func (l *local) load(c *call, limits []ringbuf.Limit) {
 	}
 }
 
-func (l *local) add(p *pair, limits []ringbuf.Limit) {
+func (l *local) add(p *pair, limits []limit.Limit) {
 	start := len(l.names)
 	l.names = append(append(l.names, p.user...), p.service...)
 	names := l.names[start:]
-	l.pairs = append(l.pairs, ringbuf.Pair{
+	l.pairs = append(l.pairs, limit.Pair{
 		Key:    l.table.Key(ringbuf.Counted, names[:len(p.user)], names[len(p.user):]),
 		Limits: limits, Cost: p.cost, AgeMs: uint32(p.ageMs), Force: p.force,
 	})
 }
 
-func (l *local) apply(op op, nowMs int64) (d ringbuf.Decision, err error) {
+func (l *local) apply(op op, nowMs int64) (d limit.Decision, err error) {
 	l.table.MakeRoom(nowMs)
 	shard := l.table.Shard(0)
 	shard.Lock(nowMs)
 	defer shard.Unlock()
 	if op == opReset {
-		shard.Delete(&l.pairs[0].Key)
+		limit.Reset(shard, &l.pairs[0].Key)
 		return d, nil
 	}
-	err = shard.Decide(actions[op], l.pairs, &d)
+	err = limit.Decide(shard, actions[op], l.pairs, &d)
 	return d, err
 }

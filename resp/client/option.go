@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 // An Option adjusts one call. Options may be kept and shared between goroutines.
@@ -12,22 +12,22 @@ type Option func(*call)
 
 // Cost charges n hits instead of one. A cost of 0 always passes and records nothing.
 func Cost(n int64) Option {
-	if n < 0 || n > ringbuf.MaxCount {
-		return invalid("cost %d is not from 0 to %d", n, int64(ringbuf.MaxCount))
+	if n < 0 || n > limit.MaxCount {
+		return invalid("cost %d is not from 0 to %d", n, int64(limit.MaxCount))
 	}
 	return func(c *call) { c.cost = uint32(n) }
 }
 
 // Limit admits n hits in any span of window, in place of the store's rules. Repeat it for several windows.
 func Limit(n int64, window time.Duration) Option {
-	if n < 0 || n > ringbuf.MaxCount {
-		return invalid("limit %d is not from 0 to %d", n, int64(ringbuf.MaxCount))
+	if n < 0 || n > limit.MaxCount {
+		return invalid("limit %d is not from 0 to %d", n, int64(limit.MaxCount))
 	}
-	if window < time.Millisecond || window > milliseconds(ringbuf.MaxWindowMs) {
+	if window < time.Millisecond || window > milliseconds(limit.MaxWindowMs) {
 		return invalid("window %v is not from 1ms to 31 days", window)
 	}
-	limit := ringbuf.Limit{Max: uint32(n), WindowMs: uint32((window + time.Millisecond - 1).Milliseconds())}
-	return func(c *call) { c.limits = ringbuf.Normalize(append(c.limits, limit)) }
+	l := limit.Limit{Max: n, WindowMs: uint32((window + time.Millisecond - 1).Milliseconds())}
+	return func(c *call) { c.limits = limit.Normalize(append(c.limits, l)) }
 }
 
 // Group names the user's group for the store's rules. A stored membership wins, and "" is no group.
@@ -45,7 +45,7 @@ func Age(age time.Duration) Option {
 	if age < 0 {
 		return invalid("age %v is negative", age)
 	}
-	return func(c *call) { c.ageMs = min(age.Milliseconds(), ringbuf.MaxWindowMs) }
+	return func(c *call) { c.ageMs = min(age.Milliseconds(), limit.MaxWindowMs) }
 }
 
 // OnFailure chooses what decides the call if the store gives no answer. The default is Local.

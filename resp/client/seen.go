@@ -4,7 +4,7 @@ import (
 	"hash/maphash"
 	"slices"
 
-	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 const (
@@ -15,20 +15,20 @@ const (
 )
 
 // unseenLimits apply to a service that the store has never answered for. They are the store's own default.
-var unseenLimits = []ringbuf.Limit{{Max: 100, WindowMs: 10_000}}
+var unseenLimits = []limit.Limit{{Max: 100, WindowMs: 10_000}}
 
 // limitsSeen remembers the limits that the store reported. A reply shows only the one that binds most, so a user's
 // windows are gathered over time. Its lists are never changed in place, and so are shared; an empty one is unlimited.
 type limitsSeen struct {
 	seed      maphash.Seed
-	byUser    recent[[]ringbuf.Limit]
+	byUser    recent[[]limit.Limit]
 	byService recent[usual]
 }
 
 // usual is the limit of most of a service's users, by a running majority vote, for those who have not been seen.
 // The last one seen would not do: it might be a premium user's.
 type usual struct {
-	limits []ringbuf.Limit // one
+	limits []limit.Limit // one
 	lead   int
 }
 
@@ -44,7 +44,7 @@ func (s *limitsSeen) keys(p *pair) (user, service uint64) {
 }
 
 // of gives the best guess at a pair's limits.
-func (s *limitsSeen) of(p *pair) []ringbuf.Limit {
+func (s *limitsSeen) of(p *pair) []limit.Limit {
 	user, service := s.keys(p)
 	if limits, ok := s.byUser.get(user); ok {
 		return limits
@@ -59,13 +59,13 @@ func (s *limitsSeen) of(p *pair) []ringbuf.Limit {
 }
 
 // learn takes in a reply, and returns the pair's limits.
-func (s *limitsSeen) learn(p *pair, reply *Result) []ringbuf.Limit {
+func (s *limitsSeen) learn(p *pair, reply *Result) []limit.Limit {
 	user, service := s.keys(p)
 	if reply.Limit == Unlimited {
 		s.byUser.put(user, nil)
 		return nil
 	}
-	seen := ringbuf.Limit{Max: uint32(reply.Limit), WindowMs: uint32(reply.Window.Milliseconds())}
+	seen := limit.Limit{Max: reply.Limit, WindowMs: uint32(reply.Window.Milliseconds())}
 	limits, _ := s.byUser.get(user)
 	if slices.Contains(limits, seen) {
 		return limits
@@ -79,14 +79,14 @@ func (s *limitsSeen) learn(p *pair, reply *Result) []ringbuf.Limit {
 	case !slices.Contains(limits, seen):
 		s.vote(service, seen)
 		others := withoutWindow(limits, seen.WindowMs)
-		limits = ringbuf.Normalize(append(others[:min(len(others), ringbuf.MaxWindows-1)], seen))
+		limits = limit.Normalize(append(others[:min(len(others), limit.MaxWindows-1)], seen))
 	}
 	s.byUser.put(user, limits)
 	return limits
 }
 
 // vote counts one more user with this limit, and returns it as a list.
-func (s *limitsSeen) vote(service uint64, seen ringbuf.Limit) []ringbuf.Limit {
+func (s *limitsSeen) vote(service uint64, seen limit.Limit) []limit.Limit {
 	u, _ := s.byService.get(service)
 	if u.lead > 0 && u.limits[0] == seen {
 		if u.lead < maxLead {
@@ -94,7 +94,7 @@ func (s *limitsSeen) vote(service uint64, seen ringbuf.Limit) []ringbuf.Limit {
 		}
 		return u.limits
 	}
-	own := []ringbuf.Limit{seen}
+	own := []limit.Limit{seen}
 	switch {
 	case seen.Max == 0: // a ban on one user says nothing of the others
 	case u.lead > 0:
@@ -108,12 +108,12 @@ func (s *limitsSeen) vote(service uint64, seen ringbuf.Limit) []ringbuf.Limit {
 // forget drops a learned window. Those that the caller passed stay.
 func (s *limitsSeen) forget(p *pair, windowMs uint32) {
 	user, _ := s.keys(p)
-	if !slices.ContainsFunc(p.limits, func(l ringbuf.Limit) bool { return l.WindowMs == windowMs }) {
+	if !slices.ContainsFunc(p.limits, func(l limit.Limit) bool { return l.WindowMs == windowMs }) {
 		limits, _ := s.byUser.get(user)
 		s.byUser.put(user, withoutWindow(limits, windowMs))
 	}
 }
 
-func withoutWindow(limits []ringbuf.Limit, windowMs uint32) []ringbuf.Limit {
-	return slices.DeleteFunc(slices.Clone(limits), func(l ringbuf.Limit) bool { return l.WindowMs == windowMs })
+func withoutWindow(limits []limit.Limit, windowMs uint32) []limit.Limit {
+	return slices.DeleteFunc(slices.Clone(limits), func(l limit.Limit) bool { return l.WindowMs == windowMs })
 }

@@ -13,10 +13,9 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/upstream"
-	"github.com/ringlimit/ringlimit/node/rules"
 	"github.com/ringlimit/ringlimit/node/rules/rulefile"
 	"github.com/ringlimit/ringlimit/resp/client"
-	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 // Defaults fill in what a route leaves out, and make the route of a request that matches none.
@@ -158,7 +157,7 @@ func (spec *route) compileMatch(r *Route) (err error) {
 
 func (spec *route) compileCharge(r *Route) error {
 	if spec.Cost != nil {
-		cost, err := ringbuf.ParseCount([]byte(*spec.Cost))
+		cost, err := limit.ParseCount([]byte(*spec.Cost))
 		if err != nil {
 			return fmt.Errorf("cost %w", err)
 		}
@@ -167,13 +166,13 @@ func (spec *route) compileCharge(r *Route) error {
 	if len(spec.Limits) == 0 {
 		return nil
 	}
-	limits, err := rules.ParseLimits(strings.Join(spec.Limits, ","))
+	limits, err := limit.ParseList(strings.Join(spec.Limits, ","))
 	if err != nil {
 		return err
 	}
 	r.Unlimited = len(limits) == 0
-	for _, limit := range limits {
-		r.Options = append(r.Options, client.Limit(int64(limit.Max), time.Duration(limit.WindowMs)*time.Millisecond))
+	for _, l := range limits {
+		r.Options = append(r.Options, client.Limit(l.Max, time.Duration(l.WindowMs)*time.Millisecond))
 	}
 	return nil
 }

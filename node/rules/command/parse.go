@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/ringlimit/ringlimit/node/rules"
-	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 // optionArgs gives the number of arguments that follow each keyword of SET and DEL.
@@ -45,11 +45,11 @@ func parseOptions(args []string, allowed ...string) (o options, err error) {
 		} else if len(args) > 0 && strings.IndexAny(args[0], "0123456789") == 0 {
 			args = append([]string{keyword}, args...) // LIMIT 5 1m 20 1h
 		}
-		if len(o.Limits) > 2*ringbuf.MaxWindows {
-			return o, fmt.Errorf("a rule has at most %d windows", ringbuf.MaxWindows)
+		if len(o.Limits) > 2*limit.MaxWindows {
+			return o, fmt.Errorf("a rule has at most %d windows", limit.MaxWindows)
 		}
 	}
-	o.Limits = ringbuf.Normalize(o.Limits)
+	o.Limits = limit.Normalize(o.Limits)
 	return o, o.Validate()
 }
 
@@ -67,13 +67,13 @@ func (o *options) take(keyword string, values []string) (err error) {
 	case "UNLIMITED":
 		o.unlimited = true
 	case "LIMIT":
-		limit, err := rules.ParseLimit(strings.Join(values, "/"))
-		o.Limits = append(o.Limits, limit)
+		l, err := limit.Parse(strings.Join(values, "/"))
+		o.Limits = append(o.Limits, l)
 		return err
 	case "SHADOW":
 		return o.setKind(rules.Shadow)
 	case "FOR":
-		if o.forMs, err = ringbuf.ParseWindow([]byte(values[0])); err != nil {
+		if o.forMs, err = limit.ParseWindow([]byte(values[0])); err != nil {
 			return fmt.Errorf("FOR %w", err)
 		}
 		return o.setKind(rules.Override)

@@ -10,6 +10,7 @@ import (
 	"github.com/ringlimit/ringlimit/node/rules"
 	"github.com/ringlimit/ringlimit/node/rules/rulefile"
 	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 func (r *request) setRule(out []byte) ([]byte, error) {
@@ -70,8 +71,8 @@ func describe(e *rules.Entry, nowMs int64) string {
 	case e == nil:
 		return "none"
 	case e.Kind == rules.Override:
-		seconds := min(max((e.UntilMs-nowMs+999)/1000, 1), ringbuf.MaxWindowMs/1000)
-		return fmt.Sprintf("%s (%s left)", e, ringbuf.FormatWindow(uint32(seconds*1000)))
+		seconds := min(max((e.UntilMs-nowMs+999)/1000, 1), limit.MaxWindowMs/1000)
+		return fmt.Sprintf("%s (%s left)", e, limit.FormatWindow(uint32(seconds*1000)))
 	}
 	return e.String()
 }
@@ -109,7 +110,7 @@ func Explain(e rules.Explanation, nowMs int64) []string {
 		group = rules.Quote(e.Group) + " (from the caller)"
 	}
 	return []string{
-		"limits", rules.FormatLimits(e.Limits()), "rule", rule, "group", group,
+		"limits", limit.FormatList(e.Limits()), "rule", rule, "group", group,
 		"shadow", describe(e.Shadow, nowMs), "override", describe(e.Override, nowMs),
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/ringlimit/ringlimit/node/rules"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 var errBadRow = errors.New("bad row")
@@ -136,7 +137,7 @@ func (r row) entry() (e rules.Entry, err error) {
 	case r.member:
 		e.MemberOf = *r.value
 	default:
-		e.Limits, err = rules.ParseLimits(*r.value)
+		e.Limits, err = limit.ParseList(*r.value)
 	}
 	return e, cmp.Or(err, e.Validate())
 }

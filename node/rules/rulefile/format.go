@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/ringlimit/ringlimit/node/rules"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 // Format writes a table's rules and groups as a file that Parse reads back, one line for each.
@@ -36,7 +37,7 @@ func appendRule(out []byte, e *rules.Entry) []byte {
 		}
 	}
 	if len(e.Limits) == 0 {
-		out = append(out, "limits: "+rules.Unlimited...)
+		out = append(out, "limits: "+limit.Unlimited...)
 	} else {
 		out = append(out, "limits: ["+e.Value()+"]"...)
 	}

@@ -16,7 +16,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/ringlimit/ringlimit/node/rules"
-	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 // MaxBytes bounds a rules file.
@@ -150,18 +150,18 @@ func parseRule(node *yaml.Node) (e rules.Entry, err error) {
 	return e, err
 }
 
-func parseLimits(node *yaml.Node) ([]ringbuf.Limit, error) {
+func parseLimits(node *yaml.Node) ([]limit.Limit, error) {
 	items := itemsOf(node)
-	if len(items) == 0 || len(items) > 2*ringbuf.MaxWindows {
-		return nil, errorAt(node, "limits must be unlimited, or 1 to %d limits such as [100/10s]", ringbuf.MaxWindows)
+	if len(items) == 0 || len(items) > 2*limit.MaxWindows {
+		return nil, errorAt(node, "limits must be unlimited, or 1 to %d limits such as [100/10s]", limit.MaxWindows)
 	}
-	var all []ringbuf.Limit
+	var all []limit.Limit
 	for _, item := range items {
 		text := follow(item)
 		if text.Kind != yaml.ScalarNode {
 			return nil, errorAt(item, "a limit is a count and a window, such as 100/10s")
 		}
-		limits, err := rules.ParseLimits(text.Value)
+		limits, err := limit.ParseList(text.Value)
 		if err != nil {
 			return nil, errorAt(item, "%w", err)
 		}
@@ -170,7 +170,7 @@ func parseLimits(node *yaml.Node) ([]ringbuf.Limit, error) {
 		}
 		all = append(all, limits...)
 	}
-	return ringbuf.Normalize(all), nil
+	return limit.Normalize(all), nil
 }
 
 func parseShadow(node *yaml.Node) (rules.Kind, error) {

@@ -20,6 +20,7 @@ import (
 	"github.com/ringlimit/ringlimit/node/rules/command"
 	"github.com/ringlimit/ringlimit/node/rules/rulefile"
 	"github.com/ringlimit/ringlimit/node/rules/store"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 func check(t testing.TB, err error) {
@@ -203,7 +204,7 @@ func (n *node) applyTable(table *rules.Table, flags ...string) string {
 func (n *node) limits(user, service string) string {
 	var m rules.Match
 	n.Set().Lookup([]byte(user), []byte(service), nil, rules.Hint{}, &m)
-	return rules.FormatLimits(m.AppendLimits(nil))
+	return limit.FormatList(m.AppendLimits(nil))
 }
 
 // await waits until every node shows want.

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/ringlimit/ringlimit/resp/client"
-	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 // A Verdict is the decision on one request. With Err set, Allowed is false.
@@ -68,11 +68,11 @@ func (v *Verdict) SetHeaders(h http.Header) {
 	if v.Window == 0 {
 		return
 	}
-	name, limit, remaining := policyName(v.Service), strconv.FormatInt(v.Limit, 10), strconv.FormatInt(v.Remaining, 10)
+	name, quota, remaining := policyName(v.Service), strconv.FormatInt(v.Limit, 10), strconv.FormatInt(v.Remaining, 10)
 	values := []string{
 		`"` + name + `";r=` + remaining + ";t=" + seconds(more),
-		`"` + name + `";q=` + limit + ";w=" + seconds(v.Window),
-		limit, remaining, seconds(v.ResetAfter),
+		`"` + name + `";q=` + quota + ";w=" + seconds(v.Window),
+		quota, remaining, seconds(v.ResetAfter),
 	}
 	for i, key := range headerKeys {
 		h[key] = values[i : i+1 : i+1]
@@ -114,7 +114,7 @@ func (v *Verdict) Problem() Problem {
 	if v.RetryAfter == client.Never {
 		advice = "This request costs more than that, so waiting will not help."
 	}
-	window := ringbuf.FormatWindow(uint32(v.Window.Milliseconds()))
+	window := limit.FormatWindow(uint32(v.Window.Milliseconds()))
 	p := NewProblem(http.StatusTooManyRequests, fmt.Sprintf("The limit is %d in %s. %s", v.Limit, window, advice))
 	p.Type = "https://iana.org/assignments/http-problem-types#quota-exceeded"
 	p.Policies = []string{policyName(v.Service)}

@@ -16,7 +16,7 @@ import (
 
 	"github.com/ringlimit/ringlimit/bench/cmd/bench/trial"
 	"github.com/ringlimit/ringlimit/bench/load"
-	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 // A work is a job, apart from the limiter that does it. The zero value is the usual one: a million
@@ -25,7 +25,7 @@ type work struct {
 	keys            uint64
 	order           load.Order
 	user, service   string
-	limits          []ringbuf.Limit // shortest window first; none for the server's rule
+	limits          []limit.Limit // shortest window first; none for the server's rule
 	cost            uint32
 	conns, pipeline int
 	rate            int
@@ -36,18 +36,18 @@ type work struct {
 
 var defaultRule = per(100, 10*time.Second)
 
-func per(calls uint32, window time.Duration) []ringbuf.Limit {
-	return []ringbuf.Limit{{Max: calls, WindowMs: uint32(window.Milliseconds())}}
+func per(calls uint32, window time.Duration) []limit.Limit {
+	return []limit.Limit{{Max: int64(calls), WindowMs: uint32(window.Milliseconds())}}
 }
 
-func (w work) allLimits() []ringbuf.Limit {
+func (w work) allLimits() []limit.Limit {
 	if w.limits == nil {
 		return defaultRule
 	}
 	return w.limits
 }
 
-func (w work) limit() ringbuf.Limit { return w.allLimits()[0] }
+func (w work) limit() limit.Limit   { return w.allLimits()[0] }
 func (w work) callCost() uint32     { return max(w.cost, 1) }
 func (w work) userShape() string    { return cmp.Or(w.user, load.ID) }
 func (w work) serviceShape() string { return cmp.Or(w.service, "search") }
@@ -64,7 +64,7 @@ func (w work) entry(name, program string, command load.Command) trial.Entry {
 		Name:   name,
 		Server: server,
 		Hits:   w.hits,
-		Quota:  ringbuf.Limit{Max: w.limit().Max / w.callCost(), WindowMs: w.limit().WindowMs},
+		Quota:  limit.Limit{Max: w.limit().Max / int64(w.callCost()), WindowMs: w.limit().WindowMs},
 		Load: load.Config{
 			Command: command, Keys: cmp.Or(w.keys, million), Order: w.order, Cluster: w.routed,
 			Conns: cmp.Or(w.conns, 50), Pipeline: cmp.Or(w.pipeline, 64), Rate: w.rate,
@@ -72,19 +72,19 @@ func (w work) entry(name, program string, command load.Command) trial.Entry {
 	}
 }
 
-func text(n uint32) string { return strconv.FormatUint(uint64(n), 10) }
+func text[N uint32 | int64](n N) string { return strconv.FormatInt(int64(n), 10) }
 
 func ratelimit(w work) trial.Entry {
 	args := []string{"RATELIMIT", w.userShape(), w.serviceShape()}
 	for _, l := range w.limits {
-		args = append(args, "LIMIT", text(l.Max), ringbuf.FormatWindow(l.WindowMs))
+		args = append(args, "LIMIT", text(l.Max), limit.FormatWindow(l.WindowMs))
 	}
 	if w.cost > 0 {
 		args = append(args, "COST", text(w.cost))
 	}
 	limits, cost := w.allLimits(), int64(w.callCost())
 	return w.entry(ours, trial.Ringlimit, load.Command{Args: args, KeyArg: 1, Check: func(n []int64) (bool, bool) {
-		if len(n) != 6 || !slices.Contains(limits, ringbuf.Limit{Max: uint32(n[1]), WindowMs: uint32(n[5])}) {
+		if len(n) != 6 || !slices.Contains(limits, limit.Limit{Max: n[1], WindowMs: uint32(n[5])}) {
 			return false, false
 		}
 		allowed, limit, remaining, retry, reset := n[0], n[1], n[2], n[3], n[4]
@@ -104,12 +104,12 @@ func increx(name, program string, w work) trial.Entry {
 		args = append(args, "BYINT", text(w.cost))
 	}
 	args = append(args, "UBOUND", text(w.limit().Max), "PX", text(w.limit().WindowMs), "ENX")
-	limit, cost := int64(w.limit().Max), int64(w.callCost())
+	most, cost := w.limit().Max, int64(w.callCost())
 	return w.entry(name, program, load.Command{Args: args, KeyArg: 1, Check: func(n []int64) (bool, bool) {
-		if len(n) != 2 || !within(n[0], 1, limit) {
+		if len(n) != 2 || !within(n[0], 1, most) {
 			return false, false
 		}
-		return n[1] == cost, n[1] == cost || n[1] == 0 && n[0]+cost > limit
+		return n[1] == cost, n[1] == cost || n[1] == 0 && n[0]+cost > most
 	}})
 }
 
@@ -136,7 +136,7 @@ local left = %d - redis.call('ZCARD', KEYS[1])
 	}
 	fmt.Fprintf(&script, ")\nredis.call('PEXPIRE', KEYS[1], '%d')\nreturn {1, left - %d}\n", longest.WindowMs, cost)
 	return w.scripted(name, program, script.String(), []string{load.Serial}, func(n []int64) (bool, bool) {
-		return n[0] == 1, len(n) == 2 && within(n[0], 0, 1) && within(n[1], 0, int64(longest.Max))
+		return n[0] == 1, len(n) == 2 && within(n[0], 0, 1) && within(n[1], 0, longest.Max)
 	})
 }
 
@@ -165,7 +165,7 @@ func (w work) scripted(name, program, script string, argv []string, check load.C
 func incr(name, program string, w work) trial.Entry {
 	e := w.entry(name, program, load.Command{Args: []string{"INCR", w.key()}, KeyArg: 1,
 		Check: func(n []int64) (bool, bool) { return true, len(n) == 1 && n[0] > 0 }})
-	e.Quota = ringbuf.Limit{}
+	e.Quota = limit.Limit{}
 	return e
 }
 
@@ -173,7 +173,7 @@ func throttle(w work) trial.Entry {
 	l := w.limit()
 	args := []string{"CL.THROTTLE", w.key(), text(l.Max - 1), text(l.Max), text(l.WindowMs / 1000)}
 	return w.entry(ours, trial.Ringlimit, load.Command{Args: args, KeyArg: 1, Check: func(n []int64) (bool, bool) {
-		return n[0] == 0, len(n) == 5 && within(n[0], 0, 1) && n[1] == int64(l.Max) && within(n[2], 0, n[1]-1)
+		return n[0] == 0, len(n) == 5 && within(n[0], 0, 1) && n[1] == l.Max && within(n[2], 0, n[1]-1)
 	}})
 }
 
@@ -185,7 +185,7 @@ func redisRate(name, program string, w work) trial.Entry {
 		Rate: int(l.Max), Burst: int(l.Max), Period: time.Duration(l.WindowMs) * time.Millisecond,
 	})
 	return w.scripted(name, program, spy.script, spy.argv, func(n []int64) (bool, bool) {
-		return n[0] == 1, len(n) == 4 && within(n[0], 0, 1) && within(n[1], 0, int64(l.Max))
+		return n[0] == 1, len(n) == 4 && within(n[0], 0, 1) && within(n[1], 0, l.Max)
 	})
 }
 

@@ -105,7 +105,7 @@ func Flood(ctx context.Context, t *Trial) (report.Sample, error) {
 	victim.Keys, victim.Conns, victim.Pipeline = 1, 1, 1
 	victim.Command.Args = slices.Clone(victim.Command.Args)
 	victim.Command.Args[victim.Command.KeyArg] = "throttled"
-	r, err := run(ctx, victim, load.Span{Calls: int64(t.Quota.Max) + 1})
+	r, err := run(ctx, victim, load.Span{Calls: t.Quota.Max + 1})
 	if err != nil {
 		return nil, err
 	}

@@ -54,7 +54,7 @@ func (t *Trial) withinQuota(r *load.Result) error {
 		return nil
 	}
 	windows := r.Elapsed.Milliseconds()/int64(t.Quota.WindowMs) + 2
-	if most := int64(t.Load.Keys) * int64(t.Quota.Max) * windows; r.Admitted > most {
+	if most := int64(t.Load.Keys) * t.Quota.Max * windows; r.Admitted > most {
 		return fmt.Errorf("admitted %d calls, where the limit allows at most %d", r.Admitted, most)
 	}
 	return nil

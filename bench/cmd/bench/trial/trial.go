@@ -16,7 +16,7 @@ import (
 
 	"github.com/ringlimit/ringlimit/bench/cmd/bench/report"
 	"github.com/ringlimit/ringlimit/bench/load"
-	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 // A Row is measured once for each entry and round.
@@ -35,10 +35,10 @@ type Row struct {
 type Entry struct {
 	Name   string
 	Server Server
-	Load   load.Config   // without an address
-	Script string        // loaded into every node first
-	Quota  ringbuf.Limit // calls that one key may be admitted; zero for no bound
-	Hits   int           // calls that every key gets before anything is timed
+	Load   load.Config // without an address
+	Script string      // loaded into every node first
+	Quota  limit.Limit // calls that one key may be admitted; zero for no bound
+	Hits   int         // calls that every key gets before anything is timed
 }
 
 // A Method takes one sample from running servers.
