@@ -81,7 +81,7 @@ func TestBadFilesNameTheLineAndCause(t *testing.T) {
 		head + "  - limits: [2/s]":                         "line 3: duplicate: rule default is also on line 2",
 		head + "  - service: a":                            "line 3: a rule needs limits",
 		head + "  - {service: a, limits: []}":              "line 3: limits must be",
-		head + "  - {service: a, limits: [1/fortnight]}":   "line 3: the window of",
+		head + "  - {service: a, limits: [1/fortnight]}":   "line 3: limit \"1/fortnight\" has a window",
 		head + "  - {service: a, limits: [1,000/s]}":       `line 3: limit "1" must be`,
 		head + "  - {service: a, limits: [unlimited,1/s]}": "line 3: unlimited cannot",
 		head + "  - {user: a, group: b, limits: 1/s}":      "line 3: a rule names a user or a group",
