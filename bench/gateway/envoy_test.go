@@ -28,18 +28,20 @@ func descriptor(text string) *common.RateLimitDescriptor {
 
 type envoy struct {
 	*stack
-	t       *testing.T
-	service rls.RateLimitServiceClient
+	t         *testing.T
+	service   rls.RateLimitServiceClient
+	envoyAddr string
 }
 
 func startEnvoyService(t *testing.T, trusted string) *envoy {
 	addr := freeAddr(t)
-	s := startStack(t, `[{path: /login, service: login, limits: 2/1m}, {path: /org, service: org, limits: 10/1h}, {limits: 5/1h}]`,
+	s := startStack(t, `[{path: /login, service: login, limits: 2/1m}, {path: /org, service: org, limits: 10/1h}, 
+		{path: /healthz, limits: unlimited}, {limits: 5/1h}]`,
 		nil, "--envoy-listen", addr, "--trusted-proxies", trusted)
 	conn, err := grpc.NewClient(addr, grpc.WithTransportCredentials(insecure.NewCredentials()))
 	harness.Check(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
-	return &envoy{s, t, rls.NewRateLimitServiceClient(conn)}
+	return &envoy{s, t, rls.NewRateLimitServiceClient(conn), addr}
 }
 
 func (e *envoy) ask(descriptors ...*common.RateLimitDescriptor) *rls.RateLimitResponse {

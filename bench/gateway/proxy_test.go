@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"os"
 	"os/exec"
 	"strings"
 	"syscall"
@@ -132,6 +133,13 @@ func TestARenewedCertificateIsServed(t *testing.T) {
 		})
 		harness.Check(t, certificates.Renew())
 	}
+	harness.Check(t, os.WriteFile(certificates.KeyFile, []byte("half"), 0o600))
+	eventually(t, "the failed renewal is logged", func() bool {
+		response, err := c.Get("https://" + s.addr)
+		harness.Check(t, err)
+		defer response.Body.Close()
+		return strings.Contains(s.Log(), `"msg":"cannot read the TLS certificate again`)
+	})
 }
 
 func TestDeadUpstreamsAreSkipped(t *testing.T) {

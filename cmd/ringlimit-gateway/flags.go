@@ -26,6 +26,7 @@ type flags struct {
 	TLSKeyFile      string        `group:"Proxy" and:"tls" placeholder:"FILE" help:"The certificate's key."`
 	UpstreamTimeout time.Duration `group:"Proxy" default:"60s" help:"Longest wait for an application's response headers; 0 for none."`
 	BodyTimeout     time.Duration `group:"Proxy" default:"60s" help:"Longest pause by a client in sending or reading a body; 0 for none."`
+	MaxConnections  int           `group:"Proxy" default:"10000" help:"Connections to each port. Their requests' headers get 8 KiB each, in all."`
 
 	TrustedProxies []httplimit.Proxies `group:"Identity" placeholder:"CIDR,..." help:"Peers whose forwarded headers are believed, or none. Required to listen beyond loopback."`
 	UserHeader     string              `group:"Identity" placeholder:"NAME" help:"Header in which a trusted proxy names the user."`
@@ -73,6 +74,8 @@ func (f *flags) Validate() error {
 		return errors.New("--auth-listen and --envoy-listen answer only --trusted-proxies; give your proxy's address, such as 127.0.0.1")
 	case len(f.trusted()) == 0 && f.UserHeader+f.GroupHeader != "":
 		return errors.New("--user-header and --group-header are believed only from --trusted-proxies; give the address of the proxy that sets them")
+	case f.MaxConnections <= 0:
+		return errors.New("--max-connections must be above zero")
 	case f.StoreTimeout <= 0:
 		return errors.New("--store-timeout must be above zero")
 	case min(f.UpstreamTimeout, f.BodyTimeout, f.DenialCache, f.DrainDelay, f.DrainTimeout) < 0:

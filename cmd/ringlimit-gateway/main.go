@@ -16,6 +16,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/redis/go-redis/v9"
 
+	"github.com/ringlimit/ringlimit/cmd/internal/release"
 	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/front"
 	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/routes"
 	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/upstream"
@@ -24,10 +25,11 @@ import (
 	"github.com/ringlimit/ringlimit/resp/client/httplimit"
 )
 
-// version is set by the linker.
-var version = "dev"
+// version is set by the linker, or else by main.
+var version string
 
 func main() {
+	version = release.Version(version)
 	var f flags
 	command := kong.Parse(&f, flagOptions()...)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -55,7 +57,7 @@ func run(ctx context.Context, f *flags, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
-	rdb, err := connect(f)
+	rdb, err := connect(f, log)
 	if err != nil {
 		return err
 	}

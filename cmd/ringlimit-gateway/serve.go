@@ -16,6 +16,7 @@ import (
 
 	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/envoy"
 	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/front"
+	"github.com/ringlimit/ringlimit/node/intake"
 	"github.com/ringlimit/ringlimit/resp/keypair"
 )
 
@@ -23,24 +24,26 @@ const (
 	headerTimeout  = 10 * time.Second
 	maxHeaderBytes = 64 << 10
 	// idleTimeout outlasts that of common load balancers, which would otherwise reuse a connection as it closes.
-	idleTimeout = 11 * time.Minute
+	idleTimeout         = 11 * time.Minute
+	maxAdminConnections = 1000
 )
 
 // A door is one listening server.
 type door struct {
 	flag, address string
+	port          *intake.Port
 	serve         func(net.Listener) error
 	drain         func() // stops accepting, and returns when the last request has ended
 }
 
 // serve runs every door until ctx ends, and then drains them.
 func serve(ctx context.Context, f *flags, gate *front.Gate, registry *prometheus.Registry, log *slog.Logger) error {
-	doors, err := trafficDoors(f, gate)
+	doors, err := trafficDoors(f, gate, log)
 	if err != nil {
 		return err
 	}
 	// The admin door opens last and is never drained, so /readyz speaks for the others throughout.
-	admin := httpDoor("admin-listen", f.AdminListen, adminHandler(ctx, registry, f.Pprof), nil)
+	admin := httpDoor("admin-listen", f.AdminListen, intake.New(maxAdminConnections, log), adminHandler(ctx, registry, f.Pprof), nil)
 	failed := make(chan error, len(doors)+1)
 	addresses := []any{"version", version}
 	for _, d := range append(doors, admin) {
@@ -50,7 +53,8 @@ func serve(ctx context.Context, f *flags, gate *front.Gate, registry *prometheus
 		}
 		defer listener.Close()
 		addresses = append(addresses, d.flag, listener.Addr().String())
-		go func() { failed <- d.serve(listener) }()
+		gate.Monitor.CountDropped(d.flag, d.port.Dropped)
+		go func() { failed <- d.serve(d.port.Listen(listener)) }()
 	}
 	log.Info("ready", addresses...)
 	select {
@@ -66,36 +70,38 @@ func serve(ctx context.Context, f *flags, gate *front.Gate, registry *prometheus
 	return nil
 }
 
-func trafficDoors(f *flags, gate *front.Gate) (doors []door, err error) {
+func trafficDoors(f *flags, gate *front.Gate, log *slog.Logger) (doors []door, err error) {
+	newPort := func() *intake.Port { return intake.New(f.MaxConnections, log) }
 	if f.proxies() {
-		config, err := serverTLS(f)
+		config, err := serverTLS(f, log)
 		if err != nil {
 			return nil, err
 		}
-		doors = append(doors, httpDoor("listen", f.Listen, front.NewProxy(gate, f.BodyTimeout), config))
+		doors = append(doors, httpDoor("listen", f.Listen, newPort(), front.NewProxy(gate, f.BodyTimeout), config))
 	}
 	if f.AuthListen != "" {
-		doors = append(doors, httpDoor("auth-listen", f.AuthListen, front.NewForwardAuth(gate), nil))
+		doors = append(doors, httpDoor("auth-listen", f.AuthListen, newPort(), front.NewForwardAuth(gate), nil))
 	}
 	if f.EnvoyListen != "" {
-		server := envoy.NewServer(gate)
-		doors = append(doors, door{"envoy-listen", f.EnvoyListen, server.Serve, server.GracefulStop})
+		port := newPort()
+		server := envoy.NewServer(gate, port)
+		doors = append(doors, door{"envoy-listen", f.EnvoyListen, port, server.Serve, server.GracefulStop})
 	}
 	return doors, nil
 }
 
-func serverTLS(f *flags) (*tls.Config, error) {
+func serverTLS(f *flags, log *slog.Logger) (*tls.Config, error) {
 	if f.TLSCertFile == "" {
 		return nil, nil
 	}
-	pair, err := keypair.Open(f.TLSCertFile, f.TLSKeyFile, slog.Default())
+	pair, err := keypair.Open(f.TLSCertFile, f.TLSKeyFile, log)
 	if err != nil {
 		return nil, fmt.Errorf("--tls-cert-file: %w", err)
 	}
 	return &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return pair.Current(), nil }}, nil
 }
 
-func httpDoor(flag, address string, handler http.Handler, config *tls.Config) door {
+func httpDoor(flag, address string, port *intake.Port, handler http.Handler, config *tls.Config) door {
 	var running sync.WaitGroup // Shutdown does not wait for WebSockets
 	server := &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -109,7 +115,8 @@ func httpDoor(flag, address string, handler http.Handler, config *tls.Config) do
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetHTTP2(true)
 	server.Protocols.SetUnencryptedHTTP2(true)
-	d := door{flag: flag, address: address, serve: server.Serve, drain: func() {
+	port.GuardHTTP(server)
+	d := door{flag: flag, address: address, port: port, serve: server.Serve, drain: func() {
 		_ = server.Shutdown(context.Background()) // an error in closing the listener changes nothing
 		running.Wait()
 	}}

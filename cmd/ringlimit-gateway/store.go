@@ -19,12 +19,12 @@ import (
 )
 
 // connect makes the go-redis client. It dials on first use.
-func connect(f *flags) (redis.UniversalClient, error) {
+func connect(f *flags, log *slog.Logger) (redis.UniversalClient, error) {
 	options, err := storeAddresses(f.Redis)
 	if err != nil {
 		return nil, fmt.Errorf("--redis: %w", err)
 	}
-	if err := secure(options, f); err != nil {
+	if err := secure(options, f, log); err != nil {
 		return nil, err
 	}
 	options.Password = cmp.Or(f.RedisPassword, options.Password)
@@ -58,7 +58,7 @@ func storeAddresses(text string) (*redis.UniversalOptions, error) {
 	return options, nil
 }
 
-func secure(options *redis.UniversalOptions, f *flags) error {
+func secure(options *redis.UniversalOptions, f *flags, log *slog.Logger) error {
 	if f.RedisCACertFile == "" && f.RedisCertFile == "" {
 		return nil
 	}
@@ -72,7 +72,7 @@ func secure(options *redis.UniversalOptions, f *flags) error {
 		config.RootCAs = authority
 	}
 	if f.RedisCertFile != "" {
-		pair, err := keypair.Open(f.RedisCertFile, f.RedisKeyFile, slog.Default())
+		pair, err := keypair.Open(f.RedisCertFile, f.RedisKeyFile, log)
 		if err != nil {
 			return fmt.Errorf("--redis-cert-file: %w", err)
 		}

@@ -11,10 +11,12 @@ import (
 	"syscall"
 
 	"github.com/alecthomas/kong"
+
+	"github.com/ringlimit/ringlimit/cmd/internal/release"
 )
 
-// version is set by the linker.
-var version = "dev"
+// version is set by the linker, or else by main.
+var version string
 
 type commands struct {
 	Serve     serveCommand     `cmd:"" default:"withargs" help:"Run a node. This is the default."`
@@ -32,6 +34,7 @@ type invocation struct {
 }
 
 func main() {
+	version = release.Version(version)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	unsetEmptyVariables()

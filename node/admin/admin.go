@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/ringlimit/ringlimit/node"
+	"github.com/ringlimit/ringlimit/node/intake"
 	"github.com/ringlimit/ringlimit/node/logs"
 )
 
@@ -43,6 +44,8 @@ type Clients struct {
 
 // Serve answers on a listener until the server is closed.
 func Serve(listener net.Listener, c Config) *http.Server {
+	port := intake.New(maxConnections, c.Log.Logger)
+	listener = port.Listen(listener)
 	if c.TLS != nil {
 		listener = acceptTLSToo(listener, c.TLS)
 	}
@@ -50,11 +53,15 @@ func Serve(listener net.Listener, c Config) *http.Server {
 		Handler: c.handler(), ErrorLog: slog.NewLogLogger(c.Log.Handler(), slog.LevelWarn),
 		ReadTimeout: readTimeout, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 16 << 10,
 	}
+	port.GuardHTTP(server)
 	go func() { _ = server.Serve(listener) }()
 	return server
 }
 
-const readTimeout = 10 * time.Second
+const (
+	readTimeout    = 10 * time.Second
+	maxConnections = 1000
+)
 
 func (c *Config) handler() http.Handler {
 	private := http.NewServeMux()

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"golang.org/x/time/rate"
 )
 
 // logPause is the least time between two lines with one message. Memberlist logs
@@ -17,14 +19,19 @@ const logPause = 10 * time.Second
 type logger struct {
 	out *slog.Logger
 
-	mu    sync.Mutex           // guards all below
-	last  map[string]time.Time // by message, of which there is a fixed set
-	held  map[string]int       // lines dropped since then
-	muted bool
+	mu     sync.Mutex        // guards all below
+	topics map[string]*topic // by message, of which there is a fixed set
+	muted  bool
+}
+
+// A topic is the lines with one message.
+type topic struct {
+	logged rate.Sometimes
+	lines  int // since the last that was logged
 }
 
 func newLogger(out *slog.Logger) *logger {
-	return &logger{out: cmp.Or(out, slog.Default()), last: map[string]time.Time{}, held: map[string]int{}}
+	return &logger{out: cmp.Or(out, slog.Default()), topics: map[string]*topic{}}
 }
 
 // mute drops all further lines: memberlist's timers outlive its shutdown.
@@ -43,17 +50,23 @@ func (l *logger) limited(level slog.Level, message, detail string) {
 		return
 	}
 	attrs := []slog.Attr{slog.String("detail", detail)}
-	if level > slog.LevelDebug {
-		if time.Since(l.last[message]) < logPause {
-			l.held[message]++
-			return
-		}
-		if held := l.held[message]; held > 0 {
-			attrs = append(attrs, slog.Int("suppressed", held))
-		}
-		l.last[message], l.held[message] = time.Now(), 0
+	if level == slog.LevelDebug {
+		l.out.LogAttrs(context.Background(), level, message, attrs...)
+		return
 	}
-	l.out.LogAttrs(context.Background(), level, message, attrs...)
+	t := l.topics[message]
+	if t == nil {
+		t = &topic{logged: rate.Sometimes{Interval: logPause}}
+		l.topics[message] = t
+	}
+	t.lines++
+	t.logged.Do(func() {
+		if t.lines > 1 {
+			attrs = append(attrs, slog.Int("suppressed", t.lines-1))
+		}
+		l.out.LogAttrs(context.Background(), level, message, attrs...)
+		t.lines = 0
+	})
 }
 
 // Write takes one line from memberlist, such as "[WARN] memberlist: text".

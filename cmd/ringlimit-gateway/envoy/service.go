@@ -12,7 +12,6 @@ import (
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/protobuf/types/known/durationpb"
 
@@ -22,18 +21,9 @@ import (
 	"github.com/ringlimit/ringlimit/resp/client/httplimit"
 )
 
-const maxRequestBytes = 256 << 10
-
 type service struct {
 	rls.UnimplementedRateLimitServiceServer
 	gate *front.Gate
-}
-
-// NewServer makes a gRPC server that decides through gate.
-func NewServer(gate *front.Gate) *grpc.Server {
-	server := grpc.NewServer(grpc.MaxRecvMsgSize(maxRequestBytes))
-	rls.RegisterRateLimitServiceServer(server, &service{gate: gate})
-	return server
 }
 
 func (s *service) ShouldRateLimit(ctx context.Context, request *rls.RateLimitRequest) (*rls.RateLimitResponse, error) {

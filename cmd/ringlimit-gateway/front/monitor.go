@@ -11,6 +11,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+	"golang.org/x/time/rate"
 
 	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/routes"
 	"github.com/ringlimit/ringlimit/resp/client"
@@ -28,6 +29,7 @@ const (
 // A Monitor keeps the gateway's metrics, and logs its troubles without flooding. No label holds a user.
 type Monitor struct {
 	log            *slog.Logger
+	with           promauto.Factory
 	decisions      *prometheus.CounterVec
 	latency        prometheus.Histogram
 	storeFailures  prometheus.Counter
@@ -41,8 +43,8 @@ type Monitor struct {
 
 // A topic is one kind of log line.
 type topic struct {
-	next  time.Time
-	count int
+	logged rate.Sometimes
+	count  int
 }
 
 // NewMonitor registers the metrics.
@@ -56,7 +58,7 @@ func NewMonitor(registry prometheus.Registerer, source *routes.Source, log *slog
 			return 0
 		})
 	m := &Monitor{
-		log: log, services: map[string]bool{}, topics: map[string]*topic{},
+		log: log, with: with, services: map[string]bool{}, topics: map[string]*topic{},
 		decisions: with.NewCounterVec(prometheus.CounterOpts{Name: "decisions_total", Help: "Decisions, and who made them."},
 			[]string{"service", "result", "source"}),
 		latency: with.NewHistogram(prometheus.HistogramOpts{Name: "decision_seconds", Help: "Time that the limiter added to a request.",
@@ -75,6 +77,14 @@ func NewMonitor(registry prometheus.Registerer, source *routes.Source, log *slog
 		m.decisions.WithLabelValues(routes.DefaultService, "denied", from.String())
 	}
 	return m
+}
+
+// CountDropped exports the connections that a port closed to keep its bounds.
+func (m *Monitor) CountDropped(port string, dropped func() uint64) {
+	m.with.NewCounterFunc(prometheus.CounterOpts{
+		Name: "connections_dropped_total", Help: "Connections closed because a port was full.",
+		ConstLabels: prometheus.Labels{"port": port},
+	}, func() float64 { return float64(dropped()) })
 }
 
 // StoreFailed counts a pipeline that got no answer.
@@ -138,12 +148,12 @@ func (m *Monitor) warn(message string, attributes ...any) {
 	defer m.mu.Unlock()
 	t := m.topics[message]
 	if t == nil {
-		t = &topic{}
+		t = &topic{logged: rate.Sometimes{Interval: logEvery}}
 		m.topics[message] = t
 	}
 	t.count++
-	if now := time.Now(); now.After(t.next) {
+	t.logged.Do(func() {
 		m.log.Warn(message, append(attributes, "count", t.count)...)
-		*t = topic{next: now.Add(logEvery)}
-	}
+		t.count = 0
+	})
 }

@@ -11,8 +11,10 @@ import (
 	"log/slog"
 	"net/http"
 	"slices"
-	"sync/atomic"
+	"sync"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/ringlimit/ringlimit/resp/client"
 )
@@ -32,7 +34,8 @@ type Limiter struct {
 	// ErrIdentity, and else a 503.
 	Caller func(*http.Request) (Caller, error)
 
-	nextLog atomic.Pointer[time.Time]
+	prepared sync.Once
+	logged   rate.Sometimes
 }
 
 // Handler passes the allowed requests for service to next, and answers the others itself.
@@ -54,10 +57,10 @@ func (l *Limiter) logError(ctx context.Context, v *Verdict) {
 	if v.Err == nil || v.Status() != http.StatusServiceUnavailable || ctx.Err() != nil {
 		return
 	}
-	now, next := time.Now(), l.nextLog.Load()
-	if (next == nil || !now.Before(*next)) && l.nextLog.CompareAndSwap(next, new(now.Add(logEvery))) {
+	l.prepared.Do(func() { l.logged.Interval = logEvery })
+	l.logged.Do(func() {
 		slog.ErrorContext(ctx, "the rate limit cannot be checked", "service", v.Service, "error", v.Err)
-	}
+	})
 }
 
 // Check charges the sender of r for one request to service.

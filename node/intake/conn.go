@@ -1,0 +1,89 @@
+package intake
+
+import (
+	"net"
+	"sync"
+	"time"
+)
+
+// A conn is a connection whose reads are counted.
+type conn struct {
+	*net.TCPConn
+	port   *Port
+	sender *sender
+	opened time.Time
+
+	mu   sync.Mutex // guards held; taken after the port's
+	held holding
+}
+
+// A holding is the memory that a connection accounts for, in bytes.
+type holding struct {
+	unfinished int64 // what has been read of requests that no handler has yet
+	running    int64 // the headers of requests being served
+	closed     bool
+}
+
+func (c *conn) Read(p []byte) (int, error) {
+	n, err := c.TCPConn.Read(p)
+	if n > 0 {
+		c.change(func(h *holding) {
+			if h.running == 0 { // otherwise it is a body, which is streamed
+				h.unfinished += int64(n) * c.port.expansion
+			}
+		})
+	}
+	return n, err
+}
+
+func (c *conn) Close() error {
+	c.port.mu.Lock()
+	c.port.forget(c)
+	c.port.mu.Unlock()
+	return c.TCPConn.Close()
+}
+
+// LocalAddr leads back to c: net/http and gRPC give it to a handler, through any TLS in between.
+func (c *conn) LocalAddr() net.Addr { return localAddr{c.TCPConn.LocalAddr(), c} }
+
+type localAddr struct {
+	net.Addr
+	conn *conn
+}
+
+// change is update within the port's bound, which may close any connection, c too.
+func (c *conn) change(edit func(*holding)) {
+	c.update(edit)
+	if c.port.bytes.Load() > c.port.maxBytes {
+		c.port.shed()
+	}
+}
+
+func (c *conn) update(edit func(*holding)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.held.closed {
+		return
+	}
+	before := c.held.unfinished + c.held.running
+	edit(&c.held)
+	growth := c.held.unfinished + c.held.running - before
+	c.sender.bytes.Add(growth)
+	c.port.bytes.Add(growth)
+}
+
+func (c *conn) size() int64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.held.unfinished + c.held.running
+}
+
+// dispensability is highest for the oldest connection that is not being served.
+func (c *conn) dispensability() int64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.held.running > 0 {
+		return 0
+	}
+	return 1 + int64(time.Since(c.opened))
+}

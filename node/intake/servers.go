@@ -1,0 +1,60 @@
+package intake
+
+import (
+	"net"
+	"net/http"
+)
+
+// Estimates of memory.
+const (
+	httpExpansion = 16 // a header of 8 bytes becomes an entry in a map, a slice and two strings
+	requestBytes  = 2 << 10
+	fieldBytes    = 192 // a proxy holds each header twice
+
+	callExpansion = 2        // a message waits in the buffers that it was read into
+	callBytes     = 16 << 10 // a gRPC stream and its goroutine
+	framingBytes  = 1 << 10  // what a call may send besides its message
+)
+
+// GuardHTTP makes server keep p's accounts. Its Handler must be set, and it must serve a listener from p.Listen.
+func (p *Port) GuardHTTP(server *http.Server) {
+	p.expansion = httpExpansion
+	next := server.Handler
+	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		c, size := r.Context().Value(http.LocalAddrContextKey).(localAddr).conn, sizeOf(r)
+		c.change(func(h *holding) { h.unfinished, h.running = 0, h.running+size })
+		if r.ProtoMajor > 1 { // HTTP/1 keeps the request while it reads the rest of the body, until the connection is idle
+			defer c.update(func(h *holding) { h.running = max(0, h.running-size) })
+		}
+		next.ServeHTTP(w, r)
+	})
+	server.ConnState = func(c net.Conn, state http.ConnState) {
+		if state == http.StateIdle {
+			c.LocalAddr().(localAddr).conn.update(func(h *holding) { *h = holding{} })
+		}
+	}
+}
+
+func sizeOf(r *http.Request) int64 {
+	size := requestBytes + len(r.RequestURI)
+	for name, values := range r.Header {
+		for _, value := range values {
+			size += fieldBytes + len(name) + len(value)
+		}
+	}
+	return int64(size)
+}
+
+// GuardCalls prepares p for a gRPC server, which must then report each call to CallOpened and CallReceived.
+func (p *Port) GuardCalls() { p.expansion = callExpansion }
+
+// CallOpened counts a call whose headers have come. local is the local address of its connection.
+func CallOpened(local net.Addr) {
+	local.(localAddr).conn.change(func(h *holding) { h.unfinished += callBytes })
+}
+
+// CallReceived ends the count of a call, whose whole message has come.
+func CallReceived(local net.Addr, messageBytes int) {
+	size := int64(callBytes + (messageBytes+framingBytes)*callExpansion)
+	local.(localAddr).conn.update(func(h *holding) { h.unfinished = max(0, h.unfinished-size) })
+}
