@@ -3,48 +3,31 @@
 package keypair
 
 import (
+	"context"
 	"crypto/tls"
 	"log/slog"
-	"sync"
-	"time"
+
+	"github.com/ringlimit/ringlimit/node/watch"
 )
 
-const readInterval = time.Second
+// Files is a certificate and its key. Current returns the last good pair, also while the files are half replaced.
+type Files = watch.Source[*tls.Certificate]
 
-// A Files is a certificate and its key.
-type Files struct {
-	certFile, keyFile string
-	log               *slog.Logger
-
-	mu       sync.Mutex // guards the rest
-	last     *tls.Certificate
-	nextRead time.Time
-	problem  string // of the last read, so that it is logged once
-}
-
-// Open reads the pair for the first time.
+// Open reads the pair, and follows its files for as long as the process runs.
 func Open(certFile, keyFile string, log *slog.Logger) (*Files, error) {
-	pair, err := tls.LoadX509KeyPair(certFile, keyFile)
-	return &Files{certFile: certFile, keyFile: keyFile, log: log, last: &pair}, err
-}
-
-// Current reads the files at most once a second, and keeps the last good pair while they are half replaced.
-func (f *Files) Current() *tls.Certificate {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if now := time.Now(); now.After(f.nextRead) {
-		f.nextRead = now.Add(readInterval)
-		f.read()
+	files, err := watch.Open(func() (*tls.Certificate, error) {
+		pair, err := tls.LoadX509KeyPair(certFile, keyFile)
+		return &pair, err
+	}, certFile, keyFile)
+	if err != nil {
+		return nil, err
 	}
-	return f.last
-}
-
-func (f *Files) read() {
-	switch pair, err := tls.LoadX509KeyPair(f.certFile, f.keyFile); {
-	case err == nil:
-		f.last, f.problem = &pair, ""
-	case err.Error() != f.problem:
-		f.problem = err.Error()
-		f.log.Warn("cannot read the TLS certificate again; the last good one stays in use", "file", f.certFile, "error", err)
-	}
+	go files.Run(context.Background(), func(err error) {
+		if err != nil {
+			log.Warn("cannot read the TLS certificate again; the last good one stays in use", "file", certFile, "error", err)
+		} else {
+			log.Info("TLS certificate renewed", "file", certFile)
+		}
+	})
+	return files, nil
 }
