@@ -6,14 +6,12 @@ import (
 
 	"github.com/tidwall/redcon"
 
-	"github.com/ringlimit/ringlimit/node/rules"
-	"github.com/ringlimit/ringlimit/node/script"
+	"github.com/ringlimit/ringlimit/node/command"
+	"github.com/ringlimit/ringlimit/node/limits"
 	"github.com/ringlimit/ringlimit/node/tally"
-	"github.com/ringlimit/ringlimit/node/values"
 	"github.com/ringlimit/ringlimit/replication"
 	"github.com/ringlimit/ringlimit/ring"
 	"github.com/ringlimit/ringlimit/ringbuf"
-	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 const (
@@ -28,56 +26,47 @@ const (
 // A Batch gathers calls so that they share one reading of the clock, overlap their cache misses, and
 // travel to other nodes together. It keeps its buffers from run to run, and is for one goroutine at a time.
 type Batch struct {
-	node  *Node
-	resp3 bool
-	calls []call
-
-	// The calls' parsed arguments are slices of these.
-	pairs  []limit.Pair
-	terms  []terms
-	limits []limit.Limit
+	node   *Node
+	env    command.Env
+	calls  []call
+	limits *limits.Batch
 
 	order     []int32                      // the calls' indexes, in the order in which they run
 	passed    [ring.Partitions / 64]uint64 // a bit for each partition passed over
 	elsewhere bool                         // some call was passed over
 	warmer    ringbuf.Warmer
-	decisions decisionWriter
-	recorder  tally.Recorder
 	remote    *remote
 	replies   []byte
 
-	ruleWarmer  rules.Warmer
-	wanted      []wanted
-	shadowed    bool // some call of this run has a shadow rule
-	shadowPairs []limit.Pair
-
-	value      values.Call
 	spans      []span
 	spreadArgs [][]byte
-	allowance  script.Allowance
 }
 
 // A call is one command of a batch.
 type call struct {
-	command    *Command
-	args       [][]byte // with the name
-	pairs      []limit.Pair
-	terms      []terms // one for each pair
-	err        error   // from parsing; it is the reply
-	script     *script.Script
-	once       bool // as Command.once, for these arguments
-	forward    bool // it is never answered MOVED
-	slot       int
-	start, end int // of the reply; equal until there is one
+	err        error // from parsing; it is the reply
+	start, end int   // of the reply; equal until there is one
+	command.Call
 }
 
-func (c *call) partition() int { return ring.PartitionOf(c.slot) }
+func (c *call) partition() int { return ring.PartitionOf(c.Slot) }
 
 // NewBatch returns an empty batch.
-func (n *Node) NewBatch() *Batch { return &Batch{node: n} }
+func (n *Node) NewBatch() *Batch {
+	b := &Batch{node: n, limits: limits.NewBatch(n.Table, n.Rules.Set, n.Tally)}
+	b.env = command.Env{Commands: n.Commands, Table: n.Table, Clock: &n.Clock, Limiter: b.limits}
+	return b
+}
+
+// Do runs one keyed command for the node itself, wherever its slot is, and returns the reply.
+func (n *Node) Do(row *command.Command, args ...[]byte) []byte {
+	b := n.NewBatch()
+	b.Add(row, append([][]byte{nil}, args...))
+	return b.RunTransaction()[0] // a transaction is forwarded even where clients are redirected
+}
 
 // SetRESP3 chooses the protocol of the replies. The batch must be empty.
-func (b *Batch) SetRESP3(on bool) { b.resp3 = on }
+func (b *Batch) SetRESP3(on bool) { b.env.RESP3 = on }
 
 // Len is the number of calls gathered.
 func (b *Batch) Len() int { return len(b.calls) }
@@ -87,39 +76,48 @@ func (b *Batch) Full() bool {
 	return len(b.calls) >= LocalCalls && (!b.elsewhere || len(b.calls) >= remoteCalls)
 }
 
-// Add gathers a call whose arity has been checked. args must stay unchanged until the batch has run.
-func (b *Batch) Add(command *Command, args [][]byte) {
-	if command.join != nil {
-		b.spread(command, args)
+// Add gathers a keyed call whose arity has been checked. args must stay unchanged until the batch has run.
+func (b *Batch) Add(row *command.Command, args [][]byte) {
+	if row.Join != nil {
+		b.spread(row, args)
 	} else {
-		b.add(command, args)
+		b.add(row, args)
 	}
 }
 
-func (b *Batch) add(command *Command, args [][]byte) {
+func (b *Batch) add(row *command.Command, args [][]byte) *call {
 	b.order = append(b.order, int32(len(b.calls)))
-	if len(b.calls) == cap(b.calls) {
-		b.calls = slices.Grow(b.calls, 1)
-	}
-	b.calls = b.calls[:len(b.calls)+1]
+	b.calls = slices.Grow(b.calls, 1)[:len(b.calls)+1]
 	c := &b.calls[len(b.calls)-1]
-	c.command, c.args, c.slot, c.start, c.end = command, args, 0, 0, 0
-	c.once, c.forward = command.once, false
-	first := len(b.pairs)
-	c.err = command.parse(b, c)
-	c.pairs, c.terms = b.pairs[first:], b.terms[first:]
-}
-
-// addPair gives the call being parsed one more pair, whose key the caller sets.
-func (b *Batch) addPair() (*limit.Pair, *terms) {
-	b.pairs = append(b.pairs, limit.Pair{})
-	b.terms = append(b.terms, terms{})
-	return &b.pairs[len(b.pairs)-1], &b.terms[len(b.terms)-1]
+	c.start, c.end = 0, 0
+	c.err = c.Start(&b.env, row, args)
+	return c
 }
 
 func (b *Batch) reset() {
-	b.calls, b.order, b.pairs, b.terms, b.limits = b.calls[:0], b.order[:0], b.pairs[:0], b.terms[:0], b.limits[:0]
-	b.spans, b.spreadArgs, b.allowance = b.spans[:0], b.spreadArgs[:0], script.Allowance{}
+	b.calls, b.order, b.spans, b.spreadArgs = b.calls[:0], b.order[:0], b.spans[:0], b.spreadArgs[:0]
+	b.limits.Reset()
+}
+
+// RunNow appends the reply to a client's command that is not keyed, and whose arity has been checked.
+// The batch must be empty. The command may itself use the batch, as EXEC does.
+func (b *Batch) RunNow(out []byte, client command.Client, row *command.Command, args [][]byte) []byte {
+	var c command.Call
+	b.env.Client, b.env.Out = client, out
+	if err := c.Start(&b.env, row, args); err != nil {
+		b.env.Error(err)
+	} else {
+		c.Execute()
+	}
+	out, b.env.Client, b.env.Out = b.env.Out, nil, nil
+	return out
+}
+
+func (b *Batch) execute(c *call, out []byte) []byte {
+	b.env.Out = out
+	c.Execute()
+	out, b.env.Out = b.env.Out, nil
+	return out
 }
 
 // Run appends the replies to out, in order, and empties the batch.
@@ -183,17 +181,17 @@ func (b *Batch) runHere(out []byte) []byte {
 			}
 			held = shard
 			held.Lock(nowMs)
+			b.env.Shard, b.env.ScriptSteps = held, 0
 		}
 		if b.decides(partition, nowMs) {
-			out = c.command.run(b, c, held, out)
+			out = b.execute(c, out)
 		}
 		c.end = len(out)
 	}
 	if held != nil {
 		held.Unlock()
 	}
-	b.recorder.Flush(n.Tally)
-	b.shadowed = false
+	b.limits.Flush()
 	return out
 }
 
@@ -211,36 +209,19 @@ func (b *Batch) decides(partition int, nowMs int64) bool {
 // prepare does, for the calls that will run here, what needs no lock. A lock makes the processor finish
 // each step before the next; without one, the steps of many calls overlap.
 func (b *Batch) prepare(nowMs int64) {
-	set := b.node.Rules.Set()
-	many := len(b.calls) > 1
-	warmRules := many && set.NeedsWarming()
-	b.wanted = b.wanted[:0]
+	if len(b.calls) == 1 {
+		return // there is nothing to overlap
+	}
 	for i := range b.calls {
 		c := &b.calls[i]
-		if partition := c.partition(); c.err == nil && b.decides(partition, nowMs) {
-			for j := range c.pairs {
-				p, t := &c.pairs[j], &c.terms[j]
-				if many {
-					b.warmer.Add(b.node.Table.Shard(partition), &p.Key)
-				}
-				if warmRules {
-					b.ruleWarmer.Add(set, p.Key.User, p.Key.Service, &t.hint)
-					b.wanted = append(b.wanted, wanted{p, t})
-				} else {
-					b.findLimits(set, p, t)
-				}
-			}
+		switch partition := c.partition(); {
+		case c.err != nil || !b.decides(partition, nowMs):
+		case c.HasKey:
+			b.warmer.Add(b.node.Table.Shard(partition), &c.Key)
+		case c.Index >= 0:
+			b.limits.Prepare(&c.Call, b.node.Table.Shard(partition), &b.warmer)
 		}
 	}
-	b.ruleWarmer.Run()
-	for _, w := range b.wanted {
-		b.findLimits(set, w.pair, w.terms)
-	}
+	b.limits.FindRules()
 	b.warmer.Run()
-}
-
-// wanted is a pair whose rule is being fetched.
-type wanted struct {
-	pair  *limit.Pair
-	terms *terms
 }

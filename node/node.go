@@ -1,22 +1,26 @@
 // Package node is one ringlimit node: for each call it finds the rule and the holder, then decides or forwards.
 //
-// Calls come in batches (see Batch), from a client's connection or from a peer. Everything that runs on a key's
-// owner is a Command of this package, so it is forwarded, replicated and saved in one way.
+// This package wires the parts together, and runs keyed commands in batches (see Batch), from a client's connection or
+// from a peer. So all of them are forwarded, replicated and saved in one way.
 package node
 
 import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
-	"github.com/ringlimit/ringlimit/node/rules/command"
+	"github.com/ringlimit/ringlimit/node/command"
+	"github.com/ringlimit/ringlimit/node/limits"
+	rulecommand "github.com/ringlimit/ringlimit/node/rules/command"
 	"github.com/ringlimit/ringlimit/node/rules/store"
 	"github.com/ringlimit/ringlimit/node/script"
+	"github.com/ringlimit/ringlimit/node/status"
 	"github.com/ringlimit/ringlimit/node/tally"
+	"github.com/ringlimit/ringlimit/node/values"
 	"github.com/ringlimit/ringlimit/replication"
-	"github.com/ringlimit/ringlimit/replication/custody"
 	"github.com/ringlimit/ringlimit/ring"
 	"github.com/ringlimit/ringlimit/ringbuf"
 )
@@ -42,13 +46,14 @@ type Node struct {
 	Table   *ringbuf.Table
 	Cluster *replication.Cluster
 	Clock   replication.Clock
-	Started time.Time
 	Tally   *tally.Tally
+	Rules   *store.Store
+	Status  *status.Reporter
+	// Commands has all but those that concern a connection.
+	Commands *command.Table
 
-	Rules        *store.Store
-	RuleCommands *command.Handler
-	scripts      script.Cache
-	unknown      unknownCommands
+	ruleCommands *rulecommand.Handler
+	scripts      script.Library
 
 	ctx     context.Context // ends at Close
 	cancel  context.CancelFunc
@@ -61,10 +66,10 @@ func New(config Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := &Node{Config: config, Table: table, Clock: replication.NewClock(), Started: time.Now(), Tally: tally.New(config.Log, config.LogThrottled)}
+	n := &Node{Config: config, Table: table, Clock: replication.NewClock(), Tally: tally.New(config.Log, config.LogThrottled)}
 	cluster := config.Cluster
 	cluster.Table, cluster.Clock, cluster.Log = table, n.Clock, config.Log
-	cluster.NewServer = func() replication.Server { return &peerServer{batch: Batch{node: n}} }
+	cluster.NewServer = func() replication.Server { return n.newPeerServer() }
 	if n.Cluster, err = replication.New(cluster); err != nil {
 		return nil, errors.Join(err, table.Close())
 	}
@@ -73,11 +78,21 @@ func New(config Config) (*Node, error) {
 		n.cancel()
 		return nil, errors.Join(err, n.Cluster.Close(), table.Close())
 	}
-	n.Cluster.Handle(statusTopic, n.answerStatus)
-	n.Cluster.Handle(overviewTopic, n.answerOverview)
-	n.serveScripts()
+	n.Status = &status.Reporter{
+		Cluster: n.Cluster, Table: table, Tally: n.Tally, Rules: n.Rules, Version: config.Version, Started: time.Now(),
+	}
+	n.Status.Serve()
+	n.scripts.Serve(n.Cluster)
+	n.Commands = command.NewTable(config.Log, n.rows()...)
 	return n, nil
 }
+
+func (n *Node) rows() []*command.Command {
+	return slices.Concat(limits.Commands(), values.Commands(), n.scripts.Commands(), n.Status.Commands(), n.ruleRows(), n.flushRows())
+}
+
+// CommandNames returns a table like a node's, in which commands can be found but not run.
+func CommandNames() *command.Table { return command.NewTable(nil, new(Node).rows()...) }
 
 // Start loads the snapshot and joins the cluster. Until it has, calls are answered LOADING.
 func (n *Node) Start() error {
@@ -85,9 +100,6 @@ func (n *Node) Start() error {
 	n.workers.Go(n.tick)
 	return n.Cluster.Start()
 }
-
-// Loading reports whether the node has yet to join its cluster.
-func (n *Node) Loading() bool { return n.Cluster.View().Phase < custody.Active }
 
 func (n *Node) sweep() {
 	pause := time.NewTimer(0)

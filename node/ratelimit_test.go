@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -15,16 +14,19 @@ import (
 )
 
 // add gathers a command written with spaces. "_" is an empty word.
-func add(b *node.Batch, line string) bool {
+func add(n *node.Node, b *node.Batch, line string) bool {
 	args := bytes.Fields([]byte(line))
 	for i := range args {
 		args[i] = bytes.TrimPrefix(args[i], []byte("_"))
 	}
-	i := slices.IndexFunc(node.Commands, func(c *node.Command) bool { return len(args) > 0 && bytes.EqualFold([]byte(c.Name), args[0]) })
-	if i < 0 || !node.Commands[i].Accepts(len(args)) {
+	if len(args) == 0 {
 		return false
 	}
-	b.Add(node.Commands[i], args)
+	row := n.Commands.Find(args[0])
+	if row == nil || !row.Keyed() || !row.Accepts(len(args)) {
+		return false
+	}
+	b.Add(row, args)
 	return true
 }
 
@@ -32,7 +34,7 @@ var replySpacer = strings.NewReplacer("*6\r\n:", "", "\r\n:", " ", "\r\n", "")
 
 func call(n *node.Node, line string) string {
 	b := n.NewBatch()
-	add(b, line)
+	add(n, b, line)
 	return replySpacer.Replace(string(b.Run(nil)))
 }
 
@@ -46,6 +48,7 @@ var scripts = map[string]string{
 		RATELIMIT b s LIMIT 1 1h => 1 1 0 0 3600000 3600000
 		RATELIMIT b s limit 1 3600 => 0 1 0 H H 3600000
 		RATELIMIT b s LIMIT 1 1h COST 0 => 1 1 0 0 H 3600000
+		RATELIMIT.PEEK b s LIMIT 2/hour => 1 2 1 0 H 3600000
 		RATELIMIT b s LIMIT 2 1H => 1 2 0 0 3600000 3600000
 		RATELIMIT b s LIMIT 1 2h => 1 1 0 0 7200000 7200000
 		RATELIMIT.RESET b s => :1
@@ -134,7 +137,7 @@ func TestRepliesKeepTheirOrderWhileANodeJoinsAndLeaves(t *testing.T) {
 		for range 1 + rng.IntN(200) {
 			user := rng.IntN(len(used))
 			used[user]++
-			add(b, fmt.Sprintf("RATELIMIT u%d s LIMIT 4000000000 1h", user))
+			add(first, b, fmt.Sprintf("RATELIMIT u%d s LIMIT 4000000000 1h", user))
 			want = append(want, fmt.Sprintf("1 4000000000 %d 0 3600000 3600000", 4_000_000_000-used[user]))
 		}
 		replies := b.Run
@@ -160,7 +163,7 @@ func FuzzArguments(f *testing.F) {
 	n, _ := nodetest.Start(f)
 	wellFormed := regexp.MustCompile(`^(\*6\r\n:[01]\r\n(:\d+\r\n){2}:(-1|\d+)\r\n(:\d+\r\n){2}|:[01]\r\n|-(ERR|CROSSSLOT) [^\r\n]+\r\n)$`)
 	f.Fuzz(func(t *testing.T, line string) {
-		if b := n.NewBatch(); strings.HasPrefix(strings.TrimSpace(line), "RATELIMIT") && add(b, line) {
+		if b := n.NewBatch(); strings.HasPrefix(strings.TrimSpace(line), "RATELIMIT") && add(n, b, line) {
 			if reply := b.Run(nil); !wellFormed.Match(reply) {
 				t.Errorf("%q", reply)
 			}

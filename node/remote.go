@@ -7,8 +7,15 @@ import (
 
 	"github.com/tidwall/redcon"
 
+	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/replication"
 	"github.com/ringlimit/ringlimit/replication/wire"
+)
+
+// These avoid TRYAGAIN and CLUSTERDOWN, on which some clients send a whole pipeline again.
+var (
+	errNoOwner        = errors.New("ERR unavailable: no node took the call in time; it was not run")
+	errOutcomeUnknown = errors.New("ERR unavailable: the key's node was lost during the call, which may or may not have run")
 )
 
 // A call travels as its reply's protocol (2 or 3) and then its words, each a wire byte string.
@@ -25,22 +32,22 @@ type remote struct {
 func (b *Batch) runElsewhere(out []byte, transaction bool) []byte {
 	n := b.node
 	if b.remote == nil {
-		b.remote = &remote{forwarder: n.Cluster.NewForwarder(&peerServer{batch: Batch{node: n}})}
+		b.remote = &remote{forwarder: n.Cluster.NewForwarder(n.newPeerServer())}
 	}
-	r, view, loading := b.remote, n.Cluster.View(), n.Loading()
+	r, view, loading := b.remote, n.Cluster.View(), n.Cluster.Loading()
 	r.calls, r.origins, r.requests = r.calls[:0], r.origins[:0], r.requests[:0]
 	// A transaction is tried again whole or not at all.
-	once := transaction && slices.ContainsFunc(b.calls, func(c call) bool { return c.once })
+	once := transaction && slices.ContainsFunc(b.calls, func(c call) bool { return c.Once })
 	for _, i := range b.order {
 		c := &b.calls[i]
 		switch owner, direct := view.Route(c.partition()); {
 		case c.start != c.end:
 		case loading:
-			out = c.fail(out, errLoading)
-		case n.Config.Redirect && direct && !transaction && !c.forward:
-			out = c.fail(out, fmt.Errorf("MOVED %d %s", c.slot, owner.ClientAddr))
+			out = c.fail(out, command.ErrLoading)
+		case n.Config.Redirect && direct && !transaction && !c.NoMoved:
+			out = c.fail(out, fmt.Errorf("MOVED %d %s", c.Slot, owner.ClientAddr))
 		default:
-			r.add(c, b.resp3, once)
+			r.add(c, b.env.RESP3, once)
 		}
 	}
 	r.forwarder.Forward(r.calls)
@@ -69,29 +76,31 @@ func (r *remote) add(c *call, resp3, once bool) {
 	if resp3 {
 		protocol = 3
 	}
-	r.requests = wire.AppendBytes(append(r.requests, protocol), c.command.Name)
-	for _, arg := range c.args[1:] {
+	r.requests = wire.AppendBytes(append(r.requests, protocol), c.Command.Name)
+	for _, arg := range c.Args[1:] {
 		r.requests = wire.AppendBytes(r.requests, arg)
 	}
-	r.calls = append(r.calls, replication.Call{Partition: c.partition(), Once: once || c.once, Request: r.requests[start:]})
+	r.calls = append(r.calls, replication.Call{Partition: c.partition(), Once: once || c.Once, Request: r.requests[start:]})
 	r.origins = append(r.origins, c)
 }
 
 // A peerServer runs forwarded calls as a batch of this node.
 type peerServer struct {
-	batch Batch
+	batch *Batch
 	args  [][]byte
-	last  *Command
+	last  *command.Command
 }
 
+func (n *Node) newPeerServer() *peerServer { return &peerServer{batch: n.NewBatch()} }
+
 // unreadable stands in for a call that this release cannot run.
-var unreadable = &Command{parse: func(*Batch, *call) error {
+var unreadable = &command.Command{Parse: func(*command.Call) error {
 	return errors.New("ERR the key's node does not know this command; it may run an older release")
 }}
 
 // Serve implements replication.Server. The calls come from one client's batch, so they share a protocol.
 func (s *peerServer) Serve(calls []*replication.Call) {
-	b := &s.batch
+	b := s.batch
 	s.args = s.args[:0]
 	for _, sent := range calls {
 		b.add(s.decode(sent.Request))
@@ -105,9 +114,9 @@ func (s *peerServer) Serve(calls []*replication.Call) {
 	b.reset()
 }
 
-func (s *peerServer) decode(request []byte) (*Command, [][]byte) {
+func (s *peerServer) decode(request []byte) (*command.Command, [][]byte) {
 	fields, first := wire.NewReader(request), len(s.args)
-	s.batch.resp3 = fields.Uint() == 3
+	s.batch.env.RESP3 = fields.Uint() == 3
 	for fields.More() {
 		s.args = append(s.args, fields.Bytes())
 	}
@@ -116,7 +125,7 @@ func (s *peerServer) decode(request []byte) (*Command, [][]byte) {
 		return unreadable, nil
 	}
 	if s.last == nil || s.last.Name != string(args[0]) {
-		s.last = commandsByName[string(args[0])]
+		s.last = s.batch.node.Commands.FindForPeer(args[0])
 	}
 	if s.last == nil || !s.last.Accepts(len(args)) {
 		return unreadable, nil

@@ -28,6 +28,9 @@ type route struct {
 // View returns the latest View.
 func (c *Cluster) View() *View { return c.view.Load() }
 
+// Loading reports whether the node has yet to join its cluster.
+func (c *Cluster) Loading() bool { return c.View().Phase < custody.Active }
+
 // PhaseOf is the phase of one of the view's peers.
 func (v *View) PhaseOf(peer *Peer) custody.Phase { return v.phases[peer] }
 

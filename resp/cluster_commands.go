@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha1"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"maps"
 	"net"
@@ -11,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/replication"
 	"github.com/ringlimit/ringlimit/replication/custody"
 	"github.com/ringlimit/ringlimit/ring"
@@ -18,31 +20,45 @@ import (
 
 const partitionSlots = ring.Slots / ring.Partitions
 
-func clusterCommands() []command {
+func clusterCommands() []*command.Command {
 	const anyNode = "Accepted for cluster clients; any node answers any key."
-	return []command{
-		{Spec: spec("readonly", 1, "", anyNode), run: replyOK},
-		{Spec: spec("readwrite", 1, "", anyNode), run: replyOK},
-		{Spec: spec("asking", 1, "", anyNode), run: replyOK},
-		{Spec: spec("cluster", -2, "(SLOTS | SHARDS | NODES | INFO | MYID | KEYSLOT <key>)", "Tells cluster clients which node has which keys."),
-			run: subcommands(map[string]subcommand{
-				"slots": {2, onceJoined(clusterSlots)}, "shards": {2, onceJoined(clusterShards)}, "nodes": {2, onceJoined(clusterNodes)},
-				"info":    {2, clusterInfo},
-				"myid":    {2, func(c *conn, _ [][]byte) { c.bulk(nodeID(c.server.Node.Cluster.Name)) }},
-				"keyslot": {3, func(c *conn, args [][]byte) { c.integer(ring.Slot(args[2])) }},
-			})},
+	return []*command.Command{
+		{Name: "readonly", Arity: 1, Run: command.ReplyOK, Summary: anyNode},
+		{Name: "readwrite", Arity: 1, Run: command.ReplyOK, Summary: anyNode},
+		{Name: "asking", Arity: 1, Run: command.ReplyOK, Summary: anyNode},
+		{
+			Name: "cluster", Arity: -2, Summary: "Tells cluster clients which node has which keys.",
+			Syntax: "(SLOTS | SHARDS | NODES | INFO | MYID | KEYSLOT <key>)",
+			Subcommands: []*command.Command{
+				{Name: "slots", Arity: 2, Run: onceJoined(clusterSlots)},
+				{Name: "shards", Arity: 2, Run: onceJoined(clusterShards)},
+				{Name: "nodes", Arity: 2, Run: onceJoined(clusterNodes)},
+				{Name: "info", Arity: 2, Run: clusterInfo},
+				{Name: "myid", Arity: 2, Run: myID},
+				{Name: "keyslot", Arity: 3, Run: keySlot},
+			},
+		},
 	}
 }
 
 // onceJoined makes clients ask another node for the map. A starting node's would send them all here, to be answered LOADING.
-func onceJoined(run handler) handler {
-	return func(c *conn, args [][]byte) {
-		if c.server.Node.Loading() {
-			c.fail("LOADING this node has yet to join its cluster")
-		} else {
-			run(c, args)
+func onceJoined(run command.Handler) command.Handler {
+	return func(call *command.Call) error {
+		if connOf(call).server.Node.Cluster.Loading() {
+			return errors.New("LOADING this node has yet to join its cluster")
 		}
+		return run(call)
 	}
+}
+
+func myID(call *command.Call) error {
+	call.Texts(nodeID(connOf(call).server.Node.Cluster.Name))
+	return nil
+}
+
+func keySlot(call *command.Call) error {
+	call.Int(int64(ring.Slot(call.Args[2])))
+	return nil
 }
 
 // A shard is a node as cluster clients see it: a master with no replicas.
@@ -89,51 +105,53 @@ func (s *Server) shards() []*shard {
 }
 
 // clusterSlots gives each node three fields, as Redis 6 did; older clients refuse more.
-func clusterSlots(c *conn, _ [][]byte) {
+func clusterSlots(call *command.Call) error {
 	owners := map[[2]int]*shard{}
-	for _, s := range c.server.shards() {
+	for _, s := range connOf(call).server.shards() {
 		for _, r := range s.ranges {
 			owners[r] = s
 		}
 	}
-	c.array(len(owners))
+	call.Array(len(owners))
 	for _, r := range slices.SortedFunc(maps.Keys(owners), func(a, b [2]int) int { return a[0] - b[0] }) {
-		c.array(3)
-		c.integer(r[0])
-		c.integer(r[1])
-		c.array(3)
-		c.bulk(owners[r].host)
-		c.integer(owners[r].port)
-		c.bulk(owners[r].id)
+		call.Array(3)
+		call.Int(int64(r[0]))
+		call.Int(int64(r[1]))
+		call.Array(3)
+		call.Texts(owners[r].host)
+		call.Int(int64(owners[r].port))
+		call.Texts(owners[r].id)
 	}
+	return nil
 }
 
-func clusterShards(c *conn, _ [][]byte) {
-	shards := c.server.shards()
-	c.array(len(shards))
+func clusterShards(call *command.Call) error {
+	shards := connOf(call).server.shards()
+	call.Array(len(shards))
 	for _, s := range shards {
-		c.pairs(2)
-		c.bulk("slots")
-		c.array(2 * len(s.ranges))
+		call.Map(2)
+		call.Texts("slots")
+		call.Array(2 * len(s.ranges))
 		for _, r := range s.ranges {
-			c.integer(r[0])
-			c.integer(r[1])
+			call.Int(int64(r[0]))
+			call.Int(int64(r[1]))
 		}
-		c.bulk("nodes")
-		c.array(1)
-		c.pairs(7)
-		c.bulk("id", s.id, "port")
-		c.integer(s.port)
-		c.bulk("ip", s.host, "endpoint", s.host, "role", "master", "replication-offset")
-		c.integer(0)
-		c.bulk("health", "online")
+		call.Texts("nodes")
+		call.Array(1)
+		call.Map(7)
+		call.Texts("id", s.id, "port")
+		call.Int(int64(s.port))
+		call.Texts("ip", s.host, "endpoint", s.host, "role", "master", "replication-offset")
+		call.Int(0)
+		call.Texts("health", "online")
 	}
+	return nil
 }
 
-func clusterNodes(c *conn, _ [][]byte) {
+func clusterNodes(call *command.Call) error {
 	var text strings.Builder
 	flags := "myself,master"
-	for _, s := range c.server.shards() {
+	for _, s := range connOf(call).server.shards() {
 		fmt.Fprintf(&text, "%s %s:%d@%d %s - 0 0 1 connected", s.id, s.host, s.port, s.port+replication.PortOffset, flags)
 		for _, r := range s.ranges {
 			fmt.Fprintf(&text, " %d-%d", r[0], r[1])
@@ -141,12 +159,14 @@ func clusterNodes(c *conn, _ [][]byte) {
 		text.WriteByte('\n')
 		flags = "master"
 	}
-	c.bulk(text.String())
+	call.Texts(text.String())
+	return nil
 }
 
-func clusterInfo(c *conn, _ [][]byte) {
-	nodes := len(c.server.shards())
-	c.bulk(crlfLines("cluster_state:ok", field("cluster_slots_assigned", ring.Slots), field("cluster_slots_ok", ring.Slots),
+func clusterInfo(call *command.Call) error {
+	nodes := len(connOf(call).server.shards())
+	call.Texts(crlfLines("cluster_state:ok", field("cluster_slots_assigned", ring.Slots), field("cluster_slots_ok", ring.Slots),
 		"cluster_slots_pfail:0", "cluster_slots_fail:0", field("cluster_known_nodes", nodes), field("cluster_size", nodes),
 		"cluster_current_epoch:1", "cluster_my_epoch:1"))
+	return nil
 }

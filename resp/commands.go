@@ -1,85 +1,92 @@
 package resp
 
 import (
-	"maps"
+	"errors"
 	"slices"
-	"strings"
 
 	"github.com/ringlimit/ringlimit/node"
+	"github.com/ringlimit/ringlimit/node/command"
 )
 
-// A command is a row of the one table behind dispatch, arity errors and COMMAND.
-type command struct {
-	node.Spec
-	keyed      *node.Command // for a command that runs on its key's owner
-	run        handler       // for any other
-	beforeAuth bool
-	immediate  bool // it runs at once inside MULTI
+// rows are the commands that concern a connection or this server. The node has the rest.
+func rows() []*command.Command {
+	return slices.Concat(connectionCommands(), transactionCommands(), serverCommands(), clusterCommands())
 }
 
-// A handler gets the command's words, name first, and appends one reply.
-type handler func(c *conn, args [][]byte)
-
-type commandTable map[string]*command
-
-// maxNameBytes is more than any command's name has.
-const maxNameBytes = 32
-
-func newCommandTable() commandTable {
-	table := commandTable{}
-	for _, keyed := range node.Commands {
-		table[keyed.Name] = &command{Spec: keyed.Spec, keyed: keyed}
-	}
-	for _, cmd := range slices.Concat(connectionCommands(), transactionCommands(), serverCommands(), ruleCommands(), valueCommands(), clusterCommands()) {
-		table[cmd.Name] = &cmd
-	}
-	return table
+// HasCommand returns a test for the names, in any letter case, of the commands that a node answers.
+func HasCommand() func(name string) bool {
+	table := node.CommandNames().With(rows()...)
+	return func(name string) bool { return table.Find([]byte(name)) != nil }
 }
 
-func (t commandTable) find(name []byte) *command {
-	var room [maxNameBytes]byte
-	return t[string(lower(room[:0], name))]
+// connOf is the connection that sent one of this package's commands.
+func connOf(call *command.Call) *conn { return call.Client.(*conn) }
+
+// onConn makes a handler of a connection's method.
+func onConn(method func(*conn, *command.Call) error) command.Handler {
+	return func(call *command.Call) error { return method(connOf(call), call) }
 }
 
-func (t commandTable) sorted() []*command {
-	return slices.SortedFunc(maps.Values(t), func(a, b *command) int { return strings.Compare(a.Name, b.Name) })
-}
+// IsAdmin implements command.Client.
+func (c *conn) IsAdmin() bool { return c.admin || len(c.server.AdminPasswords) == 0 }
 
-// lower appends word in lower case, cut short if it is too long to be a name.
-func lower(dst, word []byte) []byte {
-	for _, c := range word[:min(len(word), maxNameBytes)] {
-		if c-'A' < 26 {
-			c |= 0x20
-		}
-		dst = append(dst, c)
-	}
-	return dst
-}
-
-func spec(name string, arity int, syntax, summary string) node.Spec {
-	return node.Spec{Name: name, Arity: arity, Syntax: syntax, Summary: summary}
-}
-
-// A subcommand's arity counts the command's name too.
-type subcommand struct {
-	arity int
-	run   handler
-}
-
-// subcommands makes the handler of a command whose second word chooses what it does.
-func subcommands(table map[string]subcommand) handler {
-	return func(c *conn, args [][]byte) {
-		parent, name := string(lower(nil, args[0])), string(lower(nil, args[1]))
-		switch sub, ok := table[name]; {
-		case !ok:
-			known := strings.ToUpper(strings.Join(slices.Sorted(maps.Keys(table)), ", "))
-			c.fail("ERR unknown subcommand " + node.Quote(args[1]) + ". " + strings.ToUpper(parent) + " has " + known + ".")
-		case !(&node.Spec{Arity: sub.arity}).Accepts(len(args)):
-			c.fail(wrongArity(parent + "|" + name))
-		default:
-			sub.run(c, args)
+// dispatch gathers a keyed command into the batch. Any other runs the batch first, so that order is kept.
+func (c *conn) dispatch(args [][]byte) {
+	if string(c.lastName) != string(args[0]) || c.lastCommand == nil {
+		c.lastCommand = c.server.commands.Find(args[0])
+		if c.lastCommand != nil {
+			c.lastName = append(c.lastName[:0], args[0]...)
 		}
 	}
+	row := c.lastCommand
+	err := c.check(row, args)
+	if err == nil && c.transaction == nil && row.Keyed() {
+		c.batch.Add(row, args)
+		return
+	}
+	c.runBatch()
+	switch {
+	case err != nil:
+		c.fail(err.Error())
+		if c.transaction != nil {
+			c.transaction.aborted = true
+		}
+	case c.transaction != nil && !row.Immediate:
+		c.enqueue(row, args)
+	default:
+		c.out = c.batch.RunNow(c.out, c, row, args)
+	}
 }
 
-func replyOK(c *conn, _ [][]byte) { c.ok() }
+var errNoAuth = errors.New("NOAUTH Authentication required.") //nolint:staticcheck // Redis's words
+
+// check returns the error for a command that cannot run.
+func (c *conn) check(row *command.Command, args [][]byte) error {
+	switch {
+	case !c.authenticated && (row == nil || !row.BeforeAuth):
+		return errNoAuth
+	case row == nil:
+		return c.unknownCommand(args)
+	case !row.Accepts(len(args)):
+		return command.WrongArity(row.Name)
+	case row.Admin && !c.IsAdmin():
+		return command.ErrNeedsAdmin
+	case c.wantsCache && row.Name != "multi":
+		c.wantsCache = false
+		return errNoCaching
+	}
+	return nil
+}
+
+// quotedArgs is how many arguments of an unknown command its error repeats.
+const quotedArgs = 3
+
+// unknownCommand returns the error, in the words that clients' fallbacks look for.
+func (c *conn) unknownCommand(args [][]byte) error {
+	c.server.commands.Unknown.Note(args[0], c.Addr())
+	problem := "ERR unknown command " + command.Quote(args[0]) + ", with args beginning with: "
+	for _, arg := range args[1:min(len(args), 1+quotedArgs)] {
+		problem += command.Quote(arg) + " "
+	}
+	return errors.New(problem + command.LeftOut)
+}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidwall/redcon"
 
+	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/resp/frame"
 )
 
@@ -36,7 +37,7 @@ type conn struct {
 	parked     []byte // meanwhile, the start of its next command
 
 	lastName    []byte // spares the look-up of a repeated command
-	lastCommand *command
+	lastCommand *command.Command
 
 	id            uint64
 	name          string
@@ -78,7 +79,7 @@ func (c *conn) handshake() error {
 func (c *conn) serve() {
 	if err := c.handshake(); err != nil {
 		if !errors.Is(err, io.EOF) {
-			c.server.Log.Info("a TLS handshake failed", "client", c.addr(), "error", err)
+			c.server.Log.Info("a TLS handshake failed", "client", c.Addr(), "error", err)
 		}
 		if header, ok := errors.AsType[tls.RecordHeaderError](err); ok && header.Conn != nil {
 			_, _ = io.WriteString(c.socket, "-ERR this port needs TLS\r\n")
@@ -113,7 +114,8 @@ func (c *conn) close() {
 	c.socket.finish()
 }
 
-func (c *conn) addr() string { return c.socket.RemoteAddr().String() }
+// Addr implements command.Client.
+func (c *conn) Addr() string { return c.socket.RemoteAddr().String() }
 
 // process runs the complete commands of in, and returns the rest.
 func (c *conn) process(in []byte) []byte {
@@ -145,7 +147,7 @@ func (c *conn) process(in []byte) []byte {
 
 func (c *conn) protocolError(err error) {
 	if errors.Is(err, frame.ErrHTTP) {
-		c.server.Log.Warn("closed an HTTP request to the Redis port; the HTTP port is another", "client", c.addr())
+		c.server.Log.Warn("closed an HTTP request to the Redis port; the HTTP port is another", "client", c.Addr())
 	}
 	c.runBatch()
 	problem := "ERR Protocol error: " + err.Error()
@@ -154,50 +156,6 @@ func (c *conn) protocolError(err error) {
 	}
 	c.fail(problem)
 	c.quitting = true
-}
-
-func (c *conn) dispatch(args [][]byte) {
-	if c.lastCommand == nil || string(c.lastName) != string(args[0]) {
-		if c.lastCommand = c.server.commands.find(args[0]); c.lastCommand != nil {
-			c.lastName = append(c.lastName[:0], args[0]...)
-		}
-	}
-	cmd := c.lastCommand
-	if cmd != nil && cmd.keyed != nil && c.authenticated && c.transaction == nil && !c.wantsCache && cmd.Accepts(len(args)) {
-		c.batch.Add(cmd.keyed, args)
-		return
-	}
-	c.runBatch()
-	switch problem := c.check(cmd, args); {
-	case problem != "":
-		if c.fail(problem); c.transaction != nil {
-			c.transaction.aborted = true
-		}
-	case c.transaction != nil && !cmd.immediate:
-		c.enqueue(cmd, args)
-	default:
-		cmd.run(c, args)
-	}
-}
-
-// check returns the error for a command that cannot run, or "".
-func (c *conn) check(cmd *command, args [][]byte) string {
-	switch {
-	case !c.authenticated && (cmd == nil || !cmd.beforeAuth):
-		return "NOAUTH Authentication required."
-	case cmd == nil:
-		return c.unknownCommand(args)
-	case !cmd.Accepts(len(args)):
-		return wrongArity(cmd.Name)
-	case c.wantsCache && cmd.Name != "multi":
-		c.wantsCache = false
-		return noCaching
-	}
-	return ""
-}
-
-func wrongArity(name string) string {
-	return "ERR wrong number of arguments for '" + name + "' command"
 }
 
 func (c *conn) runBatch() {

@@ -1,79 +1,94 @@
 package resp
 
 import (
+	"slices"
 	"strings"
+
+	"github.com/ringlimit/ringlimit/node/command"
 )
 
-var commandSubcommands = subcommands(map[string]subcommand{
-	"count": {2, func(c *conn, _ [][]byte) { c.integer(len(c.server.commands)) }},
-	"info":  {-2, commandInfo},
-	"docs":  {-2, commandDocs},
-	"list": {2, func(c *conn, _ [][]byte) {
-		c.array(len(c.server.commands))
-		for _, cmd := range c.server.commands.sorted() {
-			c.bulk(cmd.Name)
-		}
-	}},
-})
-
-func describeCommands(c *conn, args [][]byte) {
-	if len(args) == 1 {
-		commandInfo(c, args)
-	} else {
-		commandSubcommands(c, args)
+func describeCommand() *command.Command {
+	return &command.Command{
+		Name: "command", Arity: -1, Run: commandInfo, Syntax: "[<subcommand> [<arg>...]]", Summary: "Describes the commands.",
+		Subcommands: []*command.Command{
+			{Name: "count", Arity: 2, Run: commandCount},
+			{Name: "info", Arity: -2, Run: commandInfo},
+			{Name: "docs", Arity: -2, Run: commandDocs},
+			{Name: "list", Arity: 2, Run: commandList},
+		},
 	}
 }
 
 // named returns the commands named after a subcommand, with nil for the unknown, or all if none is named.
-func (c *conn) named(args [][]byte) (commands []*command) {
-	if len(args) <= 2 {
-		return c.server.commands.sorted()
+func named(call *command.Call) (rows []*command.Command) {
+	table := connOf(call).server.commands
+	if len(call.Args) <= 2 {
+		return table.Public()
 	}
-	for _, name := range args[2:] {
-		commands = append(commands, c.server.commands.find(name))
+	for _, name := range call.Args[2:] {
+		rows = append(rows, table.Find(name))
 	}
-	return commands
+	return rows
+}
+
+func commandCount(call *command.Call) error {
+	call.Int(int64(len(named(call))))
+	return nil
+}
+
+func commandList(call *command.Call) error {
+	rows := named(call)
+	call.Array(len(rows))
+	for _, row := range rows {
+		call.Texts(row.Name)
+	}
+	return nil
 }
 
 // commandInfo has the seven fields of Redis 6, the only shape that every client accepts.
 // No command is marked readonly, or clients would look for replicas to send it to.
-func commandInfo(c *conn, args [][]byte) {
-	commands := c.named(args)
-	c.array(len(commands))
-	for _, cmd := range commands {
-		if cmd == nil {
-			c.null()
+func commandInfo(call *command.Call) error {
+	rows := named(call)
+	call.Array(len(rows))
+	for _, row := range rows {
+		if row == nil {
+			call.Null()
 			continue
 		}
 		flags, categories := []string{"fast"}, []string{"@fast"}
-		if cmd.Write {
+		if row.Write {
 			flags, categories = []string{"write", "fast"}, []string{"@write", "@fast"}
 		}
-		c.array(7)
-		c.bulk(cmd.Name)
-		c.integer(cmd.Arity)
-		c.simples(flags...)
-		c.integer(cmd.FirstKey)
-		c.integer(cmd.LastKey)
-		c.integer(cmd.KeyStep)
-		c.simples(categories...)
+		call.Array(7)
+		call.Texts(row.Name)
+		call.Int(int64(row.Arity))
+		replyFlags(call, flags)
+		call.Int(int64(row.Keys.First))
+		call.Int(int64(row.Keys.Last))
+		call.Int(int64(row.Keys.Step))
+		replyFlags(call, categories)
+	}
+	return nil
+}
+
+func replyFlags(call *command.Call, flags []string) {
+	call.Array(len(flags))
+	for _, flag := range flags {
+		call.Simple(flag)
 	}
 }
 
-func commandDocs(c *conn, args [][]byte) {
-	commands := commandTable{}
-	for _, cmd := range c.named(args) {
-		if cmd != nil {
-			commands[cmd.Name] = cmd
-		}
+func commandDocs(call *command.Call) error {
+	wanted := named(call)
+	rows := slices.DeleteFunc(connOf(call).server.commands.Public(), func(row *command.Command) bool { return !slices.Contains(wanted, row) })
+	call.Map(len(rows))
+	for _, row := range rows {
+		call.Texts(row.Name)
+		call.Map(3)
+		call.Texts("summary", row.Summary, "group", "ringlimit", "arguments")
+		replyArguments(call, parseSyntax(row.Syntax))
 	}
-	c.pairs(len(commands))
-	for _, cmd := range commands.sorted() {
-		c.bulk(cmd.Name)
-		c.pairs(3)
-		c.bulk("summary", cmd.Summary, "group", "ringlimit", "arguments")
-		c.arguments(parseSyntax(cmd.Syntax))
-	}
+	return nil
 }
 
 // An argument is a piece of a command's syntax, in the terms of COMMAND DOCS, from which redis-cli makes its hints.
@@ -83,25 +98,26 @@ type argument struct {
 	parts             []argument
 }
 
-func (c *conn) arguments(arguments []argument) {
-	c.array(len(arguments))
+func replyArguments(call *command.Call, arguments []argument) {
+	call.Array(len(arguments))
 	for _, a := range arguments {
 		texts := []string{"name", a.name, "type", a.kind}
 		if a.token != "" {
 			texts = append(texts, "token", a.token)
 		}
-		c.pairs(len(texts)/2 + 1 + min(len(a.parts), 1))
-		c.bulk(append(texts, "flags")...)
-		if c.simples(a.flags...); len(a.parts) > 0 {
-			c.bulk("arguments")
-			c.arguments(a.parts)
+		call.Map(len(texts)/2 + 1 + min(len(a.parts), 1))
+		call.Texts(append(texts, "flags")...)
+		replyFlags(call, a.flags)
+		if len(a.parts) > 0 {
+			call.Texts("arguments")
+			replyArguments(call, a.parts)
 		}
 	}
 }
 
 var syntaxSpacer = strings.NewReplacer("[", " [ ", "]", " ] ", "(", " ( ", ")", " ) ", "...", " ... ")
 
-// parseSyntax reads a node.Spec's Syntax.
+// parseSyntax reads a command's Syntax.
 func parseSyntax(syntax string) []argument {
 	words := syntaxWords(strings.Fields(syntaxSpacer.Replace(syntax)))
 	whole := words.choice()

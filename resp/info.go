@@ -9,7 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/node"
+	"github.com/ringlimit/ringlimit/node/command"
+	"github.com/ringlimit/ringlimit/node/tally"
 )
 
 // evictionPolicy is the nearest of Redis's names.
@@ -21,17 +23,18 @@ type infoSection struct {
 	lines []string
 }
 
-func info(c *conn, args [][]byte) {
+func info(call *command.Call) error {
 	wanted := func(name string) bool {
-		return slices.ContainsFunc(args[1:], func(arg []byte) bool { return ringbuf.IsKeyword(arg, strings.ToLower(name)) })
+		return slices.ContainsFunc(call.Args[1:], func(arg []byte) bool { return command.Is(arg, strings.ToLower(name)) })
 	}
 	var parts []string
-	for _, section := range c.server.infoSections() {
-		if len(args) == 1 || wanted("all") || wanted("default") || wanted("everything") || wanted(section.title) {
+	for _, section := range connOf(call).server.infoSections() {
+		if len(call.Args) == 1 || wanted("all") || wanted("default") || wanted("everything") || wanted(section.title) {
 			parts = append(parts, crlfLines("# "+section.title)+crlfLines(section.lines...))
 		}
 	}
-	c.bulk(strings.Join(parts, "\r\n"))
+	call.Texts(strings.Join(parts, "\r\n"))
+	return nil
 }
 
 func crlfLines(lines ...string) string { return strings.Join(append(lines, ""), "\r\n") }
@@ -49,17 +52,17 @@ func flag(name string, on bool) string {
 
 func (s *Server) infoSections() []infoSection {
 	n, stats := s.Node, s.Stats()
-	table, status := n.Table.Stats(), n.Status()
+	table, status := n.Table.Stats(), n.Status.Self()
 	return []infoSection{
 		{"Server", []string{
 			field("redis_version", redisVersion), "redis_mode:cluster", field("ringlimit_version", status.Version),
 			field("os", runtime.GOOS+" "+runtime.GOARCH), field("process_id", os.Getpid()),
-			field("run_id", nodeID(status.Name+n.Started.String())), field("tcp_port", s.listener.Addr().(*net.TCPAddr).Port),
-			field("uptime_in_seconds", int64(time.Since(n.Started).Seconds())),
+			field("run_id", nodeID(status.Name+n.Status.Started.String())), field("tcp_port", s.listener.Addr().(*net.TCPAddr).Port),
+			field("uptime_in_seconds", int64(time.Since(n.Status.Started).Seconds())),
 		}},
 		{"Clients", []string{field("connected_clients", stats.Clients), "blocked_clients:0", field("maxclients", s.MaxClients)}},
 		{"Memory", []string{field("used_memory", table.UsedBytes), field("maxmemory", table.MaxBytes), field("maxmemory_policy", evictionPolicy)}},
-		{"Persistence", []string{flag("loading", n.Loading())}},
+		{"Persistence", []string{flag("loading", n.Cluster.Loading())}},
 		{"Stats", []string{
 			field("total_connections_received", stats.Accepted), field("total_commands_processed", stats.Commands),
 			field("rejected_connections", stats.Rejected), field("expired_keys", table.Expired), field("evicted_keys", table.Evicted),
@@ -75,4 +78,18 @@ func (s *Server) infoSections() []infoSection {
 		rulesInfo(n),
 		{"Keyspace", []string{fmt.Sprintf("db0:keys=%d,expires=%[1]d,avg_ttl=0", status.Keys)}},
 	}
+}
+
+func rulesInfo(n *node.Node) infoSection {
+	health, problem := n.Rules.Health(), ""
+	if health.Err != nil {
+		problem = health.Err.Error()
+	}
+	oneLine := func(text string) string { return strings.Join(strings.Fields(text), " ") }
+	return infoSection{"Rules", []string{
+		field("rules_source", health.Source), field("rules_location", oneLine(health.Location)),
+		flag("rules_loaded", health.Loaded), flag("rules_healthy", health.Err == nil), field("rules_error", oneLine(problem)),
+		field("rules_count", health.Rules), field("rules_members", health.Members), field("rules_overrides", health.Overrides),
+		field("rules_disagreeing", oneLine(strings.Join(health.Disagreeing, ","))), field("shadow_denied", n.Tally.Totals()[tally.ShadowDenied]),
+	}}
 }

@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/ringlimit/ringlimit/node"
+	"github.com/ringlimit/ringlimit/node/auth"
+	"github.com/ringlimit/ringlimit/node/command"
 )
 
 const (
@@ -27,8 +29,8 @@ const (
 // Config is what a Server needs.
 type Config struct {
 	Node           *node.Node
-	Passwords      node.Passwords
-	AdminPasswords node.Passwords // if there are any, changing rules and FLUSHALL need one
+	Passwords      auth.Passwords
+	AdminPasswords auth.Passwords // if there are any, changing rules and FLUSHALL need one
 	TLS            *tls.Config    // nil for plain TCP
 	MaxClients     int
 	Log            *slog.Logger
@@ -38,7 +40,7 @@ type Config struct {
 type Server struct {
 	Config
 	listener     *net.TCPListener
-	commands     commandTable
+	commands     *command.Table
 	workspaces   sync.Pool
 	backlogBytes atomic.Int64 // of all sockets
 	processed    atomic.Uint64
@@ -61,7 +63,7 @@ type Stats struct {
 
 // Serve starts answering on a listener, which the Server then owns.
 func Serve(listener *net.TCPListener, config Config) *Server {
-	s := &Server{Config: config, listener: listener, commands: newCommandTable(), conns: map[*conn]struct{}{}}
+	s := &Server{Config: config, listener: listener, commands: config.Node.Commands.With(rows()...), conns: map[*conn]struct{}{}}
 	s.Node.Tally.Commands.Follow(s.processed.Load)
 	s.running.Go(s.accept)
 	return s
@@ -105,7 +107,7 @@ func (s *Server) attend(c *conn) {
 	c.serve()
 	c.close()
 	if c.socket.gaveUp() {
-		s.Log.Warn("closed a client that was not reading its replies", "client", c.addr(), "name", c.name)
+		s.Log.Warn("closed a client that was not reading its replies", "client", c.Addr(), "name", c.name)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -153,5 +155,5 @@ func (s *Server) eachConn(stop func(*conn)) {
 func (s *Server) Stats() Stats {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return Stats{len(s.conns), s.accepted, s.rejected, s.processed.Load(), s.Node.UnknownCommands()}
+	return Stats{len(s.conns), s.accepted, s.rejected, s.processed.Load(), s.commands.Unknown.Total()}
 }

@@ -2,10 +2,12 @@ package resp
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/ringlimit/ringlimit/node"
+	"github.com/ringlimit/ringlimit/node/command"
 )
 
 const (
@@ -24,45 +26,44 @@ type transaction struct {
 }
 
 type queuedCommand struct {
-	*command
+	*command.Command
 	args [][]byte
 }
 
-func transactionCommands() []command {
-	return []command{
-		{Spec: spec("multi", 1, "", "Starts a transaction."), run: multi, immediate: true},
-		{Spec: spec("exec", 1, "", "Runs a transaction. The commands of each hash slot are atomic together."), run: exec, immediate: true},
-		{Spec: spec("discard", 1, "", "Drops a transaction."), run: discard, immediate: true},
+func transactionCommands() []*command.Command {
+	return []*command.Command{
+		{Name: "multi", Arity: 1, Immediate: true, Run: onConn((*conn).multi), Summary: "Starts a transaction."},
+		{
+			Name: "exec", Arity: 1, Immediate: true, Run: onConn((*conn).exec),
+			Summary: "Runs a transaction. The commands of each hash slot are atomic together.",
+		},
+		{Name: "discard", Arity: 1, Immediate: true, Run: onConn((*conn).discard), Summary: "Drops a transaction."},
 	}
 }
 
-func multi(c *conn, _ [][]byte) {
+func (c *conn) multi(call *command.Call) error {
 	if c.transaction != nil {
-		c.fail("ERR MULTI calls can not be nested")
-		return
+		return errors.New("ERR MULTI calls can not be nested")
 	}
 	c.transaction = &transaction{}
-	c.ok()
+	return command.ReplyOK(call)
 }
 
-func discard(c *conn, _ [][]byte) {
+func (c *conn) discard(call *command.Call) error {
 	if c.transaction == nil {
-		c.fail("ERR DISCARD without MULTI")
-		return
+		return errors.New("ERR DISCARD without MULTI")
 	}
 	c.transaction = nil
-	c.ok()
+	return command.ReplyOK(call)
 }
 
-func (c *conn) enqueue(cmd *command, args [][]byte) {
+func (c *conn) enqueue(cmd *command.Command, args [][]byte) {
 	t := c.transaction
 	for _, arg := range args {
 		t.bytes += len(arg) + wordOverheadBytes
 	}
-	if cmd.keyed != nil {
-		t.calls += cmd.keyed.Calls(args) - 1
-	}
-	if t.calls++; t.calls > maxTransactionCommands || t.bytes > maxTransactionBytes {
+	t.calls += node.Calls(cmd, args)
+	if t.calls > maxTransactionCommands || t.bytes > maxTransactionBytes {
 		c.fail(fmt.Sprintf("ERR a transaction can have at most %d commands or keys, and %d bytes", maxTransactionCommands, maxTransactionBytes))
 		t.aborted = true
 		return
@@ -72,30 +73,32 @@ func (c *conn) enqueue(cmd *command, args [][]byte) {
 		kept[i] = bytes.Clone(arg)
 	}
 	t.queued = append(t.queued, queuedCommand{cmd, kept})
-	c.simple("QUEUED")
+	c.out = append(c.out, "+QUEUED\r\n"...)
 }
 
-func exec(c *conn, _ [][]byte) {
+func (c *conn) exec(call *command.Call) error {
 	t := c.transaction
 	c.transaction = nil
 	switch {
 	case t == nil:
-		c.fail("ERR EXEC without MULTI")
+		return errors.New("ERR EXEC without MULTI")
 	case t.aborted:
-		c.fail("EXECABORT Transaction discarded because of previous errors.")
-	default:
-		c.array(len(t.queued))
-		for queued := t.queued; len(queued) > 0; {
-			queued = queued[c.execPart(queued):]
-		}
+		return errors.New("EXECABORT Transaction discarded because of previous errors.") //nolint:staticcheck // Redis's words
 	}
-	if t != nil && t.calls > node.LocalCalls {
+	call.Array(len(t.queued))
+	c.out = call.Out // the queued commands reply as the connection's others do
+	for queued := t.queued; len(queued) > 0; {
+		queued = queued[c.execPart(queued):]
+	}
+	call.Out = c.out
+	if t.calls > node.LocalCalls {
 		c.batch = c.newBatch() // let the large buffers go
 	}
+	return nil
 }
 
 // changesLater reports whether later keyed commands must see this one's effect, as they must FLUSHALL's.
-func (q queuedCommand) changesLater() bool { return q.keyed == nil && (q.Write || q.Name == "hello") }
+func (q queuedCommand) changesLater() bool { return !q.Keyed() && (q.Write || q.Name == "hello") }
 
 // execPart runs commands up to the first that changes later ones, and returns how many it ran.
 func (c *conn) execPart(queued []queuedCommand) int {
@@ -103,16 +106,16 @@ func (c *conn) execPart(queued []queuedCommand) int {
 		queued = queued[:i+1]
 	}
 	for _, q := range queued {
-		if q.keyed != nil {
-			c.batch.Add(q.keyed, q.args)
+		if q.Keyed() {
+			c.batch.Add(q.Command, q.args)
 		}
 	}
 	replies := c.batch.RunTransaction()
 	for _, q := range queued {
-		if q.keyed != nil {
+		if q.Keyed() {
 			c.out, replies = append(c.out, replies[0]...), replies[1:]
 		} else {
-			q.run(c, q.args)
+			c.out = c.batch.RunNow(c.out, c, q.Command, q.args)
 		}
 		c.flushIfFull()
 	}

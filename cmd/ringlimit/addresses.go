@@ -11,7 +11,8 @@ import (
 	"strings"
 
 	"github.com/hashicorp/go-sockaddr"
-	"github.com/ringlimit/ringlimit/node"
+
+	"github.com/ringlimit/ringlimit/node/ports"
 )
 
 // addresses says where a node listens and what it tells others.
@@ -27,7 +28,7 @@ func (f *serveCommand) addresses() (at addresses, err error) {
 		return at, err
 	}
 	if f.Port == 0 {
-		f.Port = node.FreePort(at.bind)
+		f.Port = ports.Free(at.bind)
 	}
 	host, hostname := at.bind.String(), at.bind.String()
 	if at.bind.IsUnspecified() {

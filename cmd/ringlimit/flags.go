@@ -12,6 +12,7 @@ import (
 
 	"github.com/ringlimit/ringlimit/node"
 	"github.com/ringlimit/ringlimit/node/logs"
+	"github.com/ringlimit/ringlimit/node/ports"
 	"github.com/ringlimit/ringlimit/node/tally"
 	"github.com/ringlimit/ringlimit/replication"
 )
@@ -58,8 +59,8 @@ type serveCommand struct {
 // check finds what is wrong with the flags before anything is opened, and reads the secrets that are in files.
 func (f *serveCommand) check() (err error) {
 	switch {
-	case f.Port < 0 || f.Port > math.MaxUint16-node.HTTPPortOffset:
-		return fmt.Errorf("--port must be from 0 to %d, as a node also uses ports up to %d above it", math.MaxUint16-node.HTTPPortOffset, node.HTTPPortOffset)
+	case f.Port < 0 || f.Port > math.MaxUint16-ports.HTTPOffset:
+		return fmt.Errorf("--port must be from 0 to %d, as a node also uses ports up to %d above it", math.MaxUint16-ports.HTTPOffset, ports.HTTPOffset)
 	case f.HTTPPort != nil && (*f.HTTPPort < 0 || *f.HTTPPort > math.MaxUint16):
 		return fmt.Errorf("--http-port must be from 0 to %d", math.MaxUint16)
 	case f.LogThrottled < 0 || f.LogThrottled > tally.MaxLogLines:

@@ -11,6 +11,7 @@ import (
 	"github.com/ringlimit/ringlimit/node"
 	"github.com/ringlimit/ringlimit/node/admin"
 	"github.com/ringlimit/ringlimit/node/logs"
+	"github.com/ringlimit/ringlimit/node/ports"
 	"github.com/ringlimit/ringlimit/resp"
 )
 
@@ -62,7 +63,7 @@ func (f *serveCommand) listen(at addresses) (clients, web *net.TCPListener, err 
 	if clients, err = listen("--port", at.bind, f.Port); err != nil {
 		return nil, nil, err
 	}
-	if web, err = listen("--http-port", at.bind, *cmp.Or(f.HTTPPort, new(f.Port+node.HTTPPortOffset))); err != nil {
+	if web, err = listen("--http-port", at.bind, *cmp.Or(f.HTTPPort, new(f.Port+ports.HTTPOffset))); err != nil {
 		return nil, nil, errors.Join(err, clients.Close())
 	}
 	return clients, web, nil

@@ -10,7 +10,7 @@ import (
 
 	"github.com/docker/go-units"
 
-	"github.com/ringlimit/ringlimit/node"
+	"github.com/ringlimit/ringlimit/node/status"
 	"github.com/ringlimit/ringlimit/ring"
 )
 
@@ -34,14 +34,14 @@ func (f *statusCommand) Run(in *invocation) error {
 		_, err = fmt.Fprintln(in.stdout, text)
 		return err
 	}
-	var nodes []node.Status
+	var nodes []status.Node
 	if err := json.Unmarshal([]byte(text), &nodes); err != nil {
 		return err
 	}
 	return printStatus(in.stdout, nodes)
 }
 
-func printStatus(out io.Writer, nodes []node.Status) error {
+func printStatus(out io.Writer, nodes []status.Node) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "NAME\tZONE\tADDRESS\tSTATE\tPRIMARIES\tCOPIES\tSHORT\tKEYS\tMEMORY\tLAG\tVERSION")
 	for _, n := range nodes {
@@ -51,16 +51,16 @@ func printStatus(out io.Writer, nodes []node.Status) error {
 	return table.Flush()
 }
 
-func statusFigures(n node.Status) string {
+func statusFigures(n status.Node) string {
 	if isLost(n) || n.Phase == "unreachable" {
 		return "-\t-\t-\t-\t-\t-\t-"
 	}
 	return fmt.Sprintf("%d\t%d\t%d\t%d\t%s\t%dms\t%s", n.Primaries, n.Copies, n.Short, n.Keys, units.BytesSize(float64(n.UsedBytes)), n.LagMs, n.Version)
 }
 
-func isLost(n node.Status) bool { return n.Phase == "lost" }
+func isLost(n status.Node) bool { return n.Phase == "lost" }
 
-func verdict(nodes []node.Status) string {
+func verdict(nodes []status.Node) string {
 	inSight := slices.DeleteFunc(slices.Clone(nodes), isLost)
 	text := partitionsVerdict(inSight)
 	if lost := len(nodes) - len(inSight); lost > 0 {
@@ -69,7 +69,7 @@ func verdict(nodes []node.Status) string {
 	return text
 }
 
-func partitionsVerdict(nodes []node.Status) string {
+func partitionsVerdict(nodes []status.Node) string {
 	primaries, short, settled, running := 0, 0, true, false
 	for _, n := range nodes {
 		primaries, short, settled = primaries+n.Primaries, short+n.Short, settled && n.Settled

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/ringlimit/ringlimit/node"
+	"github.com/ringlimit/ringlimit/node/auth"
 	"github.com/ringlimit/ringlimit/node/intake"
 	"github.com/ringlimit/ringlimit/node/logs"
 )
@@ -29,7 +30,7 @@ type Config struct {
 	Clients func() Clients
 
 	// These are the client port's.
-	Passwords, AdminPasswords node.Passwords
+	Passwords, AdminPasswords auth.Passwords
 	TLS                       *tls.Config
 
 	Hosts []string // names by which a browser may reach a node that has no password

@@ -9,8 +9,10 @@ import (
 	"time"
 
 	"github.com/ringlimit/ringlimit/node"
+	"github.com/ringlimit/ringlimit/node/limits"
 	"github.com/ringlimit/ringlimit/node/rules"
 	"github.com/ringlimit/ringlimit/node/rules/command"
+	"github.com/ringlimit/ringlimit/node/status"
 	"github.com/ringlimit/ringlimit/node/tally"
 	"github.com/ringlimit/ringlimit/ring"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
@@ -41,7 +43,7 @@ func reply[T any](w http.ResponseWriter, value T) {
 }
 
 type overview struct {
-	node.Overview
+	status.Overview
 	Self        string   `json:"self"`
 	Second      int64    `json:"second"`      // the Unix time at which the history ends
 	Millisecond int      `json:"millisecond"` // how far into the next second the answer was made
@@ -52,7 +54,7 @@ type overview struct {
 func (a *api) overview(w http.ResponseWriter, r *http.Request) {
 	seconds, _ := strconv.Atoi(r.FormValue("seconds"))
 	second := time.Now().Unix()
-	all := a.node.ClusterOverview(node.Question{Top: topRows, Seconds: seconds})
+	all := a.node.Status.Overview(status.Question{Top: topRows, Seconds: seconds})
 	reply(w, overview{all, a.node.Cluster.Name, second, time.Now().Nanosecond() / 1e6, ring.Partitions, a.rules()})
 }
 
@@ -113,12 +115,12 @@ func first(table *rules.Table, kinds ...rules.Kind) (kept []rules.Entry) {
 }
 
 type pair struct {
-	Rule    rule         `json:"rule"` // the one that holds unless the caller gives LIMIT or GROUP
-	BuiltIn bool         `json:"built_in"`
-	Group   tally.Name   `json:"group"`
-	Limits  []shownLimit `json:"limits"`
-	Rings   []node.Ring  `json:"rings"`
-	Owner   string       `json:"owner"`
+	Rule    rule          `json:"rule"` // the one that holds unless the caller gives LIMIT or GROUP
+	BuiltIn bool          `json:"built_in"`
+	Group   tally.Name    `json:"group"`
+	Limits  []shownLimit  `json:"limits"`
+	Rings   []limits.Ring `json:"rings"`
+	Owner   string        `json:"owner"`
 }
 
 type shownLimit struct {
@@ -132,7 +134,7 @@ func (a *api) pair(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
-	rings, err := a.node.Inspect([]byte(user), []byte(service))
+	rings, err := limits.Inspect(a.node.Do, []byte(user), []byte(service))
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		return

@@ -26,7 +26,7 @@ type collector struct{ *Config }
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(out chan<- prometheus.Metric) {
-	for _, part := range []func(scrape){c.decisions, c.store, c.cluster, c.members, c.rules, c.clients} {
+	for _, part := range []func(scrape){c.decisions, c.table, c.cluster, c.members, c.rules, c.clients} {
 		part(out)
 	}
 }
@@ -68,7 +68,7 @@ func (c collector) decisions(s scrape) {
 	}
 }
 
-func (c collector) store(s scrape) {
+func (c collector) table(s scrape) {
 	table := c.Node.Table.Stats()
 	s.gauge("keys", "Keys held, as primary or as a copy.", float64(table.Keys))
 	s.gauge("memory_used_bytes", "Memory that holds keys.", float64(table.UsedBytes))

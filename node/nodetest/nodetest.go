@@ -9,13 +9,14 @@ import (
 	"time"
 
 	"github.com/ringlimit/ringlimit/node"
+	"github.com/ringlimit/ringlimit/node/ports"
 	"github.com/ringlimit/ringlimit/replication"
 )
 
 // Open starts a node on loopback that joins seeds, and returns it with a listener on its client port.
 func Open(dir string, seeds ...string) (*node.Node, *net.TCPListener, error) {
 	loopback := netip.MustParseAddr("127.0.0.1")
-	addr := netip.AddrPortFrom(loopback, uint16(node.FreePort(loopback)))
+	addr := netip.AddrPortFrom(loopback, uint16(ports.Free(loopback)))
 	listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(addr))
 	if err != nil {
 		return nil, nil, err

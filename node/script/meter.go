@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"runtime/metrics"
 	"time"
-
-	"github.com/ringlimit/ringlimit/ringbuf"
 )
 
 // Work is counted in steps. An instruction is one, and so is each stepTime or stepBytes where those come to more.
@@ -28,19 +26,6 @@ var (
 	errSpent     = fmt.Errorf("the script passed its limit of %d steps, which also count its time and memory", maxSteps)
 	errHoldSpent = errors.New("the script was stopped, as the scripts just before it on these keys ran too long")
 )
-
-// An Allowance bounds the work of the scripts that one goroutine runs in a row on one shard. The zero value is full.
-type Allowance struct {
-	shard *ringbuf.Shard
-	steps int
-}
-
-func (a *Allowance) left(shard *ringbuf.Shard) int {
-	if a.shard != shard {
-		*a = Allowance{shard: shard}
-	}
-	return maxHoldSteps - a.steps
-}
 
 // A meter is the interpreter's context. gopher-lua calls Done before every instruction, which is its only hook.
 type meter struct {

@@ -8,7 +8,7 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
-	"github.com/ringlimit/ringlimit/node/values"
+	"github.com/ringlimit/ringlimit/node/command"
 )
 
 // gopher-lua converts between numbers and text as Go does: "010" is 8, "1e3" is no number, and 0.1 + 0.2 has
@@ -50,7 +50,7 @@ func (r *runner) asNumber(v lua.LValue) (n float64, ok bool) {
 }
 
 func parseNumber(text string) (float64, bool) {
-	if n, ok := values.ParseInt([]byte(text)); ok {
+	if n, ok := command.ParseInt([]byte(text)); ok {
 		return float64(n), true
 	}
 	n, err := strconv.ParseFloat(text, 64)

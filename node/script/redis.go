@@ -1,33 +1,25 @@
 package script
 
 import (
+	"bytes"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/tidwall/redcon"
 	lua "github.com/yuin/gopher-lua"
 
-	"github.com/ringlimit/ringlimit/node/values"
-	"github.com/ringlimit/ringlimit/ring"
+	"github.com/ringlimit/ringlimit/node/command"
 )
 
 // commandSteps is the work of running one command on one key.
 const commandSteps = 8
 
-var commands = func() map[string]*values.Command {
-	byName := map[string]*values.Command{}
-	for _, command := range values.Commands {
-		byName[command.Name] = command
-	}
-	return byName
-}()
-
 var (
 	errNoCommand    = errors.New("ERR Please specify at least one argument for this redis lib call")
 	errArgumentType = errors.New("ERR Lua redis lib command arguments must be strings or integers")
 	errArity        = errors.New("ERR Wrong number of args calling Redis command from script")
+	errForbidden    = errors.New("ERR This Redis command is not allowed from script")
 	errWrite        = errors.New("ERR Write commands are not allowed from read-only scripts.") //nolint:staticcheck // Redis's words
 	errOverrun      = errors.New("OOM the scripts of one pipeline or transaction wrote too far past 'maxmemory'")
 	errOtherSlot    = errors.New("ERR Script attempted to access keys that do not hash to the same slot. Pass every key in KEYS, under one hash tag")
@@ -74,16 +66,17 @@ func errorText(text string) string {
 
 // command is redis.call and redis.pcall.
 func (r *runner) command(raise bool) int {
+	r.env.Out = r.env.Out[:0]
 	err := r.readWords()
 	if err == nil {
 		err = r.dispatch(r.words)
 	}
 	if err != nil {
-		r.reply = redcon.AppendError(r.reply[:0], err.Error())
+		r.env.Error(err)
 	}
-	r.charge(len(r.reply) / stepBytes)
-	reply, _ := r.fromReply(r.reply)
-	if raise && r.reply[0] == '-' {
+	r.charge(len(r.env.Out) / stepBytes)
+	reply, _ := r.fromReply(r.env.Out)
+	if raise && r.env.Out[0] == '-' {
 		r.Error(reply, 0)
 	}
 	return r.result(reply)
@@ -110,57 +103,55 @@ func (r *runner) readWords() error {
 	return nil
 }
 
-// dispatch leaves the reply in r.reply.
+// dispatch leaves the reply in r.env.
 func (r *runner) dispatch(words [][]byte) error {
-	name := words[0]
-	for i, c := range name {
-		name[i] = lower(c)
-	}
-	command := commands[string(name)]
+	row := r.env.Commands.Find(words[0])
 	switch {
-	case command == nil && string(name) == "time":
-		if len(words) > 1 {
-			return errArity
-		}
-		r.reply = values.AppendTime(r.reply[:0], time.Now())
-		return nil
-	case command == nil:
-		r.call.OnUnknown(name)
-		return errors.New("ERR Unknown Redis command called from script: '" + string(name[:min(len(name), 32)]) + "' " + values.LeftOut)
-	case len(words) != command.Arity && (command.Arity > 0 || len(words) < -command.Arity):
+	case row == nil:
+		r.env.Commands.Unknown.Note(words[0], "a script")
+		return fmt.Errorf("ERR Unknown Redis command called from script: %s %s", command.Quote(bytes.ToLower(words[0])), command.LeftOut)
+	case !row.Scriptable:
+		r.env.Commands.Unknown.Note(words[0], "a script")
+		return errForbidden
+	case !row.Accepts(len(words)):
 		return errArity
-	case command.Write && r.call.ReadOnly:
+	case row.Write && r.readOnly:
 		return errWrite
-	case command.Write && r.call.Table.Overrun():
+	case row.Write && r.env.Table.Overrun():
 		return errOverrun
-	case command.Join != nil:
-		return r.runForEach(command, words[1:])
-	case !r.mayTouch(words[1]):
+	case row.Join != nil:
+		return r.runForEach(row, words)
+	}
+	return r.runOne(row, words)
+}
+
+// mayTouch allows the declared keys' slot. No other is sure to be under the lock that is held.
+func (r *runner) mayTouch(slot int) bool { return len(r.keys) > 0 && slot == r.slot }
+
+func (r *runner) runOne(row *command.Command, words [][]byte) error {
+	r.charge(commandSteps)
+	r.call.InScript = true
+	switch err := r.call.Start(&r.env, row, words); {
+	case err != nil:
+		return err
+	case row.Keyed() && !r.mayTouch(r.call.Slot):
 		return errOtherSlot
 	}
-	r.reply = r.runOne(command, words, r.reply[:0])
+	r.call.Execute()
 	return nil
 }
 
-// mayTouch allows the keys of the declared keys' slot. No other is sure to be under the lock that is held.
-func (r *runner) mayTouch(key []byte) bool {
-	return len(r.call.Keys) > 0 && (string(key) == string(r.call.Keys[0]) || ring.Slot(key) == r.call.Slot)
-}
-
-func (r *runner) runOne(command *values.Command, words [][]byte, out []byte) []byte {
-	r.charge(commandSteps)
-	values.SetKey(&r.key, r.call.Table, words[1])
-	return command.Run(&r.call.Call, words, out)
-}
-
-func (r *runner) runForEach(command *values.Command, keys [][]byte) error {
-	if slices.ContainsFunc(keys, func(key []byte) bool { return !r.mayTouch(key) }) {
+func (r *runner) runForEach(row *command.Command, words [][]byte) error {
+	if slices.ContainsFunc(words[1:], func(key []byte) bool { return !r.mayTouch(r.env.SlotOf(key)) }) {
 		return errOtherSlot
 	}
-	replies := make([][]byte, len(keys))
-	for i, key := range keys {
-		replies[i] = r.runOne(command, [][]byte{nil, key}, nil)
+	replies := make([][]byte, len(words)-1)
+	for i, key := range words[1:] {
+		if err := r.runOne(row, [][]byte{words[0], key}); err != nil {
+			return err
+		}
+		replies[i], r.env.Out = bytes.Clone(r.env.Out), r.env.Out[:0]
 	}
-	r.reply = command.Join(r.reply[:0], replies)
+	row.Join(&r.env.Reply, replies)
 	return nil
 }

@@ -2,14 +2,14 @@ package script
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"math"
 	"strconv"
 
-	"github.com/tidwall/redcon"
 	lua "github.com/yuin/gopher-lua"
 
-	"github.com/ringlimit/ringlimit/node/values"
+	"github.com/ringlimit/ringlimit/node/command"
 )
 
 const maxReplyDepth = 32
@@ -17,28 +17,28 @@ const maxReplyDepth = 32
 var errLongReply = fmt.Errorf("ERR a script's reply can have at most %d bytes and %d levels in ringlimit", maxReplyBytes, maxReplyDepth)
 
 // appendReply converts what a script returned. It runs none of the script's code.
-func (r *runner) appendReply(out []byte, v lua.LValue, resp3 bool, depth int) (_ []byte, err error) {
+func (r *runner) appendReply(out *command.Reply, v lua.LValue, depth int) (err error) {
 	switch v := v.(type) {
 	case lua.LString:
-		out = redcon.AppendBulkString(out, string(v))
+		out.Texts(string(v))
 	case lua.LNumber:
-		out = redcon.AppendInt(out, truncate(float64(v)))
+		out.Int(truncate(float64(v)))
 	case *lua.LTable:
 		if depth == maxReplyDepth {
-			return nil, errLongReply
+			return errLongReply
 		}
-		out, err = r.appendTable(out, v, resp3, depth+1)
+		err = r.appendTable(out, v, depth+1)
 	default:
 		if v == lua.LTrue {
-			out = redcon.AppendInt(out, 1)
+			out.Int(1)
 		} else {
-			out = values.AppendNull(out, resp3)
+			out.Null()
 		}
 	}
-	if len(out) > r.replyEnd {
-		return nil, errLongReply
+	if len(out.Out) > r.replyEnd {
+		return errLongReply
 	}
-	return out, err
+	return err
 }
 
 // truncate gives what C does on x86 for a number out of range.
@@ -49,28 +49,32 @@ func truncate(n float64) int64 {
 	return math.MinInt64
 }
 
-func (r *runner) appendTable(out []byte, table *lua.LTable, resp3 bool, depth int) (_ []byte, err error) {
+func (r *runner) appendTable(out *command.Reply, table *lua.LTable, depth int) (err error) {
 	if text, ok := field(table, "err"); ok {
-		return redcon.AppendError(out, text), nil
+		out.Error(errors.New(text))
+		return nil
 	}
 	if text, ok := field(table, "ok"); ok {
-		return redcon.AppendString(out, text), nil
+		out.Simple(text)
+		return nil
 	}
 	if n, ok := table.RawGetString("double").(lua.LNumber); ok {
-		return values.AppendDouble(out, appendArgument(nil, float64(n)), resp3), nil
+		out.Double(appendArgument(nil, float64(n)))
+		return nil
 	}
 	if table.RawGetString("map") != lua.LNil || table.RawGetString("set") != lua.LNil || table.RawGetString("big_number") != lua.LNil {
-		return redcon.AppendError(out, "ERR a script cannot reply a map, a set or a big number in ringlimit"), nil
+		out.Error(errors.New("ERR a script cannot reply a map, a set or a big number in ringlimit"))
+		return nil
 	}
 	length := 0
 	for table.RawGetInt(length+1) != lua.LNil {
 		length++
 	}
-	out = redcon.AppendArray(out, length)
+	out.Array(length)
 	for i := 0; i < length && err == nil; i++ {
-		out, err = r.appendReply(out, table.RawGetInt(i+1), resp3, depth)
+		err = r.appendReply(out, table.RawGetInt(i+1), depth)
 	}
-	return out, err
+	return err
 }
 
 // fromReply converts the first RESP2 reply of a command.
@@ -83,7 +87,7 @@ func (r *runner) fromReply(reply []byte) (v lua.LValue, rest []byte) {
 	case '-':
 		return r.tagged("err", string(line)), rest
 	}
-	n, _ := values.ParseInt(line)
+	n, _ := command.ParseInt(line)
 	switch {
 	case reply[0] == ':':
 		return lua.LNumber(n), rest

@@ -6,11 +6,9 @@ import (
 	"math/rand/v2"
 	"sync"
 
-	"github.com/tidwall/redcon"
 	lua "github.com/yuin/gopher-lua"
 
-	"github.com/ringlimit/ringlimit/node/values"
-	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/node/command"
 )
 
 const (
@@ -18,19 +16,6 @@ const (
 	maxInternedBytes = 10
 	maxStackValues   = 2 * maxListItems
 )
-
-// A Call is one run of a script.
-type Call struct {
-	// Call has the locked shard, the clock and the protocol of the reply.
-	values.Call
-	Table      *ringbuf.Table
-	Slot       int // of the keys
-	Keys, Args [][]byte
-	ReadOnly   bool
-	Allowance  *Allowance
-	// OnUnknown is told of each command that the script calls in vain.
-	OnUnknown func(name []byte)
-}
 
 // A runner is an interpreter with its libraries.
 type runner struct {
@@ -45,14 +30,17 @@ type runner struct {
 	interned [256]lua.LValue
 
 	// These are for one run.
-	call     Call
-	key      ringbuf.Key
+	keys     [][]byte
+	slot     int // of the keys
+	readOnly bool
+	env      command.Env // of the commands that it calls
+	call     command.Call
 	random   *rand.Rand // nil unless seeded
 	errorAt  string     // "user_script:3:"
 	replyEnd int
 
-	words       [][]byte
-	text, reply []byte
+	words [][]byte
+	text  []byte
 }
 
 var runners = sync.Pool{New: func() any { return newRunner() }}
@@ -89,31 +77,34 @@ func (r *runner) function(f func(*runner) int) *lua.LFunction {
 	return r.NewFunction(func(*lua.LState) int { return f(r) })
 }
 
-// Run appends the script's reply. As in Redis, the writes made before an error stay.
-func (s *Script) Run(call *Call, out []byte) []byte {
+// Run is the handler of a call of EVAL or its kin whose number of keys has been checked.
+// As in Redis, the writes made before an error stay.
+func (s *Script) Run(c *command.Call) error {
 	r := runners.Get().(*runner)
-	r.call, r.random, r.errorAt = *call, nil, ""
-	r.call.ReadOnly, r.call.RESP3, r.call.Key = call.ReadOnly || s.readOnly, false, &r.key
-	r.meter.start(call.Allowance.left(call.Shard))
-	reply, err := r.run(s, call.RESP3, out)
+	count, _ := command.ParseInt(c.Args[2])
+	r.keys, r.slot, r.readOnly, r.random, r.errorAt = c.Args[3:][:count], c.Slot, s.readOnly || !c.Command.Write, nil, ""
+	replies := command.Reply{Out: r.env.Out}
+	r.env = *c.Env
+	r.env.Reply = replies
+	r.meter.start(maxHoldSteps - c.ScriptSteps)
+	err := r.run(s, c.Args[3+count:], &c.Reply)
 	if err != nil {
-		// After an error gopher-lua can leave upvalues open.
-		reply, r.LState = redcon.AppendError(out, err.Error()), r.takeStack()
+		r.LState = r.takeStack() // after an error gopher-lua can leave upvalues open
 	}
-	call.Allowance.steps += r.meter.steps
+	c.ScriptSteps += r.meter.steps
 	// After heavy work the stacks may hold much.
 	if r.meter.steps < maxLapSteps {
-		r.call, r.key = Call{}, ringbuf.Key{}
+		r.keys, r.env, r.call = nil, command.Env{Reply: r.env.Reply}, command.Call{}
 		runners.Put(r)
 	}
-	return reply
+	return err
 }
 
 var errLongArgument = fmt.Errorf("ERR a script's keys and arguments can be at most %d, of %d bytes each", maxListItems, maxStringBytes)
 
-func (r *runner) run(s *Script, resp3 bool, out []byte) ([]byte, error) {
-	if !r.setList("KEYS", r.call.Keys) || !r.setList("ARGV", r.call.Args) {
-		return nil, errLongArgument
+func (r *runner) run(s *Script, args [][]byte, out *command.Reply) error {
+	if !r.setList("KEYS", r.keys) || !r.setList("ARGV", args) {
+		return errLongArgument
 	}
 	main := r.NewFunctionFromProto(s.proto)
 	if !s.assignsGlobal {
@@ -121,12 +112,12 @@ func (r *runner) run(s *Script, resp3 bool, out []byte) ([]byte, error) {
 	}
 	r.Push(main)
 	if err := r.callProtected(0, 1, r.onError); err != nil || r.meter.err != nil {
-		return nil, r.describe(s, err)
+		return r.describe(s, err)
 	}
 	result := r.Get(-1)
 	r.SetTop(0)
-	r.replyEnd = len(out) + maxReplyBytes
-	return r.appendReply(out, result, resp3, 0)
+	r.replyEnd = len(out.Out) + maxReplyBytes
+	return r.appendReply(out, result, 0)
 }
 
 func (r *runner) setList(name string, words [][]byte) (ok bool) {

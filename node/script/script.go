@@ -20,6 +20,8 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 	"github.com/yuin/gopher-lua/parse"
+
+	"github.com/ringlimit/ringlimit/node/command"
 )
 
 const (
@@ -65,6 +67,7 @@ type Script struct {
 	Source   string
 	proto    *lua.FunctionProto
 	readOnly bool
+	handler  command.Handler // Run, bound once so that a call allocates nothing for it
 	// assignsGlobal is set if some instruction might. Other scripts need no guard on the globals, which slows each look-up.
 	assignsGlobal bool
 }
@@ -82,7 +85,7 @@ func Compile(source []byte) (*Script, error) {
 	if s.proto, err = compile(body); err != nil {
 		return nil, fmt.Errorf("ERR Error compiling script (new function): %s", describeSyntaxError(err))
 	}
-	s.assignsGlobal = assignsGlobal(s.proto)
+	s.assignsGlobal, s.handler = assignsGlobal(s.proto), s.Run
 	return s, nil
 }
 

@@ -2,35 +2,38 @@ package script
 
 import (
 	"fmt"
+	"log/slog"
 	"runtime"
 	"strings"
 	"testing"
 
+	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/values"
 	"github.com/ringlimit/ringlimit/replication"
-	"github.com/ringlimit/ringlimit/ring"
 	"github.com/ringlimit/ringlimit/ringbuf"
 )
 
-// newCall has the one key "k", in a locked shard.
-func newCall(t testing.TB) *Call {
+// newCall has a locked shard.
+func newCall(t testing.TB) *command.Call {
 	table, err := ringbuf.New(1, 8<<20)
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = table.Close() })
-	clock, key := replication.NewClock(), []byte("k")
+	clock, commands := replication.NewClock(), command.NewTable(slog.New(slog.DiscardHandler), values.Commands()...)
 	table.Shard(0).Lock(clock.NowMs())
-	return &Call{Call: values.Call{Shard: table.Shard(0), Clock: &clock}, Table: table, Slot: ring.Slot(key), Keys: [][]byte{key}, Allowance: &Allowance{},
-		OnUnknown: func([]byte) {}}
+	return &command.Call{Env: &command.Env{Commands: commands, Table: table, Clock: &clock, Shard: table.Shard(0)}}
 }
 
-func eval(call *Call, source string) string {
-	s, err := Compile([]byte(source))
-	if err != nil {
+// eval runs a script with the one key "k".
+func eval(call *command.Call, source string) string {
+	row := &command.Command{Write: true, Parse: parser(Compile)}
+	call.Out = nil
+	if err := call.Start(call.Env, row, [][]byte{nil, []byte(source), []byte("1"), []byte("k")}); err != nil {
 		return "-" + err.Error()
 	}
-	return string(s.Run(call, nil))
+	call.Execute()
+	return string(call.Out)
 }
 
 func TestRunawayScriptsGetAnError(t *testing.T) {
@@ -120,9 +123,11 @@ func TestNoStateIsLeftForTheNextScript(t *testing.T) {
 		var got []byte
 		for _, source := range []string{source, probe} {
 			s, _ := Compile([]byte(source))
-			r.call = *call
+			r.env, r.keys = *call.Env, [][]byte{[]byte("k")}
 			r.meter.start(maxSteps)
-			got, _ = r.run(s, false, nil)
+			var reply command.Reply
+			_ = r.run(s, nil, &reply)
+			got = reply.Out
 		}
 		if string(got) != clean {
 			t.Errorf("after %s: got %q, want %q", source, got, clean)
@@ -144,7 +149,7 @@ func TestScriptsInARowShareAnAllowance(t *testing.T) {
 	if got := eval(call, modest); !strings.Contains(got, errHoldSpent.Error()) {
 		t.Errorf("got %q", got)
 	}
-	call.Allowance = &Allowance{}
+	call.ScriptSteps = 0
 	if got := eval(call, modest); got != ":1\r\n" {
 		t.Errorf("with a new allowance: got %q", got)
 	}
@@ -154,7 +159,7 @@ func TestScriptsInARowShareAnAllowance(t *testing.T) {
 func TestScriptsCannotOutgrowTheTable(t *testing.T) {
 	call := newCall(t)
 	for i := 0; ; i++ {
-		call.Allowance = &Allowance{}
+		call.ScriptSteps = 0
 		got := eval(call, fmt.Sprintf("for i = 1, 200 do redis.call('set', '{k}%d:' .. i, ('v'):rep(1000)) end", i))
 		if strings.HasPrefix(got, "-OOM") {
 			break
@@ -198,7 +203,7 @@ func FuzzScript(f *testing.F) {
 	f.Add("#!lua flags=no-writes\nfor i = 1, 3 do goto x end ::x:: return ...")
 	call := newCall(f)
 	f.Fuzz(func(t *testing.T, source string) {
-		call.Allowance = &Allowance{}
+		call.ScriptSteps = 0
 		if got := eval(call, source); got == "" || len(got) > maxReplyBytes {
 			t.Errorf("got %d bytes", len(got))
 		}

@@ -5,8 +5,7 @@ import (
 	"math"
 	"strconv"
 
-	"github.com/tidwall/redcon"
-
+	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/ringbuf"
 )
 
@@ -14,22 +13,22 @@ var errOverflow = errors.New("ERR increment or decrement would overflow")
 
 // count reads a counter. A key with no value counts 0.
 func (e entry) count() (int64, error) {
-	n, ok := ParseInt(e.value)
+	n, ok := command.ParseInt(e.value)
 	if e.found && !ok {
-		return 0, ErrNotInteger
+		return 0, command.ErrNotInteger
 	}
 	return n, nil
 }
 
-func (c *Call) storeCount(n, deadlineMs int64) error {
+func putCount(c *command.Call, n, deadlineMs int64) error {
 	var room [20]byte
-	return c.store(strconv.AppendInt(room[:0], n, 10), deadlineMs)
+	return put(c, strconv.AppendInt(room[:0], n, 10), deadlineMs)
 }
 
 func overflows(n, by int64) bool { return n+by < n != (by < 0) }
 
-func (c *Call) add(by int64) error {
-	old := c.load()
+func add(c *command.Call, by int64) error {
+	old := load(c)
 	n, err := old.count()
 	if err != nil {
 		return err
@@ -37,31 +36,31 @@ func (c *Call) add(by int64) error {
 	if overflows(n, by) {
 		return errOverflow
 	}
-	c.integer(n + by)
-	return c.storeCount(n+by, old.deadlineMs)
+	c.Int(n + by)
+	return putCount(c, n+by, old.deadlineMs)
 }
 
-func step(by int64) func(*Call, [][]byte) error {
-	return func(c *Call, _ [][]byte) error { return c.add(by) }
+func step(by int64) command.Handler {
+	return func(c *command.Call) error { return add(c, by) }
 }
 
-func incrBy(c *Call, args [][]byte) error {
-	by, ok := ParseInt(args[2])
+func incrBy(c *command.Call) error {
+	by, ok := command.ParseInt(c.Args[2])
 	if !ok {
-		return ErrNotInteger
+		return command.ErrNotInteger
 	}
-	return c.add(by)
+	return add(c, by)
 }
 
-func decrBy(c *Call, args [][]byte) error {
-	by, ok := ParseInt(args[2])
+func decrBy(c *command.Call) error {
+	by, ok := command.ParseInt(c.Args[2])
 	if !ok {
-		return ErrNotInteger
+		return command.ErrNotInteger
 	}
 	if by == math.MinInt64 {
 		return errors.New("ERR decrement would overflow")
 	}
-	return c.add(-by)
+	return add(c, -by)
 }
 
 const (
@@ -69,16 +68,23 @@ const (
 	increxExpiries = expiries | optionPersist
 )
 
-var increxKeywords = []keyword{
-	{"ubound", optionMost, optionMost}, {"px", optionPX, increxExpiries}, {"ex", optionEX, increxExpiries},
-	{"enx", optionENX, optionENX | optionPersist}, {"byint", optionByInt, increments}, {"byfloat", optionByFloat, increments},
-	{"lbound", optionLeast, optionLeast}, {"saturate", optionSaturate, optionSaturate},
-	{"exat", optionEXAT, increxExpiries}, {"pxat", optionPXAT, increxExpiries}, {"persist", optionPersist, increxExpiries | optionENX},
+var increxKeywords = command.Keywords{
+	{Name: "ubound", Value: "<most>", Option: optionMost, Excludes: optionMost},
+	{Name: "px", Value: "<ms>", Option: optionPX, Excludes: increxExpiries},
+	{Name: "ex", Value: "<seconds>", Option: optionEX, Excludes: increxExpiries},
+	{Name: "enx", Option: optionENX, Excludes: optionENX | optionPersist},
+	{Name: "byint", Value: "<n>", Option: optionByInt, Excludes: increments},
+	{Name: "byfloat", Value: "<n>", Option: optionByFloat, Excludes: increments},
+	{Name: "lbound", Value: "<least>", Option: optionLeast, Excludes: optionLeast},
+	{Name: "saturate", Option: optionSaturate, Excludes: optionSaturate},
+	{Name: "exat", Value: "<unix-seconds>", Option: optionEXAT, Excludes: increxExpiries},
+	{Name: "pxat", Value: "<unix-ms>", Option: optionPXAT, Excludes: increxExpiries},
+	{Name: "persist", Option: optionPersist, Excludes: increxExpiries | optionENX},
 }
 
 // An increment is the options of INCREX. The bounds stay text until it is known what kind of number they are.
 type increment struct {
-	given               option
+	given               command.Option
 	by                  int64
 	byFloat             *float
 	least, most, expiry []byte
@@ -88,12 +94,13 @@ type increment struct {
 var errBounds = errors.New("ERR LBOUND can't be greater than UBOUND")
 
 func (in *increment) parse(args [][]byte) (err error) {
-	for len(args) > 0 && err == nil {
-		option, value, rest := cutOption(increxKeywords, in.given, args)
-		in.given, args = in.given|option, rest
-		switch option {
-		case 0:
-			return errSyntax
+	for options := (command.Options{Args: args}); options.More() && err == nil; {
+		option, unreadable := options.Next(increxKeywords)
+		if unreadable != nil {
+			return command.ErrSyntax
+		}
+		in.given = options.Seen
+		switch value := options.Value; option {
 		case optionByInt:
 			in.by, err = in.integer(option, value, 0, "Increment")
 		case optionByFloat:
@@ -112,11 +119,11 @@ func (in *increment) parse(args [][]byte) (err error) {
 }
 
 // integer reads an option's value, if the option was given.
-func (in *increment) integer(o option, text []byte, otherwise int64, name string) (int64, error) {
+func (in *increment) integer(o command.Option, text []byte, otherwise int64, name string) (int64, error) {
 	if in.given&o == 0 {
 		return otherwise, nil
 	}
-	n, ok := ParseInt(text)
+	n, ok := command.ParseInt(text)
 	if !ok {
 		return 0, errors.New("ERR " + name + " is not an integer or out of range")
 	}
@@ -124,14 +131,14 @@ func (in *increment) integer(o option, text []byte, otherwise int64, name string
 }
 
 // open reads the expiry, which Redis checks after the bounds, and then the key. It leaves the key's next deadline in in.
-func (in *increment) open(c *Call) (old entry, err error) {
+func (in *increment) open(c *command.Call) (old entry, err error) {
 	if in.given&optionENX != 0 && in.given&expiries == 0 {
 		return old, errors.New("ERR ENX flag requires an expiration")
 	}
-	if in.deadlineMs, err = c.optionalDeadline(in.given, in.expiry, "increx"); err != nil {
+	if in.deadlineMs, err = optionalDeadline(c, in.given, in.expiry, "increx"); err != nil {
 		return old, err
 	}
-	old = c.load()
+	old = load(c)
 	if in.given&increxExpiries == 0 || in.given&optionENX != 0 && old.deadlineMs != ringbuf.Never {
 		in.deadlineMs = old.deadlineMs
 	}
@@ -148,9 +155,9 @@ func (in *increment) integerBounds() (least, most int64, err error) {
 	return least, most, err
 }
 
-func increx(c *Call, args [][]byte) error {
+func increx(c *command.Call) error {
 	in := increment{by: 1}
-	if err := in.parse(args[2:]); err != nil {
+	if err := in.parse(c.Args[2:]); err != nil {
 		return err
 	}
 	if in.byFloat != nil {
@@ -170,16 +177,16 @@ func increx(c *Call, args [][]byte) error {
 	}
 	next, fits := addWithin(n, in.by, least, most)
 	if !fits {
-		if c.Shard.Deny(c.Key); in.given&optionSaturate == 0 {
-			c.counted(n, 0)
+		if c.Shard.Deny(&c.Key); in.given&optionSaturate == 0 {
+			replyCount(c, n, 0)
 			return nil
 		}
 	}
 	if next-n < 0 != (next < n) {
 		return errors.New("ERR applied increment would overflow")
 	}
-	c.counted(next, next-n)
-	return c.storeCount(next, in.deadlineMs)
+	replyCount(c, next, next-n)
+	return putCount(c, next, in.deadlineMs)
 }
 
 // addWithin returns the sum, or the bound that it passes.
@@ -194,8 +201,8 @@ func addWithin(n, by, least, most int64) (sum int64, fits bool) {
 	return least, false
 }
 
-func (c *Call) counted(n, added int64) {
-	c.out = redcon.AppendArray(c.out, 2)
-	c.integer(n)
-	c.integer(added)
+func replyCount(c *command.Call, n, added int64) {
+	c.Array(2)
+	c.Int(n)
+	c.Int(added)
 }

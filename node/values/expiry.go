@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/ringbuf"
 )
 
@@ -23,19 +24,19 @@ var (
 	unixMillis  = unit{ms: 1, absolute: true}
 )
 
-func badExpiry(command string) error {
-	return fmt.Errorf("ERR invalid expire time in '%s' command", command)
+func badExpiry(name string) error {
+	return fmt.Errorf("ERR invalid expire time in '%s' command", name)
 }
 
 // deadline puts a time on the node's clock. One beyond the table's range, which ends in 2527, is moved to that end.
-func (c *Call) deadline(text []byte, u unit, command string) (int64, error) {
-	n, ok := ParseInt(text)
+func deadline(c *command.Call, text []byte, u unit, name string) (int64, error) {
+	n, ok := command.ParseInt(text)
 	if !ok {
-		return 0, ErrNotInteger
+		return 0, command.ErrNotInteger
 	}
 	ms, nowMs := n*u.ms, c.Shard.Now()
 	if ms/u.ms != n || !u.absolute && ms > math.MaxInt64-nowMs {
-		return 0, badExpiry(command)
+		return 0, badExpiry(name)
 	}
 	if ms = min(max(ms, -ringbuf.Never), 2*ringbuf.Never); u.absolute {
 		ms -= c.Clock.StepMs()
@@ -46,39 +47,44 @@ func (c *Call) deadline(text []byte, u unit, command string) (int64, error) {
 }
 
 // positiveDeadline is deadline for the commands that also store a value.
-func (c *Call) positiveDeadline(text []byte, u unit, command string) (int64, error) {
-	deadlineMs, err := c.deadline(text, u, command)
+func positiveDeadline(c *command.Call, text []byte, u unit, name string) (int64, error) {
+	deadlineMs, err := deadline(c, text, u, name)
 	if err == nil && (text[0] == '-' || text[0] == '0') {
-		return 0, badExpiry(command)
+		return 0, badExpiry(name)
 	}
 	return deadlineMs, err
 }
 
 // optionalDeadline reads the value of EX or its kin. It is Never if none was given.
-func (c *Call) optionalDeadline(given option, text []byte, command string) (int64, error) {
+func optionalDeadline(c *command.Call, given command.Option, text []byte, name string) (int64, error) {
 	switch given & expiries {
 	case optionEX:
-		return c.positiveDeadline(text, seconds, command)
+		return positiveDeadline(c, text, seconds, name)
 	case optionPX:
-		return c.positiveDeadline(text, millis, command)
+		return positiveDeadline(c, text, millis, name)
 	case optionEXAT:
-		return c.positiveDeadline(text, unixSeconds, command)
+		return positiveDeadline(c, text, unixSeconds, name)
 	case optionPXAT:
-		return c.positiveDeadline(text, unixMillis, command)
+		return positiveDeadline(c, text, unixMillis, name)
 	}
 	return ringbuf.Never, nil
 }
 
-var expireKeywords = []keyword{{"nx", optionNX, 0}, {"xx", optionXX, 0}, {"gt", optionGT, 0}, {"lt", optionLT, 0}}
+var expireKeywords = command.Keywords{
+	{Name: "nx", Option: optionNX},
+	{Name: "xx", Option: optionXX},
+	{Name: "gt", Option: optionGT},
+	{Name: "lt", Option: optionLT},
+}
 
-func parseExpireOptions(args [][]byte) (given option, err error) {
-	for len(args) > 0 {
-		option, _, rest := cutOption(expireKeywords, given, args)
-		if option == 0 {
-			return 0, fmt.Errorf("ERR Unsupported option %.64s", args[0])
+func parseExpireOptions(args [][]byte) (command.Option, error) {
+	options := command.Options{Args: args}
+	for options.More() {
+		if _, err := options.Next(expireKeywords); err != nil {
+			return 0, fmt.Errorf("ERR Unsupported option %.64s", options.Args[0])
 		}
-		given, args = given|option, rest
 	}
+	given := options.Seen
 	switch {
 	case given&optionNX != 0 && given != optionNX:
 		return 0, errors.New("ERR NX and XX, GT or LT options at the same time are not compatible")
@@ -88,48 +94,49 @@ func parseExpireOptions(args [][]byte) (given option, err error) {
 	return given, nil
 }
 
-func expireCommand(name string, u unit, syntax string) *Command {
-	return &Command{
+func expireCommand(name string, u unit, syntax string) *command.Command {
+	return &command.Command{
 		Name: name, Arity: -3, Write: true, Syntax: "<key> " + syntax + " [NX | XX | GT | LT]", Summary: "Sets a value's deadline.",
 		Frees: func(args [][]byte) bool { return anyNegative(args) || string(args[2]) == "0" },
-		run: func(c *Call, args [][]byte) error {
-			given, err := parseExpireOptions(args[3:])
+		Run: func(c *command.Call) error {
+			given, err := parseExpireOptions(c.Args[3:])
 			if err != nil {
 				return err
 			}
-			deadlineMs, err := c.deadline(args[2], u, name)
+			deadlineMs, err := deadline(c, c.Args[2], u, name)
 			if err != nil {
 				return err
 			}
-			return c.expire(given, deadlineMs)
+			return expire(c, given, deadlineMs)
 		},
 	}
 }
 
-func (c *Call) expire(given option, deadlineMs int64) error {
-	old := c.load()
+func expire(c *command.Call, given command.Option, deadlineMs int64) error {
+	old := load(c)
 	refused := !old.found ||
 		given&optionNX != 0 && old.deadlineMs != ringbuf.Never || given&optionXX != 0 && old.deadlineMs == ringbuf.Never ||
 		given&optionGT != 0 && deadlineMs <= old.deadlineMs || given&optionLT != 0 && deadlineMs >= old.deadlineMs
 	// A bucket's deadline is its level, so it can be deleted but not moved.
-	if c.boolean(!refused); refused || isBucket(old.value) && deadlineMs > c.Shard.Now() {
+	c.Bool(!refused)
+	if refused || isBucket(old.value) && deadlineMs > c.Shard.Now() {
 		return nil
 	}
 	var room [32]byte
-	return c.store(append(room[:0], old.value...), deadlineMs)
+	return put(c, append(room[:0], old.value...), deadlineMs)
 }
 
-func persist(c *Call, _ [][]byte) error { return c.expire(optionXX, ringbuf.Never) }
+func persist(c *command.Call) error { return expire(c, optionXX, ringbuf.Never) }
 
-func timeLeft(u unit) func(*Call, [][]byte) error {
-	return func(c *Call, _ [][]byte) error {
-		switch e := c.load(); {
+func timeLeft(u unit) command.Handler {
+	return func(c *command.Call) error {
+		switch e := load(c); {
 		case !e.found:
-			c.integer(-2)
+			c.Int(-2)
 		case e.deadlineMs == ringbuf.Never:
-			c.integer(-1)
+			c.Int(-1)
 		default:
-			c.integer((e.deadlineMs - c.Shard.Now() + u.ms/2) / u.ms)
+			c.Int((e.deadlineMs - c.Shard.Now() + u.ms/2) / u.ms)
 		}
 		return nil
 	}

@@ -5,8 +5,7 @@ import (
 	"errors"
 	"math/big"
 
-	"github.com/tidwall/redcon"
-
+	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/ringbuf"
 )
 
@@ -58,8 +57,8 @@ func (e entry) fraction() (*float, error) {
 
 var errInfinite = errors.New("ERR increment would produce NaN or Infinity")
 
-func incrByFloat(c *Call, args [][]byte) error {
-	old, by := c.load(), parseFloat(args[2])
+func incrByFloat(c *command.Call) error {
+	old, by := load(c), parseFloat(c.Args[2])
 	n, err := old.fraction()
 	switch {
 	case err != nil || by == nil:
@@ -68,12 +67,12 @@ func incrByFloat(c *Call, args [][]byte) error {
 		return errInfinite
 	}
 	text := formatFloat(n.Add(n, by))
-	c.out = redcon.AppendBulk(c.out, text)
-	return c.store(text, old.deadlineMs)
+	c.Bulk(text)
+	return put(c, text, old.deadlineMs)
 }
 
 // float is as integer. If the option was not given, it is the largest number with that sign.
-func (in *increment) float(o option, text []byte, sign float64, name string) (*float, error) {
+func (in *increment) float(o command.Option, text []byte, sign float64, name string) (*float, error) {
 	if in.given&o == 0 {
 		return newFloat().SetMantExp(big.NewFloat(sign), maxFloatExponent), nil
 	}
@@ -94,7 +93,7 @@ func (in *increment) floatBounds() (least, most *float, err error) {
 }
 
 // addFloat is INCREX with BYFLOAT.
-func (in *increment) addFloat(c *Call) error {
+func (in *increment) addFloat(c *command.Call) error {
 	least, most, err := in.floatBounds()
 	if err != nil {
 		return err
@@ -112,16 +111,16 @@ func (in *increment) addFloat(c *Call) error {
 	}
 	next, fits := addFloatWithin(n, in.byFloat, least, most)
 	if !fits {
-		if c.Shard.Deny(c.Key); in.given&optionSaturate == 0 {
-			c.countedFloat(n, newFloat())
+		if c.Shard.Deny(&c.Key); in.given&optionSaturate == 0 {
+			replyFloat(c, n, newFloat())
 			return nil
 		}
 	}
 	if next.IsInf() {
 		return errors.New("ERR applied increment would be Infinity")
 	}
-	c.countedFloat(next, newFloat().Sub(next, n))
-	return c.store(formatFloat(next), in.deadlineMs)
+	replyFloat(c, next, newFloat().Sub(next, n))
+	return put(c, formatFloat(next), in.deadlineMs)
 }
 
 func addFloatWithin(n, by, least, most *float) (sum *float, fits bool) {
@@ -134,7 +133,8 @@ func addFloatWithin(n, by, least, most *float) (sum *float, fits bool) {
 	return sum, true
 }
 
-func (c *Call) countedFloat(n, added *float) {
-	c.out = AppendDouble(redcon.AppendArray(c.out, 2), formatFloat(n), c.RESP3)
-	c.out = AppendDouble(c.out, formatFloat(added), c.RESP3)
+func replyFloat(c *command.Call, n, added *float) {
+	c.Array(2)
+	c.Double(formatFloat(n))
+	c.Double(formatFloat(added))
 }

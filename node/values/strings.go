@@ -5,52 +5,53 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/tidwall/redcon"
 	"github.com/zeebo/xxh3"
 
+	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/ringbuf"
 )
 
-func get(c *Call, _ [][]byte) error {
-	c.value(c.load())
+func get(c *command.Call) error {
+	replyValue(c, load(c))
 	return nil
 }
 
-func exists(c *Call, _ [][]byte) error {
-	c.boolean(c.load().found)
+func exists(c *command.Call) error {
+	c.Bool(load(c).found)
 	return nil
 }
 
-func typeOf(c *Call, _ [][]byte) error {
+func typeOf(c *command.Call) error {
 	name := "none"
-	if c.load().found {
+	if load(c).found {
 		name = "string"
 	}
-	c.out = redcon.AppendString(c.out, name)
+	c.Simple(name)
 	return nil
 }
 
-func del(c *Call, _ [][]byte) error {
-	c.boolean(c.Shard.Delete(c.Key))
+func del(c *command.Call) error {
+	c.Bool(c.Shard.Delete(&c.Key))
 	return nil
 }
 
-func setNew(c *Call, args [][]byte) error {
-	found := c.load().found
-	if c.boolean(!found); found {
+func setNew(c *command.Call) error {
+	found := load(c).found
+	c.Bool(!found)
+	if found {
 		return nil
 	}
-	return c.store(args[2], ringbuf.Never)
+	return put(c, c.Args[2], ringbuf.Never)
 }
 
-func setFor(u unit, name string) func(*Call, [][]byte) error {
-	return func(c *Call, args [][]byte) error {
-		deadlineMs, err := c.positiveDeadline(args[2], u, name)
+func setFor(u unit, name string) command.Handler {
+	return func(c *command.Call) error {
+		deadlineMs, err := positiveDeadline(c, c.Args[2], u, name)
 		if err != nil {
 			return err
 		}
-		c.out = redcon.AppendOK(c.out)
-		return c.store(args[3], deadlineMs)
+		c.OK()
+		return put(c, c.Args[3], deadlineMs)
 	}
 }
 
@@ -60,32 +61,39 @@ const (
 )
 
 // An option of SET may be repeated. Redis lets NX and XX follow a comparison, though not come before one.
-var setKeywords = []keyword{
-	{"ex", optionEX, setExpiries &^ optionEX}, {"px", optionPX, setExpiries &^ optionPX},
-	{"nx", optionNX, optionXX}, {"xx", optionXX, optionNX}, {"get", optionGet, 0},
-	{"exat", optionEXAT, setExpiries &^ optionEXAT}, {"pxat", optionPXAT, setExpiries &^ optionPXAT}, {"keepttl", optionKeepTTL, expiries},
-	{"ifeq", optionIfEqual, setConditions &^ optionIfEqual}, {"ifne", optionIfNotEqual, setConditions &^ optionIfNotEqual},
-	{"ifdeq", optionIfDigest, setConditions &^ optionIfDigest}, {"ifdne", optionIfNotDigest, setConditions &^ optionIfNotDigest},
+var setKeywords = command.Keywords{
+	{Name: "ex", Value: "<seconds>", Option: optionEX, Excludes: setExpiries &^ optionEX},
+	{Name: "px", Value: "<ms>", Option: optionPX, Excludes: setExpiries &^ optionPX},
+	{Name: "nx", Option: optionNX, Excludes: optionXX},
+	{Name: "xx", Option: optionXX, Excludes: optionNX},
+	{Name: "get", Option: optionGet},
+	{Name: "exat", Value: "<unix-seconds>", Option: optionEXAT, Excludes: setExpiries &^ optionEXAT},
+	{Name: "pxat", Value: "<unix-ms>", Option: optionPXAT, Excludes: setExpiries &^ optionPXAT},
+	{Name: "keepttl", Option: optionKeepTTL, Excludes: expiries},
+	{Name: "ifeq", Value: "<old>", Option: optionIfEqual, Excludes: setConditions &^ optionIfEqual},
+	{Name: "ifne", Value: "<old>", Option: optionIfNotEqual, Excludes: setConditions &^ optionIfNotEqual},
+	{Name: "ifdeq", Value: "<digest>", Option: optionIfDigest, Excludes: setConditions &^ optionIfDigest},
+	{Name: "ifdne", Value: "<digest>", Option: optionIfNotDigest, Excludes: setConditions &^ optionIfNotDigest},
 }
 
 type setOptions struct {
-	given         option
+	given         command.Option
 	expiry, match []byte
 }
 
 func (o *setOptions) parse(args [][]byte) error {
-	for len(args) > 0 {
-		option, value, rest := cutOption(setKeywords, o.given, args)
-		switch {
-		case option == 0:
-			return errSyntax
+	options := command.Options{Args: args}
+	for options.More() {
+		switch option, err := options.Next(setKeywords); {
+		case err != nil:
+			return command.ErrSyntax
 		case option&expiries != 0:
-			o.expiry = value
+			o.expiry = options.Value
 		case option&comparisons != 0:
-			o.match = value
+			o.match = options.Value
 		}
-		o.given, args = o.given|option, rest
 	}
+	o.given = options.Seen
 	return nil
 }
 
@@ -110,24 +118,24 @@ func (o *setOptions) permits(old entry) (bool, error) {
 	return bytes.EqualFold(fmt.Appendf(nil, "%016x", xxh3.Hash(old.value)), o.match) == (o.given&optionIfDigest != 0), nil
 }
 
-func set(c *Call, args [][]byte) error {
+func set(c *command.Call) error {
 	var o setOptions
-	if err := o.parse(args[3:]); err != nil {
+	if err := o.parse(c.Args[3:]); err != nil {
 		return err
 	}
-	deadlineMs, err := c.optionalDeadline(o.given, o.expiry, "set")
+	deadlineMs, err := optionalDeadline(c, o.given, o.expiry, "set")
 	if err != nil {
 		return err
 	}
-	old := c.load()
+	old := load(c)
 	permitted, err := o.permits(old)
 	switch {
 	case o.given&optionGet != 0:
-		c.value(old)
+		replyValue(c, old)
 	case permitted:
-		c.out = redcon.AppendOK(c.out)
+		c.OK()
 	default:
-		c.value(entry{})
+		replyValue(c, entry{})
 	}
 	if !permitted {
 		return err
@@ -135,5 +143,5 @@ func set(c *Call, args [][]byte) error {
 	if o.given&optionKeepTTL != 0 {
 		deadlineMs = old.deadlineMs
 	}
-	return c.store(args[2], deadlineMs)
+	return put(c, c.Args[2], deadlineMs)
 }

@@ -6,6 +6,8 @@ import (
 	"math/bits"
 	"strconv"
 	"time"
+
+	"github.com/ringlimit/ringlimit/node/command"
 )
 
 // A token bucket is one moment: when it will be full again. That moment is kept as the key's deadline, which is
@@ -67,26 +69,26 @@ func parseBucket(args [][]byte) (b bucket, quantity int64, err error) {
 	numbers := [4]int64{3: 1}
 	for i, arg := range args {
 		var ok bool
-		if numbers[i], ok = ParseInt(arg); !ok {
+		if numbers[i], ok = command.ParseInt(arg); !ok {
 			return b, 0, cellError(fmt.Sprintf("Couldn't parse as integer: %.64s", arg))
 		}
 	}
 	burst, count, period, quantity := numbers[0], numbers[1], numbers[2], numbers[3]
 	if burst|count|period|quantity < 0 || period > int64(maxRefill/time.Second) {
-		return b, 0, ErrNotInteger
+		return b, 0, command.ErrNotInteger
 	}
 	if count == 0 || period*int64(time.Second) < count {
 		return b, 0, errZeroRate
 	}
 	b = bucket{limit: burst + 1, interval: time.Duration(period * int64(time.Second) / count)}
 	if high, capacity := bits.Mul64(uint64(b.limit), uint64(b.interval)); high != 0 || capacity > uint64(maxRefill) {
-		return b, 0, ErrNotInteger
+		return b, 0, command.ErrNotInteger
 	}
 	return b, quantity, nil
 }
 
-func throttle(c *Call, args [][]byte) error {
-	b, quantity, err := parseBucket(args[2:])
+func throttle(c *command.Call) error {
+	b, quantity, err := parseBucket(c.Args[2:])
 	if err != nil {
 		return err
 	}
@@ -94,14 +96,14 @@ func throttle(c *Call, args [][]byte) error {
 	if b.interval < fineInterval {
 		now = c.Clock.Now()
 	}
-	full, err := c.load().untilFull(now)
+	full, err := load(c).untilFull(now)
 	if err != nil {
 		return err
 	}
 	v := b.take(full, quantity)
-	c.out = v.appendReply(c.out, b.limit)
+	v.reply(&c.Reply, b.limit)
 	if v.limited {
-		c.Shard.Deny(c.Key)
+		c.Shard.Deny(&c.Key)
 	}
 	if v.full == full {
 		return nil
@@ -109,19 +111,15 @@ func throttle(c *Call, args [][]byte) error {
 	var room [bucketBytes]byte
 	last := now + v.full - 1
 	value := strconv.AppendInt(append(room[:0], bucketPrefix...), int64(time.Millisecond+last%time.Millisecond), 10)
-	return c.store(value, last.Milliseconds()+1)
+	return put(c, value, last.Milliseconds()+1)
 }
 
-func (v *verdict) appendReply(out []byte, limit int64) []byte {
-	if v.limited {
-		out = append(out, "*5\r\n:1\r\n"...)
-	} else {
-		out = append(out, "*5\r\n:0\r\n"...)
-	}
+func (v *verdict) reply(r *command.Reply, limit int64) {
+	r.Out = append(r.Out, "*5\r\n"...)
+	r.Bool(v.limited)
 	for _, n := range [...]int64{limit, v.remaining, wholeSeconds(v.retry), wholeSeconds(v.full)} {
-		out = appendInt(out, n)
+		r.Int(n)
 	}
-	return out
 }
 
 func (e entry) untilFull(now time.Duration) (time.Duration, error) {
@@ -131,7 +129,7 @@ func (e entry) untilFull(now time.Duration) (time.Duration, error) {
 	if !isBucket(e.value) {
 		return 0, errNotBucket
 	}
-	digits, _ := ParseInt(e.value[len(bucketPrefix):])
+	digits, _ := command.ParseInt(e.value[len(bucketPrefix):])
 	lastMs := min(e.deadlineMs-1, (now + maxRefill).Milliseconds())
 	last := time.Duration(lastMs)*time.Millisecond + time.Duration(digits)%time.Millisecond
 	return max(last+1-now, 0), nil

@@ -9,55 +9,60 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/replication"
 	"github.com/ringlimit/ringlimit/ringbuf"
 )
 
-// A store is one shard whose time the test sets. The replies themselves are compared with Redis's in bench/compat.
-type store struct {
+// A fixture is one shard whose time the test sets. The replies themselves are compared with Redis's in bench/compat.
+type fixture struct {
 	t     testing.TB
 	table *ringbuf.Table
 	clock replication.Clock
 	nowMs int64
 }
 
-func newStore(t testing.TB, nowMs int64) *store {
+func newFixture(t testing.TB, nowMs int64) *fixture {
 	table, err := ringbuf.New(1, 4<<20)
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = table.Close() })
-	return &store{t, table, replication.NewClock(), nowMs}
+	return &fixture{t, table, replication.NewClock(), nowMs}
 }
 
-func find(name []byte) *Command {
-	return Commands[slices.IndexFunc(Commands, func(c *Command) bool { return bytes.EqualFold([]byte(c.Name), name) })]
-}
+var (
+	keyed = slices.DeleteFunc(Commands(), func(c *command.Command) bool { return !c.Keyed() })
+	find  = command.NewTable(nil, keyed...).Find
+)
 
-func (s *store) run(command *Command, args [][]byte) string {
-	key, shard := ringbuf.Key{}, s.table.Shard(0)
-	SetKey(&key, s.table, args[1])
+func (s *fixture) run(row *command.Command, args [][]byte) string {
+	env := &command.Env{Table: s.table, Clock: &s.clock, Shard: s.table.Shard(0)}
+	var c command.Call
+	if err := c.Start(env, row, args); err != nil {
+		return "-" + err.Error()
+	}
 	s.table.MakeRoom(s.nowMs)
-	shard.Lock(s.nowMs)
-	defer shard.Unlock()
-	reply := command.Run(&Call{Shard: shard, Key: &key, Clock: &s.clock}, args, nil)
-	return strings.Join(strings.Fields(string(reply)), " ")
+	env.Shard.Lock(s.nowMs)
+	defer env.Shard.Unlock()
+	c.Execute()
+	return strings.Join(strings.Fields(string(env.Out)), " ")
 }
 
-func (s *store) do(command string) string {
-	args := bytes.Fields([]byte(command))
+func (s *fixture) do(line string) string {
+	args := bytes.Fields([]byte(line))
 	return s.run(find(args[0]), args)
 }
 
-func (s *store) want(command, reply string) {
+func (s *fixture) want(line, reply string) {
 	s.t.Helper()
-	if got := s.do(command); got != reply {
-		s.t.Errorf("%s: got %q, want %q", command, got, reply)
+	if got := s.do(line); got != reply {
+		s.t.Errorf("%s: got %q, want %q", line, got, reply)
 	}
 }
 
-// mergeFrom brings in another store's keys, as after a split.
-func (s *store) mergeFrom(other *store) {
+// mergeFrom brings in another fixture's keys, as after a split.
+func (s *fixture) mergeFrom(other *fixture) {
 	from, spare, live := other.table.Shard(0), s.table.Spare(0), s.table.Shard(0)
 	from.Lock(other.nowMs)
 	ops, _ := from.Export(nil, &ringbuf.Cursor{}, 1<<20)
@@ -77,7 +82,7 @@ func (s *store) mergeFrom(other *store) {
 const start = 1_800_000_000_000
 
 func TestDeadlinesAreExact(t *testing.T) {
-	s := newStore(t, start)
+	s := newFixture(t, start)
 	s.want("SET k 1 PX 1500", "+OK")
 	s.want("TTL k", ":2")
 	s.nowMs++
@@ -92,17 +97,9 @@ func TestDeadlinesAreExact(t *testing.T) {
 	s.want("PERSIST k", ":1")
 }
 
-func TestIntegerReplies(t *testing.T) {
-	for n := int64(-12); n < 1200; n++ {
-		if got := string(appendInt(nil, n)); got != fmt.Sprintf(":%d\r\n", n) {
-			t.Errorf("%d: got %q", n, got)
-		}
-	}
-}
-
 // The first figures are the vectors of redis-cell's own tests and README.
 func TestThrottle(t *testing.T) {
-	s := newStore(t, start)
+	s := newFixture(t, start)
 	s.want("CL.THROTTLE readme 15 30 60", "*5 :0 :16 :15 :-1 :2")
 	s.want("CL.THROTTLE k 4 1 1 6", "*5 :1 :5 :5 :-1 :0")
 	s.want("CL.THROTTLE k 4 1 1 0", "*5 :0 :5 :5 :-1 :0")
@@ -121,15 +118,15 @@ func TestThrottle(t *testing.T) {
 
 	s.want("SET text v", "+OK")
 	for command, want := range map[string]error{
-		"text 1 1 1": errNotBucket, "k 1 0 1": errZeroRate, "k 1 1 0": errZeroRate, "k 1 1": errThrottleUsage, "k 1 1 1 -1": ErrNotInteger,
-		"k 9223372036854775807 1 1": ErrNotInteger, "k 1 1 9223372036854775807": ErrNotInteger,
+		"text 1 1 1": errNotBucket, "k 1 0 1": errZeroRate, "k 1 1 0": errZeroRate, "k 1 1": errThrottleUsage, "k 1 1 1 -1": command.ErrNotInteger,
+		"k 9223372036854775807 1 1": command.ErrNotInteger, "k 1 1 9223372036854775807": command.ErrNotInteger,
 	} {
 		s.want("CL.THROTTLE "+command, "-"+want.Error())
 	}
 }
 
 func TestThrottleKeepsFractionsOfAMillisecond(t *testing.T) {
-	s, admitted := newStore(t, start), 0
+	s, admitted := newFixture(t, start), 0
 	for ; s.nowMs <= start+60_000; s.nowMs++ {
 		for strings.HasPrefix(s.do("CL.THROTTLE k 9 70 1"), "*5 :0") {
 			admitted++
@@ -142,14 +139,14 @@ func TestThrottleKeepsFractionsOfAMillisecond(t *testing.T) {
 
 func TestMergeAcrossClocksLowersNoCount(t *testing.T) {
 	for _, skew := range []time.Duration{-time.Hour, time.Hour} {
-		a, b := newStore(t, start), newStore(t, start+skew.Milliseconds())
+		a, b := newFixture(t, start), newFixture(t, start+skew.Milliseconds())
 		a.do("SET n 9 EX 50")
 		b.do("SET n 10 EX 20")
 		a.do("CL.THROTTLE bucket 9 1 1 2")
 		b.do("CL.THROTTLE bucket 9 1 1 7")
 		a.mergeFrom(b)
 		b.mergeFrom(a)
-		for _, s := range []*store{a, b} {
+		for _, s := range []*fixture{a, b} {
 			s.want("GET n", "$2 10")
 			s.want("TTL n", ":50")
 			s.want("CL.THROTTLE bucket 9 1 1 0", "*5 :0 :10 :3 :-1 :7")
@@ -158,7 +155,7 @@ func TestMergeAcrossClocksLowersNoCount(t *testing.T) {
 }
 
 func TestAFloodDoesNotFreeAThrottledCaller(t *testing.T) {
-	primary, s := newStore(t, start), newStore(t, start)
+	primary, s := newFixture(t, start), newFixture(t, start)
 	for range 20 {
 		primary.do("INCREX busy EX 5")
 	}
@@ -191,17 +188,17 @@ func TestOnlyCallsThatGiveQuotaBackRunOnce(t *testing.T) {
 func FuzzFailedCommandChangesNothing(f *testing.F) {
 	f.Add(uint8(6), "1", "5 GET EX 10")
 	f.Add(uint8(15), "1.5", "BYFLOAT 1e4000 UBOUND inf SATURATE PXAT 5")
-	f.Add(uint8(len(Commands)-1), "bucket:1999999", "4 1 1 2")
-	s := newStore(f, start)
+	f.Add(uint8(slices.Index(keyed, find([]byte("cl.throttle")))), "bucket:1999999", "4 1 1 2")
+	s := newFixture(f, start)
 	f.Fuzz(func(t *testing.T, which uint8, value, options string) {
-		command, args := Commands[int(which)%len(Commands)], bytes.Fields([]byte("name k "+options))
-		if len(args) != command.Arity && (command.Arity > 0 || len(args) < -command.Arity) {
+		row, args := keyed[int(which)%len(keyed)], bytes.Fields([]byte("name k "+options))
+		if len(args) != row.Arity && (row.Arity > 0 || len(args) < -row.Arity) {
 			return
 		}
 		s.run(find([]byte("set")), [][]byte{nil, []byte("k"), []byte(value)})
 		before := s.do("GET k") + s.do("PTTL k")
-		if reply := s.run(command, args); reply[0] == '-' && s.do("GET k")+s.do("PTTL k") != before {
-			t.Errorf("%s failed with %s, and changed the key", command.Name, reply)
+		if reply := s.run(row, args); reply[0] == '-' && s.do("GET k")+s.do("PTTL k") != before {
+			t.Errorf("%s failed with %s, and changed the key", row.Name, reply)
 		}
 	})
 }

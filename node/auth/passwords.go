@@ -1,4 +1,5 @@
-package node
+// Package auth checks the passwords of the client port and of the HTTP port.
+package auth
 
 import (
 	"crypto/sha256"

@@ -1,4 +1,4 @@
-package node
+package status
 
 import (
 	"cmp"
@@ -28,9 +28,9 @@ type Overview struct {
 	Top      []tally.Throttled `json:"top"`
 }
 
-// A NodeOverview is a Status with what else an operator watches. A lost node has the phase "lost", and no figures.
+// A NodeOverview is a Node with what else an operator watches. A lost node has the phase "lost", and no figures.
 type NodeOverview struct {
-	Status
+	Node
 	Recent   tally.Counts `json:"recent"`   // in the last tally.RecentSeconds
 	Commands uint64       `json:"commands"` // likewise: all that its clients sent, such as INCR and EVALSHA
 	MaxBytes int64        `json:"max_bytes"`
@@ -39,18 +39,18 @@ type NodeOverview struct {
 	Problems []string     `json:"problems"`
 }
 
-func (n *Node) overview(q Question) Overview {
-	table, history := n.Table.Stats(), n.Tally.History()
+func (r *Reporter) overview(q Question) Overview {
+	table, history := r.Table.Stats(), r.Tally.History()
 	self := NodeOverview{
-		Status: n.Status(), Commands: n.Tally.Commands.Recent(), MaxBytes: table.MaxBytes, Evicted: table.Evicted,
-		Seconds: int64(time.Since(n.Started).Seconds()), Problems: n.problems(),
+		Node: r.Self(), Commands: r.Tally.Commands.Recent(), MaxBytes: table.MaxBytes, Evicted: table.Evicted,
+		Seconds: int64(time.Since(r.Started).Seconds()), Problems: r.problems(),
 	}
 	for _, second := range lastOf(history, tally.RecentSeconds) {
 		self.Recent = self.Recent.Plus(second)
 	}
 	return Overview{
-		Nodes: []NodeOverview{self}, History: lastOf(history, q.Seconds), Top: n.Tally.Top(max(q.Top, 0), q.Service),
-		Services: slices.DeleteFunc(n.Tally.Services(), func(s tally.Service) bool { return s.Recent == tally.Counts{} }),
+		Nodes: []NodeOverview{self}, History: lastOf(history, q.Seconds), Top: r.Tally.Top(max(q.Top, 0), q.Service),
+		Services: slices.DeleteFunc(r.Tally.Services(), func(s tally.Service) bool { return s.Recent == tally.Counts{} }),
 	}
 }
 
@@ -58,45 +58,45 @@ func lastOf(history []tally.Counts, seconds int) []tally.Counts {
 	return history[len(history)-min(max(seconds, 0), len(history)):]
 }
 
-func (n *Node) problems() (problems []string) {
-	health := n.Rules.Health()
+func (r *Reporter) problems() (problems []string) {
+	health := r.Rules.Health()
 	if health.Err != nil {
 		problems = append(problems, "has stale rules: "+health.Err.Error())
 	}
 	if len(health.Disagreeing) > 0 {
 		problems = append(problems, "has other rules than "+health.Disagreeing[0])
 	}
-	if why := n.Cluster.Status().SnapshotError; why != "" {
+	if why := r.Cluster.Status().SnapshotError; why != "" {
 		problems = append(problems, "cannot save its counts: "+why)
 	}
 	return problems
 }
 
-func (n *Node) answerOverview(_ *replication.Peer, question []byte) ([]byte, error) {
+func (r *Reporter) answerOverview(_ *replication.Peer, question []byte) ([]byte, error) {
 	var q Question
 	if err := json.Unmarshal(question, &q); err != nil {
 		return nil, err
 	}
-	return json.Marshal(n.overview(q))
+	return json.Marshal(r.overview(q))
 }
 
-// ClusterOverview adds up this node and the peers that answer in time. It also names those that do not, or are lost.
-func (n *Node) ClusterOverview(q Question) Overview {
+// Overview adds up this node and the peers that answer in time. It also names those that do not, or are lost.
+func (r *Reporter) Overview(q Question) Overview {
 	question, _ := json.Marshal(q) // none of its types can fail
-	all := n.overview(q)
-	for _, answer := range n.askAll(overviewTopic, question) {
+	all := r.overview(q)
+	for _, answer := range r.Cluster.AskAll(overviewTopic, question) {
 		var o Overview
-		if answer.err != nil || json.Unmarshal(answer.body, &o) != nil {
-			o = Overview{Nodes: []NodeOverview{{Status: unreachable(answer.peer)}}}
+		if answer.Err != nil || json.Unmarshal(answer.Body, &o) != nil {
+			o = Overview{Nodes: []NodeOverview{{Node: unreachable(answer.Peer)}}}
 		}
 		all.Nodes, all.History = append(all.Nodes, o.Nodes...), addHistories(all.History, o.History)
 		all.Services, all.Top = append(all.Services, o.Services...), append(all.Top, o.Top...)
 	}
-	for _, lost := range n.Cluster.View().Lost() {
+	for _, lost := range r.Cluster.View().Lost() {
 		// It may have been lost while it was being asked.
 		all.Nodes = slices.DeleteFunc(all.Nodes, func(o NodeOverview) bool { return o.Name == lost.Name })
 		all.Nodes = append(all.Nodes, NodeOverview{
-			Status:  lostStatus(lost),
+			Node:    lostStatus(lost),
 			Seconds: int64(time.Since(lost.At).Seconds()),
 		})
 	}

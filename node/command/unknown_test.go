@@ -1,4 +1,4 @@
-package node
+package command
 
 import (
 	"strings"
@@ -6,7 +6,7 @@ import (
 )
 
 func TestUnknownNamesAreSafeToLogAndBounded(t *testing.T) {
-	var u unknownCommands
+	u := NewTable(nil).Unknown
 	for word, want := range map[string]string{"ZADD": "zadd", "no\r\nsuch": otherName, "": otherName} {
 		if name, _ := u.add([]byte(word)); name != want {
 			t.Errorf("%q is counted as %q, want %q", word, name, want)

@@ -1,12 +1,12 @@
-package node
+package limits
 
 import (
 	"encoding/binary"
 	"math/bits"
 	"slices"
 
+	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
-	"github.com/tidwall/redcon"
 )
 
 // A decisionWriter writes the six integers of a reply. By general-purpose formatting they would cost a quarter
@@ -60,11 +60,13 @@ func (w *decisionWriter) append(out []byte, d *limit.Decision) []byte {
 }
 
 func appendAnyDecision(out []byte, d *limit.Decision) []byte {
-	out = appendBool(redcon.AppendArray(out, 6), d.Allowed)
+	r := command.Reply{Out: out}
+	r.Array(6)
+	r.Bool(d.Allowed)
 	for _, n := range [...]int64{d.Limit, d.Remaining, d.RetryMs, d.ResetMs, d.WindowMs} {
-		out = redcon.AppendInt(out, n)
+		r.Int(n)
 	}
-	return out
+	return r.Out
 }
 
 // eightDigits gives the decimal digits of n, one a byte, the most significant in the lowest.

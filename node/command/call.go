@@ -1,0 +1,110 @@
+package command
+
+import (
+	"crypto/sha256"
+
+	"github.com/ringlimit/ringlimit/replication"
+	"github.com/ringlimit/ringlimit/ring"
+	"github.com/ringlimit/ringlimit/ringbuf"
+)
+
+// An Env is what the calls of one batch share. It is for one goroutine at a time.
+type Env struct {
+	Reply
+	Commands *Table
+	Table    *ringbuf.Table
+	Clock    *replication.Clock
+	Limiter  Limiter
+
+	// Client is set while a client's command without keys runs.
+	Client Client
+	// Shard is locked while a keyed command runs.
+	Shard *ringbuf.Shard
+	// ScriptSteps is the work that scripts have done since Shard was locked.
+	ScriptSteps int
+}
+
+// A Client is the connection that sent a command.
+type Client interface {
+	Addr() string
+	// IsAdmin reports whether it may change what other applications get.
+	IsAdmin() bool
+}
+
+// A Limiter is the part of a batch that holds its calls of RATELIMIT and its kin. Their handlers know its type.
+type Limiter interface {
+	// Reset forgets the calls.
+	Reset()
+}
+
+// A Call is one command on its way to a reply. It can be used again.
+type Call struct {
+	*Env
+	Command *Command
+	Args    [][]byte // with the name; the caller's, so copy what must outlast the call
+	// Run is the command's, unless its Parse has chosen another.
+	Run Handler
+
+	Slot     int
+	Index    int  // of what the Limiter has read from it; -1 if nothing
+	Once     bool // it must not run twice
+	NoMoved  bool // it is forwarded even where clients are redirected
+	InScript bool
+	HasKey   bool
+	Key      ringbuf.Key // the first, if HasKey
+}
+
+// Start makes c a call whose arity has been checked, and finds its slot if it has one.
+func (c *Call) Start(env *Env, command *Command, args [][]byte) error {
+	c.Env, c.Command, c.Args, c.Run = env, command, args, command.Run
+	c.Slot, c.Index, c.NoMoved, c.HasKey = 0, -1, false, false
+	c.Once = command.Frees != nil && command.Frees(args)
+	switch {
+	case command.Parse != nil:
+		return command.Parse(c)
+	case command.Keys.First > 0:
+		return c.Locate(command.Keys)
+	case command.Subcommands != nil && len(args) > 1:
+		c.Run = runSubcommand
+	}
+	return nil
+}
+
+// Locate gives the call the first of some keys, and their slot.
+func (c *Call) Locate(keys KeyRange) error {
+	first, last := c.Args[keys.First], keys.Last
+	c.Slot, c.HasKey = c.SlotOf(first), true
+	c.SetKey(&c.Key, first)
+	if last < 0 {
+		last += len(c.Args)
+	}
+	for i := keys.First + keys.Step; i <= last; i += keys.Step {
+		if c.SlotOf(c.Args[i]) != c.Slot {
+			return ErrCrossSlot
+		}
+	}
+	return nil
+}
+
+// Execute appends the reply. If the handler fails, its error takes the place of what it had appended.
+func (c *Call) Execute() {
+	start := len(c.Out)
+	if err := c.Run(c); err != nil {
+		c.Out = c.Out[:min(start, len(c.Out))]
+		c.Error(err)
+	}
+}
+
+// SlotOf is the slot of a value's key.
+func (e *Env) SlotOf(name []byte) int { return ring.Slot(name) }
+
+// SetKey names a value in the table. A name that is too long for the table is kept as its digest: libraries build
+// names from what their callers send, and many take an error to mean "allow".
+func (e *Env) SetKey(key *ringbuf.Key, name []byte) {
+	if len(name) <= ringbuf.MaxNameBytes {
+		key.Set(e.Table, ringbuf.Value, name, nil)
+		return
+	}
+	digest := sha256.Sum256(name)
+	key.Set(e.Table, ringbuf.Value, nil, digest[:])
+}

@@ -1,0 +1,133 @@
+// Package command is what all commands share: the table, the call that a handler gets, the parser of options and the
+// writer of replies.
+//
+// Each package lists its commands as rows beside their handlers, and the node puts them all in one Table. Clients,
+// peers and scripts find commands there, and COMMAND describes them from there.
+//
+// A keyed command runs in a batch, on the node that decides for its slot, under that shard's lock; so it must not
+// wait. Any other command runs at once on the node that the client asked, holds no lock, and may wait.
+package command
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// A Handler appends one reply to its call, or returns the error that is the reply.
+// An error's text starts with a Redis error code.
+type Handler func(*Call) error
+
+// A Command is a row of the table.
+type Command struct {
+	Name    string // lower case
+	Arity   int    // counting the name; negative means at least that many
+	Summary string
+	// Syntax gives the arguments as documentation writes them: <value>, KEYWORD, [optional], (a | b), repeated...
+	Syntax string
+
+	Write      bool
+	Admin      bool // it needs the admin password, where there is one
+	BeforeAuth bool
+	Immediate  bool // it runs at once inside MULTI
+	Scriptable bool
+	Internal   bool // only nodes send it
+
+	// Keys says which arguments are keys. They must share a slot, unless there is a Join.
+	Keys KeyRange
+	// Join is for a command whose every argument is a key. It runs as a call for each, so they can be anywhere.
+	Join Join
+	// Frees reports whether a call gives quota back, and so must not run twice when a link is lost. Nil means never.
+	Frees func(args [][]byte) bool
+	// Parse is for a keyed command that finds its own slot. It runs without a lock, on each node that a call passes.
+	Parse Handler
+	Run   Handler
+	// Subcommands are chosen by the second word. Their arity counts both names. Run is then for a call of one word.
+	Subcommands []*Command
+}
+
+// A KeyRange is every Step-th argument from First to Last. A negative Last counts from the end.
+type KeyRange struct{ First, Last, Step int }
+
+// The usual ranges.
+var (
+	OneKey  = KeyRange{1, 1, 1}
+	AllKeys = KeyRange{1, -1, 1}
+)
+
+// Always is a Frees.
+func Always([][]byte) bool { return true }
+
+// Keyed reports whether the command runs on the node that decides for a slot.
+func (c *Command) Keyed() bool { return c.Parse != nil || c.Keys.First > 0 }
+
+// Accepts reports whether a call can have this many words.
+func (c *Command) Accepts(words int) bool {
+	return words == c.Arity || c.Arity < 0 && words >= -c.Arity
+}
+
+// WrongArity is the error for a call that a command does not accept.
+func WrongArity(name string) error {
+	return fmt.Errorf("ERR wrong number of arguments for '%s' command", name)
+}
+
+// runSubcommand is the handler of a call that names a subcommand.
+func runSubcommand(c *Call) error {
+	parent := c.Command
+	i := slices.IndexFunc(parent.Subcommands, func(sub *Command) bool { return Is(c.Args[1], sub.Name) })
+	if i < 0 {
+		return explainSubcommands(c)
+	}
+	switch sub := parent.Subcommands[i]; {
+	case sub.Admin && !c.Client.IsAdmin():
+		return ErrNeedsAdmin
+	case !sub.Accepts(len(c.Args)) && sub.Syntax != "":
+		return fmt.Errorf("%w; write %s", WrongArity(parent.Name+"|"+sub.Name), parent.usage(sub))
+	case !sub.Accepts(len(c.Args)):
+		return WrongArity(parent.Name + "|" + sub.Name)
+	default:
+		return sub.Run(c)
+	}
+}
+
+// explainSubcommands answers HELP, or a subcommand that does not exist.
+func explainSubcommands(c *Call) error {
+	var names, usages []string
+	for _, sub := range c.Command.Subcommands {
+		names, usages = append(names, strings.ToUpper(sub.Name)), append(usages, c.Command.usage(sub))
+	}
+	if !Is(c.Args[1], "help") {
+		return fmt.Errorf("ERR unknown subcommand %s. %s has %s.", //nolint:staticcheck // as Redis words it
+			Quote(c.Args[1]), strings.ToUpper(c.Command.Name), strings.Join(names, ", "))
+	}
+	c.Array(len(usages))
+	c.Texts(usages...)
+	return nil
+}
+
+func (c *Command) usage(sub *Command) string {
+	return strings.TrimSpace(strings.ToUpper(c.Name+" "+sub.Name) + " " + sub.Syntax)
+}
+
+// A Join appends the one reply that stands for a reply for each key.
+type Join func(r *Reply, replies [][]byte)
+
+// JoinList makes an array of the replies.
+func JoinList(r *Reply, replies [][]byte) {
+	r.Array(len(replies))
+	for _, reply := range replies {
+		r.Out = append(r.Out, reply...)
+	}
+}
+
+// JoinSum counts the replies that are 1.
+func JoinSum(r *Reply, replies [][]byte) {
+	var n int64
+	for _, reply := range replies {
+		if bytes.HasPrefix(reply, []byte(":1")) {
+			n++
+		}
+	}
+	r.Int(n)
+}

@@ -1,0 +1,63 @@
+package command
+
+import (
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// maxNameBytes is more than any command's name has.
+const maxNameBytes = 32
+
+// A Table finds commands by name. Its rows never change, and it is safe for concurrent use.
+type Table struct {
+	byName  map[string]*Command
+	Unknown *Unknown
+}
+
+// NewTable returns a table that logs the names that it is asked for in vain.
+func NewTable(log *slog.Logger, rows ...*Command) *Table {
+	empty := Table{Unknown: &Unknown{log: log, counts: map[string]uint64{}}}
+	return empty.With(rows...)
+}
+
+// With returns a table with more rows, which counts unknown names together with t.
+func (t *Table) With(rows ...*Command) *Table {
+	byName := map[string]*Command{}
+	maps.Copy(byName, t.byName)
+	for _, row := range rows {
+		if byName[row.Name] != nil {
+			panic("two commands are named " + row.Name)
+		}
+		byName[row.Name] = row
+	}
+	return &Table{byName, t.Unknown}
+}
+
+// Find returns the command that a client or a script means by a name in any letter case, or nil.
+func (t *Table) Find(name []byte) *Command {
+	var room [maxNameBytes]byte
+	lower := room[:copy(room[:], name)]
+	for i, c := range lower {
+		lower[i] = toLower(c)
+	}
+	if command := t.byName[string(lower)]; command != nil && !command.Internal {
+		return command
+	}
+	return nil
+}
+
+// FindForPeer returns the keyed command of exactly that name, or nil. It may be internal.
+func (t *Table) FindForPeer(name []byte) *Command {
+	if command := t.byName[string(name)]; command != nil && command.Keyed() {
+		return command
+	}
+	return nil
+}
+
+// Public returns the commands that clients may send, by name.
+func (t *Table) Public() []*Command {
+	all := slices.SortedFunc(maps.Values(t.byName), func(a, b *Command) int { return strings.Compare(a.Name, b.Name) })
+	return slices.DeleteFunc(all, func(command *Command) bool { return command.Internal })
+}

@@ -1,0 +1,81 @@
+package status
+
+import (
+	"encoding/json"
+	"fmt"
+
+	"github.com/ringlimit/ringlimit/node/command"
+	"github.com/ringlimit/ringlimit/node/tally"
+)
+
+const defaultTopRows = 10
+
+// Commands returns the package's rows of the table.
+func (r *Reporter) Commands() []*command.Command {
+	return []*command.Command{
+		{Name: "ratelimit.status", Arity: 1, Run: r.status, Summary: "Describes every node, as JSON."},
+		{
+			Name: "ratelimit.top", Arity: -1, Run: r.top, Syntax: topSyntax,
+			Summary: "Lists who was denied most in the last minute, in the whole cluster.",
+		},
+	}
+}
+
+func (r *Reporter) status(c *command.Call) error {
+	text, _ := json.Marshal(r.All()) // none of its types can fail
+	c.Bulk(text)
+	return nil
+}
+
+const (
+	topSyntax = "[COUNT <n>] [SERVICE <service>]"
+
+	optionCount command.Option = 1 << iota
+	optionService
+)
+
+var topKeywords = command.Keywords{
+	{Name: "count", Value: "<n>", Option: optionCount},
+	{Name: "service", Value: "<service>", Option: optionService},
+}
+
+func parseTop(args [][]byte) (Question, error) {
+	q, o := Question{Top: defaultTopRows}, command.Options{Args: args}
+	for o.More() {
+		switch option, err := o.Next(topKeywords); {
+		case err != nil:
+			return q, fmt.Errorf("ERR syntax error at %s; write RATELIMIT.TOP %s", command.Quote(o.Args[0]), topSyntax)
+		case option == optionCount:
+			rows, err := o.Count()
+			if err != nil || rows < 1 || rows > tally.MaxTop {
+				return q, fmt.Errorf("ERR COUNT %s must be from 1 to %d", command.Quote(o.Value), tally.MaxTop)
+			}
+			q.Top = int(rows)
+		default:
+			service, err := o.Name()
+			if err != nil {
+				return q, err
+			}
+			q.Service = tally.Name(service)
+		}
+	}
+	return q, nil
+}
+
+func (r *Reporter) top(c *command.Call) error {
+	q, err := parseTop(c.Args[1:])
+	if err != nil {
+		return err
+	}
+	rows := r.Overview(q).Top
+	c.Array(len(rows))
+	for _, row := range rows {
+		numbers := []int64{int64(row.Denied), int64(row.Limit), int64(row.WindowMs), row.RetryMs, int64(row.SecondsAgo)}
+		c.Array(2 + len(numbers))
+		c.Texts(string(row.User), string(row.Service))
+		for _, n := range numbers {
+			c.Int(n)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,94 @@
+// Package status describes a node and its cluster, for RATELIMIT.STATUS, RATELIMIT.TOP and the status page.
+package status
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+	"time"
+
+	"github.com/ringlimit/ringlimit/node/rules/store"
+	"github.com/ringlimit/ringlimit/node/tally"
+	"github.com/ringlimit/ringlimit/replication"
+	"github.com/ringlimit/ringlimit/ringbuf"
+)
+
+const statusTopic = "status"
+
+// A Reporter reads the parts of one node, and asks its peers about theirs. It is safe for concurrent use.
+type Reporter struct {
+	Cluster *replication.Cluster
+	Table   *ringbuf.Table
+	Tally   *tally.Tally
+	Rules   *store.Store
+	Version string
+	Started time.Time
+}
+
+// Serve makes the reporter answer its peers. Call it before the cluster starts.
+func (r *Reporter) Serve() {
+	r.Cluster.Handle(statusTopic, r.answerStatus)
+	r.Cluster.Handle(overviewTopic, r.answerOverview)
+}
+
+// A Node describes one node.
+type Node struct {
+	Name    string `json:"name"`
+	Zone    string `json:"zone"`
+	Addr    string `json:"addr"`
+	Version string `json:"version"`
+	// Phase is waiting, joining, active or leaving; or unreachable or lost, in which case the figures are missing.
+	Phase     string `json:"phase"`
+	Ready     bool   `json:"ready"`
+	Settled   bool   `json:"settled"`
+	Replicas  int    `json:"replicas"`
+	Primaries int    `json:"primaries"`
+	Copies    int    `json:"copies"`
+	Short     int    `json:"short"` // primaries that lack a copy in sync
+	Keys      int    `json:"keys"`  // in its primaries
+	UsedBytes int64  `json:"used_bytes"`
+	LagMs     int64  `json:"lag_ms"`
+	Allowed   uint64 `json:"allowed"`
+	Denied    uint64 `json:"denied"`
+}
+
+// Self describes this node.
+func (r *Reporter) Self() Node {
+	s, totals := r.Cluster.Status(), r.Tally.Totals()
+	return Node{
+		Name: r.Cluster.Name, Zone: r.Cluster.Zone, Addr: r.Cluster.ClientAddr, Version: r.Version,
+		Phase: s.Phase.String(), Ready: s.Ready, Settled: s.Settled, Replicas: s.Replicas,
+		Primaries: s.Primaries, Copies: s.Copies, Short: s.Short, Keys: s.Keys,
+		UsedBytes: r.Table.Stats().UsedBytes, LagMs: s.Lag.Milliseconds(), Allowed: totals[tally.Allowed], Denied: totals[tally.Denied],
+	}
+}
+
+func (r *Reporter) answerStatus(*replication.Peer, []byte) ([]byte, error) {
+	return json.Marshal(r.Self())
+}
+
+// All describes this node and every peer in its sight or lost, by name.
+func (r *Reporter) All() []Node {
+	all := []Node{r.Self()}
+	for _, answer := range r.Cluster.AskAll(statusTopic, nil) {
+		var s Node
+		if answer.Err != nil || json.Unmarshal(answer.Body, &s) != nil {
+			s = unreachable(answer.Peer)
+		}
+		all = append(all, s)
+	}
+	for _, loss := range r.Cluster.View().Lost() {
+		// It may have been lost while it was being asked.
+		all = append(slices.DeleteFunc(all, func(s Node) bool { return s.Name == loss.Name }), lostStatus(loss))
+	}
+	slices.SortFunc(all, func(a, b Node) int { return cmp.Compare(a.Name, b.Name) })
+	return all
+}
+
+func unreachable(peer *replication.Peer) Node {
+	return Node{Name: peer.Name, Zone: peer.Zone, Addr: peer.ClientAddr, Phase: "unreachable"}
+}
+
+func lostStatus(loss replication.Loss) Node {
+	return Node{Name: loss.Name, Zone: loss.Zone, Addr: loss.ClientAddr, Phase: "lost"}
+}
