@@ -9,7 +9,7 @@ import (
 
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/replication"
-	"github.com/ringlimit/ringlimit/replication/wire"
+	"github.com/ringlimit/ringlimit/ringbuf/wire"
 )
 
 // These avoid TRYAGAIN and CLUSTERDOWN, on which some clients send a whole pipeline again.

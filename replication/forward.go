@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ringlimit/ringlimit/replication/wire"
+	"github.com/ringlimit/ringlimit/ringbuf/wire"
 )
 
 const (

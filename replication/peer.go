@@ -11,8 +11,8 @@ import (
 
 	"github.com/ringlimit/ringlimit/replication/custody"
 	"github.com/ringlimit/ringlimit/replication/link"
-	"github.com/ringlimit/ringlimit/replication/wire"
 	"github.com/ringlimit/ringlimit/ring/gossip"
+	"github.com/ringlimit/ringlimit/ringbuf/wire"
 )
 
 // The kinds of frame on a peer link.

@@ -4,7 +4,7 @@ import (
 	"errors"
 
 	"github.com/ringlimit/ringlimit/replication/link"
-	"github.com/ringlimit/ringlimit/replication/wire"
+	"github.com/ringlimit/ringlimit/ringbuf/wire"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/ringlimit/ringlimit/replication/link"
-	"github.com/ringlimit/ringlimit/replication/wire"
+	"github.com/ringlimit/ringlimit/ringbuf/wire"
 )
 
 const (

@@ -3,7 +3,7 @@ package custody
 import (
 	"time"
 
-	"github.com/ringlimit/ringlimit/replication/wire"
+	"github.com/ringlimit/ringlimit/ringbuf/wire"
 )
 
 // A frame is the sender's clock in nanoseconds, the number of frames that it acknowledges, and messages.

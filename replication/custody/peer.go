@@ -7,8 +7,8 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/ringlimit/ringlimit/replication/wire"
 	"github.com/ringlimit/ringlimit/ring"
+	"github.com/ringlimit/ringlimit/ringbuf/wire"
 )
 
 // A peer is the other end of a link. A new link makes a new peer, which starts from nothing.

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ringlimit/ringlimit/replication/wire"
 	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/wire"
 )
 
 // mergeKeys is how many keys are merged under one hold of a lock.

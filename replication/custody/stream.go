@@ -3,8 +3,8 @@ package custody
 import (
 	"slices"
 
-	"github.com/ringlimit/ringlimit/replication/wire"
 	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/wire"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/ringlimit/ringlimit/replication/wire"
+	"github.com/ringlimit/ringlimit/ringbuf/wire"
 )
 
 const (

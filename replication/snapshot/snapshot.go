@@ -20,8 +20,8 @@ import (
 	"slices"
 
 	"github.com/ringlimit/ringlimit/replication/custody"
-	"github.com/ringlimit/ringlimit/replication/wire"
 	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/wire"
 )
 
 // Format is the version that this release writes.

@@ -10,9 +10,9 @@ import (
 	"testing"
 
 	"github.com/ringlimit/ringlimit/replication/custody"
-	"github.com/ringlimit/ringlimit/replication/wire"
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
+	"github.com/ringlimit/ringlimit/ringbuf/wire"
 )
 
 const (
