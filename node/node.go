@@ -5,6 +5,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -12,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ringlimit/ringlimit/node/budget"
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/limits"
 	rulecommand "github.com/ringlimit/ringlimit/node/rules/command"
@@ -30,6 +32,8 @@ type Config struct {
 	// Cluster's Table, Clock, Log and NewServer are filled in by New.
 	Cluster   replication.Config
 	MaxMemory int64
+	// MaxClientMemory bounds what clients make the node hold outside its table. 0 follows MaxMemory.
+	MaxClientMemory int64
 	// Redirect answers MOVED for another node's key, instead of forwarding the call.
 	Redirect bool
 	// Rules is empty for the embedded source, a file's path, or a postgres:// URL. It may hold a password.
@@ -47,6 +51,7 @@ type Node struct {
 	Cluster *replication.Cluster
 	Clock   replication.Clock
 	Tally   *tally.Tally
+	Budget  *budget.Budget
 	Rules   *store.Store
 	Status  *status.Reporter
 	// Commands has all but those that concern a connection.
@@ -67,6 +72,7 @@ func New(config Config) (*Node, error) {
 		return nil, err
 	}
 	n := &Node{Config: config, Table: table, Clock: replication.NewClock(), Tally: tally.New(config.Log, config.LogThrottled)}
+	n.Budget = budget.New(cmp.Or(config.MaxClientMemory, budget.Default(config.MaxMemory)))
 	cluster := config.Cluster
 	cluster.Table, cluster.Clock, cluster.Log = table, n.Clock, config.Log
 	cluster.NewServer = func() replication.Server { return n.newPeerServer() }

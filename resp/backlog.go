@@ -5,18 +5,18 @@ import (
 	"errors"
 	"os"
 	"time"
+
+	"github.com/ringlimit/ringlimit/node/budget"
 )
 
 const (
 	// Many clients write a whole pipeline before they read, so replies have to wait here while more calls are read.
-	// Past either bound, the client's commands are left unread until it takes some replies.
-	maxBacklogBytes       = 32 << 20 // one client
-	maxSharedBacklogBytes = 64 << 20 // all clients
+	// Past this bound, or while the budget is crowded, the client's commands are left unread until it takes some replies.
+	maxBacklogBytes = 32 << 20
 	// writeTimeout closes a client that takes no replies at all.
 	writeTimeout = time.Minute
-	// While the shared bound is holding others up, hogTimeout applies instead to a client with more than hogBytes.
-	hogTimeout = 5 * time.Second
-	hogBytes   = 1 << 20
+	// While the budget is crowded, budget.Patience applies instead to a client that has more than hogBytes of it.
+	hogBytes = 1 << 20
 	// stallCheck is how often a stalled client is looked at.
 	stallCheck = 250 * time.Millisecond
 )
@@ -40,16 +40,16 @@ func (s *socket) queue(p []byte) {
 	if s.backlog = append(s.backlog, p); len(s.backlog) == 1 {
 		go s.sendBacklog()
 	}
-	s.account(p, 1)
-	for len(s.backlog) > 0 && (s.backlogBytes > maxBacklogBytes || s.shared.Load() > maxSharedBacklogBytes) {
+	s.charge(p, 1)
+	for len(s.backlog) > 0 && (s.backlogBytes > s.maxBacklogBytes || s.account.Crowded()) {
 		s.progress.Wait()
 	}
 }
 
-func (s *socket) account(p []byte, sign int) {
+func (s *socket) charge(p []byte, sign int) {
 	size := sign * (cap(p) + 64) // a tiny reply costs more than its bytes
 	s.backlogBytes += size
-	s.shared.Add(int64(size))
+	s.account.Add(size)
 }
 
 func (s *socket) sendBacklog() {
@@ -64,7 +64,7 @@ func (s *socket) sendBacklog() {
 			s.err = err
 		}
 		s.backlog[0], s.backlog = nil, s.backlog[1:]
-		s.account(p, -1)
+		s.charge(p, -1)
 		s.progress.Broadcast()
 	}
 }
@@ -79,22 +79,15 @@ func (s *socket) sendSlowly(p []byte) error {
 		if p = p[n:]; n > 0 {
 			lastProgress = time.Now()
 		}
-		if !errors.Is(err, os.ErrDeadlineExceeded) || time.Since(lastProgress) > s.patience() {
+		if time.Since(lastProgress) > budget.Patience && s.account.Crowded() && s.account.Bytes() > hogBytes {
+			s.account.Evict()
+		}
+		if !errors.Is(err, os.ErrDeadlineExceeded) || time.Since(lastProgress) > writeTimeout {
 			s.drain() // so that a waiting reader learns of it
 			return err
 		}
-		s.progress.Broadcast() // other clients may have made room under the shared bound
+		s.progress.Broadcast() // other clients may have made room in the budget
 	}
-}
-
-// patience is how long the client may take nothing.
-func (s *socket) patience() time.Duration {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.backlogBytes > hogBytes && s.shared.Load() > maxSharedBacklogBytes {
-		return hogTimeout
-	}
-	return writeTimeout
 }
 
 // gaveUp reports whether replies were dropped because the client took none for too long.

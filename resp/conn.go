@@ -1,14 +1,18 @@
 package resp
 
 import (
+	"container/list"
 	"context"
 	"crypto/tls"
 	"errors"
 	"io"
 	"net"
+	"slices"
+	"sync/atomic"
 
 	"github.com/tidwall/redcon"
 
+	"github.com/ringlimit/ringlimit/node/budget"
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/resp/frame"
 )
@@ -21,7 +25,7 @@ var (
 
 const (
 	// flushBytes is how many bytes of replies are written without waiting for the input to run dry.
-	flushBytes = 64 << 10
+	flushBytes = budget.PieceBytes
 	// keptWords is how many arguments end a batch.
 	keptWords = 4 << 10
 )
@@ -35,6 +39,11 @@ type conn struct {
 
 	*workspace        // nil while the client is idle
 	parked     []byte // meanwhile, the start of its next command
+
+	account      *budget.Account
+	inputBytes   int           // what the account is charged for the workspace
+	evictedBytes atomic.Int64  // what the client held, if the budget has closed it
+	stranger     *list.Element // its place in the server's list, until it is known
 
 	lastName    []byte // spares the look-up of a repeated command
 	lastCommand *command.Command
@@ -51,7 +60,7 @@ type conn struct {
 }
 
 func (s *Server) newConn(tcp *net.TCPConn) (*conn, error) {
-	socket, err := newSocket(tcp, &s.backlogBytes)
+	socket, err := newSocket(tcp)
 	c := &conn{server: s, socket: socket, stream: socket}
 	if s.TLS != nil {
 		c.stream = tls.Server(socket, s.TLS)
@@ -86,6 +95,9 @@ func (c *conn) serve() {
 		}
 		return
 	}
+	if c.authenticated {
+		c.server.recognize(c)
+	}
 	c.socket.pump(c.answer)
 }
 
@@ -94,9 +106,13 @@ func (c *conn) answer() (done bool) {
 	c.takeWorkspace()
 	defer c.returnWorkspace()
 	for !c.quitting {
-		n, err := c.stream.Read(c.in[len(c.in):cap(c.in)])
+		if c.account.Pace() != nil {
+			return true
+		}
+		n, err := c.stream.Read(c.readRoom())
 		if n > 0 {
 			c.in = c.in[:len(c.in)+n]
+			c.chargeInput()
 			c.keep(c.process(c.in))
 			c.flush()
 		}
@@ -174,12 +190,30 @@ func (c *conn) flush() {
 	if len(c.out) == 0 {
 		return
 	}
-	if _, err := c.stream.Write(c.out); err != nil {
-		c.quitting = true
-	}
+	_ = c.Send(c.out) // which notes a failure
 	if c.out = c.out[:0]; cap(c.out) > 4*flushBytes {
 		c.out = nil
 	}
+}
+
+// Send implements budget.Client. It writes a piece at a time, so that a long reply is not copied whole to the backlog.
+func (c *conn) Send(replies []byte) error {
+	for piece := range slices.Chunk(replies, 2*budget.PieceBytes) {
+		if _, err := c.stream.Write(piece); err != nil {
+			c.quitting = true
+			return err
+		}
+	}
+	return nil
+}
+
+// Account implements command.Client.
+func (c *conn) Account() *budget.Account { return c.account }
+
+// Evict implements budget.Client.
+func (c *conn) Evict(heldBytes int64) {
+	c.evictedBytes.Store(heldBytes)
+	c.socket.abort()
 }
 
 func (c *conn) fail(problem string) { c.out = redcon.AppendError(c.out, problem) }

@@ -123,6 +123,7 @@ func (c *conn) logIn(user, password []byte) error {
 	}
 	c.admin = admin
 	c.setAuthenticated(true)
+	c.server.recognize(c)
 	return nil
 }
 

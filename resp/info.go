@@ -52,7 +52,7 @@ func flag(name string, on bool) string {
 
 func (s *Server) infoSections() []infoSection {
 	n, stats := s.Node, s.Stats()
-	table, status := n.Table.Stats(), n.Status.Self()
+	table, status, clients := n.Table.Stats(), n.Status.Self(), n.Budget.Stats()
 	return []infoSection{
 		{"Server", []string{
 			field("redis_version", redisVersion), "redis_mode:cluster", field("ringlimit_version", status.Version),
@@ -61,11 +61,15 @@ func (s *Server) infoSections() []infoSection {
 			field("uptime_in_seconds", int64(time.Since(n.Status.Started).Seconds())),
 		}},
 		{"Clients", []string{field("connected_clients", stats.Clients), "blocked_clients:0", field("maxclients", s.MaxClients)}},
-		{"Memory", []string{field("used_memory", table.UsedBytes), field("maxmemory", table.MaxBytes), field("maxmemory_policy", evictionPolicy)}},
+		{"Memory", []string{
+			field("used_memory", table.UsedBytes), field("maxmemory", table.MaxBytes), field("maxmemory_policy", evictionPolicy),
+			field("mem_clients_normal", clients.UsedBytes), field("maxmemory_clients", clients.MaxBytes),
+		}},
 		{"Persistence", []string{flag("loading", n.Cluster.Loading())}},
 		{"Stats", []string{
 			field("total_connections_received", stats.Accepted), field("total_commands_processed", stats.Commands),
 			field("rejected_connections", stats.Rejected), field("expired_keys", table.Expired), field("evicted_keys", table.Evicted),
+			field("evicted_clients", clients.Evicted),
 			field("unknown_commands", stats.Unknown), field("ratelimit_allowed", status.Allowed), field("ratelimit_denied", status.Denied),
 		}},
 		{"Replication", []string{"role:master", "connected_slaves:0", "master_repl_offset:0"}},

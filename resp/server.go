@@ -5,6 +5,7 @@
 package resp
 
 import (
+	"container/list"
 	"crypto/tls"
 	"errors"
 	"io"
@@ -33,25 +34,28 @@ type Config struct {
 	AdminPasswords auth.Passwords // if there are any, changing rules and FLUSHALL need one
 	TLS            *tls.Config    // nil for plain TCP
 	MaxClients     int
+	AuthTimeout    time.Duration // how long a client has to give a password; 0 for the default
 	Log            *slog.Logger
 }
 
 // A Server answers Redis clients.
 type Server struct {
 	Config
-	listener     *net.TCPListener
-	commands     *command.Table
-	workspaces   sync.Pool
-	backlogBytes atomic.Int64 // of all sockets
-	processed    atomic.Uint64
-	running      sync.WaitGroup
+	listener   *net.TCPListener
+	commands   *command.Table
+	workspaces sync.Pool
+	processed  atomic.Uint64
+	running    sync.WaitGroup
 
-	mu       sync.Mutex // guards the rest
-	conns    map[*conn]struct{}
-	refusing int
-	stopping bool
-	accepted uint64
-	rejected uint64
+	mu        sync.Mutex // guards the rest
+	conns     map[*conn]struct{}
+	strangers list.List // of those in conns that have yet to be recognized, oldest first
+	refusing  int
+	stopping  bool
+	accepted  uint64
+	rejected  uint64
+
+	strangerLogged time.Time
 }
 
 // Stats describes a Server.
@@ -89,12 +93,15 @@ func (s *Server) accept() {
 func (s *Server) admit(c *conn) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.conns) >= s.MaxClients {
+	if len(s.conns) >= s.MaxClients && !s.dropOldestStranger() {
 		s.rejected++
 		return s.refuse(c)
 	}
 	s.accepted++
 	c.id, s.conns[c] = s.accepted, struct{}{}
+	if !c.authenticated || s.TLS != nil {
+		s.watchStranger(c)
+	}
 	if s.stopping {
 		c.socket.drain()
 	}
@@ -104,13 +111,19 @@ func (s *Server) admit(c *conn) bool {
 
 // attend keeps a client listed until its last replies are sent, so that MaxClients and Shutdown still reach it.
 func (s *Server) attend(c *conn) {
+	c.account = s.Node.Budget.Open(c)
+	c.socket.account = c.account
 	c.serve()
 	c.close()
-	if c.socket.gaveUp() {
+	c.account.Close()
+	if bytes := c.evictedBytes.Load(); bytes > 0 {
+		s.Log.Warn("closed a client that held too much of --maxmemory-clients", "client", c.Addr(), "name", c.name, "bytes", bytes)
+	} else if c.socket.gaveUp() {
 		s.Log.Warn("closed a client that was not reading its replies", "client", c.Addr(), "name", c.name)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.forgetStranger(c)
 	delete(s.conns, c)
 }
 
@@ -136,8 +149,7 @@ func (s *Server) refuse(c *conn) bool {
 func (s *Server) Shutdown(timeout time.Duration) {
 	_ = s.listener.Close()
 	s.eachConn(func(c *conn) { c.socket.drain() })
-	// Close waits for the client's running command, which may be waiting for the lock that eachConn holds.
-	cutOff := time.AfterFunc(timeout, func() { s.eachConn(func(c *conn) { go c.socket.Close() }) })
+	cutOff := time.AfterFunc(timeout, func() { s.eachConn(func(c *conn) { c.socket.abort() }) })
 	defer cutOff.Stop()
 	s.running.Wait()
 }

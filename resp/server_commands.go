@@ -31,6 +31,7 @@ func configGet(call *command.Call) error {
 		{"appendonly", "no"}, {"databases", "1"}, {"save", ""},
 		{"maxclients", strconv.Itoa(connOf(call).server.MaxClients)},
 		{"maxmemory", strconv.FormatInt(connOf(call).server.Node.Config.MaxMemory, 10)},
+		{"maxmemory-clients", strconv.FormatInt(connOf(call).server.Node.Budget.Stats().MaxBytes, 10)},
 		{"maxmemory-policy", evictionPolicy},
 	}
 	settings = slices.DeleteFunc(settings, func(setting [2]string) bool {

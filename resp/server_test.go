@@ -179,19 +179,19 @@ func TestClientThatWritesEverythingBeforeReadingIsAnswered(t *testing.T) {
 func TestClientThatNeverReadsHoldsBoundedMemoryAndDelaysNobody(t *testing.T) {
 	s := startServer(t)
 	c, echo := dial(t, s), encode("ECHO", strings.Repeat("x", 100_000))
-	for sent, err := 0, error(nil); !errors.Is(err, os.ErrDeadlineExceeded) || s.backlogBytes.Load() < maxBacklogBytes; sent += len(echo) {
+	for sent, err := 0, error(nil); !errors.Is(err, os.ErrDeadlineExceeded) || used(s) < maxBacklogBytes; sent += len(echo) {
 		if err != nil || sent > 4*maxBacklogBytes {
-			t.Fatalf("after %d bytes, with a backlog of %d: %v", sent, s.backlogBytes.Load(), err)
+			t.Fatalf("after %d bytes, with a backlog of %d: %v", sent, used(s), err)
 		}
 		_ = c.SetWriteDeadline(time.Now().Add(2 * time.Second))
 		_, err = c.Write(echo)
 	}
-	if backlog := s.backlogBytes.Load(); backlog > maxBacklogBytes+1<<20 {
+	if backlog := used(s); backlog > maxBacklogBytes+1<<20 {
 		t.Errorf("backlog of %d bytes", backlog)
 	}
 	expect(t, s, [][2]string{{"RATELIMIT a s\n", firstHit}})
 	_ = c.Close()
-	nodetest.Await(t, "the backlog to be dropped", func() bool { return s.backlogBytes.Load() == 0 && s.Stats().Clients == 0 })
+	nodetest.Await(t, "the backlog to be dropped", func() bool { return used(s) == 0 && s.Stats().Clients == 0 })
 }
 
 // A pipeliner sends pipelines of RATELIMIT calls for random 12-byte users, without allocating.

@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"github.com/ringlimit/ringlimit/node/budget"
 )
 
 const (
@@ -27,7 +29,10 @@ type socket struct {
 	*net.TCPConn
 	raw        syscall.RawConn
 	drainUntil atomic.Pointer[time.Time]
-	shared     *atomic.Int64 // backlog of all sockets
+	aborted    atomic.Bool
+
+	account         *budget.Account // pays for the backlog
+	maxBacklogBytes int             // 0 for a stranger
 
 	// While pump runs, Read does not wait.
 	pumping    bool
@@ -46,8 +51,8 @@ type socket struct {
 	err          error
 }
 
-func newSocket(tcp *net.TCPConn, shared *atomic.Int64) (s *socket, err error) {
-	s = &socket{TCPConn: tcp, shared: shared}
+func newSocket(tcp *net.TCPConn) (s *socket, err error) {
+	s = &socket{TCPConn: tcp}
 	s.progress.L = &s.mu
 	s.tryWrite = func(fd uintptr) bool {
 		n, _ := send(fd, s.unsent) // sendBacklog meets any lasting error again
@@ -63,6 +68,13 @@ func (s *socket) drain() {
 	until := time.Now().Add(drainFor)
 	s.drainUntil.Store(&until)
 	_ = s.SetReadDeadline(time.Now())
+}
+
+// abort ends the connection at once, with whatever is unread or unsent. Any goroutine may call it: unlike Close, it
+// does not wait for the one that reads.
+func (s *socket) abort() {
+	s.aborted.Store(true)
+	_, _ = s.CloseRead(), s.CloseWrite()
 }
 
 // errEmpty is temporary, so crypto/tls keeps a record that it interrupts.
@@ -89,6 +101,8 @@ func (s *socket) pump(step func() (done bool)) {
 
 func (s *socket) Read(p []byte) (int, error) {
 	switch until := s.drainUntil.Load(); {
+	case s.aborted.Load():
+		return 0, io.EOF
 	case !s.pumping:
 		return s.TCPConn.Read(p)
 	case until != nil && time.Now().After(*until):
@@ -122,7 +136,7 @@ func (s *socket) finish() {
 		s.progress.Wait()
 	}
 	s.mu.Unlock()
-	if s.CloseWrite() == nil && s.SetReadDeadline(time.Now().Add(lingerFor)) == nil {
+	if !s.aborted.Load() && s.CloseWrite() == nil && s.SetReadDeadline(time.Now().Add(lingerFor)) == nil {
 		_, _ = io.Copy(io.Discard, s.TCPConn)
 	}
 	_ = s.Close()

@@ -15,6 +15,8 @@ const (
 	maxTransactionBytes    = 2 << 20
 	// wordOverheadBytes is what a word costs beyond its text.
 	wordOverheadBytes = 24
+	// commandOverheadBytes is what a queued command costs beyond its words.
+	commandOverheadBytes = 64
 )
 
 // A transaction is the commands between MULTI and EXEC.
@@ -22,6 +24,7 @@ type transaction struct {
 	queued  []queuedCommand
 	calls   int // a command counts once for each key that it spreads over
 	bytes   int
+	charged int // to the client's account
 	aborted bool
 }
 
@@ -53,6 +56,7 @@ func (c *conn) discard(call *command.Call) error {
 	if c.transaction == nil {
 		return errors.New("ERR DISCARD without MULTI")
 	}
+	c.account.Add(-c.transaction.charged)
 	c.transaction = nil
 	return command.ReplyOK(call)
 }
@@ -73,16 +77,21 @@ func (c *conn) enqueue(cmd *command.Command, args [][]byte) {
 		kept[i] = bytes.Clone(arg)
 	}
 	t.queued = append(t.queued, queuedCommand{cmd, kept})
+	if bytes := t.bytes + len(t.queued)*commandOverheadBytes; bytes-t.charged > sipBytes {
+		c.account.Add(bytes - t.charged)
+		t.charged = bytes
+	}
 	c.out = append(c.out, "+QUEUED\r\n"...)
 }
 
 func (c *conn) exec(call *command.Call) error {
 	t := c.transaction
-	c.transaction = nil
-	switch {
-	case t == nil:
+	if t == nil {
 		return errors.New("ERR EXEC without MULTI")
-	case t.aborted:
+	}
+	c.transaction = nil
+	defer c.account.Add(-t.charged)
+	if t.aborted {
 		return errors.New("EXECABORT Transaction discarded because of previous errors.") //nolint:staticcheck // Redis's words
 	}
 	call.Array(len(t.queued))

@@ -10,8 +10,10 @@ const (
 	// The read buffer starts small, grows while clients keep it full, and goes beyond keptInputBytes only for one command.
 	firstInputBytes = 1 << 10
 	keptInputBytes  = 64 << 10
-	// maxParkedBytes is the most of an incomplete command that is copied aside. A longer one keeps its workspace.
+	// maxParkedBytes is the most of an incomplete command that is copied aside. A longer one keeps its read buffer.
 	maxParkedBytes = 4 << 10
+	// sipBytes is how much is read at a time while memory is short. So little is not charged for.
+	sipBytes = 2 << 10
 )
 
 // A workspace is the memory that a connection needs only while it has commands to run. Connections take turns with
@@ -24,22 +26,24 @@ type workspace struct {
 }
 
 func (c *conn) takeWorkspace() {
-	if c.workspace != nil {
-		return
-	}
 	w, ok := c.server.workspaces.Get().(*workspace)
 	if !ok {
 		w = &workspace{batch: c.server.Node.NewBatch(), in: make([]byte, 0, firstInputBytes)}
 	}
 	w.batch.SetRESP3(c.resp3)
-	if c.workspace = w; len(c.parked) > 0 {
+	c.workspace = w
+	if len(c.parked) > maxParkedBytes {
+		w.in, c.parked = c.parked, nil
+	} else if len(c.parked) > 0 {
 		w.in = append(slices.Grow(w.in, len(c.parked)+firstInputBytes), c.parked...)
 	}
 }
 
 // returnWorkspace needs the batch run and the replies written.
 func (c *conn) returnWorkspace() {
+	c.chargeInput()
 	if len(c.in) > maxParkedBytes {
+		c.parked, c.workspace = c.in, nil // the rest of the workspace points into that buffer, so it is not passed on
 		return
 	}
 	c.parked, c.in = append(c.parked[:0], c.in...), c.in[:0]
@@ -47,6 +51,27 @@ func (c *conn) returnWorkspace() {
 		c.server.workspaces.Put(c.workspace)
 	}
 	c.workspace = nil
+}
+
+// readRoom is where the next read goes. A short one makes a small batch, which holds little while it waits.
+func (c *conn) readRoom() []byte {
+	end := cap(c.in)
+	if !c.authenticated || c.account.Crowded() {
+		end = min(end, 2*len(c.in)+sipBytes)
+	}
+	return c.in[len(c.in):end]
+}
+
+// chargeInput keeps the account up to date with the read buffer. A borrowed one may be larger than the client needs.
+func (c *conn) chargeInput() {
+	bytes := cap(c.in)
+	if len(c.in) <= sipBytes {
+		bytes = 0
+	} else if len(c.in) <= maxParkedBytes {
+		bytes = len(c.in)
+	}
+	c.account.Add(bytes - c.inputBytes)
+	c.inputBytes = bytes
 }
 
 // keep moves an incomplete command to the start of the read buffer, and sizes that for what comes next.

@@ -2,11 +2,14 @@ package main
 
 import (
 	"fmt"
+	"strconv"
+	"strings"
 	"syscall"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/docker/go-units"
 
+	"github.com/ringlimit/ringlimit/node/budget"
 	"github.com/ringlimit/ringlimit/node/logs"
 	"github.com/ringlimit/ringlimit/ringbuf"
 )
@@ -32,6 +35,24 @@ func (f *serveCommand) maxMemory() (int64, error) {
 	size, err := units.RAMInBytes(f.Maxmemory)
 	if err != nil || size < minMemory || size > ringbuf.MaxTableBytes {
 		return 0, fmt.Errorf("--maxmemory %q must be a size from %dmb to %dgb", f.Maxmemory, minMemory>>20, ringbuf.MaxTableBytes>>30)
+	}
+	return size, nil
+}
+
+// maxClientMemory reads --maxmemory-clients, which Redis also takes as a percentage. It is 0 for the default.
+func (f *serveCommand) maxClientMemory(maxMemory int64) (int64, error) {
+	if f.MaxmemoryClients == "" {
+		return 0, nil
+	}
+	size, err := units.RAMInBytes(f.MaxmemoryClients)
+	if digits, ok := strings.CutSuffix(f.MaxmemoryClients, "%"); ok {
+		var percent uint64
+		percent, err = strconv.ParseUint(digits, 10, 8)
+		size = maxMemory * int64(percent) / 100
+	}
+	if err != nil || size < budget.MinBytes {
+		return 0, fmt.Errorf("--maxmemory-clients %q must be a size, or a percentage of --maxmemory, of at least %dmb",
+			f.MaxmemoryClients, budget.MinBytes>>20)
 	}
 	return size, nil
 }

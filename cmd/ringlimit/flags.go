@@ -18,16 +18,17 @@ import (
 )
 
 type serveCommand struct {
-	Bind            string   `default:"127.0.0.1" group:"Clients" help:"IP address to listen on."`
-	Port            int      `default:"6379" group:"Clients" help:"Port for clients; 0 picks one. Gossip takes it + 1000, and peer links + 2000."`
-	HTTPPort        *int     `name:"http-port" placeholder:"PORT" group:"Clients" help:"Port for health, metrics and the status page (default: --port + 3000)."`
-	Requirepass     []string `sep:"none" placeholder:"PASSWORD" group:"Clients" help:"Password for clients. Give two to rotate it."`
-	RequirepassFile string   `placeholder:"FILE" group:"Clients" help:"File with the password, or two, one a line."`
-	ProtectedMode   string   `enum:"yes,no" default:"yes" group:"Clients" help:"With no, listen beyond loopback without a password."`
-	TLSCertFile     string   `name:"tls-cert-file" placeholder:"FILE" group:"Clients" help:"Certificate for TLS on the client port; read again when it changes."`
-	TLSKeyFile      string   `name:"tls-key-file" placeholder:"FILE" group:"Clients" help:"Its key."`
-	TLSCACertFile   string   `name:"tls-ca-cert-file" placeholder:"FILE" group:"Clients" help:"Require client certificates from this authority."`
-	Maxclients      int      `default:"10000" group:"Clients" help:"Most connections at once."`
+	Bind             string   `default:"127.0.0.1" group:"Clients" help:"IP address to listen on."`
+	Port             int      `default:"6379" group:"Clients" help:"Port for clients; 0 picks one. Gossip takes it + 1000, and peer links + 2000."`
+	HTTPPort         *int     `name:"http-port" placeholder:"PORT" group:"Clients" help:"Port for health, metrics and the status page (default: --port + 3000)."`
+	Requirepass      []string `sep:"none" placeholder:"PASSWORD" group:"Clients" help:"Password for clients. Give two to rotate it."`
+	RequirepassFile  string   `placeholder:"FILE" group:"Clients" help:"File with the password, or two, one a line."`
+	ProtectedMode    string   `enum:"yes,no" default:"yes" group:"Clients" help:"With no, listen beyond loopback without a password."`
+	TLSCertFile      string   `name:"tls-cert-file" placeholder:"FILE" group:"Clients" help:"Certificate for TLS on the client port; read again when it changes."`
+	TLSKeyFile       string   `name:"tls-key-file" placeholder:"FILE" group:"Clients" help:"Its key."`
+	TLSCACertFile    string   `name:"tls-ca-cert-file" placeholder:"FILE" group:"Clients" help:"Require client certificates from this authority."`
+	Maxclients       int      `default:"10000" group:"Clients" help:"Most connections at once."`
+	MaxmemoryClients string   `placeholder:"SIZE" group:"Clients" help:"Memory for all clients' input, transactions and replies, as a size or a percentage of --maxmemory (default: 25%, from 32mb to 128mb)."`
 
 	Maxmemory        string        `placeholder:"SIZE" group:"Counts" help:"Memory for counts, such as 64mb or 2gb (default: half of the container's or host's)."`
 	Dir              string        `group:"Counts" help:"Folder for the snapshot and rules (default: ringlimit-data/<port>)."`
@@ -92,13 +93,15 @@ func (f *serveCommand) check() (err error) {
 }
 
 func (f *serveCommand) nodeConfig(at addresses, log *logs.Logger) (node.Config, error) {
-	maxMemory, err := f.maxMemory()
+	maxMemory, tableErr := f.maxMemory()
+	maxClientMemory, clientsErr := f.maxClientMemory(maxMemory)
 	return node.Config{
-		MaxMemory: maxMemory, Redirect: f.ClusterRedirect, Rules: f.Rules, Version: version, Log: log.Logger, LogThrottled: f.LogThrottled,
+		MaxMemory: maxMemory, MaxClientMemory: maxClientMemory,
+		Redirect: f.ClusterRedirect, Rules: f.Rules, Version: version, Log: log.Logger, LogThrottled: f.LogThrottled,
 		Cluster: replication.Config{
 			Name: cmp.Or(f.Name, at.name), Zone: f.Zone, Bind: at.peerBind.String(), Addr: at.peer, ClientAddr: at.client,
 			Seeds: f.Join, Secrets: f.ClusterSecret, Replicas: f.Replicas, JoinWait: f.JoinWait,
 			Dir: cmp.Or(f.Dir, filepath.Join("ringlimit-data", strconv.Itoa(f.Port))), SnapshotInterval: f.SnapshotInterval,
 		},
-	}, err
+	}, cmp.Or(tableErr, clientsErr)
 }

@@ -3,6 +3,7 @@ package command
 import (
 	"crypto/sha256"
 
+	"github.com/ringlimit/ringlimit/node/budget"
 	"github.com/ringlimit/ringlimit/replication"
 	"github.com/ringlimit/ringlimit/ring"
 	"github.com/ringlimit/ringlimit/ringbuf"
@@ -29,6 +30,8 @@ type Client interface {
 	Addr() string
 	// IsAdmin reports whether it may change what other applications get.
 	IsAdmin() bool
+	// Account pays for the work behind a long reply, and sends that in pieces.
+	Account() *budget.Account
 }
 
 // A Limiter is the part of a batch that holds its calls of RATELIMIT and its kin. Their handlers know its type.

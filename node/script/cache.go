@@ -1,17 +1,25 @@
 package script
 
 import (
+	"slices"
 	"sync"
 
 	lua "github.com/yuin/gopher-lua"
 )
 
-// maxCacheBytes holds about a thousand scripts the size of a limiter's.
-const maxCacheBytes = 32 << 20
+const (
+	// maxCacheBytes holds over a thousand scripts the size of a limiter's. With the room that the garbage collector
+	// takes beside them, that is 32 MiB.
+	maxCacheBytes = 16 << 20
+	// longSourceBytes is the length from which scripts are compiled one at a time. That can take 1,000 times the length.
+	longSourceBytes = 1 << 10
+)
 
 // A Cache keeps compiled scripts. When it is full it drops some at random, and those that were pinned last;
 // their clients get NOSCRIPT and send them again. The zero value is empty, and it is safe for concurrent use.
 type Cache struct {
+	compiling sync.Mutex // held for a long source
+
 	mu             sync.RWMutex // guards the rest
 	pinned, others map[ID]*Script
 	bytes          int
@@ -30,7 +38,7 @@ func (c *Cache) Get(id ID) *Script {
 // Add compiles a source unless it is known. Pin one that clients call by its ID. The error is a reply.
 func (c *Cache) Add(source []byte, pin bool) (s *Script, err error) {
 	if s = c.Get(IDOf(source)); s == nil {
-		s, err = Compile(source)
+		s, err = c.compile(source)
 	} else if !pin {
 		return s, nil
 	}
@@ -38,6 +46,14 @@ func (c *Cache) Add(source []byte, pin bool) (s *Script, err error) {
 		c.put(s, pin)
 	}
 	return s, err
+}
+
+func (c *Cache) compile(source []byte) (*Script, error) {
+	if len(source) >= longSourceBytes {
+		c.compiling.Lock()
+		defer c.compiling.Unlock()
+	}
+	return Compile(source)
 }
 
 func (c *Cache) put(s *Script, pin bool) {
@@ -52,7 +68,7 @@ func (c *Cache) put(s *Script, pin bool) {
 	if c.others[s.ID] != nil {
 		delete(c.others, s.ID)
 	} else {
-		c.bytes += s.bytes()
+		c.bytes += s.Bytes
 	}
 	c.shed(c.others)
 	c.shed(c.pinned)
@@ -68,7 +84,7 @@ func (c *Cache) shed(scripts map[ID]*Script) {
 		if c.bytes <= maxCacheBytes {
 			return
 		}
-		c.bytes -= s.bytes()
+		c.bytes -= s.Bytes
 		delete(scripts, id)
 	}
 }
@@ -80,13 +96,20 @@ func (c *Cache) Flush() {
 	c.pinned, c.others, c.bytes = nil, nil, 0
 }
 
-// bytes estimates the memory of a script. gopher-lua reserves about 4 KB for each function, however short.
-func (s *Script) bytes() int { return 16*len(s.Source) + countFunctions(s.proto)<<12 }
-
-func countFunctions(proto *lua.FunctionProto) int {
-	n := 1
-	for _, inner := range proto.FunctionPrototypes {
-		n += countFunctions(inner)
+// shrink lets go of the 13 KB that gopher-lua reserves for each function, however short, and returns about what is left.
+func shrink(p *lua.FunctionProto) (bytes int) {
+	const (
+		functionBytes    = 1 << 10 // with a list that cannot be reached from here
+		instructionBytes = 16      // with its line
+		nameBytes        = 80      // a constant, local, upvalue or call, without its text
+	)
+	p.Code, p.DbgSourcePositions, p.Constants = slices.Clone(p.Code), slices.Clone(p.DbgSourcePositions), slices.Clone(p.Constants)
+	p.DbgLocals, p.DbgCalls, p.DbgUpvalues = slices.Clone(p.DbgLocals), slices.Clone(p.DbgCalls), slices.Clone(p.DbgUpvalues)
+	p.FunctionPrototypes = slices.Clone(p.FunctionPrototypes)
+	names := len(p.Constants) + len(p.DbgLocals) + len(p.DbgCalls) + len(p.DbgUpvalues)
+	bytes = functionBytes + instructionBytes*len(p.Code) + nameBytes*names
+	for _, inner := range p.FunctionPrototypes {
+		bytes += shrink(inner)
 	}
-	return n
+	return bytes
 }

@@ -65,6 +65,7 @@ func ParseID(text []byte) (id ID, ok bool) {
 type Script struct {
 	ID       ID
 	Source   string
+	Bytes    int // about how much memory it takes
 	proto    *lua.FunctionProto
 	readOnly bool
 	handler  command.Handler // Run, bound once so that a call allocates nothing for it
@@ -85,6 +86,7 @@ func Compile(source []byte) (*Script, error) {
 	if s.proto, err = compile(body); err != nil {
 		return nil, fmt.Errorf("ERR Error compiling script (new function): %s", describeSyntaxError(err))
 	}
+	s.Bytes = 3*len(source) + shrink(s.proto) // constants may repeat the source, and allocations are rounded up
 	s.assignsGlobal, s.handler = assignsGlobal(s.proto), s.Run
 	return s, nil
 }
