@@ -86,7 +86,7 @@ func Compile(source []byte) (*Script, error) {
 	if s.proto, err = compile(body); err != nil {
 		return nil, fmt.Errorf("ERR Error compiling script (new function): %s", describeSyntaxError(err))
 	}
-	s.Bytes = 3*len(source) + shrink(s.proto) // constants may repeat the source, and allocations are rounded up
+	s.Bytes = 4*len(source) + shrink(s.proto) // constants may repeat the source, and allocations are rounded up
 	s.assignsGlobal, s.handler = assignsGlobal(s.proto), s.Run
 	return s, nil
 }
