@@ -131,6 +131,12 @@ groups:
         annotations:
           summary: Nodes have different rules
           description: A user's limit depends on the node that holds the key. Give every node the same --rules.
+      - alert: RinglimitEvictingClients
+        expr: increase(ringlimit_evicted_clients_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.instance }} closes clients that hold too much memory'
+          description: Its log names them. Have them read their replies and send less at once, or raise --maxmemory-clients.
       - alert: RinglimitUnknownCommands
         expr: sum by (job) (increase(ringlimit_unknown_commands_total[5m])) > 0
         for: 10m

@@ -51,6 +51,7 @@ tests:
       - {series: 'ringlimit_unknown_commands_total{job="r",instance="a"}', values: *events}
       - {series: 'ringlimit_gateway_store_failures_total{job="g",instance="g"}', values: *events}
       - {series: 'ringlimit_evicted_keys_total{job="r",instance="a"}', values: 0x24 1x5}
+      - {series: 'ringlimit_evicted_clients_total{job="r",instance="a"}', values: 0x24 1x5}
     promql_expr_test:
       - {eval_time: 10m, expr: 'count_over_time(ALERTS{alertstate="firing"}[10m])', exp_samples: []}
       - eval_time: 25m
@@ -65,6 +66,7 @@ tests:
           - {labels: '{alertname="RinglimitMemoryHigh"}', value: 1}
           - {labels: '{alertname="RinglimitClientsHigh"}', value: 1}
           - {labels: '{alertname="RinglimitCallsFailing"}', value: 1}
+          - {labels: '{alertname="RinglimitEvictingClients"}', value: 1}
           - {labels: '{alertname="RinglimitUnknownCommands"}', value: 1}
           - {labels: '{alertname="RinglimitGatewayWithoutStore"}', value: 1}
           - {labels: '{alertname="RinglimitEvictingLiveKeys"}', value: 1}
