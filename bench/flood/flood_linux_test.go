@@ -1,0 +1,107 @@
+package flood
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/ringlimit/ringlimit/bench/harness"
+)
+
+// onNodeAndCluster runs a test on one node, and on two, where half of the calls are forwarded.
+func onNodeAndCluster(t *testing.T, test func(*testing.T, *rig)) {
+	for _, nodes := range []int{1, 2} {
+		t.Run(fmt.Sprint(nodes, " nodes"), func(t *testing.T) {
+			if *scale < 1 {
+				t.Parallel()
+			}
+			r := start(t, nodes, harness.Options{})
+			test(t, r)
+			r.finish()
+		})
+	}
+}
+
+func TestPipelinesOfMGETThatAreNotRead(t *testing.T) {
+	onNodeAndCluster(t, func(t *testing.T, r *rig) {
+		client, words := r.ClientFor(t), []string{"MGET"}
+		for i := range 2000 {
+			words = append(words, strconv.Itoa(i%20))
+		}
+		for _, key := range words[1:21] {
+			harness.Check(t, client.Set(t.Context(), key, strings.Repeat("x", 1024), 0).Err())
+		}
+		r.wantEviction(r.hold(scaled(t, 100), bytes.Repeat(encode(words...), 8)))
+	})
+}
+
+func TestPipelinesOfScriptsThatAreNotRead(t *testing.T) {
+	onNodeAndCluster(t, func(t *testing.T, r *rig) {
+		sha, err := r.ClientFor(t).ScriptLoad(t.Context(), "return string.rep('x', 24000)").Result()
+		harness.Check(t, err)
+		var pipeline []byte
+		for i := range 1500 {
+			pipeline = append(pipeline, encode("EVALSHA", sha, "1", strconv.Itoa(i))...)
+		}
+		r.wantEviction(r.hold(scaled(t, 100), pipeline))
+	})
+}
+
+func TestOpenTransactions(t *testing.T) {
+	r := start(t, 1, harness.Options{})
+	transaction := slices.Concat(encode("MULTI"), bytes.Repeat(encode("SET", "k", strings.Repeat("x", 1000)), 1730))
+	r.wantEviction(r.hold(scaled(t, 1000), transaction))
+	r.finish()
+}
+
+func TestUnfinishedCommands(t *testing.T) {
+	r := start(t, 1, harness.Options{Args: []string{"--maxclients", "40000"}})
+	r.wantEviction(r.hold(scaled(t, 3000), encode("ECHO", strings.Repeat("x", 500_000))[:499_990]))
+	r.finish()
+}
+
+func TestScriptsWithAValuePastedIn(t *testing.T) {
+	const perPipeline, documentedBytes, collectorBytes = 100, 32 * mib, 8 * mib
+	r := start(t, 1, harness.Options{})
+	client := r.ClientFor(t)
+	before, err := r.PeakRSS()
+	harness.Check(t, err)
+	for round := range int(1500 * *scale) {
+		_, err := client.Pipelined(t.Context(), func(p redis.Pipeliner) error {
+			for i := range perPipeline {
+				p.Eval(t.Context(), fmt.Sprintf("return redis.call('SET', KEYS[1], '%d-%d')", round, i), []string{"k"})
+			}
+			return nil
+		})
+		harness.Check(t, err)
+	}
+	after, err := r.PeakRSS()
+	harness.Check(t, err)
+	if after-before > documentedBytes+collectorBytes {
+		t.Errorf("the node grew by %d MiB", (after-before)/mib)
+	}
+	t.Logf("grew by %d MiB", (after-before)/mib)
+	r.finish()
+}
+
+func TestConnectionsThatNeverAuthenticateKeepNobodyOut(t *testing.T) {
+	r := start(t, 1, harness.Options{Password: "secret", Args: []string{"--maxclients", strconv.Itoa(min(10_000, scaled(t, 10_000)))}})
+	strangers := r.hold(scaled(t, 10_000)+100, nil)
+	for range 20 {
+		harness.Check(t, r.ClientFor(t).Ping(t.Context()).Err())
+	}
+	if *scale >= 1 { // the time-out is 10 s; resp tests a shorter one
+		for _, conn := range strangers {
+			_, err := io.ReadAll(conn)
+			harness.Check(t, err)
+		}
+	}
+	harness.Check(t, r.WaitLog("closed a connection that had not authenticated"))
+	r.finish()
+}
