@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/ringlimit/ringlimit/replication/custody"
+	"github.com/ringlimit/ringlimit/replication/forward"
 	"github.com/ringlimit/ringlimit/replication/link"
 	"github.com/ringlimit/ringlimit/ring/gossip"
 	"github.com/ringlimit/ringlimit/ringbuf"
@@ -80,8 +81,7 @@ type Cluster struct {
 	view       atomic.Pointer[View]
 	leaseUntil atomic.Int64 // ms; after it, nothing is decided until the next tick has looked for a freeze
 	ready      atomic.Bool
-	relays     sync.Pool
-	forwarding forwardCounters
+	forwarding *forward.Service
 
 	mu       sync.Mutex // guards the machine, but for Decides, and the rest
 	machine  *custody.Machine
@@ -105,7 +105,7 @@ func New(config Config) (c *Cluster, err error) {
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.staying, c.leave = context.WithCancel(c.ctx)
-	c.relays.New = func() any { return &relay{Forwarder: c.NewForwarder(c.NewServer())} }
+	c.forwarding = forward.NewService(c.hello.Boot, c.Table.Shards(), c.Clock.Now, c.NewServer)
 	if c.tls, err = link.Secure(config.Secrets); err != nil {
 		return nil, err
 	}
@@ -149,7 +149,7 @@ func (c *Cluster) Start() (err error) {
 	}
 	c.extendLease(c.Clock.Now())
 	_ = c.tryJoin()
-	for _, loop := range []func(){c.accept, c.discover, c.renewLease, c.tick, c.flush, c.join, c.keepMembers, c.keepSnapshot} {
+	for _, loop := range []func(){c.accept, c.discover, c.renewLease, c.tick, c.tickForwarding, c.flush, c.join, c.keepMembers, c.keepSnapshot} {
 		c.workers.Go(loop)
 	}
 	return nil
@@ -240,7 +240,7 @@ func (c *Cluster) Close() error {
 		return c.listener.Close()
 	}
 	// A call that a peer has sent us and we never answer might run twice, so wait until they have stopped coming.
-	c.awaitPeers(func(now time.Duration) bool { return len(c.peers) == 0 || c.forwarding.quietSince(now-lingerQuiet) })
+	c.awaitPeers(func(time.Duration) bool { return len(c.peers) == 0 || c.forwarding.QuietFor(lingerQuiet) })
 	c.step(c.machine.Stop)
 	c.awaitPeers(func(now time.Duration) bool { return !c.machine.Status(now).Unacked })
 	c.cancel()

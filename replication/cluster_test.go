@@ -1,6 +1,7 @@
 package replication_test
 
 import (
+	"bytes"
 	"errors"
 	"net"
 	"net/netip"
@@ -58,7 +59,7 @@ func TestMalformedMessageClosesThatLinkOnly(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		l.Send(link.FirstKind+kind, []byte{0xff, 0xff})
+		l.Send(link.FirstKind+kind, bytes.Repeat([]byte{0xff}, 11)) // a number that overflows
 		for err == nil {
 			_, _, err = l.Read()
 		}

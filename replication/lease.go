@@ -25,6 +25,7 @@ func (c *Cluster) wake(now time.Duration) {
 	c.machine.Woke(now)
 	for boot, peer := range c.peers {
 		peer.link.Close(errFrozen)
+		peer.calls.Close()
 		delete(c.peers, boot)
 	}
 	c.extendLease(now)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/ringlimit/ringlimit/replication/custody"
+	"github.com/ringlimit/ringlimit/replication/forward"
 	"github.com/ringlimit/ringlimit/replication/link"
 	"github.com/ringlimit/ringlimit/ring/gossip"
 	"github.com/ringlimit/ringlimit/ringbuf/wire"
@@ -43,7 +44,8 @@ var (
 type Peer struct {
 	link.Hello
 	link    *link.Link
-	serving chan struct{} // holds a token for each of its requests in progress
+	calls   *forward.Link
+	serving chan struct{} // holds a token for each of its questions in progress
 
 	mu      sync.Mutex // guards waiting and lastID
 	waiting map[uint64]*request
@@ -165,7 +167,9 @@ func (c *Cluster) dial(m gossip.Member) (*link.Link, error) {
 func (c *Cluster) run(l *link.Link) bool {
 	peer := &Peer{Hello: l.Peer, link: l, serving: make(chan struct{}, maxServing), waiting: map[uint64]*request{}}
 	boot := custody.Boot(peer.Boot)
-	if c.step(func(now time.Duration) { c.linkUp(now, peer) }); l.Err() != nil {
+	var accepted bool
+	c.step(func(now time.Duration) { accepted = c.linkUp(now, peer) })
+	if !accepted {
 		return false
 	}
 	c.Log.Info("linked to a peer", "peer", peer.Name, "zone", peer.Zone, "addr", peer.Addr)
@@ -177,6 +181,7 @@ func (c *Cluster) run(l *link.Link) bool {
 		}
 	})
 	l.Close(c.read(peer))
+	peer.calls.Close()
 	c.step(func(now time.Duration) {
 		if c.peers[boot] == peer {
 			c.machine.LinkDown(now, boot)
@@ -190,14 +195,14 @@ func (c *Cluster) run(l *link.Link) bool {
 }
 
 // linkUp closes the link if the peer has a name that is in use, or a number of copies that no node would ask for.
-func (c *Cluster) linkUp(now time.Duration, peer *Peer) {
+func (c *Cluster) linkUp(now time.Duration, peer *Peer) (accepted bool) {
 	boot, refused := custody.Boot(peer.Boot), peer.Name == c.Name || peer.Replicas < 0 || peer.Replicas > MaxReplicas
 	for other, p := range c.peers {
 		refused = refused || other != boot && p.Name == peer.Name
 	}
 	if refused {
 		peer.link.Close(errors.New("refused"))
-		return
+		return false
 	}
 	if old := c.peers[boot]; old != nil {
 		old.link.Close(errors.New("replaced by a new link"))
@@ -205,6 +210,9 @@ func (c *Cluster) linkUp(now time.Duration, peer *Peer) {
 	}
 	c.peers[boot] = peer
 	c.machine.LinkUp(now, member(peer.Hello))
+	peer.calls = c.forwarding.Open(peer.Boot, peer.link.Wake)
+	peer.link.Pull(kindCalls, peer.calls.Drain)
+	return true
 }
 
 // MaxReplicas bounds --replicas.
@@ -216,15 +224,16 @@ func (c *Cluster) read(peer *Peer) error {
 		if err != nil {
 			return err
 		}
-		if c.Clock.NowMs() >= c.leaseUntil.Load() {
-			// What queued during a freeze has been retried elsewhere.
+		now := c.Clock.Now()
+		if now.Milliseconds() >= c.leaseUntil.Load() {
+			// What queued during a freeze may have been retried elsewhere.
 			return errFrozen
 		}
 		switch kind {
 		case kindCustody:
 			err = c.receive(peer, payload)
 		case kindCalls:
-			err = c.serveCalls(peer, payload)
+			err = peer.calls.Receive(now, payload)
 		case kindAsk:
 			err = c.serveAsk(peer, payload)
 		case kindReply:

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// maxServing bounds one peer's requests in progress here. Past it, calls are sent back to be tried again.
+	// maxServing bounds one peer's questions in progress here. Past it, they are refused.
 	maxServing = 16 << 10
 	// MaxAskBytes bounds a question and its answer.
 	MaxAskBytes = link.MaxFrameBytes / 2

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/ringlimit/ringlimit/replication/custody"
+	"github.com/ringlimit/ringlimit/replication/forward"
 )
 
 // A View is the cluster as this node saw it at one moment. It is never changed.
@@ -21,7 +22,6 @@ type View struct {
 
 type route struct {
 	peer   *Peer // nil for this node, or for nobody
-	local  bool
 	direct bool
 }
 
@@ -50,10 +50,12 @@ func (c *Cluster) publish() {
 	slices.SortFunc(v.Peers, func(a, b *Peer) int { return cmp.Compare(a.Name, b.Name) })
 	v.noteLosses(c.View())
 	v.routes = make([]route, c.Table.Shards())
+	boots := make([]forward.Boot, len(v.routes))
 	for i := range v.routes {
 		r := c.machine.Route(i)
-		v.routes[i] = route{c.peers[r.To], uint64(r.To) == c.hello.Boot, r.Direct}
+		v.routes[i], boots[i] = route{c.peers[r.To], r.Direct}, forward.Boot(r.To)
 	}
+	c.forwarding.SetRoutes(boots)
 	if old := c.view.Swap(v); old != nil {
 		close(old.Changed)
 	}
@@ -65,6 +67,7 @@ type Status struct {
 	Ready     bool
 	Forwarded uint64 // calls sent to a peer, counting each try
 	Failed    uint64 // calls that found nobody to decide them, or whose outcome is unknown
+	Repeated  uint64 // calls that a peer sent again, and that got the reply kept from the first time
 	// SnapshotError is why the last try to save failed, or "".
 	SnapshotError string
 }
@@ -75,7 +78,8 @@ func (c *Cluster) Status() (s Status) {
 	if len(c.View().Peers) == 0 && len(c.store.names()) == 0 {
 		s.Short = 0 // a node that has no fellows is not short of copies
 	}
-	s.Ready, s.Forwarded, s.Failed = c.Ready(), c.forwarding.sent.Load(), c.forwarding.failed.Load()
+	calls := c.forwarding.Counters()
+	s.Ready, s.Forwarded, s.Failed, s.Repeated = c.Ready(), calls.Sent, calls.Failed, calls.Repeated
 	s.SnapshotError = c.store.snapshotError()
 	return s
 }

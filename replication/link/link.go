@@ -21,17 +21,15 @@ import (
 // The peer protocol versions that this release speaks. A release keeps speaking its predecessor's
 // newest, so that the two can share a cluster.
 const (
-	OldestProtocol = 1
-	Protocol       = 1
+	OldestProtocol = 2
+	Protocol       = 2
 )
 
 const (
 	// MaxFrameBytes bounds a payload.
 	MaxFrameBytes = 16 << 20
 	// maxQueuedBytes is how much may wait for a slow peer before the link is closed.
-	maxQueuedBytes = 64 << 20
-	// busyBytes is how much may wait before SendInTurn does. The rest is for senders that cannot wait.
-	busyBytes       = 4 << 20
+	maxQueuedBytes  = 64 << 20
 	keptBufferBytes = 2 << 20
 	headerBytes     = 5
 
@@ -72,16 +70,15 @@ type Link struct {
 	wake   chan struct{}
 	done   chan struct{}
 
-	mu    sync.Mutex // guards queue and err
-	queue []byte
-	err   error
-	taken sync.Cond // the queue was emptied
+	mu     sync.Mutex // guards the rest
+	queue  []byte
+	err    error
+	source source
 }
 
 // Open makes a link of a connection, which it closes on failure. dialed says which end this is.
 func Open(ctx context.Context, raw net.Conn, config *tls.Config, dialed bool, self Hello, timing Timing) (*Link, error) {
 	l := &Link{raw: raw, wake: make(chan struct{}, 1), done: make(chan struct{})}
-	l.taken.L = &l.mu
 	if patient := (patientConn{raw, timing.Timeout}); dialed {
 		l.conn = tls.Client(patient, config)
 	} else {
@@ -158,66 +155,12 @@ func (l *Link) Read() (kind byte, payload []byte, err error) {
 	return kind, l.frame[headerBytes:], nil
 }
 
-// Send queues a copy of a frame without waiting. It is false if the link is closed and the frame was surely not sent.
-func (l *Link) Send(kind byte, payload []byte) bool { return l.send(kind, payload, false) }
-
-// SendInTurn is Send, but waits while the link is busy, so that a burst of traffic does not close it.
-// The goroutine that reads the link must not call it.
-func (l *Link) SendInTurn(kind byte, payload []byte) bool { return l.send(kind, payload, true) }
-
-func (l *Link) send(kind byte, payload []byte, wait bool) bool {
-	l.mu.Lock()
-	for wait && len(l.queue) >= busyBytes {
-		l.taken.Wait()
-	}
-	open, full := l.err == nil, len(l.queue)+len(payload) > maxQueuedBytes
-	if open && !full {
-		l.queue = append(append(binary.LittleEndian.AppendUint32(l.queue, uint32(len(payload))), kind), payload...)
-	}
-	l.mu.Unlock()
-	if full {
-		l.Close(errBacklog)
-	}
-	select {
-	case l.wake <- struct{}{}:
-	default:
-	}
-	return open && !full
-}
-
-// write sends whatever has queued as soon as the connection is free, so frames share system calls under load.
-func (l *Link) write(heartbeat time.Duration) {
-	ticker := time.NewTicker(heartbeat)
-	defer ticker.Stop()
-	var batch []byte
-	for {
-		select {
-		case <-l.done:
-			return
-		case <-ticker.C:
-			l.Send(kindHeartbeat, nil)
-		case <-l.wake:
-		}
-		if cap(batch) > keptBufferBytes {
-			batch = nil
-		}
-		l.mu.Lock()
-		batch, l.queue = l.queue, batch[:0]
-		l.mu.Unlock()
-		l.taken.Broadcast()
-		if _, err := l.conn.Write(batch); err != nil {
-			l.Close(err)
-		}
-	}
-}
-
 // Close ends the link at once, dropping what is queued. The first reason given is kept.
 func (l *Link) Close(reason error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.err == nil {
 		l.err, l.queue = reason, nil
-		l.taken.Broadcast()
 		close(l.done)
 		_ = l.raw.Close()
 	}

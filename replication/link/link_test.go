@@ -34,30 +34,35 @@ func pair(t *testing.T) (sender, receiver *Link) {
 
 const burstFrames = 3 * maxQueuedBytes >> 20
 
-func burst(send func(byte, []byte) bool) *sync.WaitGroup {
-	var senders sync.WaitGroup
-	frame := make([]byte, 1<<20)
-	for range burstFrames {
-		senders.Go(func() { send(FirstKind, frame) })
-	}
-	return &senders
-}
-
-func TestBurstWaitsItsTurn(t *testing.T) {
+func TestPulledBurstWaitsItsTurnAndLetsOtherFramesBy(t *testing.T) {
 	sender, receiver := pair(t)
-	burst(sender.SendInTurn)
-	for i := range burstFrames {
-		if _, _, err := receiver.Read(); err != nil {
+	left := burstFrames
+	sender.Pull(FirstKind, func(dst []byte) []byte {
+		if left--; left < 0 {
+			return dst
+		}
+		sender.Wake()
+		return append(dst, make([]byte, 1<<20)...)
+	})
+	sender.Send(FirstKind+1, nil)
+	for i := range burstFrames + 1 {
+		kind, _, err := receiver.Read()
+		if err != nil {
 			t.Fatalf("frame %d: %v; the sender has %v", i, err, sender.Err())
+		}
+		if kind != FirstKind && i > 1 {
+			t.Errorf("the frame that was sent waited behind %d that were pulled", i)
 		}
 	}
 }
 
-func TestPeerThatTakesNothingIsCutOffAndFreesThoseWaiting(t *testing.T) {
+func TestPeerThatTakesNothingIsCutOff(t *testing.T) {
 	sender, _ := pair(t)
-	waiting := burst(sender.SendInTurn)
-	burst(sender.Send).Wait()
-	if waiting.Wait(); !errors.Is(sender.Err(), errBacklog) {
+	frame := make([]byte, 1<<20)
+	for range burstFrames {
+		sender.Send(FirstKind, frame)
+	}
+	if !errors.Is(sender.Err(), errBacklog) {
 		t.Errorf("the link has error %v", sender.Err())
 	}
 }
