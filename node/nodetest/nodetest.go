@@ -15,15 +15,21 @@ import (
 
 // Open starts a node on loopback that joins seeds, and returns it with a listener on its client port.
 func Open(dir string, seeds ...string) (*node.Node, *net.TCPListener, error) {
+	return open(dir, func(c *node.Config) { c.Cluster.Seeds = seeds })
+}
+
+func open(dir string, adjust func(*node.Config)) (*node.Node, *net.TCPListener, error) {
 	loopback := netip.MustParseAddr("127.0.0.1")
 	addr := netip.AddrPortFrom(loopback, uint16(ports.Free(loopback)))
 	listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(addr))
 	if err != nil {
 		return nil, nil, err
 	}
-	n, err := node.New(node.Config{MaxMemory: 1 << 30, Log: slog.New(slog.DiscardHandler), Cluster: replication.Config{
-		Name: addr.String(), Bind: loopback.String(), Addr: addr.String(), ClientAddr: addr.String(), Dir: dir, Seeds: seeds, Replicas: 1,
-	}})
+	config := node.Config{MaxMemory: 1 << 30, Log: slog.New(slog.DiscardHandler), Cluster: replication.Config{
+		Name: addr.String(), Bind: loopback.String(), Addr: addr.String(), ClientAddr: addr.String(), Dir: dir, Replicas: 1,
+	}}
+	adjust(&config)
+	n, err := node.New(config)
 	if err == nil {
 		err = n.Start()
 	}
@@ -33,7 +39,13 @@ func Open(dir string, seeds ...string) (*node.Node, *net.TCPListener, error) {
 // Start is Open for a test: it waits until the node is ready, and closes it afterwards.
 func Start(t testing.TB, seeds ...string) (*node.Node, *net.TCPListener) {
 	t.Helper()
-	n, listener, err := Open(t.TempDir(), seeds...)
+	return StartWith(t, func(c *node.Config) { c.Cluster.Seeds = seeds })
+}
+
+// StartWith is Start for a node whose settings the test adjusts.
+func StartWith(t testing.TB, adjust func(*node.Config)) (*node.Node, *net.TCPListener) {
+	t.Helper()
+	n, listener, err := open(t.TempDir(), adjust)
 	if err != nil {
 		t.Fatal(err)
 	}

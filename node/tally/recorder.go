@@ -1,6 +1,8 @@
 package tally
 
 import (
+	"hash/maphash"
+
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
@@ -44,12 +46,16 @@ func (r *Recorder) Flush(t *Tally) {
 		return
 	}
 	s, index := t.take(r.column), t.services.index.Load()
+	var service *service
 	for i := range r.outcomes {
 		o := &r.outcomes[i]
-		fingerprint := printOf(o.key.Service)
-		service := index.find(fingerprint, o.key.Service)
-		if service == nil {
-			service = t.services.meet(s, fingerprint, o.key.Service)
+		// Neighbours are often of one service.
+		if name := o.key.Service; service == nil || service.name != string(name) {
+			hash := maphash.Bytes(t.services.seed, name)
+			service = index.find(hash, name)
+			if service == nil {
+				service = t.services.meet(s, hash, name)
+			}
 		}
 		service.columns[s.column].Counts[o.result]++
 		s.totals[o.result]++

@@ -2,8 +2,8 @@ package tally
 
 import (
 	"cmp"
+	"hash/maphash"
 	"maps"
-	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -31,12 +31,12 @@ const (
 type services struct {
 	index atomic.Pointer[index]
 	other *service
-	seeds [2]uint64
+	seed  maphash.Seed
 	mu    sync.Mutex // guards changes of index; it comes after any other lock
 }
 
 type service struct {
-	print   fingerprint
+	hash    uint64
 	columns []column // one for each sheet
 	name    string
 
@@ -52,34 +52,34 @@ type column struct {
 
 func (v *services) init(sheets int) {
 	v.other = &service{name: OtherServices, columns: make([]column, sheets)}
-	v.seeds = [2]uint64{rand.Uint64(), rand.Uint64()}
+	v.seed = maphash.MakeSeed()
 	v.index.Store(newIndex(nil))
 }
 
 func (v *services) newService(name string) *service {
-	return &service{print: printOf([]byte(name)), name: name, columns: make([]column, len(v.other.columns))}
+	return &service{hash: maphash.String(v.seed, name), name: name, columns: make([]column, len(v.other.columns))}
 }
 
 // meet returns where to count a service that was not in the index. The caller holds the sheet.
-func (v *services) meet(s *sheet, p fingerprint, name []byte) *service {
+func (v *services) meet(s *sheet, hash uint64, name []byte) *service {
 	if len(name) > maxServiceBytes || string(name) == OtherServices {
 		return v.other
 	}
 	// The index may have grown since the caller's batch began.
 	if x := v.index.Load(); len(x.all) < MaxServices {
-		return v.add(p, name)
-	} else if found := x.find(p, name); found != nil {
+		return v.add(hash, name)
+	} else if found := x.find(hash, name); found != nil {
 		return found
 	}
-	s.strangers.count(p.hash(&v.seeds), nil, name)
+	s.strangers.count(hash, nil, name)
 	return v.other
 }
 
-func (v *services) add(p fingerprint, name []byte) *service {
+func (v *services) add(hash uint64, name []byte) *service {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	x := v.index.Load()
-	if found := x.find(p, name); found != nil || len(x.all) == MaxServices {
+	if found := x.find(hash, name); found != nil || len(x.all) == MaxServices {
 		return cmp.Or(found, v.other)
 	}
 	added := v.newService(string(name))
@@ -150,7 +150,7 @@ func (v *services) swap(strangers map[string]uint64) {
 	standing := func(s *service) float64 { return max(s.merit, float64(s.recent().Calls())) }
 	all := slices.SortedFunc(slices.Values(x.all), func(a, b *service) int { return cmp.Compare(standing(a), standing(b)) })
 	names := slices.SortedFunc(maps.Keys(strangers), func(a, b string) int { return cmp.Compare(strangers[b], strangers[a]) })
-	names = slices.DeleteFunc(names, func(name string) bool { return x.find(printOf([]byte(name)), []byte(name)) != nil })
+	names = slices.DeleteFunc(names, func(name string) bool { return x.find(maphash.String(v.seed, name), []byte(name)) != nil })
 	for i, name := range names[:min(len(names), maxSwaps)] {
 		calls := float64(strangers[name])
 		if (calls-1)/2+leastMerit <= standing(all[i]) {
