@@ -4,8 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/tidwall/redcon"
-
+	"github.com/ringlimit/ringlimit/node/budget"
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/limits"
 	"github.com/ringlimit/ringlimit/node/tally"
@@ -34,11 +33,13 @@ type Batch struct {
 	order     []int32                      // the calls' indexes, in the order in which they run
 	passed    [ring.Partitions / 64]uint64 // a bit for each partition passed over
 	elsewhere bool                         // some call was passed over
+	prepared  bool
 	warmer    ringbuf.Warmer
 	remote    *remote
 	replies   []byte
+	memory
 
-	spans      []span
+	joins      bool // some command has become a call for each key
 	spreadArgs [][]byte
 }
 
@@ -46,8 +47,12 @@ type Batch struct {
 type call struct {
 	err        error // from parsing; it is the reply
 	start, end int   // of the reply; equal until there is one
+	unit       int32 // shared by the calls whose replies are built together
+	span       int32 // how many calls, from this one on, its command became
 	command.Call
 }
+
+func (c *call) answered() bool { return c.start != c.end }
 
 func (c *call) partition() int { return ring.PartitionOf(c.Slot) }
 
@@ -89,13 +94,14 @@ func (b *Batch) add(row *command.Command, args [][]byte) *call {
 	b.order = append(b.order, int32(len(b.calls)))
 	b.calls = slices.Grow(b.calls, 1)[:len(b.calls)+1]
 	c := &b.calls[len(b.calls)-1]
-	c.start, c.end = 0, 0
+	c.start, c.end, c.unit, c.span = 0, 0, int32(len(b.calls)), 1
 	c.err = c.Start(&b.env, row, args)
 	return c
 }
 
 func (b *Batch) reset() {
-	b.calls, b.order, b.spans, b.spreadArgs = b.calls[:0], b.order[:0], b.spans[:0], b.spreadArgs[:0]
+	b.calls, b.order, b.spreadArgs = b.calls[:0], b.order[:0], b.spreadArgs[:0]
+	b.prepared, b.joins, b.waiting = false, false, nil
 	b.limits.Reset()
 }
 
@@ -113,86 +119,115 @@ func (b *Batch) RunNow(out []byte, client command.Client, row *command.Command, 
 	return out
 }
 
-func (b *Batch) execute(c *call, out []byte) []byte {
-	b.env.Out = out
-	c.Execute()
-	out, b.env.Out = b.env.Out, nil
-	return out
-}
-
-// Run appends the replies to out, in order, and empties the batch.
+// Run appends the replies to out, in order, and empties the batch. It sends the client whatever makes a piece.
 func (b *Batch) Run(out []byte) []byte {
-	defer b.node.Tally.EndTiming(tally.StartTiming())
-	base := len(out)
-	if out = b.runHere(out); b.elsewhere {
-		out = b.runElsewhere(out, false)
+	base, started := len(out), tally.StartTiming()
+	out = b.runHere(out)
+	if !b.elsewhere && !b.joins && len(b.order) == len(b.calls) && len(out)-base < budget.PieceBytes {
+		b.node.Tally.EndTiming(started)
+		b.reset()
+		return out
 	}
-	if b.elsewhere || len(b.spans) > 0 {
-		out = b.joinReplies(out)
-		b.replies, out = append(b.replies[:0], out[base:]...), out[:base]
-		for i := range b.calls {
-			out = append(out, b.replies[b.calls[i].start-base:b.calls[i].end-base]...)
-		}
-	}
+	b.replies, out = out, append(b.replies[:0], out[:base]...)
+	b.runElsewhere(false)
+	b.node.Tally.EndTiming(started) // later rounds wait for the client
+	out = b.runRounds(out)
 	b.reset()
+	b.Release()
 	return out
 }
 
 // RunTransaction is Run, but the calls of each partition run together with nothing between them.
-// It returns a reply for each command added, good until the batch runs again.
+// It returns a reply for each command added, good until Release.
 func (b *Batch) RunTransaction() [][]byte {
 	slices.SortStableFunc(b.order, func(i, j int32) int { return cmp.Compare(b.calls[i].partition(), b.calls[j].partition()) })
-	if b.replies = b.runHere(b.replies[:0]); b.elsewhere {
-		b.replies = b.runElsewhere(b.replies, true)
-	}
-	b.replies = b.joinReplies(b.replies)
-	replies := make([][]byte, 0, len(b.calls))
 	for i := range b.calls {
-		if c := &b.calls[i]; c.start != c.end {
-			replies = append(replies, b.replies[c.start:c.end])
-		}
+		b.calls[i].unit = 0
+	}
+	b.runFirstUnit()
+	b.runElsewhere(true)
+	replies := make([][]byte, 0, len(b.calls))
+	for i := 0; i < len(b.calls); i += int(b.calls[i].span) {
+		replies = append(replies, b.replyOf(b.calls[i:][:b.calls[i].span]))
 	}
 	b.reset()
 	return replies
 }
 
-// runHere answers the calls that this node decides, and those that are wrong.
-// Neighbours in one partition run under one hold of its lock.
+// runFirstUnit is a round here that waits for room if it must, so that it reaches at least one unit.
+func (b *Batch) runFirstUnit() {
+	all := b.order
+	if b.replies = b.runHere(b.replies[:0]); len(b.order) == 0 && len(all) > 0 {
+		b.order = all
+		b.awaitRoom(&b.calls[all[0]])
+		b.replies = b.runHere(b.replies)
+	}
+}
+
+// runHere answers the calls of b.order that this node decides, and those that are wrong. Neighbours in one partition run
+// under one hold of its lock. It stops when it has appended a piece, and cuts b.order to the calls that it has reached.
 func (b *Batch) runHere(out []byte) []byte {
 	n, nowMs := b.node, b.node.Clock.NowMs()
 	if b.elsewhere {
 		b.elsewhere, b.passed = false, [len(b.passed)]uint64{}
 	}
 	n.Table.MakeRoom(nowMs)
-	b.prepare(nowMs)
-	var held *ringbuf.Shard
-	for _, i := range b.order {
+	if !b.prepared {
+		b.prepare(nowMs)
+	}
+	full, unit, unitStart := len(out)+budget.PieceBytes, int32(-1), 0
+	for reached, i := range b.order {
 		c := &b.calls[i]
-		c.start = len(out)
-		if c.err != nil {
-			out = redcon.AppendError(out, c.err.Error())
-			c.end = len(out)
-			continue
-		}
-		partition := c.partition()
-		if shard := n.Table.Shard(partition); shard != held {
-			if held != nil {
-				held.Unlock()
+		if c.unit != unit {
+			if len(out) >= full {
+				b.order = b.order[:reached]
+				break
 			}
-			held = shard
-			held.Lock(nowMs)
-			b.env.Shard, b.env.ScriptSteps = held, 0
+			unit, unitStart, b.overflowed = c.unit, len(out), false
 		}
-		if b.decides(partition, nowMs) {
-			out = b.execute(c, out)
+		c.start = len(out)
+		out = b.runCall(c, out, nowMs)
+		if len(out) >= full {
+			out = b.admit(c, out, unitStart)
 		}
 		c.end = len(out)
+		if b.waiting == c {
+			b.order = b.order[:reached]
+			break
+		}
 	}
-	if held != nil {
-		held.Unlock()
-	}
+	b.unlock()
 	b.limits.Flush()
 	return out
+}
+
+// runCall appends a call's reply, unless another node decides it. It leaves the call's shard locked.
+func (b *Batch) runCall(c *call, out []byte, nowMs int64) []byte {
+	if b.overflowed && c.err == nil && !c.Command.Write {
+		c.err = errLongReply
+	}
+	if c.err != nil {
+		return c.fail(out, c.err)
+	}
+	partition := c.partition()
+	if shard := b.node.Table.Shard(partition); shard != b.env.Shard {
+		b.unlock()
+		shard.Lock(nowMs)
+		b.env.Shard, b.env.ScriptSteps = shard, 0
+	}
+	if b.decides(partition, nowMs) {
+		b.env.Out = out
+		c.Execute()
+		out, b.env.Out = b.env.Out, nil
+	}
+	return out
+}
+
+func (b *Batch) unlock() {
+	if b.env.Shard != nil {
+		b.env.Shard.Unlock()
+		b.env.Shard = nil
+	}
 }
 
 // decides stays false for a partition once it has been false, or a later call could overtake an earlier.
@@ -209,6 +244,7 @@ func (b *Batch) decides(partition int, nowMs int64) bool {
 // prepare does, for the calls that will run here, what needs no lock. A lock makes the processor finish
 // each step before the next; without one, the steps of many calls overlap.
 func (b *Batch) prepare(nowMs int64) {
+	b.prepared = true
 	if len(b.calls) == 1 {
 		return // there is nothing to overlap
 	}

@@ -18,7 +18,7 @@ var (
 	errOutcomeUnknown = errors.New("ERR unavailable: the key's node was lost during the call, which may or may not have run")
 )
 
-// A call travels as its reply's protocol (2 or 3) and then its words, each a wire byte string.
+// A call travels as its reply's protocol (2 or 3), its unit, and then its words, each a wire byte string.
 
 // remote is the part of a batch that only forwarding needs.
 type remote struct {
@@ -28,9 +28,13 @@ type remote struct {
 	requests  []byte
 }
 
-// runElsewhere answers the calls that runHere passed over.
-func (b *Batch) runElsewhere(out []byte, transaction bool) []byte {
-	n := b.node
+// runElsewhere appends to b.replies those of the calls that runHere passed over, but for any that their owner defers.
+func (b *Batch) runElsewhere(transaction bool) {
+	b.charge()
+	if !b.elsewhere {
+		return
+	}
+	n, out := b.node, b.replies
 	if b.remote == nil {
 		b.remote = &remote{forwarder: n.Cluster.NewForwarder(n.newPeerServer())}
 	}
@@ -41,7 +45,7 @@ func (b *Batch) runElsewhere(out []byte, transaction bool) []byte {
 	for _, i := range b.order {
 		c := &b.calls[i]
 		switch owner, direct := view.Route(c.partition()); {
-		case c.start != c.end:
+		case c.answered():
 		case loading:
 			out = c.fail(out, command.ErrLoading)
 		case n.Config.Redirect && direct && !transaction && !c.NoMoved:
@@ -56,13 +60,15 @@ func (b *Batch) runElsewhere(out []byte, transaction bool) []byte {
 		case replication.Answered:
 			c.start, out = len(out), append(out, sent.Reply...)
 			c.end = len(out)
+		case replication.Deferred:
 		case replication.Unknown:
 			out = c.fail(out, errOutcomeUnknown)
 		default:
 			out = c.fail(out, errNoOwner)
 		}
 	}
-	return out
+	b.replies = out
+	b.charge()
 }
 
 func (c *call) fail(out []byte, err error) []byte {
@@ -76,7 +82,7 @@ func (r *remote) add(c *call, resp3, once bool) {
 	if resp3 {
 		protocol = 3
 	}
-	r.requests = wire.AppendBytes(append(r.requests, protocol), c.Command.Name)
+	r.requests = wire.AppendBytes(wire.Append(append(r.requests, protocol), uint64(c.unit)), c.Command.Name)
 	for _, arg := range c.Args[1:] {
 		r.requests = wire.AppendBytes(r.requests, arg)
 	}
@@ -91,7 +97,11 @@ type peerServer struct {
 	last  *command.Command
 }
 
-func (n *Node) newPeerServer() *peerServer { return &peerServer{batch: n.NewBatch()} }
+func (n *Node) newPeerServer() *peerServer {
+	s := &peerServer{batch: n.NewBatch()}
+	s.batch.SetAccount(n.Budget.ForPeer())
+	return s
+}
 
 // unreadable stands in for a call that this release cannot run.
 var unreadable = &command.Command{Parse: func(*command.Call) error {
@@ -103,20 +113,28 @@ func (s *peerServer) Serve(calls []*replication.Call) {
 	b := s.batch
 	s.args = s.args[:0]
 	for _, sent := range calls {
-		b.add(s.decode(sent.Request))
+		fields := wire.NewReader(sent.Request)
+		b.env.RESP3 = fields.Uint() == 3
+		unit := int32(fields.Uint())
+		b.add(s.decode(&fields)).unit = unit
 	}
-	b.replies = b.runHere(b.replies[:0])
+	b.runFirstUnit()
+	b.charge()
 	for i, sent := range calls {
-		if c := &b.calls[i]; c.start != c.end {
+		if c := &b.calls[i]; c.answered() {
 			sent.Outcome, sent.Reply = replication.Answered, b.replies[c.start:c.end]
+		} else if i >= len(b.order) {
+			sent.Outcome = replication.Deferred
 		}
 	}
 	b.reset()
 }
 
-func (s *peerServer) decode(request []byte) (*command.Command, [][]byte) {
-	fields, first := wire.NewReader(request), len(s.args)
-	s.batch.env.RESP3 = fields.Uint() == 3
+// Release is called once the replies have been copied.
+func (s *peerServer) Release() { s.batch.Release() }
+
+func (s *peerServer) decode(fields *wire.Reader) (*command.Command, [][]byte) {
+	first := len(s.args)
 	for fields.More() {
 		s.args = append(s.args, fields.Bytes())
 	}

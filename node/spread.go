@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tidwall/redcon"
+
 	"github.com/ringlimit/ringlimit/node/command"
 )
 
@@ -22,39 +24,43 @@ func Calls(row *command.Command, args [][]byte) int {
 
 // spread adds a call for each key, so that the keys can be anywhere. Those of one slot in a row still run under one lock.
 func (b *Batch) spread(row *command.Command, args [][]byte) {
-	b.spans = append(b.spans, span{first: len(b.calls), calls: Calls(row, args)})
 	keys := args[1:]
 	if len(keys) > maxKeys {
 		b.add(row, args[:2]).err = errTooManyKeys
 		return
 	}
+	first := len(b.calls)
+	b.calls = slices.Grow(b.calls, len(keys))
 	for _, key := range keys {
 		b.spreadArgs = append(b.spreadArgs, args[0], key)
-		b.add(row, b.spreadArgs[len(b.spreadArgs)-2:]).NoMoved = len(keys) > 1
+		c := b.add(row, b.spreadArgs[len(b.spreadArgs)-2:])
+		c.unit, c.NoMoved = b.calls[first].unit, len(keys) > 1
+	}
+	b.calls[first].span, b.joins = int32(len(keys)), true
+	if len(keys) > LocalCalls {
+		b.charge()
 	}
 }
 
-// A span is the calls that one command was spread into.
-type span struct{ first, calls int }
-
-// joinReplies gives the first call of each span the command's reply, and leaves the others with none.
-// If any key's call failed, that is the reply.
-func (b *Batch) joinReplies(out []byte) []byte {
-	var replies [][]byte
-	for _, s := range b.spans {
-		calls, start := b.calls[s.first:][:s.calls], len(out)
-		replies = replies[:0]
-		for i := range calls {
-			replies, calls[i].end = append(replies, out[calls[i].start:calls[i].end]), calls[i].start
-		}
-		if failed := slices.IndexFunc(replies, func(reply []byte) bool { return reply[0] == '-' }); failed >= 0 {
-			out = append(out, replies[failed]...)
-		} else {
-			b.env.Out = out
-			calls[0].Command.Join(&b.env.Reply, replies)
-			out, b.env.Out = b.env.Out, nil
-		}
-		calls[0].start, calls[0].end = start, len(out)
+// replyOf returns the reply to the command that became these calls. If any key's call failed, that is the reply.
+func (b *Batch) replyOf(calls []call) []byte {
+	join := calls[0].Command.Join
+	if join == nil {
+		return b.replies[calls[0].start:calls[0].end]
 	}
-	return out
+	replies, size := make([][]byte, len(calls)), 0
+	for i := range calls {
+		if replies[i] = b.replies[calls[i].start:calls[i].end]; replies[i][0] == '-' {
+			return replies[i]
+		}
+		size += len(replies[i])
+	}
+	if size > MaxReplyBytes {
+		return redcon.AppendError(nil, errLongReply.Error())
+	}
+	joined := command.Reply{Out: make([]byte, 0, size+len("*2048\r\n")), RESP3: b.env.RESP3}
+	join(&joined, replies)
+	b.account.Add(size) // until the next charge
+	b.charged += size
+	return joined.Out
 }

@@ -120,9 +120,11 @@ func (c *conn) execPart(queued []queuedCommand) int {
 		}
 	}
 	replies := c.batch.RunTransaction()
+	defer c.batch.Release()
 	for _, q := range queued {
 		if q.Keyed() {
-			c.out, replies = append(c.out, replies[0]...), replies[1:]
+			c.out, _ = c.batch.Append(c.out, replies[0]) // a client that has gone still has its transaction run
+			replies = replies[1:]
 		} else {
 			c.out = c.batch.RunNow(c.out, c, q.Command, q.args)
 		}

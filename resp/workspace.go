@@ -30,7 +30,7 @@ func (c *conn) takeWorkspace() {
 	if !ok {
 		w = &workspace{batch: c.server.Node.NewBatch(), in: make([]byte, 0, firstInputBytes)}
 	}
-	w.batch.SetRESP3(c.resp3)
+	c.attach(w.batch)
 	c.workspace = w
 	if len(c.parked) > maxParkedBytes {
 		w.in, c.parked = c.parked, nil
@@ -94,6 +94,11 @@ func (c *conn) keep(rest []byte) {
 
 func (c *conn) newBatch() *node.Batch {
 	batch := c.server.Node.NewBatch()
-	batch.SetRESP3(c.resp3)
+	c.attach(batch)
 	return batch
+}
+
+func (c *conn) attach(batch *node.Batch) {
+	batch.SetRESP3(c.resp3)
+	batch.SetAccount(c.account)
 }

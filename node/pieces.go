@@ -1,0 +1,181 @@
+package node
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/ringlimit/ringlimit/node/budget"
+)
+
+// A batch whose replies are long runs in rounds. Each round runs calls, here and on their owners, until about a piece
+// of replies has been built on each node, and then sends the client those that are next in order.
+//
+// A round ends only between units. A unit is what must be atomic: a call, the calls of one MGET, or a transaction.
+// So a unit's replies are held whole, and have a limit.
+
+const (
+	// MaxReplyBytes bounds the replies of a unit.
+	MaxReplyBytes = 12 << 20
+	// shortReplyBytes is the size of reply that is never refused.
+	shortReplyBytes = 256
+	// callBytes is about what a batch holds for a call beside its reply. Under freeBytes in all, that is not charged.
+	callBytes = 400
+	freeBytes = 8 << 10
+	// keptReplyBytes is the largest buffer that a batch keeps for its next run.
+	keptReplyBytes = 4 * budget.PieceBytes
+)
+
+var (
+	errLongReply = fmt.Errorf("ERR the reply to a command or transaction can have at most %d bytes in ringlimit", MaxReplyBytes)
+	errLostReply = fmt.Errorf("%w; this command has run", errLongReply)
+)
+
+// memory is what a batch has of its client's account.
+type memory struct {
+	account  *budget.Account
+	charged  int
+	reserved int   // for one long reply
+	waiting  *call // whose long reply found no room, so that the round ended before it
+	wanted   int   // by that call
+	// overflowed is set once the unit that is running has passed MaxReplyBytes. Its other reads are not worth doing.
+	overflowed bool
+}
+
+// SetAccount chooses who pays for long replies, and is sent their pieces. Without one they are built whole.
+func (b *Batch) SetAccount(account *budget.Account) { b.account = account }
+
+// charge brings the account up to date.
+func (b *Batch) charge() {
+	bytes := len(b.calls)*callBytes + len(b.replies) - b.reserved
+	if bytes < freeBytes {
+		bytes = 0
+	}
+	b.account.Add(bytes - b.charged)
+	b.charged = bytes
+}
+
+func (b *Batch) unreserve() {
+	b.account.Release(b.reserved)
+	b.reserved = 0
+}
+
+// Release lets go of the replies of an empty batch.
+func (b *Batch) Release() {
+	if b.replies = b.replies[:0]; cap(b.replies) > keptReplyBytes {
+		b.replies, b.remote = nil, nil
+	}
+	b.unreserve()
+	b.charge()
+}
+
+// admit decides on a reply that has just taken out past a piece. Its unit's replies start at unitStart.
+// It returns out with the reply, with an error in its place, or with neither if the call has to wait for room.
+func (b *Batch) admit(c *call, out []byte, unitStart int) []byte {
+	size := len(out) - c.start
+	switch {
+	case size <= shortReplyBytes:
+	case len(out)-unitStart > MaxReplyBytes && c.Command.Write:
+		return c.fail(out[:c.start], errLostReply)
+	case len(out)-unitStart > MaxReplyBytes:
+		b.overflowed = true
+		return c.fail(out[:c.start], errLongReply)
+	case size <= budget.PieceBytes || c.Command.Write || !b.alone(c) || b.reserved > 0:
+	case b.account.TryReserve(size):
+		b.reserved = size
+	default: // a read can be done again
+		b.waiting, b.wanted = c, size
+		return out[:c.start]
+	}
+	return out
+}
+
+// alone reports whether a call is all that this round has of its unit.
+func (b *Batch) alone(c *call) bool {
+	return !slices.ContainsFunc(b.order, func(i int32) bool { return b.calls[i].unit == c.unit && &b.calls[i] != c })
+}
+
+// awaitRoom waits for the room that the first call left to run has found missing, if any.
+func (b *Batch) awaitRoom(first *call) {
+	if b.waiting == first {
+		if first.err = b.account.Reserve(b.wanted); first.err == nil {
+			b.reserved = b.wanted
+		}
+	}
+	b.waiting = nil
+}
+
+// runRounds finishes a batch whose first round has run here. If the client goes, the rest is left undone.
+func (b *Batch) runRounds(out []byte) []byte {
+	for sent := 0; ; {
+		var err error
+		out, sent, err = b.sendReady(out, sent)
+		if err != nil || sent == len(b.calls) {
+			return out
+		}
+		b.dropSent(sent)
+		if b.account.Pace() != nil {
+			return out
+		}
+		b.planRound(sent)
+		b.awaitRoom(&b.calls[b.order[0]])
+		b.replies = b.runHere(b.replies)
+		b.runElsewhere(false)
+	}
+}
+
+// sendReady appends the replies of the finished units from a call on, and returns the first call that is left.
+func (b *Batch) sendReady(out []byte, first int) (_ []byte, next int, err error) {
+	for first < len(b.calls) && err == nil {
+		calls := b.calls[first:][:b.calls[first].span]
+		for i := range calls {
+			if !calls[i].answered() {
+				return out, first, nil
+			}
+		}
+		out, err = b.Append(out, b.replyOf(calls))
+		first += len(calls)
+	}
+	return out, first, err
+}
+
+// Append appends a reply to out, and sends the client each piece that this completes.
+func (b *Batch) Append(out, reply []byte) (_ []byte, err error) {
+	for len(reply) > 0 && err == nil {
+		n := min(len(reply), budget.PieceBytes)
+		out, err = b.account.Spill(append(out, reply[:n]...))
+		reply = reply[n:]
+	}
+	return out, err
+}
+
+// dropSent keeps only the replies that wait for an earlier call's.
+func (b *Batch) dropSent(sent int) {
+	var kept []byte
+	for i := sent; i < len(b.calls); i++ {
+		if c := &b.calls[i]; c.answered() {
+			reply := b.replies[c.start:c.end]
+			c.start, c.end, kept = len(kept), len(kept)+len(reply), append(kept, reply...)
+		}
+	}
+	if cap(b.replies) > keptReplyBytes {
+		b.replies, b.remote = kept, nil
+	} else {
+		b.replies = append(b.replies[:0], kept...)
+	}
+	b.unreserve()
+	b.charge()
+}
+
+// planRound chooses the calls to run next. While many replies wait, those are only the calls that they wait for.
+func (b *Batch) planRound(sent int) {
+	b.order = b.order[:0]
+	for i := sent; i < len(b.calls); i++ {
+		switch c := &b.calls[i]; {
+		case !c.answered():
+			b.order = append(b.order, int32(i))
+		case len(b.replies) >= budget.PieceBytes && c.unit != b.calls[sent].unit:
+			b.order = slices.DeleteFunc(b.order, func(j int32) bool { return b.calls[j].unit == c.unit })
+			return
+		}
+	}
+}
