@@ -143,7 +143,7 @@ func TestLocalMemoryIsBounded(t *testing.T) {
 			c.result = Result{Allowed: true, Limit: 5, Remaining: 4, Window: time.Minute}
 			s.local.mirror(c)
 		}
-		if n := len(s.local.limits.byUser.young) + len(s.local.limits.byUser.old); n > 2*maxUsersSeen {
+		if n := s.local.limits.byUser.Len(); n > maxUsersSeen {
 			s.t.Errorf("%d users are remembered", n)
 		}
 		if used := s.local.table.Stats().UsedBytes; used > 1<<20+64<<10 {

@@ -4,6 +4,8 @@ import (
 	"hash/maphash"
 	"sync"
 	"time"
+
+	"github.com/elastic/go-freelru"
 )
 
 const maxDenials = 16 << 10
@@ -14,8 +16,8 @@ type denials struct {
 	ttl  time.Duration
 	seed maphash.Seed
 
-	mu     sync.RWMutex // guards byPair
-	byPair recent[denial]
+	mu     sync.Mutex                   // guards byPair
+	byPair *freelru.LRU[uint64, denial] // nil without a ttl
 }
 
 // A denial applies only to the same call again: one with this rule key and cost.
@@ -27,7 +29,11 @@ type denial struct {
 }
 
 func newDenials(ttl time.Duration) *denials {
-	return &denials{ttl: ttl, seed: maphash.MakeSeed(), byPair: recent[denial]{size: maxDenials}}
+	d := &denials{ttl: ttl, seed: maphash.MakeSeed()}
+	if ttl > 0 {
+		d.byPair = newCache[denial](maxDenials)
+	}
+	return d
 }
 
 func (d *denials) key(p *pair) uint64 {
@@ -43,9 +49,9 @@ func (d *denials) find(c *call) (Result, bool) {
 		return Result{}, false
 	}
 	key := d.key(&c.pair)
-	d.mu.RLock()
-	last, ok := d.byPair.get(key)
-	d.mu.RUnlock()
+	d.mu.Lock()
+	last, ok := d.byPair.Get(key)
+	d.mu.Unlock()
 	if !ok || last.cost != c.cost || last.ruleKey != c.ruleKey(d.seed) {
 		return Result{}, false
 	}
@@ -75,13 +81,16 @@ func (d *denials) note(c *call) {
 	last := denial{ruleKey: c.ruleKey(d.seed), cost: c.cost, result: c.result, answered: time.Now(), until: c.asked.Add(life)}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.byPair.put(d.key(&c.pair), last)
+	d.byPair.Add(d.key(&c.pair), last)
 }
 
 func (d *denials) forget(c *call) {
+	if d.byPair == nil {
+		return
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for p := range c.pairs() {
-		d.byPair.remove(d.key(p))
+		d.byPair.Remove(d.key(p))
 	}
 }

@@ -2,13 +2,16 @@ package client
 
 import (
 	"hash/maphash"
+	"math/bits"
 	"slices"
+
+	"github.com/elastic/go-freelru"
 
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 const (
-	maxUsersSeen    = 32 << 10
+	maxUsersSeen    = 64 << 10
 	maxServicesSeen = 4 << 10
 	// maxLead is the number of users who must show a new limit before it replaces a long-standing one.
 	maxLead = 8
@@ -21,8 +24,8 @@ var unseenLimits = []limit.Limit{{Max: 100, WindowMs: 10_000}}
 // windows are gathered over time. Its lists are never changed in place, and so are shared; an empty one is unlimited.
 type limitsSeen struct {
 	seed      maphash.Seed
-	byUser    recent[[]limit.Limit]
-	byService recent[usual]
+	byUser    *freelru.LRU[uint64, []limit.Limit]
+	byService *freelru.LRU[uint64, usual]
 }
 
 // usual is the limit of most of a service's users, by a running majority vote, for those who have not been seen.
@@ -33,9 +36,27 @@ type usual struct {
 }
 
 func newLimitsSeen() *limitsSeen {
-	s := &limitsSeen{seed: maphash.MakeSeed()}
-	s.byUser.size, s.byService.size = maxUsersSeen, maxServicesSeen
-	return s
+	return &limitsSeen{
+		seed: maphash.MakeSeed(), byUser: newCache[[]limit.Limit](maxUsersSeen), byService: newCache[usual](maxServicesSeen),
+	}
+}
+
+// newCache's keys are seeded hashes, so its memory does not depend on the length of names.
+func newCache[V any](capacity uint32) *freelru.LRU[uint64, V] {
+	cache, err := freelru.New[uint64, V](capacity, func(key uint64) uint32 { return uint32(key) })
+	if err != nil {
+		panic(err)
+	}
+	return cache
+}
+
+// ruleKey hashes all that picks a pair's limits but for its user.
+func (p *pair) ruleKey(seed maphash.Seed) uint64 {
+	key := maphash.Comparable(seed, [2]string{p.service, p.group})
+	for _, limit := range p.limits {
+		key = bits.RotateLeft64(key, 1) ^ maphash.Comparable(seed, limit)
+	}
+	return key
 }
 
 func (s *limitsSeen) keys(p *pair) (user, service uint64) {
@@ -46,13 +67,13 @@ func (s *limitsSeen) keys(p *pair) (user, service uint64) {
 // of gives the best guess at a pair's limits.
 func (s *limitsSeen) of(p *pair) []limit.Limit {
 	user, service := s.keys(p)
-	if limits, ok := s.byUser.get(user); ok {
+	if limits, ok := s.byUser.Get(user); ok {
 		return limits
 	}
 	if len(p.limits) > 0 {
 		return p.limits
 	}
-	if u, ok := s.byService.get(service); ok {
+	if u, ok := s.byService.Get(service); ok {
 		return u.limits
 	}
 	return unseenLimits
@@ -62,11 +83,11 @@ func (s *limitsSeen) of(p *pair) []limit.Limit {
 func (s *limitsSeen) learn(p *pair, reply *Result) []limit.Limit {
 	user, service := s.keys(p)
 	if reply.Limit == Unlimited {
-		s.byUser.put(user, nil)
+		s.byUser.Add(user, nil)
 		return nil
 	}
 	seen := limit.Limit{Max: reply.Limit, WindowMs: uint32(reply.Window.Milliseconds())}
-	limits, _ := s.byUser.get(user)
+	limits, _ := s.byUser.Get(user)
 	if slices.Contains(limits, seen) {
 		return limits
 	}
@@ -81,16 +102,16 @@ func (s *limitsSeen) learn(p *pair, reply *Result) []limit.Limit {
 		others := withoutWindow(limits, seen.WindowMs)
 		limits = limit.Normalize(append(others[:min(len(others), limit.MaxWindows-1)], seen))
 	}
-	s.byUser.put(user, limits)
+	s.byUser.Add(user, limits)
 	return limits
 }
 
 // vote counts one more user with this limit, and returns it as a list.
 func (s *limitsSeen) vote(service uint64, seen limit.Limit) []limit.Limit {
-	u, _ := s.byService.get(service)
+	u, _ := s.byService.Get(service)
 	if u.lead > 0 && u.limits[0] == seen {
 		if u.lead < maxLead {
-			s.byService.put(service, usual{u.limits, u.lead + 1})
+			s.byService.Add(service, usual{u.limits, u.lead + 1})
 		}
 		return u.limits
 	}
@@ -98,9 +119,9 @@ func (s *limitsSeen) vote(service uint64, seen limit.Limit) []limit.Limit {
 	switch {
 	case seen.Max == 0: // a ban on one user says nothing of the others
 	case u.lead > 0:
-		s.byService.put(service, usual{u.limits, u.lead - 1})
+		s.byService.Add(service, usual{u.limits, u.lead - 1})
 	default:
-		s.byService.put(service, usual{own, 1})
+		s.byService.Add(service, usual{own, 1})
 	}
 	return own
 }
@@ -109,8 +130,8 @@ func (s *limitsSeen) vote(service uint64, seen limit.Limit) []limit.Limit {
 func (s *limitsSeen) forget(p *pair, windowMs uint32) {
 	user, _ := s.keys(p)
 	if !slices.ContainsFunc(p.limits, func(l limit.Limit) bool { return l.WindowMs == windowMs }) {
-		limits, _ := s.byUser.get(user)
-		s.byUser.put(user, withoutWindow(limits, windowMs))
+		limits, _ := s.byUser.Get(user)
+		s.byUser.Add(user, withoutWindow(limits, windowMs))
 	}
 }
 
