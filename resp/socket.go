@@ -10,6 +10,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/ringlimit/ringlimit/replication/rawio"
+
 	"github.com/ringlimit/ringlimit/node/budget"
 )
 
@@ -55,7 +57,7 @@ func newSocket(tcp *net.TCPConn) (s *socket, err error) {
 	s = &socket{TCPConn: tcp}
 	s.progress.L = &s.mu
 	s.tryWrite = func(fd uintptr) bool {
-		n, _ := send(fd, s.unsent) // sendBacklog meets any lasting error again
+		n, _ := rawio.Send(fd, s.unsent) // sendBacklog meets any lasting error again
 		s.unsent = s.unsent[max(n, 0):]
 		return true
 	}
@@ -110,7 +112,7 @@ func (s *socket) Read(p []byte) (int, error) {
 	case s.empty:
 		return 0, errEmpty
 	}
-	n, err := receive(s.fd, p)
+	n, err := rawio.Receive(s.fd, p)
 	if n == 0 {
 		return 0, io.EOF
 	}

@@ -16,6 +16,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/ringlimit/ringlimit/replication/rawio"
 )
 
 // The peer protocol versions that this release speaks. A release keeps speaking its predecessor's
@@ -79,7 +81,7 @@ type Link struct {
 // Open makes a link of a connection, which it closes on failure. dialed says which end this is.
 func Open(ctx context.Context, raw net.Conn, config *tls.Config, dialed bool, self Hello, timing Timing) (*Link, error) {
 	l := &Link{raw: raw, wake: make(chan struct{}, 1), done: make(chan struct{})}
-	if patient := (patientConn{raw, timing.Timeout}); dialed {
+	if patient := (patientConn{rawio.Wrap(raw), timing.Timeout}); dialed {
 		l.conn = tls.Client(patient, config)
 	} else {
 		l.conn = tls.Server(patient, config)

@@ -1,16 +1,17 @@
-package resp
+package rawio
 
 import (
 	"syscall"
 	"unsafe"
 )
 
-// Sockets never block, so these skip telling the scheduler, which would hand the processor to another thread
-// whenever a call ran a little long. recvfrom and sendto also skip the file layer.
+// recvfrom and sendto skip the file layer.
 
-func receive(fd uintptr, p []byte) (int, error) { return transfer(syscall.SYS_RECVFROM, fd, p, 0) }
+// Receive reads what a socket has. After an error it returns -1.
+func Receive(fd uintptr, p []byte) (int, error) { return transfer(syscall.SYS_RECVFROM, fd, p, 0) }
 
-func send(fd uintptr, p []byte) (int, error) {
+// Send writes what a socket takes. After an error it returns -1.
+func Send(fd uintptr, p []byte) (int, error) {
 	return transfer(syscall.SYS_SENDTO, fd, p, syscall.MSG_NOSIGNAL)
 }
 
