@@ -1,5 +1,5 @@
 // Package replication runs a node's part in the cluster: it links to the members that gossip finds, drives the
-// custody state machine over those links, forwards calls to whoever decides them, and keeps the snapshot.
+// custody state machine over those links, forwards calls to whoever decides them, and has replication/disk keep the folder.
 //
 // It carries requests and keys as bytes, and knows no command. A lone node is a cluster of one.
 package replication
@@ -18,10 +18,12 @@ import (
 	"time"
 
 	"github.com/ringlimit/ringlimit/replication/custody"
+	"github.com/ringlimit/ringlimit/replication/disk"
 	"github.com/ringlimit/ringlimit/replication/forward"
 	"github.com/ringlimit/ringlimit/replication/link"
 	"github.com/ringlimit/ringlimit/ring/gossip"
 	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/clock"
 )
 
 // PortOffset is added to a node's port to give the port of its peer links.
@@ -54,7 +56,7 @@ type Config struct {
 	SnapshotInterval time.Duration // 0 keeps counts off the disk
 
 	Table *ringbuf.Table
-	Clock Clock
+	Clock clock.Clock
 	Log   *slog.Logger
 	// NewServer makes what answers forwarded calls. Each Server is used by one goroutine at a time.
 	NewServer func() Server
@@ -67,11 +69,11 @@ type Cluster struct {
 	tls      *tls.Config
 	listener net.Listener
 	gossip   *gossip.Gossip
-	store    *store
+	folder   *disk.Folder
+	members  *disk.Members
+	counts   *disk.Counts
 	ctx      context.Context // ends at Close
 	cancel   context.CancelFunc
-	staying  context.Context // ends at Leave or Close
-	leave    context.CancelFunc
 	workers  sync.WaitGroup
 	dirty    chan struct{}
 
@@ -87,6 +89,8 @@ type Cluster struct {
 	machine  *custody.Machine
 	peers    map[custody.Boot]*Peer
 	dialing  map[custody.Boot]bool
+	identity link.Identity
+	refusals refusals
 	revision uint64
 }
 
@@ -98,27 +102,27 @@ func New(config Config) (c *Cluster, err error) {
 		handlers: map[string]Handler{},
 		peers:    map[custody.Boot]*Peer{},
 		dialing:  map[custody.Boot]bool{},
+		refusals: refusals{},
 		hello: link.Hello{
 			Name: config.Name, Zone: config.Zone, Boot: rand.Uint64() | 1,
 			Addr: config.Addr, ClientAddr: config.ClientAddr, Replicas: config.Replicas,
 		},
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
-	c.staying, c.leave = context.WithCancel(c.ctx)
 	c.forwarding = forward.NewService(c.hello.Boot, c.Table.Shards(), c.Clock.Now, c.NewServer)
 	if c.tls, err = link.Secure(config.Secrets); err != nil {
 		return nil, err
 	}
-	if c.store, err = openStore(config.Dir, config.Log); err != nil {
+	if err = c.openFolder(); err != nil {
 		return nil, err
 	}
 	if c.listener, err = listenForPeers(config.Bind, config.Addr); err != nil {
-		c.store.close()
+		c.folder.Close()
 		return nil, err
 	}
 	c.Table.OnDirty(func() { signal(c.dirty) })
 	c.machine = custody.New(custody.Config{
-		Self: member(c.hello), Table: c.Table, Known: c.store.names(), JoinWait: c.JoinWait,
+		Self: member(c.hello), Table: c.Table, Known: c.awaited(), JoinWait: c.JoinWait, Log: c.counts.Log(),
 		Send: func(to custody.Boot, frame []byte) { c.peers[to].link.Send(kindCustody, frame) },
 	}, c.Clock.Now())
 	c.leaseUntil.Store(math.MaxInt64) // until Start, since a long snapshot is no freeze
@@ -137,19 +141,22 @@ func signal(ch chan struct{}) {
 	}
 }
 
-// Start loads the snapshot and looks for the other nodes. A node with none to look for is active when it returns.
+// Start loads the counts and looks for the other nodes. A node with none to look for is active when it returns.
 func (c *Cluster) Start() (err error) {
-	c.restore()
+	if err := c.loadCounts(); err != nil {
+		return err
+	}
 	c.gossip, err = gossip.Start(gossip.Config{
 		Self: gossip.Member{Name: c.Name, Zone: c.Zone, Boot: c.hello.Boot, Addr: c.Addr},
-		Bind: c.Bind, Seeds: slices.Concat(c.Seeds, c.store.seeds(len(c.Secrets) > 0)), Secrets: c.Secrets, Log: c.Log,
+		Bind: c.Bind, Seeds: slices.Concat(c.Seeds, c.savedSeeds()), Secrets: c.Secrets, Log: c.Log,
 	})
 	if err != nil {
 		return err
 	}
 	c.extendLease(c.Clock.Now())
 	_ = c.tryJoin()
-	for _, loop := range []func(){c.accept, c.discover, c.renewLease, c.tick, c.tickForwarding, c.flush, c.join, c.keepMembers, c.keepSnapshot} {
+	loops := []func(){c.accept, c.discover, c.renewLease, c.tick, c.tickForwarding, c.flush, c.join, c.keepMembers, c.keepCounts}
+	for _, loop := range loops {
 		c.workers.Go(loop)
 	}
 	return nil
@@ -169,6 +176,9 @@ func (c *Cluster) step(input func(now time.Duration)) {
 	input(now)
 	if c.machine.Revision() != c.revision {
 		c.publish()
+	}
+	if c.machine.Saving() {
+		c.counts.Wake()
 	}
 }
 
@@ -217,7 +227,6 @@ func (c *Cluster) Ready() bool { return c.ready.Load() && c.View().Phase == cust
 
 // Leave hands every partition on, until done or ctx ends. Calls are answered throughout and afterwards, until Close.
 func (c *Cluster) Leave(ctx context.Context) {
-	c.leave()
 	c.step(c.machine.Leave)
 	if !c.await(ctx, func(time.Duration) bool { return c.machine.Drained() }) {
 		c.Log.Warn("could not hand every partition on in time; the rest go to the copies and the snapshot")
@@ -235,7 +244,7 @@ func (c *Cluster) await(ctx context.Context, done func(now time.Duration) bool) 
 
 // Close stops deciding, lets the copies catch up, writes the snapshot and frees the ports.
 func (c *Cluster) Close() error {
-	defer c.store.close()
+	defer c.folder.Close()
 	if c.gossip == nil {
 		return c.listener.Close()
 	}
@@ -247,8 +256,7 @@ func (c *Cluster) Close() error {
 	_ = c.listener.Close()
 	c.gossip.Close()
 	c.workers.Wait()
-	c.saveMembers()
-	return c.saveSnapshot(context.Background(), 0)
+	return errors.Join(c.members.Save(), c.counts.Close())
 }
 
 func (c *Cluster) awaitPeers(done func(now time.Duration) bool) {

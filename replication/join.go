@@ -32,8 +32,11 @@ func (c *Cluster) join() {
 
 // tryJoin returns why the node is not active yet, or nil.
 func (c *Cluster) tryJoin() (why error) {
-	alone, problem := c.gossip.Alone(), c.gossip.Problem()
+	alone, problem := c.gossip.Alone() || c.members.Last(), c.gossip.Problem()
 	c.step(func(now time.Duration) {
+		if why = c.refusals.blocking(len(c.peers) > 0); why != nil {
+			return
+		}
 		for _, gate := range c.gates {
 			if why = gate(); why != nil {
 				return
@@ -42,6 +45,7 @@ func (c *Cluster) tryJoin() (why error) {
 		c.machine.TryJoin(now, alone)
 		switch missing := c.machine.Missing(); {
 		case c.machine.Phase() >= custody.Active:
+			c.firmUp(inUse)
 			c.ready.Store(c.ready.Load() || c.machine.Status(now).Placed)
 		case len(missing) > 0:
 			why = fmt.Errorf("waiting up to %v for the saved members %v, which may hold counts. %s", c.JoinWait, missing, problem)

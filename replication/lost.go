@@ -1,10 +1,12 @@
 package replication
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
 	"github.com/ringlimit/ringlimit/replication/custody"
+	"github.com/ringlimit/ringlimit/replication/disk"
 )
 
 // A Loss is an active member that went out of sight without leaving.
@@ -13,16 +15,23 @@ type Loss struct {
 	At                     time.Time
 }
 
-// Lost lists the members lost in the last forgetAfter, oldest first, unless they are back or have been replaced.
+// Lost lists the members lost in the last disk.ForgetAfter, oldest first, unless they are back or have been replaced.
 func (v *View) Lost() []Loss {
-	return slices.DeleteFunc(slices.Clone(v.lost), func(l Loss) bool { return time.Since(l.At) > forgetAfter })
+	return slices.DeleteFunc(slices.Clone(v.lost), func(l Loss) bool { return time.Since(l.At) > disk.ForgetAfter })
+}
+
+// savedLosses are the members of the last run that had not left. Each counts as lost until it is linked again.
+func (c *Cluster) savedLosses() (lost []Loss) {
+	for name, m := range c.members.All() {
+		if !m.Gone {
+			lost = append(lost, Loss{name, m.Zone, cmp.Or(m.ClientAddr, m.Addr), time.Now()})
+		}
+	}
+	return lost
 }
 
 // noteLosses carries the losses on from the view before. A member under a new name replaces one lost in its zone.
 func (v *View) noteLosses(before *View) {
-	if before == nil {
-		return
-	}
 	v.lost = before.Lost()
 	for _, peer := range v.Peers {
 		if before.has(peer.Name) {

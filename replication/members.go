@@ -1,97 +1,88 @@
 package replication
 
 import (
-	"encoding/json"
-	"io"
-	"maps"
 	"net"
 	"net/netip"
 	"slices"
 	"time"
+
+	"github.com/ringlimit/ringlimit/replication/custody"
+	"github.com/ringlimit/ringlimit/replication/disk"
 )
 
-const (
-	membersFile   = "members.json"
-	membersFormat = 1
-	// forgetAfter is how long a running node remembers a member that it no longer sees.
-	forgetAfter = time.Hour
-)
+// clockJumpMs is how far a peer's wall clock may move against this node's between two links, as in a slow greeting.
+const clockJumpMs = 2000
 
-type savedMember struct {
-	Addr   string `json:"addr"`
-	absent time.Duration
+// awaited names the saved members that may hold counts.
+func (c *Cluster) awaited() (names []string) {
+	for name, m := range c.members.All() {
+		if !m.Drained {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
 }
 
-type savedMembers struct {
-	Format  int                    `json:"format"`
-	Members map[string]savedMember `json:"members"`
-}
-
-func (s *store) names() []string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.Sorted(maps.Keys(s.members))
-}
-
-// seeds are the saved members' addresses. Without a secret only those on loopback may be contacted.
-func (s *store) seeds(beyondLoopback bool) (seeds []string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, m := range s.members {
+// savedSeeds are the saved members' addresses. Without a secret only those on loopback may be contacted.
+func (c *Cluster) savedSeeds() (seeds []string) {
+	for _, m := range c.members.All() {
 		host, _, err := net.SplitHostPort(m.Addr)
-		if ip, _ := netip.ParseAddr(host); err == nil && (beyondLoopback || ip.IsLoopback() || host == "localhost") {
+		if ip, _ := netip.ParseAddr(host); err == nil && (len(c.Secrets) > 0 || ip.IsLoopback() || host == "localhost") {
 			seeds = append(seeds, m.Addr)
 		}
 	}
 	return seeds
 }
 
-// remember notes the peers in sight, and that the others have been absent for a while longer.
-func (s *store) remember(peers []*Peer, elapsed time.Duration) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for name, m := range s.members {
-		m.absent += elapsed
-		if s.members[name] = m; m.absent > forgetAfter {
-			delete(s.members, name)
-			s.unsaved = true
-		}
-	}
-	for _, p := range peers {
-		s.unsaved = s.unsaved || s.members[p.Name].Addr != p.Addr
-		s.members[p.Name] = savedMember{Addr: p.Addr}
+// remember notes a peer before the machine hears of it. If its wall clock has jumped ahead of ours, it may have
+// restarted meanwhile, taken too much time to have passed, and dropped counts that this node still has.
+func (c *Cluster) remember(peer *Peer) {
+	now := disk.Member{Addr: peer.Addr, Zone: peer.Zone, ClientAddr: peer.ClientAddr, AheadMs: peer.link.AheadMs}
+	before := c.members.Linked(peer.Name, now)
+	if jumpMs := now.AheadMs - before.AheadMs; jumpMs > clockJumpMs {
+		c.Log.Warn("a peer's wall clock has moved ahead of this node's; their counts will be merged",
+			"peer", peer.Name, "by", (time.Duration(jumpMs) * time.Millisecond).Round(time.Second).String())
+		c.machine.Diverge()
 	}
 }
 
 // keepMembers has the folder name every peer as soon as it is linked.
 func (c *Cluster) keepMembers() {
-	for last := c.Clock.Now(); c.ctx.Err() == nil; {
-		view, now := c.View(), c.Clock.Now()
-		c.store.remember(view.Peers, now-last)
-		c.saveMembers()
-		last = now
+	started, failing := c.Clock.Now(), false
+	for last := started; c.ctx.Err() == nil; {
+		view, now := c.ageMembers(last)
+		if last = now; view.Phase >= custody.Active && now-started > disk.ForgetAfter {
+			c.step(func(time.Duration) { c.firmUp(kept) })
+		}
+		err := c.members.Save()
+		if err != nil && !failing {
+			c.Log.Error("cannot save the members", "error", err)
+		}
+		failing = err != nil
 		select {
 		case <-c.ctx.Done():
 		case <-view.Changed:
 			time.Sleep(pollInterval)
-		case <-time.After(time.Minute):
+		case <-time.After(time.Second):
 		}
 	}
 }
 
-func (c *Cluster) saveMembers() {
-	s := c.store
-	s.mu.Lock()
-	unsaved, saved := s.unsaved, savedMembers{membersFormat, maps.Clone(s.members)}
-	s.unsaved = false
-	s.mu.Unlock()
-	if !unsaved {
-		return
+func (c *Cluster) ageMembers(since time.Duration) (view *View, now time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	view, now = c.View(), c.Clock.Now()
+	if c.ctx.Err() != nil { // links are closing because this node is
+		return view, now
 	}
-	if err := s.replace(membersFile, func(w io.Writer) error { return json.NewEncoder(w).Encode(saved) }); err != nil {
-		c.Log.Error("cannot save the members", "error", err)
-		s.mu.Lock()
-		s.unsaved = true
-		s.mu.Unlock()
+	linked, lost := map[string]bool{}, map[string]bool{}
+	for _, peer := range c.peers {
+		linked[peer.Name] = true
 	}
+	for _, loss := range view.Lost() {
+		lost[loss.Name] = true
+	}
+	c.members.Age(now-since, linked, lost)
+	return view, now
 }

@@ -83,9 +83,12 @@ func (c *Cluster) accept() {
 		}
 		handshakes <- struct{}{}
 		c.workers.Go(func() {
-			l, err := link.Open(c.ctx, conn, c.tls, false, c.hello, timing)
-			if <-handshakes; err != nil {
-				c.Log.Warn("refused a peer link", "from", conn.RemoteAddr().String(), "error", err)
+			l, err := link.Open(c.ctx, conn, c.tls, false, c.greeting(), timing)
+			<-handshakes
+			if err != nil {
+				if !c.noteRefusal(err) {
+					c.Log.Warn("refused a peer link", "from", conn.RemoteAddr().String(), "error", err)
+				}
 				return
 			}
 			if l.Peer.Seeks != c.hello.Boot {
@@ -95,7 +98,7 @@ func (c *Cluster) accept() {
 				l.Close(errOtherBoot)
 				return
 			}
-			c.run(l)
+			c.noteRefusal(c.run(l))
 		})
 	}
 }
@@ -105,6 +108,7 @@ func (c *Cluster) discover() {
 	for {
 		members := c.gossip.Members()
 		c.mu.Lock()
+		c.refusals.keepOnly(members)
 		for _, m := range members {
 			if boot := custody.Boot(m.Boot); c.hello.Boot < m.Boot && !c.dialing[boot] {
 				c.dialing[boot] = true
@@ -131,9 +135,12 @@ func (c *Cluster) keepLinked(m gossip.Member) {
 			break
 		}
 		listed := slices.Contains(c.gossip.Members(), m)
-		if err == nil && c.run(l) {
+		if err == nil {
+			err = c.run(l)
+		}
+		if err == nil {
 			pause, complained, listed = redialPause, false, true
-		} else if listed && !complained && pause == maxRedialPause {
+		} else if !c.noteRefusal(err) && listed && !complained && pause == maxRedialPause {
 			c.Log.Warn("cannot link to a member that gossip has found", "peer", m.Name, "addr", m.Addr, "error", err)
 			complained = true
 		}
@@ -158,19 +165,18 @@ func (c *Cluster) dial(m gossip.Member) (*link.Link, error) {
 	if err != nil {
 		return nil, err
 	}
-	hello := c.hello
+	hello := c.greeting()
 	hello.Seeks = m.Boot
 	return link.Open(c.ctx, conn, c.tls, true, hello, timing)
 }
 
-// run serves a link until it ends, and reports whether it was taken up at all.
-func (c *Cluster) run(l *link.Link) bool {
+// run serves a link until it ends. It returns an error only if the link was never taken up.
+func (c *Cluster) run(l *link.Link) (refused error) {
 	peer := &Peer{Hello: l.Peer, link: l, serving: make(chan struct{}, maxServing), waiting: map[uint64]*request{}}
-	boot := custody.Boot(peer.Boot)
-	var accepted bool
-	c.step(func(now time.Duration) { accepted = c.linkUp(now, peer) })
-	if !accepted {
-		return false
+	c.step(func(now time.Duration) { refused = c.linkUp(now, peer) })
+	if refused != nil {
+		l.Close(refused)
+		return refused
 	}
 	c.Log.Info("linked to a peer", "peer", peer.Name, "zone", peer.Zone, "addr", peer.Addr)
 	c.workers.Go(func() {
@@ -182,37 +188,52 @@ func (c *Cluster) run(l *link.Link) bool {
 	})
 	l.Close(c.read(peer))
 	peer.calls.Close()
-	c.step(func(now time.Duration) {
-		if c.peers[boot] == peer {
-			c.machine.LinkDown(now, boot)
-			delete(c.peers, boot)
-			c.publish()
-		}
-	})
+	c.step(func(now time.Duration) { c.linkDown(now, peer) })
 	peer.failRequests()
 	c.Log.Info("lost the link to a peer", "peer", peer.Name, "why", l.Err())
-	return true
+	return nil
 }
 
-// linkUp closes the link if the peer has a name that is in use, or a number of copies that no node would ask for.
-func (c *Cluster) linkUp(now time.Duration, peer *Peer) (accepted bool) {
-	boot, refused := custody.Boot(peer.Boot), peer.Name == c.Name || peer.Replicas < 0 || peer.Replicas > MaxReplicas
-	for other, p := range c.peers {
-		refused = refused || other != boot && p.Name == peer.Name
+// linkUp refuses a peer of another cluster, with a name that is in use, or with a number of copies that no node
+// would ask for. Unless it does, linkDown must follow, whatever has become of the link.
+func (c *Cluster) linkUp(now time.Duration, peer *Peer) error {
+	if err := c.agree(peer.link); err != nil {
+		return err
 	}
-	if refused {
-		peer.link.Close(errors.New("refused"))
-		return false
+	boot, nameInUse := custody.Boot(peer.Boot), peer.Name == c.Name
+	for other, p := range c.peers {
+		nameInUse = nameInUse || other != boot && p.Name == peer.Name
+	}
+	if nameInUse {
+		return errors.New("its name is in use")
+	}
+	if peer.Replicas < 0 || peer.Replicas > MaxReplicas {
+		return fmt.Errorf("it asks for %d replicas", peer.Replicas)
 	}
 	if old := c.peers[boot]; old != nil {
 		old.link.Close(errors.New("replaced by a new link"))
 		c.machine.LinkDown(now, boot)
 	}
+	delete(c.refusals, peer.Boot)
+	c.remember(peer)
 	c.peers[boot] = peer
 	c.machine.LinkUp(now, member(peer.Hello))
 	peer.calls = c.forwarding.Open(peer.Boot, peer.link.Wake)
 	peer.link.Pull(kindCalls, peer.calls.Drain)
-	return true
+	return nil
+}
+
+func (c *Cluster) linkDown(now time.Duration, peer *Peer) {
+	boot := custody.Boot(peer.Boot)
+	if c.peers[boot] != peer {
+		return
+	}
+	if c.machine.PeerDrained(boot) {
+		c.members.Drained(peer.Name)
+	}
+	c.machine.LinkDown(now, boot)
+	delete(c.peers, boot)
+	c.publish()
 }
 
 // MaxReplicas bounds --replicas.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/ringlimit/ringlimit/replication/custody"
+	"github.com/ringlimit/ringlimit/replication/disk"
 	"github.com/ringlimit/ringlimit/replication/forward"
 )
 
@@ -48,7 +49,11 @@ func (c *Cluster) publish() {
 		}
 	}
 	slices.SortFunc(v.Peers, func(a, b *Peer) int { return cmp.Compare(a.Name, b.Name) })
-	v.noteLosses(c.View())
+	if before := c.View(); before != nil {
+		v.noteLosses(before)
+	} else {
+		v.lost = c.savedLosses()
+	}
 	v.routes = make([]route, c.Table.Shards())
 	boots := make([]forward.Boot, len(v.routes))
 	for i := range v.routes {
@@ -64,22 +69,21 @@ func (c *Cluster) publish() {
 // Status describes this node's part in the cluster.
 type Status struct {
 	custody.Status
+	Disk      disk.Status
 	Ready     bool
 	Forwarded uint64 // calls sent to a peer, counting each try
 	Failed    uint64 // calls that found nobody to decide them, or whose outcome is unknown
 	Repeated  uint64 // calls that a peer sent again, and that got the reply kept from the first time
-	// SnapshotError is why the last try to save failed, or "".
-	SnapshotError string
 }
 
 // Status describes the node now.
 func (c *Cluster) Status() (s Status) {
 	c.step(func(now time.Duration) { s.Status = c.machine.Status(now) })
-	if len(c.View().Peers) == 0 && len(c.store.names()) == 0 {
+	if len(c.View().Peers) == 0 && len(c.members.All()) == 0 {
 		s.Short = 0 // a node that has no fellows is not short of copies
 	}
 	calls := c.forwarding.Counters()
 	s.Ready, s.Forwarded, s.Failed, s.Repeated = c.Ready(), calls.Sent, calls.Failed, calls.Repeated
-	s.SnapshotError = c.store.snapshotError()
+	s.Disk = c.counts.Status()
 	return s
 }

@@ -65,7 +65,7 @@ func (s *Server) infoSections() []infoSection {
 			field("used_memory", table.UsedBytes), field("maxmemory", table.MaxBytes), field("maxmemory_policy", evictionPolicy),
 			field("mem_clients_normal", clients.UsedBytes), field("maxmemory_clients", clients.MaxBytes),
 		}},
-		{"Persistence", []string{flag("loading", n.Cluster.Loading())}},
+		{"Persistence", []string{flag("loading", n.Cluster.Loading()), field("log_leaves_out", status.LogLeavesOut)}},
 		{"Stats", []string{
 			field("total_connections_received", stats.Accepted), field("total_commands_processed", stats.Commands),
 			field("rejected_connections", stats.Rejected), field("expired_keys", table.Expired), field("evicted_keys", table.Evicted),

@@ -32,6 +32,32 @@ func TestClocksDiffer(t *testing.T) {
 	s.verify(crashStall)
 }
 
+// The hits are in windows of an hour, so the node takes them all to have expired.
+func TestOneNodeStartsWithItsClockTwoHoursAhead(t *testing.T) {
+	onlyInLongForm(t)
+	program := buildWithSkewedClock(t)
+	for name, alone := range map[string]bool{"with the rest": false, "before the rest": true} {
+		t.Run(name, func(t *testing.T) {
+			args := []string{"--log-format", "json", "--join-wait", "2s"}
+			s := under(t, harness.ClusterFor(t, 3, harness.Options{Program: program, Args: args}))
+			s.pause()
+			time.Sleep(calm)
+			s.crash(s.Nodes...) // unlike a stop, this leaves every partition on two nodes
+			wrong := s.Nodes[0]
+			wrong.Env = []string{"CHAOS_SKEW_SECONDS=7200"}
+			if s.launch(wrong); alone {
+				s.await(wrong)
+			}
+			s.start(s.Nodes[1:]...)
+			s.await(wrong)
+			wantSkew(t, wrong, 2*time.Hour)
+			s.check(s.WaitSettled())
+			s.resume()
+			s.verify(forever)
+		})
+	}
+}
+
 func wantSkew(t *testing.T, n *harness.Node, want time.Duration) {
 	t.Helper()
 	var firstLine struct{ Time time.Time }

@@ -38,23 +38,28 @@ func TestCountsStayOnDiskWhileTheyMove(t *testing.T) {
 	harness.Check(t, giver.Restart())
 	harness.Check(t, c.Grow(1))
 	harness.Check(t, giver.Stop())
-	harness.Check(t, snapshotHas(giver, names))
+	harness.Check(t, folderHas(giver, names))
 
 	taker := c.Nodes[1]
-	harness.Check(t, taker.WaitFor(func() error { return snapshotHas(taker, names) }))
+	harness.Check(t, taker.WaitFor(func() error { return folderHas(taker, names) }))
 	taker.Kill()
 	harness.Check(t, taker.Start())
 	wantUsed(t, taker, names, 2)
 }
 
-func snapshotHas(n *harness.Node, names []string) error {
-	content, err := os.ReadFile(n.SnapshotFile())
+func folderHas(n *harness.Node, names []string) error {
+	logs, _ := filepath.Glob(filepath.Join(n.Dir, "log.*"))
+	var content []byte
+	for _, path := range append(logs, n.SnapshotFile()) {
+		file, _ := os.ReadFile(path) // either kind may be missing
+		content = append(content, file...)
+	}
 	for _, name := range names {
-		if err == nil && !bytes.Contains(content, []byte(name)) {
-			err = fmt.Errorf("%s lacks %s", n.SnapshotFile(), name)
+		if !bytes.Contains(content, []byte(name)) {
+			return fmt.Errorf("%s lacks %s", n.Dir, name)
 		}
 	}
-	return err
+	return nil
 }
 
 func TestDamagedSnapshotIsKeptAside(t *testing.T) {

@@ -31,8 +31,8 @@ type serveCommand struct {
 	MaxmemoryClients string   `placeholder:"SIZE" group:"Clients" help:"Memory for all clients' input, transactions and replies, as a size or a percentage of --maxmemory (default: 25%, from 32mb to 128mb)."`
 
 	Maxmemory        string        `placeholder:"SIZE" group:"Counts" help:"Memory for counts, such as 64mb or 2gb (default: half of the container's or host's)."`
-	Dir              string        `group:"Counts" help:"Folder for the snapshot and rules (default: ringlimit-data/<port>)."`
-	SnapshotInterval time.Duration `default:"30s" group:"Counts" help:"How often counts are saved; 0 keeps them off the disk."`
+	Dir              string        `group:"Counts" help:"Folder for the counts and rules (default: ringlimit-data/<port>)."`
+	SnapshotInterval time.Duration `default:"30s" group:"Counts" help:"How often a snapshot replaces the log; 0 keeps counts off the disk."`
 
 	Rules         string   `placeholder:"FILE|URL" group:"Rules" help:"Take the rules from a YAML file or a postgres:// URL (default: keep them in --dir and share them between nodes)."`
 	Adminpass     []string `sep:"none" placeholder:"PASSWORD" group:"Rules" help:"Changing rules and FLUSHALL need AUTH admin with this password. Give two to rotate it."`

@@ -11,6 +11,7 @@ import (
 	"github.com/docker/go-units"
 
 	"github.com/ringlimit/ringlimit/node/status"
+	"github.com/ringlimit/ringlimit/replication/disk"
 	"github.com/ringlimit/ringlimit/ring"
 )
 
@@ -65,6 +66,11 @@ func verdict(nodes []status.Node) string {
 	text := partitionsVerdict(inSight)
 	if lost := len(nodes) - len(inSight); lost > 0 {
 		text += fmt.Sprintf(" Lost: %d of %d nodes, crashed or cut off from this one.", lost, len(nodes))
+	}
+	for _, n := range inSight {
+		if n.LogLeavesOut != "" && n.LogLeavesOut != disk.None.String() {
+			text += fmt.Sprintf("\nThe log of %s leaves out: %s.", n.Name, n.LogLeavesOut)
+		}
 	}
 	return text
 }

@@ -91,6 +91,14 @@ groups:
         annotations:
           summary: '{{ $labels.instance }} cannot save its counts'
           description: Its log says why. A restart of every node would lose them.
+      # Leaving out short windows raises no alert: a crash then costs at most one more window of 10 s.
+      - alert: RinglimitLogLeavesOutWrites
+        expr: ringlimit_log_leaves_out{what!="short-windows"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: 'The disk of {{ $labels.instance }} does not keep up with its log'
+          description: A crash of every node would lose more than the last 100 ms. Give --dir a faster disk, or more room.
 
   - name: ringlimit-traffic
     rules:

@@ -40,6 +40,8 @@ tests:
       - {series: 'ringlimit_ready{job="r",instance="a"}', values: 1 0 1x8 0x20}
       - {series: 'ringlimit_replication_lag_seconds{job="r",instance="a"}', values: &blip 0 1 0x8 1x20}
       - {series: 'ringlimit_snapshot_failing{job="r",instance="a"}', values: *blip}
+      - {series: 'ringlimit_log_leaves_out{job="r",instance="a",what="any-writes"}', values: *blip}
+      - {series: 'ringlimit_log_leaves_out{job="r",instance="b",what="short-windows"}', values: 1x30}
       - {series: 'ringlimit_rules_stale{job="r",instance="a"}', values: *blip}
       - {series: 'ringlimit_rules_disagreeing_peers{job="r",instance="a"}', values: *blip}
       - {series: 'ringlimit_gateway_routes_stale{job="g",instance="g"}', values: *blip}
@@ -60,6 +62,7 @@ tests:
           - {labels: '{alertname="RinglimitNodeNotReady"}', value: 1}
           - {labels: '{alertname="RinglimitReplicationLag"}', value: 1}
           - {labels: '{alertname="RinglimitSnapshotFailing"}', value: 1}
+          - {labels: '{alertname="RinglimitLogLeavesOutWrites"}', value: 1}
           - {labels: '{alertname="RinglimitRulesStale"}', value: 1}
           - {labels: '{alertname="RinglimitRulesDiffer"}', value: 1}
           - {labels: '{alertname="RinglimitGatewayRoutesStale"}', value: 1}

@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/ringlimit/ringlimit/node/tally"
+	"github.com/ringlimit/ringlimit/replication/disk"
 )
 
 // maxScrapes bounds the work that strangers can ask for at once. Past it the answer is 503.
@@ -50,12 +51,12 @@ func (s scrape) gauge(name, help string, value float64, labels ...string) {
 	s.add(prometheus.GaugeValue, name, help, value, labels)
 }
 
-func (s scrape) flag(name, help string, on bool) {
+func (s scrape) flag(name, help string, on bool, labels ...string) {
 	value := 0.0
 	if on {
 		value = 1
 	}
-	s.gauge(name, help, value)
+	s.gauge(name, help, value, labels...)
 }
 
 func (c collector) decisions(s scrape) {
@@ -93,7 +94,12 @@ func (c collector) cluster(s scrape) {
 	s.gauge("replication_lag_seconds", "Age of the oldest write that a peer has yet to acknowledge.", status.Lag.Seconds())
 	s.counter("forwarded_calls", "Calls sent on to another node, counting each try.", status.Forwarded)
 	s.counter("failed_calls", "Calls that found no node to decide them, or whose outcome is unknown.", status.Failed)
-	s.flag("snapshot_failing", "1 if the last try to save the counts failed.", status.SnapshotError != "")
+	s.flag("snapshot_failing", "1 if the last try to save the counts failed.", status.Disk.SnapshotError != "")
+	s.counter("log_written_bytes", "Bytes written to the log and to snapshots.", status.Disk.LogBytes)
+	for _, what := range []disk.Shortfall{disk.ShortWindows, disk.Latest, disk.Writes} {
+		s.flag("log_leaves_out", "1 while a crash of every copy would cost this, beyond the last 100 ms.",
+			status.Disk.LogLeavesOut == what, "what", what.String())
+	}
 }
 
 func (c collector) members(s scrape) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ringlimit/ringlimit/node/tally"
 	"github.com/ringlimit/ringlimit/replication"
+	"github.com/ringlimit/ringlimit/replication/disk"
 )
 
 const overviewTopic = "overview"
@@ -66,8 +67,10 @@ func (r *Reporter) problems() (problems []string) {
 	if len(health.Disagreeing) > 0 {
 		problems = append(problems, "has other rules than "+health.Disagreeing[0])
 	}
-	if why := r.Cluster.Status().SnapshotError; why != "" {
-		problems = append(problems, "cannot save its counts: "+why)
+	if files := r.Cluster.Status().Disk; files.SnapshotError != "" {
+		problems = append(problems, "cannot save its counts: "+files.SnapshotError)
+	} else if files.LogLeavesOut != disk.None {
+		problems = append(problems, files.LogLeavesOut.Explain())
 	}
 	return problems
 }

@@ -50,6 +50,8 @@ type Node struct {
 	LagMs     int64  `json:"lag_ms"`
 	Allowed   uint64 `json:"allowed"`
 	Denied    uint64 `json:"denied"`
+	// LogLeavesOut is none, short-windows, latest-writes or any-writes.
+	LogLeavesOut string `json:"log_leaves_out"`
 }
 
 // Self describes this node.
@@ -60,6 +62,7 @@ func (r *Reporter) Self() Node {
 		Phase: s.Phase.String(), Ready: s.Ready, Settled: s.Settled, Replicas: s.Replicas,
 		Primaries: s.Primaries, Copies: s.Copies, Short: s.Short, Keys: s.Keys,
 		UsedBytes: r.Table.Stats().UsedBytes, LagMs: s.Lag.Milliseconds(), Allowed: totals[tally.Allowed], Denied: totals[tally.Denied],
+		LogLeavesOut: s.Disk.LogLeavesOut.String(),
 	}
 }
 

@@ -84,6 +84,7 @@ type Config struct {
 	JoinWait time.Duration
 	// Send queues a frame on the ordered link to a peer. It must copy the frame and not call back.
 	Send func(to Boot, frame []byte)
+	Log  Log // nil keeps counts off the disk
 }
 
 // A Machine is one node's share of the protocol. Times are on that node's own monotonic clock.
@@ -108,6 +109,7 @@ type Machine struct {
 	counters       Counters
 	dirty          []int
 	scratch        []byte
+	logging
 }
 
 // Counters count what a Machine has done since it started.

@@ -34,7 +34,7 @@ type partition struct {
 	version      Version
 	claimChanged bool   // peers have not heard
 	lettings     uint64 // counts the times that it was let go
-	generation   uint64 // counts the times that the keys were dropped or replaced
+	log          logState
 
 	claims  []claim
 	targets []*peer // primary first
@@ -89,7 +89,11 @@ func (p *partition) inSync(who *peer) bool {
 }
 
 func (m *Machine) setRole(p *partition, r role) {
+	ledOrLeads := p.role == primary || r == primary
 	p.role, p.claimChanged, p.source, p.orphaned = r, true, nil, false
+	if ledOrLeads {
+		m.setJournaling(p, false)
+	}
 	m.revision++
 }
 
@@ -109,6 +113,9 @@ func (m *Machine) sourceEnded(p *partition, from *peer, stream uint64) {
 func (m *Machine) promote(p *partition) {
 	m.stopStreams(p)
 	m.refuseInbound(p)
+	if p.role == none {
+		m.logAnew(p)
+	}
 	m.setRole(p, primary)
 	p.shard.Lock(m.nowMs())
 	p.shard.TakeJournal() // what it replayed as a copy is not its own writing
@@ -128,7 +135,7 @@ func (m *Machine) letGo(p *partition) {
 	m.setRole(p, none)
 	p.version = nil
 	p.lettings++
-	p.generation++
+	m.logAnew(p)
 	m.clear(p.shard)
 }
 
@@ -138,29 +145,11 @@ func (m *Machine) clear(s *ringbuf.Shard) {
 	s.Unlock()
 }
 
-// A Holding describes a partition's keys at one moment, for a snapshot.
-type Holding struct {
-	Held    bool
-	Version Version
-	// Generation differs after the keys were dropped or replaced, which voids an export in progress.
-	Generation uint64
-}
-
-// Equal reports whether the keys were the same at both moments, but for expiry.
-func (h Holding) Equal(other Holding) bool {
-	return h.Held == other.Held && h.Generation == other.Generation && slices.Equal(h.Version, other.Version)
-}
-
-// Holding returns what this node holds of a partition.
-func (m *Machine) Holding(now time.Duration, partition int) Holding {
-	m.now = now
-	p := &m.parts[partition]
-	m.commit(p)
-	m.sendFrames()
-	return Holding{p.role != none, slices.Clone(p.version), p.generation}
-}
-
-// Restore says that a partition's shard was filled from a snapshot. Call it before any link is up.
-func (m *Machine) Restore(partition int, version Version) {
-	m.parts[partition].role, m.parts[partition].version = holder, version
+// swap exchanges the live shard and the spare.
+func (m *Machine) swap(p *partition) {
+	p.shard.Lock(m.nowMs())
+	p.spare.Lock(m.nowMs())
+	p.shard.Swap(p.spare)
+	p.spare.Unlock()
+	p.shard.Unlock()
 }

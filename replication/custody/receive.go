@@ -115,6 +115,7 @@ func (m *Machine) receiveOps(msg *message, shiftMs int64) error {
 	err := m.replay.Add(p.shard, msg.ops, shiftMs)
 	if err == nil {
 		p.version.advance(msg.writer, msg.number)
+		m.logBatch(p, msg.ops, shiftMs)
 	}
 	return err
 }
@@ -239,13 +240,9 @@ func (m *Machine) receiveToken(msg *message) {
 // replace makes the spare shard the live one.
 func (m *Machine) replace(p *partition, version Version) {
 	m.stopStreams(p)
-	p.shard.Lock(m.nowMs())
-	p.spare.Lock(m.nowMs())
-	p.shard.Swap(p.spare)
-	p.spare.Unlock()
-	p.shard.Unlock()
+	m.swap(p)
 	p.version = version
-	p.generation++
+	m.logAnew(p)
 	m.counters.Received++
 	m.discardInbound(p)
 }

@@ -30,6 +30,13 @@ func (m *Machine) PeerPhase(boot Boot) (phase Phase, heard bool) {
 	return Waiting, false
 }
 
+// PeerDrained reports whether a linked peer is leaving, and has handed everything on.
+func (m *Machine) PeerDrained(boot Boot) bool {
+	who := m.peer(boot)
+	return who != nil && who.phase == Leaving &&
+		!slices.ContainsFunc(m.parts, func(p partition) bool { return p.claimOf(who).role != none })
+}
+
 // Status describes one node's share of the cluster.
 type Status struct {
 	Counters

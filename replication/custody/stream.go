@@ -78,9 +78,10 @@ func (m *Machine) stopStreams(p *partition) {
 	}
 }
 
-func (m *Machine) setJournaling(p *partition, on bool) {
+// setJournaling has a primary write its changes down if streams or the log want them.
+func (m *Machine) setJournaling(p *partition, streaming bool) {
 	p.shard.Lock(m.nowMs())
-	p.shard.SetJournaling(on)
+	p.shard.SetJournaling(streaming || m.Log != nil && p.role == primary)
 	p.shard.Unlock()
 }
 
@@ -108,6 +109,7 @@ func (m *Machine) commitThen(p *partition, next func()) {
 				m.sendOps(s, batch, ops)
 			}
 		}
+		m.logJournal(p, ops)
 	}
 	next()
 	p.shard.Unlock()

@@ -37,6 +37,17 @@ func (v Version) latest() (batch uint64) {
 	return batch
 }
 
+// appendLatest adds to dst the marks of the latest batch, which stand for all before them.
+func (v Version) appendLatest(dst Version) Version {
+	latest := v.latest()
+	for _, m := range v {
+		if m.batch == latest {
+			dst = append(dst, m)
+		}
+	}
+	return dst
+}
+
 func (v Version) find(w writer) int {
 	return slices.IndexFunc(v, func(m mark) bool { return m.writer == w })
 }

@@ -49,14 +49,15 @@ type simNode struct {
 	dialAt      map[int]time.Duration
 	calls       []*simCall
 	known       []string
-	disk        []savedPartition
+	log         simLog // of this boot
+	disk        []byte // its last snapshot
 	diskSkew    time.Duration
 }
 
-type savedPartition struct {
-	Holding
-	ops []byte
-}
+type simLog struct{ records []byte }
+
+func (l *simLog) Add(head, ops []byte) { l.records = append(append(l.records, head...), ops...) }
+func (l *simLog) HasRoom() bool        { return true }
 
 // A simLink is one direction of a connection, as its receiver sees it.
 type simLink struct {
@@ -157,29 +158,22 @@ func (w *world) start(n *simNode) {
 	n.links, n.dialAt, n.calls, n.lastTick, n.frozenUntil, n.exitAt = map[Boot]*simLink{}, map[int]time.Duration{}, nil, w.now, 0, 0
 	n.m = New(Config{
 		Self:  Member{Name: n.name, Zone: n.zone, Boot: Boot(w.rng.Uint64() | 1), Replicas: w.replicas},
-		Table: table, Known: slices.Clone(n.known), JoinWait: simJoinWait,
+		Table: table, Known: slices.Clone(n.known), JoinWait: simJoinWait, Log: &n.log,
 		Send: func(to Boot, frame []byte) { w.post(n.links[to].back, parcel{frame: bytes.Clone(frame)}) },
 	}, w.clock(n))
-	replay := table.NewReplay()
-	for i, saved := range n.disk {
-		if saved.Held {
-			if err := replay.Add(table.Shard(i), saved.ops, (n.skew-n.diskSkew).Milliseconds()+1); err != nil {
-				w.t.Fatal(err)
-			}
-			n.m.Restore(i, slices.Clone(saved.Version))
-		}
+	if err := n.m.Load(w.clock(n), n.disk, (n.skew-n.diskSkew).Milliseconds()+1); err != nil {
+		w.t.Fatal(err)
 	}
-	replay.Run(w.clock(n).Milliseconds())
+	n.m.EndLoad()
 	w.logf("%s starts as %x", n.name, n.m.Self.Boot)
 }
 
 func (w *world) save(n *simNode) {
-	n.disk, n.diskSkew = nil, n.skew
-	for i := range w.partitions {
-		saved := savedPartition{Holding: n.m.Holding(w.clock(n), i)}
-		saved.ops, _ = n.m.Table.Shard(i).Export(nil, &ringbuf.Cursor{}, 1<<20)
-		n.disk = append(n.disk, saved)
+	n.log.records = nil
+	for n.m.SaveAll(); n.m.Saving(); {
+		n.m.SaveSome(w.clock(n))
 	}
+	n.disk, n.diskSkew = slices.Clone(n.log.records), n.skew
 }
 
 // kill ends a boot. What it had sent still arrives, and then its connections reset.

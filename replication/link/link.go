@@ -8,7 +8,6 @@ import (
 	"context"
 	"crypto/tls"
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -18,13 +17,6 @@ import (
 	"time"
 
 	"github.com/ringlimit/ringlimit/replication/rawio"
-)
-
-// The peer protocol versions that this release speaks. A release keeps speaking its predecessor's
-// newest, so that the two can share a cluster.
-const (
-	OldestProtocol = 2
-	Protocol       = 2
 )
 
 const (
@@ -43,19 +35,6 @@ const (
 
 var errBacklog = errors.New("the peer is not taking what is sent to it")
 
-// Hello says who is at one end of a link.
-type Hello struct {
-	Oldest     int    `json:"oldest"`
-	Newest     int    `json:"newest"`
-	Name       string `json:"name"`
-	Zone       string `json:"zone"`
-	Boot       uint64 `json:"boot"`
-	Addr       string `json:"addr"`
-	ClientAddr string `json:"client_addr"`
-	Replicas   int    `json:"replicas"`
-	Seeks      uint64 `json:"seeks,omitempty"` // the boot that the dialing end is looking for
-}
-
 // Timing says how silence is noticed.
 type Timing struct {
 	Heartbeat time.Duration // the longest that a link is left silent
@@ -64,7 +43,7 @@ type Timing struct {
 
 // A Link can be sent to from any goroutine, and read from one.
 type Link struct {
-	Peer   Hello
+	Greetings
 	raw    net.Conn
 	conn   *tls.Conn
 	reader *bufio.Reader
@@ -93,33 +72,12 @@ func Open(ctx context.Context, raw net.Conn, config *tls.Config, dialed bool, se
 		return nil, explain(err)
 	}
 	l.reader = bufio.NewReaderSize(l.conn, 16<<10)
-	go l.write(timing.Heartbeat)
-	if err := l.greet(self); err != nil {
+	if err := l.greet(self, timing.Timeout); err != nil {
 		l.Close(err)
 		return nil, explain(err)
 	}
+	go l.write(timing.Heartbeat)
 	return l, nil
-}
-
-func (l *Link) greet(self Hello) error {
-	self.Oldest, self.Newest = OldestProtocol, Protocol
-	hello, err := json.Marshal(self)
-	if err != nil {
-		return err
-	}
-	l.Send(kindHello, hello)
-	kind, payload, err := l.Read()
-	if err != nil {
-		return err
-	}
-	if kind != kindHello || json.Unmarshal(payload, &l.Peer) != nil || l.Peer.Boot == 0 {
-		return errors.New("the peer's greeting is malformed")
-	}
-	if l.Peer.Oldest > Protocol || l.Peer.Newest < OldestProtocol {
-		return fmt.Errorf("the peer speaks protocols %d to %d and this node %d to %d; upgrade one release at a time",
-			l.Peer.Oldest, l.Peer.Newest, OldestProtocol, Protocol)
-	}
-	return nil
 }
 
 // A patientConn fails a read only after a stretch of silence, however long a frame takes to come.

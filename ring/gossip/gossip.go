@@ -14,6 +14,7 @@ import (
 	"log/slog"
 	"net"
 	"net/netip"
+	"slices"
 	"sync"
 	"time"
 
@@ -158,6 +159,11 @@ func (g *Gossip) Changed() <-chan struct{} { return g.changed }
 // Alone reports whether there is nobody to wait for: there are no seeds, or all
 // have resolved and point at this node. Others may still have joined this node.
 func (g *Gossip) Alone() bool { return g.seeds.onlySelf() }
+
+// IsSeed reports whether a member is at one of the addresses where this node was told to look.
+func (g *Gossip) IsSeed(name string) bool {
+	return slices.ContainsFunc(g.seeds.addrs(), func(addr netip.AddrPort) bool { return g.roster.isAt(name, addr) })
+}
 
 // Problem says why the last attempts to reach seeds failed, or is empty.
 func (g *Gossip) Problem() string { return g.seeds.problem() }

@@ -144,6 +144,17 @@ func (r *roster) addrs() (live []netip.AddrPort, lost map[netip.AddrPort]time.Ti
 	return live, maps.Clone(r.lost)
 }
 
+func (r *roster) isAt(name string, addr netip.AddrPort) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, b := range r.boots {
+		if b.Name == name && b.gossipAddr == addr {
+			return true
+		}
+	}
+	return false
+}
+
 func (r *roster) isLost(addr netip.AddrPort) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -17,6 +17,9 @@ func Append(dst []byte, numbers ...uint64) []byte {
 	return dst
 }
 
+// AppendInt adds a signed number to dst.
+func AppendInt(dst []byte, n int64) []byte { return binary.AppendVarint(dst, n) }
+
 // AppendBytes adds a byte string to dst.
 func AppendBytes[T string | []byte](dst []byte, b T) []byte {
 	return append(binary.AppendUvarint(dst, uint64(len(b))), b...)
@@ -59,6 +62,12 @@ func (r *Reader) Uint() uint64 {
 	}
 	r.rest = r.rest[size:]
 	return n
+}
+
+// Int reads a signed number.
+func (r *Reader) Int() int64 {
+	zigzag := r.Uint()
+	return int64(zigzag>>1) ^ -int64(zigzag&1)
 }
 
 // Below reads a number that must be less than bound.

@@ -33,7 +33,7 @@ node:
     requests: {cpu: "1", memory: 1Gi}
     limits: {memory: 1Gi} # half of it is for counts
   storage:
-    size: 2Gi # two snapshots exist for a moment
+    size: 2Gi # for two snapshots and the log
     className: ""
   extraArgs: []
   extraEnv: []

@@ -17,6 +17,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"strconv"
 	"strings"
 )
 
@@ -96,10 +97,17 @@ func (f Format) NewReader(file io.Reader) (*Reader, error) {
 		return nil, err
 	}
 	start := "ringlimit " + f.Name + " "
-	_, malformed := fmt.Sscanf(string(line), start+"%d %q\n", &r.Version, &r.Label)
+	// Only the start of the line and its number are the same in every version.
+	rest, named := strings.CutPrefix(string(line), start)
+	number, label, _ := strings.Cut(strings.TrimSuffix(rest, "\n"), " ")
+	if named {
+		r.Version, _ = strconv.Atoi(number)
+	}
 	if newer := f.Check(r.Version); newer != nil {
 		return nil, newer
 	}
+	var malformed error
+	r.Label, malformed = strconv.Unquote(label)
 	written := strings.TrimRight(string(line), "\x00")
 	switch {
 	case err != nil && (strings.HasPrefix(written, start) || strings.HasPrefix(start, written)):

@@ -1,0 +1,116 @@
+package custody
+
+import (
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
+)
+
+// A loggedNode is a lone machine with one partition, and its log.
+type loggedNode struct {
+	*Machine
+	t       *testing.T
+	records []byte
+	full    bool
+}
+
+func (n *loggedNode) Add(head, ops []byte) { n.records = append(append(n.records, head...), ops...) }
+func (n *loggedNode) HasRoom() bool        { return !n.full }
+
+// loadNode returns a node that has loaded records, and has yet to join.
+func loadNode(t *testing.T, boot Boot, records []byte) *loggedNode {
+	table, err := ringbuf.New(1, 16<<20)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = table.Close() })
+	n := &loggedNode{t: t}
+	n.Machine = New(Config{Self: Member{Name: "n", Boot: boot}, Table: table, Log: n}, time.Hour)
+	if err := n.Load(n.now, records, 0); err != nil {
+		t.Fatal(err)
+	}
+	n.EndLoad()
+	return n
+}
+
+func newLoggedNode(t *testing.T) *loggedNode {
+	n := loadNode(t, 1<<20, nil)
+	n.TryJoin(n.now, true)
+	n.finishSaving()
+	return n
+}
+
+func (n *loggedNode) finishSaving() {
+	for n.Saving() {
+		n.SaveSome(n.now)
+	}
+}
+
+func (n *loggedNode) hit(users int, window time.Duration) {
+	shard, limits := n.Table.Shard(0), []limit.Limit{{Max: 1 << 30, WindowMs: uint32(window.Milliseconds())}}
+	shard.Lock(n.nowMs())
+	for user := range users {
+		pair := limit.Pair{Key: n.Table.Key(ringbuf.Counted, []byte(strconv.Itoa(user)), nil), Cost: 1, Limits: limits}
+		if err := limit.Decide(shard, limit.Take, []limit.Pair{pair}, new(limit.Decision)); err != nil {
+			n.t.Fatal(err)
+		}
+	}
+	shard.Unlock()
+	n.Flush(n.now)
+}
+
+func (n *loggedNode) version() Version    { return slices.Clone(n.parts[0].version) }
+func (n *loggedNode) reload() *loggedNode { return loadNode(n.t, 2<<20, n.records) }
+
+// wantLoaded checks whether a copy that has every write and the loaded one can stand in for each other.
+func (n *loggedNode) wantLoaded(exact bool) {
+	n.t.Helper()
+	whole, loaded := n.version(), n.reload().version()
+	if whole.covers(loaded) != exact || loaded.covers(whole) != exact {
+		n.t.Errorf("the node has version %v and its log %v; want them equal: %v", whole, loaded, exact)
+	}
+}
+
+func TestLoadedVersionClaimsOnlyWhatTheLogHas(t *testing.T) {
+	n := newLoggedNode(t)
+	n.hit(10_000, time.Hour)
+	n.wantLoaded(true)
+
+	missOneBatch := func() {
+		n.full = true
+		n.hit(1, time.Hour)
+		n.full = false
+		n.hit(1, time.Hour)
+	}
+	missOneBatch()
+	n.wantLoaded(false)
+
+	n.SaveAll()
+	n.SaveSome(n.now)
+	missOneBatch()
+	n.finishSaving()
+	n.wantLoaded(false)
+
+	n.SaveAll()
+	n.finishSaving()
+	n.hit(1, time.Hour)
+	n.wantLoaded(true)
+}
+
+func TestPartitionDroppedDuringItsExportIsNotSaved(t *testing.T) {
+	n := newLoggedNode(t)
+	n.hit(10_000, time.Hour)
+	n.records = nil
+	n.SaveAll()
+	n.SaveSome(n.now)
+	n.Stop(n.now)
+	n.letGo(&n.parts[0])
+	n.finishSaving()
+	if loaded := n.reload(); loaded.Holds() || loaded.Table.Stats().Keys > 0 {
+		t.Errorf("%d keys were loaded", loaded.Table.Stats().Keys)
+	}
+}

@@ -1,0 +1,190 @@
+package disk
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/ringlimit/ringlimit/replication/custody"
+	"github.com/ringlimit/ringlimit/replication/disk/section"
+	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
+)
+
+// sample is a snapshot with two hits for each of six users, and one value.
+func sample(t testing.TB) []byte {
+	n := start(t, t.TempDir(), Moment{written.NodeMs - 1000, written.WallMs - 1000})
+	for _, thenMs := range []int64{1000, 0} {
+		for user := range 6 {
+			n.decide(limit.Take, user, uint32(1+user), hourMs)
+		}
+		n.pass(thenMs)
+	}
+	key := n.Table.Key(ringbuf.Value, []byte("k"), nil)
+	n.Table.Shard(0).Set(&key, []byte("42"), ringbuf.Never)
+	n.step((*custody.Machine).Flush)
+	n.flush()
+	n.save()
+	return n.read(snapshotFile)
+}
+
+// samples has that of each released format, which must open whole for ever, and today's.
+func samples(t testing.TB) [][]byte {
+	released, err := os.ReadFile("testdata/format-1")
+	check(t, err)
+	return [][]byte{released, sample(t)}
+}
+
+func startOn(t testing.TB, snapshot []byte, now Moment) *testNode {
+	return start(t, folderWith(t, map[string][]byte{snapshotFile: snapshot}), now)
+}
+
+func TestTimeStoppedCountsAsPassed(t *testing.T) {
+	for _, file := range samples(t) {
+		for _, c := range []struct{ stoppedMs, hits, resetMs int64 }{
+			{60_001, 2, hourMs - 60_000}, {hourMs, 1, 1}, {hourMs + 1, 0, 0}, {-hourMs, 2, hourMs},
+		} {
+			n := startOn(t, file, Moment{NodeMs: 5 * hourMs, WallMs: written.WallMs + c.stoppedMs})
+			if n.foundDamage() || n.machine.Status(n.clock()).Takeovers != partitions {
+				t.Fatal("not every partition was restored")
+			}
+			for user := range 6 {
+				d := n.decide(limit.Peek, user, 1, hourMs)
+				if d.Remaining != allowance-c.hits*int64(1+user) || d.ResetMs != c.resetMs {
+					t.Errorf("stopped for %d ms, user %d: %+v", c.stoppedMs, user, d)
+				}
+			}
+			key := n.Table.Key(ringbuf.Value, []byte("k"), nil)
+			if value, deadline, _ := n.Table.Shard(0).Get(&key); string(value) != "42" || deadline != ringbuf.Never {
+				t.Errorf("the value is %q until %d", value, deadline)
+			}
+		}
+	}
+}
+
+func TestAnyDamageIsReportedAndLeavesOnlyWholePartitions(t *testing.T) {
+	for _, file := range samples(t) {
+		salvaged := uint64(0)
+		for at := range file {
+			flipped := bytes.Clone(file)
+			flipped[at] ^= 0x10
+			for _, damaged := range [][]byte{flipped, file[:at]} {
+				n := startOn(t, damaged, written)
+				if !n.foundDamage() {
+					t.Fatalf("damage at byte %d went unnoticed", at)
+				}
+				restored, whole := n.machine.Status(n.clock()).Takeovers, uint64(0)
+				for user := range partitions {
+					if n.used(user) == 2*int64(1+user) && n.used(user+3) == 2*int64(4+user) {
+						whole++
+					} else if n.Table.Shard(user).Keys() > 0 {
+						t.Fatalf("damage at byte %d left a part of partition %d", at, user)
+					}
+				}
+				if whole != restored {
+					t.Fatalf("damage at byte %d: %d partitions are whole, and %d restored", at, whole, restored)
+				}
+				salvaged = max(salvaged, restored)
+				n.kill()
+			}
+		}
+		if salvaged != partitions {
+			t.Errorf("damage after the last partition left only %d", salvaged)
+		}
+	}
+}
+
+func TestNewerFormatRefusesTheStartAndIsLeftAlone(t *testing.T) {
+	newer := section.Format{Name: countsFormat.Name, Version: countsFormat.Version + 1}.Header("")
+	for name, content := range map[string][]byte{
+		snapshotFile: newer, "log.1": newer, membersFile: []byte(`{"format": 3, "members": []}`),
+	} {
+		n := newNode(t, folderWith(t, map[string][]byte{name: content}), written)
+		_, err := n.Folder.Members("n")
+		err = errors.Join(err, n.Load(), n.Close())
+		if err == nil || !strings.Contains(err.Error(), "format 3") || !strings.Contains(err.Error(), name) {
+			t.Errorf("%s: %v", name, err)
+		}
+		if !bytes.Equal(n.read(name), content) {
+			t.Errorf("%s was changed", name)
+		}
+	}
+}
+
+func TestSnapshotReplacesTheLogsBeforeIt(t *testing.T) {
+	n := start(t, t.TempDir(), written)
+	n.hit(10)
+	n.flush()
+	before := n.read("log.1")
+	n.save()
+	if logs, _ := n.Folder.logs(); len(logs) > 0 || n.changed() {
+		t.Errorf("logs %v are left, or another snapshot is due", logs)
+	}
+	n.hit(10)
+	n.flush()
+	if !n.changed() {
+		t.Error("no snapshot is due after a write")
+	}
+	check(t, os.WriteFile(n.Folder.path("log.1"), before, 0o600)) // as if the node had died before removing it
+	n.crash().wantUsed(10, 2)
+}
+
+func TestRemovedFolderIsMadeAgain(t *testing.T) {
+	n := start(t, t.TempDir(), written)
+	members, err := n.Folder.Members("n")
+	check(t, err)
+	members.Linked("peer", Member{Addr: "127.0.0.1:1"})
+	check(t, members.Save())
+	n.hit(10)
+	n.save()
+
+	check(t, os.RemoveAll(n.Folder.dir))
+	check(t, members.Save())
+	if _, err := Open(n.Folder.dir, n.Folder.log); err == nil {
+		t.Error("the new folder is not locked")
+	}
+	check(t, n.Close())
+	n = n.crash()
+	n.wantUsed(10, 1)
+	if members, err = n.Folder.Members("n"); err != nil || len(members.All()) != 1 {
+		t.Errorf("the members were not saved again: %v", err)
+	}
+}
+
+func TestFolderThatAnotherNodeHasTakenIsLeftAlone(t *testing.T) {
+	n := start(t, t.TempDir(), written)
+	n.hit(10)
+	n.save()
+	check(t, os.RemoveAll(n.Folder.dir))
+	other := start(t, n.Folder.dir, written)
+	other.save()
+	theirs := other.read(snapshotFile)
+	n.hit(10)
+	if err := n.Close(); err == nil || !strings.Contains(err.Error(), "in use by another node") {
+		t.Errorf("got %v", err)
+	}
+	if logs, _ := n.Folder.logs(); len(logs) > 0 || !slices.Equal(other.read(snapshotFile), theirs) {
+		t.Error("the other node's folder was written to")
+	}
+}
+
+func FuzzLoad(f *testing.F) {
+	file := sample(f)
+	r, err := newFileReader(bytes.NewReader(file), partitions)
+	check(f, err)
+	_, records, err := r.next()
+	check(f, err)
+	f.Add(records.Rest())
+	f.Fuzz(func(t *testing.T, records []byte) {
+		file := section.Append(header{1, partitions, written}.encode(), append([]byte{kindRecords}, records...))
+		n := startOn(t, file, written)
+		for i := range partitions {
+			if n.Table.Spare(i).Keys() > 0 {
+				t.Error("keys were left in a spare shard")
+			}
+		}
+	})
+}
