@@ -24,7 +24,7 @@ func (f *topCommand) Run(in *invocation) error {
 		return err
 	}
 	defer client.Close()
-	args := []any{"RATELIMIT.TOP", "COUNT", f.Count}
+	args := []any{"RATELIMIT.TOP", "COUNT", f.Count, "DETAIL"}
 	if f.Service != "" {
 		args = append(args, "SERVICE", f.Service)
 	}
@@ -46,14 +46,15 @@ func (f *topCommand) Run(in *invocation) error {
 
 func decodeThrottled(reply any) (tally.Throttled, error) {
 	fields, _ := reply.([]any)
-	if len(fields) < 7 {
+	if len(fields) < 9 {
 		return tally.Throttled{}, fmt.Errorf("RATELIMIT.TOP gave a row of %d fields", len(fields))
 	}
 	name := func(i int) tally.Name { text, _ := fields[i].(string); return tally.Name(text) }
 	number := func(i int) int64 { n, _ := fields[i].(int64); return n }
 	return tally.Throttled{
 		User: name(0), Service: name(1), Denied: uint64(number(2)),
-		Limit: uint32(number(3)), WindowMs: uint32(number(4)), RetryMs: number(5), SecondsAgo: int(number(6)),
+		Limit: number(3), WindowMs: number(4), RetryMs: number(5), SecondsAgo: int(number(6)),
+		Policy: string(name(7)), LimitText: string(name(8)),
 	}, nil
 }
 
@@ -67,10 +68,22 @@ func printTop(out io.Writer, rows []tally.Throttled) error {
 	for _, row := range rows {
 		retry := "never"
 		if row.RetryMs >= 0 {
-			retry = limit.FormatWindow(uint32(max(row.RetryMs, 1)))
+			retry = formatWait(row.RetryMs)
 		}
-		fmt.Fprintf(table, "%s\t%s\t%d\t%s\t%s\t%ds ago\n", row.User, row.Service, row.Denied,
-			limit.Limit{Max: int64(row.Limit), WindowMs: row.WindowMs}, retry, row.SecondsAgo)
+		rule := row.LimitText
+		if row.Policy != tally.DefaultPolicy {
+			rule = row.Policy + ": " + rule
+		}
+		fmt.Fprintf(table, "%s\t%s\t%d\t%s\t%s\t%ds ago\n", row.User, row.Service, row.Denied, rule, retry, row.SecondsAgo)
 	}
 	return table.Flush()
+}
+
+// formatWait rounds a wait that is longer than any window, as a calendar year's can be, up to days.
+func formatWait(ms int64) string {
+	const dayMs = 24 * 60 * 60 * 1000
+	if ms > limit.MaxWindowMs {
+		return fmt.Sprint((ms+dayMs-1)/dayMs, "d")
+	}
+	return limit.FormatWindow(uint32(max(ms, 1)))
 }

@@ -67,6 +67,12 @@ func (c collector) decisions(s scrape) {
 		}
 		s.counter("shadow_denied", "Calls that a shadow rule would have denied.", service.Total[tally.ShadowDenied], "service", name)
 	}
+	for policy, count := range c.Node.Tally.DeniedByPolicy() {
+		s.counter("policy_denied", "Denied calls, by the policy that their reply described.", count, "policy", policy)
+	}
+	for event, count := range c.Node.Tally.Events() {
+		s.counter("call_events", "Repeats, settlements, undone charges and calls that hold nothing.", count, "event", tally.Event(event).String())
+	}
 }
 
 func (c collector) table(s scrape) {

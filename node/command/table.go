@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"golang.org/x/time/rate"
 )
 
 // maxNameBytes is more than any command's name has.
@@ -18,7 +20,7 @@ type Table struct {
 
 // NewTable returns a table that logs the names that it is asked for in vain.
 func NewTable(log *slog.Logger, rows ...*Command) *Table {
-	empty := Table{Unknown: &Unknown{log: log, counts: map[string]uint64{}}}
+	empty := Table{Unknown: &Unknown{log: log, counts: map[string]uint64{}, warnings: map[string]*rate.Sometimes{}}}
 	return empty.With(rows...)
 }
 

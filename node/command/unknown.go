@@ -2,9 +2,11 @@ package command
 
 import (
 	"log/slog"
-	"math/bits"
 	"strings"
 	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
 )
 
 const (
@@ -15,12 +17,13 @@ const (
 
 // Unknown counts what clients and scripts ask for in vain. Several limiter libraries take that error to mean "allow".
 type Unknown struct {
-	log    *slog.Logger
-	mu     sync.Mutex // guards counts
-	counts map[string]uint64
+	log      *slog.Logger
+	mu       sync.Mutex // guards the rest
+	counts   map[string]uint64
+	warnings map[string]*rate.Sometimes
 }
 
-func (u *Unknown) add(word []byte) (name string, count uint64) {
+func (u *Unknown) add(word []byte) (name string, count uint64, warning *rate.Sometimes) {
 	name = strings.ToLower(string(word[:min(len(word), maxNameBytes)]))
 	plausible := name != "" && strings.Trim(name, "abcdefghijklmnopqrstuvwxyz._-") == ""
 	u.mu.Lock()
@@ -29,14 +32,18 @@ func (u *Unknown) add(word []byte) (name string, count uint64) {
 		name = otherName
 	}
 	u.counts[name]++
-	return name, u.counts[name]
+	if u.warnings[name] == nil {
+		u.warnings[name] = &rate.Sometimes{Interval: time.Minute}
+	}
+	return name, u.counts[name], u.warnings[name]
 }
 
-// Note counts an unknown command, and logs it ever more rarely. The sender is a client's address, or a script.
+// Note counts an unknown command, and logs each name once a minute. The sender is a client's address, or a script.
 func (u *Unknown) Note(word []byte, sender string) {
-	if name, count := u.add(word); bits.OnesCount64(count) == 1 {
+	name, count, warning := u.add(word)
+	warning.Do(func() {
 		u.log.Warn("a client sent an unknown command", "command", name, "times", count, "client", sender)
-	}
+	})
 }
 
 // Total is how many have been noted.

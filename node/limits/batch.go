@@ -120,7 +120,11 @@ func (b *Batch) decide(c *command.Call, action limit.Action) error {
 		b.decideShadow(r, c.Shard, action)
 	}
 	if action == limit.Take {
-		b.recorder.Decided(pairs, &d)
+		if d.Allowed {
+			b.recorder.Allowed(&pairs[0].Key)
+		} else {
+			b.recorder.Denied(&pairs[d.Pair].Key, tally.Denial{Limit: limit.Limit{Max: d.Limit, WindowMs: uint32(d.WindowMs)}, Capacity: d.Limit, WindowMs: d.WindowMs, RetryMs: d.RetryMs})
+		}
 	}
 	c.Out = b.decisions.append(c.Out, &d)
 	return nil

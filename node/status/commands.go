@@ -28,54 +28,62 @@ func (r *Reporter) status(c *command.Call) error {
 }
 
 const (
-	topSyntax = "[COUNT <n>] [SERVICE <service>]"
+	topSyntax = "[COUNT <n>] [SERVICE <service>] [DETAIL]"
 
 	optionCount command.Option = 1 << iota
 	optionService
+	optionDetail
 )
 
 var topKeywords = command.Keywords{
 	{Name: "count", Value: "<n>", Option: optionCount},
 	{Name: "service", Value: "<service>", Option: optionService},
+	{Name: "detail", Option: optionDetail},
 }
 
-func parseTop(args [][]byte) (Question, error) {
-	q, o := Question{Top: defaultTopRows}, command.Options{Args: args}
+func parseTop(args [][]byte) (q Question, detail bool, err error) {
+	q.Top = defaultTopRows
+	o := command.Options{Args: args}
 	for o.More() {
 		switch option, err := o.Next(topKeywords); {
 		case err != nil:
-			return q, fmt.Errorf("ERR syntax error at %s; write RATELIMIT.TOP %s", command.Quote(o.Args[0]), topSyntax)
+			return q, false, fmt.Errorf("ERR syntax error at %s; write RATELIMIT.TOP %s", command.Quote(o.Args[0]), topSyntax)
 		case option == optionCount:
 			rows, err := o.Count()
 			if err != nil || rows < 1 || rows > tally.MaxTop {
-				return q, fmt.Errorf("ERR COUNT %s must be from 1 to %d", command.Quote(o.Value), tally.MaxTop)
+				return q, false, fmt.Errorf("ERR COUNT %s must be from 1 to %d", command.Quote(o.Value), tally.MaxTop)
 			}
 			q.Top = int(rows)
-		default:
+		case option == optionService:
 			service, err := o.Name()
 			if err != nil {
-				return q, err
+				return q, false, err
 			}
 			q.Service = tally.Name(service)
 		}
 	}
-	return q, nil
+	return q, o.Seen&optionDetail != 0, nil
 }
 
 func (r *Reporter) top(c *command.Call) error {
-	q, err := parseTop(c.Args[1:])
+	q, detail, err := parseTop(c.Args[1:])
 	if err != nil {
 		return err
 	}
 	rows := r.Overview(q).Top
 	c.Array(len(rows))
 	for _, row := range rows {
-		numbers := []int64{int64(row.Denied), int64(row.Limit), int64(row.WindowMs), row.RetryMs, int64(row.SecondsAgo)}
-		c.Array(2 + len(numbers))
+		numbers := []int64{int64(row.Denied), row.Limit, row.WindowMs, row.RetryMs, int64(row.SecondsAgo)}
+		var details []string
+		if detail {
+			details = []string{row.Policy, row.LimitText}
+		}
+		c.Array(2 + len(numbers) + len(details))
 		c.Texts(string(row.User), string(row.Service))
 		for _, n := range numbers {
 			c.Int(n)
 		}
+		c.Texts(details...)
 	}
 	return nil
 }

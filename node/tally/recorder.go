@@ -8,47 +8,50 @@ import (
 )
 
 // A Recorder gathers the outcomes of one batch. The zero value is ready; it is for one goroutine at a time.
+// Keys must stay unchanged until Flush.
 type Recorder struct {
 	outcomes []outcome
+	denials  []Denial // one for each outcome that is Denied
+	events   []event
 	column   int // of the sheet that was free last time
 }
 
 type outcome struct {
 	key    *ringbuf.Key
 	result Result
-	limit  denial
 }
 
-// A denial is the limit that denied a call.
-type denial struct {
-	max, windowMs uint32
-	retryMs       int64
+// A Denial is the limit that denied a call, and what the reply said of it.
+type Denial struct {
+	Policy                      string // empty for the default one
+	Limit                       limit.Limit
+	Capacity, WindowMs, RetryMs int64
 }
 
-// Decided notes the decision on a call's pairs, which must stay unchanged until Flush.
-// An allowed call counts for its first pair, and a denied one for the pair that stopped it.
-func (r *Recorder) Decided(pairs []limit.Pair, d *limit.Decision) {
-	if d.Allowed {
-		r.outcomes = append(r.outcomes, outcome{key: &pairs[0].Key})
-	} else {
-		r.outcomes = append(r.outcomes, outcome{&pairs[d.Pair].Key, Denied, denial{uint32(d.Limit), uint32(d.WindowMs), d.RetryMs}})
-	}
+// Allowed notes an allowed call, by its first pair.
+func (r *Recorder) Allowed(key *ringbuf.Key) { r.outcomes = append(r.outcomes, outcome{key, Allowed}) }
+
+// Denied notes a denied call, by the pair that stopped it.
+func (r *Recorder) Denied(key *ringbuf.Key, why Denial) {
+	r.outcomes, r.denials = append(r.outcomes, outcome{key, Denied}), append(r.denials, why)
 }
 
 // ShadowDenied notes that a rule on trial would have denied a pair.
 func (r *Recorder) ShadowDenied(key *ringbuf.Key) {
-	r.outcomes = append(r.outcomes, outcome{key: key, result: ShadowDenied})
+	r.outcomes = append(r.outcomes, outcome{key, ShadowDenied})
 }
+
+// Note notes an event of a call, by its first pair.
+func (r *Recorder) Note(key *ringbuf.Key, what Event) { r.events = append(r.events, event{key, what}) }
 
 // Flush counts what was noted.
 func (r *Recorder) Flush(t *Tally) {
-	if len(r.outcomes) == 0 {
+	if len(r.outcomes) == 0 && len(r.events) == 0 {
 		return
 	}
-	s, index := t.take(r.column), t.services.index.Load()
+	s, index, denials := t.take(r.column), t.services.index.Load(), r.denials
 	var service *service
-	for i := range r.outcomes {
-		o := &r.outcomes[i]
+	for _, o := range r.outcomes {
 		// Neighbours are often of one service.
 		if name := o.key.Service; service == nil || service.name != string(name) {
 			hash := maphash.Bytes(t.services.seed, name)
@@ -60,11 +63,22 @@ func (r *Recorder) Flush(t *Tally) {
 		service.columns[s.column].Counts[o.result]++
 		s.totals[o.result]++
 		if o.result == Denied {
-			if e := s.denials.count(o.key.Hash(), o.key.User, o.key.Service); e != nil {
-				e.limit = o.limit
-			}
+			s.countDenial(o.key, &denials[0])
+			denials = denials[1:]
 		}
 	}
-	r.outcomes, r.column = r.outcomes[:0], s.column
+	for _, e := range r.events {
+		s.countEvent(e)
+	}
+	r.outcomes, r.denials, r.events, r.column = r.outcomes[:0], r.denials[:0], r.events[:0], s.column
 	s.mu.Unlock()
+}
+
+func (s *sheet) countDenial(key *ringbuf.Key, why *Denial) {
+	if e := s.denials.count(key.Hash(), key.User, key.Service); e != nil {
+		e.denial = *why
+	}
+	if why.Policy != "" {
+		s.countPolicy(why.Policy)
+	}
 }

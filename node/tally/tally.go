@@ -69,6 +69,7 @@ type Tally struct {
 	ticks   int
 	closed  Counts   // the totals at the last Tick
 	history []Counts // oldest first
+	unheld  unheldLog
 	seconds [TopSeconds][]Throttled
 }
 
@@ -79,6 +80,10 @@ type sheet struct {
 	totals    Counts
 	denials   watch // by user and service
 	strangers watch // services that have no name in the metrics
+
+	byPolicy      map[string]uint64 // denials, but for the default policy's
+	events        [events]uint64
+	unheldService []byte // of a recent call that was Unheld
 }
 
 // New returns a Tally that logs at most logLines throttled pairs a second.
@@ -86,7 +91,7 @@ func New(log *slog.Logger, logLines int) *Tally {
 	// One more than can be busy, for while a reader holds one.
 	t := &Tally{Latency: newLatency(), sheets: make([]sheet, min(runtime.GOMAXPROCS(0)+1, maxSheets)), log: log, logLines: logLines}
 	for i := range t.sheets {
-		t.sheets[i].column = i
+		t.sheets[i].column, t.sheets[i].byPolicy = i, map[string]uint64{}
 	}
 	t.services.init(len(t.sheets))
 	return t
@@ -142,6 +147,7 @@ func (t *Tally) Tick() {
 	rows = Merge(rows, rowsPerSecond)
 	t.seconds[t.ticks%TopSeconds] = rows
 	t.logThrottled(rows, second[Denied])
+	t.logUnheld()
 	t.tickServices()
 	t.Commands.tick()
 }

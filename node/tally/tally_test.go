@@ -13,7 +13,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/ringlimit/ringlimit/ringbuf"
-	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 // A fixture is a Tally with one client.
@@ -34,12 +33,20 @@ func newFixture(t testing.TB, logLines int) *fixture {
 	return &fixture{Tally: New(slog.New(slog.NewJSONHandler(logged, nil)), logLines), table: table, logged: logged}
 }
 
-func (f *fixture) pairs(user, service string) []limit.Pair {
-	return []limit.Pair{{Key: f.table.Key(ringbuf.Counted, []byte(user), []byte(service))}}
+func (f *fixture) key(user, service string) *ringbuf.Key {
+	return new(f.table.Key(ringbuf.Counted, []byte(user), []byte(service)))
+}
+
+func (f *fixture) record(key *ringbuf.Key, allowed bool) {
+	if allowed {
+		f.recorder.Allowed(key)
+	} else {
+		f.recorder.Denied(key, Denial{Capacity: 5, WindowMs: 60_000, RetryMs: 1234})
+	}
 }
 
 func (f *fixture) call(user, service string, allowed bool) {
-	f.recorder.Decided(f.pairs(user, service), &limit.Decision{Allowed: allowed, Limit: 5, WindowMs: 60_000, RetryMs: 1234})
+	f.record(f.key(user, service), allowed)
 	f.recorder.Flush(f.Tally)
 }
 
@@ -247,13 +254,14 @@ func BenchmarkRecorder(b *testing.B) {
 		allowed         bool
 	}{{1, 1, true}, {1 << 16, 100, true}, {1, 1, false}, {1 << 16, 100, false}, {1, 1 << 16, true}} {
 		b.Run(fmt.Sprintf("%+v", c), func(b *testing.B) {
-			f, d := newFixture(b, 0), &limit.Decision{Allowed: c.allowed}
-			var pairs []limit.Pair
+			f := newFixture(b, 0)
+			var keys []*ringbuf.Key
 			for i := range 1 << 16 {
-				pairs = append(pairs, f.pairs(fmt.Sprint("user", i%c.users), fmt.Sprint("service", i%c.services))...)
+				keys = append(keys, f.key(fmt.Sprint("user", i%c.users), fmt.Sprint("service", i%c.services)))
 			}
 			for i := 0; b.Loop(); i++ {
-				if f.recorder.Decided(pairs[i%(1<<16):], d); i%64 == 0 {
+				f.record(keys[i%(1<<16)], c.allowed)
+				if i%64 == 0 {
 					f.recorder.Flush(f.Tally)
 				}
 			}

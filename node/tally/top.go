@@ -20,16 +20,23 @@ type Throttled struct {
 	User       Name   `json:"user"`
 	Service    Name   `json:"service"`
 	Denied     uint64 `json:"denied"`
-	Limit      uint32 `json:"limit"`
-	WindowMs   uint32 `json:"window_ms"`
+	Limit      int64  `json:"limit"`
+	WindowMs   int64  `json:"window_ms"`
 	RetryMs    int64  `json:"retry_after_ms"`
 	SecondsAgo int    `json:"seconds_ago"`
+	Policy     string `json:"policy"`
+	LimitText  string `json:"limit_text"`
 }
 
 func (s *sheet) appendDenials(rows []Throttled) []Throttled {
 	s.denials.each(func(e *entry) {
 		names := Name(e.names)
-		rows = append(rows, Throttled{names[:e.userBytes], names[e.userBytes:], e.count, e.limit.max, e.limit.windowMs, e.limit.retryMs, 0})
+		why := &e.denial
+		rows = append(rows, Throttled{
+			User: names[:e.userBytes], Service: names[e.userBytes:], Denied: e.count,
+			Limit: why.Capacity, WindowMs: why.WindowMs, RetryMs: why.RetryMs,
+			Policy: cmp.Or(why.Policy, DefaultPolicy), LimitText: why.Limit.String(),
+		})
 	})
 	return rows
 }
@@ -81,7 +88,7 @@ func (t *Tally) logThrottled(rows []Throttled, denied uint64) {
 	}
 	for _, row := range rows[:min(len(rows), t.logLines)] {
 		t.log.Info("throttled", "user", row.User, "service", row.Service, "limit", row.Limit,
-			"window_ms", row.WindowMs, "retry_after_ms", row.RetryMs, "count", row.Denied)
+			"window_ms", row.WindowMs, "retry_after_ms", row.RetryMs, "count", row.Denied, "policy", row.Policy, "limit_text", row.LimitText)
 		denied -= row.Denied
 	}
 	if denied > 0 {

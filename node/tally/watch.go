@@ -27,7 +27,7 @@ type watch struct {
 type entry struct {
 	hash      uint64
 	count     uint64 // in this period, since it came in
-	limit     denial
+	denial    Denial
 	earlier   uint64 // a fading memory of the periods before
 	names     []byte // the user, then the service
 	userBytes int

@@ -107,7 +107,7 @@ function showNodes({nodes, partitions}) {
     html('div', 'zone', html('h3', '', zone ? `Zone ${zone}` : 'No zone'), zones.get(zone).map(node => nodeCard(node, partitions)))));
 }
 
-const limitOf = denial => `${denial.limit}/${duration(denial.window_ms)}`;
+const limitOf = denial => (denial.policy === 'default' ? '' : `${denial.policy}: `) + denial.limit_text;
 const isChosen = row => row.user === chosen?.user && row.service === chosen?.service;
 
 function showTop({top}) {
