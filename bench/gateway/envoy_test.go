@@ -9,8 +9,6 @@ import (
 	common "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/ringlimit/ringlimit/bench/harness"
@@ -38,10 +36,7 @@ func startEnvoyService(t *testing.T, trusted string) *envoy {
 	s := startStack(t, `[{path: /login, service: login, limits: 2/1m}, {path: /org, service: org, limits: 10/1h}, 
 		{path: /healthz, limits: unlimited}, {limits: 5/1h}]`,
 		nil, "--envoy-listen", addr, "--trusted-proxies", trusted)
-	conn, err := grpc.NewClient(addr, grpc.WithTransportCredentials(insecure.NewCredentials()))
-	harness.Check(t, err)
-	t.Cleanup(func() { _ = conn.Close() })
-	return &envoy{s, t, rls.NewRateLimitServiceClient(conn), addr}
+	return &envoy{s, t, rls.NewRateLimitServiceClient(dialGRPC(t, addr)), addr}
 }
 
 func (e *envoy) ask(descriptors ...*common.RateLimitDescriptor) *rls.RateLimitResponse {

@@ -32,7 +32,7 @@ func peakMiB(t *testing.T, p *harness.Process) int {
 
 // hold opens connections from a second loopback address, sends the same bytes on each, and leaves them open.
 func hold(t *testing.T, addr string, n int, sent []byte, meanwhile func()) {
-	dialer := net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 2)}}
+	dialer := net.Dialer{LocalAddr: &net.TCPAddr{IP: net.ParseIP(visitor)}}
 	for i := range n {
 		conn, err := dialer.Dial("tcp", addr)
 		harness.Check(t, err)

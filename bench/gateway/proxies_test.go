@@ -12,16 +12,22 @@ import (
 )
 
 // A launcher runs another proxy at front with its shipped config, pointed at a gateway's auth port and an application.
+// The application's is a URL, with h2c for gRPC.
 type launcher func(t *testing.T, front, auth, app string)
 
 func launchNginx(t *testing.T, front, auth, app string) {
-	startNginx(t, shipped(t, "deploy/proxies/nginx-auth-request.conf", "listen 8000", "listen "+front, "127.0.0.1:8081", auth, "127.0.0.1:3000", app,
-		"location / {", "location /redirected { try_files /missing /target; } location / {"), front)
+	scheme, host, _ := strings.Cut(app, "://")
+	listen, pass := "listen "+front, "proxy_pass http://application"
+	if scheme == "h2c" {
+		listen, pass = listen+" http2", "grpc_pass grpc://application"
+	}
+	startNginx(t, shipped(t, "deploy/proxies/nginx-auth-request.conf", "listen 8000", listen, "127.0.0.1:8081", auth, "127.0.0.1:3000", host,
+		"proxy_pass http://application", pass, "location / {", "location /redirected { try_files /missing /target; } location / {"), front)
 }
 
 func launchCaddy(t *testing.T, front, auth, app string) {
 	_, port, _ := strings.Cut(front, ":")
-	config := "{\nadmin off\n}\n" +
+	config := "{\nadmin off\nservers {\nprotocols h1 h2c\n}\n}\n" +
 		shipped(t, "deploy/proxies/Caddyfile", ":8000 {", ":"+port+" {\nbind 127.0.0.1", "127.0.0.1:8081", auth, "127.0.0.1:3000", app)
 	waitListening(t, harness.ProcessFor(t, harness.Command{
 		Args: []string{harness.Need(t, "caddy"), "run", "--adapter", "caddyfile", "--config", writeFile(t, "Caddyfile", config)},
@@ -30,12 +36,12 @@ func launchCaddy(t *testing.T, front, auth, app string) {
 }
 
 func launchTraefik(t *testing.T, front, auth, app string) {
-	config := writeFile(t, "routers.yaml", shipped(t, "deploy/proxies/traefik.yaml", "127.0.0.1:8081", auth, "127.0.0.1:3000", app))
+	config := writeFile(t, "routers.yaml", shipped(t, "deploy/proxies/traefik.yaml", "127.0.0.1:8081", auth, "http://127.0.0.1:3000", app))
 	waitListening(t, harness.ProcessFor(t, harness.Command{Args: []string{
 		harness.Need(t, "traefik"), "--entrypoints.web.address=" + front, "--providers.file.filename=" + config,
-		"--global.checknewversion=false", "--global.sendanonymoususage=false",
+		"--entrypoints.web.forwardedHeaders.trustedIPs=" + cdn, "--global.checknewversion=false", "--global.sendanonymoususage=false",
 	}}), front)
-	eventually(t, "Traefik has read its routers", func() bool { return get(t, front, "/").status == http.StatusOK })
+	eventually(t, "Traefik has read its routers", func() bool { return get(t, front, "/").status != http.StatusNotFound })
 }
 
 func TestShippedForwardAuthConfigs(t *testing.T) {
@@ -46,9 +52,10 @@ func TestShippedForwardAuthConfigs(t *testing.T) {
 			front, auth := freeAddr(t), freeAddr(t)
 			s := startStack(t, `[
 				{path: /brief, service: brief, limits: 1/2s}, {path: /login, methods: POST, service: login, limits: 3/1h},
+				{path: /own, service: own, limits: 1/1h, refusal: `+ownRefusal+`}, {path: /browser, service: browser, limits: 4/1m},
 				{path: /closed, on_failure: deny}, {host: a.example.com, service: a, limits: 3/1h}, {limits: 1000/1h}]`,
-				nil, "--auth-listen", auth, "--trusted-proxies", "127.0.0.1", "--user-header", "X-User")
-			launch(t, front, auth, s.app.addr())
+				nil, "--auth-listen", auth, "--trusted-proxies", "127.0.0.1,"+cdn, "--user-header", "X-User", "--cors-origins", origin)
+			launch(t, front, auth, s.app.URL)
 
 			before := s.used(t, self, "default", "1h")
 			for _, target := range []string{"/", "/login", "/redirected"} {
@@ -66,8 +73,11 @@ func TestShippedForwardAuthConfigs(t *testing.T) {
 			contains(t, "the application's request", login.body, body)
 			equal(t, "hits for one login", s.used(t, self, "login", "1h"), 1)
 
-			equal(t, "passed with made-up headers", passes(t, 9, front, "/", "Host: a.example.com", "X-User: u%d",
+			equal(t, "passed with made-up headers", passes(t, 9, front, "/", "From: "+visitor, "Host: a.example.com", "X-User: u%d",
 				"X-Forwarded-For: 192.0.2.%d", "X-Forwarded-Host: other", "X-Forwarded-Uri: /closed"), 3)
+			checkBehindCDN(t, front)
+			checkOwnRefusal(t, front, "/own")
+			checkPreflights(t, front, "/browser")
 			equal(t, "an ambiguous path", get(t, front, "/x/..;/login").status, http.StatusBadRequest)
 			checkRetryAfter(t, front, "/brief")
 
@@ -76,6 +86,14 @@ func TestShippedForwardAuthConfigs(t *testing.T) {
 			equal(t, "local with the store away", get(t, front, "/").status, http.StatusOK)
 		})
 	}
+}
+
+// checkBehindCDN needs a limit of 3 on the host a.example.com. A CDN passes on what its visitors claim.
+func checkBehindCDN(t *testing.T, front string) {
+	t.Helper()
+	through := []string{"From: " + cdn, "Host: a.example.com", "X-Forwarded-Host: other", "X-Forwarded-Uri: /closed", "X-User: u%d"}
+	equal(t, "visitors of a CDN", passes(t, 9, front, "/", append(through, "X-Forwarded-For: 198.51.100.%d")...), 9)
+	equal(t, "one who makes up addresses", passes(t, 9, front, "/", append(through, "X-Forwarded-For: 192.0.2.%d, 203.0.113.1")...), 3)
 }
 
 func TestForwardAuthAnswersOnlyTrustedProxies(t *testing.T) {
@@ -99,8 +117,8 @@ type site struct {
 func startSite(t *testing.T, handler http.HandlerFunc) *site {
 	s := &site{addr: freeAddr(t), cluster: harness.ClusterFor(t, 3, harness.Options{}), app: startApp(t, handler)}
 	for i := range s.gateways {
-		s.gateways[i] = startGateway(t, strings.Join(s.cluster.Addrs(), ","), "--upstream", s.app.URL, "--trusted-proxies", "127.0.0.1",
-			"--config", writeFile(t, "routes.yaml", "routes: [{limits: 100/1h}]"))
+		s.gateways[i] = startGateway(t, strings.Join(s.cluster.Addrs(), ","), "--upstream", s.app.URL, "--trusted-proxies", "127.0.0.1,"+cdn,
+			"--config", writeFile(t, "routes.yaml", "routes: [{host: a.example.com, service: a, limits: 3/1h}, {limits: 100/1h}]"))
 	}
 	startNginx(t, shipped(t, "deploy/proxies/nginx-load-balancer.conf",
 		"listen 8000", "listen "+s.addr, "gateway-1:8080", s.gateways[0].addr, "gateway-2:8080", s.gateways[1].addr), s.addr)
@@ -112,7 +130,9 @@ func (s *site) flood(t *testing.T, n int) int64 {
 	var passed atomic.Int64
 	var senders sync.WaitGroup
 	for range 10 {
-		senders.Go(func() { passed.Add(int64(passes(t, n/10, s.addr, "/", "X-Forwarded-For: 192.0.2.%d"))) })
+		senders.Go(func() {
+			passed.Add(int64(passes(t, n/10, s.addr, "/", "From: "+visitor, "X-Forwarded-For: 192.0.2.%d")))
+		})
 	}
 	senders.Wait()
 	return passed.Load()
@@ -125,7 +145,7 @@ func TestOneLimitAcrossAWholeSite(t *testing.T) {
 			echoSocket(w, r)
 		}
 	})
-	socket := openSocket(t, s.addr)
+	socket := openSocketFrom(t, visitor, s.addr)
 	defer socket.Close()
 	checkEcho(t, socket, socket)
 	equal(t, "passed after the WebSocket", s.flood(t, 1000), 99)
@@ -133,6 +153,7 @@ func TestOneLimitAcrossAWholeSite(t *testing.T) {
 	for _, g := range s.gateways {
 		equal(t, "each gateway let some through", g.metric(t, "decisions_total", `result="allowed"`) > 0, true)
 	}
+	checkBehindCDN(t, s.addr)
 }
 
 func TestASiteLosesAGatewayAndTheUsersNode(t *testing.T) {
@@ -140,14 +161,14 @@ func TestASiteLosesAGatewayAndTheUsersNode(t *testing.T) {
 	s := startSite(t, nil)
 	equal(t, "passed before", s.flood(t, 60), 60)
 	harness.LetCopiesCatchUp()
-	owner := nodeOf(t, s.cluster, self)
+	owner := nodeOf(t, s.cluster, "ip:"+visitor)
 	s.gateways[0].Kill()
 	owner.Kill()
 	survivor := s.gateways[1]
 	s.flood(t, 20)
 	eventually(t, "the store decides again", func() bool {
 		before := survivor.metric(t, "decisions_total", `source="store"`)
-		get(t, s.addr, "/")
+		get(t, s.addr, "/", "From: "+visitor)
 		time.Sleep(100 * time.Millisecond)
 		return survivor.metric(t, "decisions_total", `source="store"`) > before
 	})

@@ -30,9 +30,12 @@ func echoSocket(w http.ResponseWriter, r *http.Request) {
 	_, _ = io.Copy(stream, stream)
 }
 
-func openSocket(t *testing.T, addr string) net.Conn {
+func openSocket(t *testing.T, addr string) net.Conn { return openSocketFrom(t, "", addr) }
+
+func openSocketFrom(t *testing.T, from, addr string) net.Conn {
 	t.Helper()
-	conn, response, err := websocket.Dial(t.Context(), "ws://"+addr, nil) //nolint:bodyclose // the library owns it
+	options := &websocket.DialOptions{HTTPClient: &http.Client{Transport: browsers[from].Transport}}
+	conn, response, err := websocket.Dial(t.Context(), "ws://"+addr, options) //nolint:bodyclose // the library owns it
 	harness.Check(t, err)
 	equal(t, "the upgrade's limit", response.Header.Get("X-RateLimit-Limit"), "100")
 	return websocket.NetConn(t.Context(), conn, websocket.MessageText)
@@ -212,7 +215,7 @@ func TestMistakesAtStartNameTheFix(t *testing.T) {
 		upstream + " --redis-password hunter2":  "check the password",
 		upstream + " --redis redis://:hunter2%": "percent-encode",
 		"--auth-listen 127.0.0.1:0":             "--trusted-proxies",
-		"--config " + writeFile(t, "r.yaml", "routes: [{path: /a}]"): "r.yaml: route 1: it has no upstreams",
+		"--config " + writeFile(t, "r.yaml", "routes: [{path: /a}]"): "r.yaml: line 1: route 1 has no upstreams",
 	} {
 		all := append([]string{"--listen", "127.0.0.1:0", "--redis", node.Addr(), "--store-timeout", "20s"}, strings.Fields(args)...)
 		out, err := exec.CommandContext(t.Context(), harness.BinaryFor(t, "ringlimit-gateway"), all...).CombinedOutput()

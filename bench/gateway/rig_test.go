@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -155,7 +156,20 @@ type reply struct {
 
 var browser = &http.Client{Timeout: harness.Patience, Transport: &http.Transport{MaxIdleConnsPerHost: 64}}
 
-// request sends the target byte for byte. Headers are "Name: value".
+// Other machines are played by other loopback addresses, as 127.0.0.1 is the proxies' own.
+const (
+	visitor = "127.0.0.2"
+	cdn     = "127.0.0.3"
+)
+
+var browsers = map[string]*http.Client{"": browser, visitor: browserAt(visitor), cdn: browserAt(cdn)}
+
+func browserAt(address string) *http.Client {
+	dialer := &net.Dialer{LocalAddr: &net.TCPAddr{IP: net.ParseIP(address)}}
+	return &http.Client{Timeout: harness.Patience, Transport: &http.Transport{MaxIdleConnsPerHost: 64, DialContext: dialer.DialContext}}
+}
+
+// request sends the target byte for byte. Headers are "Name: value", and From also picks the address to send from.
 func request(addr, method, target, body string, headers ...string) (reply, error) {
 	r, err := http.NewRequest(method, "http://"+addr, strings.NewReader(body))
 	if err != nil {
@@ -169,7 +183,7 @@ func request(addr, method, target, body string, headers ...string) (reply, error
 		r.Header.Add(name, value)
 	}
 	r.Host = r.Header.Get("Host")
-	response, err := browser.Do(r)
+	response, err := browsers[r.Header.Get("From")].Do(r)
 	if err != nil {
 		return reply{}, err
 	}

@@ -32,6 +32,16 @@ type flags struct {
 	UserHeader     string              `group:"Identity" placeholder:"NAME" help:"Header in which a trusted proxy names the user."`
 	GroupHeader    string              `group:"Identity" placeholder:"NAME" help:"Header in which a trusted proxy names the user's group."`
 	APIKeyHeader   string              `group:"Identity" placeholder:"NAME" help:"Header that holds an API key. The address is limited first."`
+	AddressHeader  string              `group:"Identity" placeholder:"NAME" help:"Header in which a trusted proxy gives the client's address, such as CF-Connecting-IP."`
+
+	JWTKeys       string `group:"Tokens" name:"jwt-keys" and:"jwt" placeholder:"URL|FILE" help:"Take the user from a bearer token that a key of this JWKS signed."`
+	JWTIssuer     string `group:"Tokens" and:"jwt" placeholder:"ISS" help:"The issuer that a token must have."`
+	JWTAudience   string `group:"Tokens" and:"jwt" placeholder:"AUD" help:"The audience that a token must have."`
+	JWTUserClaim  string `group:"Tokens" default:"sub" placeholder:"CLAIM" help:"The claim that names the user (${default})."`
+	JWTGroupClaim string `group:"Tokens" placeholder:"CLAIM" help:"The claim that names the user's group."`
+
+	CORSOrigins     []httplimit.Origins `group:"Browsers" placeholder:"ORIGIN,..." help:"Origins whose pages may read refusals and rate-limit headers, or *."`
+	PreflightLimits string              `group:"Browsers" default:"200/10s" placeholder:"LIMIT,..." help:"Limits on each address's CORS preflights (${default})."`
 
 	Redis           string        `group:"Store" default:"127.0.0.1:6379" placeholder:"ADDR,...|URL" help:"ringlimit nodes, or a redis:// or rediss:// URL (${default})."`
 	RedisPassword   string        `group:"Store" placeholder:"SECRET" help:"The nodes' --requirepass."`
@@ -74,6 +84,10 @@ func (f *flags) Validate() error {
 		return errors.New("--auth-listen and --envoy-listen answer only --trusted-proxies; give your proxy's address, such as 127.0.0.1")
 	case len(f.trusted()) == 0 && f.UserHeader+f.GroupHeader != "":
 		return errors.New("--user-header and --group-header are believed only from --trusted-proxies; give the address of the proxy that sets them")
+	case len(f.trusted()) == 0 && f.AddressHeader != "":
+		return errors.New("--address-header is believed only from --trusted-proxies; give the networks of the proxy that sets it")
+	case f.JWTKeys == "" && f.JWTGroupClaim != "":
+		return errors.New("claims are read only from tokens that --jwt-keys verifies")
 	case f.MaxConnections <= 0:
 		return errors.New("--max-connections must be above zero")
 	case f.StoreTimeout <= 0:

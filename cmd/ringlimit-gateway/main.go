@@ -18,11 +18,7 @@ import (
 
 	"github.com/ringlimit/ringlimit/cmd/internal/release"
 	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/front"
-	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/routes"
-	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/upstream"
 	"github.com/ringlimit/ringlimit/node/logs"
-	"github.com/ringlimit/ringlimit/resp/client"
-	"github.com/ringlimit/ringlimit/resp/client/httplimit"
 )
 
 // version is set by the linker, or else by main.
@@ -51,12 +47,6 @@ func flagOptions() []kong.Option {
 }
 
 func run(ctx context.Context, f *flags, log *slog.Logger) error {
-	source, err := routes.Open(f.Config, routes.Defaults{
-		Upstreams: f.Upstream, OnFailure: f.OnFailure, NeedUpstreams: f.proxies(), Pools: upstream.NewPools(f.UpstreamTimeout),
-	})
-	if err != nil {
-		return err
-	}
 	rdb, err := connect(f, log)
 	if err != nil {
 		return err
@@ -65,20 +55,18 @@ func run(ctx context.Context, f *flags, log *slog.Logger) error {
 
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	monitor := front.NewMonitor(registry, source, log)
+	monitor := front.NewMonitor(registry, log)
 	stdlog.SetFlags(0)
 	stdlog.SetOutput(monitor)
-	gate := &front.Gate{
-		Client: client.New(rdb, client.Config{Timeout: f.StoreTimeout, DenialCache: f.DenialCache, OnStoreFailure: monitor.StoreFailed}),
-		Identity: httplimit.Identity{
-			Proxies: f.trusted(), UserHeader: f.UserHeader, GroupHeader: f.GroupHeader, KeyHeader: f.APIKeyHeader,
-		},
-		Routes: source, Monitor: monitor,
-	}
-	if err := checkStore(context.WithoutCancel(ctx), gate.Client); err != nil {
+	lifetime, end := context.WithCancel(context.WithoutCancel(ctx)) // routes and keys are still needed in a drain
+	defer end()
+	gate, err := newGate(lifetime, f, rdb, monitor, log)
+	if err != nil {
 		return err
 	}
-	go source.Watch(ctx, log)
+	if err := checkStore(lifetime, gate.Client); err != nil {
+		return err
+	}
 	return serve(ctx, f, gate, registry, log)
 }
 

@@ -1,6 +1,7 @@
 package intake
 
 import (
+	"context"
 	"net"
 	"sync"
 	"time"
@@ -13,8 +14,9 @@ type conn struct {
 	sender *sender
 	opened time.Time
 
-	mu   sync.Mutex // guards held; taken after the port's
-	held holding
+	mu     sync.Mutex // guards the rest; taken after the port's
+	held   holding
+	cancel context.CancelFunc // of its requests
 }
 
 // A holding is the memory that a connection accounts for, in bytes.
@@ -41,6 +43,24 @@ func (c *conn) Close() error {
 	c.port.forget(c)
 	c.port.mu.Unlock()
 	return c.TCPConn.Close()
+}
+
+// endWith returns a context that ends when c is dropped. net/http would not notice until a handler read the body.
+func (c *conn) endWith(ctx context.Context) context.Context {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	ctx, c.cancel = context.WithCancel(ctx)
+	return ctx
+}
+
+// release ends c's accounts and its requests.
+func (c *conn) release() {
+	c.update(func(h *holding) { *h = holding{closed: true} })
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.cancel != nil {
+		c.cancel()
+	}
 }
 
 // LocalAddr leads back to c: net/http and gRPC give it to a handler, through any TLS in between.

@@ -136,7 +136,7 @@ func (p *Port) forget(c *conn) {
 	if _, known := c.sender.conns[c]; !known {
 		return
 	}
-	c.update(func(h *holding) { *h = holding{closed: true} })
+	c.release()
 	delete(c.sender.conns, c)
 	p.conns--
 	if len(c.sender.conns) == 0 {

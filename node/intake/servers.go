@@ -1,6 +1,7 @@
 package intake
 
 import (
+	"context"
 	"net"
 	"net/http"
 )
@@ -28,6 +29,9 @@ func (p *Port) GuardHTTP(server *http.Server) {
 		}
 		next.ServeHTTP(w, r)
 	})
+	server.ConnContext = func(ctx context.Context, c net.Conn) context.Context {
+		return c.LocalAddr().(localAddr).conn.endWith(ctx)
+	}
 	server.ConnState = func(c net.Conn, state http.ConnState) {
 		if state == http.StateIdle {
 			c.LocalAddr().(localAddr).conn.update(func(h *holding) { *h = holding{} })

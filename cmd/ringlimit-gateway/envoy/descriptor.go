@@ -76,9 +76,10 @@ func (s *service) readOne(q *question, d *common.RateLimitDescriptor, hits uint3
 
 func (s *service) routeOf(e *entries) (*routes.Route, error) {
 	if e.service == "" || e.service == routes.DefaultService {
-		return s.gate.RouteOf(e.host, e.method, cmp.Or(e.path, "/"))
+		target, err := s.gate.TargetOf(e.host, e.method, "", cmp.Or(e.path, "/"))
+		return target.Route, err
 	}
-	if route := s.gate.Routes.Table().Named(e.service); route != nil {
+	if route := s.gate.Routes.Current().Named(e.service); route != nil {
 		return route, nil
 	}
 	return nil, fmt.Errorf("no route has the service %.64q", e.service)

@@ -16,7 +16,6 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/front"
-	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/routes"
 	"github.com/ringlimit/ringlimit/resp/client"
 	"github.com/ringlimit/ringlimit/resp/client/httplimit"
 )
@@ -30,7 +29,7 @@ func (s *service) ShouldRateLimit(ctx context.Context, request *rls.RateLimitReq
 	from, _ := peer.FromContext(ctx)
 	questions, err := s.read(request)
 	if err = errors.Join(s.gate.Trust(from.Addr.String()), err); err != nil {
-		return respond(s.gate.Invalid(routes.DefaultService, err)), nil
+		return respond(s.gate.Invalid(err)), nil
 	}
 	verdicts := s.decide(ctx, questions)
 	worst := verdicts[0]

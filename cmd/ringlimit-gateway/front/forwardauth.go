@@ -10,49 +10,90 @@ import (
 	"github.com/ringlimit/ringlimit/resp/client/httplimit"
 )
 
-// statusHeader carries the true status to nginx, whose auth_request turns every refusal but 401 and 403 into a 500.
-const statusHeader = "X-Ratelimit-Status"
+// nginx's auth_request reads no body, and turns every refusal but 401 and 403 into a 500. These headers get round that.
+const (
+	statusHeader  = "X-Ratelimit-Status"
+	refusalHeader = "X-Ratelimit-Refusal" // set if the route has a body of its own, which /nginx/refusal gives
+)
+
+// noRoute stands in for the route of a request that cannot be read.
+var noRoute = Target{Route: &routes.Route{}}
 
 // NewForwardAuth answers other proxies' questions about a request: at /check with the response to give the client,
 // and at /nginx with 403 for any refusal.
 func NewForwardAuth(gate *Gate) http.Handler {
 	mux := http.NewServeMux()
-	mux.HandleFunc("/check", func(w http.ResponseWriter, r *http.Request) {
-		if verdict := gate.checkForwarded(r); verdict.Allowed {
-			verdict.SetHeaders(w.Header())
-		} else {
-			verdict.Refuse(w)
-		}
-	})
-	// No body: nginx does not read one, and so could not keep the connection.
-	mux.HandleFunc("/nginx", func(w http.ResponseWriter, r *http.Request) {
-		verdict := gate.checkForwarded(r)
-		verdict.SetHeaders(w.Header())
-		w.Header().Set(statusHeader, strconv.Itoa(verdict.Status()))
-		if !verdict.Allowed {
-			w.WriteHeader(http.StatusForbidden)
-		}
-	})
+	mux.HandleFunc("/check", gate.serveCheck)
+	mux.HandleFunc("/nginx", gate.serveNginx)
+	mux.HandleFunc("/nginx/refusal", gate.serveNginxRefusal)
 	return mux
 }
 
-func (g *Gate) checkForwarded(r *http.Request) httplimit.Verdict {
-	route, err := g.forwardedRoute(r)
-	if err != nil {
-		return g.Invalid(routes.DefaultService, err)
+func (g *Gate) serveCheck(w http.ResponseWriter, r *http.Request) {
+	target, verdict := g.checkForwarded(r)
+	switch {
+	case verdict.Allowed:
+		verdict.SetHeaders(w.Header())
+	case httplimit.IsGRPC(r): // gRPC's own 200 would tell the proxy to let the call through
+		g.describeRefusal(w.Header(), r, &verdict)
+		w.WriteHeader(verdict.Status())
+	default:
+		g.Refuse(w, r, &target.Route.Route, &verdict)
 	}
-	return g.check(r, route)
 }
 
-func (g *Gate) forwardedRoute(r *http.Request) (*routes.Route, error) {
+// serveNginx sends no body: nginx would not read one, and so could not keep the connection.
+func (g *Gate) serveNginx(w http.ResponseWriter, r *http.Request) {
+	target, verdict := g.checkForwarded(r)
+	w.Header().Set(statusHeader, strconv.Itoa(verdict.Status()))
+	if verdict.Allowed {
+		verdict.SetHeaders(w.Header())
+		g.Origins.Expose(w.Header())
+		return
+	}
+	g.describeRefusal(w.Header(), r, &verdict)
+	if target.Refusal != nil && verdict.Status() == http.StatusTooManyRequests {
+		w.Header().Set(refusalHeader, "own")
+	}
+	w.WriteHeader(http.StatusForbidden)
+}
+
+func (g *Gate) describeRefusal(h http.Header, r *http.Request, verdict *httplimit.Verdict) {
+	verdict.SetHeaders(h)
+	g.Origins.Allow(h, r)
+	if httplimit.IsGRPC(r) {
+		verdict.Problem().SetGRPCStatus(h, r)
+	}
+}
+
+// serveNginxRefusal gives the body for a request that /nginx has refused. nginx sends that refusal's Retry-After.
+func (g *Gate) serveNginxRefusal(w http.ResponseWriter, r *http.Request) {
+	target, err := g.forwardedTarget(r)
+	if err != nil || target.Refusal == nil { // the routes have changed meanwhile
+		httplimit.NewProblem(http.StatusTooManyRequests, "The rate limit is reached.").Write(w)
+		return
+	}
+	w.Header()["Retry-After"] = r.Header["Retry-After"]
+	target.Refusal.Write(w)
+}
+
+func (g *Gate) checkForwarded(r *http.Request) (Target, httplimit.Verdict) {
+	target, err := g.forwardedTarget(r)
+	if err != nil {
+		return noRoute, g.Invalid(err)
+	}
+	return target, g.check(r, target)
+}
+
+func (g *Gate) forwardedTarget(r *http.Request) (Target, error) {
 	if err := g.Trust(r.RemoteAddr); err != nil {
-		return nil, err
+		return noRoute, err
 	}
 	method, host, uri := r.Header.Get("X-Forwarded-Method"), r.Header.Get("X-Forwarded-Host"), r.Header.Get("X-Forwarded-Uri")
 	if method == "" || host == "" || uri == "" || r.Header.Get("X-Forwarded-For") == "" {
-		return nil, errors.New("the proxy must send X-Forwarded-Method, X-Forwarded-Host, X-Forwarded-Uri and X-Forwarded-For")
+		return noRoute, errors.New("the proxy must send X-Forwarded-Method, X-Forwarded-Host, X-Forwarded-Uri and X-Forwarded-For")
 	}
-	return g.RouteOf(host, method, uri)
+	return g.TargetOf(host, method, httplimit.PreflightFor(&http.Request{Method: method, Header: r.Header}), uri)
 }
 
 // Trust refuses a question from any peer but a trusted proxy, since it could spend another user's quota.
@@ -63,11 +104,11 @@ func (g *Gate) Trust(peer string) error {
 	return nil
 }
 
-// RouteOf finds the route of a request that another proxy describes. The URI may have a query.
-func (g *Gate) RouteOf(host, method, uri string) (*routes.Route, error) {
+// TargetOf routes a request that another proxy describes. The URI may have a query.
+func (g *Gate) TargetOf(host, method, preflightFor, uri string) (Target, error) {
 	path, _, _ := strings.Cut(uri, "?")
 	if !strings.HasPrefix(path, "/") {
-		return nil, errNotPath
+		return noRoute, errNotPath
 	}
-	return g.Routes.Table().Match(host, method, path)
+	return g.find(host, method, preflightFor, path)
 }

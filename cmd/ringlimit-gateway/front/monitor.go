@@ -33,6 +33,7 @@ type Monitor struct {
 	decisions      *prometheus.CounterVec
 	latency        prometheus.Histogram
 	storeFailures  prometheus.Counter
+	badTokens      prometheus.Counter
 	upstreamErrors *prometheus.CounterVec
 	inFlight       prometheus.Gauge
 
@@ -48,15 +49,8 @@ type topic struct {
 }
 
 // NewMonitor registers the metrics.
-func NewMonitor(registry prometheus.Registerer, source *routes.Source, log *slog.Logger) *Monitor {
+func NewMonitor(registry prometheus.Registerer, log *slog.Logger) *Monitor {
 	with := promauto.With(prometheus.WrapRegistererWithPrefix("ringlimit_gateway_", registry))
-	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "routes_stale", Help: "1 while the routes file is missing or invalid."},
-		func() float64 {
-			if source.Stale() {
-				return 1
-			}
-			return 0
-		})
 	m := &Monitor{
 		log: log, with: with, services: map[string]bool{}, topics: map[string]*topic{},
 		decisions: with.NewCounterVec(prometheus.CounterOpts{Name: "decisions_total", Help: "Decisions, and who made them."},
@@ -64,6 +58,7 @@ func NewMonitor(registry prometheus.Registerer, source *routes.Source, log *slog
 		latency: with.NewHistogram(prometheus.HistogramOpts{Name: "decision_seconds", Help: "Time that the limiter added to a request.",
 			Buckets: []float64{.0001, .00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, 1}}),
 		storeFailures: with.NewCounter(prometheus.CounterOpts{Name: "store_failures_total", Help: "Pipelines that the store did not answer."}),
+		badTokens:     with.NewCounter(prometheus.CounterOpts{Name: "bad_tokens_total", Help: "Tokens that counted as anonymous."}),
 		upstreamErrors: with.NewCounterVec(prometheus.CounterOpts{Name: "upstream_errors_total", Help: "Requests that no upstream answered in full."},
 			[]string{"reason"}),
 		inFlight: with.NewGauge(prometheus.GaugeOpts{Name: "requests_in_flight", Help: "Requests and WebSockets being proxied."}),
@@ -77,6 +72,22 @@ func NewMonitor(registry prometheus.Registerer, source *routes.Source, log *slog
 		m.decisions.WithLabelValues(routes.DefaultService, "denied", from.String())
 	}
 	return m
+}
+
+// WatchStale exports a gauge that is 1 while problem returns an error.
+func (m *Monitor) WatchStale(name, help string, problem func() error) {
+	m.with.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 {
+		if problem() != nil {
+			return 1
+		}
+		return 0
+	})
+}
+
+// BadToken counts a token that named nobody.
+func (m *Monitor) BadToken(err error) {
+	m.badTokens.Inc()
+	m.warn("a token is not good, so its sender counts as anonymous", "error", err)
 }
 
 // CountDropped exports the connections that a port closed to keep its bounds.

@@ -43,32 +43,32 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		r, body = timeBody(w, r, p.bodyTimeout)
 		defer body.release()
 	}
-	route, err := p.route(r)
+	target, err := p.route(r)
 	if err != nil {
-		verdict := p.gate.Invalid(routes.DefaultService, err)
-		verdict.Refuse(w)
+		verdict := p.gate.Invalid(err)
+		p.gate.answer(w, r, verdict.Problem())
 		return
 	}
-	if route.Upstreams == nil {
-		httplimit.NewProblem(http.StatusNotFound, "No route matches this request.").Write(w)
+	if target.Upstreams == nil {
+		p.gate.answer(w, r, httplimit.NewProblem(http.StatusNotFound, "No route matches this request."))
 		return
 	}
-	if verdict := p.gate.check(r, route); verdict.Allowed {
-		p.forward(w, r, route, &verdict)
+	if verdict := p.gate.check(r, target); verdict.Allowed {
+		p.forward(w, r, target.Route, &verdict)
 	} else {
-		verdict.Refuse(w)
+		p.gate.Refuse(w, r, &target.Route.Route, &verdict)
 	}
 }
 
 // route resolves r's dot segments in place, so that the application gets the path that was charged.
-func (p *Proxy) route(r *http.Request) (*routes.Route, error) {
+func (p *Proxy) route(r *http.Request) (Target, error) {
 	if !strings.HasPrefix(r.URL.Path, "/") && (r.URL.Path != "" || r.URL.Opaque != "" || r.Method == http.MethodConnect) {
-		return nil, errNotPath
+		return noRoute, errNotPath
 	}
 	if strings.Contains(r.URL.Path, "/.") {
 		r.URL = r.URL.ResolveReference(&url.URL{})
 	}
-	return p.gate.Routes.Table().Match(r.Host, r.Method, r.URL.EscapedPath())
+	return p.gate.find(r.Host, r.Method, httplimit.PreflightFor(r), r.URL.EscapedPath())
 }
 
 func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, route *routes.Route, verdict *httplimit.Verdict) {
@@ -84,6 +84,7 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, route *routes.Ro
 		for key := range w.Header() {
 			delete(response.Header, key) // the application's own rate-limit headers
 		}
+		p.gate.Origins.Expose(w.Header())
 		answerEarly(w, r)
 		body.relay(w, response)
 		return nil
@@ -91,7 +92,7 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, route *routes.Ro
 	reverse.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, err error) {
 		answerEarly(w, r)
 		verdict.SetHeaders(w.Header())
-		p.failure(r.Context(), route, err).Write(w)
+		p.gate.answer(w, r, p.failure(r.Context(), route, err))
 	}
 	reverse.ServeHTTP(w, r)
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 )
 
 // maxDecodings bounds the layers of percent-encoding: each proxy on the way to an application may remove one.
@@ -15,34 +16,48 @@ var (
 	errEncoding   = errors.New("the path is percent-encoded too many times over")
 )
 
-// canonicalPath gives the loosest reading of a path: decoded, in lower case, with backslashes as slashes, and without
-// empty segments, "." segments or ";parameters". The root is "".
-func canonicalPath(escaped string) (string, error) {
-	var path strings.Builder
-	path.Grow(len(escaped))
+// A segment is a part of a path in its loosest reading: decoded, in lower case, and without ";parameters".
+type segment struct {
+	text   string // "" for one that some servers skip, such as "." or "%20"
+	joined bool   // only an encoded slash or a backslash divides it from the one before
+}
+
+// appendSegments reads a path that is still percent-encoded.
+func appendSegments(path []segment, escaped string) ([]segment, error) {
 	for sent := range strings.SplitSeq(escaped, "/") {
+		if sent == "" {
+			continue
+		}
 		sent, parameters, _ := strings.Cut(sent, ";")
 		name, nameErr := decode(sent)
 		parameters, parametersErr := decode(parameters)
 		if nameErr != nil || parametersErr != nil {
-			return "", errEncoding
+			return nil, errEncoding
 		}
 		if strings.Contains(parameters, "/") {
-			return "", errParameters
+			return nil, errParameters
 		}
-		for segment := range strings.SplitSeq(name, "/") {
-			segment, _, _ = strings.Cut(segment, ";")
-			switch segment = strings.TrimFunc(segment, isBlank); segment {
+		joined := false
+		for text := range strings.SplitSeq(name, "/") {
+			text, _, _ = strings.Cut(text, ";")
+			switch text = strings.TrimFunc(text, isBlank); text {
 			case "..":
-				return "", errDotDot
-			case "", ".":
-			default:
-				path.WriteByte('/')
-				path.WriteString(strings.ToLower(strings.ToUpper(segment))) // upper case first, which folds ſ and ı too
+				return nil, errDotDot
+			case ".":
+				text = ""
 			}
+			path = append(path, segment{fold(text), joined})
+			joined = true
 		}
 	}
-	return path.String(), nil
+	return path, nil
+}
+
+func fold(text string) string {
+	if strings.ContainsFunc(text, func(r rune) bool { return r >= utf8.RuneSelf }) {
+		text = strings.ToUpper(text) // which folds ſ and ı too
+	}
+	return strings.ToLower(text)
 }
 
 func isBlank(r rune) bool { return r <= ' ' }

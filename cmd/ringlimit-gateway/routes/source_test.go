@@ -1,7 +1,6 @@
 package routes
 
 import (
-	"log/slog"
 	"os"
 	"path/filepath"
 	"testing"
@@ -20,13 +19,13 @@ func TestReloadKeepsTheLastGoodRoutes(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		go source.Watch(t.Context(), slog.New(slog.DiscardHandler))
+		go source.Run(t.Context(), func(error) {})
 		after := func(err error, polls time.Duration, service string, stale bool) {
 			t.Helper()
-			time.Sleep(polls * pollInterval)
+			time.Sleep(polls * 300 * time.Millisecond)
 			synctest.Wait()
-			if got := serviceOf(source.Table(), "", "GET", "/"); err != nil || got != service || source.Stale() != stale {
-				t.Fatalf("got %s, stale %v, error %v; want %s, stale %v", got, source.Stale(), err, service, stale)
+			if got := serviceOf(source.Current(), "", "GET", "/"); err != nil || got != service || (source.Err() != nil) != stale {
+				t.Fatalf("got %s, stale %v, error %v; want %s, stale %v", got, source.Err(), err, service, stale)
 			}
 		}
 		after(write("routes: [{service: partial}]"), 1, "one", false)

@@ -2,7 +2,7 @@
 //
 // Services come only from the file, never from a request. Applications differ in which spellings of a path they
 // take as one, so a route matches every spelling that any of them might, and a path with no single reading is
-// refused. A Table never changes once built; a Source swaps in a new one.
+// refused. A Table never changes once built.
 package routes
 
 import (
@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/upstream"
-	"github.com/ringlimit/ringlimit/resp/client"
+	"github.com/ringlimit/ringlimit/resp/client/httplimit"
 )
 
 // DefaultService is the service of a request that no route names.
@@ -19,14 +19,13 @@ const DefaultService = "default"
 
 // A Route says how to limit a request and where to send it.
 type Route struct {
-	Service   string
-	Unlimited bool            // the store is not asked
-	Options   []client.Option // cost, limits and failure policy
-	Upstreams *upstream.Pool  // nil if there is nowhere to forward to
+	httplimit.Route
+	Unlimited bool           // the store is not asked
+	Upstreams *upstream.Pool // nil if there is nowhere to forward to
 
 	host    string   // canonical; "" for any, "*.example.com" for subdomains
 	methods []string // upper case; empty for any
-	path    string   // canonical; "" for any
+	path    pattern  // empty for any
 }
 
 // A Table holds routes in the file's order. The last matches everything.
@@ -39,14 +38,26 @@ func (t *Table) Match(host, method, escapedPath string) (*Route, error) {
 	if len(t.routes) == 1 {
 		return t.routes[0], nil
 	}
-	path, err := canonicalPath(escapedPath)
+	var room [8]segment
+	path, err := appendSegments(room[:0], escapedPath)
 	if err != nil {
 		return nil, err
 	}
 	host, method = canonicalHost(host), strings.ToUpper(method)
 	return t.routes[slices.IndexFunc(t.routes, func(r *Route) bool {
-		return r.matchesPath(path) && r.matchesHost(host) && r.matchesMethod(method)
+		return r.matchesHost(host) && r.matchesMethod(method) && r.path.matches(path)
 	})], nil
+}
+
+// MatchPreflight is Match for a browser's CORS preflight, which follows the route of the method that it asks about.
+// A route that lists OPTIONS takes it as any other request, and then isPreflight is false.
+func (t *Table) MatchPreflight(host, askedMethod, escapedPath string) (r *Route, isPreflight bool, err error) {
+	r, err = t.Match(host, http.MethodOptions, escapedPath)
+	if err != nil || slices.Contains(r.methods, http.MethodOptions) {
+		return r, false, err
+	}
+	r, err = t.Match(host, askedMethod, escapedPath)
+	return r, true, err
 }
 
 // Named returns the first route of a service, or nil.
@@ -70,19 +81,9 @@ func (r *Route) matchesMethod(method string) bool {
 		method == http.MethodHead && slices.Contains(r.methods, http.MethodGet)
 }
 
-// matchesPath takes whole words: /login covers /login/sso and /login.json, but not /logins.
-func (r *Route) matchesPath(path string) bool {
-	rest, ok := strings.CutPrefix(path, r.path)
-	return ok && (rest == "" || r.path == "" || !isWordByte(rest[0]))
-}
-
-func isWordByte(c byte) bool {
-	return 'a' <= c && c <= 'z' || '0' <= c && c <= '9' || c == '-' || c == '_' || c >= 0x80
-}
-
 // hides reports whether r matches every request that later does.
 func (r *Route) hides(later *Route) bool {
 	everyMethod := len(r.methods) == 0 ||
 		len(later.methods) > 0 && !slices.ContainsFunc(later.methods, func(m string) bool { return !r.matchesMethod(m) })
-	return everyMethod && r.matchesPath(later.path) && r.matchesHost(later.host)
+	return everyMethod && r.path.covers(later.path) && r.matchesHost(later.host)
 }

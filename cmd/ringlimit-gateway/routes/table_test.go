@@ -18,6 +18,9 @@ routes:
   - {host: admin.example.com, service: admin}
   - {host: "*.example.com", path: /api, service: api}
   - {host: "[::1]", service: six}
+  - {path: "/subs/{id}/cancel", service: cancel}
+  - {path: "/subs/{id}", service: sub}
+  - {path: /$batch/items(1), service: odata}
   - {path: /health, service: health, limits: unlimited}
 `
 
@@ -52,12 +55,18 @@ func TestEverySpellingMeetsItsRoute(t *testing.T) {
 		"export": {"GET /api/export", "HEAD /api//export/x", "GET /api;v=1/export", "GET /api%2Fexport", "GET /api/%2e/export"},
 		"admin":  {"GET / admin.example.com", "GET / ADMIN.Example.com:443", "GET / admin.example.com.", "GET / admin.example.com.:"},
 		"api":    {"GET /api a.example.com", "GET /api/x a.b.example.com:80"},
-		"six":    {"GET / [::1]", "GET / [::1]:8080"},
+		"cancel": {
+			"POST /subs/1/cancel", "POST /SUBS//1/cancel.json", "POST /subs/a%2Fb/cancel/now", "POST /subs%2Fa%5Cb/cancel",
+			"POST /subs/%20/cancel", "POST /subs/;a/cancel", "POST /subs/%2e/1/cancel", "POST /subs/cancel/cancel",
+		},
+		"sub":   {"GET /subs/1", "GET /subs/cancel", "GET /subs/1/2/cancel", "GET /subs/1/cancelled"},
+		"odata": {"GET /$batch/Items(1)"},
+		"six":   {"GET / [::1]", "GET / [::1]:8080"},
 		"refused": {
 			"GET /health/../login", "GET /health/%2e%2e/login", "GET /health/..;/login", "GET /health%2f..%2flogin",
 			`GET /health\..\login`, "GET /health/%252e%252e/login", "POST /;a%2fb/login", "GET /%2525252525256c",
 		},
-		DefaultService: {"GET /login", "POST /logins", "POST /x/login", "GET /api example.com", "GET /api badexample.com", "GET /a..b"},
+		DefaultService: {"GET /subs", "GET /subs/", "GET /subs.json/1", "GET /login", "POST /logins", "POST /x/login", "GET /api example.com", "GET /api badexample.com", "GET /a..b"},
 	} {
 		for _, request := range requests {
 			words := append(strings.Fields(request), "other")
@@ -138,32 +147,52 @@ func TestFileAsEditorsSaveIt(t *testing.T) {
 
 func TestBadFileNamesTheCause(t *testing.T) {
 	for text, want := range map[string]string{
-		"":                                        "no routes list",
-		"routes:\n":                               "no routes list",
-		"routes:\n  -\n":                          "route 1: it is empty",
-		"version: 2\nroutes: []":                  "version 2",
-		"routes: []\n---\nroutes: []":             "second YAML document",
-		"```yaml\nroutes: []\n```":                "Markdown fence",
-		"routes:\u00a0\n  - path: /a":             "no-break space",
-		"routes: [{prefix: /a}]":                  "prefix",
-		"routes: [{path: /a, path: /b}]":          "path",
-		"routes: [{path: login}]":                 "plain prefix",
-		"routes: [{path: /api/*}]":                "plain prefix",
-		"routes: [{path: '/users/:id'}]":          "plain prefix",
-		"routes: [{host: 'a.com:80'}]":            "without a port",
-		"routes: [{methods: 'GET, POST'}]":        "not a method",
-		"routes: [{service: a b}]":                "without spaces",
-		"routes: [{cost: 1.5}]":                   "cost must be a whole number",
-		"routes: [{cost: -1}]":                    "cost must be a whole number",
-		"routes: [{limits: 5/1M}]":                "ambiguous",
-		"routes: [{limits: [unlimited, 5/1m]}]":   "must be a count and a window",
-		"routes: [{on_failure: open}]":            "local, allow or deny",
-		"routes: [{upstreams: 'app:3000'}]":       "http://app:3000",
-		"routes: [{upstreams: 'http://app/v1'}]":  "no path",
-		"routes: [{path: /api}, {path: /API/v1}]": "route 2: route 1 matches all",
+		"":                                           "no routes list",
+		"routes:\n":                                  "no routes list",
+		"routes:\n  -\n":                             "line 2: route 1 is empty",
+		"version: 2\nroutes: []":                     "version 2",
+		"routes: []\n---\nroutes: []":                "second YAML document",
+		"```yaml\nroutes: []\n```":                   "Markdown fence",
+		"routes:\u00a0\n  - path: /a":                "no-break space",
+		"routes: [{prefix: /a}]":                     "prefix",
+		"routes: [{path: /a, path: /b}]":             "path",
+		"routes: [{path: login}]":                    "plain prefix",
+		"routes: [{path: /api/*}]":                   "plain prefix",
+		"routes: [{path: '/users/:id'}]":             "plain prefix",
+		"routes: [{host: 'a.com:80'}]":               "without a port",
+		"routes: [{methods: 'GET, POST'}]":           "not a method",
+		"routes: [{service: a b}]":                   "without spaces",
+		"routes: [{cost: 1.5}]":                      "cost must be a whole number",
+		"routes: [{cost: -1}]":                       "cost must be a whole number",
+		"routes: [{limits: 5/1M}]":                   "ambiguous",
+		"routes: [{limits: [unlimited, 5/1m]}]":      "must be a count and a window",
+		"routes: [{on_failure: open}]":               "local, allow or deny",
+		"routes: [{upstreams: 'app:3000'}]":          "http://app:3000",
+		"routes: [{upstreams: 'http://app/v1'}]":     "no path",
+		"routes: [{path: /api}, {path: /API/v1}]":    "line 1: route 1 matches all of route 2's",
+		"routes:\n- path: /a\n  body: x":             "line 3: ",
+		"routes:\n- path: /a\n\n  cost: [1]":         "line 4: cost",
+		"routes: [{path: '/a/{x}'}, {path: /a/b/c}]": "route 1 matches all",
+		"routes: [{refusal: {body: no}}]":            "needs a body, and a content_type",
 	} {
 		if _, err := parse(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)
+		}
+	}
+}
+
+func TestAnotherRoutersPathGetsTheRightSpelling(t *testing.T) {
+	for written, want := range map[string]string{
+		"/subs/<id>/cancel": "/subs/{id}/cancel", "/subs/<int:sub_id>/cancel": "/subs/{sub_id}/cancel",
+		"/subs/:sub/cancel": "/subs/{sub}/cancel", "/subs/[slug]": "/subs/{slug}", "/subs/*/cancel": "/subs/{id}/cancel",
+		"^/subs/[^/]+/cancel$": "/subs/{id}/cancel", `/subs/\d+/cancel`: "/subs/{id}/cancel", "/subs/.+/cancel": "/subs/{id}/cancel",
+		"~ ^/subs/([0-9]+)/cancel/?$": "/subs/{id}/cancel", "/subs/{id:[0-9]+}": "/subs/{id}", "/cancel$": "/cancel",
+		"/api/*": "/api", "/api/**": "/api", "/api/.*": "/api", "/api(/.*)?": "/api", "/api/{rest...}": "/api",
+		"login": "/login", "/search?q=1": "/search", "/files/{name}.json": "/files/{id}",
+	} {
+		_, err := parse("routes:\n- path: '" + written + "'")
+		if err == nil || !strings.HasPrefix(err.Error(), "line 2: ") || !strings.HasSuffix(err.Error(), fmt.Sprintf("write %q", want)) {
+			t.Errorf("%s: got %v, want %s", written, err, want)
 		}
 	}
 }

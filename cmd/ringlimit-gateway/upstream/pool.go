@@ -1,10 +1,11 @@
 // Package upstream spreads requests over application servers and skips the dead ones.
 //
-// A request moves to another server only when no connection could be made. Only an idempotent one, which net/http
-// repeats when a kept connection breaks, can reach an application twice.
+// A request moves to another server only when no connection could be made. Only an idempotent one, which is
+// repeated when a kept connection breaks, can reach an application twice.
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,19 +22,22 @@ const (
 	connectTimeout = 2 * time.Second
 	deadFor        = 2 * time.Second // between attempts to reach a dead server
 	maxIdlePerHost = 1024
+	idleTimeout    = 90 * time.Second
 )
 
 // ErrUnreachable marks a request that was not sent, for want of a connection.
 var ErrUnreachable = errors.New("no connection")
 
 // Pools makes pools that share their connections, so that reloading the routes closes none.
+// It is not safe for concurrent use, though its pools are.
 type Pools struct {
 	standard, cleartextHTTP2 *http.Transport
+	directs                  map[string]*direct // by address
 }
 
 // NewPools bounds the wait for a response's headers by timeout. Bodies may stream for as long as they like.
 func NewPools(timeout time.Duration) *Pools {
-	p := &Pools{standard: newTransport(timeout), cleartextHTTP2: newTransport(timeout)}
+	p := &Pools{standard: newTransport(timeout), cleartextHTTP2: newTransport(timeout), directs: map[string]*direct{}}
 	p.standard.Protocols.SetHTTP1(true)
 	p.standard.Protocols.SetHTTP2(true)
 	p.cleartextHTTP2.Protocols.SetUnencryptedHTTP2(true)
@@ -41,23 +45,24 @@ func NewPools(timeout time.Duration) *Pools {
 }
 
 func newTransport(timeout time.Duration) *http.Transport {
-	dialer := &net.Dialer{Timeout: connectTimeout}
 	return &http.Transport{
-		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
-			conn, err := dialer.DialContext(ctx, network, address)
-			if err != nil {
-				return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
-			}
-			return conn, nil
-		},
+		DialContext:           dial,
 		Protocols:             new(http.Protocols),
 		TLSHandshakeTimeout:   5 * time.Second,
 		ResponseHeaderTimeout: timeout,
 		ExpectContinueTimeout: time.Second,
-		IdleConnTimeout:       90 * time.Second,
+		IdleConnTimeout:       idleTimeout,
 		MaxIdleConnsPerHost:   maxIdlePerHost,
 		DisableCompression:    true, // the client and the application agree on that between themselves
 	}
+}
+
+func dial(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := (&net.Dialer{Timeout: connectTimeout}).DialContext(ctx, network, address)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
+	}
+	return conn, nil
 }
 
 // A Pool is an http.RoundTripper that takes its servers in turn.
@@ -69,6 +74,7 @@ type Pool struct {
 type server struct {
 	scheme, host string
 	transport    *http.Transport
+	direct       *direct                   // nil unless it speaks plain HTTP/1
 	retryAt      atomic.Pointer[time.Time] // nil while it is alive
 }
 
@@ -81,12 +87,22 @@ func (p *Pools) Of(urls []string) (*Pool, error) {
 			return nil, fmt.Errorf("upstream %q must be like http://app:3000: http, https or h2c, a host, and no path", text)
 		}
 		s := &server{scheme: u.Scheme, host: u.Host, transport: p.standard}
-		if u.Scheme == "h2c" {
+		switch u.Scheme {
+		case "h2c":
 			s.scheme, s.transport = "http", p.cleartextHTTP2
+		case "http":
+			s.direct = p.directTo(net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "80")))
 		}
 		pool.servers = append(pool.servers, s)
 	}
 	return pool, nil
+}
+
+func (p *Pools) directTo(address string) *direct {
+	if p.directs[address] == nil {
+		p.directs[address] = &direct{address: address, timeout: p.standard.ResponseHeaderTimeout}
+	}
+	return p.directs[address]
 }
 
 func isServer(u *url.URL) bool {
@@ -149,6 +165,9 @@ func (s *server) roundTrip(r *http.Request) (*http.Response, error) {
 
 // send counts a failed TLS handshake as no connection. The dialer cannot, as the handshake comes after it.
 func (s *server) send(r *http.Request) (*http.Response, error) {
+	if s.direct != nil && suitsDirect(r) {
+		return s.direct.RoundTrip(r)
+	}
 	if s.scheme != "https" {
 		return s.transport.RoundTrip(r)
 	}

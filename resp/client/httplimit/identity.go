@@ -1,6 +1,7 @@
 package httplimit
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -16,13 +17,29 @@ var ErrIdentity = errors.New("cannot tell who is calling")
 
 // Identity says how to tell who sent a request. The zero value uses the address of the connection.
 type Identity struct {
-	// Proxies are the peers whose X-Forwarded-For, UserHeader and GroupHeader are believed.
+	// Proxies are the peers whose X-Forwarded-For and other headers below are believed. They must overwrite what
+	// clients send in those.
 	Proxies Proxies
-	// UserHeader names the user, and GroupHeader their group. The proxies must overwrite what clients send in them.
+	// UserHeader names the user, and GroupHeader their group.
 	UserHeader, GroupHeader string
 	// KeyHeader holds an API key. It is read from any peer, and is not verified here.
 	KeyHeader string
+	// AddressHeader, such as CF-Connecting-IP, gives the address in place of X-Forwarded-For.
+	AddressHeader string
+	// Tokens, if set, reads the bearer token in Authorization. A bad token counts as none.
+	Tokens Tokens
 }
+
+// Tokens verifies JSON Web Tokens. Package token makes one.
+type Tokens interface {
+	// Verify returns the claims of a good token.
+	Verify(token string) (claims Claims, ok bool)
+	// NamesAccounts reports whether any token may name an account.
+	NamesAccounts() bool
+}
+
+// Claims are what a good token says of its bearer.
+type Claims struct{ Name, Group, Account string }
 
 // A Caller is what is known of a request's sender. It counts as Name if set, else as Key if set, else as Address.
 type Caller struct {
@@ -32,27 +49,62 @@ type Caller struct {
 
 // Caller reads the sender of r.
 func (id *Identity) Caller(r *http.Request) (Caller, error) {
-	peer := ParseAddress(r.RemoteAddr)
-	caller := Caller{Address: peer}
-	var keyErr, nameErr, groupErr error
-	caller.Key, keyErr = soleHeader(r, id.KeyHeader)
+	peer, h := ParseAddress(r.RemoteAddr), headerReader{header: r.Header}
+	caller := Caller{Address: peer, Key: h.sole(id.KeyHeader)}
 	if id.Proxies.Trusts(peer) {
-		caller.Address = id.Proxies.client(peer, r.Header["X-Forwarded-For"])
-		caller.Name, nameErr = soleHeader(r, id.UserHeader)
-		caller.Group, groupErr = soleHeader(r, id.GroupHeader)
+		caller.Address = ParseAddress(h.sole(id.AddressHeader))
+		if !caller.Address.IsValid() {
+			caller.Address = id.Proxies.Client(peer, r.Header["X-Forwarded-For"])
+		}
+		caller.Name, caller.Group = h.sole(id.UserHeader), h.sole(id.GroupHeader)
 	}
-	return caller, errors.Join(keyErr, nameErr, groupErr)
+	if id.Tokens != nil {
+		id.ReadToken(&caller, h.sole("Authorization"))
+	}
+	return caller, h.err
 }
 
-// soleHeader refuses a repeated header, as the application might read the other one.
-func soleHeader(r *http.Request, name string) (string, error) {
+// ReadToken fills in what a caller lacks from the JSON Web Token in an Authorization header, if it has a good one.
+func (id *Identity) ReadToken(caller *Caller, authorization string) {
+	token := withoutScheme(authorization)
+	if id.Tokens == nil || strings.Count(token, ".") != 2 || !strings.HasPrefix(token, "ey") { // a JWT starts with '{' in base64
+		return
+	}
+	if caller.Key == authorization {
+		caller.Key = "" // or each bad token would have a count of its own
+	}
+	claims, ok := id.Tokens.Verify(token)
+	if ok && (caller.Name == "" || caller.Name == claims.Name) {
+		caller.Name, caller.Group = claims.Name, cmp.Or(caller.Group, claims.Group)
+	}
+}
+
+// A headerReader keeps its first error.
+type headerReader struct {
+	header http.Header
+	err    error
+}
+
+// sole refuses a repeated header, as the application might read the other one.
+func (h *headerReader) sole(name string) string {
 	if name == "" {
-		return "", nil
+		return ""
 	}
-	if len(r.Header.Values(name)) > 1 {
-		return "", fmt.Errorf("%w: the header %s is repeated", ErrIdentity, name)
+	values := h.header.Values(name)
+	if len(values) == 1 {
+		return values[0]
 	}
-	return r.Header.Get(name), nil
+	if len(values) > 1 && h.err == nil {
+		h.err = fmt.Errorf("%w: the header %s is repeated", ErrIdentity, name)
+	}
+	return ""
+}
+
+func withoutScheme(credential string) string {
+	if scheme, token, ok := strings.Cut(credential, " "); ok && strings.EqualFold(scheme, "Bearer") {
+		return strings.TrimSpace(token)
+	}
+	return credential
 }
 
 // kinds are the prefixes that keep one kind of user from posing as another.
@@ -75,10 +127,7 @@ func AddressUser(address netip.Addr) string {
 // KeyUser is the store's name for an API key: "key:" and the first 32 hex digits of its SHA-256.
 // A leading "Bearer " is not part of the key.
 func KeyUser(key string) string {
-	if scheme, token, ok := strings.Cut(key, " "); ok && strings.EqualFold(scheme, "Bearer") {
-		key = strings.TrimSpace(token)
-	}
-	sum := sha256.Sum256([]byte(key))
+	sum := sha256.Sum256([]byte(withoutScheme(key)))
 	return "key:" + hex.EncodeToString(sum[:16])
 }
 

@@ -44,7 +44,7 @@ func FuzzClientCannotChooseItsAddress(f *testing.F) {
 	f.Add("10.0.0.9, [::1")
 	id := identity(f)
 	f.Fuzz(func(t *testing.T, claimed string) {
-		got := id.Proxies.client(netip.MustParseAddr("10.0.0.1"), []string{claimed, claimed + ", 192.0.2.1"})
+		got := id.Proxies.Client(netip.MustParseAddr("10.0.0.1"), []string{claimed, claimed + ", 192.0.2.1"})
 		if got != netip.MustParseAddr("192.0.2.1") {
 			t.Errorf("got %v", got)
 		}

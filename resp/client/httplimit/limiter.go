@@ -6,6 +6,7 @@
 package httplimit
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -33,6 +34,10 @@ type Limiter struct {
 	// Caller, if set, replaces Identity: for a user taken from a session, say. Its error is a 400 if it wraps
 	// ErrIdentity, and else a 503.
 	Caller func(*http.Request) (Caller, error)
+	// Origins may read refusals and rate-limit headers in a browser.
+	Origins Origins
+	// Preflight limits each address's CORS preflights, which cost no other quota. The default is 200 in 10 seconds.
+	Preflight *Route
 
 	prepared sync.Once
 	logged   rate.Sometimes
@@ -40,16 +45,38 @@ type Limiter struct {
 
 // Handler passes the allowed requests for service to next, and answers the others itself.
 func (l *Limiter) Handler(service string, next http.Handler, options ...client.Option) http.Handler {
+	return l.Route(Route{Service: service, Options: options}, next)
+}
+
+// Route is Handler with all that a route of the gateway can say.
+func (l *Limiter) Route(route Route, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		verdict := l.Check(r, service, options...)
+		var verdict Verdict
+		if PreflightFor(r) != "" {
+			verdict = l.CheckPreflight(r)
+		} else {
+			verdict = l.Check(r, route.Service, route.Options...)
+		}
 		if !verdict.Allowed {
 			l.logError(r.Context(), &verdict)
-			verdict.Refuse(w)
+			l.Refuse(w, r, &route, &verdict)
 			return
 		}
 		verdict.SetHeaders(w.Header())
+		l.Origins.Expose(w.Header())
 		next.ServeHTTP(w, r)
 	})
+}
+
+// Refuse answers a request that was not allowed, in the form that its sender and its route call for.
+func (l *Limiter) Refuse(w http.ResponseWriter, r *http.Request, route *Route, v *Verdict) {
+	v.SetHeaders(w.Header())
+	l.Origins.Allow(w.Header(), r)
+	if route.Refusal != nil && v.Status() == http.StatusTooManyRequests && !IsGRPC(r) {
+		route.Refusal.Write(w)
+	} else {
+		v.Problem().Answer(w, r)
+	}
 }
 
 // logError tells the operator the cause of a 503, such as a wrong password, which the response leaves out.
@@ -74,6 +101,16 @@ func (l *Limiter) Check(r *http.Request, service string, options ...client.Optio
 		return Verdict{Service: service, Err: err}
 	}
 	return Decide(r.Context(), l.Client.Allow, caller, service, options...)
+}
+
+// CheckPreflight charges the address of a CORS preflight, which carries no credentials.
+func (l *Limiter) CheckPreflight(r *http.Request) Verdict {
+	route := cmp.Or(l.Preflight, defaultPreflight)
+	caller, err := l.Identity.Caller(r)
+	if err != nil {
+		return Verdict{Service: route.Service, Err: err}
+	}
+	return Decide(r.Context(), l.Client.Allow, Caller{Address: caller.Address}, route.Service, route.Options...)
 }
 
 // An Ask is a Client's Allow, Peek or Refund.

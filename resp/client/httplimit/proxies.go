@@ -35,9 +35,9 @@ func (p Proxies) Trusts(peer netip.Addr) bool {
 	return slices.ContainsFunc(p, func(network netip.Prefix) bool { return network.Contains(peer) })
 }
 
-// client walks X-Forwarded-For from its end, where the proxies wrote, to the first address that is not theirs.
+// Client walks X-Forwarded-For from its end, where the proxies wrote, to the first address that is not theirs.
 // All before that is the client's own claim. An unreadable entry leaves the proxy that wrote it as the client.
-func (p Proxies) client(peer netip.Addr, forwardedFor []string) netip.Addr {
+func (p Proxies) Client(peer netip.Addr, forwardedFor []string) netip.Addr {
 	for _, line := range slices.Backward(forwardedFor) {
 		for line != "" {
 			comma := strings.LastIndexByte(line, ',')
@@ -55,9 +55,13 @@ func (p Proxies) client(peer netip.Addr, forwardedFor []string) netip.Addr {
 
 // ParseAddress reads an address with or without a port. It returns the zero address for anything else.
 func ParseAddress(text string) netip.Addr {
-	withPort, err := netip.ParseAddrPort(text)
-	address := withPort.Addr()
-	if err != nil {
+	var address netip.Addr
+	switch {
+	case text == "":
+	case strings.Count(text, ":") == 1 || strings.Contains(text, "]:"):
+		withPort, _ := netip.ParseAddrPort(text)
+		address = withPort.Addr()
+	default:
 		address, _ = netip.ParseAddr(strings.Trim(text, "[]"))
 	}
 	return address.Unmap().WithZone("")

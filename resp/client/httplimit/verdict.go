@@ -1,7 +1,6 @@
 package httplimit
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -119,26 +118,4 @@ func (v *Verdict) Problem() Problem {
 	p.Type = "https://iana.org/assignments/http-problem-types#quota-exceeded"
 	p.Policies = []string{policyName(v.Service)}
 	return p
-}
-
-// A Problem is an application/problem+json body (RFC 9457).
-type Problem struct {
-	Type     string   `json:"type,omitempty"`
-	Title    string   `json:"title"`
-	Status   int      `json:"status"`
-	Detail   string   `json:"detail"`
-	Policies []string `json:"violated-policies,omitempty"`
-}
-
-// NewProblem describes a status that needs no type of its own.
-func NewProblem(status int, detail string) Problem {
-	return Problem{Title: http.StatusText(status), Status: status, Detail: detail}
-}
-
-// Write sends the problem as the whole response.
-func (p Problem) Write(w http.ResponseWriter) {
-	w.Header().Set("Content-Type", "application/problem+json")
-	w.Header().Set("Cache-Control", "no-store")
-	w.WriteHeader(p.Status)
-	_ = json.NewEncoder(w).Encode(p) // it fails only if the client has gone
 }

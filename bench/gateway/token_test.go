@@ -1,0 +1,123 @@
+package gateway
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"encoding/base64"
+	"encoding/json"
+	"maps"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/go-jose/go-jose/v4"
+	"github.com/go-jose/go-jose/v4/jwt"
+
+	"github.com/ringlimit/ringlimit/bench/harness"
+)
+
+var tokenFlags = []string{"--jwt-issuer", "https://id.example.com", "--jwt-audience", "api"}
+
+type claims = map[string]any
+
+// An issuer signs tokens with one key.
+type issuer struct {
+	t   *testing.T
+	key jose.JSONWebKey
+}
+
+func newIssuer(t *testing.T, keyID string) issuer {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	harness.Check(t, err)
+	return issuer{t, jose.JSONWebKey{Key: key, KeyID: keyID}}
+}
+
+// keys is a key set that also holds a key of an unknown kind.
+func (i issuer) keys() string {
+	public, err := json.Marshal(i.key.Public())
+	harness.Check(i.t, err)
+	return `{"keys": [{"kty": "later"}, ` + string(public) + `]}`
+}
+
+// bearer gives the header of a new token. A nil value takes a claim out.
+func (i issuer) bearer(own claims) string { return i.bearerWith(jose.ES256, own) }
+
+func (i issuer) bearerWith(algorithm jose.SignatureAlgorithm, own claims) string {
+	all := claims{"iss": "https://id.example.com", "aud": []string{"api"}, "exp": time.Now().Add(time.Hour).Unix(), "jti": rand.Text()}
+	maps.Copy(all, own)
+	maps.DeleteFunc(all, func(_ string, value any) bool { return value == nil })
+	signer, err := jose.NewSigner(jose.SigningKey{Algorithm: algorithm, Key: i.key}, nil)
+	harness.Check(i.t, err)
+	token, err := jwt.Signed(signer).Claims(all).Serialize()
+	harness.Check(i.t, err)
+	return "Authorization: Bearer " + token
+}
+
+func TestTokens(t *testing.T) {
+	t.Parallel()
+	id, alice := newIssuer(t, "one"), claims{"sub": "alice"}
+	keys := writeFile(t, "keys.json", "\ufeff"+id.keys())
+	rules := writeFile(t, "rules.yaml", "rules: [{limits: [20/1h]}, {group: pro, limits: [30/1h]}]")
+	s := &stack{node: harness.NodeFor(t, harness.Options{Args: []string{"--rules", rules}})}
+	s.gateway = startGateway(t, s.node.Addr(), slices.Concat(tokenFlags, []string{
+		"--upstream", startApp(t, nil).URL, "--jwt-keys", keys, "--jwt-group-claim", "org.plans", "--api-key-header", "Authorization",
+	})...)
+
+	first := id.bearer(alice)
+	equal(t, "under one token", passes(t, 15, s.addr, "/", first), 15)
+	equal(t, "under a refreshed one", passes(t, 15, s.addr, "/", id.bearer(alice)), 5)
+	equal(t, "in a group", passes(t, 40, s.addr, "/", id.bearer(claims{"sub": 9007199254740993, "org": claims{"plans": []string{"pro"}}})), 30)
+	equal(t, "the hits of a user who is a number", s.used(t, "9007199254740993", "default", "1h"), 30)
+	get(t, s.addr, "/", id.bearer(claims{"sub": self}))
+	equal(t, "the hits of an address that a user is named like", s.used(t, self, "default", "1h"), 0)
+
+	parts := strings.Split(first, ".")
+	bad := []string{
+		id.bearer(claims{"sub": "alice", "iss": "other"}), id.bearer(claims{"sub": "alice", "aud": "other"}),
+		id.bearer(claims{"sub": "alice", "exp": time.Now().Add(-2 * time.Minute).Unix()}), id.bearer(claims{"sub": "alice", "exp": nil}),
+		id.bearer(claims{"sub": "alice", "nbf": time.Now().Add(time.Hour).Unix()}), id.bearer(nil), newIssuer(t, "one").bearer(alice),
+		issuer{t, jose.JSONWebKey{Key: []byte(id.keys()), KeyID: "one"}}.bearerWith(jose.HS256, alice),
+		"Authorization: Bearer " + base64.RawURLEncoding.EncodeToString([]byte(`{"alg":"none"}`)) + "." + parts[1] + ".",
+	}
+	for _, header := range bad {
+		equal(t, header, get(t, s.addr, "/", header).status, http.StatusOK)
+	}
+	equal(t, "hits of the address", s.used(t, self, "default", "1h"), int64(len(bad)))
+	equal(t, "bad tokens", s.metric(t, "bad_tokens_total"), float64(len(bad)))
+
+	harness.Check(t, os.WriteFile(keys, []byte(newIssuer(t, "two").keys()), 0o600))
+	eventually(t, "a withdrawn key's token is anonymous", func() bool { return get(t, s.addr, "/", first).status == http.StatusOK })
+}
+
+func TestKeysFromAURL(t *testing.T) {
+	t.Parallel()
+	var id atomic.Pointer[issuer]
+	id.Store(new(newIssuer(t, "one")))
+	server := startApp(t, func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte(id.Load().keys())) })
+	s := startStack(t, "[{limits: 50/1h}]", nil, append([]string{"--jwt-keys", server.URL}, tokenFlags...)...)
+	get(t, s.addr, "/", id.Load().bearer(claims{"sub": "alice"}))
+	id.Store(new(newIssuer(t, "two")))
+	get(t, s.addr, "/", id.Load().bearer(claims{"sub": "alice"}))
+	equal(t, "hits under both keys", s.used(t, "alice", "default", "1h"), 2)
+	passes(t, 20, s.addr, "/", newIssuer(t, "unknown").bearer(claims{"sub": "alice"}))
+	equal(t, "fetches", server.hits.Load(), 2)
+
+	server.Close()
+	away := startStack(t, "[]", nil, append([]string{"--jwt-keys", server.URL}, tokenFlags...)...)
+	equal(t, "status with the keys away", get(t, away.addr, "/", id.Load().bearer(claims{"sub": "alice"})).status, http.StatusOK)
+	harness.Check(t, away.WaitLog("cannot read the keys"))
+}
+
+func TestTheAddressHeader(t *testing.T) {
+	t.Parallel()
+	s := startStack(t, "[{limits: 3/1h}]", nil, "--trusted-proxies", cdn, "--address-header", "CF-Connecting-IP")
+	claim := "CF-Connecting-IP: 192.0.2.%d"
+	equal(t, "visitors of the CDN", passes(t, 9, s.addr, "/", "From: "+cdn, claim), 9)
+	equal(t, "the application sees a client's claim", strings.Contains(get(t, s.addr, "/", claim).body, "192.0.2"), false)
+	equal(t, "a client that sends it itself", passes(t, 9, s.addr, "/", claim), 2)
+}
