@@ -3,6 +3,7 @@ package replication_test
 import (
 	"bytes"
 	"errors"
+	"math/rand/v2"
 	"net"
 	"net/netip"
 	"testing"
@@ -14,13 +15,13 @@ import (
 	"github.com/ringlimit/ringlimit/replication/link"
 )
 
-// openLink dials a node as a peer would. The node's boot is learned from the greeting of a first try.
+// openLink dials a node as a peer would. The node's boot and cluster are learned from the greeting of a first try.
 func openLink(t *testing.T, n *node.Node, secrets []string) (l *link.Link, err error) {
 	config, err := link.Secure(secrets)
 	if err != nil {
 		t.Fatal(err)
 	}
-	addr, hello := netip.MustParseAddrPort(n.Cluster.Addr), link.Hello{Name: "mock", Boot: 1}
+	addr, hello := netip.MustParseAddrPort(n.Cluster.Addr), link.Hello{Name: "mock", Boot: rand.Uint64() | 1}
 	for range 2 {
 		conn, err := net.Dial("tcp", netip.AddrPortFrom(addr.Addr(), addr.Port()+replication.PortOffset).String())
 		if err != nil {
@@ -30,12 +31,34 @@ func openLink(t *testing.T, n *node.Node, secrets []string) (l *link.Link, err e
 			return nil, err
 		}
 		if hello.Seeks == 0 {
-			hello.Seeks = l.Peer.Boot
+			hello.Seeks, hello.Cluster = l.Peer.Boot, l.Peer.Cluster
 			l.Close(net.ErrClosed)
 		}
 	}
 	t.Cleanup(func() { l.Close(net.ErrClosed) })
 	return l, nil
+}
+
+// A peer that stayed on after its link had gone would keep its name from the next boot.
+func TestPeerThatDiesRightAfterTheHandshakeLeavesNoGhost(t *testing.T) {
+	n, _ := nodetest.Start(t)
+	takenUp := func() bool {
+		l, err := openLink(t, n, nil)
+		if err == nil {
+			_, _, err = l.Read() // a node starts with its claims
+			l.Close(net.ErrClosed)
+		}
+		return err == nil
+	}
+	for range 30 {
+		l, err := openLink(t, n, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		l.Close(net.ErrClosed)
+	}
+	nodetest.Await(t, "a new boot with that name to be linked", takenUp)
+	nodetest.Await(t, "the node to settle", func() bool { return n.Cluster.Status().Settled })
 }
 
 func TestLinkNeedsTheSecret(t *testing.T) {

@@ -24,6 +24,7 @@ type scenario struct {
 	t          *testing.T
 	began      time.Time
 	busy, idle []*user
+	machine    *machineWatch
 
 	load     context.Context // ends when the load is to stop
 	stopLoad context.CancelFunc
@@ -41,7 +42,7 @@ func newScenario(t *testing.T, size int, flags ...string) *scenario {
 // under puts a settled cluster under load, after one hit for each idle user.
 func under(t *testing.T, c *harness.Cluster) *scenario {
 	s := &scenario{Cluster: c, t: t, began: time.Now(), busy: busyUsers(), idle: idleUsers()}
-	s.down = map[string][]span{}
+	s.down, s.machine = map[string][]span{}, watchMachine(t, s.now)
 	s.send(c.Nodes[0].ClientFor(t), "RATELIMIT", s.idle)
 	t.Cleanup(func() {
 		s.stopLoad()
