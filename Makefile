@@ -1,7 +1,7 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 export CGO_ENABLED ?= 0
 
-.PHONY: help run build test lint bench chaos simulate cluster dist demo
+.PHONY: help run build test race lint bench chaos simulate cluster dist demo
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -17,6 +17,10 @@ build: ## Build the node and the gateway into bin/
 test: ## Run the tests; those that need a missing program skip by name
 	go test ./...
 	cd bench && go test -count=1 -p 1 ./...
+
+# The programs need no cgo, but the race detector does. The tests in bench/ start other processes, which it cannot see into.
+race: ## Run the tests of the packages with goroutines under the race detector; needs a C compiler
+	CGO_ENABLED=1 go test -race $$(go list ./cmd/... ./node/... ./replication/... ./resp/... ./ring/gossip | grep -v /custody)
 
 lint: ## Check types and run golangci-lint, in both modules
 	for module in . bench; do (cd $$module && go mod tidy -diff && go build ./... && go vet -tags chaos ./... && golangci-lint run) || exit 1; done
