@@ -21,7 +21,8 @@ const (
 	// callBytes is about what a batch holds for a call beside its reply. Under freeBytes in all, that is not charged.
 	callBytes = 400
 	freeBytes = 8 << 10
-	// keptReplyBytes is the largest buffer that a batch keeps for its next run.
+	// These are the largest buffers that a batch keeps for its next run.
+	keptCalls      = remoteCalls * 3 / 2
 	keptReplyBytes = 4 * budget.PieceBytes
 )
 
@@ -34,7 +35,7 @@ var (
 type memory struct {
 	account  *budget.Account
 	charged  int
-	reserved int   // for one long reply
+	reserved int   // for one long reply, or one command with many keys
 	waiting  *call // whose long reply found no room, so that the round ended before it
 	wanted   int   // by that call
 	// overflowed is set once the unit that is running has passed MaxReplyBytes. Its other reads are not worth doing.
@@ -47,11 +48,22 @@ func (b *Batch) SetAccount(account *budget.Account) { b.account = account }
 // charge brings the account up to date.
 func (b *Batch) charge() {
 	bytes := len(b.calls)*callBytes + len(b.replies) - b.reserved
+	if len(b.replies) > keptReplyBytes {
+		bytes += cap(b.replies) - len(b.replies)
+	}
 	if bytes < freeBytes {
 		bytes = 0
 	}
 	b.account.Add(bytes - b.charged)
 	b.charged = bytes
+}
+
+func (b *Batch) reserve(bytes int) error {
+	err := b.account.Reserve(bytes)
+	if err == nil {
+		b.reserved = bytes
+	}
+	return err
 }
 
 func (b *Batch) unreserve() {
@@ -61,8 +73,12 @@ func (b *Batch) unreserve() {
 
 // Release lets go of the replies of an empty batch.
 func (b *Batch) Release() {
-	if b.replies = b.replies[:0]; cap(b.replies) > keptReplyBytes {
-		b.replies, b.remote = nil, nil
+	b.replies = b.replies[:0]
+	if cap(b.replies) > keptReplyBytes {
+		b.replies = nil
+	}
+	if cap(b.calls) > keptCalls {
+		b.calls, b.spreadArgs, b.remote = nil, nil, nil
 	}
 	b.unreserve()
 	b.charge()
@@ -97,9 +113,7 @@ func (b *Batch) alone(c *call) bool {
 // awaitRoom waits for the room that the first call left to run has found missing, if any.
 func (b *Batch) awaitRoom(first *call) {
 	if b.waiting == first {
-		if first.err = b.account.Reserve(b.wanted); first.err == nil {
-			b.reserved = b.wanted
-		}
+		first.err = b.reserve(b.wanted)
 	}
 	b.waiting = nil
 }
@@ -158,7 +172,7 @@ func (b *Batch) dropSent(sent int) {
 		}
 	}
 	if cap(b.replies) > keptReplyBytes {
-		b.replies, b.remote = kept, nil
+		b.replies = kept
 	} else {
 		b.replies = append(b.replies[:0], kept...)
 	}

@@ -67,6 +67,9 @@ func (b *Batch) runElsewhere(transaction bool) {
 			out = c.fail(out, errNoOwner)
 		}
 	}
+	if len(out)-len(b.replies) > keptReplyBytes {
+		b.remote = nil // it has a copy
+	}
 	b.replies = out
 	b.charge()
 }

@@ -12,6 +12,9 @@ import (
 // maxKeys bounds a command such as MGET, which becomes a call for each key. It leaves room in a batch for the calls before it.
 const maxKeys = MaxBatchCalls / 2
 
+// keyBytes is what a key costs if its value has a kilobyte, which is held twice. Any more is charged as it comes.
+const keyBytes = callBytes + 2<<10
+
 var errTooManyKeys = fmt.Errorf("ERR a command can have at most %d keys in ringlimit", maxKeys)
 
 // Calls is how much of a batch a command takes.
@@ -25,8 +28,8 @@ func Calls(row *command.Command, args [][]byte) int {
 // spread adds a call for each key, so that the keys can be anywhere. Those of one slot in a row still run under one lock.
 func (b *Batch) spread(row *command.Command, args [][]byte) {
 	keys := args[1:]
-	if len(keys) > maxKeys {
-		b.add(row, args[:2]).err = errTooManyKeys
+	if err := b.awaitKeys(len(keys)); err != nil {
+		b.add(row, args[:2]).err = err
 		return
 	}
 	first := len(b.calls)
@@ -37,9 +40,17 @@ func (b *Batch) spread(row *command.Command, args [][]byte) {
 		c.unit, c.NoMoved = b.calls[first].unit, len(keys) > 1
 	}
 	b.calls[first].span, b.joins = int32(len(keys)), true
-	if len(keys) > LocalCalls {
-		b.charge()
+}
+
+// awaitKeys makes commands with very many keys take turns, so that they wait where they would have been evicted.
+func (b *Batch) awaitKeys(keys int) error {
+	switch {
+	case keys > maxKeys:
+		return errTooManyKeys
+	case keys <= LocalCalls || b.reserved > 0:
+		return nil
 	}
+	return b.reserve(keys * keyBytes)
 }
 
 // replyOf returns the reply to the command that became these calls. If any key's call failed, that is the reply.

@@ -42,6 +42,7 @@ func (s *socket) queue(p []byte) {
 	}
 	s.charge(p, 1)
 	for len(s.backlog) > 0 && (s.backlogBytes > s.maxBacklogBytes || s.account.Crowded()) {
+		s.onStall()
 		s.progress.Wait()
 	}
 }

@@ -62,6 +62,7 @@ type conn struct {
 func (s *Server) newConn(tcp *net.TCPConn) (*conn, error) {
 	socket, err := newSocket(tcp)
 	c := &conn{server: s, socket: socket, stream: socket}
+	socket.onStall = c.chargeWorkspace
 	if s.TLS != nil {
 		c.stream = tls.Server(socket, s.TLS)
 	}
@@ -106,7 +107,7 @@ func (c *conn) answer() (done bool) {
 	c.takeWorkspace()
 	defer c.returnWorkspace()
 	for !c.quitting {
-		if c.account.Pace() != nil {
+		if c.account.MustPace() && !c.pace() {
 			return true
 		}
 		n, err := c.stream.Read(c.readRoom())
@@ -115,6 +116,7 @@ func (c *conn) answer() (done bool) {
 			c.chargeInput()
 			c.keep(c.process(c.in))
 			c.flush()
+			c.chargeInput()
 		}
 		if err != nil {
 			return c.quitting || !errors.Is(err, errEmpty)

@@ -34,6 +34,7 @@ type socket struct {
 	aborted    atomic.Bool
 
 	account         *budget.Account // pays for the backlog
+	onStall         func()          // is called before Write waits
 	maxBacklogBytes int             // 0 for a stranger
 
 	// While pump runs, Read does not wait.

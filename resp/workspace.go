@@ -41,11 +41,12 @@ func (c *conn) takeWorkspace() {
 
 // returnWorkspace needs the batch run and the replies written.
 func (c *conn) returnWorkspace() {
-	c.chargeInput()
 	if len(c.in) > maxParkedBytes {
+		c.setCharge(cap(c.in))
 		c.parked, c.workspace = c.in, nil // the rest of the workspace points into that buffer, so it is not passed on
 		return
 	}
+	c.chargeInput()
 	c.parked, c.in = append(c.parked[:0], c.in...), c.in[:0]
 	if cap(c.words) <= 2*keptWords { // one that huge commands have grown is not passed on
 		c.server.workspaces.Put(c.workspace)
@@ -62,16 +63,36 @@ func (c *conn) readRoom() []byte {
 	return c.in[len(c.in):end]
 }
 
-// chargeInput keeps the account up to date with the read buffer. A borrowed one may be larger than the client needs.
+// pace waits for the budget without a workspace, and reports whether the client is still there.
+func (c *conn) pace() bool {
+	c.returnWorkspace()
+	defer c.takeWorkspace()
+	return c.account.Pace() == nil
+}
+
+// chargeInput spares a client that sends little: the workspace that it borrows may be far larger than it needs.
 func (c *conn) chargeInput() {
-	bytes := cap(c.in)
-	if len(c.in) <= sipBytes {
-		bytes = 0
-	} else if len(c.in) <= maxParkedBytes {
-		bytes = len(c.in)
+	switch {
+	case len(c.in) <= sipBytes:
+		c.setCharge(0)
+	case len(c.in) <= maxParkedBytes:
+		c.setCharge(len(c.in))
+	default:
+		c.chargeWorkspace()
 	}
-	c.account.Add(bytes - c.inputBytes)
-	c.inputBytes = bytes
+}
+
+func (c *conn) chargeWorkspace() {
+	if c.workspace != nil {
+		c.setCharge(cap(c.in) + cap(c.words)*wordOverheadBytes + cap(c.out))
+	}
+}
+
+func (c *conn) setCharge(bytes int) {
+	if bytes != c.inputBytes {
+		c.account.Add(bytes - c.inputBytes)
+		c.inputBytes = bytes
+	}
 }
 
 // keep moves an incomplete command to the start of the read buffer, and sizes that for what comes next.

@@ -116,6 +116,7 @@ func (r *rig) hold(clients int, sent []byte) (conns []net.Conn) {
 
 // wantEviction waits for the log line and the counter, and then for the memory to come back once all have hung up.
 func (r *rig) wantEviction(conns []net.Conn) {
+	r.awaitQuiet()
 	harness.Check(r.t, r.WaitLog("closed a client that held too much of --maxmemory-clients"))
 	if r.figure(r.Node, "stats", "evicted_clients") == 0 {
 		r.t.Error("no eviction was counted")
@@ -124,6 +125,19 @@ func (r *rig) wantEviction(conns []net.Conn) {
 		_ = conn.Close()
 	}
 	r.wantNothingHeld()
+}
+
+// awaitQuiet waits until the node has done all that it will for the flood.
+func (r *rig) awaitQuiet() {
+	const period = 200 * time.Millisecond
+	for last, deadline := time.Duration(0), time.Now().Add(harness.Patience); time.Now().Before(deadline); time.Sleep(period) {
+		used, err := r.CPUTime()
+		harness.Check(r.t, err)
+		if used-last < period/10 {
+			return
+		}
+		last = used
+	}
 }
 
 func (r *rig) wantNothingHeld() {

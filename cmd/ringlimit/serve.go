@@ -45,6 +45,7 @@ func (f *serveCommand) Run(in *invocation) error {
 		return err
 	}
 
+	go n.Budget.HurryCollector(in.ctx.Done())
 	front := resp.Serve(clients, resp.Config{Node: n, Passwords: f.Requirepass, AdminPasswords: f.Adminpass, TLS: tlsConfig, MaxClients: f.maxClients(log), Log: log.Logger})
 	defer admin.Serve(web, admin.Config{
 		Node: n, Log: log, Clients: func() admin.Clients { return clientsOf(front) },

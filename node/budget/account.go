@@ -74,13 +74,18 @@ func (b *Budget) add(bytes int64) {
 	if bytes < 0 {
 		b.reserving.wake()
 		b.pacing.wake()
-	} else if used > b.limit {
+		return
+	}
+	if used > b.limit/2 {
+		signal(b.filling)
+	}
+	if used > b.limit {
 		b.shed()
 	}
 }
 
-// Fits reports whether Add would stay within the limit.
-func (a *Account) Fits(bytes int) bool {
+// fits reports whether Add would stay within the limit.
+func (a *Account) fits(bytes int) bool {
 	return a == nil || a.budget.used.Load()+int64(bytes) <= a.budget.limit
 }
 
@@ -92,12 +97,15 @@ func (a *Account) Crowded() bool {
 // Bytes is all that the account is charged for.
 func (a *Account) Bytes() int { return int(a.held.Load() + a.reserved.Load()) }
 
+// MustPace reports whether Pace would wait.
+func (a *Account) MustPace() bool { return !a.fits(0) && a.held.Load() > smallBytes }
+
 // Pace holds a large client back while evicted ones have yet to let go of their memory. Call it before growing further.
 func (a *Account) Pace() error {
-	if a.Fits(0) || a.held.Load() <= smallBytes {
+	if !a.MustPace() {
 		return nil
 	}
-	return a.budget.pacing.wait(a.gone, a.timeout, func(time.Duration) bool { return a.Fits(0) })
+	return a.budget.pacing.wait(a.gone, a.timeout, func(time.Duration) bool { return a.fits(0) })
 }
 
 // Evict closes the client now, as one that keeps others waiting.
@@ -132,7 +140,7 @@ func (a *Account) Reserve(bytes int) error {
 	return b.reserving.wait(a.gone, a.timeout, func(first time.Duration) bool {
 		// Other work ends by itself. What idle clients hold does not, so in the end they make way.
 		alone := b.reserved.Load() <= smallBytes
-		if !b.hasRoom(int64(bytes)) && !(alone && (a.Fits(bytes) || first > Patience)) {
+		if !b.hasRoom(int64(bytes)) && !(alone && (a.fits(bytes) || first > Patience)) {
 			return false
 		}
 		a.reserve(int64(bytes))

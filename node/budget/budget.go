@@ -20,7 +20,7 @@ const (
 	// PieceBytes is how much of a reply is built before it is sent.
 	PieceBytes = 64 << 10
 	// smallBytes is what a client may hold without ever being made to wait.
-	smallBytes = 64 << 10
+	smallBytes = 32 << 10
 
 	// MinBytes leaves room for the longest reply.
 	MinBytes        = 16 << 20
@@ -39,6 +39,7 @@ type Budget struct {
 	evicted  atomic.Uint64
 
 	reserving, pacing queue
+	filling           chan struct{} // signals that half is in use
 
 	mu      sync.Mutex            // guards the rest
 	open    map[*Account]struct{} // those that can be evicted
@@ -54,7 +55,7 @@ type Stats struct {
 // New returns a budget of which nothing is used.
 func New(limitBytes int64) *Budget {
 	return &Budget{
-		limit: limitBytes, reserving: newQueue(), pacing: newQueue(),
+		limit: limitBytes, reserving: newQueue(), pacing: newQueue(), filling: make(chan struct{}, 1),
 		open: map[*Account]struct{}{}, leaving: map[*Account]struct{}{},
 	}
 }

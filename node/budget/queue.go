@@ -21,10 +21,14 @@ func (q *queue) empty() bool { return q.length.Load() == 0 }
 
 func (q *queue) wake() {
 	if !q.empty() {
-		select {
-		case q.freed <- struct{}{}:
-		default:
-		}
+		signal(q.freed)
+	}
+}
+
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
 	}
 }
 
