@@ -47,13 +47,14 @@ func (b *Batch) SetAccount(account *budget.Account) { b.account = account }
 
 // charge brings the account up to date.
 func (b *Batch) charge() {
-	bytes := len(b.calls)*callBytes + len(b.replies) - b.reserved
-	if len(b.replies) > keptReplyBytes {
-		bytes += cap(b.replies) - len(b.replies)
-	}
-	if bytes < freeBytes {
+	bytes := len(b.calls)*callBytes + len(b.replies)
+	switch {
+	case bytes < freeBytes:
 		bytes = 0
+	case len(b.replies) >= budget.PieceBytes: // it may wait for long, so count all that it has borrowed
+		bytes = cap(b.calls)*callBytes + cap(b.replies) + b.remote.bytes()
 	}
+	bytes = max(bytes-b.reserved, 0)
 	b.account.Add(bytes - b.charged)
 	b.charged = bytes
 }

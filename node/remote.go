@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"unsafe"
 
 	"github.com/tidwall/redcon"
 
@@ -26,6 +27,14 @@ type remote struct {
 	calls     []replication.Call
 	origins   []*call
 	requests  []byte
+}
+
+// bytes is about what r holds, with its forwarder's copies.
+func (r *remote) bytes() int {
+	if r == nil {
+		return 0
+	}
+	return 2*cap(r.requests) + cap(r.calls)*int(unsafe.Sizeof(replication.Call{})) + keptReplyBytes
 }
 
 // runElsewhere appends to b.replies those of the calls that runHere passed over, but for any that their owner defers.

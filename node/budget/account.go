@@ -44,6 +44,7 @@ func (b *Budget) Open(client Client) *Account {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.open[a] = struct{}{}
+	b.clients.Add(1)
 	return a
 }
 
@@ -59,6 +60,7 @@ func (a *Account) Close() {
 	defer b.mu.Unlock()
 	delete(b.open, a)
 	delete(b.leaving, a)
+	b.clients.Add(-1)
 }
 
 // Add charges for memory that is held already, or gives it back if bytes is negative. It may evict any client.
@@ -98,7 +100,7 @@ func (a *Account) Crowded() bool {
 func (a *Account) Bytes() int { return int(a.held.Load() + a.reserved.Load()) }
 
 // MustPace reports whether Pace would wait.
-func (a *Account) MustPace() bool { return !a.fits(0) && a.held.Load() > smallBytes }
+func (a *Account) MustPace() bool { return !a.fits(0) && a.held.Load() > a.budget.small() }
 
 // Pace holds a large client back while evicted ones have yet to let go of their memory. Call it before growing further.
 func (a *Account) Pace() error {

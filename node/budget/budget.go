@@ -19,7 +19,7 @@ import (
 const (
 	// PieceBytes is how much of a reply is built before it is sent.
 	PieceBytes = 64 << 10
-	// smallBytes is what a client may hold without ever being made to wait.
+	// smallBytes is the most work that never waits for its turn.
 	smallBytes = 32 << 10
 
 	// MinBytes leaves room for the longest reply.
@@ -36,6 +36,7 @@ type Budget struct {
 	limit    int64
 	used     atomic.Int64
 	reserved atomic.Int64 // the part of used that came by Reserve
+	clients  atomic.Int64
 	evicted  atomic.Uint64
 
 	reserving, pacing queue
@@ -83,9 +84,12 @@ func (b *Budget) shed() {
 	}
 }
 
+// small is what a client may hold without being held back or evicted. All such clients together take half the limit at most.
+func (b *Budget) small() int64 { return min(smallBytes, b.limit/(2*b.clients.Load()+1)) }
+
 // largest is nil if all are small: the memory is then held by work and by peers, and will come back by itself.
 func (b *Budget) largest() (largest *Account, bytes int64) {
-	bytes = min(smallBytes, b.limit/int64(2*len(b.open)+1))
+	bytes = b.small()
 	for a := range b.open {
 		if held := a.held.Load(); held > bytes {
 			largest, bytes = a, held
