@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -42,6 +43,7 @@ const (
 	Freed
 	Errors
 	Resent
+	LeftOut
 )
 
 var metrics = [...]struct {
@@ -76,6 +78,7 @@ var metrics = [...]struct {
 	Freed:        {"Throttled users freed", count},
 	Errors:       {"Errors", count},
 	Resent:       {"Sent again", count},
+	LeftOut:      {"Log left out", leftOut},
 }
 
 func (m Metric) String() string { return metrics[m].name }
@@ -89,6 +92,11 @@ func seconds(s float64) string      { return fmt.Sprintf("%.2f s", s) }
 func percent(share float64) string  { return fmt.Sprintf("%.1f%%", share*100) }
 func mebibytes(n float64) string    { return count(n/(1<<20)) + " MiB" }
 func times(ratio float64) string    { return fmt.Sprintf("%.2fx", ratio) }
+
+// LeftOutNames are the values of LeftOut, from the least, as a node names them.
+var LeftOutNames = []string{"none", "short-windows", "latest-writes", "any-writes"}
+
+func leftOut(index float64) string { return LeftOutNames[int(math.Ceil(index))] }
 
 // A Sample is the figures of one run.
 type Sample map[Metric]float64

@@ -83,7 +83,7 @@ func plannedRows() []trial.Row {
 	w := onThree(ruled(100_000))
 	w.keys, w.rate = 1000*million, 115_000
 	planned := once(row("planned load, a node replaced", trial.Replace, alone(w),
-		atMost(report.Errors, 0), atMost(report.Drift, 1.1)))
+		atMost(report.Errors, 0), atMost(report.Drift, 1.1), atMost(report.LeftOut, 0)))
 	planned.Duration = 10 * time.Minute
 	return []trial.Row{planned}
 }

@@ -25,6 +25,7 @@ func All() []Suite {
 		{"shapes", shapeRows()},
 		{"rules", rulesRows()},
 		{"commands", commandRows()},
+		{"log", logRows()},
 		{"cluster", clusterRows()},
 		{"lifecycle", lifecycleRows()},
 		{"scale", scaleRows()},

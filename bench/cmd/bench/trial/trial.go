@@ -112,7 +112,11 @@ func take(ctx context.Context, row Row, e Entry, s Settings) (report.Sample, err
 	}
 	e.Load.Addr, e.Load.TLS = d.servers[0].Addr(), d.servers[0].ClientTLS()
 	warmup, duration := cmp.Or(s.Warmup, row.Warmup, defaultWarmup), cmp.Or(s.Duration, row.Duration, defaultDuration)
-	return row.Method(ctx, &Trial{Entry: e, deployment: d, warmup: warmup, duration: duration, scale: s.Scale})
+	sample, err := row.Method(ctx, &Trial{Entry: e, deployment: d, warmup: warmup, duration: duration, scale: s.Scale})
+	if _, underLoad := sample[report.Throughput]; underLoad && d.cluster != nil {
+		sample[report.LeftOut] = d.leftOut()
+	}
+	return sample, err
 }
 
 // scaled shrinks what is large, and leaves alone what is small already.
