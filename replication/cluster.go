@@ -32,6 +32,8 @@ const PortOffset = 2000
 const (
 	// flushDelay is how long writes gather before they go to the copies.
 	flushDelay = 4 * time.Millisecond
+	// loneFlushDelay is the same for a node without peers, whose writes go only to the log. Fewer batches cost less.
+	loneFlushDelay = 20 * time.Millisecond
 	// lingerQuiet is how long a drained node must have had no forwarded call before it stops.
 	lingerQuiet = 100 * time.Millisecond
 	// closeWait bounds each wait for peers while stopping.
@@ -216,7 +218,11 @@ func (c *Cluster) flush() {
 		case <-c.ctx.Done():
 			return
 		case <-c.dirty:
-			time.Sleep(flushDelay)
+			if len(c.View().Peers) == 0 {
+				time.Sleep(loneFlushDelay)
+			} else {
+				time.Sleep(flushDelay)
+			}
 			c.step(c.machine.Flush)
 		}
 	}

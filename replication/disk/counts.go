@@ -7,6 +7,7 @@ import (
 	"math"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -50,6 +51,10 @@ type Counts struct {
 	wanted chan struct{} // signals that the machine has partitions to export
 	report report
 	saved  *lastSnapshot // nil before this run's first
+	// untidy says that the node loaded a log, or a file that is now set aside.
+	untidy bool
+	// mended is how many of the batches that the log refused are in a snapshot.
+	mended atomic.Uint64
 }
 
 type lastSnapshot struct {
@@ -126,7 +131,7 @@ func (c *Counts) keep(ctx context.Context) {
 		case <-interval:
 			due = c.changed()
 		case <-poll:
-			due = c.log.err() != nil || c.outgrown()
+			due = c.untidy || c.log.err() != nil || c.hasGaps() && c.log.lag() < maxLag || c.outgrown()
 		}
 		if !due || !c.mayReplace() {
 			continue
@@ -159,6 +164,8 @@ func (c *Counts) changed() (changed bool) {
 	return changed || max(stepMs, -stepMs) > clockStepMs
 }
 
+func (c *Counts) hasGaps() bool { return c.log.refused.Load() != c.mended.Load() }
+
 // outgrown reports whether the log is larger than the table, or than the room that is left for a snapshot.
 func (c *Counts) outgrown() bool {
 	logBytes := c.log.written.Load()
@@ -183,11 +190,13 @@ func (c *Counts) mayReplace() (may bool) {
 func (c *Counts) snapshot(ctx context.Context, pause time.Duration) error {
 	at := c.Now()
 	c.log.beginSnapshot()
+	var refused uint64
 	c.Step(func(m *custody.Machine, _ time.Duration) {
 		if c.log.closed.Swap(false) {
 			m.LogLost()
 		}
 		m.SaveAll()
+		refused = c.log.refused.Load()
 	})
 	c.saved = nil
 	err := c.export(ctx, pause)
@@ -197,7 +206,8 @@ func (c *Counts) snapshot(ctx context.Context, pause time.Duration) error {
 	if err != nil {
 		return fmt.Errorf("cannot write the snapshot: %w", err)
 	}
-	c.saved = &lastSnapshot{at, c.log.written.Load()}
+	c.saved, c.untidy = &lastSnapshot{at, c.log.written.Load()}, false
+	c.mended.Store(refused)
 	return nil
 }
 

@@ -34,7 +34,7 @@ func (c *Counts) Load() error {
 		err = l.load(logName(number), l.readLog)
 		l.last = number
 	}
-	c.log.number = l.last
+	c.log.number, c.untidy = l.last, c.untidy || len(numbers) > 0
 	c.Step(func(m *custody.Machine, _ time.Duration) { m.EndLoad() })
 	return err
 }
@@ -42,6 +42,7 @@ func (c *Counts) Load() error {
 func (l *loader) load(name string, read func(io.Reader) error) error {
 	damaged, err := l.Folder.load(name, read)
 	if damaged {
+		l.untidy = true
 		l.noteGap()
 	}
 	return err

@@ -141,6 +141,9 @@ func TestStuckDiskDelaysNoDecisionAndIsReported(t *testing.T) {
 	n.log.writing.Unlock()
 	n.hit(10)
 	n.flush()
+	if !n.hasGaps() {
+		t.Error("the gap is forgotten before a snapshot has mended it")
+	}
 	n = n.crash()
 	if got := n.used(0); got != 3 {
 		t.Errorf("%d hits came back, want all but the one left out", got)

@@ -51,10 +51,9 @@ type Status struct {
 
 // A report is what the node says of its log.
 type report struct {
-	mu      sync.Mutex // guards the rest
-	seenAt  [shortfalls]time.Time
-	refused uint64
-	shown   Shortfall
+	mu     sync.Mutex // guards the rest
+	seenAt [shortfalls]time.Time
+	shown  Shortfall
 }
 
 // Status describes the files now.
@@ -70,10 +69,10 @@ func (c *Counts) Status() Status {
 }
 
 func (c *Counts) updateReport() {
-	r, refused, now := &c.report, c.log.refused.Load(), time.Now()
+	r, now := &c.report, time.Now()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	seen := [shortfalls]bool{true, false, c.log.lag() > maxLag, refused != r.refused || c.log.err() != nil}
+	seen := [shortfalls]bool{true, false, c.log.lag() > maxLag, c.hasGaps() || c.log.err() != nil}
 	before := r.shown
 	for s := range shortfalls {
 		if seen[s] {
@@ -83,7 +82,6 @@ func (c *Counts) updateReport() {
 			r.shown = s
 		}
 	}
-	r.refused = refused
 	if r.shown != before {
 		levels := [...]slog.Level{slog.LevelInfo, slog.LevelWarn, slog.LevelWarn, slog.LevelError}
 		c.Folder.log.Log(context.Background(), levels[r.shown], "this node "+r.shown.Explain(), "log_leaves_out", r.shown.String())
