@@ -16,8 +16,8 @@ import (
 	"github.com/ringlimit/ringlimit/node/budget"
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/limits"
-	rulecommand "github.com/ringlimit/ringlimit/node/rules/command"
-	"github.com/ringlimit/ringlimit/node/rules/store"
+	"github.com/ringlimit/ringlimit/node/rules/live"
+	"github.com/ringlimit/ringlimit/node/rules/manage"
 	"github.com/ringlimit/ringlimit/node/script"
 	"github.com/ringlimit/ringlimit/node/status"
 	"github.com/ringlimit/ringlimit/node/tally"
@@ -52,13 +52,12 @@ type Node struct {
 	Clock   replication.Clock
 	Tally   *tally.Tally
 	Budget  *budget.Budget
-	Rules   *store.Store
+	Rules   *live.Rules
 	Status  *status.Reporter
 	// Commands has all but those that concern a connection.
 	Commands *command.Table
 
-	ruleCommands *rulecommand.Handler
-	scripts      script.Library
+	scripts script.Library
 
 	ctx     context.Context // ends at Close
 	cancel  context.CancelFunc
@@ -94,7 +93,8 @@ func New(config Config) (*Node, error) {
 }
 
 func (n *Node) rows() []*command.Command {
-	return slices.Concat(limits.Commands(), values.Commands(), n.scripts.Commands(), n.Status.Commands(), n.ruleRows(), n.flushRows())
+	return slices.Concat(limits.Commands(), values.Commands(), n.scripts.Commands(), n.Status.Commands(), n.flushRows(),
+		manage.Commands(n.ctx, n.Rules, n.Config.Log))
 }
 
 // CommandNames returns a table like a node's, in which commands can be found but not run.

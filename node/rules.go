@@ -4,27 +4,24 @@ import (
 	"context"
 	"errors"
 
-	"github.com/ringlimit/ringlimit/node/command"
-	rulecommand "github.com/ringlimit/ringlimit/node/rules/command"
-	"github.com/ringlimit/ringlimit/node/rules/store"
+	"github.com/ringlimit/ringlimit/node/rules/live"
 	"github.com/ringlimit/ringlimit/replication"
 )
 
 const rulesTopic = "rules"
 
-// openRules starts the rule store, and keeps the node from joining until that has its rules.
+// openRules starts following the rules, and keeps the node from joining until it has them.
 func (n *Node) openRules() (err error) {
-	n.Rules, err = store.Open(store.Config{Source: n.Config.Rules, Dir: n.Cluster.Dir, Cluster: rulePeers{n}, Log: n.Config.Log})
+	n.Rules, err = live.Open(live.Config{Source: n.Config.Rules, Dir: n.Cluster.Dir, Cluster: rulePeers{n}, Log: n.Config.Log})
 	if err != nil {
 		return err
 	}
-	n.ruleCommands = rulecommand.New(n.ctx, n.Rules, n.Config.Log)
 	n.Cluster.AddGate(n.Rules.Missing)
 	n.Cluster.Handle(rulesTopic, func(_ *replication.Peer, question []byte) ([]byte, error) { return n.Rules.Answer(n.ctx, question) })
 	return nil
 }
 
-// rulePeers is the cluster as the rule store sees it.
+// rulePeers is the cluster as the rules see it.
 type rulePeers struct{ node *Node }
 
 func (r rulePeers) Joined() bool { return !r.node.Cluster.Loading() }
@@ -43,20 +40,4 @@ func (r rulePeers) Ask(ctx context.Context, name string, request []byte) ([]byte
 		}
 	}
 	return nil, errors.New("no longer linked")
-}
-
-func (n *Node) ruleRows() []*command.Command {
-	row := func(name, summary string, run func(*rulecommand.Handler, []byte, rulecommand.Call) []byte) *command.Command {
-		return &command.Command{
-			Name: name, Arity: -2, Write: true, Syntax: "<subcommand> [<arg>...]", Summary: summary,
-			Run: func(c *command.Call) error {
-				c.Out = run(n.ruleCommands, c.Out, rulecommand.Call{Args: c.Args[1:], Admin: c.Client.IsAdmin(), Client: c.Client.Addr()})
-				return nil
-			},
-		}
-	}
-	return []*command.Command{
-		row("ratelimit.rule", "Changes, lists and explains rules. HELP gives the subcommands.", (*rulecommand.Handler).Rule),
-		row("ratelimit.group", "Changes and lists the members of groups. HELP gives the subcommands.", (*rulecommand.Handler).Group),
-	}
 }

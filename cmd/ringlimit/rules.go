@@ -7,12 +7,13 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"text/tabwriter"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/ringlimit/ringlimit/node/rules"
-	"github.com/ringlimit/ringlimit/node/rules/command"
+	"github.com/ringlimit/ringlimit/node/rules/manage"
 	"github.com/ringlimit/ringlimit/node/rules/rulefile"
 )
 
@@ -25,20 +26,29 @@ const (
 
 type rulesCommands struct {
 	Check   checkRules   `cmd:"" help:"Check a rules file."`
-	Apply   applyRules   `cmd:"" help:"Make a file the cluster's rules and groups, all or nothing, and show the difference."`
-	Export  exportRules  `cmd:"" help:"Print the cluster's rules and groups as a file."`
-	Explain explainRules `cmd:"" help:"Show which rule gives a user and service their limits."`
+	Apply   applyRules   `cmd:"" help:"Make a file the cluster's rules, policies and groups, all or nothing, and show the difference."`
+	Export  exportRules  `cmd:"" help:"Print the cluster's rules, policies and groups as a file."`
+	Explain explainRules `cmd:"" help:"Show each policy's rule for a call."`
 }
 
 type rulesFile struct {
 	File string `arg:"" help:"The rules file, or - for standard input."`
 }
 
-func (f rulesFile) load() (*rules.Table, error) {
+// load reads the file, and prints its notes.
+func (f rulesFile) load(in *invocation) (file *rulefile.File, err error) {
 	if f.File == "-" {
-		return rulefile.Read(os.Stdin, "standard input")
+		file, err = rulefile.Read(os.Stdin, "standard input")
+	} else {
+		file, err = rulefile.Load(f.File)
 	}
-	return rulefile.Load(f.File)
+	if err != nil {
+		return nil, err
+	}
+	for _, note := range file.Notes {
+		fmt.Fprintln(in.stderr, "note:", note)
+	}
+	return file, nil
 }
 
 // printFrom prints what a conversation with a node returns.
@@ -62,11 +72,19 @@ type checkRules struct{ rulesFile }
 
 // Run needs no node.
 func (f *checkRules) Run(in *invocation) error {
-	t, err := f.load()
-	if err == nil {
-		_, err = fmt.Fprintf(in.stdout, "valid; rules: %d, shadow rules: %d, group members: %d\n",
-			t.Count(rules.Enforced), t.Count(rules.Shadow), t.Count(rules.Member))
+	file, err := f.load(in)
+	if err != nil {
+		return err
 	}
+	if file.OutOfReach != nil {
+		return fmt.Errorf("%s: %w", f.File, file.OutOfReach)
+	}
+	summary := fmt.Sprintf("valid; rules: %d, shadow rules: %d, group members: %d",
+		file.Count(rules.Enforced), file.Count(rules.Shadow), file.Count(rules.Member))
+	if n := file.Count(rules.Definition); n > 0 {
+		summary += fmt.Sprintf(", policies besides default: %d", n)
+	}
+	_, err = fmt.Fprintln(in.stdout, summary)
 	return err
 }
 
@@ -78,13 +96,13 @@ type applyRules struct {
 
 // Run reads the file here and sends it in pieces. The node finds the difference, as only it can do so atomically.
 func (f *applyRules) Run(in *invocation) error {
-	table, err := f.load()
+	file, err := f.load(in)
 	if err != nil {
 		return err
 	}
 	return f.printFrom(in, func(client *redis.Client) (string, error) {
 		id, size := rand.Text(), 0
-		for piece := range slices.Chunk(command.EncodeUpload(table), uploadPieceBytes) {
+		for piece := range slices.Chunk(manage.EncodeUpload(file), uploadPieceBytes) {
 			if err := client.Do(in.ctx, ruleCommand, "UPLOAD", id, size, piece).Err(); err != nil {
 				return "", err
 			}
@@ -110,18 +128,26 @@ type explainRules struct {
 	User    string `arg:"" help:"The user."`
 	Service string `arg:"" help:"The service."`
 	Group   string `env:"-" placeholder:"NAME" help:"The group that the caller passes."`
+	Account string `env:"-" placeholder:"NAME" help:"The account that the caller passes."`
+	Address string `env:"-" placeholder:"IP" help:"The address that the caller passes."`
 	File    string `env:"-" placeholder:"FILE" help:"Ask this rules file instead of a node."`
 	connectFlags
 }
 
 // Run asks a node or a file.
 func (f *explainRules) Run(in *invocation) error {
-	if f.File != "" {
-		return f.explainFile(in)
+	words := [][]byte{[]byte(f.User), []byte(f.Service)}
+	for _, option := range [][2]string{{"GROUP", f.Group}, {"ACCOUNT", f.Account}, {"ADDRESS", f.Address}} {
+		if option[1] != "" {
+			words = append(words, []byte(option[0]), []byte(option[1]))
+		}
 	}
-	args := []any{ruleCommand, "EXPLAIN", f.User, f.Service}
-	if f.Group != "" {
-		args = append(args, "GROUP", f.Group)
+	if f.File != "" {
+		return f.explainFile(in, words)
+	}
+	args := []any{ruleCommand, "EXPLAIN"}
+	for _, word := range words {
+		args = append(args, word)
 	}
 	return f.printFrom(in, func(client *redis.Client) (string, error) {
 		fields, err := client.Do(in.ctx, args...).StringSlice()
@@ -129,19 +155,24 @@ func (f *explainRules) Run(in *invocation) error {
 	})
 }
 
-func (f *explainRules) explainFile(in *invocation) error {
-	table, err := rulesFile{f.File}.load()
-	if err := errors.Join(err, command.CheckNames(f.User, f.Service)); err != nil {
+func (f *explainRules) explainFile(in *invocation, words [][]byte) error {
+	file, err := rulesFile{f.File}.load(in)
+	if err != nil {
 		return err
 	}
-	set := rules.Set{Stored: table, Overrides: table}
-	_, err = fmt.Fprint(in.stdout, formatFields(command.Explain(set.Explain(f.User, f.Service, f.Group), 0)))
+	fields, err := manage.Explain(rules.NewSet(file.Table, file.Table), words, 0)
+	if err == nil {
+		_, err = fmt.Fprint(in.stdout, formatFields(fields))
+	}
 	return err
 }
 
-func formatFields(fields []string) (text string) {
-	for i := 1; i < len(fields); i += 2 {
-		text += fmt.Sprintf("%-9s %s\n", fields[i-1], fields[i])
+func formatFields(fields []string) string {
+	var text strings.Builder
+	columns := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	for field := range slices.Chunk(fields, 2) {
+		fmt.Fprintln(columns, strings.Join(field, "\t"))
 	}
-	return text
+	_ = columns.Flush() // a Builder cannot fail
+	return text.String()
 }

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"encoding/json"
 	"net/http"
 	"slices"
@@ -9,9 +10,9 @@ import (
 	"time"
 
 	"github.com/ringlimit/ringlimit/node"
+	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/limits"
 	"github.com/ringlimit/ringlimit/node/rules"
-	"github.com/ringlimit/ringlimit/node/rules/command"
 	"github.com/ringlimit/ringlimit/node/status"
 	"github.com/ringlimit/ringlimit/node/tally"
 	"github.com/ringlimit/ringlimit/ring"
@@ -130,7 +131,7 @@ type shownLimit struct {
 
 func (a *api) pair(w http.ResponseWriter, r *http.Request) {
 	user, service := string(tally.ParseName(r.FormValue("user"))), string(tally.ParseName(r.FormValue("service")))
-	if err := command.CheckNames(user, service); err != nil {
+	if err := cmp.Or(command.CheckName("user", []byte(user)), command.CheckName("service", []byte(service))); err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
@@ -139,11 +140,10 @@ func (a *api) pair(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		return
 	}
-	why := a.node.Rules.Set().Explain(user, service, "")
-	p := pair{a.describe(&why.Rule), why.BuiltIn, tally.Name(why.Group), limitsOf(why.Limits()), rings, a.node.Cluster.Name}
-	if why.Override != nil {
-		p.Rule, p.BuiltIn = a.describe(why.Override), false
-	}
+	why := a.node.Rules.Set().Default().Explain(rules.Query{User: []byte(user), Service: []byte(service)})
+	rule := why.Deciding()
+	builtIn := why.BuiltIn && why.Override == nil
+	p := pair{a.describe(rule), builtIn, tally.Name(why.Group), limitsOf(rule.Limits), rings, a.node.Cluster.Name}
 	if peer, _ := a.node.Cluster.View().Route(ring.PartitionOf(ring.Slot([]byte(user)))); peer != nil {
 		p.Owner = peer.Name
 	}

@@ -43,7 +43,7 @@ type request struct {
 // terms is what a call says about a pair that only the rules care for.
 type terms struct {
 	group  []byte
-	hint   rules.Hint
+	query  rules.Query
 	shadow []limit.Limit // of the rule on trial
 }
 
@@ -74,7 +74,8 @@ func (b *Batch) Prepare(c *command.Call, shard *ringbuf.Shard, warmer *ringbuf.W
 		p, t := &b.pairs[i], &b.terms[i]
 		warmer.Add(shard, &p.Key)
 		if set.NeedsWarming() {
-			b.ruleWarmer.Add(set, p.Key.User, p.Key.Service, &t.hint)
+			t.query.User, t.query.Service = p.Key.User, p.Key.Service
+			b.ruleWarmer.Add(set, &t.query)
 			b.wanted = append(b.wanted, i)
 		} else {
 			b.findLimits(set, p, t)
@@ -130,27 +131,29 @@ func (b *Batch) decide(c *command.Call, action limit.Action) error {
 	return nil
 }
 
+// findLimits looks only at the default policy.
+func init() { rules.DefaultOnly = true }
+
 var defaultLimits = []limit.Limit{rules.Default}
 
 // findLimits gives a pair its rule's limits, unless the caller gave some and no override is in force.
 func (b *Batch) findLimits(set *rules.Set, p *limit.Pair, t *terms) {
 	given := len(p.Limits) > 0
 	switch {
-	case given && !set.HasOverrides():
+	case given && !set.Default().BeatsCaller():
 		return
 	case set.Empty():
 		p.Limits = defaultLimits
 		return
 	}
 	var match rules.Match
-	set.Lookup(p.Key.User, p.Key.Service, t.group, t.hint, &match)
-	if first := len(b.limits); !given || match.Override {
-		b.limits = match.AppendLimits(b.limits)
-		p.Limits = b.limits[first:]
+	t.query.User, t.query.Service, t.query.Group = p.Key.User, p.Key.Service, t.group
+	set.Default().Lookup(&t.query, &match)
+	if !given || match.Override || match.Blocked {
+		p.Limits = match.Limits
 	}
-	if first := len(b.limits); !given && match.HasShadow() {
-		b.limits = match.AppendShadow(b.limits)
-		t.shadow, b.shadowed = b.limits[first:], true
+	if !given && len(match.Shadow) > 0 {
+		t.shadow, b.shadowed = match.Shadow, true
 	}
 }
 

@@ -2,6 +2,7 @@ package rules
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"iter"
@@ -13,18 +14,25 @@ type Batch []byte
 
 // Add appends an entry, which the caller has validated.
 func (b *Batch) Add(e Entry) {
-	valueBytes := len(e.MemberOf) + len(e.Limits)*limitBytes
-	out := Grow(*b, headerBytes+len(e.User)+len(e.Group)+len(e.Service)+valueBytes+stampBytes+untilBytes)
-	out = append(out, byte(shapeOf(e.Kind, e.scope())), 0)
-	if e.Deleted {
-		out[len(out)-1] = 1
+	subject, value := e.User+e.Group, e.Text()
+	if e.Address.IsValid() {
+		address, _ := e.Address.MarshalBinary() // never fails
+		subject = string(address)
 	}
-	out = le.AppendUint16(out, uint16(len(e.User)+len(e.Group)))
-	out = le.AppendUint16(out, uint16(len(e.Service)))
-	out = le.AppendUint16(out, uint16(valueBytes))
-	out = append(append(append(append(out, e.User...), e.Group...), e.Service...), e.MemberOf...)
-	for _, l := range e.Limits {
-		out = le.AppendUint32(le.AppendUint32(out, uint32(l.Max)), l.WindowMs)
+	if e.Kind < ruleKinds && len(e.Limits) == 0 {
+		value = "" // unlimited, or deleted
+	}
+	var header [headerBytes]byte
+	header[0], header[1] = byte(shapeOf(e.Kind, e.scope())), byte(len(e.Policy))
+	le.PutUint16(header[2:], uint16(len(subject)))
+	le.PutUint16(header[4:], uint16(len(e.Service)))
+	le.PutUint16(header[6:], uint16(len(value)))
+	if e.Deleted {
+		header[deletedAt] = 1
+	}
+	out := append(Grow(*b, record(header[:]).size()), header[:]...)
+	for _, text := range [...]string{e.Policy, subject, e.Service, value} {
+		out = append(out, text...)
 	}
 	out = append(out, make([]byte, stampBytes)...)
 	if e.Kind == Override {
@@ -32,6 +40,9 @@ func (b *Batch) Add(e Entry) {
 	}
 	*b = out
 }
+
+// addDeletion appends the unstamped deletion of a record's key.
+func (b *Batch) addDeletion(r record) { b.Add(Entry{Key: r.key(), Deleted: true}) }
 
 // BatchOf encodes entries, which the caller has validated.
 func BatchOf(entries ...Entry) Batch {
@@ -47,16 +58,18 @@ var errMalformed = errors.New("malformed rule data")
 // ParseBatch checks that data holds whole, valid entries. The Batch shares its memory.
 func ParseBatch(data []byte) (Batch, error) {
 	var again Batch
+	var d decoder
 	for r := record(data); len(r) > 0; r = r[r.size():] {
-		if len(r) < headerBytes || r.shape() >= shapes || len(r) < r.size() {
+		if len(r) < headerBytes || r.kind() >= kinds || len(r) < r.size() {
 			return nil, errMalformed
 		}
-		e := r.entry()
-		if err := e.Validate(); err != nil {
+		e, err := d.entry(r)
+		if err := cmp.Or(err, e.Validate()); err != nil {
 			return nil, fmt.Errorf("%w: %w", errMalformed, err)
 		}
 		again = again[:0]
-		if again.Add(e); !bytes.HasPrefix(again, r[:r.stampAt()]) {
+		again.Add(e)
+		if !bytes.HasPrefix(again, r[:limitsAt]) || !bytes.HasPrefix(again[headerBytes:], r[headerBytes:r.stampAt()]) {
 			return nil, errMalformed
 		}
 	}
@@ -86,8 +99,10 @@ func (b Batch) records() iter.Seq[record] {
 // All yields the entries in order, deletions included.
 func (b Batch) All() iter.Seq[Entry] {
 	return func(yield func(Entry) bool) {
+		var d decoder
 		for r := range b.records() {
-			if !yield(r.entry()) {
+			e, _ := d.entry(r) // a Batch holds only valid entries
+			if !yield(e) {
 				return
 			}
 		}
@@ -97,8 +112,7 @@ func (b Batch) All() iter.Seq[Entry] {
 // Stamp gives every entry the same stamp, in place.
 func (b Batch) Stamp(s Stamp) {
 	for r := range b.records() {
-		le.PutUint64(r[r.stampAt():], s.Time)
-		le.PutUint32(r[r.stampAt()+8:], s.Origin)
+		r.setStamp(s)
 	}
 }
 
@@ -110,13 +124,18 @@ func (b Batch) Newest() (time uint64) {
 	return time
 }
 
-// Shifted returns a copy with the end of every override moved by ms, which carries it from one clock to another.
-func (b Batch) Shifted(ms int64) Batch {
-	b = Append(Batch(nil), b)
+// Shift moves the end of every override by ms, in place, which carries it from one clock to another.
+func (b Batch) Shift(ms int64) {
 	for r := range b.records() {
 		if r.temporary() {
 			le.PutUint64(r[r.untilAt():], uint64(r.untilMs()+ms))
 		}
 	}
+}
+
+// Shifted is Shift on a copy.
+func (b Batch) Shifted(ms int64) Batch {
+	b = Append(Batch(nil), b)
+	b.Shift(ms)
 	return b
 }

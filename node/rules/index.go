@@ -1,53 +1,81 @@
 package rules
 
 import (
+	"bytes"
 	"math/bits"
 
-	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/zeebo/xxh3"
+
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
-// nameHash is a multiply-and-fold hash. It is on the path of every decision, where a call to xxhash costs twice as
-// much for names of the usual length. It needs no seed: only operators choose what is stored, and keys are compared
-// whole.
-func nameHash(name []byte) uint64 {
-	n := len(name)
-	h := uint64(n)
-	switch {
-	case n >= 8:
-		for rest := name; len(rest) > 16; rest = rest[16:] {
-			h = fold(le.Uint64(rest), le.Uint64(rest[8:])^h)
-		}
-		return fold(le.Uint64(name[max(n-16, 0):]), le.Uint64(name[n-8:])^h) + h
-	case n >= 4:
-		return fold(uint64(le.Uint32(name))<<8|h, uint64(le.Uint32(name[n-4:])))
-	case n > 0:
-		return fold(uint64(name[0])<<16|uint64(name[n/2])<<8|uint64(name[n-1]), h)
+// A name is a field of a key with its hash, which is zero for an empty one. The hash needs no seed: only operators
+// choose what is stored, and keys are compared whole.
+type name struct {
+	text []byte
+	hash uint64
+}
+
+func nameOf(text []byte) name {
+	if len(text) == 0 {
+		return name{}
 	}
-	return 0
+	return name{text, xxh3.Hash(text)}
 }
 
-func fold(a, b uint64) uint64 {
-	high, low := bits.Mul64(a^0xa0761d6478bd642f, b^0xe7037ed1a0b428db)
-	return high ^ low
+// A probe is a key to look for.
+type probe struct {
+	shape                    shape
+	policy, subject, service name
 }
 
-// keyHash picks a shard with its top byte, a bucket with its low half, and a tag with the bits between.
-// Most calls end at a rule with no user or group. Those share the first shard, so that they stay in the cache.
-func keyHash(s shape, subjectHash, serviceHash uint64) uint64 {
-	hash := fold(subjectHash+uint64(s), serviceHash)
-	if subjectHash == 0 {
-		return hash << 8 >> 8
-	}
-	return hash
+// hash picks a bucket with its low half and a tag with its top byte. The rotations keep equal names in two fields
+// from cancelling out.
+func (p *probe) hash() uint64 {
+	const oddSpread = 0x9e3779b97f4a7c15
+	return bits.RotateLeft64(p.subject.hash, 13) ^ p.service.hash ^ bits.RotateLeft64(p.policy.hash, 31) ^
+		uint64(p.shape)*oddSpread
 }
 
-func shardOf(hash uint64) uint8 { return uint8(hash >> 56) }
-func tagOf(hash uint64) uint64  { return hash>>40&0x7f | 0x80 }
+func (p *probe) matches(r record) bool {
+	const shapeAndLengths = 1<<48 - 1
+	policy, subject, service := p.policy.text, p.subject.text, p.service.text
+	want := uint64(p.shape) | uint64(len(policy))<<8 | uint64(len(subject))<<16 | uint64(len(service))<<32
+	subjectAt := headerBytes + len(policy)
+	return le.Uint64(r)&shapeAndLengths == want &&
+		startsWith(r[headerBytes:], policy) && startsWith(r[subjectAt:], subject) && startsWith(r[subjectAt+len(subject):], service)
+}
+
+func startsWith(data, name []byte) bool { return len(name) == 0 || bytes.HasPrefix(data, name) }
+
+// shardOf keeps a subject's entries together. Most calls end at a rule with no subject, and those share the first
+// shard, so that they stay in the processor's cache.
+func shardOf(subjectHash uint64) uint8 { return uint8(subjectHash >> 56) }
 
 // A shard holds records and an index of the live ones.
 type shard struct {
-	buckets []bucket // a record is in its home bucket or, if that was full, the next with room
-	data    Batch    // sorted by key; includes stamped deletions
+	filter  []uint64      // a Bloom filter of the subjects; most users have no entry, and it is small enough to stay cached
+	buckets []bucket      // a record is in its home bucket or, if that was full, the next with room
+	data    Batch         // sorted by key; includes stamped deletions
+	limits  []limit.Limit // each distinct list once
+}
+
+// entriesPerWord lets the filter pass about one absent subject in a hundred.
+const entriesPerWord = 4
+
+func filterBits(hash uint64) uint64 { return 1<<(hash>>32&63) | 1<<(hash>>38&63) | 1<<(hash>>44&63) }
+
+// pick maps the low half of a hash to one of n places.
+func pick(hash uint64, n int) int { return int(uint64(uint32(hash)) * uint64(n) >> 32) }
+
+func (s *shard) filterWord(subjectHash uint64) *uint64 {
+	return &s.filter[pick(subjectHash, len(s.filter))]
+}
+
+// mayName is false only if no live entry has the subject.
+func (t *Table) mayName(subjectHash uint64) bool {
+	s, want := &t.shards[shardOf(subjectHash)], filterBits(subjectHash)
+	return len(s.filter) > 0 && *s.filterWord(subjectHash)&want == want
 }
 
 // A bucket is half a cache line. Its tags are all compared at once, so a look-up has no branch that is hard to predict.
@@ -62,6 +90,8 @@ const (
 	eachSlot      = 0x010101010101
 )
 
+func tagOf(hash uint64) uint64 { return hash>>56 | 0x80 }
+
 // matches has the top bit set in the byte of every slot with the hash's tag, and rarely in a used slot after one.
 func (b *bucket) matches(hash uint64) uint64 {
 	x := b.tags ^ tagOf(hash)*eachSlot
@@ -70,10 +100,6 @@ func (b *bucket) matches(hash uint64) uint64 {
 
 func (b *bucket) full() bool { return b.tags>>lastSlotShift != 0 }
 
-func (s *shard) home(hash uint64) int {
-	return int(uint64(uint32(hash)) * uint64(len(s.buckets)) >> 32)
-}
-
 func (s *shard) after(i int) int {
 	if i++; i == len(s.buckets) {
 		return 0
@@ -81,24 +107,34 @@ func (s *shard) after(i int) int {
 	return i
 }
 
-func indexShard(data Batch, live int) shard {
-	s := shard{data: data}
+// indexShard takes data, and writes in each record where its limits are.
+func indexShard(data Batch) shard {
+	s, live := shard{data: data}, 0
+	for r := range data.records() {
+		clear(r[limitsAt:headerBytes])
+		if !r.deleted() {
+			live++
+		}
+	}
 	if live == 0 {
 		return s
 	}
-	s.buckets = make([]bucket, live*2/5+1)
-	offset := 0
+	s.filter, s.buckets = make([]uint64, live/entriesPerWord+1), make([]bucket, live*2/5+1)
+	offset, firstWith := 0, map[string]record{}
 	for r := range data.records() {
 		if !r.deleted() {
-			s.insert(r.hash(), offset)
+			s.insert(r.probe(), offset)
+			s.placeLimits(r, firstWith)
 		}
 		offset += len(r)
 	}
 	return s
 }
 
-func (s *shard) insert(hash uint64, offset int) {
-	i := s.home(hash)
+func (s *shard) insert(key probe, offset int) {
+	*s.filterWord(key.subject.hash) |= filterBits(key.subject.hash)
+	hash := key.hash()
+	i := pick(hash, len(s.buckets))
 	for s.buckets[i].full() {
 		i = s.after(i)
 	}
@@ -108,25 +144,63 @@ func (s *shard) insert(hash uint64, offset int) {
 	b.offsets[slot] = uint32(offset)
 }
 
-// find returns a slice that starts with the live record of a key, or nil.
-func (t *Table) find(sh shape, subjectHash, serviceHash uint64, subject, service []byte) record {
-	hash := keyHash(sh, subjectHash, serviceHash)
-	s := &t.shards[shardOf(hash)]
-	if len(s.buckets) == 0 {
+// placeLimits parses a record's limits, unless an earlier record has the same.
+func (s *shard) placeLimits(r record, firstWith map[string]record) {
+	if !r.hasLimits() {
+		return
+	}
+	if same := firstWith[string(r.value())]; same != nil {
+		copy(r[limitsAt:headerBytes], same[limitsAt:])
+		return
+	}
+	text := string(r.value())
+	limits, err := limit.ParseList(text)
+	if err != nil {
+		panic("rules: a table was given an entry that is not valid: " + err.Error())
+	}
+	r[limitsAt] = byte(len(limits))
+	le.PutUint32(r[limitsAt+1:], uint32(len(s.limits)))
+	s.limits, firstWith[text] = append(s.limits, limits...), r
+}
+
+// limitsOf returns those of a live record, which the caller must not change.
+func (s *shard) limitsOf(r record) []limit.Limit {
+	if r[limitsAt] == 0 {
 		return nil
 	}
-	for i := s.home(hash); ; i = s.after(i) {
+	first := int(le.Uint32(r[limitsAt+1:]))
+	end := first + int(r[limitsAt])
+	return s.limits[first:end:end]
+}
+
+func (s *shard) entry(r record) Entry { return r.entry(s.limitsOf(r)) }
+
+// A hit is a live record and its shard. The zero hit is none.
+type hit struct {
+	shard *shard
+	at    uint32
+}
+
+func (h hit) found() bool           { return h.shard != nil }
+func (h hit) record() record        { return record(h.shard.data[h.at:]) }
+func (h hit) limits() []limit.Limit { return h.shard.limitsOf(h.record()) }
+func (h hit) entry() Entry          { return h.shard.entry(h.record()) }
+
+func (t *Table) find(key *probe) hit {
+	s := &t.shards[shardOf(key.subject.hash)]
+	if len(s.buckets) == 0 {
+		return hit{}
+	}
+	hash := key.hash()
+	for i := pick(hash, len(s.buckets)); ; i = s.after(i) {
 		b := &s.buckets[i]
 		for m := b.matches(hash); m != 0; m &= m - 1 {
-			r := record(s.data[b.offsets[bits.TrailingZeros64(m)/8]:])
-			if le.Uint64(r)<<16>>16 == uint64(sh)|uint64(len(subject))<<16|uint64(len(service))<<32 &&
-				(len(subject) == 0 || ringbuf.StartsWith(r[headerBytes:], subject)) &&
-				(len(service) == 0 || ringbuf.StartsWith(r[headerBytes+len(subject):], service)) {
-				return r
+			if h := (hit{s, b.offsets[bits.TrailingZeros64(m)/8]}); key.matches(h.record()) {
+				return h
 			}
 		}
 		if !b.full() {
-			return nil
+			return hit{}
 		}
 	}
 }

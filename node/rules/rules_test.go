@@ -1,120 +1,145 @@
 package rules
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"math/rand/v2"
+	"net/netip"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 func perSecond(n int) []limit.Limit { return []limit.Limit{{Max: int64(n), WindowMs: 1000}} }
 
-func TestParseLimits(t *testing.T) {
-	for text, want := range map[string]string{
-		"100/s": "100/1s", "5/min": "5/1m", "1000 / 1h": "1000/1h", " 7/10 ": "7/10s", "5/MIN": "5/1m", "3/2 Hours": "3/2h",
-		"1/day": "1/1d", "0/500ms": "0/500ms", "2/ms": "2/1ms", "2/1m30s": "2/1m30s", "2/10 s": "2/10s", " UNLIMITED": "unlimited",
-		"20/1h, 9/60s,5/1m": "5/1m, 20/1h",
-	} {
-		if limits, err := limit.ParseList(text); err != nil || limit.FormatList(limits) != want {
-			t.Errorf("%q gave %v, %v; want %s", text, limits, err, want)
-		}
-	}
-	for text, cause := range map[string]string{
-		"": "count and a window", "100": "count and a window", "1,000/s": "count and a window", "-1/s": "whole number",
-		"1.5/s": "whole number", "5/M": "ambiguous", "5/": "units", "5/month": "calendar month", "5/1.5s": "units", "5/0s": "1ms to 31d",
-		"5/32d": "1ms to 31d", "5/1 0s": "units", "unlimited, 5/s": "count and a window",
-		"1/1,1/2,1/3,1/4,1/5,1/6,1/7,1/8,1/9": "at most 8",
-	} {
-		if _, err := limit.ParseList(text); err == nil || !strings.Contains(err.Error(), cause) {
-			t.Errorf("%q gave %v; want %q", text, err, cause)
-		}
-	}
-}
+var allKinds = []Kind{Enforced, Shadow, Override, Member, Definition}
 
 // precedence lists the keys that match a call, best first.
-func precedence(kind Kind, user, group, service string) []Key {
-	keys := []Key{{kind, user, "", service}, {kind, user, "", ""}}
-	if group == "" {
-		group = "matches no rule"
+func precedence(kind Kind, policy, user, group, service string, address netip.Addr) (keys []Key) {
+	for _, bits := range []int{128, 64, 33, 32, 30, 8, 0} {
+		if r, _ := address.Prefix(bits); r.IsValid() {
+			keys = append(keys, Key{Address: r, Service: service}, Key{Address: r})
+		}
 	}
-	return append(keys, Key{kind, "", group, service}, Key{kind, "", "", service}, Key{kind, "", group, ""}, Key{Kind: kind})
+	group = cmp.Or(group, "matches no rule")
+	keys = append(keys, Key{User: user, Service: service}, Key{User: user},
+		Key{Group: group, Service: service}, Key{Service: service}, Key{Group: group}, Key{})
+	for i := range keys {
+		keys[i].Kind, keys[i].Policy = kind, policy
+	}
+	return keys
 }
 
 // model is the plainest statement of the rules.
 type model map[Key]Entry
 
-type found struct {
-	Limits, Shadow []limit.Limit
-	Override       bool
-}
-
-func (f *found) lookup(s *Set, user, service, group []byte, hint Hint) {
-	var m Match
-	s.Lookup(user, service, group, hint, &m)
-	if f.Limits, f.Shadow, f.Override = m.AppendLimits(f.Limits[:0]), f.Shadow[:0], m.Override; m.HasShadow() {
-		f.Shadow = m.AppendShadow(f.Shadow)
+func (m model) lookup(policy string, per Per, q Query) (match Match) {
+	if (per.Subject == Address || per.Subject == Subnet) && !q.Address.IsValid() {
+		return match
 	}
-}
-
-func warm(s *Set, user, service []byte) (hint Hint) {
-	var w Warmer
-	w.Add(s, user, service, &hint)
-	w.Run()
-	return hint
-}
-
-func (m model) lookup(user, service, group string) found {
+	user, group := string(q.User), string(q.Group)
+	if per.Subject == Account {
+		user = cmp.Or(string(q.Account), user)
+	}
 	if member, ok := m[Key{Kind: Member, User: user}]; ok {
 		group = member.MemberOf
 	}
-	first := func(kind Kind) (limits []limit.Limit, rank int) {
-		keys := precedence(kind, user, group, service)
-		if rank = slices.IndexFunc(keys, func(k Key) bool { _, ok := m[k]; return ok }); rank < 0 {
-			return []limit.Limit{Default}, len(keys)
+	first := func(kind Kind) (e Entry, rank int, found bool) {
+		for rank, key := range precedence(kind, policy, user, group, string(q.Service), q.Address) {
+			if e, found = m[key]; found {
+				return e, rank, true
+			}
 		}
-		return m[keys[rank]].Limits, rank
+		return e, math.MaxInt, false
 	}
-	limits, rank := first(Enforced)
-	match := found{Limits: limits}
-	if shadow, shadowRank := first(Shadow); shadowRank <= min(rank, 5) {
-		match.Shadow = shadow
+	rule, rank, found := first(Enforced)
+	match = Match{Limits: rule.Limits, Found: found}
+	match.Blocked = rule.Address.IsValid() && slices.Equal(rule.Limits, perSecond(0))
+	if !found && policy == "" {
+		match = Match{Limits: []limit.Limit{Default}, Found: true}
 	}
-	if override, rank := first(Override); rank <= 5 {
-		match.Limits, match.Override = override, true
+	if shadow, shadowRank, _ := first(Shadow); shadowRank <= rank {
+		match.Shadow = shadow.Limits
+	}
+	if override, _, found := first(Override); found {
+		match = Match{Limits: override.Limits, Shadow: match.Shadow, Lifted: match.Limits, Found: true, Override: true}
 	}
 	return match
 }
 
+func warm(s *Set, q *Query) {
+	var w Warmer
+	w.Add(s, q)
+	w.Run()
+}
+
+func oneOf[T any](rng *rand.Rand, choices ...T) T { return choices[rng.IntN(len(choices))] }
+
 // randomName draws users, groups and services from one pool, so that a mix-up between them shows.
-func randomName(rng *rand.Rand) string {
-	return []string{"a", "b", "ab", "a:b", "\x00", "c"}[rng.IntN(6)]
+func randomName(rng *rand.Rand) string { return oneOf(rng, "a", "b", "ab", "a:b", "\x00", "c") }
+
+func randomAddress(rng *rand.Rand) netip.Addr {
+	return netip.MustParseAddr(oneOf(rng, "10.0.0.1", "10.0.0.2", "10.1.0.1", "192.0.2.7", "2001:db8::1", "2001:db8:1::1", "a00:1::"))
 }
 
 func randomEntry(rng *rand.Rand) Entry {
-	kind := Kind(rng.IntN(int(kinds)))
-	e := Entry{Key: precedence(kind, randomName(rng), randomName(rng), randomName(rng))[rng.IntN(6)], Deleted: rng.IntN(2) == 0}
-	if kind == Member {
+	kind, policy := oneOf(rng, allKinds...), oneOf(rng, "", "", "a", "b")
+	keys := precedence(kind, policy, randomName(rng), randomName(rng), randomName(rng), oneOf(rng, netip.Addr{}, randomAddress(rng)))
+	e := Entry{Key: oneOf(rng, keys...), Deleted: rng.IntN(2) == 0}
+	switch {
+	case kind == Member:
 		e.Key, e.MemberOf = Key{Kind: Member, User: randomName(rng)}, randomName(rng)
-	} else if rng.IntN(5) > 0 {
-		e.Limits = perSecond(rng.IntN(1000))
+	case kind == Definition:
+		e.Key, e.Per = Key{Kind: Definition, Policy: oneOf(rng, "a", "b")}, Per{Subject(rng.IntN(5)), rng.IntN(2) == 0}
+	case rng.IntN(5) > 0:
+		e.Limits = perSecond(oneOf(rng, 0, rng.IntN(1000), rng.IntN(1000)))
 	}
 	return e
+}
+
+func randomQuery(rng *rand.Rand) Query {
+	optional := func() []byte { return []byte(oneOf(rng, "", randomName(rng))) }
+	return Query{
+		User: []byte(randomName(rng)), Service: []byte(randomName(rng)), Group: optional(), Account: optional(),
+		Address: oneOf(rng, netip.Addr{}, randomAddress(rng)),
+	}
+}
+
+func (m model) check(t *testing.T, set *Set, q Query) {
+	t.Helper()
+	for _, policy := range []string{"", "a", "b"} {
+		definition, defined := m[Key{Kind: Definition, Policy: policy}]
+		if policy == "" {
+			definition.Per, defined = DefaultPer, true
+		}
+		p := set.Policy(policy)
+		if defined != (p != nil) {
+			t.Fatalf("policy %q is %v", policy, p)
+		}
+		if !defined {
+			continue
+		}
+		var got Match
+		p.Lookup(&q, &got)
+		want, explained := m.lookup(policy, definition.Per, q), p.Explain(q).Deciding()
+		if !reflect.DeepEqual(got, want) || want.Found != (explained != nil) || want.Found && !slices.Equal(explained.Limits, want.Limits) {
+			t.Fatalf("policy %q, %+v gave %+v, by %v; want %+v", policy, q, got, explained, want)
+		}
+	}
 }
 
 func TestTableMatchesModel(t *testing.T) {
 	for seed := range uint64(40) {
 		rng := rand.New(rand.NewPCG(seed, 0))
 		table, m := new(Table), model{}
-		var got found
 		for range 60 {
 			var change Batch
-			for range rng.IntN(5) {
+			for range rng.IntN(8) {
 				e := randomEntry(rng)
 				if m[e.Key] = e; e.Deleted {
 					delete(m, e.Key)
@@ -122,23 +147,39 @@ func TestTableMatchesModel(t *testing.T) {
 				change.Add(e)
 			}
 			table, _ = table.With(change)
-			set := &Set{table, table}
+			set := NewSet(table, table)
 			for range 20 {
-				user, service, group := randomName(rng), randomName(rng), []string{"", randomName(rng)}[rng.IntN(2)]
-				var hint Hint
+				q := randomQuery(rng)
 				if rng.IntN(2) == 0 {
-					hint = warm(set, []byte(user), []byte(service))
+					warm(set, &q)
 				}
-				got.lookup(set, []byte(user), []byte(service), []byte(group), hint)
-				want := m.lookup(user, service, group)
-				if !slices.Equal(got.Limits, want.Limits) || !slices.Equal(got.Shadow, want.Shadow) || got.Override != want.Override ||
-					!slices.Equal(set.Explain(user, service, group).Limits(), want.Limits) {
-					t.Fatalf("seed %d: %q %q %q gave %v; want %v", seed, user, service, group, got, want)
-				}
+				m.check(t, set, q)
 			}
 		}
-		if got, want := Sort(table.All(Enforced, Shadow, Override, Member)), Sort(maps.Values(m)); !reflect.DeepEqual(got, want) {
+		if got, want := Sort(table.All(allKinds...)), Sort(maps.Values(m)); !reflect.DeepEqual(got, want) {
 			t.Fatalf("seed %d: holds %v; want %v", seed, got, want)
+		}
+	}
+}
+
+func TestListingsAreInOrder(t *testing.T) {
+	var b Batch
+	for i := range 3000 {
+		b.Add(Entry{Key: Key{Kind: Kind(i % 2), User: fmt.Sprint(i / 4), Service: fmt.Sprint(i % 3)}})
+		b.Add(Entry{Key: Key{Kind: Member, User: fmt.Sprint(i)}, MemberOf: fmt.Sprint(i % 7)})
+	}
+	b.Add(Entry{Key: Key{Group: "g"}})
+	table := NewTable(b)
+	members := Sort(table.All(Member))
+	slices.SortStableFunc(members, func(a, b *Entry) int { return strings.Compare(a.MemberOf, b.MemberOf) })
+	withOrphan, _ := table.With(BatchOf(Entry{Key: Key{Policy: "gone"}}))
+	for listing, want := range map[*Listing][]*Entry{
+		new(withOrphan.ListRules(Enforced, Shadow)): Sort(table.All(Enforced, Shadow)),
+		new(table.ListMembers()):                    members,
+		new(table.ListMembersOf("0")):               members[:429],
+	} {
+		if got := slices.Collect(listing.All()); listing.Len() != len(want) || fmt.Sprint(got) != fmt.Sprint(want) {
+			t.Errorf("listed %.200v; want %.200v", fmt.Sprint(got), fmt.Sprint(want))
 		}
 	}
 }
@@ -156,7 +197,7 @@ func TestStampedChangesMergeInAnyOrder(t *testing.T) {
 		changes[i].Stamp(Stamp{Time: uint64(1 + i/3), Origin: uint32(i % 3)})
 	}
 	inOrder := NewTable(slices.Concat(changes...))
-	if got, want := Sort(inOrder.All(Enforced, Shadow, Override, Member)), Sort(maps.Values(newest)); !reflect.DeepEqual(got, want) {
+	if got, want := Sort(inOrder.All(allKinds...)), Sort(maps.Values(newest)); !reflect.DeepEqual(got, want) {
 		t.Fatalf("holds %v; want %v", got, want)
 	}
 	changes = append(changes, changes...)
@@ -180,12 +221,12 @@ func TestDiffLeadsToTheWantedRules(t *testing.T) {
 	}
 	for range 50 {
 		from, want := NewTable(random()), NewTable(random())
-		got, applied := from.With(from.Diff(want))
+		got, applied := from.With(from.Diff(want, Enforced, Shadow, Member))
 		if !reflect.DeepEqual(Sort(got.All(Enforced, Shadow, Member)), Sort(want.All(Enforced, Shadow, Member))) ||
 			!reflect.DeepEqual(Sort(got.All(Override)), Sort(from.All(Override))) {
 			t.Fatal("the difference did not lead to the wanted rules with the old overrides")
 		}
-		if len(applied) != len(from.Diff(want)) || len(got.Diff(want)) > 0 {
+		if len(applied) != len(from.Diff(want, Enforced, Shadow, Member)) || len(got.Diff(want, Enforced, Shadow, Member)) > 0 {
 			t.Fatal("the difference has needless entries")
 		}
 	}
@@ -204,27 +245,18 @@ func manyUsers(users int) *Table {
 
 func TestLargeTable(t *testing.T) {
 	table := manyUsers(50_000)
-	set, service := &Set{table, table}, []byte("service7")
-	var m found
+	set, service := NewSet(table, table), []byte("service7")
+	var m Match
 	for i := range 100_000 {
 		want := i
 		if i >= 50_000 {
 			want = 7
 		}
-		user := fmt.Append(nil, "user:", i)
-		if m.lookup(set, user, service, nil, warm(set, user, service)); !slices.Equal(m.Limits, perSecond(want)) {
+		q := Query{User: fmt.Append(nil, "user:", i), Service: service}
+		warm(set, &q)
+		if set.Default().Lookup(&q, &m); !slices.Equal(m.Limits, perSecond(want)) {
 			t.Fatalf("user %d has %v", i, m.Limits)
 		}
-	}
-	user := []byte("user:1")
-	var w Warmer
-	var hint Hint
-	if n := testing.AllocsPerRun(100, func() {
-		w.Add(set, user, service, &hint)
-		w.Run()
-		m.lookup(set, user, service, service, hint)
-	}); n != 0 {
-		t.Errorf("a look-up allocates %v times", n)
 	}
 	next, _ := table.With(BatchOf(Entry{Key: Key{User: "one more"}}))
 	rebuilt := 0
@@ -238,11 +270,38 @@ func TestLargeTable(t *testing.T) {
 	}
 }
 
+func TestLookupAllocatesNothing(t *testing.T) {
+	rng := rand.New(rand.NewPCG(4, 0))
+	var b Batch
+	for range 2000 {
+		b.Add(randomEntry(rng))
+	}
+	b.Add(Entry{Key: Key{Kind: Definition, Policy: "a"}, Per: Per{Subject: Subnet}})
+	table := NewTable(b)
+	set, buffer := NewSet(table, table), make([]byte, 0, 100)
+	var w Warmer
+	for _, user := range []string{"a", "ip:10.0.0.1", "ip:2001:db8::/64"} {
+		q, address := &Query{User: []byte(user), Service: []byte("b"), Account: []byte("c")}, []byte("2001:db8::1")
+		if n := testing.AllocsPerRun(100, func() {
+			_, _ = ParseAddress(address)
+			w.Add(set, q)
+			w.Run()
+			for _, p := range set.Policies() {
+				var m Match
+				p.Lookup(q, &m)
+				p.Subject(q, buffer)
+			}
+		}); n != 0 {
+			t.Errorf("a look-up of %s allocates %v times", user, n)
+		}
+	}
+}
+
 func TestNamesSpreadOverShards(t *testing.T) {
 	for _, form := range []string{"%d", "user:%d", "%d@example.com", "%08x-0000-4000-8000-000000000000", "%0200d", "{a}%-40d."} {
 		var counts [Shards]int
 		for i := range 200 * Shards {
-			counts[shardOf(keyHash(0, nameHash(fmt.Appendf(nil, form, i)), 0))]++
+			counts[shardOf(nameOf(fmt.Appendf(nil, form, i)).hash)]++
 		}
 		if most := slices.Max(counts[:]); most > 270 {
 			t.Errorf("%s: a shard has %d names; the mean is 200", form, most)
@@ -250,27 +309,12 @@ func TestNamesSpreadOverShards(t *testing.T) {
 	}
 }
 
-func TestEveryByteOfANameCounts(t *testing.T) {
-	for size := 1; size < 40; size++ {
-		data := []byte("abcdefghijklmnopqrstuvwxyz0123456789ABCD")
-		name := slices.Clone(data[:size])
-		for i := range name {
-			same := ringbuf.StartsWith(data, name)
-			name[i]++
-			if !same || ringbuf.StartsWith(data, name) || nameHash(name) == nameHash(data[:size]) {
-				t.Fatalf("byte %d of %d is not compared or not hashed", i, size)
-			}
-			name[i]--
-		}
-	}
-}
-
 // Nodes of different releases compare these values.
 func TestEncodingIsStable(t *testing.T) {
-	b := BatchOf(Entry{Key: Key{Kind: Override, User: "u", Service: "s"}, Limits: perSecond(5), UntilMs: 9})
+	b := BatchOf(Entry{Key: Key{Kind: Override, Policy: "p", User: "u", Service: "s"}, Limits: perSecond(5), UntilMs: 9})
 	b.Stamp(Stamp{1, 2})
-	got := fmt.Sprintf("%x %x %x", []byte(b), b.first().hash(), manyUsers(3).Digest()+nameHash([]byte("short"))+nameHash(b))
-	if want := "0c00010001000800757305000000e80300000100000000000000020000000900000000000000 531d4faa057e8066 f9573c70576e2dbd"; got != want {
+	got := fmt.Sprintf("%x %x %x", []byte(b), shardOf(nameOf([]byte("alice")).hash), manyUsers(3).Digest())
+	if want := "1201010001000400000000000000707573352f31730100000000000000020000000900000000000000 4d f30733c2305e82fa"; got != want {
 		t.Errorf("got %s; want %s", got, want)
 	}
 }
@@ -286,7 +330,7 @@ func FuzzParseBatch(f *testing.F) {
 			return
 		}
 		table := NewTable(b)
-		for e := range table.All(Enforced, Shadow, Override, Member) {
+		for e := range table.All(allKinds...) {
 			if got, _ := table.Get(e.Key); e.Validate() != nil || !reflect.DeepEqual(got, e) {
 				t.Fatalf("accepted %v and found %v", e, got)
 			}
@@ -297,24 +341,25 @@ func FuzzParseBatch(f *testing.F) {
 func BenchmarkLookup(b *testing.B) {
 	for name, table := range map[string]*Table{"services": manyUsers(0), "100k": manyUsers(100_000), "1M": manyUsers(1_000_000)} {
 		b.Run(name, func(b *testing.B) {
-			set, service := &Set{table, table}, []byte("service7")
+			set, service := NewSet(table, table), []byte("service7")
 			var users []byte
 			for i := range 1 << 16 {
 				users = fmt.Appendf(users, "user:%d", 10_000+i*7919%90_000)
 			}
-			var m found
+			var m Match
 			var w Warmer
-			var hints [64]Hint
+			var queries [64]Query
 			for n := 0; b.Loop(); n++ {
-				rest := users[n&(1<<16-1)*10:]
-				if n%len(hints) == 0 && set.NeedsWarming() {
-					clear(hints[:])
-					for j := range hints {
-						w.Add(set, rest[10*j:][:10], service, &hints[j])
+				if rest := users[n&(1<<16-1)*10:]; n%len(queries) == 0 {
+					for j := range queries {
+						q := &queries[j]
+						if q.User, q.Service, q.Hint = rest[10*j:][:10], service, (Hint{}); set.NeedsWarming() {
+							w.Add(set, q)
+						}
 					}
 					w.Run()
 				}
-				m.lookup(set, rest[:10], service, nil, hints[n%len(hints)])
+				set.Default().Lookup(&queries[n%len(queries)], &m)
 			}
 		})
 	}

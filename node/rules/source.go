@@ -13,12 +13,15 @@ type Source interface {
 	Err() error
 	// Run follows the authority until ctx ends.
 	Run(ctx context.Context)
-	// Update makes the unstamped change that plan returns for the current rules, all or nothing and durably.
+	// Update carries out a plan, all or nothing and durably.
 	// When it succeeds, Table has the change.
-	Update(ctx context.Context, plan func(current *Table) Batch) error
+	Update(ctx context.Context, plan Plan) error
 	// Close follows the end of Run.
 	Close() error
 }
+
+// A Plan returns the unstamped change to make to the current rules, or the reason to make none.
+type Plan func(current *Table) (Batch, error)
 
 // Published is the part of a Source that others read while it works.
 type Published struct {

@@ -3,47 +3,24 @@ package rules
 import (
 	"bytes"
 	"iter"
-	"math"
 	"slices"
 )
 
-// Shards is the number of parts of a Table. Peers compare and fetch tables by shard, so it and keyHash are part of
+// Shards is the number of parts of a Table. Peers compare and fetch tables by shard, so it and shardOf are part of
 // the peer protocol.
 const Shards = 256
 
 // A Table is an immutable collection of entries with distinct keys. The zero Table is empty.
 type Table struct {
-	shapes    uint32 // a bit for each shape that has a live entry
 	shards    [Shards]shard
 	summaries [Shards]summary // apart from the shards, which look-ups keep in cache
 	total     summary
 }
 
-type summary struct {
-	shapes      uint32
-	live        [kinds]int32
-	bytes       int
-	digest      uint64
-	nextUntilMs int64 // meaningful when there is a live override
-}
-
-func (s *summary) add(o summary) {
-	if o.live[Override] > 0 && (s.live[Override] == 0 || o.nextUntilMs < s.nextUntilMs) {
-		s.nextUntilMs = o.nextUntilMs
-	}
-	s.shapes |= o.shapes
-	for k, n := range o.live {
-		s.live[k] += n
-	}
-	s.bytes += o.bytes
-	s.digest += o.digest
-}
-
 // Get returns the live entry of a key.
 func (t *Table) Get(k Key) (Entry, bool) {
-	key := BatchOf(Entry{Key: k}).first()
-	if r := t.find(key.shape(), nameHash(key.subject()), nameHash(key.service()), key.subject(), key.service()); r != nil {
-		return r.entry(), true
+	if h := t.find(new(BatchOf(Entry{Key: k}).first().probe())); h.found() {
+		return h.entry(), true
 	}
 	return Entry{}, false
 }
@@ -59,7 +36,7 @@ func NewTable(entries Batch) *Table {
 func (t *Table) With(change Batch) (*Table, Batch) {
 	var byShard [Shards][]record
 	for r := range change.records() {
-		i := shardOf(r.hash())
+		i := shardOf(nameOf(r.subject()).hash)
 		byShard[i] = append(byShard[i], r)
 	}
 	next := *t
@@ -69,16 +46,15 @@ func (t *Table) With(change Batch) (*Table, Batch) {
 		if len(incoming) > 0 {
 			before := len(applied)
 			if data := merge(t.shards[i].data, incoming, &applied); len(applied) > before {
-				sum, live := summarize(data)
-				next.shards[i], next.summaries[i] = indexShard(data, live), sum
+				next.shards[i] = indexShard(data)
+				next.summaries[i] = summarize(&next.shards[i])
 			}
 		}
-		next.total.add(next.summaries[i])
+		next.total.add(&next.summaries[i])
 	}
 	if len(applied) == 0 {
 		return t, nil
 	}
-	next.shapes = next.total.shapes
 	return &next, applied
 }
 
@@ -105,7 +81,10 @@ func merge(old Batch, incoming []record, applied *Batch) Batch {
 		}
 		out = append(Append(out, before), held...)
 	}
-	return Append(out, old)
+	if out = Append(out, old); len(out) < size/4*3 {
+		return Append(Batch(nil), out) // lets go of the room that replaced and dropped records took
+	}
+	return out
 }
 
 // cutAt splits sorted records around the one with the given key, which is nil if there is none.
@@ -123,28 +102,16 @@ func cutAt(sorted Batch, key record) (before Batch, found record, after Batch) {
 	return sorted, nil, nil
 }
 
-func summarize(data Batch) (sum summary, live int) {
-	sum = summary{bytes: len(data), nextUntilMs: math.MaxInt64}
-	for r := range data.records() {
-		sum.digest += r.digest()
-		if r.deleted() {
-			continue
-		}
-		live++
-		sum.live[r.shape().kind()]++
-		sum.shapes |= 1 << r.shape()
-		if r.temporary() {
-			sum.nextUntilMs = min(sum.nextUntilMs, r.untilMs())
-		}
-	}
-	return sum, live
-}
-
 // Count returns the number of live entries of a kind.
 func (t *Table) Count(k Kind) int { return int(t.total.live[k]) }
 
 // Bytes returns the size of the table's encoding.
 func (t *Table) Bytes() int { return t.total.bytes }
+
+// OutOfReach returns how many rules fail CheckReach, and why one of them does.
+func (t *Table) OutOfReach() (rules int, reason error) {
+	return t.total.outOfReach, t.total.firstReason
+}
 
 // Digest is equal for tables with the same entries, stamps and deletions.
 func (t *Table) Digest() uint64 { return t.total.digest }
@@ -164,14 +131,27 @@ func (t *Table) Encode() Batch {
 // All yields the live entries of the given kinds, in no useful order.
 func (t *Table) All(wanted ...Kind) iter.Seq[Entry] {
 	return func(yield func(Entry) bool) {
+		for h := range t.live(wanted) {
+			if !yield(h.entry()) {
+				return
+			}
+		}
+	}
+}
+
+// live yields the live records of some kinds, shard by shard.
+func (t *Table) live(wanted []Kind) iter.Seq2[hit, record] {
+	return func(yield func(hit, record) bool) {
 		for i := range t.shards {
 			if !slices.ContainsFunc(wanted, func(k Kind) bool { return t.summaries[i].live[k] > 0 }) {
 				continue
 			}
-			for r := range t.shards[i].data.records() {
-				if !r.deleted() && slices.Contains(wanted, r.shape().kind()) && !yield(r.entry()) {
+			h := hit{shard: &t.shards[i]}
+			for r := range h.shard.data.records() {
+				if !r.deleted() && slices.Contains(wanted, r.kind()) && !yield(h, r) {
 					return
 				}
+				h.at += uint32(len(r))
 			}
 		}
 	}
@@ -201,38 +181,47 @@ func (t *Table) Expired(nowMs int64) Batch {
 		for r := range t.shards[i].data.records() {
 			if r.temporary() && !r.deleted() && r.untilMs() <= nowMs {
 				change = append(change, r...)
-				change[len(change)-len(r)+1] = 1
+				change[len(change)-len(r)+deletedAt] = 1
 			}
 		}
 	}
 	return change
 }
 
-// Diff returns the unstamped change that gives t the rules and memberships of want. Overrides are left alone.
-func (t *Table) Diff(want *Table) Batch {
+// Diff returns the unstamped change that gives t the entries of some kinds that want has. The rest are left alone.
+func (t *Table) Diff(want *Table, wanted ...Kind) Batch {
+	counts := func(r record) bool { return r != nil && !r.deleted() && slices.Contains(wanted, r.kind()) }
 	var change Batch
-	remove := func(records Batch) {
-		for r := range records.records() {
-			if !r.deleted() && !r.temporary() {
-				change.Add(Entry{Key: r.entry().Key, Deleted: true})
-			}
-		}
-	}
 	for i := range t.shards {
-		have := t.shards[i].data
-		for r := range want.shards[i].data.records() {
-			if r.deleted() || r.temporary() {
-				continue
-			}
-			before, held, after := cutAt(have, r)
-			remove(before)
-			if held == nil || held.deleted() || !bytes.Equal(held.value(), r.value()) {
+		for held, r := range pairs(t.shards[i].data, want.shards[i].data) {
+			switch {
+			case counts(r) && (!counts(held) || !bytes.Equal(held.value(), r.value())):
 				change = Append(change, r)
+			case counts(held) && !counts(r):
+				change.addDeletion(held)
 			}
-			have = after
 		}
-		remove(have)
 	}
 	change.Stamp(Stamp{})
 	return change
+}
+
+// pairs yields the record of each key from two sorted lists. One of the two is nil if its list lacks the key.
+func pairs(left, right Batch) iter.Seq2[record, record] {
+	return func(yield func(record, record) bool) {
+		for len(left)+len(right) > 0 {
+			l, r := left.first(), right.first()
+			if l != nil && r != nil {
+				if order := l.compareKey(r); order < 0 {
+					r = nil
+				} else if order > 0 {
+					l = nil
+				}
+			}
+			if !yield(l, r) {
+				return
+			}
+			left, right = left[len(l):], right[len(r):]
+		}
+	}
 }

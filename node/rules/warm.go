@@ -5,71 +5,82 @@ import "math/bits"
 // warmAboveBytes is the size of a table that the processor's cache does not keep by itself.
 const warmAboveBytes = 128 << 10
 
-// A Warmer pulls the users' entries that a batch of look-ups will need into the processor's cache. Each is two
-// dependent misses; taking each step for the whole batch lets them overlap.
+// A Warmer pulls the users' entries that a batch of look-ups will need into the processor's cache. Each is three
+// dependent misses, in the filter, a bucket and a record; taking each step for the whole batch lets them overlap.
 type Warmer struct {
-	probes []probe
-	sink   byte // keeps the compiler from dropping the loads
+	set     *Set
+	queries []*Query
+	visits  []visit
+	sink    byte // keeps the compiler from dropping the loads
 }
 
-// A Hint is what a Warmer learnt about one call in one Set, which spares Lookup from looking again.
-// The zero Hint says nothing.
-type Hint struct {
-	absent uint32 // a bit for each shape that has no entry for the call
-}
-
-type probe struct {
-	bucket *bucket
+// A visit is a key that its shard may hold.
+type visit struct {
 	shard  *shard
-	hint   *Hint
+	bucket *bucket
 	hash   uint64
-	shape  uint32 // its bit
 	offset uint32 // of the record that the bucket leads to
 }
 
 // NeedsWarming reports whether the set is large enough for a Warmer to pay.
 func (s *Set) NeedsWarming() bool { return s.Stored.total.bytes > warmAboveBytes }
 
-// Add queues a call. Run fills in its hint.
-func (w *Warmer) Add(s *Set, user, service []byte, hint *Hint) {
-	userHash := nameHash(user)
-	for among := s.Stored.shapes & (userScopes * eachKind) &^ overrideShapes; among != 0; among &= among - 1 {
-		var serviceHash uint64
-		if among&-among&(1<<userService*eachKind) != 0 {
-			serviceHash = nameHash(service)
-		}
-		hash := keyHash(shape(bits.TrailingZeros32(among)), userHash, serviceHash)
-		if part := &s.Stored.shards[shardOf(hash)]; len(part.buckets) > 0 {
-			w.probes = append(w.probes, probe{})
-			p := &w.probes[len(w.probes)-1]
-			p.bucket, p.shard, p.hint, p.hash, p.shape = &part.buckets[part.home(hash)], part, hint, hash, among&-among
-		}
-	}
+// Add queues a call, which must stay where it is until Run. All calls of one run are in one set.
+func (w *Warmer) Add(s *Set, q *Query) {
+	q.userHash()
+	w.set, w.queries = s, append(w.queries, q)
 }
 
 // Run fetches for the queued calls and forgets them. The loops that miss are short, and have no branch that waits.
 func (w *Warmer) Run() {
-	probes, sink := w.probes, w.sink
-	for i := range probes {
-		sink += byte(probes[i].bucket.tags)
-	}
-	found := 0
-	for i := range probes {
-		p := &probes[i]
-		matches := p.bucket.matches(p.hash)
-		absent, step := p.shape, 0
-		if matches|p.bucket.tags>>lastSlotShift != 0 {
-			absent, step = 0, 1
+	named := 0
+	for _, q := range w.queries {
+		w.queries[named] = q
+		if w.set.Stored.mayName(q.Hint.userHash) {
+			named++
 		}
-		p.hint.absent |= absent
-		probes[found].shard, probes[found].offset = p.shard, p.bucket.offsets[min(bits.TrailingZeros64(matches)/8, bucketSlots-1)]
-		found += step
 	}
-	for i := range probes[:found] {
-		const usualBytes = 32 // of a record up to its stamp, which may cross into a second line
-		data, at := probes[i].shard.data, int(probes[i].offset)
+	for _, q := range w.queries[:named] {
+		w.plan(q)
+	}
+	w.fetch()
+	// An idle Warmer must not keep an old table alive.
+	clear(w.visits)
+	w.set, w.queries, w.visits = nil, w.queries[:0], w.visits[:0]
+}
+
+// plan adds a visit for each entry of the user's that a look-up may try.
+func (w *Warmer) plan(q *Query) {
+	user := name{hash: q.Hint.userHash}
+	s := &w.set.Stored.shards[shardOf(user.hash)]
+	add := func(key *probe) {
+		hash := key.hash()
+		w.visits = append(w.visits, visit{shard: s, bucket: &s.buckets[pick(hash, len(s.buckets))], hash: hash})
+	}
+	if w.set.Stored.Count(Member) > 0 {
+		add(&probe{shape: shapeOf(Member, userOnly), subject: user})
+	}
+	for _, p := range w.set.policies {
+		if p.scopes[Enforced].has(userService) {
+			add(&probe{shapeOf(Enforced, userService), p.name, user, nameOf(q.Service)})
+		}
+		if p.scopes[Enforced].has(userOnly) {
+			add(&probe{shapeOf(Enforced, userOnly), p.name, user, name{}})
+		}
+	}
+}
+
+func (w *Warmer) fetch() {
+	visits, sink := w.visits, w.sink
+	for i := range visits {
+		v := &visits[i]
+		slot := bits.TrailingZeros64(v.bucket.matches(v.hash)) / 8
+		v.offset = v.bucket.offsets[min(slot, bucketSlots-1)]
+	}
+	for i := range visits {
+		const usualBytes = 32 // of a record up to its value, which may cross into a second line
+		data, at := visits[i].shard.data, int(visits[i].offset)
 		sink += data[at] + data[min(at+usualBytes, len(data)-1)]
 	}
-	clear(probes) // an idle Warmer must not keep an old table alive
-	w.probes, w.sink = probes[:0], sink
+	w.sink = sink
 }

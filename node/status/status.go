@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ringlimit/ringlimit/node/rules/store"
+	"github.com/ringlimit/ringlimit/node/rules/live"
 	"github.com/ringlimit/ringlimit/node/tally"
 	"github.com/ringlimit/ringlimit/replication"
 	"github.com/ringlimit/ringlimit/ringbuf"
@@ -20,7 +20,7 @@ type Reporter struct {
 	Cluster *replication.Cluster
 	Table   *ringbuf.Table
 	Tally   *tally.Tally
-	Rules   *store.Store
+	Rules   *live.Rules
 	Version string
 	Started time.Time
 }

@@ -16,7 +16,7 @@ const maxRounds = 4
 
 // The requests of a pull.
 const (
-	askDigests = 'd' // -> digest:8 for each shard
+	askDigests = 'd' // -> digest:8 for each shard, and then the table's marks
 	askShard   = 's' // shard:2 offset:4 -> digest:8 size:4 bytes from offset
 )
 
@@ -40,7 +40,7 @@ func (r *Replica) Answer(request []byte) ([]byte, error) {
 			_, digest := table.Shard(i)
 			reply = le.AppendUint64(reply, digest)
 		}
-		return reply, nil
+		return append(reply, table.Marks()...), nil
 	case len(request) == 7 && request[0] == askShard && le.Uint16(request[1:]) < rules.Shards:
 		data, digest := table.Shard(int(le.Uint16(request[1:])))
 		reply := le.AppendUint32(le.AppendUint64(nil, digest), uint32(len(data)))
@@ -53,34 +53,56 @@ func (r *Replica) Answer(request []byte) ([]byte, error) {
 // Pull fetches the shards in which a peer differs, and merges them as one change, so that a write of many entries
 // arrives whole.
 func (r *Replica) Pull(ctx context.Context, ask Ask) error {
-	var seen [rules.Shards]uint64
+	p := pull{ask: ask, nowMs: r.NowMs, shards: map[int]rules.Batch{}}
 	table := r.Table()
-	for i := range seen {
-		_, seen[i] = table.Shard(i)
+	for i := range p.digests {
+		_, p.digests[i] = table.Shard(i)
 	}
-	var fetched rules.Batch // with overrides on our clock, since a long pull takes time
-	for round, settled := 0, false; round < maxRounds && !settled; round++ {
-		digests, err := ask(ctx, []byte{askDigests})
+	for range maxRounds {
+		settled, err := p.round(ctx)
 		if err != nil {
 			return err
 		}
-		if len(digests) != 8*rules.Shards {
-			return errMalformed
-		}
-		settled = true
-		for i := range seen {
-			if digest := le.Uint64(digests[8*i:]); digest == seen[i] || digest == 0 {
-				continue
-			}
-			var shard rules.Batch
-			if shard, seen[i], err = fetchShard(ctx, ask, i); err != nil {
-				return err
-			}
-			fetched, settled = rules.Append(fetched, shard.Shifted(r.NowMs())), false
+		if settled {
+			break
 		}
 	}
-	r.merge(fetched)
+	r.merge(func(current *rules.Table) rules.Batch { return current.CatchUp(p.shards, p.marks) })
 	return nil
+}
+
+type pull struct {
+	ask     Ask
+	nowMs   func() int64
+	digests [rules.Shards]uint64 // of the shards that we have: our own, or as fetched
+	shards  map[int]rules.Batch  // with overrides on our clock, since a long pull takes time
+	marks   rules.Batch
+}
+
+// round fetches the shards that we lack, and reports whether there were none.
+func (p *pull) round(ctx context.Context) (settled bool, err error) {
+	reply, err := p.ask(ctx, []byte{askDigests})
+	if err != nil {
+		return false, err
+	}
+	if len(reply) < 8*rules.Shards {
+		return false, errMalformed
+	}
+	if p.marks, err = rules.ParseBatch(reply[8*rules.Shards:]); err != nil {
+		return false, err
+	}
+	settled = true
+	for i := range p.digests {
+		if le.Uint64(reply[8*i:]) == p.digests[i] {
+			continue
+		}
+		if p.shards[i], p.digests[i], err = fetchShard(ctx, p.ask, i); err != nil {
+			return false, err
+		}
+		p.shards[i].Shift(p.nowMs())
+		settled = false
+	}
+	return settled, nil
 }
 
 // fetchShard reads a shard piece by piece, and starts again if it changes meanwhile.

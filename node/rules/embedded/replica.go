@@ -2,16 +2,19 @@
 // converge. It also carries temporary overrides when the other rules come from a file or PostgreSQL.
 //
 // Every write gets a stamp from a hybrid logical clock, and the newest stamp wins for each key. A deletion is an entry
-// like any other and is kept for good, so a rule cannot come back from a node that was away, however long.
-// Merging is therefore idempotent, commutative and associative, and any way of passing entries around converges.
+// like any other, until there are so many that they are forgotten. A replica also knows which writes it has seen (see
+// rules.Seen), so a rule cannot come back from a node that was away, however long.
+// Replicas converge in whatever order they hear from each other.
 //
 // An override's end is held on this process's steady clock, stored as wall-clock time, and sent as time remaining.
 package embedded
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"math/rand/v2"
 	"path/filepath"
 	"sync"
@@ -19,6 +22,7 @@ import (
 
 	"github.com/ringlimit/ringlimit/node/rules"
 	"github.com/ringlimit/ringlimit/node/rules/journal"
+	"github.com/ringlimit/ringlimit/replication/disk/section"
 )
 
 // FileName is the journal's name in the node's folder.
@@ -27,7 +31,10 @@ const FileName = "rules.journal"
 const (
 	logicalBits   = 16 // of a stamp's time, below the milliseconds
 	retryInterval = time.Second
+	firstOrigin   = journal.OldEndOrigin + 1
 )
+
+func stampTime(t time.Time) uint64 { return uint64(t.UnixMilli()) << logicalBits }
 
 // A Replica is one node's copy. It is a rules.Source.
 type Replica struct {
@@ -40,17 +47,20 @@ type Replica struct {
 	mu       sync.Mutex // guards what follows, and orders changes to the table
 	journal  *journal.Journal
 	lastTime uint64 // the latest stamp seen
+	ownTime  uint64 // the stamp of this origin's last write
 }
 
 // Open loads the replica kept in dir, or starts an empty one.
 func Open(dir string, log *slog.Logger, onChange func()) (*Replica, error) {
 	j, saved, _, err := journal.Open(filepath.Join(dir, FileName), "embedded")
-	if err != nil {
+	if _, newer := errors.AsType[*section.NewerError](err); newer {
+		return nil, err
+	} else if err != nil {
 		return nil, fmt.Errorf("%w; restore it, or move it away to take the rules from the other nodes", err)
 	}
 	r := &Replica{
-		log: log, started: time.Now(), origin: rand.Uint32(), wake: make(chan struct{}, 1),
-		journal: j, lastTime: saved.Newest(),
+		log: log, started: time.Now(), wake: make(chan struct{}, 1),
+		origin: firstOrigin + rand.Uint32N(math.MaxUint32-firstOrigin), journal: j, lastTime: saved.Newest(),
 	}
 	table := rules.NewTable(saved)
 	table, _ = table.With(table.Expired(r.NowMs()))
@@ -63,42 +73,62 @@ func Open(dir string, log *slog.Logger, onChange func()) (*Replica, error) {
 func (r *Replica) NowMs() int64 { return r.started.UnixMilli() + time.Since(r.started).Milliseconds() }
 
 // Update implements rules.Source.
-func (r *Replica) Update(_ context.Context, plan func(*rules.Table) rules.Batch) error {
+func (r *Replica) Update(_ context.Context, plan rules.Plan) error {
 	_, err := r.Write(plan)
 	return err
 }
 
-// Write is Update that also returns the stamped change, for Merge at the peers.
-func (r *Replica) Write(plan func(*rules.Table) rules.Batch) (rules.Batch, error) {
+// Write is Update that also returns the news for Merge at the peers, if there is any:
+//
+//	origin:4 time of its write before:8 the stamped change, in which overrides end by the time remaining
+func (r *Replica) Write(plan rules.Plan) (news []byte, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	change := plan(r.Table())
-	if len(change) == 0 {
-		return nil, nil
+	change, err := plan(r.Table())
+	if err != nil || len(change) == 0 {
+		return nil, err
 	}
-	r.lastTime = max(r.lastTime+1, uint64(time.Now().UnixMilli())<<logicalBits)
-	change.Stamp(rules.Stamp{Time: r.lastTime, Origin: r.origin})
-	next, applied := r.Table().With(change)
+	r.lastTime = max(r.lastTime+1, stampTime(time.Now()))
+	stamp := rules.Stamp{Time: r.lastTime, Origin: r.origin}
+	change.Stamp(stamp)
+	next, applied := r.Table().With(rules.Append(change, rules.Mark(stamp)))
 	if err := r.save(applied, next); err != nil {
 		return nil, fmt.Errorf("nothing was changed: %w", err)
 	}
 	r.publish(next, applied)
-	return applied.Shifted(-r.NowMs()), nil
+	news = rules.Append(le.AppendUint64(le.AppendUint32(nil, r.origin), r.ownTime), applied)
+	rules.Batch(news[newsHeaderBytes:]).Shift(-r.NowMs())
+	r.ownTime = stamp.Time
+	return news, nil
 }
 
-// Merge takes in a change from a peer, in which overrides end by the time remaining.
-func (r *Replica) Merge(data []byte) error {
-	change, err := rules.ParseBatch(data)
+const newsHeaderBytes = 12
+
+// Merge takes in the news of a peer's Write.
+func (r *Replica) Merge(news []byte) error {
+	if len(news) < newsHeaderBytes {
+		return errMalformed
+	}
+	before := rules.Stamp{Origin: le.Uint32(news), Time: le.Uint64(news[4:])}
+	write, err := rules.ParseBatch(news[newsHeaderBytes:])
 	if err != nil {
 		return err
 	}
-	r.merge(change.Shifted(r.NowMs()))
+	r.merge(func(current *rules.Table) rules.Batch {
+		seen := current.Marks().Seen()
+		change := write.Unseen(seen).Shifted(r.NowMs())
+		if seen.Covers(before) { // otherwise a write was missed, and the next pull brings it
+			change = append(change, rules.Mark(rules.Stamp{Time: write.Newest(), Origin: before.Origin})...)
+		}
+		return change
+	})
 	return nil
 }
 
-func (r *Replica) merge(change rules.Batch) {
+func (r *Replica) merge(changeFor func(current *rules.Table) rules.Batch) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	change := changeFor(r.Table())
 	r.lastTime = max(r.lastTime, change.Newest())
 	r.accept(change)
 }
@@ -106,7 +136,7 @@ func (r *Replica) merge(change rules.Batch) {
 // accept puts in force a change that is already decided, even if it cannot be saved; Run goes on trying.
 func (r *Replica) accept(change rules.Batch) {
 	next, applied := r.Table().With(change)
-	if len(applied) == 0 && r.Err() == nil {
+	if len(applied) == 0 && r.Err() == nil && !r.journal.Lost() {
 		return
 	}
 	next, expired := next.With(next.Expired(r.NowMs()))
@@ -153,9 +183,9 @@ func (r *Replica) logOverride(e rules.Entry, old *rules.Table) {
 	}
 }
 
-// Run ends overrides on time, and retries a save that failed.
+// Run ends overrides on time, saves again what failed or was lost, and forgets deletions.
 func (r *Replica) Run(ctx context.Context) {
-	for {
+	for forgetting := time.Tick(forgetInterval); ; {
 		wait := retryInterval
 		if untilMs, ok := r.Table().NextExpiry(); ok {
 			wait = min(wait, time.Duration(untilMs-r.NowMs())*time.Millisecond)
@@ -164,6 +194,8 @@ func (r *Replica) Run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-r.wake:
+		case <-forgetting:
+			r.forget()
 		case <-time.After(wait):
 			r.mu.Lock()
 			r.accept(r.Table().Expired(r.NowMs()))

@@ -1,121 +1,105 @@
 // Package journal keeps a rule table on disk as a list of changes, so that a write costs its own size.
 //
-// The file is a header line, which has the format's version and the owner's label, and then frames:
-//
-//	length:4 crc(length):4 crc(change):4 change
-//
-// A frame is on disk before Append returns, and counts whole or not at all. A crash can tear only the last one,
-// which was never acknowledged and is dropped; damage anywhere else is an error. Once the file is twice the size of
-// the table, it is replaced atomically by one frame.
+// Each change is a section of the file. It is on disk before Append returns, and counts whole or not at all. A crash
+// can tear only the last one, which was never acknowledged and is dropped; damage anywhere else is an error. Once the
+// file is twice the size of the table, it is replaced atomically by one section.
 package journal
 
 import (
-	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/crc32"
+	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
-
-	"github.com/google/renameio/v2"
 
 	"github.com/ringlimit/ringlimit/node/rules"
+	"github.com/ringlimit/ringlimit/replication/disk/section"
 )
 
-const (
-	magic            = "ringlimit rules 1 "
-	frameHeaderBytes = 12
-	slackBytes       = 1 << 20 // keeps a small table from being rewritten often
-)
+var format = section.Format{Name: "rules", Version: 2}
 
-var le = binary.LittleEndian
+const slackBytes = 1 << 20 // keeps a small table from being rewritten often
 
 // A Journal is one file. Its methods must not run at the same time.
 type Journal struct {
-	path, header string
-	file         *os.File // nil when the next write must replace the file
-	size         int
+	path, label string
+	file        *os.File    // nil when the next write must replace the file
+	saved       fs.FileInfo // of the file that holds the table; nil if none does yet
+	size        int
 }
 
 // Open reads the journal at path. It returns the changes in order, and whether there was a journal with this label.
-// The Journal is usable even with an error, and its first write replaces the file.
+// Unless the error is a *section.NewerError, the Journal is usable, and its first write replaces the file.
 func Open(path, label string) (j *Journal, changes rules.Batch, found bool, err error) {
-	j = &Journal{path: path, header: fmt.Sprintf("%s%q\n", magic, label)}
-	data, err := os.ReadFile(path)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
+	j = &Journal{path: path, label: label}
+	file, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
 		return j, nil, false, nil
-	case err != nil:
+	} else if err != nil {
 		return j, nil, false, err
-	case !bytes.HasPrefix(data, []byte(magic)):
-		return j, nil, false, fmt.Errorf("%s is damaged, or was written by a newer release", path)
-	case !bytes.HasPrefix(data, []byte(j.header)):
+	}
+	defer file.Close()
+	r, err := format.NewReader(file)
+	if _, newer := errors.AsType[*section.NewerError](err); newer {
+		return nil, nil, false, fmt.Errorf("%s: %w", path, err)
+	}
+	if err == nil && r.Label != label {
 		return j, nil, false, nil
 	}
-	changes, whole, err := readFrames(data[len(j.header):])
+	var torn bool
+	if err == nil {
+		changes, torn, err = readChanges(r)
+	}
 	if err != nil {
 		return j, nil, false, fmt.Errorf("%s is damaged: %w", path, err)
 	}
-	if whole {
-		err = j.reopen(len(data))
+	if torn || r.Version < format.Version {
+		j.saved, err = file.Stat()
+		return j, changes, true, err
 	}
-	return j, changes, true, err
+	return j, changes, true, j.reopen()
 }
 
-// readFrames joins the frames' changes, and reports whether the data ended with a whole frame.
-func readFrames(data []byte) (changes rules.Batch, whole bool, err error) {
-	all := make([]byte, 0, len(data))
-	for first := true; first || len(data) > 0; first = false {
-		change, last, ok := readFrame(data)
-		if !ok && (first || !last) { // the first frame is written atomically
-			return nil, false, errors.New("a checksum does not match")
-		}
-		if !ok {
-			break
-		}
-		all, data = rules.Append(all, change), data[frameHeaderBytes+len(change):]
+// readChanges joins the sections, and reports whether a last one was dropped.
+func readChanges(r *section.Reader) (changes rules.Batch, torn bool, err error) {
+	all, err := r.Next()
+	if err != nil { // the first is written atomically
+		return nil, false, err
 	}
-	changes, err = rules.ParseBatch(all)
-	return changes, len(data) == 0, err
+	for all = rules.Append([]byte(nil), all); err == nil; {
+		var change []byte
+		change, err = r.Next()
+		all = rules.Append(all, change)
+	}
+	if torn = errors.Is(err, section.ErrTorn); !torn && !errors.Is(err, io.EOF) {
+		return nil, false, err
+	}
+	if r.Version == 1 {
+		changes, err = readFormat1(all)
+	} else {
+		changes, err = rules.ParseBatch(all)
+	}
+	return changes, torn, err
 }
 
-// readFrame returns the change that data starts with, and whether nothing was written after its frame.
-func readFrame(data []byte) (change []byte, last, ok bool) {
-	if len(data) < frameHeaderBytes {
-		return nil, true, false
+// Lost reports whether the file has been removed or replaced since it was last written. Append then makes it anew.
+func (j *Journal) Lost() bool {
+	if j.saved == nil {
+		return false
 	}
-	rest := data[frameHeaderBytes:]
-	if crc32.ChecksumIEEE(data[:4]) != le.Uint32(data[4:]) {
-		return nil, len(bytes.TrimLeft(rest, "\x00")) == 0, false
-	}
-	size := int(le.Uint32(data))
-	if size > len(rest) {
-		return nil, true, false
-	}
-	return rest[:size], size == len(rest), crc32.ChecksumIEEE(rest[:size]) == le.Uint32(data[8:])
-}
-
-func appendFrame(out []byte, change rules.Batch, shiftMs int64) []byte {
-	if shiftMs != 0 {
-		change = change.Shifted(shiftMs)
-	}
-	out = le.AppendUint32(out, uint32(len(change)))
-	out = le.AppendUint32(out, crc32.ChecksumIEEE(out[len(out)-4:]))
-	out = le.AppendUint32(out, crc32.ChecksumIEEE(change))
-	return rules.Append(out, change)
+	now, err := os.Stat(j.path)
+	return err != nil || !os.SameFile(now, j.saved)
 }
 
 // Append stores a change, given the table that results from it. Overrides' ends are stored shifted by shiftMs.
 func (j *Journal) Append(change rules.Batch, result *rules.Table, shiftMs int64) error {
-	if j.file == nil || j.size+len(change) > 2*result.Bytes()+slackBytes {
+	if j.file == nil || j.size+len(change) > 2*result.Bytes()+slackBytes || j.Lost() {
 		return j.replace(result.Encode(), shiftMs)
 	}
 	if len(change) == 0 {
 		return nil
 	}
-	n, err := j.file.Write(appendFrame(nil, change, shiftMs))
+	n, err := j.file.Write(appendSection(nil, change, shiftMs))
 	if err == nil {
 		err = j.file.Sync()
 	}
@@ -126,25 +110,34 @@ func (j *Journal) Append(change rules.Batch, result *rules.Table, shiftMs int64)
 	return nil
 }
 
+// appendSection is section.Append for a body that may be large.
+func appendSection(out []byte, change rules.Batch, shiftMs int64) []byte {
+	start := len(out)
+	out = rules.Append(append(out, make([]byte, section.PrefixBytes)...), change)
+	rules.Batch(out[start+section.PrefixBytes:]).Shift(shiftMs)
+	section.Seal(out[start:])
+	return out
+}
+
 func (j *Journal) replace(all rules.Batch, shiftMs int64) error {
-	data, dir := appendFrame([]byte(j.header), all, shiftMs), filepath.Dir(j.path)
-	if err := errors.Join(j.Close(), renameio.WriteFile(j.path, data, 0o600, renameio.WithTempDir(dir))); err != nil {
+	data := appendSection(format.Header(j.label), all, shiftMs)
+	if err := errors.Join(j.Close(), section.Replace(j.path, data)); err != nil {
 		return err
 	}
-	folder, err := os.Open(dir)
+	return j.reopen()
+}
+
+func (j *Journal) reopen() error {
+	file, err := os.OpenFile(j.path, os.O_WRONLY|os.O_APPEND, 0)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(folder.Sync(), folder.Close()); err != nil {
-		return err
+	info, err := file.Stat()
+	if err != nil {
+		return errors.Join(err, file.Close())
 	}
-	return j.reopen(len(data))
-}
-
-func (j *Journal) reopen(size int) (err error) {
-	j.file, err = os.OpenFile(j.path, os.O_WRONLY|os.O_APPEND, 0)
-	j.size = size
-	return err
+	j.file, j.saved, j.size = file, info, int(info.Size())
+	return nil
 }
 
 // Close releases the file.

@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -9,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/ringlimit/ringlimit/node/rules"
+	"github.com/ringlimit/ringlimit/replication/disk/section"
 )
 
 func check(t *testing.T, err error) {
@@ -62,7 +64,7 @@ func TestTornWriteIsDroppedWhole(t *testing.T) {
 
 func TestDamageIsReported(t *testing.T) {
 	path, data, ends := threeFrames(t)
-	for at := len(magic + "\"test\"\n"); at < ends[1]; at++ {
+	for at := len(format.Header("test")); at < ends[1]; at++ {
 		data[at] ^= 0x40
 		check(t, os.WriteFile(path, data, 0o600))
 		if _, _, _, err := Open(path, "test"); err == nil || !strings.Contains(err.Error(), "damaged") {
@@ -76,6 +78,15 @@ func TestAnotherLabelIsNotUsed(t *testing.T) {
 	path, _, _ := threeFrames(t)
 	if _, saved, found, err := Open(path, "other"); found || len(saved) > 0 || err != nil {
 		t.Fatalf("found %v, %d bytes, %v", found, len(saved), err)
+	}
+}
+
+func TestNewerFormatIsRefused(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "journal")
+	check(t, os.WriteFile(path, section.Format{Name: "rules", Version: format.Version + 1}.Header("test"), 0o600))
+	_, _, _, err := Open(path, "test")
+	if _, newer := errors.AsType[*section.NewerError](err); !newer {
+		t.Fatal(err)
 	}
 }
 

@@ -9,7 +9,6 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/ringlimit/ringlimit/node/rules"
-	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 var errBadRow = errors.New("bad row")
@@ -29,54 +28,58 @@ type rowQuerier interface {
 	QueryRow(ctx context.Context, sql string, args ...any) pgx.Row
 }
 
-// readPosition finds no row unless all ten triggers are at work. A restore adds them last, after rows that no revision
+// readPosition finds no row unless all sixteen triggers are at work. A restore adds them last, after rows that no revision
 // counts, so their versions are part of the history.
 func readPosition(ctx context.Context, db rowQuerier) (p position, err error) {
 	const query = `
 		SELECT concat_ws(' ', extract(epoch FROM pg_postmaster_start_time()), s.tableoid, t.versions), revision, logged_after
 		FROM ringlimit_state s, (
 			SELECT string_agg(xmin::text, ' ' ORDER BY oid) AS versions FROM pg_trigger
-			WHERE tgrelid IN (to_regclass('ringlimit_rules'), to_regclass('ringlimit_members')) AND tgenabled <> 'D'
+			WHERE tgrelid IN (to_regclass('ringlimit_rules'), to_regclass('ringlimit_members'),
+					to_regclass('ringlimit_policies'), to_regclass('ringlimit_policy_rules')) AND tgenabled <> 'D'
 				AND tgfoid IN (to_regproc('ringlimit_begin_change'), to_regproc('ringlimit_log_change'))
-			HAVING count(*) >= 10) t`
+			HAVING count(*) >= 16) t`
 	err = db.QueryRow(ctx, query).Scan(&p.history, &p.revision, &p.loggedAfter)
 	return p, err
 }
 
-// Both queries give: member, user, group, service, shadow, and the limits or the member's group (null if deleted).
-const (
-	selectAll = `
-		SELECT false, user_id, group_name, service, shadow, limits FROM ringlimit_rules
-		UNION ALL SELECT true, user_id, '', '', false, group_name FROM ringlimit_members`
-	selectChanged = `
-		SELECT c.*, CASE WHEN c.member
-			THEN (SELECT m.group_name FROM ringlimit_members m WHERE m.user_id = c.user_id)
-			ELSE (SELECT r.limits FROM ringlimit_rules r
-				WHERE (r.user_id, r.group_name, r.service, r.shadow) = (c.user_id, c.group_name, c.service, c.shadow)) END
-		FROM (SELECT DISTINCT member, user_id, group_name, service, shadow FROM ringlimit_changes
-			WHERE revision > $1 AND revision <= $2) c`
-)
-
 // read installs the rules of one snapshot of the database.
 func (s *Source) read(ctx context.Context) error {
-	now, change, err := s.fetch(ctx)
-	if err == nil && now.revision == 0 && len(change) == 0 && s.hasRules() {
-		err = errBlank
+	now, entries, err := s.fetch(ctx)
+	if err == nil {
+		err = s.accept(now, entries)
 	}
 	if isRefusal(err) {
 		s.refused, s.refusal = now, err
 	}
-	if err != nil {
-		return err
+	return err
+}
+
+func (s *Source) accept(now position, change rules.Batch) error {
+	if now.revision == 0 && isBlank(change) && s.hasRules() {
+		return errBlank
 	}
 	table := cmp.Or(s.Table(), new(rules.Table))
 	if !now.follows(s.at) {
-		change = table.Diff(rules.NewTable(change))
+		change = table.Diff(rules.NewTable(change), rules.Definition, rules.Enforced, rules.Shadow, rules.Member)
 	}
 	table, change = table.With(change)
+	if err := table.Check(); err != nil {
+		return fmt.Errorf("%w: %w; mend it in SQL", errBadRow, err)
+	}
 	s.install(change, table)
 	s.at, s.refused = now, position{}
 	return nil
+}
+
+// isBlank leaves out the policies' tables, which may have outlived the others.
+func isBlank(all rules.Batch) bool {
+	for e := range all.All() {
+		if tableOf(e.Key) < policyRulesTable {
+			return false
+		}
+	}
+	return true
 }
 
 // isRefusal is true of the errors about what the tables hold, which last until they change.
@@ -88,7 +91,7 @@ func (s *Source) fetch(ctx context.Context) (now position, entries rules.Batch, 
 	defer stop()
 	err = pgx.BeginTxFunc(ctx, s.pool, bounded("REPEATABLE READ READ ONLY"), func(tx pgx.Tx) (err error) {
 		// TRUNCATE empties a table even for older snapshots, so keep it out before taking ours.
-		if _, err = tx.Exec(ctx, `LOCK ringlimit_rules, ringlimit_members IN ACCESS SHARE MODE`); err != nil {
+		if _, err = tx.Exec(ctx, `LOCK `+allTables+` IN ACCESS SHARE MODE`); err != nil {
 			return err
 		}
 		if now, err = readPosition(ctx, tx); err != nil {
@@ -107,7 +110,7 @@ func (s *Source) fetch(ctx context.Context) (now position, entries rules.Batch, 
 func queryEntries(ctx context.Context, tx pgx.Tx, progress func(), query string, args ...any) (entries rules.Batch, err error) {
 	rows, _ := tx.Query(ctx, query, args...) // ForEachRow returns the error
 	var r row
-	_, err = pgx.ForEachRow(rows, []any{&r.member, &r.User, &r.Group, &r.Service, &r.shadow, &r.value}, func() error {
+	_, err = pgx.ForEachRow(rows, r.targets(), func() error {
 		progress()
 		e, err := r.entry()
 		if err != nil {
@@ -117,27 +120,4 @@ func queryEntries(ctx context.Context, tx pgx.Tx, progress func(), query string,
 		return nil
 	})
 	return entries, err
-}
-
-type row struct {
-	rules.Key
-	member, shadow bool
-	value          *string
-}
-
-func (r row) entry() (e rules.Entry, err error) {
-	e = rules.Entry{Key: r.Key, Deleted: r.value == nil}
-	if r.member {
-		e.Kind = rules.Member
-	} else if r.shadow {
-		e.Kind = rules.Shadow
-	}
-	switch {
-	case e.Deleted:
-	case r.member:
-		e.MemberOf = *r.value
-	default:
-		e.Limits, err = limit.ParseList(*r.value)
-	}
-	return e, cmp.Or(err, e.Validate())
 }

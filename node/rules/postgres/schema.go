@@ -11,8 +11,11 @@ import (
 //go:embed migrations/001.sql
 var migration1 string
 
+//go:embed migrations/002.sql
+var migration2 string
+
 // migrations may only add: nodes of the release before keep using the same database.
-var migrations = []string{migration1}
+var migrations = []string{migration1, migration2}
 
 // migrationLock is the advisory lock under which one of several starting nodes migrates.
 const migrationLock = 0x72696e676c696d69
@@ -22,7 +25,7 @@ var (
 	errSchemaGone = errors.New(
 		"the ringlimit tables are missing from the database; restore them, or run `ringlimit rules apply` to make them anew")
 	errIncomplete = errors.New("the ringlimit tables are incomplete, or their triggers are missing or disabled; " +
-		"finish restoring them, or drop all four and run `ringlimit rules apply`")
+		"finish restoring them, or drop all six and run `ringlimit rules apply`")
 	errBlank = errors.New("the ringlimit tables were made anew and are empty; restore them, or run `ringlimit rules apply`")
 )
 

@@ -43,10 +43,10 @@ func awaitRules(t *testing.T, s *Source, want int) {
 func interruptWrite(t *testing.T, s *Source, interrupt func()) (err error) {
 	for range 20 {
 		reached := false
-		err = s.Update(t.Context(), func(*rules.Table) rules.Batch {
+		err = s.Update(t.Context(), func(*rules.Table) (rules.Batch, error) {
 			reached = true
 			interrupt()
-			return rules.BatchOf(rules.Entry{})
+			return rules.BatchOf(rules.Entry{}), nil
 		})
 		if reached {
 			return err

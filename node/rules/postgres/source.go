@@ -17,10 +17,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/ringlimit/ringlimit/node/rules"
 	"github.com/ringlimit/ringlimit/node/rules/journal"
+	"github.com/ringlimit/ringlimit/replication/disk/section"
 )
 
 const (
@@ -77,7 +79,9 @@ func Open(url, dir string, log *slog.Logger, onChange func()) (*Source, error) {
 		log:   log, writing: make(turn, 1), reading: make(turn, 1),
 	}
 	cache, saved, found, err := journal.Open(filepath.Join(dir, cacheName), s.label)
-	if err != nil {
+	if _, newer := errors.AsType[*section.NewerError](err); newer {
+		return nil, err
+	} else if err != nil {
 		log.Warn("ignoring the saved copy of the rules", "error", err)
 	} else if found {
 		s.Publish(rules.NewTable(saved))
@@ -98,6 +102,7 @@ func parseURL(url string) (*pgxpool.Config, error) {
 		return nil, errURL
 	}
 	config.MaxConns = 2
+	config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeExec // a pooler does not keep prepared statements
 	if config.ConnConfig.ConnectTimeout == 0 {
 		config.ConnConfig.ConnectTimeout = quickTimeout
 	}
@@ -177,7 +182,7 @@ func (s *Source) catchUp(ctx context.Context) error {
 		return err
 	case now == s.refused:
 		return s.refusal
-	case now == s.at && s.cacheErr != nil:
+	case now == s.at && (s.cacheErr != nil || s.cache.Lost()):
 		s.install(nil, s.Table())
 		return nil
 	case now == s.at:

@@ -2,8 +2,7 @@ package rulefile
 
 import (
 	"encoding/base64"
-	"fmt"
-	"slices"
+	"iter"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -12,61 +11,107 @@ import (
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
-// Format writes a table's rules and groups as a file that Parse reads back, one line for each.
-// It does without the YAML library's tree, which takes a kilobyte for every rule.
-func Format(t *rules.Table) []byte {
-	out := []byte("rules:")
-	all := rules.Sort(t.All(rules.Enforced, rules.Shadow))
-	if len(all) == 0 {
-		out = append(out, " []"...)
+// Lines yields a table's rules, policies and groups as a file that Parse reads back. It can be run more than once, and
+// holds only the table's listings.
+func Lines(t *rules.Table) iter.Seq[string] {
+	policies, all, members := t.Policies(), t.ListRules(rules.Enforced, rules.Shadow), t.ListMembers()
+	return func(yield func(string) bool) {
+		w := writer{yield: yield, policies: policies}
+		w.rules(all)
+		w.groups(members)
 	}
-	out = append(out, '\n')
-	var line []byte
-	for _, e := range all {
-		line = appendRule(line[:0], e)
-		out = rules.Append(out, line)
-	}
-	return appendGroups(out, t)
 }
 
-func appendRule(out []byte, e *rules.Entry) []byte {
-	out = append(out, "  - {"...)
-	for i, value := range []string{e.User, e.Group, e.Service} {
-		if value != "" {
-			out = fmt.Appendf(out, "%s: %s, ", ruleFields[i], scalar(value))
+type writer struct {
+	yield    func(string) bool
+	stopped  bool
+	policies []rules.Entry // those that are yet to be written
+	policy   string        // the one being written
+	indent   string        // of its "rules:"
+	listed   bool          // it has had a rule
+}
+
+func (w *writer) write(text string) { w.stopped = w.stopped || !w.yield(text) }
+
+func (w *writer) rules(all rules.Listing) {
+	for e := range all.All() {
+		for w.policy != e.Policy {
+			w.nextPolicy()
+		}
+		if !w.listed {
+			w.write(w.indent + "rules:\n")
+		}
+		w.listed = true
+		w.write(w.indent + "  - {" + formatRule(e) + "}\n")
+		if w.stopped {
+			return
 		}
 	}
+	for len(w.policies) > 0 {
+		w.nextPolicy()
+	}
+	w.endPolicy()
+}
+
+func (w *writer) endPolicy() {
+	if !w.listed {
+		w.write(w.indent + "rules: []\n")
+	}
+}
+
+func (w *writer) nextPolicy() {
+	w.endPolicy()
+	if w.policy == "" {
+		w.write("policies:\n")
+	}
+	e := w.policies[0]
+	w.policies, w.policy, w.indent, w.listed = w.policies[1:], e.Policy, "    ", false
+	w.write("  " + scalar(e.Policy) + ":\n    per: [" + strings.Join(e.Per.Fields(), ", ") + "]\n")
+}
+
+func formatRule(e rules.Entry) string {
+	text := field("user", e.User) + field("group", e.Group) + field("address", rules.FormatRange(e.Address)) +
+		field("service", e.Service)
 	if len(e.Limits) == 0 {
-		out = append(out, "limits: "+limit.Unlimited...)
+		text += "limits: " + limit.Unlimited
 	} else {
-		out = append(out, "limits: ["+e.Value()+"]"...)
+		text += "limits: [" + e.Value() + "]"
 	}
 	if e.Kind == rules.Shadow {
-		out = append(out, ", shadow: true"...)
+		text += ", shadow: true"
 	}
-	return append(out, "}\n"...)
+	return text
+}
+
+func field(label, name string) string {
+	if name == "" {
+		return ""
+	}
+	return label + ": " + scalar(name) + ", "
 }
 
 // maxSimpleKeyBytes is below the length at which YAML needs a key to be marked with "?".
 const maxSimpleKeyBytes = 1000
 
-func appendGroups(out []byte, t *rules.Table) []byte {
-	members := rules.Sort(t.All(rules.Member))
-	slices.SortStableFunc(members, func(a, b *rules.Entry) int { return strings.Compare(a.MemberOf, b.MemberOf) })
-	if len(members) > 0 {
-		out = append(out, "groups:\n"...)
+func (w *writer) groups(members rules.Listing) {
+	if members.Len() > 0 {
+		w.write("groups:\n")
 	}
-	for i, e := range members {
-		if i == 0 || e.MemberOf != members[i-1].MemberOf {
+	group := ""
+	for e := range members.All() {
+		if e.MemberOf != group {
 			key := scalar(e.MemberOf)
 			if len(key) > maxSimpleKeyBytes {
 				key = "? " + key + "\n  "
 			}
-			out = rules.Append(out, []byte("  "+key+":\n"))
+			w.write("  " + key + ":\n")
 		}
-		out = rules.Append(out, []byte("    - "+scalar(e.User)+"\n"))
+		group = e.MemberOf
+		w.write("    - " + scalar(e.User) + "\n")
+		if w.stopped {
+			return
+		}
 	}
-	return out
 }
 
 // scalar quotes every name that another YAML tool could take for something else.

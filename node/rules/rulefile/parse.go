@@ -1,228 +1,264 @@
 // Package rulefile reads and writes rules as YAML, and follows a file as a source of rules.
-//
-// A file is read as a tree of text, never through YAML's typing, so that 007 and no stay the names they look like.
 // Anything doubtful refuses the whole file, with its line.
 package rulefile
 
 import (
-	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
-	"io"
-	"slices"
 	"strings"
-	"unicode/utf8"
 
-	"go.yaml.in/yaml/v4"
+	"github.com/zeebo/xxh3"
 
 	"github.com/ringlimit/ringlimit/node/rules"
+	"github.com/ringlimit/ringlimit/node/yamlfile"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 // MaxBytes bounds a rules file.
 const MaxBytes = 256 << 20
 
+const maxNotes = 20
+
 var errEmpty = errors.New(`there are no rules in it; write "rules: []" to have none`)
 
+// A File is what a rules file says.
+type File struct {
+	*rules.Table
+	HasGroups  bool     // it says who is in groups, even if that is no one
+	Notes      []string // about names that may not do what was meant; only the first few
+	OutOfReach error    // the first rule that fails rules.Key.CheckReach
+}
+
 // Parse reads the text of a rules file.
-func Parse(text []byte) (*rules.Table, error) {
-	p := parser{lines: map[rules.Key]int{}}
-	rest, err := p.readPieces(text)
+func Parse(text []byte) (*File, error) {
+	root, err := yamlfile.Parse(text)
+	if errors.Is(err, yamlfile.ErrEmpty) {
+		return nil, errEmpty
+	} else if err != nil {
+		return nil, err
+	}
+	top, err := root.Fields("the file", "rules", "policies", "groups")
 	if err != nil {
 		return nil, err
 	}
-	root, err := decode(rest)
-	if err != nil {
-		return nil, WithLikelyCause(err, rest)
-	}
-	top, err := fields(root, "the file", "rules", "groups")
-	if err != nil {
-		return nil, err
-	}
-	if isBlank(top[0]) {
+	if top["rules"].Blank() && top["policies"].Blank() {
 		return nil, errEmpty
 	}
-	if err := p.rules(top[0]); err != nil {
+	p := parser{lines: map[xxh3.Uint128]int32{}}
+	if err := p.rules("", rules.DefaultPer, top["rules"]); err != nil {
 		return nil, err
 	}
-	if err := p.groups(top[1]); err != nil {
+	if err := top["policies"].EachPair("policies", p.policy); err != nil {
 		return nil, err
 	}
-	return rules.NewTable(p.entries), nil
-}
-
-// decode returns the one document that has anything in it.
-func decode(text []byte) (root *yaml.Node, err error) {
-	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
-		var document yaml.Node
-		switch err := decoder.Decode(&document); {
-		case errors.Is(err, io.EOF) && root == nil:
-			return nil, errEmpty
-		case errors.Is(err, io.EOF):
-			return root, nil
-		case err != nil:
-			return nil, err
-		case len(document.Content) == 0 || isBlank(document.Content[0]):
-		case root != nil:
-			return nil, errorAt(document.Content[0], "a second YAML document; put all the rules in one")
-		default:
-			root = document.Content[0]
-		}
+	if err := p.groups(top["groups"]); err != nil {
+		return nil, err
 	}
-}
-
-// WithLikelyCause adds what the YAML library's messages leave out: the characters that editors and web pages slip in.
-func WithLikelyCause(err error, text []byte) error {
-	if _, ok := errors.AsType[*yaml.LoadError](err); !ok {
-		return err
-	}
-	for i, line := range bytes.Split(text, []byte("\n")) {
-		content := bytes.TrimLeft(line, " ")
-		switch {
-		case !utf8.Valid(line):
-			return fmt.Errorf("%w (line %d is not UTF-8; save the file as UTF-8)", err, i+1)
-		case bytes.HasPrefix(content, []byte("\t")):
-			return fmt.Errorf("%w (line %d is indented with a tab; use spaces)", err, i+1)
-		case bytes.ContainsRune(line, '\u00a0'):
-			return fmt.Errorf("%w (line %d has a no-break space; use a plain one)", err, i+1)
-		case bytes.HasPrefix(content, []byte("```")):
-			return fmt.Errorf("%w (line %d is a Markdown fence; remove it)", err, i+1)
-		}
-	}
-	return err
+	file := p.file // a copy, which does not keep the parser's memory
+	file.Table, file.HasGroups = rules.NewTable(p.entries), !top["groups"].Blank()
+	return &file, nil
 }
 
 type parser struct {
-	entries rules.Batch
-	lines   map[rules.Key]int // where each key was given
+	file     File
+	entries  rules.Batch
+	lines    map[xxh3.Uint128]int32 // where each key was given; a hash takes a tenth of a key's memory
+	policies int
 }
 
-func (p *parser) rules(list *yaml.Node) error {
-	if list.Kind != yaml.SequenceNode {
-		return errorAt(list, `rules must be a list, each starting with "- "`)
-	}
-	for _, item := range list.Content {
-		e, err := parseRule(follow(item))
-		if err != nil {
-			return err
-		}
-		if line, repeated := p.lines[e.Key]; repeated {
-			return errorAt(item, "duplicate: %s is also on line %d", e.Key, line)
-		}
-		if err := p.add(item, e); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (p *parser) add(at *yaml.Node, e rules.Entry) error {
+// add stores an entry whose key is new.
+func (p *parser) add(at yamlfile.Node, e rules.Entry) error {
 	if err := e.Validate(); err != nil {
-		return errorAt(at, "%w", err)
+		return at.Errorf("%w", err)
 	}
-	p.lines[e.Key] = at.Line
+	switch line, repeated := p.claim(at, e.Key); {
+	case repeated && e.Kind == rules.Member:
+		return at.Errorf("user %s is already in a group, on line %d; a user has one group", rules.Quote(e.User), line)
+	case repeated:
+		return at.Errorf("duplicate: %s is also on line %d", e.Key, line)
+	}
 	p.entries.Add(e)
 	return nil
 }
 
-var ruleFields = []string{"user", "group", "service", "limits", "shadow"}
+func (p *parser) claim(at yamlfile.Node, key rules.Key) (earlierLine int32, repeated bool) {
+	hash := xxh3.Hash128(rules.BatchOf(rules.Entry{Key: key}))
+	earlierLine, repeated = p.lines[hash]
+	p.lines[hash] = int32(at.Line())
+	return earlierLine, repeated
+}
 
-func parseRule(node *yaml.Node) (e rules.Entry, err error) {
-	values, err := fields(node, "a rule", ruleFields...)
+// name reads a user, group or service.
+func (p *parser) name(node yamlfile.Node, what string) (string, error) {
+	name, err := node.Name(what)
+	if strings.HasSuffix(name, "*") && len(p.file.Notes) < maxNotes {
+		p.file.Notes = append(p.file.Notes, fmt.Sprintf(
+			"line %d: %s %s matches only that very name; * is not a wildcard", node.Line(), what, rules.Quote(name)))
+	}
+	return name, err
+}
+
+func (p *parser) policy(key, body yamlfile.Node) error {
+	e, list, err := parsePolicy(key, body)
+	switch {
+	case err != nil:
+		return err
+	case e.Policy == "" && e.Per == rules.DefaultPer: // it needs no definition
+	case p.policies+1 == rules.MaxPolicies:
+		return key.Errorf("%w", rules.ErrTooManyPolicies)
+	default:
+		p.policies++
+		if err := p.add(key, e); err != nil {
+			return err
+		}
+	}
+	return p.rules(e.Policy, e.Per, list)
+}
+
+func parsePolicy(key, body yamlfile.Node) (definition rules.Entry, list yamlfile.Node, err error) {
+	definition.Kind = rules.Definition
+	name, err := key.Name("policy")
+	if err != nil {
+		return definition, list, err
+	}
+	if definition.Policy, err = rules.ParsePolicyName(name); err != nil {
+		return definition, list, key.Errorf("%w", err)
+	}
+	fields, err := body.Fields("a policy", "per", "rules")
+	if err != nil {
+		return definition, list, err
+	}
+	if list = fields["rules"]; list.Blank() {
+		return definition, list, key.Errorf(`policy %s has no rules; write "rules: []" to have none`, name)
+	}
+	definition.Per, err = parsePer(fields["per"])
+	return definition, list, err
+}
+
+func parsePer(node yamlfile.Node) (rules.Per, error) {
+	if !node.Given() {
+		return rules.DefaultPer, nil
+	}
+	fields, err := node.Texts("per")
+	switch {
+	case err != nil:
+		return rules.Per{}, err
+	case node.Blank():
+		return rules.Per{}, node.Errorf(`per is empty; write a list such as [account], or [] for one count for everything`)
+	case len(fields) == 0:
+		return rules.Per{Subject: rules.Everyone}, nil
+	}
+	per, err := rules.ParsePer(strings.Join(fields, ","))
+	if err != nil {
+		return per, node.Errorf("%w", err)
+	}
+	return per, nil
+}
+
+func (p *parser) rules(policy string, per rules.Per, list yamlfile.Node) error {
+	if !list.Blank() && !list.IsList() {
+		return list.Errorf(`rules must be a list, each starting with "- "`)
+	}
+	return list.Each(func(item yamlfile.Node) error {
+		e, err := p.rule(item)
+		if err != nil {
+			return err
+		}
+		if err := per.Check(e.Limits); err != nil {
+			return item.Errorf("%w", err)
+		}
+		if err := e.CheckReach(); err != nil && p.file.OutOfReach == nil {
+			p.file.OutOfReach = item.Errorf("%w", err)
+		}
+		e.Policy = policy
+		return p.add(item, e)
+	})
+}
+
+func (p *parser) rule(node yamlfile.Node) (e rules.Entry, err error) {
+	fields, err := node.Fields("a rule", "user", "group", "address", "service", "limits", "shadow")
 	if err != nil {
 		return e, err
 	}
-	for i, target := range []*string{&e.User, &e.Group, &e.Service} {
-		if values[i] != nil {
-			if *target, err = name(values[i], ruleFields[i]); err != nil {
-				return e, err
-			}
+	name := func(what string) string {
+		name, bad := p.name(fields[what], what)
+		err = cmp.Or(err, bad)
+		return name
+	}
+	e.User, e.Group, e.Service = name("user"), name("group"), name("service")
+	if address := name("address"); address != "" && err == nil {
+		if e.Address, err = rules.ParseRange(address); err != nil {
+			return e, fields["address"].Errorf("%w", err)
 		}
 	}
-	limits, shadow := values[3], values[4]
-	if limits == nil {
-		return e, errorAt(node, "a rule needs limits, such as [100/10s] or unlimited")
+	shadow, bad := fields["shadow"].Bool("shadow")
+	switch {
+	case err != nil || bad != nil:
+		return e, cmp.Or(err, bad)
+	case !fields["limits"].Given():
+		return e, node.Errorf("a rule needs limits, such as [100/10s] or unlimited")
+	case shadow:
+		e.Kind = rules.Shadow
 	}
-	if e.Limits, err = parseLimits(limits); err != nil || shadow == nil {
-		return e, err
-	}
-	e.Kind, err = parseShadow(shadow)
+	e.Limits, err = parseLimits(fields["limits"])
 	return e, err
 }
 
-func parseLimits(node *yaml.Node) ([]limit.Limit, error) {
-	items := itemsOf(node)
-	if len(items) == 0 || len(items) > 2*limit.MaxWindows {
-		return nil, errorAt(node, "limits must be unlimited, or 1 to %d limits such as [100/10s]", limit.MaxWindows)
+func parseLimits(node yamlfile.Node) (all []limit.Limit, err error) {
+	wrongCount := func() error {
+		return node.Errorf("limits must be unlimited, or 1 to %d limits such as [100/10s]", limit.MaxLimits)
 	}
-	var all []limit.Limit
-	for _, item := range items {
-		text := follow(item)
-		if text.Kind != yaml.ScalarNode {
-			return nil, errorAt(item, "a limit is a count and a window, such as 100/10s")
+	items, unlimited := 0, false
+	err = node.Each(func(item yamlfile.Node) error {
+		if items++; items > 2*limit.MaxLimits {
+			return wrongCount()
 		}
-		limits, err := limit.ParseList(text.Value)
+		text, err := item.Text("a limit")
 		if err != nil {
-			return nil, errorAt(item, "%w", err)
+			return item.Errorf("a limit is a count and a window, such as 100/10s")
 		}
-		if len(limits) == 0 && len(items) > 1 {
-			return nil, errorAt(item, "unlimited cannot stand beside other limits")
+		limits, err := limit.ParseList(text)
+		if err != nil {
+			return item.Errorf("%w", err)
+		}
+		if unlimited = unlimited || len(limits) == 0; unlimited && items > 1 {
+			return item.Errorf("unlimited cannot stand beside other limits")
 		}
 		all = append(all, limits...)
-	}
-	return limit.Normalize(all), nil
-}
-
-func parseShadow(node *yaml.Node) (rules.Kind, error) {
-	switch strings.ToLower(node.Value) {
-	case "true", "yes", "on":
-		return rules.Shadow, nil
-	case "false", "no", "off":
-		return rules.Enforced, nil
-	}
-	return 0, errorAt(node, "shadow must be true or false")
-}
-
-func (p *parser) groups(node *yaml.Node) error {
-	if isBlank(node) {
 		return nil
+	})
+	if items == 0 {
+		return nil, wrongCount()
 	}
-	if node.Kind != yaml.MappingNode {
-		return errorAt(node, "groups must map each group to its users, such as premium: [alice, bob]")
-	}
-	groupLines := map[string]int{}
-	for pair := range slices.Chunk(node.Content, 2) {
-		group, err := name(follow(pair[0]), "group")
-		if err != nil {
-			return err
-		}
-		if line, repeated := groupLines[group]; repeated {
-			return errorAt(pair[0], "duplicate: group %s is also on line %d", rules.Quote(group), line)
-		}
-		groupLines[group] = pair[0].Line
-		if err := p.members(group, follow(pair[1])); err != nil {
-			return err
-		}
-	}
-	return nil
+	return limit.Normalize(all), err
 }
 
-func (p *parser) members(group string, users *yaml.Node) error {
-	if !isBlank(users) && users.Kind != yaml.SequenceNode {
-		return errorAt(users, "the users of group %s must be a list, such as [alice, bob]", rules.Quote(group))
+func (p *parser) groups(node yamlfile.Node) error {
+	if !node.Blank() && !node.IsMapping() {
+		return node.Errorf("groups must map each group to its users, such as premium: [alice, bob]")
 	}
-	for _, item := range users.Content {
-		user, err := name(follow(item), "user")
+	return node.EachPair("groups", func(key, users yamlfile.Node) error {
+		group, err := p.name(key, "group")
 		if err != nil {
 			return err
 		}
-		e := rules.Entry{Key: rules.Key{Kind: rules.Member, User: user}, MemberOf: group}
-		if line, repeated := p.lines[e.Key]; repeated {
-			return errorAt(item, "user %s is already in a group, on line %d; a user has one group", rules.Quote(user), line)
+		if line, repeated := p.claim(key, rules.Key{Kind: rules.Member, Group: group}); repeated {
+			return key.Errorf("duplicate: group %s is also on line %d", rules.Quote(group), line)
 		}
-		if err := p.add(item, e); err != nil {
+		return p.members(group, users)
+	})
+}
+
+func (p *parser) members(group string, users yamlfile.Node) error {
+	if !users.Blank() && !users.IsList() {
+		return users.Errorf("the users of group %s must be a list, such as [alice, bob]", rules.Quote(group))
+	}
+	return users.Each(func(item yamlfile.Node) error {
+		user, err := p.name(item, "user")
+		if err != nil {
 			return err
 		}
-	}
-	return nil
+		return p.add(item, rules.Entry{Key: rules.Key{Kind: rules.Member, User: user}, MemberOf: group})
+	})
 }

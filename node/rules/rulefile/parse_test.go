@@ -4,11 +4,13 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"unicode/utf16"
 
 	"github.com/ringlimit/ringlimit/node/rules"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 const sampleRules = `rules:
@@ -31,6 +33,8 @@ func check(t testing.TB, err error) {
 		t.Fatal(err)
 	}
 }
+
+func format(t *rules.Table) string { return strings.Join(slices.Collect(Lines(t)), "") }
 
 func sample(t testing.TB) string {
 	text, err := os.ReadFile("../../../deploy/rules.yaml")
@@ -60,7 +64,7 @@ func TestSampleAsPeopleSaveIt(t *testing.T) {
 	} {
 		if table, err := Parse([]byte(text)); err != nil {
 			t.Errorf("%s: %v", name, err)
-		} else if got := string(Format(table)); got != sampleRules {
+		} else if got := format(table.Table); got != sampleRules {
 			t.Errorf("%s gave\n%s", name, got)
 		}
 	}
@@ -112,51 +116,46 @@ func TestNamesStayText(t *testing.T) {
 	for _, name := range strings.Fields("007 no null ~ 1e3 0x1F 1.10 true 2024-01-01 1_000 12345678901234567890123") {
 		table, err := Parse(fmt.Appendf(nil, "rules: [{user: %[1]s, limits: 1/s}]\ngroups: {%[1]s: [%[1]s]}", name))
 		check(t, err)
-		if e := (&rules.Set{Stored: table, Overrides: table}).Explain(name, "s", ""); e.Rule.User != name || e.Group != name {
+		if e := rules.NewSet(table.Table, table.Table).Default().Explain(rules.Query{User: []byte(name)}); e.Rule.User != name || e.Group != name {
 			t.Errorf("%s was read as user %q in group %q", name, e.Rule.User, e.Group)
 		}
 	}
 }
 
-// A long list is read in pieces. Quoting its key makes it be read whole, which must give the same rules or error.
+// A long file is read in pieces, in any spelling.
 func TestLongListReadsLikeAShortOne(t *testing.T) {
-	items := func(from int) string {
-		var text strings.Builder
-		for i := range 1500 {
-			fmt.Fprintf(&text, "  - user: u%d\n\n# note\n    limits:\n    - 1/s\n", from+i)
-		}
-		return text.String()
+	const count = 3000
+	var want rules.Batch
+	for i := range count {
+		want.Add(rules.Entry{Key: rules.Key{User: fmt.Sprint("u", i)}, Limits: []limit.Limit{{Max: 1, WindowMs: 1000}}})
 	}
-	before, after := items(0), items(5000)
-	long := "  - {limits: 1/s, user: \"x" + strings.Repeat(" ", pieceBytes) + "\n  - y\"}\n"
-	for name, middle := range map[string]string{
-		"plain": "", "an item inside quotes": long, "anchors": "  - {limits: &l 2/s}\n" + items(2000) + "  - {user: x, limits: *l}\n",
-		"duplicate": "  - {user: u7, limits: 1/s}\n", "bad limit": "  - {limits: 1/x}\n", "bad syntax": "  - {limits: [\n",
-		"second list": "groups:\n  g:\n  - " + strings.Repeat("#", pieceBytes) + "\n", "second document": "---\n",
+	for name, form := range map[string][3]string{ // the start, a rule, the end
+		"block":    {"# top\nrules: # all\n\n", "  - user: %s\n\n# note\n    limits:\n    - 1/s\n", "  - {user: u0, limits: 1/s}\n"},
+		"anchors":  {"rules:\n- {limits: &l [1/s], user: u0}\n", "- {user: %s, limits: *l}\r\n", ""},
+		"brackets": {"rules: [\n", "  {user: %s, limits: [1/s]},\n", "{user: u0, limits: 1/s}]"},
+		"JSON":     {`{"rules":[{"user":"u0","limits":"1/s"}`, `,{"user":"%s","limits":["1/s"]}`, "]}"},
 	} {
-		for _, newline := range []string{"\n", "\r\n"} {
-			outcome := func(key string) string {
-				table, err := Parse([]byte(strings.ReplaceAll("# top\n"+key+": # all\n\n"+before+middle+after, "\n", newline)))
-				if err != nil {
-					return err.Error()
-				}
-				return fmt.Sprint(table.Digest())
-			}
-			if inPieces, whole := outcome("rules"), outcome(`"rules"`); inPieces != whole {
-				t.Errorf("%s: %s in pieces, but %s whole", name, inPieces, whole)
-			}
+		var before, after string
+		for i := 1; i < count/2; i++ {
+			before, after = before+fmt.Sprintf(form[1], fmt.Sprint("u", i)), after+fmt.Sprintf(form[1], fmt.Sprint("u", count-i))
 		}
-	}
-	p := parser{lines: map[rules.Key]int{}}
-	if rest, err := p.readPieces([]byte("rules:\n" + before + after)); err != nil || len(rest) > 2*pieceBytes {
-		t.Errorf("%d bytes were left to be read whole: %v", len(rest), err)
+		with := func(user string) (*File, error) {
+			return Parse([]byte(form[0] + before + fmt.Sprintf(form[1], user) + after + form[2]))
+		}
+		if file, err := with(fmt.Sprint("u", count/2)); err != nil || file.Digest() != rules.NewTable(want).Digest() {
+			t.Errorf("%s gave other rules, or %v", name, err)
+		}
+		line := 1 + strings.Count(form[0]+before, "\n")
+		if _, err := with("u7"); err == nil || !strings.HasPrefix(err.Error(), fmt.Sprintf("line %d: duplicate", line)) {
+			t.Errorf("%s: a duplicate on line %d gave %v", name, line, err)
+		}
 	}
 }
 
 func checkRoundTrip(t *testing.T, table *rules.Table) {
 	t.Helper()
-	text := Format(table)
-	if again, err := Parse(text); err != nil || again.Digest() != table.Digest() {
+	text := format(table)
+	if again, err := Parse([]byte(text)); err != nil || again.Digest() != table.Digest() {
 		t.Fatalf("%v, reading back\n%s", err, text)
 	}
 }
@@ -184,7 +183,7 @@ func FuzzParse(f *testing.F) {
 	f.Add([]byte("rules: [{user: &a x, limits: &l [1/s]}, {service: *a, limits: *l}]\ngroups: {g: [*a, !!binary /w==]}"))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		if table, err := Parse(text); err == nil {
-			checkRoundTrip(t, table)
+			checkRoundTrip(t, table.Table)
 		}
 	})
 }

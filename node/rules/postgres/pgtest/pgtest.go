@@ -35,13 +35,8 @@ type Server struct {
 func Start(t testing.TB) *Server {
 	t.Helper()
 	bin, _ := exec.Command("pg_config", "--bindir").Output()
-	s := &Server{t: t, bin: strings.TrimSpace(string(bin))}
-	if _, err := exec.LookPath(filepath.Join(s.bin, "initdb")); err != nil {
-		if os.Getenv("CI") == "true" {
-			t.Fatal("this test needs PostgreSQL, with pg_config on PATH")
-		}
-		t.Skip("this test needs PostgreSQL, with pg_config on PATH")
-	}
+	initdb := need(t, "PostgreSQL, with pg_config on PATH", filepath.Join(strings.TrimSpace(string(bin)), "initdb"))
+	s := &Server{t: t, bin: filepath.Dir(initdb)}
 	var err error
 	s.dir, err = os.MkdirTemp("/tmp", "ringlimit-pg-") // a socket's path must be short
 	s.check(err)
@@ -59,6 +54,20 @@ func Start(t testing.TB) *Server {
 	return s
 }
 
+// need returns the first of some programs that exists.
+func need(t testing.TB, what string, programs ...string) string {
+	for _, program := range programs {
+		if path, err := exec.LookPath(program); err == nil {
+			return path
+		}
+	}
+	if os.Getenv("CI") == "true" {
+		t.Fatal("this test needs " + what)
+	}
+	t.Skip("this test needs " + what)
+	return ""
+}
+
 func (s *Server) check(err error) {
 	s.t.Helper()
 	if err != nil {
@@ -67,7 +76,11 @@ func (s *Server) check(err error) {
 }
 
 func (s *Server) command(program string, args ...string) *exec.Cmd {
-	cmd := exec.Command(filepath.Join(s.bin, program), append(args, "-D", "data")...)
+	return s.unprivileged(filepath.Join(s.bin, program), append(args, "-D", "data")...)
+}
+
+func (s *Server) unprivileged(program string, args ...string) *exec.Cmd {
+	cmd := exec.Command(program, args...)
 	cmd.Dir = s.dir
 	if os.Getuid() == 0 {
 		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
@@ -80,8 +93,13 @@ func (s *Server) Restart() {
 	s.t.Helper()
 	s.process = s.command("postgres", "-h", "", "-p", "5432", "-k", s.dir, "-F")
 	s.check(s.process.Start())
+	s.await(s.url("postgres"))
+}
+
+func (s *Server) await(url string) {
+	s.t.Helper()
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(20 * time.Millisecond) {
-		if err := Exec(s.url("postgres"), "SELECT"); err == nil || time.Now().After(deadline) {
+		if err := Exec(url, "SELECT"); err == nil || time.Now().After(deadline) {
 			s.check(err)
 			return
 		}

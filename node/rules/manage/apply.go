@@ -1,23 +1,24 @@
-package command
+package manage
 
 import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
 
-	"github.com/tidwall/redcon"
-
+	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/rules"
+	"github.com/ringlimit/ringlimit/node/rules/rulefile"
 )
 
 // All the rules may not fit one command, so they arrive in pieces (UPLOAD) and are then put in force at once (APPLY).
 // They come encoded, which leaves the cost of reading YAML with the sender.
 const (
-	uploadHeader   = "ringlimit rules 1\n"
+	uploadHeader   = "ringlimit rules 2\n"
+	withGroups     = "groups\n" // follows the header if the file has them
 	maxUploads     = 16
 	maxUploadBytes = 256 << 20 // of all uploads together
 	maxUploadID    = 64
@@ -25,8 +26,14 @@ const (
 	maxDiffLines   = 10_000
 )
 
-// EncodeUpload returns the bytes to upload for a table.
-func EncodeUpload(t *rules.Table) []byte { return append([]byte(uploadHeader), t.Encode()...) }
+// EncodeUpload returns the bytes to upload for a file.
+func EncodeUpload(file *rulefile.File) []byte {
+	header := uploadHeader
+	if file.HasGroups {
+		header += withGroups
+	}
+	return append([]byte(header), file.Encode()...)
+}
 
 type uploads struct {
 	mu    sync.Mutex // guards what follows
@@ -41,7 +48,7 @@ type upload struct {
 
 var errUploadLost = errors.New("the upload is incomplete or has expired; send all of it to one node")
 
-func (u *uploads) add(id, offset, piece string) error {
+func (u *uploads) add(id, offset string, piece []byte) error {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	up := u.byID[id]
@@ -57,7 +64,7 @@ func (u *uploads) add(id, offset, piece string) error {
 		return errUploadLost
 	}
 	up.expiry.Reset(uploadLife)
-	up.data, u.bytes = rules.Append(up.data, []byte(piece)), u.bytes+len(piece)
+	up.data, u.bytes = rules.Append(up.data, piece), u.bytes+len(piece)
 	return nil
 }
 
@@ -74,46 +81,74 @@ func (u *uploads) take(id string) []byte {
 	return up.data
 }
 
-func (r *request) upload(out []byte) ([]byte, error) {
-	return redcon.AppendOK(out), r.uploads.add(r.args[0], r.args[1], r.args[2])
+func (m *manager) upload(c *command.Call) error {
+	c.OK()
+	return refusal(m.uploads.add(string(c.Args[2]), string(c.Args[3]), c.Args[4]))
 }
 
-// apply replaces all the rules and memberships, and replies with the lines of the difference and a summary.
-func (r *request) apply(out []byte) ([]byte, error) {
-	dryRun := len(r.args) == 3
-	if dryRun && !strings.EqualFold(r.args[2], "dryrun") {
-		return nil, errUsage
+var applyKeywords = command.Keywords{{Name: "dryrun", Option: dryRun, Excludes: dryRun}}
+
+// apply puts an upload in the place of all the rules, and replies with the lines of the difference and a summary.
+func (m *manager) apply(c *command.Call) error {
+	o := command.Options{Args: c.Args[4:]}
+	for o.More() {
+		if _, err := o.Next(applyKeywords); err != nil {
+			return err
+		}
 	}
-	want, err := decodeUpload(r.uploads.take(r.args[0]), r.args[1])
+	file, err := decodeUpload(m.uploads.take(string(c.Args[2])), string(c.Args[3]))
 	if err != nil {
-		return nil, err
+		return refusal(err)
 	}
-	if dryRun {
-		current := r.store.Set().Stored
-		return appendStrings(out, describeChange(current, current.Diff(want))), nil
+	var lines []string
+	plan := func(current *rules.Table) (rules.Batch, error) {
+		change, err := changeFor(file, current, m.rules.Set().Stored)
+		lines = describeChange(current, change)
+		if n := current.Count(rules.Member); n > 0 && !file.HasGroups {
+			lines = slices.Insert(lines, 0, fmt.Sprintf(`the file has no groups, so memberships stay (%d); "groups: {}" clears them`, n))
+		}
+		return change, err
 	}
-	before, change, err := r.store.Replace(r.ctx, want)
-	if err != nil {
-		return nil, err
+	if o.Seen&dryRun != 0 {
+		_, err = plan(m.rules.Set().Stored)
+	} else if err = m.rules.Replace(m.ctx, plan); err == nil {
+		m.log.Info("rules applied", "change", lines[len(lines)-1], "client", c.Client.Addr())
 	}
-	lines := describeChange(before, change)
-	r.log.Info("rules applied", "change", lines[len(lines)-1], "client", r.client)
-	return appendStrings(out, lines), nil
+	replyTexts(c, lines)
+	return refusal(err)
 }
 
-func decodeUpload(data []byte, size string) (*rules.Table, error) {
+func decodeUpload(data []byte, size string) (*rulefile.File, error) {
 	if data == nil || size != strconv.Itoa(len(data)) {
 		return nil, errUploadLost
 	}
 	encoded, ok := bytes.CutPrefix(data, []byte(uploadHeader))
 	if !ok {
-		return nil, errors.New("the upload is not from `ringlimit rules apply` of a release that this node knows")
+		return nil, errors.New("the upload is not from `ringlimit rules apply` of this node's release")
 	}
+	encoded, hasGroups := bytes.CutPrefix(encoded, []byte(withGroups))
 	entries, err := rules.ParseBatch(encoded)
 	if err != nil {
 		return nil, err
 	}
-	return rules.NewTable(entries), nil
+	file := &rulefile.File{Table: rules.NewTable(entries), HasGroups: hasGroups}
+	return file, file.Check()
+}
+
+// changeFor returns what makes the source say what a file does. The source may have lost the rules that are in force.
+func changeFor(file *rulefile.File, source, inForce *rules.Table) (rules.Batch, error) {
+	change := source.Diff(file.Table, rules.Definition, rules.Enforced, rules.Shadow)
+	if n, _ := file.Table.OutOfReach(); n > 0 {
+		for e := range change.All() {
+			if err := e.CheckReach(); err != nil && !e.Deleted {
+				return nil, err
+			}
+		}
+	}
+	if file.HasGroups {
+		return rules.Append(change, source.Diff(file.Table, rules.Member)), nil
+	}
+	return rules.Append(change, source.Diff(inForce, rules.Member)), nil
 }
 
 // describeChange gives a line for each entry of a change, up to a bound, and then a summary.

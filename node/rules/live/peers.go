@@ -1,4 +1,4 @@
-package store
+package live
 
 import (
 	"context"
@@ -19,13 +19,13 @@ const (
 	databaseGrace = 2 * time.Second        // how long a starting node with a saved copy waits for fresher rules
 )
 
-// A Cluster reaches the stores of the other nodes.
+// A Cluster reaches the Rules of the other nodes.
 type Cluster interface {
 	// Joined reports whether this node has started deciding.
 	Joined() bool
 	// Peers names the other nodes.
 	Peers() []string
-	// Ask returns what the peer's Store.Answer does.
+	// Ask returns what the peer's Rules.Answer does.
 	Ask(ctx context.Context, peer string, request []byte) ([]byte, error)
 }
 
@@ -60,28 +60,28 @@ func (p *peers) syncSoon() {
 }
 
 // tellPeers is the quick way for a change to travel. followPeers makes up for what it misses.
-func (s *Store) tellPeers(ctx context.Context, request []byte) {
+func (r *Rules) tellPeers(ctx context.Context, request []byte) {
 	ctx, cancel := context.WithTimeout(ctx, tellTimeout)
 	defer cancel()
 	var asking sync.WaitGroup
-	for _, name := range s.cluster.Peers() {
-		asking.Go(func() { _, _ = s.cluster.Ask(ctx, name, request) })
+	for _, name := range r.cluster.Peers() {
+		asking.Go(func() { _, _ = r.cluster.Ask(ctx, name, request) })
 	}
 	asking.Wait()
 }
 
-func (s *Store) followPeers(ctx context.Context) {
+func (r *Rules) followPeers(ctx context.Context) {
 	for ticks := time.Tick(syncInterval); ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticks:
-		case <-s.peers.changed:
+		case <-r.peers.changed:
 		}
-		for name, state := range s.peers.claimIdle(s.cluster.Peers()) {
-			s.running.Go(func() {
-				theirs, err := s.syncWith(ctx, name)
-				s.finish(name, state, theirs, err)
+		for name, state := range r.peers.claimIdle(r.cluster.Peers()) {
+			r.running.Go(func() {
+				theirs, err := r.syncWith(ctx, name)
+				r.finish(name, state, theirs, err)
 			})
 		}
 	}
@@ -106,53 +106,53 @@ func (p *peers) claimIdle(names []string) map[string]*peerState {
 }
 
 // syncWith takes whatever a peer's replica has that ours lacks.
-func (s *Store) syncWith(ctx context.Context, name string) (theirs status, err error) {
+func (r *Rules) syncWith(ctx context.Context, name string) (theirs status, err error) {
 	ask := func(ctx context.Context, kind byte, body []byte) ([]byte, error) {
 		ctx, cancel := context.WithTimeout(ctx, askTimeout)
 		defer cancel()
-		return s.cluster.Ask(ctx, name, message(kind, body))
+		return r.cluster.Ask(ctx, name, message(kind, body))
 	}
 	reply, err := ask(ctx, askStatus, nil)
 	if err == nil {
 		err = json.Unmarshal(reply, &theirs)
 	}
-	if err != nil || theirs.ReplicaDigest == s.replica.Table().Digest() {
+	if err != nil || theirs.ReplicaDigest == r.replica.Table().Digest() {
 		return theirs, err
 	}
 	select {
-	case s.peers.pulling <- struct{}{}:
-		defer func() { <-s.peers.pulling }()
+	case r.peers.pulling <- struct{}{}:
+		defer func() { <-r.peers.pulling }()
 	case <-ctx.Done():
 		return theirs, ctx.Err()
 	}
-	return theirs, s.replica.Pull(ctx, func(ctx context.Context, request []byte) ([]byte, error) {
+	return theirs, r.replica.Pull(ctx, func(ctx context.Context, request []byte) ([]byte, error) {
 		return ask(ctx, askReplica, request)
 	})
 }
 
 // finish ends a sync, and says so when a peer starts or stops disagreeing about the source. Paths and host names
 // may differ between nodes, so sources of one kind are judged by what they hold.
-func (s *Store) finish(name string, state *peerState, theirs status, err error) {
-	s.peers.mu.Lock()
-	defer s.peers.mu.Unlock()
+func (r *Rules) finish(name string, state *peerState, theirs status, err error) {
+	r.peers.mu.Lock()
+	defer r.peers.mu.Unlock()
 	if state.busy = false; err == nil || state.unsynced != nil {
 		state.unsynced, state.joined = err, theirs.Joined && err == nil
 	}
 	if err != nil {
 		return
 	}
-	mine := s.status()
-	state.hasRules = s.kind == Postgres && theirs.Location == s.location && theirs.SourceDigest != 0
-	differs := s.kind != Embedded && mine.SourceDigest != theirs.SourceDigest
+	mine := r.status()
+	state.hasRules = r.kind == Postgres && theirs.Location == r.location && theirs.SourceDigest != 0
+	differs := r.kind != Embedded && mine.SourceDigest != theirs.SourceDigest
 	if !differs || state.agreedAt.IsZero() {
 		state.agreedAt = time.Now()
 	}
-	disagrees := theirs.Source != s.kind || time.Since(state.agreedAt) > disagreeAfter
+	disagrees := theirs.Source != r.kind || time.Since(state.agreedAt) > disagreeAfter
 	if disagrees && !state.disagrees {
-		s.log.Error("nodes disagree on the source of rules, so limits depend on which node holds a user; give all the same --rules",
-			"peer", name, "peer_source", theirs.Source, "source", s.kind)
+		r.log.Error("nodes disagree on the source of rules, so limits depend on which node holds a user; give all the same --rules",
+			"peer", name, "peer_source", theirs.Source, "source", r.kind)
 	} else if state.disagrees && !disagrees {
-		s.log.Info("nodes agree on the source of rules again", "peer", name)
+		r.log.Info("nodes agree on the source of rules again", "peer", name)
 	}
 	state.disagrees = disagrees
 }
@@ -165,23 +165,23 @@ func (p *peers) disagreeing() []string {
 
 // Missing says what keeps a starting node from deciding, and does not block. It returns nil when the node has rules from
 // its source, and the embedded rules and overrides of one peer that has joined or, failing that, of all its peers.
-func (s *Store) Missing() error {
-	if err := s.source.Err(); s.database != nil && err != nil && (s.source.Table() == nil || time.Since(s.opened) < databaseGrace) {
-		return fmt.Errorf("waiting for the rules from %s: %w", s.location, err)
+func (r *Rules) Missing() error {
+	if err := r.source.Err(); r.database != nil && err != nil && (r.source.Table() == nil || time.Since(r.opened) < databaseGrace) {
+		return fmt.Errorf("waiting for the rules from %s: %w", r.location, err)
 	}
-	s.peers.mu.Lock()
-	defer s.peers.mu.Unlock()
-	for name, state := range s.peers.states {
-		if state.hasRules && s.Set().Stored.Bytes() == 0 {
+	r.peers.mu.Lock()
+	defer r.peers.mu.Unlock()
+	for name, state := range r.peers.states {
+		if state.hasRules && r.Set().Stored.Bytes() == 0 {
 			return fmt.Errorf("waiting for the rules from %s, which has lost those that %s has; "+
-				"restore them, or run `ringlimit rules apply` at that node", s.location, name)
+				"restore them, or run `ringlimit rules apply` at that node", r.location, name)
 		}
 	}
 	var missing error
-	for _, name := range s.cluster.Peers() {
-		switch state := s.peers.states[name]; {
+	for _, name := range r.cluster.Peers() {
+		switch state := r.peers.states[name]; {
 		case state == nil:
-			s.peers.syncSoon()
+			r.peers.syncSoon()
 			missing = fmt.Errorf("waiting for the rules of %s", name)
 		case state.unsynced != nil:
 			missing = fmt.Errorf("waiting for the rules of %s: %w", name, state.unsynced)

@@ -1,16 +1,17 @@
-package store_test
+package live_test
 
 import (
 	"fmt"
 	"log/slog"
+	"os"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/ringlimit/ringlimit/node/rules"
+	"github.com/ringlimit/ringlimit/node/rules/live"
 	"github.com/ringlimit/ringlimit/node/rules/postgres/pgtest"
-	"github.com/ringlimit/ringlimit/node/rules/store"
 )
 
 func (c *cluster) sql(statements string) {
@@ -34,6 +35,39 @@ var postgresTests = map[string]func(*testing.T, *cluster){
 		c.awaitLimits("12000", "s", "12000/1s")
 		c.sql(`TRUNCATE ringlimit_rules`)
 		c.awaitReply("RULE LIST", "")
+	},
+	"plain SQL writes policies": func(t *testing.T, c *cluster) {
+		c.sql(`INSERT INTO ringlimit_policies VALUES ('plan', 'Account'), ('cap', 'none');
+			INSERT INTO ringlimit_policy_rules (policy, limits) VALUES ('plan', '9/calendar day in Europe/Berlin, 5 concurrent')`)
+		c.awaitExplained("u s", "plan:limits", "9/calendar day in Europe/Berlin, 5 concurrent")
+		c.sql(`INSERT INTO ringlimit_policy_rules (address, limits) VALUES ('192.0.2.7', '0/s'), ('2001:db8::/32', '1/s');
+			INSERT INTO ringlimit_rules (limits) VALUES ('60 calls/1m')`)
+		c.awaitLimits("ip:192.0.2.7", "s", "0/1s")
+		c.sql(`DELETE FROM ringlimit_policy_rules WHERE address = '192.0.2.7'`)
+		c.awaitLimits("ip:192.0.2.7", "s", "60 calls/1m")
+		for statement, cause := range map[string]string{
+			`ringlimit_policy_rules (policy, limits) VALUES ('typo', '1/s')`:     "policy_is_in_ringlimit_policies",
+			`ringlimit_policy_rules (limits) VALUES ('1/s')`:                     "go_in_ringlimit_rules",
+			`ringlimit_policies VALUES ('p', 'user, account')`:                   "per_is_none_or_one_subject",
+			`ringlimit_rules (user_id, limits) VALUES ('ip:10.0.0.0/8', '0/1s')`: "give the rule an address",
+		} {
+			if err := pgtest.Exec(c.source, "INSERT INTO "+statement); !strings.Contains(fmt.Sprint(err), cause) {
+				t.Errorf("%s gave %v", statement, err)
+			}
+		}
+		c.sql(`INSERT INTO ringlimit_policy_rules (policy, limits) VALUES ('cap', '1/s lockout 1h')`)
+		c.awaitError("policy cap: a count that all callers share")
+		c.awaitExplained("u s", "cap:rule", "none")
+		c.sql(`DELETE FROM ringlimit_policies`)
+		c.awaitReply("RULE LIST", "rule default: 60 calls/1m; rule address=2001:db8::/32: 1/1s")
+		c.awaitError("<nil>")
+	},
+	"lost tables are filled with the members in force": func(_ *testing.T, c *cluster) {
+		c.replaceRules(somePolicies)
+		c.sql(dropTables)
+		c.awaitError("tables are missing")
+		c.node("a").apply("rules: []")
+		c.awaitReply("RULE EXPORT", "rules: []\ngroups:\n  pro:\n    - acme\n")
 	},
 	"a large apply is all or nothing": func(t *testing.T, c *cluster) {
 		var entries rules.Batch
@@ -59,7 +93,7 @@ var postgresTests = map[string]func(*testing.T, *cluster){
 			t.Error("the table took limits of no form")
 		}
 		c.sql(`INSERT INTO ringlimit_rules (service, limits) VALUES ('good', '1/s'), ('bad', '1/fortnight')`)
-		c.awaitError(`bad row (rule service=bad): the window of "1/fortnight"`)
+		c.awaitError(`bad row (rule service=bad): limit "1/fortnight" has a window`)
 		c.node("a").expect("RULE SET UNLIMITED", "ERR nothing was changed: bad row...")
 		c.awaitReply("RULE LIST", "")
 		c.sql(`DELETE FROM ringlimit_rules WHERE service = 'bad'`)
@@ -144,6 +178,36 @@ func TestPostgres(t *testing.T) {
 	}
 }
 
+func TestSchema1IsMigrated(t *testing.T) {
+	t.Parallel()
+	dump, err := os.ReadFile("testdata/schema1.sql")
+	check(t, err)
+	c := newCluster(t, pgtest.Start(t).NewDatabase())
+	c.sql(string(dump))
+	for _, n := range []*node{c.open("a"), c.open("b")} {
+		check(t, n.catchUpWithin(time.Minute))
+		n.expect("RULE EXPORT", releasedRules)
+	}
+	c.sql(`INSERT INTO ringlimit_rules VALUES ('', '', 'login', false, '6/1m')
+		ON CONFLICT (user_id, group_name, service, shadow) DO UPDATE SET limits = excluded.limits;
+		UPDATE ringlimit_rules SET limits = '1/s' WHERE user_id <> ''`)
+	c.awaitLimits("bob", "login", "6/1m")
+	c.replaceRules(somePolicies)
+}
+
+func TestBehindPgBouncer(t *testing.T) {
+	t.Parallel()
+	server := pgtest.Start(t)
+	c := newCluster(t, server.BehindPooler(server.NewDatabase()), "a", "b", "c")
+	c.replaceRules(somePolicies)
+	c.replaceRules(someRules)
+	policyCommands(t, c)
+	c.awaitError("<nil>")
+	if strings.Contains(c.log(), "level=ERROR") {
+		t.Error(c.log())
+	}
+}
+
 func TestPostgresOutage(t *testing.T) {
 	t.Parallel()
 	server := pgtest.Start(t)
@@ -178,7 +242,7 @@ func TestMistypedURLKeepsItsPassword(t *testing.T) {
 		"postgres://u:hunter2%zz@127.0.0.1/db", "postgres://127.0.0.1/db?password=hunter2&sslmode=wrong",
 		"postgress://u:hunter2@127.0.0.1/db", "postgres:/u:hunter2@127.0.0.1/db", "host=127.0.0.1 password=hunter2",
 	} {
-		_, err := store.Open(store.Config{Source: source, Dir: t.TempDir(), Log: slog.New(slog.DiscardHandler)})
+		_, err := live.Open(live.Config{Source: source, Dir: t.TempDir(), Log: slog.New(slog.DiscardHandler)})
 		if err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s gave %v", source, err)
 		}

@@ -1,4 +1,4 @@
-package store_test
+package live_test
 
 import (
 	"fmt"
@@ -155,29 +155,37 @@ func TestBadCommandsChangeNothing(t *testing.T) {
 	embedded(t, func(_ *testing.T, c *cluster) {
 		a := c.node("a")
 		for line, want := range map[string]string{
-			"RULE":                                    "ERR wrong number of arguments",
-			"RULE FROB":                               `ERR unknown subcommand "FROB"`,
-			"RULE SET":                                "ERR wrong arguments; write RATELIMIT.RULE SET [USER",
-			"RULE SET USER u":                         "ERR wrong arguments: give either",
-			"RULE SET LIMIT 1 1s UNLIMITED":           "ERR wrong arguments: give either",
-			"RULE SET LIMIT 1":                        "ERR wrong arguments: LIMIT is cut short",
-			"RULE SET LIMIT 1 1M":                     `ERR the window of "1/1M" has the ambiguous unit`,
-			"RULE SET LIMIT x 1s":                     "ERR the count of",
-			"RULE SET USER a USER b UNLIMITED":        `ERR wrong arguments: unexpected "USER"`,
-			"RULE SET USER a GROUP b UNLIMITED":       "ERR a rule names a user or a group",
-			"RULE SET UNLIMITED SHADOW FOR 1h":        "ERR a rule is a shadow or an override",
-			"RULE SET UNLIMITED FOR 0":                "ERR FOR must be from 1ms",
-			"RULE SET UNLIMITED OVERRIDE":             "ERR wrong arguments: unexpected",
-			"RULE DEL LIMIT 1 1s":                     "ERR wrong arguments: unexpected",
-			"RULE EXPLAIN u s GROUP":                  "ERR wrong arguments",
+			"RULE FROB":                               "ERR unknown subcommand 'FROB'",
+			"RULE SET":                                "ERR wrong number of arguments for 'ratelimit.rule|set' command; write RATELIMIT.RULE SET [POLICY",
+			"RULE SET USER u":                         "ERR give either LIMIT or UNLIMITED",
+			"RULE SET LIMIT 1 1s UNLIMITED":           "ERR UNLIMITED cannot go with LIMIT",
+			"RULE SET LIMIT 1":                        "ERR a value is missing from LIMIT",
+			"RULE SET LIMIT 1 1M":                     "ERR window '1M' has the ambiguous unit",
+			"RULE SET LIMIT x 1s":                     `ERR limit "x" must be a count`,
+			"RULE SET LIMIT 100/month":                `ERR limit "100/month" is ambiguous`,
+			"RULE SET USER a USER b UNLIMITED":        "ERR USER <user> is given twice",
+			"RULE SET USER a GROUP b UNLIMITED":       "ERR GROUP <group> cannot go with USER",
+			"RULE SET USER a ADDRESS ::1 UNLIMITED":   "ERR ADDRESS <range> cannot go with USER",
+			"RULE SET ADDRESS 10.1.2.3/8 UNLIMITED":   "ERR address 10.1.2.3/8 does not start its range",
+			"RULE SET UNLIMITED SHADOW FOR 1h":        "ERR FOR <duration> cannot go with SHADOW",
+			"RULE SET UNLIMITED FOR 0":                "ERR FOR '0' must be from 1ms",
+			"RULE SET UNLIMITED OVERRIDE":             "ERR unknown option 'OVERRIDE'",
+			"RULE DEL LIMIT 1 1s":                     "ERR unknown option 'LIMIT'",
+			"RULE EXPLAIN u s GROUP":                  "ERR a value is missing from GROUP",
+			"RULE EXPLAIN u s ADDRESS 1.2.3.4:80":     "ERR ADDRESS '1.2.3.4:80' must be an IP address",
+			"POLICY SET a:b":                          "ERR a policy's name has",
+			"POLICY SET p PER user,account":           `ERR per cannot have "account" there`,
+			"POLICY SET p GLOBAL":                     "ERR unknown option 'GLOBAL'",
+			"POLICY SET default PER account":          "ERR the policy default always exists",
+			"POLICY DEL default":                      "ERR the policy default cannot be deleted",
 			"RULE UPLOAD id 5 x":                      "ERR the upload is incomplete",
 			"RULE APPLY unknown 0":                    "ERR the upload is incomplete",
-			"GROUP ADD g":                             "ERR wrong arguments",
-			"GROUP ADD g " + strings.Repeat("u", 513): "ERR a user, group or service has 1 to 512",
+			"GROUP ADD g":                             "ERR wrong number of arguments",
+			"GROUP ADD g " + strings.Repeat("u", 513): "ERR a group or user must be 1 to 512",
 		} {
 			a.expect(line, want+"...")
 		}
-		a.expect("RULE SET UNLIMITED USER", "ERR USER is empty", "")
+		a.expect("RULE SET UNLIMITED USER", "ERR USER must be 1 to 512 bytes, not 0", "")
 		a.expect("RULE UPLOAD id 0 junk", "OK")
 		a.expect("RULE APPLY id 4", "ERR the upload is not from...")
 		a.expect("RULE EXPORT", "rules: []\n")

@@ -1,4 +1,4 @@
-package store_test
+package live_test
 
 import (
 	"bytes"
@@ -16,10 +16,12 @@ import (
 
 	"github.com/tidwall/redcon"
 
+	"github.com/ringlimit/ringlimit/node/budget"
+	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/rules"
-	"github.com/ringlimit/ringlimit/node/rules/command"
+	"github.com/ringlimit/ringlimit/node/rules/live"
+	"github.com/ringlimit/ringlimit/node/rules/manage"
 	"github.com/ringlimit/ringlimit/node/rules/rulefile"
-	"github.com/ringlimit/ringlimit/node/rules/store"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
@@ -30,7 +32,7 @@ func check(t testing.TB, err error) {
 	}
 }
 
-// A cluster is stores that reach each other by function call.
+// A cluster is nodes that reach each other by function call.
 type cluster struct {
 	t      *testing.T
 	source string
@@ -43,10 +45,10 @@ type cluster struct {
 }
 
 type node struct {
-	*store.Store
+	*live.Rules
 	cluster  *cluster
 	name     string
-	commands *command.Handler
+	commands *command.Table
 	joined   atomic.Bool
 }
 
@@ -77,8 +79,10 @@ func (c *cluster) log() string {
 func (c *cluster) names() []string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return slices.Sorted(maps.Keys(c.nodes))
+	return sortedKeys(c.nodes)
 }
+
+func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
 
 func (c *cluster) node(name string) *node {
 	c.mu.Lock()
@@ -91,9 +95,9 @@ func (c *cluster) open(name string) *node {
 	c.t.Helper()
 	log := slog.New(slog.NewTextHandler(c, nil))
 	n := &node{cluster: c, name: name}
-	s, err := store.Open(store.Config{Source: c.source, Dir: c.dirs[name], Cluster: n, Log: log})
+	s, err := live.Open(live.Config{Source: c.source, Dir: c.dirs[name], Cluster: n, Log: log})
 	check(c.t, err)
-	n.Store, n.commands = s, command.New(context.Background(), s, log)
+	n.Rules, n.commands = s, command.NewTable(log, manage.Commands(context.Background(), s, log)...)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.nodes[name] = n
@@ -155,18 +159,23 @@ func (n *node) Ask(ctx context.Context, name string, request []byte) ([]byte, er
 	return reply, err
 }
 
-// do runs "RULE ..." or "GROUP ...", followed by further arguments, and returns the reply's parts joined by "; ".
+// admin is the client of every command.
+type admin struct{}
+
+func (admin) Addr() string             { return "test" }
+func (admin) IsAdmin() bool            { return true }
+func (admin) Account() *budget.Account { return nil }
+
+// do runs a command such as "RULE ...", followed by further arguments, and returns the reply's parts joined by "; ".
 func (n *node) do(line string, more ...string) string {
-	call := command.Call{Admin: true}
-	words := append(strings.Fields(line), more...)
-	for _, word := range words[1:] {
-		call.Args = append(call.Args, []byte(word))
+	var args [][]byte
+	for _, word := range append(strings.Fields("RATELIMIT."+line), more...) {
+		args = append(args, []byte(word))
 	}
-	run := n.commands.Rule
-	if words[0] == "GROUP" {
-		run = n.commands.Group
-	}
-	_, reply := redcon.ReadNextRESP(run(nil, call))
+	var call command.Call
+	check(n.cluster.t, call.Start(&command.Env{Client: admin{}}, n.commands.Find(args[0]), args))
+	call.Execute()
+	_, reply := redcon.ReadNextRESP(call.Out)
 	if reply.Type != redcon.Array {
 		return reply.String()
 	}
@@ -188,13 +197,17 @@ func (n *node) expect(line, want string, more ...string) {
 }
 
 func (n *node) apply(text string, flags ...string) string {
-	table, err := rulefile.Parse([]byte(text))
+	file, err := rulefile.Parse([]byte(text))
 	check(n.cluster.t, err)
-	return n.applyTable(table, flags...)
+	return n.applyFile(file, flags...)
 }
 
-func (n *node) applyTable(table *rules.Table, flags ...string) string {
-	data := string(command.EncodeUpload(table))
+func (n *node) applyTable(table *rules.Table) string {
+	return n.applyFile(&rulefile.File{Table: table})
+}
+
+func (n *node) applyFile(file *rulefile.File, flags ...string) string {
+	data := string(manage.EncodeUpload(file))
 	n.expect("RULE UPLOAD id 0", "OK", data[:10])
 	n.expect("RULE UPLOAD id 10", "OK", data[10:])
 	return n.do(fmt.Sprint("RULE APPLY id ", len(data)), flags...)
@@ -203,8 +216,8 @@ func (n *node) applyTable(table *rules.Table, flags ...string) string {
 // limits is what a decision would use.
 func (n *node) limits(user, service string) string {
 	var m rules.Match
-	n.Set().Lookup([]byte(user), []byte(service), nil, rules.Hint{}, &m)
-	return limit.FormatList(m.AppendLimits(nil))
+	n.Set().Default().Lookup(&rules.Query{User: []byte(user), Service: []byte(service)}, &m)
+	return limit.FormatList(m.Limits)
 }
 
 // await waits until every node shows want.

@@ -1,4 +1,4 @@
-package store_test
+package live_test
 
 import (
 	"os"
@@ -8,8 +8,8 @@ import (
 	"testing/synctest"
 
 	"github.com/ringlimit/ringlimit/node/rules"
+	"github.com/ringlimit/ringlimit/node/rules/live"
 	"github.com/ringlimit/ringlimit/node/rules/postgres/pgtest"
-	"github.com/ringlimit/ringlimit/node/rules/store"
 )
 
 const someRules = `rules:
@@ -29,9 +29,13 @@ groups:
 // replaceRules changes all the rules as an operator does for the source.
 func (c *cluster) replaceRules(text string) {
 	c.t.Helper()
-	if n := c.node(c.names()[0]); n.Health().Source == store.File {
+	whole := text
+	if !strings.Contains(text, "groups:") {
+		whole += "groups: {}\n"
+	}
+	if n := c.node(c.names()[0]); n.Health().Source == live.File {
 		check(c.t, os.WriteFile(c.source, []byte(text), 0o600))
-	} else if reply := n.apply(text); !strings.HasSuffix(reply, " removed") {
+	} else if reply := n.apply(whole); !strings.HasSuffix(reply, " removed") {
 		c.t.Fatal(reply)
 	}
 	c.awaitReply("RULE EXPORT", text)
@@ -39,6 +43,25 @@ func (c *cluster) replaceRules(text string) {
 
 // contract is what every source promises. Each part starts with three nodes that have someRules.
 var contract = map[string]func(*testing.T, *cluster){
+	"policies are carried":    policiesAreCarried,
+	"commands write policies": policyCommands,
+	"apply without groups leaves the members": func(t *testing.T, c *cluster) {
+		a := c.node("a")
+		if a.Health().Source == live.File {
+			return
+		}
+		for _, text := range []string{"rules: []", "rules: []\ngroups:\n"} {
+			if got := a.apply(text); !strings.HasPrefix(got, "the file has no groups, so memberships stay (2)") {
+				t.Fatal(got)
+			}
+			c.awaitReply("RULE EXPORT", "rules: []\ngroups:\n  premium:\n    - alice\n    - \"no\"\n")
+		}
+		if got := a.apply("rules: [{user: 'ip:10.0.0.0/8', limits: 0/s}]"); !strings.HasSuffix(got, "an address instead of a user") {
+			t.Fatal(got)
+		}
+		a.apply("rules: []\ngroups: {}")
+		c.awaitReply("RULE EXPORT", "rules: []\n")
+	},
 	"precedence": func(_ *testing.T, c *cluster) {
 		c.awaitLimits("bob", "search", "50/10s")
 		c.awaitLimits("alice", "search", "1000/10s")
@@ -94,7 +117,7 @@ var contract = map[string]func(*testing.T, *cluster){
 	},
 	"commands write, unless a file is the authority": func(t *testing.T, c *cluster) {
 		a, b := c.node("a"), c.node("b")
-		if a.Health().Source == store.File {
+		if a.Health().Source == live.File {
 			for _, line := range []string{"RULE SET UNLIMITED", "RULE DEL", "GROUP ADD g u", "GROUP REM premium alice"} {
 				a.expect(line, "ERR the rules come from the file "+c.source+"...")
 			}

@@ -1,4 +1,4 @@
-package store
+package live
 
 import (
 	"context"
@@ -7,9 +7,9 @@ import (
 )
 
 // protocolVersion starts every request. Requests may be added within a version.
-const protocolVersion = 1
+const protocolVersion = 2
 
-// The requests between stores.
+// The requests between nodes.
 const (
 	askStatus  = 'h' // -> a status
 	askReplica = 'p' // a step of a pull
@@ -30,33 +30,33 @@ type status struct {
 
 func message(kind byte, body []byte) []byte { return append([]byte{protocolVersion, kind}, body...) }
 
-func (s *Store) status() status {
-	set := s.Set()
-	return status{s.kind, s.location, s.cluster.Joined(), set.Overrides.Digest(), set.Stored.Digest()}
+func (r *Rules) status() status {
+	set := r.Set()
+	return status{r.kind, r.location, r.cluster.Joined(), set.Overrides.Digest(), set.Stored.Digest()}
 }
 
-// Answer serves a request from a peer's store.
-func (s *Store) Answer(ctx context.Context, request []byte) ([]byte, error) {
+// Answer serves a request from a peer.
+func (r *Rules) Answer(ctx context.Context, request []byte) ([]byte, error) {
 	if len(request) < 2 || request[0] != protocolVersion {
 		return nil, errUnknownRequest
 	}
 	switch body := request[2:]; request[1] {
 	case askStatus:
-		return json.Marshal(s.status())
+		return json.Marshal(r.status())
 	case askReplica:
-		return s.replica.Answer(body)
+		return r.replica.Answer(body)
 	case askToMerge:
-		return nil, s.replica.Merge(body)
+		return nil, r.replica.Merge(body)
 	case askToPull:
-		s.peers.syncSoon()
+		r.peers.syncSoon()
 		return nil, nil
 	case askRefresh:
-		if s.database == nil {
+		if r.database == nil {
 			return nil, nil
 		}
 		ctx, cancel := context.WithTimeout(ctx, tellTimeout)
 		defer cancel()
-		return nil, s.database.Refresh(ctx)
+		return nil, r.database.Refresh(ctx)
 	}
 	return nil, errUnknownRequest
 }

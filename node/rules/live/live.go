@@ -1,0 +1,204 @@
+// Package live keeps the rules of a running node. It follows the configured source, carries overrides between nodes
+// whatever that source is, and publishes the two as one rules.Set that decisions read with a single atomic load.
+package live
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ringlimit/ringlimit/node/rules"
+	"github.com/ringlimit/ringlimit/node/rules/embedded"
+	"github.com/ringlimit/ringlimit/node/rules/postgres"
+	"github.com/ringlimit/ringlimit/node/rules/rulefile"
+)
+
+// The kinds of source.
+const (
+	Embedded = "embedded"
+	File     = "file"
+	Postgres = "postgres"
+)
+
+// Config says where a node finds its rules.
+type Config struct {
+	Source  string // empty for the embedded source, a file's path, or a postgres:// URL; may hold a password
+	Dir     string // the node's own folder, which exists
+	Cluster Cluster
+	Log     *slog.Logger
+}
+
+// Rules are those of one node. They are safe for concurrent use.
+type Rules struct {
+	kind, location string
+	log            *slog.Logger
+	source         rules.Source
+	replica        *embedded.Replica // the source too, when that is embedded
+	database       *postgres.Source  // nil unless it is the source
+	cluster        Cluster
+	peers          *peers
+	opened         time.Time
+
+	set       atomic.Pointer[rules.Set]
+	publishMu sync.Mutex // keeps an older set from replacing a newer one
+
+	stop    context.CancelFunc
+	running sync.WaitGroup
+}
+
+// Open loads what is on disk and starts following the source. The rules may be relied on once Missing returns nil.
+func Open(c Config) (*Rules, error) {
+	r := &Rules{log: c.Log, cluster: c.Cluster, opened: time.Now(), peers: newPeers()}
+	var err error
+	if r.replica, err = embedded.Open(c.Dir, c.Log, r.publish); err != nil {
+		return nil, err
+	}
+	if err := r.openSource(c); err != nil {
+		return nil, errors.Join(err, r.replica.Close())
+	}
+	r.publish()
+	var ctx context.Context
+	ctx, r.stop = context.WithCancel(context.Background())
+	r.running.Go(func() { r.replica.Run(ctx) })
+	r.running.Go(func() { r.followPeers(ctx) })
+	if r.kind != Embedded {
+		r.running.Go(func() { r.source.Run(ctx) })
+	}
+	return r, nil
+}
+
+func (r *Rules) openSource(c Config) (err error) {
+	switch {
+	case c.Source == "":
+		r.kind, r.source = Embedded, r.replica
+	case strings.HasPrefix(c.Source, "postgres://"), strings.HasPrefix(c.Source, "postgresql://"):
+		if r.database, err = postgres.Open(c.Source, c.Dir, c.Log, r.publish); err == nil {
+			r.kind, r.source, r.location = Postgres, r.database, r.database.String()
+		}
+	case looksLikeConnectionString(c.Source):
+		err = errors.New("the rules must be a file's path, or a URL that starts with postgres://")
+	default:
+		r.kind, r.location = File, c.Source
+		r.source, err = rulefile.Open(c.Source, c.Log, r.publish)
+	}
+	return err
+}
+
+// looksLikeConnectionString keeps a mistyped URL, with its password, out of a "no such file" error.
+func looksLikeConnectionString(source string) bool {
+	colon := strings.Index(source, ":")
+	return strings.Contains(source, "://") || strings.Contains(strings.ToLower(source), "password") && strings.Contains(source, "=") ||
+		colon >= 0 && strings.Contains(source[colon:], "@")
+}
+
+// Close stops following. The last Set stays readable.
+func (r *Rules) Close() error {
+	r.stop()
+	r.running.Wait()
+	return errors.Join(r.source.Close(), r.replica.Close())
+}
+
+// Set returns the rules in force.
+func (r *Rules) Set() *rules.Set { return r.set.Load() }
+
+// NowMs reads the clock that overrides end by.
+func (r *Rules) NowMs() int64 { return r.replica.NowMs() }
+
+func (r *Rules) publish() {
+	r.publishMu.Lock()
+	defer r.publishMu.Unlock()
+	set := rules.NewSet(cmp.Or(r.source.Table(), noRules), r.replica.Table())
+	old := r.set.Swap(set)
+	r.logOutOfReach(old, set)
+	if old != nil && old.Stored != set.Stored && r.kind != Embedded {
+		r.log.Info("rules changed", "source", r.location, "rules", countRules(set.Stored), "members", set.Stored.Count(rules.Member))
+	}
+}
+
+var noRules = new(rules.Table)
+
+func (r *Rules) logOutOfReach(old, set *rules.Set) {
+	var before int
+	if old != nil {
+		before, _ = old.Stored.OutOfReach()
+	}
+	if n, reason := set.Stored.OutOfReach(); n > before {
+		r.log.Warn("some rules match no caller from the gateway", "rules", n, "example", reason)
+	}
+}
+
+func countRules(t *rules.Table) int { return t.Count(rules.Enforced) + t.Count(rules.Shadow) }
+
+// ErrLoading refuses a write until the node has its rules.
+var ErrLoading = errors.New("this node is waiting for its rules or its cluster")
+
+// Update carries out a plan whose change has no overrides in it. It is durable
+// when Update returns, and in force at every node that answered in time.
+func (r *Rules) Update(ctx context.Context, plan rules.Plan) error {
+	if r.kind == Embedded {
+		return r.updateReplica(ctx, plan)
+	}
+	if err := r.source.Update(ctx, plan); err != nil {
+		return err
+	}
+	r.tellPeers(ctx, message(askRefresh, nil))
+	return nil
+}
+
+// UpdateOverrides is Update for overrides, which do not depend on the source.
+func (r *Rules) UpdateOverrides(ctx context.Context, plan rules.Plan) error {
+	return r.updateReplica(ctx, plan)
+}
+
+func (r *Rules) updateReplica(ctx context.Context, plan rules.Plan) error {
+	if !r.cluster.Joined() {
+		return ErrLoading
+	}
+	news, err := r.replica.Write(plan)
+	if len(news) > embedded.MaxMessageBytes {
+		r.tellPeers(ctx, message(askToPull, nil))
+	} else if len(news) > 0 {
+		r.tellPeers(ctx, message(askToMerge, news))
+	}
+	return err
+}
+
+// Replace is Update for a plan that writes all the rules, and so may fill a database that has lost them.
+func (r *Rules) Replace(ctx context.Context, plan rules.Plan) error {
+	if r.database == nil {
+		return r.Update(ctx, plan)
+	}
+	if err := r.database.Replace(ctx, plan); err != nil {
+		return err
+	}
+	r.tellPeers(ctx, message(askRefresh, nil))
+	return nil
+}
+
+// Loaded reports whether the node got its rules, and has joined.
+func (r *Rules) Loaded() bool { return r.cluster.Joined() }
+
+// Health is the state of a node's rules. It never holds a password.
+type Health struct {
+	Source                    string // Embedded, File or Postgres
+	Location                  string // the file or the database
+	Loaded                    bool   // the node got its rules, and has joined
+	Err                       error  // why the rules may be out of date or unsaved; may name a user
+	Rules, Members, Overrides int
+	Disagreeing               []string // peers that have another source, or keep reading other rules from it
+}
+
+// Health reports the current state.
+func (r *Rules) Health() Health {
+	set := r.Set()
+	return Health{
+		Source: r.kind, Location: r.location, Loaded: r.Loaded(), Err: cmp.Or(r.source.Err(), r.replica.Err(), set.Stored.Check()),
+		Rules: countRules(set.Stored), Members: set.Stored.Count(rules.Member), Overrides: set.Overrides.Count(rules.Override),
+		Disagreeing: r.peers.disagreeing(),
+	}
+}

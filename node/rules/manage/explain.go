@@ -1,0 +1,95 @@
+package manage
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/ringlimit/ringlimit/node/command"
+	"github.com/ringlimit/ringlimit/node/rules"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
+)
+
+const none = "none"
+
+var explainKeywords = command.Keywords{
+	{Name: "group", Value: "<group>", Option: group, Excludes: group},
+	{Name: "account", Value: "<name>", Option: account, Excludes: account},
+	{Name: "address", Value: "<ip>", Option: address, Excludes: address},
+}
+
+func (m *manager) explain(c *command.Call) error {
+	fields, err := Explain(m.rules.Set(), c.Args[2:], m.rules.NowMs())
+	replyTexts(c, fields)
+	return err
+}
+
+// Explain answers EXPLAIN's arguments with fields, each followed by its value. The error is a reply.
+func Explain(set *rules.Set, args [][]byte, nowMs int64) ([]string, error) {
+	q, err := parseQuery(args)
+	if err != nil {
+		return nil, err
+	}
+	fields := explainPolicy(set.Default(), q, nowMs)
+	for _, p := range set.Policies()[1:] {
+		// Of the other policies, only the rule is shown when there is none.
+		all := append([]string{"count", describeCount(p, q)}, explainPolicy(p, q, nowMs)...)
+		for field := range slices.Chunk(all, 2) {
+			if field[0] == "rule" || field[1] != none {
+				fields = append(fields, p.Name+":"+field[0], field[1])
+			}
+		}
+	}
+	return fields, nil
+}
+
+func parseQuery(args [][]byte) (q rules.Query, err error) {
+	q.User, q.Service = args[0], args[1]
+	err = cmp.Or(command.CheckName("user", q.User), command.CheckName("service", q.Service))
+	for o := (command.Options{Args: args[2:]}); err == nil && o.More(); {
+		var option command.Option
+		switch option, err = o.Next(explainKeywords); option {
+		case group:
+			q.Group, err = o.Name()
+		case account:
+			q.Account, err = o.Name()
+		case address:
+			q.Address, err = rules.ParseAddress(o.Value)
+			err = command.BadValue("ADDRESS", o.Value, err)
+		}
+	}
+	return q, err
+}
+
+func explainPolicy(p *rules.Policy, q rules.Query, nowMs int64) []string {
+	e := p.Explain(q)
+	limits, rule, group := none, describe(e.Rule, nowMs), none
+	if deciding := e.Deciding(); deciding != nil {
+		limits = limit.FormatList(deciding.Limits)
+	}
+	if e.BuiltIn {
+		rule = "built-in default: " + e.Rule.Value()
+	}
+	if e.GroupStored {
+		group = rules.Quote(e.Group) + " (stored)"
+	} else if e.Group != "" {
+		group = rules.Quote(e.Group) + " (from the caller)"
+	}
+	return []string{
+		"limits", limits, "rule", rule, "group", group,
+		"shadow", describe(e.Shadow, nowMs), "override", describe(e.Override, nowMs),
+	}
+}
+
+// describeCount says whose count a call would go to, as in "account acme, service search".
+func describeCount(p *rules.Policy, q rules.Query) string {
+	text := "all callers"
+	if subject, _ := p.Subject(&q, nil); subject != nil {
+		text = p.Per.Fields()[0] + " " + rules.Quote(string(subject))
+	} else if p.Per.Subject != rules.Everyone {
+		return "skipped, as the call has no address"
+	}
+	if p.Per.Service {
+		text += ", service " + rules.Quote(string(q.Service))
+	}
+	return text
+}

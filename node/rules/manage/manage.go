@@ -1,0 +1,107 @@
+// Package manage has the commands that read and change a node's rules: RATELIMIT.RULE, RATELIMIT.POLICY and
+// RATELIMIT.GROUP. Replies are the same in RESP2 and RESP3. A command may wait for a disk, a database or peers.
+package manage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"log/slog"
+
+	"github.com/ringlimit/ringlimit/node/command"
+	"github.com/ringlimit/ringlimit/node/rules/live"
+)
+
+// A manager is safe for concurrent use.
+type manager struct {
+	ctx     context.Context // ends when the node stops
+	rules   *live.Rules
+	log     *slog.Logger
+	uploads uploads
+}
+
+// Commands returns the rows for a node's rules.
+func Commands(ctx context.Context, rules *live.Rules, log *slog.Logger) []*command.Command {
+	m := &manager{ctx: ctx, rules: rules, log: log, uploads: uploads{byID: map[string]*upload{}}}
+	const key = "[POLICY <name>] [USER <user> | GROUP <group> | ADDRESS <range>] [SERVICE <service>]"
+	return []*command.Command{
+		m.row("ratelimit.rule", "Changes, lists and explains rules.", []*command.Command{
+			{Name: "set", Arity: -3, Admin: true, Run: m.setRule, Summary: "Stores a rule or an override.",
+				Syntax: key + " (LIMIT <limit>... | UNLIMITED) [SHADOW | FOR <duration>]"},
+			{Name: "del", Arity: -2, Admin: true, Run: m.deleteRule, Summary: "Deletes a rule or an override.",
+				Syntax: key + " [SHADOW | OVERRIDE]"},
+			{Name: "list", Arity: 2, Run: m.listRules, Summary: "Lists the overrides and rules."},
+			{Name: "explain", Arity: -4, Run: m.explain, Summary: "Shows each policy's rule for a call.",
+				Syntax: "<user> <service> [GROUP <group>] [ACCOUNT <name>] [ADDRESS <ip>]"},
+			{Name: "export", Arity: 2, Run: m.export, Summary: "Returns the rules, policies and groups as a file."},
+			{Name: "upload", Arity: 5, Admin: true, Run: m.upload, Summary: "Takes a piece from `ringlimit rules apply`.",
+				Syntax: "<id> <offset> <bytes>"},
+			{Name: "apply", Arity: -4, Admin: true, Run: m.apply, Summary: "Puts an upload in force.",
+				Syntax: "<id> <size> [DRYRUN]"},
+		}),
+		m.row("ratelimit.policy", "Changes and lists policies.", []*command.Command{
+			{Name: "set", Arity: -3, Admin: true, Run: m.setPolicy, Summary: "Makes a policy, or changes whom it counts.",
+				Syntax: "<name> [PER <fields>]"},
+			{Name: "del", Arity: 3, Admin: true, Run: m.deletePolicy, Summary: "Deletes a policy with its rules.", Syntax: "<name>"},
+			{Name: "list", Arity: 2, Run: m.listPolicies, Summary: "Lists the policies."},
+		}),
+		m.row("ratelimit.group", "Changes and lists the members of groups.", []*command.Command{
+			{Name: "add", Arity: -4, Admin: true, Run: m.addMembers, Summary: "Puts users in a group.", Syntax: "<group> <user>..."},
+			{Name: "rem", Arity: -4, Admin: true, Run: m.removeMembers, Summary: "Takes users out of a group.", Syntax: "<group> <user>..."},
+			{Name: "list", Arity: -2, Run: m.listGroups, Summary: "Lists the groups, or the members of one.", Syntax: "[<group>]"},
+		}),
+	}
+}
+
+// row makes a command of subcommands that wait until the node has its rules.
+func (m *manager) row(name, summary string, subcommands []*command.Command) *command.Command {
+	for _, sub := range subcommands {
+		run := sub.Run
+		sub.Run = func(c *command.Call) error {
+			if !m.rules.Loaded() {
+				return refusal(live.ErrLoading)
+			}
+			return run(c)
+		}
+	}
+	return &command.Command{Name: name, Arity: -2, Write: true, Summary: summary, Subcommands: subcommands}
+}
+
+// refusal makes a reply of an error from the rules. It is nil if err is.
+func refusal(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, live.ErrLoading):
+		return fmt.Errorf("LOADING %w", err)
+	}
+	return fmt.Errorf("ERR %w", err)
+}
+
+// withMemory runs the work behind a long reply, once the client's budget has room for it.
+func withMemory(c *command.Call, bytes int, work func()) error {
+	account := c.Client.Account()
+	if err := account.Reserve(bytes); err != nil {
+		return err
+	}
+	defer account.Release(bytes)
+	work()
+	return nil
+}
+
+// sendEach adds items to a reply, which goes out in pieces. It stops early only if the client has gone.
+func sendEach[T any](c *command.Call, items iter.Seq[T], add func(T)) {
+	for item := range items {
+		add(item)
+		var gone error
+		if c.Out, gone = c.Client.Account().Spill(c.Out); gone != nil {
+			return
+		}
+	}
+}
+
+func replyTexts(c *command.Call, texts []string) {
+	c.Array(len(texts))
+	c.Texts(texts...)
+}

@@ -1,0 +1,85 @@
+package manage
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/ringlimit/ringlimit/node/command"
+	"github.com/ringlimit/ringlimit/node/rules"
+)
+
+var (
+	policyKeywords   = command.Keywords{{Name: "per", Value: "<fields>", Option: per, Excludes: per}}
+	errDeleteDefault = errors.New("ERR the policy default cannot be deleted; delete its rules instead")
+)
+
+func (m *manager) setPolicy(c *command.Call) error {
+	e, err := parsePolicy(c)
+	if err != nil {
+		return err
+	}
+	if e.Policy == "" && e.Per == rules.DefaultPer {
+		return command.ReplyOK(c)
+	}
+	err = m.update(e.Kind, func(current *rules.Table) (change rules.Batch, err error) {
+		if _, exists := current.Get(e.Key); !exists { // a split may have left rules of an earlier policy of this name
+			change = current.WithoutRulesOf(e.Policy, rules.Enforced, rules.Shadow)
+		}
+		change.Add(e)
+		return change, cmp.Or(e.Validate(), current.Admit(e))
+	})
+	if err != nil {
+		return err
+	}
+	m.log.Info("policy set", "policy", e.String(), "client", c.Client.Addr())
+	return command.ReplyOK(c)
+}
+
+func parsePolicy(c *command.Call) (e rules.Entry, err error) {
+	e = rules.Entry{Key: rules.Key{Kind: rules.Definition}, Per: rules.DefaultPer}
+	e.Policy, err = rules.ParsePolicyName(string(c.Args[2]))
+	for o := (command.Options{Args: c.Args[3:]}); err == nil && o.More(); {
+		if _, err := o.Next(policyKeywords); err != nil {
+			return e, err
+		}
+		e.Per, err = rules.ParsePer(string(o.Value))
+	}
+	return e, refusal(err)
+}
+
+func (m *manager) deletePolicy(c *command.Call) error {
+	e, err := parsePolicy(c)
+	if err != nil {
+		return err
+	}
+	if e.Policy == "" {
+		return errDeleteDefault
+	}
+	var existed bool
+	err = m.update(e.Kind, func(current *rules.Table) (rules.Batch, error) {
+		_, existed = current.Get(e.Key)
+		change := current.WithoutRulesOf(e.Policy, rules.Enforced, rules.Shadow)
+		change.Add(rules.Entry{Key: e.Key, Deleted: true})
+		return change, nil
+	})
+	if err != nil {
+		return err
+	}
+	if existed {
+		m.log.Info("policy deleted", "policy", e.Policy, "client", c.Client.Addr())
+	}
+	c.Bool(existed)
+	return m.update(rules.Override, func(current *rules.Table) (rules.Batch, error) {
+		return current.WithoutRulesOf(e.Policy, rules.Override), nil
+	})
+}
+
+func (m *manager) listPolicies(c *command.Call) error {
+	policies := m.rules.Set().Stored.Policies()
+	c.Array(1 + len(policies))
+	c.Texts(rules.Entry{Key: rules.Key{Kind: rules.Definition, Policy: rules.DefaultPolicy}, Per: rules.DefaultPer}.String())
+	for _, e := range policies {
+		c.Texts(e.String())
+	}
+	return nil
+}

@@ -1,9 +1,0 @@
-//go:build !linux
-
-package rulefile
-
-import "io/fs"
-
-func openForWriting(string) bool { return false }
-
-func changeTime(fs.FileInfo) int64 { return 0 }

@@ -1,0 +1,85 @@
+package rules
+
+import (
+	"bytes"
+	"cmp"
+	"math"
+)
+
+// A summary is what is known of a shard or a table without reading its records.
+type summary struct {
+	live         [kinds]int32
+	policies     map[string]*usage
+	bytes        int
+	deletedBytes int
+	digest       uint64
+	outOfReach   int // rules that fail CheckReach
+	firstReason  error
+	nextUntilMs  int64 // meaningful when there is a live override
+}
+
+func (s *summary) add(o *summary) {
+	if o.live[Override] > 0 && (s.live[Override] == 0 || o.nextUntilMs < s.nextUntilMs) {
+		s.nextUntilMs = o.nextUntilMs
+	}
+	for k, n := range o.live {
+		s.live[k] += n
+	}
+	for policy, u := range o.policies {
+		s.usage([]byte(policy)).add(u)
+	}
+	s.bytes += o.bytes
+	s.deletedBytes += o.deletedBytes
+	s.digest += o.digest
+	s.outOfReach += o.outOfReach
+	s.firstReason = cmp.Or(s.firstReason, o.firstReason)
+}
+
+func (s *summary) usage(policy []byte) *usage {
+	u := s.policies[string(policy)]
+	if u == nil {
+		if s.policies == nil {
+			s.policies = map[string]*usage{}
+		}
+		u = new(usage)
+		s.policies[string(policy)] = u
+	}
+	return u
+}
+
+func summarize(s *shard) summary {
+	sum := summary{bytes: len(s.data), nextUntilMs: math.MaxInt64}
+	for r := range s.data.records() {
+		sum.digest += r.digest()
+		if r.deleted() {
+			sum.deletedBytes += len(r)
+		} else {
+			sum.addLive(s, r)
+		}
+	}
+	return sum
+}
+
+func (s *summary) addLive(in *shard, r record) {
+	s.live[r.kind()]++
+	if r.kind() == Definition {
+		s.usage(r.policy()).add(&usage{defined: true, per: in.entry(r).Per})
+	}
+	if r.kind() >= ruleKinds {
+		return
+	}
+	u, scope := s.usage(r.policy()), r.shape().scope()
+	u.scopes[r.kind()] |= 1 << scope
+	u.lockout = u.lockout || hasLockout(in.limitsOf(r))
+	if addressScopes.has(scope) {
+		u.ranges.add(r.address())
+	}
+	if r.temporary() {
+		s.nextUntilMs = min(s.nextUntilMs, r.untilMs())
+	}
+	if bytes.HasPrefix(r.subject(), []byte(addressMark)) {
+		if err := r.key().CheckReach(); err != nil {
+			s.outOfReach, s.firstReason = s.outOfReach+1, cmp.Or(s.firstReason, err)
+		}
+	}
+}
