@@ -130,6 +130,7 @@ type usage struct {
 	per     Per
 	scopes  [ruleKinds]scopeSet
 	ranges  rangeSizes
+	windows windows
 	lockout bool
 }
 
@@ -141,6 +142,7 @@ func (u *usage) add(o *usage) {
 		u.scopes[kind] |= set
 	}
 	u.ranges.addAll(o.ranges)
+	u.windows.addAll(o.windows)
 	u.lockout = u.lockout || o.lockout
 }
 

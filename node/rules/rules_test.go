@@ -375,3 +375,15 @@ func BenchmarkWrite(b *testing.B) {
 		})
 	}
 }
+
+func TestSiblings(t *testing.T) {
+	minute, hour := []limit.Limit{{Max: 5, WindowMs: 60_000}}, []limit.Limit{{Max: 5, WindowMs: 3_600_000}}
+	blocked := Entry{Key: Key{Policy: "p", Address: netip.MustParsePrefix("10.0.0.0/8")}, Limits: perSecond(0)}
+	for per, want := range map[Per]string{{Account, false}: "[0/1m 0/1h]", {Account, true}: "[]"} {
+		table := NewTable(BatchOf(Entry{Key: Key{Kind: Definition, Policy: "p"}, Per: per}, blocked,
+			Entry{Key: Key{Policy: "p", Service: "a"}, Limits: hour}, Entry{Key: Key{Policy: "p", User: "u"}, Limits: minute}))
+		if got := fmt.Sprint(NewSet(table, table).Policy("p").Siblings()); got != want {
+			t.Errorf("per %s: %s; want %s", per, got, want)
+		}
+	}
+}

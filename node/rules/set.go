@@ -3,6 +3,8 @@ package rules
 import (
 	"cmp"
 	"strings"
+
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 // A Set is the rules in force at one moment. It never changes.
@@ -61,6 +63,7 @@ type Policy struct {
 	anyScopes      scopeSet
 	catchAll       [ruleKinds]hit // the rule that names nothing
 	sizes4, sizes6 []int          // of the address ranges, longest first
+	siblings       []limit.Limit
 	needsAddress   bool
 	needsMember    bool // a stored membership could decide the rule
 }
@@ -74,8 +77,16 @@ func (s *Set) newPolicy(policy string) *Policy {
 		p.anyScopes |= p.scopes[kind]
 		p.catchAll[kind] = p.tables[kind].find(&probe{shape: shapeOf(kind, everyone), policy: p.name})
 	}
-	stored.ranges.addAll(overrides.ranges)
-	p.sizes4, p.sizes6 = stored.ranges.longestFirst()
+	var both usage
+	both.add(&stored)
+	both.add(&overrides)
+	if policy == "" && !p.catchAll[Enforced].found() {
+		both.windows.addRule(everyone, defaultLimits)
+	}
+	if both.windows.scopes&p.Per.openScopes() != 0 {
+		p.siblings = both.windows.distinct
+	}
+	p.sizes4, p.sizes6 = both.ranges.longestFirst()
 	p.needsAddress = p.anyScopes&addressScopes != 0 || p.countsAddresses()
 	p.needsMember = p.anyScopes&groupScopes != 0 && s.Stored.Count(Member) > 0
 	return p

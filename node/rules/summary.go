@@ -71,6 +71,7 @@ func (s *summary) addLive(in *shard, r record) {
 	u, scope := s.usage(r.policy()), r.shape().scope()
 	u.scopes[r.kind()] |= 1 << scope
 	u.lockout = u.lockout || hasLockout(in.limitsOf(r))
+	u.windows.addRule(scope, in.limitsOf(r))
 	if addressScopes.has(scope) {
 		u.ranges.add(r.address())
 	}
