@@ -81,6 +81,10 @@ var sources = map[string]func(testing.TB) string{
 	"embedded": func(testing.TB) string { return "" },
 	"file":     func(t testing.TB) string { return writeFile(t, "rules: []") },
 	"postgres": func(t testing.TB) string { return pgtest.Start(t).NewDatabase() },
+	"pgbouncer": func(t testing.TB) string {
+		server := pgtest.Start(t)
+		return server.BehindPooler(server.NewDatabase())
+	},
 }
 
 func from(source string) harness.Options {

@@ -38,7 +38,20 @@ func TestRulesSubcommands(t *testing.T) {
 	}
 	prints("0 added, 0 changed, 0 removed", atNode("apply", writeFile(t, mustRunRules(t, atNode("export")...)))...)
 
-	prints("30100 added, 0 changed, 9 removed", atNode("apply", writeFile(t, manyRules(30_000)))...)
+	starred := writeFile(t, "rules:\n  - {service: api/*, limits: 1/s}\n")
+	prints("note: line 2: service api/* matches only that very name", "check", starred)
+	prints("note: line 2: service api/*", atNode("apply", starred, "--dry-run")...)
+	ranged := writeFile(t, "rules:\n  - {user: 'ip:203.0.113.0/24', limits: 0/s}\n")
+	for _, args := range [][]string{{"check", ranged}, atNode("apply", ranged)} {
+		if out, err := runRules(t, args...); err == nil || !strings.Contains(out, "give the rule an address") {
+			t.Errorf("%v printed %q, %v", args, out, err)
+		}
+	}
+
+	prints("memberships stay (2)", atNode("apply", writeFile(t, "rules: []"))...)
+	prints("groups:\n  premium:\n    - alice\n", atNode("export")...)
+	prints("7 added", atNode("apply", sample)...)
+	prints("30100 added, 0 changed, 9 removed", atNode("apply", writeFile(t, manyRules(30_000)+"groups: {}"))...)
 	prints("0 added, 0 changed, 0 removed", atNode("apply", writeFile(t, mustRunRules(t, atNode("export")...)))...)
 }
 

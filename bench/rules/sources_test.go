@@ -39,7 +39,7 @@ func TestChangeReachesEveryNodeAndKeepsCounts(t *testing.T) {
 					expect(t, c.Nodes[n%3].ClientFor(t), fmt.Sprintf("RATELIMIT.RULE SET SERVICE search LIMIT %d 1h", n), "OK")
 				case "file":
 					harness.Check(t, os.WriteFile(source, fmt.Appendf(nil, "rules: [{service: search, limits: %d/h}]", n), 0o600))
-				case "postgres":
+				case "postgres", "pgbouncer":
 					harness.Check(t, pgtest.Exec(source, fmt.Sprintf(
 						"DELETE FROM ringlimit_rules; INSERT INTO ringlimit_rules (service, limits) VALUES ('search', '%d/h')", n)))
 				}
