@@ -19,7 +19,7 @@ var flushPartition = &command.Command{
 		return command.BadValue("slot", c.Args[1], err)
 	},
 	Run: func(c *command.Call) error {
-		c.Shard.Clear()
+		c.Shard.Flush()
 		return command.ReplyOK(c)
 	},
 }

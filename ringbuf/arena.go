@@ -2,6 +2,7 @@ package ringbuf
 
 import (
 	"fmt"
+	"math"
 	"math/bits"
 	"sync"
 	"sync/atomic"
@@ -9,19 +10,19 @@ import (
 )
 
 const (
-	// A page holds eight full narrow rings (448) or four wide ones. One more cache line gives it an odd number of lines,
-	// or the first records of all pages would compete for an eighth of the cache.
+	// A page holds 14, 8 or 4 full rings. One more cache line gives it an odd number of lines,
+	// or the first blocks of all pages would compete for an eighth of the cache.
 	pageBytes = 8*448 + 64
-	refBytes  = 32
-	pageRefs  = pageBytes / refBytes
-	hugeBytes = 2 << 20
+	// A ref counts in 16 bytes, or in 32 where that would not reach the end of the mapping.
+	fineRefShift = 4
+	hugeBytes    = 2 << 20
 	// overshootBytes is address space past the cap, for what calls add between two MakeRooms.
 	overshootBytes = 1 << 30
 	// maxReleaseBytes keeps one return of memory to the system short.
 	maxReleaseBytes = 16 * hugeBytes
 )
 
-// A ref is an offset into the arena in units of refBytes. Page 0 stays zero, so ref 0 is an empty record.
+// A ref is an offset into the arena in units of 1<<refShift bytes. Page 0 stays zero, so ref 0 is an empty block.
 type ref uint32
 
 // An arena hands out pages of one mapping, lowest first, so that what is free gathers at the top.
@@ -29,9 +30,13 @@ type ref uint32
 type arena struct {
 	mem      []byte
 	base     unsafe.Pointer
-	lastRef  ref // the highest ref at which a whole record can be read
+	refShift uint8
+	lastRef  ref // the highest ref at which a whole block can be read
 	maxBytes int64
-	used     atomic.Int64 // pages
+	_        [64]byte // every call reads the fields above, and only some write those below
+
+	used      atomic.Int64 // pages
+	heapBytes atomic.Int64 // of the shards' heaps
 
 	mu      sync.Mutex // guards the rest
 	taken   []uint64   // a bit for each page, up to the highest in use
@@ -50,23 +55,37 @@ func newArena(maxBytes int64) (*arena, error) {
 	if maxBytes >= 8*hugeBytes { // a smaller table would pay for huge pages that it leaves empty
 		preferHugePages(mem)
 	}
-	return &arena{
-		mem:      mem,
-		base:     unsafe.Pointer(&mem[0]),
-		lastRef:  ref((len(mem) - 4*pageBytes) / refBytes),
-		maxBytes: maxBytes,
-		taken:    []uint64{1},
-	}, nil
+	a := &arena{mem: mem, base: unsafe.Pointer(&mem[0]), refShift: fineRefShift, maxBytes: maxBytes, taken: []uint64{1}}
+	if int64(len(mem))>>fineRefShift > math.MaxUint32 {
+		a.refShift++
+	}
+	a.lastRef = a.refs(len(mem) - 4*pageBytes)
+	return a, nil
 }
 
-func (a *arena) at(r ref) unsafe.Pointer { return unsafe.Add(a.base, uintptr(r)*refBytes) }
+func (a *arena) refs(bytes int) ref { return ref(bytes >> a.refShift) }
 
-func (a *arena) record(r ref) *record { return (*record)(a.at(r)) }
+func (a *arena) offset(r ref) int { return int(r) << (a.refShift & 31) }
 
-func (a *arena) bytes(r ref, n int) []byte { return a.mem[int(r)*refBytes:][:n] }
+func (a *arena) at(r ref) unsafe.Pointer { return unsafe.Add(a.base, a.offset(r)) }
 
-// overBy is the number of pages in use beyond the cap.
-func (a *arena) overBy() int64 { return a.used.Load() - a.maxBytes/pageBytes }
+func (a *arena) address(r ref) uintptr { return uintptr(a.at(r)) }
+
+func (a *arena) block(r ref) *block { return (*block)(a.at(r)) }
+
+func (a *arena) copy(to, from ref, bytes int) {
+	copy(a.mem[a.offset(to):], a.mem[a.offset(from):][:bytes])
+}
+
+// classFor is the smallest class whose blocks hold a body, and lie where refs can point.
+func (a *arena) classFor(bodyBytes int) (class int) {
+	for classBytes[class] < blockBytes+bodyBytes || classBytes[class]&(1<<a.refShift-1) != 0 {
+		class++
+	}
+	return class
+}
+
+func (a *arena) usedBytes() int64 { return a.used.Load()*pageBytes + a.heapBytes.Load() }
 
 // take returns a page with whatever it last held.
 func (a *arena) take() ref {
@@ -80,22 +99,28 @@ func (a *arena) take() ref {
 	}
 	bit := bits.TrailingZeros64(^a.taken[a.firstAt])
 	page := a.firstAt*64 + bit
-	if page*pageRefs > int(a.lastRef) {
+	if page*pageBytes > a.offset(a.lastRef) {
 		panic("ringbuf: the table outgrew its cap; MakeRoom was not called")
 	}
 	a.taken[a.firstAt] |= 1 << bit
 	a.touched = max(a.touched, (page+1)*pageBytes)
 	a.used.Add(1)
-	return ref(page * pageRefs)
+	return a.refs(page * pageBytes)
 }
 
 func (a *arena) free(r ref) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	page := int(r / pageRefs)
+	page := a.offset(r) / pageBytes
 	a.taken[page/64] &^= 1 << (page % 64)
 	a.firstAt = min(a.firstAt, page/64)
 	a.used.Add(-1)
+}
+
+func (a *arena) freeAll(pages []ref) {
+	for _, page := range pages {
+		a.free(page)
+	}
 }
 
 // release gives the free top of the arena back to the system, and reports whether enough holes
@@ -118,6 +143,6 @@ func (a *arena) release() (sparse bool) {
 }
 
 // stranded reports whether there must be a free page below this one.
-func (a *arena) stranded(page ref) bool { return int64(page/pageRefs) > a.used.Load()+1 }
+func (a *arena) stranded(page ref) bool { return int64(a.offset(page)/pageBytes) > a.used.Load()+1 }
 
 func roundUp(n, unit int) int { return (n + unit - 1) / unit * unit }

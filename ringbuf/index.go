@@ -10,11 +10,28 @@ const (
 	pageBuckets   = pageBytes / 4 / runBuckets * runBuckets
 	minBuckets    = 512
 	runBuckets    = 64 // divides minBuckets
-	growBuckets   = 2  // at least this many buckets a key
-	shrinkBuckets = 8  // and at most this many
+	shrinkBuckets = 8  // at most this many buckets a record
 )
 
-func (s *Shard) bucketAt(i uint32) *ref { return s.arena.bucket(s.bucketPages[i/pageBuckets], i) }
+// wantsBuckets reports whether there are fewer than three buckets for every two records.
+func wantsBuckets(records int64, buckets uint32) bool { return 3*records > 2*int64(buckets) }
+
+// A directory lists the pages of a shard's buckets, and then zeros. The Warmer reads it without the lock,
+// so its length never changes: a larger one takes its place.
+type directory struct {
+	pages []ref
+	small [10]ref // the pages of a shard of the usual size, in the same cache line
+}
+
+var noDirectory = &directory{pages: make([]ref, 1)}
+
+func (s *Shard) bucketPages() []ref {
+	return s.directory.Load().pages[:(s.buckets+pageBuckets-1)/pageBuckets]
+}
+
+func (s *Shard) bucketAt(i uint32) *ref {
+	return s.arena.bucket(s.directory.Load().pages[i/pageBuckets], i)
+}
 
 // bucket is bucket i of a shard, given the page that holds it.
 func (a *arena) bucket(page ref, i uint32) *ref {
@@ -25,41 +42,34 @@ func (s *Shard) run(i uint32) *[runBuckets]ref {
 	return (*[runBuckets]ref)(unsafe.Pointer(s.bucketAt(i)))
 }
 
-// bucket needs an index, which a shard has while it has keys.
-func (s *Shard) bucket(hash uint32) *ref { return s.bucketAt(s.bucketOf(hash)) }
+// bucket needs an index, which a shard has while it has records.
+func (s *Shard) bucket(hash uint64) *ref { return s.bucketAt(bucketOf(hash, s.buckets)) }
 
-func (s *Shard) bucketOf(hash uint32) uint32 {
-	i := hash & s.mask
+func bucketOf(hash uint64, buckets uint32) uint32 {
+	mask := uint32(uint64(1)<<bits.Len32(buckets-1) - 1)
+	i := uint32(hash) & mask
 	// A bucket that does not exist yet is still part of its lower twin. Arithmetic, since a branch here is a coin toss.
-	return i & (s.mask >> ((s.buckets - 1 - i) >> 31))
+	missing := (buckets - 1 - i) >> 31
+	return i & (mask >> missing)
 }
 
-func (s *Shard) setBuckets(n uint32) { s.buckets, s.mask = n, 1<<bits.Len32(n-1)-1 }
-
-func (s *Shard) first(hash uint32) ref {
-	if s.buckets == 0 {
-		return 0
-	}
-	return *s.bucket(hash)
-}
-
-// linkTo finds the bucket or record that points at r.
-func (s *Shard) linkTo(r *record) *ref {
-	link := s.bucket(r.hash)
-	for s.arena.record(*link) != r {
+// linkTo finds the bucket or block that points at b.
+func (s *Shard) linkTo(b *block, hash uint64) *ref {
+	link := s.bucket(hash)
+	for s.arena.block(*link) != b {
 		if *link == 0 {
 			panic("ringbuf: a record is missing from its chain")
 		}
-		link = &s.arena.record(*link).next
+		link = &s.arena.block(*link).next
 	}
 	return link
 }
 
-func (s *Shard) growIndex(keys int64) {
+func (s *Shard) growIndex(records int64) {
 	for s.buckets < minBuckets {
 		s.addRun()
 	}
-	if keys*growBuckets > int64(s.buckets) {
+	if wantsBuckets(records, s.buckets) {
 		twin := s.buckets - 1<<(bits.Len32(s.buckets)-1)
 		s.addRun()
 		s.rehash(s.run(twin))
@@ -68,41 +78,61 @@ func (s *Shard) growIndex(keys int64) {
 
 func (s *Shard) addRun() {
 	if s.buckets%pageBuckets == 0 {
-		s.bucketPages = append(s.bucketPages, s.arena.take())
+		s.addBucketPage()
 	}
 	clear(s.run(s.buckets)[:])
-	s.setBuckets(s.buckets + runBuckets)
+	s.buckets += runBuckets
 }
 
-func (s *Shard) shrinkIndex(keys int64) {
+func (s *Shard) addBucketPage() {
+	d, used := s.directory.Load(), s.bucketPages()
+	if d == noDirectory || len(used) == len(d.pages) {
+		d = &directory{}
+		d.pages = d.small[:]
+		if len(used) > 0 {
+			d.pages = make([]ref, 2*len(used))
+		}
+		copy(d.pages, used)
+		s.directory.Store(d)
+	}
+	d.pages[len(used)] = s.arena.take()
+}
+
+func (s *Shard) dropIndex() {
+	s.arena.freeAll(s.bucketPages())
+	s.directory.Store(noDirectory)
+	s.buckets = 0
+}
+
+func (s *Shard) shrinkIndex(records int64) {
 	switch {
-	case keys == 0:
-		s.freePages(s.bucketPages)
-		s.contents = contents{}
-	case s.buckets > minBuckets && keys*shrinkBuckets < int64(s.buckets):
-		s.setBuckets(s.buckets - runBuckets)
+	case records == 0:
+		s.dropIndex()
+		s.classes = [len(classBytes)]class{}
+	case s.buckets > minBuckets && records*shrinkBuckets < int64(s.buckets):
+		s.buckets -= runBuckets
 		s.rehash(s.run(s.buckets))
 		if s.buckets%pageBuckets == 0 {
-			last := len(s.bucketPages) - 1
-			s.arena.free(s.bucketPages[last])
-			s.bucketPages = s.bucketPages[:last]
+			s.arena.free(s.directory.Load().pages[s.buckets/pageBuckets])
 		}
 	}
 }
 
-// rehash empties a run of buckets into the buckets where its records now belong.
+// rehash empties a run of buckets into the buckets where its blocks now belong.
 func (s *Shard) rehash(run *[runBuckets]ref) {
 	chains := *run
 	clear(run[:])
-	var seconds [runBuckets]ref
+	var heads [runBuckets]uintptr
 	for i, at := range chains {
-		seconds[i] = s.arena.record(at).next
+		heads[i] = s.arena.address(at)
 	}
-	for i, at := range chains {
-		for next := seconds[i]; at != 0; at, next = next, s.arena.record(next).next {
-			r := s.arena.record(at)
-			bucket := s.bucket(r.hash)
-			r.next, *bucket = *bucket, at
+	prefetch(heads[:])
+	for _, at := range chains {
+		for at != 0 {
+			b := s.arena.block(at)
+			next, bucket := b.next, s.bucket(s.hashOf(b))
+			b.next, *bucket = *bucket, at
+			at = next
 		}
 	}
 }

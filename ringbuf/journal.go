@@ -1,34 +1,16 @@
 package ringbuf
 
 import (
-	"encoding/binary"
 	"math/bits"
+
+	"github.com/ringlimit/ringlimit/ringbuf/op"
 )
 
-// Changes and whole keys leave a shard as a list of ops, the same for peers and for the snapshot file:
-//
-//	code    1 byte   the op in the high four bits; the kind and the denied flag in the low
-//	stamp   8 bytes  time, user length, service length
-//	window  4 bytes
-//	count   4 bytes  a hit's cost, or the length of a put's body
-//	total   4 bytes  only in a hit: the ring's weight with it
-//	user, service, body
-//
-// Numbers are little-endian and times are on the writer's clock. A put's time is its deadline. Its body is
-// the value, or for each hit, oldest first, two uvarints: how much older it is than the newest, and its weight.
 const (
-	opHit    = 1 << 4
-	opPut    = 2 << 4
-	opDenied = 3 << 4
-	opDelete = 4 << 4
-	opClear  = 5 << 4
-	opMask   = 0xf0
-
-	opHeaderBytes = 17
 	// keptJournalBytes is the largest buffer that a shard keeps between journals.
 	keptJournalBytes = 4 << 10
 	// maxJournalBytes is where a journal that nobody takes is given up.
-	maxJournalBytes = 8 << 20
+	maxJournalBytes = 7 << 20
 )
 
 // OnDirty sets what is called, under a shard's lock, when a journal stops being empty. Set it before any other use.
@@ -53,115 +35,119 @@ func (s *Shard) SetJournaling(on bool) { s.journaling = on }
 // Journaling is false once switched off, or once the journal has overflowed and lost changes.
 func (s *Shard) Journaling() bool { return s.journaling }
 
+// SkipBrief says whether the journal goes without brief ops.
+func (s *Shard) SkipBrief(on bool) { s.skipBrief = on }
+
 // TakeJournal returns the ops since the last call, good until the shard is unlocked, and reports whether
 // anything changed, journaled or not. Expiry and eviction are not changes: each copy does its own.
 func (s *Shard) TakeJournal() (ops []byte, changed bool) {
+	s.closeBatch()
 	ops, changed = s.journal, s.changed
 	// A busy shard keeps its large buffer for as long as it fills a fair part of it.
 	if cap(s.journal) > max(keptJournalBytes, 16*len(s.journal)) {
 		s.journal = nil
 	}
-	s.journal, s.changed = s.journal[:0], false
+	s.journal, s.writer, s.changed = s.journal[:0], op.Writer{}, false
 	return ops, changed
 }
 
-// wantsOp marks the shard changed, and reports whether the change is to be written down.
-func (s *Shard) wantsOp() bool {
+// Journals notes that the record has changed, and reports whether to go on to NoteChange.
+// A brief change is one that matters for ten seconds at most.
+func (r *Record) Journals(brief bool) bool {
+	s := r.shard
 	s.changed = true
-	if s.journaling && len(s.journal) == 0 {
-		s.markDirty()
+	if brief && s.skipBrief {
+		s.skipped++
+		return false
 	}
-	s.journaling = s.journaling && len(s.journal) < maxJournalBytes
 	return s.journaling
 }
 
-func (s *Shard) markDirty() {
-	s.table.dirty[s.index/64].Or(1 << (s.index % 64))
-	s.table.onDirty()
+// NoteChange journals a change that the entry has just had. Its type's Apply reads the body.
+func (r *Record) NoteChange(e *Entry, body []byte, brief bool) {
+	var o op.Op
+	r.describe(&o, op.Change, e, body)
+	o.Brief = brief
+	r.shard.write(&o)
 }
 
-func (s *Shard) note(op byte, key *Key, timeMs int64, windowMs, cost, total uint32) {
-	if !s.wantsOp() {
+// NotePut journals the whole of an entry.
+func (r *Record) NotePut(e *Entry) {
+	if r.Journals(false) {
+		r.note(op.Put, e, r.body(e))
+	}
+}
+
+func (r *Record) note(action op.Action, e *Entry, body []byte) {
+	if r.Journals(false) {
+		var o op.Op
+		r.describe(&o, action, e, body)
+		r.shard.write(&o)
+	}
+}
+
+func (s *Shard) noteHistory(action op.Action) {
+	s.changed = true
+	s.write(&op.Op{Action: action, Body: s.history.append(nil)})
+}
+
+func (s *Shard) write(o *op.Op) {
+	if !s.journaling {
 		return
 	}
-	ops := appendOpHeader(s.journal, op|byte(key.Kind), makeStamp(timeMs, key), windowMs, cost)
-	if op == opHit {
-		ops = binary.LittleEndian.AppendUint32(ops, total)
+	if len(s.journal) == 0 {
+		s.table.dirty[s.index/64].Or(1 << (s.index % 64))
+		s.table.onDirty()
 	}
-	s.journal = append(append(ops, key.User...), key.Service...)
+	if len(s.journal) >= maxJournalBytes {
+		s.journaling = false
+		return
+	}
+	s.journal = s.writer.Append(s.journal, o)
 }
 
-func (s *Shard) notePut(r *record) {
-	if s.wantsOp() {
-		s.journal = appendPut(s.journal, r)
+func (r *Record) describe(o *op.Op, action op.Action, e *Entry, body []byte) {
+	o.Action, o.Type, o.ID, o.Body = action, e.Type(), e.id, body
+	o.Kind, o.User, o.Service = uint8(r.key.Kind), r.key.User, r.key.Service
+	o.DeadlineMs, o.Worth, o.Mark = e.DeadlineMs(), uint8(e.Worth()), e.IsMark()
+	o.Fresh, o.Dot = e.dot == r.shard.dot, r.shard.writing
+	if !o.Fresh {
+		o.Dot = r.Dot(e)
 	}
 }
 
-func appendOpHeader(dst []byte, code byte, stamp uint64, windowMs, count uint32) []byte {
-	dst = binary.LittleEndian.AppendUint64(append(dst, code), stamp)
-	return binary.LittleEndian.AppendUint64(dst, uint64(count)<<32|uint64(windowMs))
+// body is that of a Put of the entry, good until the shard's next.
+func (r *Record) body(e *Entry) []byte {
+	if e.erased() {
+		return nil
+	}
+	body := types[e.Type()].Export(r.shard.scratch[:0], *r, e)
+	if cap(body) <= keptJournalBytes {
+		r.shard.scratch = body
+	}
+	return body
 }
 
-func appendPut(dst []byte, r *record) []byte {
-	dst = appendOpHeader(dst, opPut|r.flags&(kindMask|flagDenied), r.stamp, r.window, 0)
-	countAt := len(dst) - 4
-	dst = append(dst, r.body[:r.keyBytes()]...)
-	bodyAt := len(dst)
-	if r.kind() == Value {
-		dst = append(dst, r.value()...)
-	} else {
-		g := r.ring()
-		for i := range int(g.n) {
-			h := g.hit(i)
-			dst = binary.AppendUvarint(binary.AppendUvarint(dst, uint64(g.newestMs()-h.TimeMs)), uint64(h.Weight))
-		}
-	}
-	binary.LittleEndian.PutUint32(dst[countAt:], uint32(len(dst)-bodyAt))
-	return dst
-}
+// leastOpBytes is the size of an op with no key or body.
+const leastOpBytes = 16
 
 // Export appends about maxBytes of puts for the live keys after c, and reports whether it reached the end.
 // The shard may change between calls: a key that is there throughout is exported at least once, so the puts,
 // interleaved with the journal in the order they were taken, rebuild the shard exactly.
 func (s *Shard) Export(dst []byte, c *Cursor, maxBytes int) (ops []byte, done bool) {
-	for end, budget := len(dst)+maxBytes, maxBytes/opHeaderBytes; len(dst) < end && budget >= 0; budget-- {
-		r := s.next(c)
-		if r == nil {
-			return dst, true
+	s.closeBatch()
+	var w op.Writer
+	var o op.Op
+	end := len(dst) + maxBytes
+	done = s.Walk(c, maxBytes/leastOpBytes+1, func(r *Record) bool {
+		for e := range r.Entries() {
+			r.describe(&o, op.Put, e, r.body(e))
+			dst = w.Append(dst, &o)
 		}
-		if r.deadline() > s.now {
-			dst = appendPut(dst, r)
-		}
+		return len(dst) < end
+	})
+	if done && len(s.history) > 0 {
+		dst = w.Append(dst, &op.Op{Action: op.History, Body: s.history.append(nil)})
 	}
-	return dst, false
-}
-
-// Merge joins up to maxKeys more keys of another locked shard into this one, so that no count goes down.
-// It reports whether it reached the end.
-func (s *Shard) Merge(other *Shard, c *Cursor, maxKeys int) (done bool) {
-	s.now = max(s.now, other.now)
-	other.now = s.now
-	var mine, theirs [RingSlots]Hit
-	var merged [2 * RingSlots]Hit
-	for range maxKeys {
-		r := other.next(c)
-		if r == nil {
-			return true
-		}
-		switch key := r.key(); {
-		case r.deadline() <= s.now:
-		case key.Kind == Value:
-			s.mergeValue(&key, r)
-		default:
-			var a, b ring
-			s.openRing(&a, &key, r.window)
-			other.openRing(&b, &key, r.window)
-			if a.record == nil {
-				a = s.insert(&key, r.window, 4).ring()
-			}
-			a.flags |= r.flags & flagDenied
-			s.notePut(s.setHits(a.record, mergeHits(merged[:0], a.hits(mine[:0]), b.hits(theirs[:0]))))
-		}
-	}
-	return false
+	return dst, done
 }

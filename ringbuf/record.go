@@ -1,93 +1,185 @@
 package ringbuf
 
 import (
-	"encoding/binary"
-	"unsafe"
+	"iter"
+
+	"github.com/ringlimit/ringlimit/ringbuf/op"
 )
 
-const (
-	headerBytes = 28
-	lengthBits  = 10
-	lengthMask  = 1<<lengthBits - 1
-	lengthsMask = 1<<(2*lengthBits) - 1
-
-	// Never is the deadline of a value that does not expire. Every time is below it.
-	Never = 1<<(64-2*lengthBits) - 1
-)
-
-// classBytes are the sizes that a record can have. 448 and 896 hold a full narrow and a full wide ring of a short key.
-var classBytes = [...]int{64, 96, 128, 256, 448, 576, 896, 1184, 1792, pageBytes}
-
-const (
-	kindMask   = 0b0011
-	flagDenied = 0b0100 // the key has refused a call, so it is evicted last
-	flagWide   = 0b1000 // slots take eight bytes, not four
-)
-
-// A record is one window of a pair, or one value. Only classBytes[class] of it exist.
-type record struct {
-	stamp  uint64 // deadline, user length, service length
-	next   ref    // in the bucket's chain
-	hash   uint32
-	window uint32 // ms; 0 for a value
-	total  uint32 // a ring's summed weights, stuck at the maximum if more; a value's length
-	class  uint8
-	flags  uint8
-	head   uint8                         // the ring's oldest slot
-	n      uint8                         // the ring's slots in use; a value's uses, up to busyUses
-	body   [pageBytes - headerBytes]byte // user, service, then the slots or the value
+// A Record is the entries of one key, in a locked shard. It may have none.
+// It is good until another record of the shard changes.
+type Record struct {
+	shard *Shard
+	key   *Key
+	block *block // nil while there is no entry
 }
 
-var _ = [1]struct{}{}[unsafe.Offsetof(record{}.body)-headerBytes]
+// Open looks a key up. The key must stay unchanged while the record is in use.
+func (s *Shard) Open(key *Key) Record { return Record{s, key, s.find(key)} }
 
-func makeStamp(timeMs int64, key *Key) uint64 {
-	return uint64(timeMs)<<(2*lengthBits) | uint64(len(key.User))<<lengthBits | uint64(len(key.Service))
+// Shard is the record's shard.
+func (r *Record) Shard() *Shard { return r.shard }
+
+// Key is the record's key.
+func (r *Record) Key() *Key { return r.key }
+
+// Now is the time at which the record's shard acts.
+func (r *Record) Now() int64 { return r.shard.now }
+
+// First is the record's first entry, live or not, or nil.
+func (r *Record) First() *Entry {
+	if r.block == nil {
+		return nil
+	}
+	return r.block.first()
 }
 
-func splitStamp(stamp uint64) (timeMs int64, userBytes, serviceBytes int) {
-	return int64(stamp >> (2 * lengthBits)), int(stamp >> lengthBits & lengthMask), int(stamp & lengthMask)
+// Live reports whether an entry has yet to expire.
+func (r *Record) Live(e *Entry) bool { return e.DeadlineMs() > r.shard.now }
+
+// Entries visits the live entries, marks included. The caller must not add, remove or resize any meanwhile.
+func (r *Record) Entries() iter.Seq[*Entry] {
+	return func(yield func(*Entry) bool) {
+		for e := r.First(); e != nil; e = e.Next() {
+			if r.Live(e) && !yield(e) {
+				return
+			}
+		}
+	}
 }
 
-// deadline is when the value, or the ring's newest hit, expires.
-func (r *record) deadline() int64 { return int64(r.stamp >> (2 * lengthBits)) }
-
-func (r *record) setDeadline(ms int64) { r.stamp = uint64(ms)<<(2*lengthBits) | r.stamp&lengthsMask }
-
-func (r *record) keyBytes() int { return int(r.stamp>>lengthBits&lengthMask + r.stamp&lengthMask) }
-
-func (r *record) kind() Kind { return Kind(r.flags & kindMask) }
-
-// key borrows from the record.
-func (r *record) key() Key {
-	_, user, service := splitStamp(r.stamp)
-	return Key{User: r.body[:user], Service: r.body[user : user+service], Kind: r.kind(), hash: uint64(r.hash)}
+// Find returns a live entry that is not a mark, or nil. Of several parts it returns any.
+func (r *Record) Find(t op.Type, id uint32) *Entry {
+	for e := r.First(); e != nil; e = e.Next() {
+		if e.Is(t, id) && r.Live(e) && !e.IsMark() {
+			return e
+		}
+	}
+	return nil
 }
 
-func (r *record) has(key *Key) bool {
-	return r.hash == key.short() && r.kind() == key.Kind && r.stamp&lengthsMask == makeStamp(0, key) &&
-		StartsWith(r.body[:], key.User) && StartsWith(r.body[len(key.User):], key.Service)
+// Part returns the live entry that an origin writes to, even if it is a mark, or nil.
+func (r *Record) Part(t op.Type, id uint32, origin uint64) *Entry {
+	for e := r.First(); e != nil; e = e.Next() {
+		if e.Is(t, id) && r.Live(e) && (!types[t].Parted || r.Dot(e).Origin == origin) {
+			return e
+		}
+	}
+	return nil
 }
 
-// StartsWith compares the usual short name as two words, which is quicker than a call. data is no shorter than name.
-func StartsWith(data, name []byte) bool {
-	le := binary.LittleEndian
-	switch n := len(name); {
-	case n > 16 || n < 4:
-		return string(data[:n]) == string(name)
-	case n >= 8:
-		return le.Uint64(data) == le.Uint64(name) && le.Uint64(data[n-8:n]) == le.Uint64(name[n-8:n])
+// Own is Part for the shard's own origin.
+func (r *Record) Own(t op.Type, id uint32) *Entry {
+	for e := r.First(); e != nil; e = e.Next() {
+		if e.Is(t, id) && r.Live(e) && (r.Owns(e) || !types[t].Parted) {
+			return e
+		}
+	}
+	return nil
+}
+
+// Owns reports whether the shard's own origin wrote an entry last.
+func (r *Record) Owns(e *Entry) bool {
+	return e.dot.row() == r.shard.dot.row() || r.Dot(e).Origin == r.shard.writing.Origin
+}
+
+// Dot names an entry's last write.
+func (r *Record) Dot(e *Entry) op.Dot { return r.shard.rows.expand(e.dot) }
+
+// Data is an entry's payload, good for as long as the entry.
+func (r *Record) Data(e *Entry) []byte {
+	if e.onHeap() {
+		return r.shard.heap.cell(e).data
+	}
+	return e.inline()
+}
+
+// SetDeadline takes a time from 0 to Never.
+func (r *Record) SetDeadline(e *Entry, ms int64) {
+	e.word = uint64(ms)<<deadlineShift | e.word&(1<<deadlineShift-1)
+	r.shard.due = min(r.shard.due, ms)
+}
+
+// SetMark says whether an entry is a mark.
+func (r *Record) SetMark(e *Entry, on bool) {
+	switch {
+	case on == e.IsMark():
+	case on:
+		e.word |= markBit
+		r.shard.keys.Add(-1)
 	default:
-		return le.Uint32(data) == le.Uint32(name) && le.Uint32(data[n-4:n]) == le.Uint32(name[n-4:n])
+		e.word &^= markBit
+		r.shard.keys.Add(1)
 	}
 }
 
-// data is the room after the key.
-func (r *record) data() []byte { return r.body[r.keyBytes() : classBytes[r.class]-headerBytes] }
+// Touch makes the shard's origin the last to have written an entry. Giving back to a part does not touch it.
+func (r *Record) Touch(e *Entry) { e.dot, r.shard.wrote = r.shard.dot, true }
 
-func classFor(keyBytes, dataBytes int) uint8 {
-	class := uint8(0)
-	for classBytes[class] < headerBytes+keyBytes+dataBytes {
-		class++
+// Write returns the shard's own entry of a type and id, touched and no longer a mark, with a payload as Resize
+// leaves it. fresh says that the entry is new or was erased, so the payload holds nothing yet.
+// The caller sets the deadline, fills the payload in and journals the change.
+func (r *Record) Write(t op.Type, id uint32, least, most int) (e *Entry, fresh bool) {
+	if e = r.Own(t, id); e == nil {
+		return r.Add(t, id, least, most), true
 	}
-	return class
+	if fresh = e.erased(); fresh {
+		e.SetWorth(Light)
+	}
+	r.SetMark(e, false)
+	r.Touch(e)
+	return r.Resize(e, least, most), fresh
+}
+
+// Accept is Write for an op from another copy: the entry takes its deadline, last write and worth from the op.
+func (r *Record) Accept(o *op.Op, least, most int) (e *Entry, fresh bool) {
+	if e = r.Part(o.Type, o.ID, o.Dot.Origin); e == nil {
+		e, fresh = r.append(o.Type, o.ID, least, most), true
+	} else {
+		fresh = e.erased()
+		e = r.Resize(e, least, most)
+	}
+	r.Stamp(e, o)
+	return e, fresh
+}
+
+// Stamp gives an entry an op's deadline, last write, worth and mark.
+func (r *Record) Stamp(e *Entry, o *op.Op) {
+	e.dot = r.shard.shorten(o.Dot)
+	e.SetWorth(Worth(o.Worth))
+	r.SetDeadline(e, o.DeadlineMs)
+	r.SetMark(e, o.Mark)
+}
+
+// Erase turns an entry whose type is not Parted into a mark, and journals that.
+func (r *Record) Erase(e *Entry, untilMs int64, worth Worth) {
+	e = r.Resize(r.SetObject(e, nil), 0, 0)
+	r.SetMark(e, true)
+	r.SetDeadline(e, untilMs)
+	e.SetWorth(worth)
+	r.Touch(e)
+	r.NotePut(e)
+}
+
+// Raise lifts an entry's worth, and journals that.
+func (r *Record) Raise(e *Entry, worth Worth) {
+	if e.Worth() < worth {
+		e.SetWorth(worth)
+		r.note(op.Raise, e, nil)
+	}
+}
+
+// Delete drops an entry without a mark, and journals that.
+func (r *Record) Delete(e *Entry) {
+	r.note(op.Delete, e, nil)
+	r.remove(e)
+}
+
+// Absorb is Stamp for a Join: the entry keeps whichever deadline and worth are greater, and of one origin the later batch.
+func (r *Record) Absorb(e *Entry, o *op.Op) {
+	if mine := r.Dot(e); mine.Origin == o.Dot.Origin && mine.Batch < o.Dot.Batch {
+		e.dot = r.shard.shorten(o.Dot)
+	}
+	e.SetWorth(max(e.Worth(), Worth(o.Worth)))
+	r.SetDeadline(e, max(e.DeadlineMs(), o.DeadlineMs))
 }

@@ -4,37 +4,53 @@ import (
 	"sync"
 	"sync/atomic"
 	"unsafe"
+
+	"github.com/ringlimit/ringlimit/ringbuf/op"
 )
 
 // A Shard holds the keys of one partition. Except for Lock and Keys, its methods need the lock.
 type Shard struct {
-	// What every look-up needs comes first, and lies in one cache line.
-	mu    sync.Mutex
-	arena *arena
-	now   int64 // the latest time that any holder of the lock has brought
+	shardState
+	_ [64 - unsafe.Sizeof(shardState{})%64]byte // each shard starts a cache line
+}
+
+type shardState struct {
+	// What the usual call needs comes first, and lies in one cache line.
+	mu         sync.Mutex
+	arena      *arena
+	now        int64 // the latest time that any holder of the lock has brought
+	directory  atomic.Pointer[directory]
+	dot        shortDot // of writing
+	skipped    uint32   // brief ops, since the table's total last got them
+	wrote      bool     // some entry has that dot
+	changed    bool     // since the last TakeJournal
+	journaling bool
+	skipBrief  bool
 	contents
 
-	changed    bool // since the last TakeJournal
-	journaling bool
 	journal    []byte
+	writer     op.Writer // of journal
+	writing    op.Dot    // the shard's origin and its open batch
+	scratch    []byte    // for one op's body
 	keys       atomic.Int64
+	records    atomic.Int64
+	expired    uint64 // entries, since the table's total last got them
 	generation uint64 // counts wholesale replacements, which void cursors
 	table      *Table
 	index      int
 }
 
-var _ = [1]struct{}{}[unsafe.Sizeof(Shard{})%64]
-
-// contents is the part of a shard that Swap exchanges.
+// contents is the part of a shard that Swap exchanges, beside its directory and counts.
 type contents struct {
-	buckets     uint32
-	mask        uint32 // spans the buckets
-	bucketPages []ref
-	due         int64 // no record expires before this
-	classes     [len(classBytes)]class
+	buckets uint32
+	due     int64 // no entry expires before this
+	rows    rows
+	history History
+	heap    heap
+	classes [len(classBytes)]class
 }
 
-// A class is a dense array of records of one size.
+// A class is a dense array of blocks of one size.
 type class struct {
 	pages []ref
 	count int
@@ -46,115 +62,138 @@ func (s *Shard) Lock(nowMs int64) {
 	s.now = max(s.now, nowMs)
 }
 
+// TryLock is Lock for a caller that would rather come back than wait.
+func (s *Shard) TryLock(nowMs int64) bool {
+	if !s.mu.TryLock() {
+		return false
+	}
+	s.now = max(s.now, nowMs)
+	return true
+}
+
 // Unlock releases the shard.
 func (s *Shard) Unlock() { s.mu.Unlock() }
 
 // Now is the time at which the shard's methods act.
 func (s *Shard) Now() int64 { return s.now }
 
-// Keys counts the records, expired ones included until they are swept.
+// WallMs is Now on the wall clock.
+func (s *Shard) WallMs() int64 { return s.now + s.table.wallStepMs.Load() }
+
+// Table is the shard's table.
+func (s *Shard) Table() *Table { return s.table }
+
+// Keys counts the entries but for marks, expired ones included until they are swept.
 func (s *Shard) Keys() int { return int(s.keys.Load()) }
 
-// Clear forgets every key.
-func (s *Shard) Clear() {
+// Bytes is how much of the cap the shard takes.
+func (s *Shard) Bytes() int64 {
+	pages := len(s.bucketPages())
 	for i := range s.classes {
-		s.freePages(s.classes[i].pages)
+		pages += len(s.classes[i].pages)
 	}
-	s.freePages(s.bucketPages)
-	s.contents = contents{}
+	return int64(pages)*pageBytes + s.heap.bytes
+}
+
+// Clear lets go of every key and of the history. It is not journaled.
+func (s *Shard) Clear() {
+	s.dropRecords()
+	s.history, s.wrote = History{}, false
+}
+
+func (s *Shard) dropRecords() {
+	for i := range s.classes {
+		s.arena.freeAll(s.classes[i].pages)
+	}
+	s.dropIndex()
+	s.heap.count(s.arena, -s.heap.bytes)
+	s.contents = contents{history: s.history}
+	s.dot = s.shorten(s.writing)
 	s.keys.Store(0)
-	s.note(opClear, &Key{}, 0, 0, 0, 0)
+	s.records.Store(0)
 }
 
-// Swap exchanges the keys of two locked shards.
+// Swap exchanges the keys and histories of two locked shards.
 func (s *Shard) Swap(other *Shard) {
+	s.closeBatch()
+	other.closeBatch()
 	s.contents, other.contents = other.contents, s.contents
+	s.directory.Store(other.directory.Swap(s.directory.Load()))
 	s.keys.Store(other.keys.Swap(s.keys.Load()))
-	s.now = max(s.now, other.now)
-	other.now = s.now
-	s.generation++
-	other.generation++
-}
-
-func (s *Shard) freePages(pages []ref) {
-	for _, page := range pages {
-		s.arena.free(page)
+	s.records.Store(other.records.Swap(s.records.Load()))
+	nowMs := max(s.now, other.now)
+	for _, each := range [...]*Shard{s, other} {
+		each.now = nowMs
+		each.dot = each.shorten(each.writing)
+		each.generation++
 	}
 }
 
-// find returns the record of a key and window, live or not, or nil.
-func (s *Shard) find(key *Key, windowMs uint32) *record {
-	for at := s.first(key.short()); at != 0; {
-		r := s.arena.record(at)
-		if r.window == windowMs && r.has(key) {
-			return r
+func (s *Shard) find(key *Key) *block {
+	if s.buckets == 0 {
+		return nil
+	}
+	label := labelOf(key)
+	for at := *s.bucket(key.hash); at != 0; {
+		b := s.arena.block(at)
+		if b.has(key, label) {
+			return b
 		}
-		at = r.next
+		at = b.next
 	}
 	return nil
 }
 
-// records visits every window of a key. The caller must not add, grow or remove records meanwhile.
-func (s *Shard) records(key *Key, visit func(*record)) {
-	for at := s.first(key.short()); at != 0; {
-		r := s.arena.record(at)
-		if r.has(key) {
-			visit(r)
-		}
-		at = r.next
-	}
-}
+// keyOf borrows from the block.
+func (s *Shard) keyOf(b *block) Key { return s.table.Key(b.kind(), b.user(), b.service()) }
 
-// insert adds an empty, expired record with room for dataBytes.
-func (s *Shard) insert(key *Key, windowMs uint32, dataBytes int) *record {
-	s.growIndex(s.keys.Add(1))
-	class := classFor(len(key.User)+len(key.Service), dataBytes)
-	at, bucket := s.push(class), s.bucket(key.short())
-	r := s.arena.record(at)
-	r.stamp, r.next, r.hash, r.window, r.total = makeStamp(0, key), *bucket, key.short(), windowMs, 0
-	r.class, r.flags, r.head, r.n = class, uint8(key.Kind), 0, 0
-	copy(r.body[copy(r.body[:], key.User):], key.Service)
+func (s *Shard) hashOf(b *block) uint64 { return s.table.hash(b.user(), b.service()) }
+
+// insert adds a block whose body has room for bodyBytes. The caller gives it an entry.
+func (s *Shard) insert(key *Key, bodyBytes int) *block {
+	s.growIndex(s.records.Add(1))
+	class := s.arena.classFor(bodyBytes)
+	at, bucket := s.push(class), s.bucket(key.hash)
+	b := s.arena.block(at)
+	b.next, b.label = *bucket, labelOf(key)|uint32(class)
+	copy(b.body[copy(b.body[:], key.User):], key.Service)
 	*bucket = at
-	return r
+	return b
 }
 
-// reserve makes room for dataBytes, and may lose the data that is there. A record never moves
+// reserve moves a block to a class with room for bodyBytes, if it lacks that. A block never moves
 // to a smaller class, so a cursor that goes through the classes in order misses none.
-func (s *Shard) reserve(r *record, dataBytes int) *record {
-	if dataBytes <= len(r.data()) {
-		return r
+func (s *Shard) reserve(b *block, key *Key, bodyBytes int) *block {
+	if bodyBytes <= b.bodyBytes() {
+		return b
 	}
-	class, oldClass, link := classFor(r.keyBytes(), dataBytes), r.class, s.linkTo(r)
+	class, oldClass, link := s.arena.classFor(bodyBytes), b.class(), s.linkTo(b, key.hash)
 	from, to := *link, s.push(class)
-	copy(s.arena.bytes(to, classBytes[class]), s.arena.bytes(from, headerBytes+r.keyBytes()))
+	s.arena.copy(to, from, classBytes[oldClass])
 	*link = to
-	r = s.arena.record(to)
-	r.class = class
+	b = s.arena.block(to)
+	b.label = b.label&^classMask | uint32(class)
 	s.pop(oldClass, from)
-	return r
+	return b
 }
 
-func (s *Shard) remove(r *record) {
-	link := s.linkTo(r)
+// remove takes a block whose entries have been released.
+func (s *Shard) remove(b *block, hash uint64) {
+	link := s.linkTo(b, hash)
 	at := *link
-	*link = r.next
-	s.pop(r.class, at)
-	s.shrinkIndex(s.keys.Add(-1))
+	*link = b.next
+	s.pop(b.class(), at)
+	s.shrinkIndex(s.records.Add(-1))
 }
 
-func (s *Shard) setDeadline(r *record, ms int64) {
-	r.setDeadline(ms)
-	s.due = min(s.due, ms)
-}
-
-// nth is the place of record i of a class.
-func (s *Shard) nth(class uint8, i int) ref {
+// nth is the place of block i of a class.
+func (s *Shard) nth(class, i int) ref {
 	size := uint32(classBytes[class])
 	perPage := pageBytes / size
-	return s.classes[class].pages[uint32(i)/perPage] + ref(uint32(i)%perPage*size/refBytes)
+	return s.classes[class].pages[uint32(i)/perPage] + s.arena.refs(int(uint32(i)%perPage*size))
 }
 
-func (s *Shard) push(class uint8) ref {
+func (s *Shard) push(class int) ref {
 	c := &s.classes[class]
 	if c.count == len(c.pages)*(pageBytes/classBytes[class]) {
 		c.pages = append(c.pages, s.arena.take())
@@ -163,8 +202,8 @@ func (s *Shard) push(class uint8) ref {
 	return s.nth(class, c.count-1)
 }
 
-// pop fills the hole that an unlinked record left with the last record of its class.
-func (s *Shard) pop(class uint8, hole ref) {
+// pop fills the hole that an unlinked block left with the last block of its class.
+func (s *Shard) pop(class int, hole ref) {
 	c := &s.classes[class]
 	c.count--
 	last := s.nth(class, c.count)
@@ -178,8 +217,7 @@ func (s *Shard) pop(class uint8, hole ref) {
 }
 
 func (s *Shard) move(from, to ref) {
-	r := s.arena.record(from)
-	size := classBytes[r.class]
-	copy(s.arena.bytes(to, size), s.arena.bytes(from, size))
-	*s.linkTo(r) = to
+	b := s.arena.block(from)
+	s.arena.copy(to, from, classBytes[b.class()])
+	*s.linkTo(b, s.hashOf(b)) = to
 }

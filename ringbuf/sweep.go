@@ -8,7 +8,7 @@ const (
 	// sweepRecords is the most records that one Sweep looks at.
 	sweepRecords = 32 * stepRecords
 	// sweepPages is the most pages that one Sweep moves.
-	sweepPages = 128
+	sweepPages = 64
 	// sweepPeriod is how long a pass over a large table takes.
 	sweepPeriod   = 4 * time.Second
 	maxSweepPause = 250 * time.Millisecond
@@ -16,47 +16,16 @@ const (
 	compactPause = 2 * time.Millisecond
 )
 
-// A Cursor is a place in a walk over a shard's records. The zero Cursor is the start.
-type Cursor struct {
-	class      int // counted from 1
-	left       int
-	generation uint64
-}
-
-// next returns the record after c, or nil. It takes each class from its end, so the record that
-// fills a hole is never one that the walk would then miss.
-func (s *Shard) next(c *Cursor) *record {
-	if c.generation != s.generation {
-		*c = Cursor{generation: s.generation}
-	}
-	for c.class == 0 || min(c.left, s.classes[c.class-1].count) == 0 {
-		if c.class == len(s.classes) {
-			c.left = 0
-			return nil
-		}
-		c.class, c.left = c.class+1, s.classes[c.class].count
-	}
-	c.left = min(c.left, s.classes[c.class-1].count) - 1
-	return s.arena.record(s.nth(uint8(c.class-1), c.left))
-}
-
-// A tableCursor goes round the shards for ever.
-type tableCursor struct {
-	Cursor
-	shard int
-}
-
-func (c *tableCursor) nextShard(shards int) { *c = tableCursor{shard: (c.shard + 1) % shards} }
-
 // Sweep takes one short step of reclaiming expired keys and returning their memory to the system.
 // It returns the pause before the next step. The caller holds no shard's lock.
 func (t *Table) Sweep(nowMs int64) time.Duration {
 	t.upkeep.Lock()
 	defer t.upkeep.Unlock()
-	c, expired := &t.sweepAt, t.expired.Load()
+	c, records := &t.sweepAt, t.records()
 	for budget, shards := sweepRecords, len(t.shards); budget > 0 && shards > 0; {
 		looked, done := t.shards[c.shard].sweepStep(&c.Cursor, nowMs)
-		if budget -= looked; done {
+		budget -= looked
+		if done {
 			c.nextShard(len(t.shards))
 			shards--
 		}
@@ -65,60 +34,89 @@ func (t *Table) Sweep(nowMs int64) time.Duration {
 		t.compact()
 		return compactPause
 	}
-	if t.expired.Load()-expired > sweepRecords/2 {
+	if records-t.records() > sweepRecords/2 {
 		return compactPause
 	}
-	return min(maxSweepPause, sweepPeriod*sweepRecords/time.Duration(t.keys()+1))
+	return min(maxSweepPause, sweepPeriod*sweepRecords/time.Duration(records+1))
 }
 
 func (s *Shard) sweepStep(c *Cursor, nowMs int64) (looked int, done bool) {
-	if s.Keys() == 0 {
+	if s.records.Load() == 0 {
 		return 0, true
 	}
 	s.Lock(nowMs)
 	defer s.Unlock()
+	defer s.reportCounts()
 	if c.class == 0 || c.generation != s.generation {
 		if s.due > s.now {
 			return 0, true
 		}
 		s.due = Never // the walk lowers it again
 	}
-	return s.drop(c, s.now)
+	return s.drop(c, nil)
 }
 
-// drop walks one step, and removes the records that are expired or whose worth is at most cutoff.
-func (s *Shard) drop(c *Cursor, cutoff int64) (looked int, done bool) {
-	var doomed [stepRecords]*record
-	n, expired := 0, 0
+// reportCounts adds to the table's totals what the shard counts for itself, to spare calls an atomic write.
+func (s *Shard) reportCounts() {
+	if s.expired > 0 || s.skipped > 0 {
+		s.table.expired.Add(s.expired)
+		s.table.skipped.Add(uint64(s.skipped))
+		s.expired, s.skipped = 0, 0
+	}
+}
+
+// drop walks one step. It removes what has expired, and the records that a round of eviction takes, if there is one.
+func (s *Shard) drop(c *Cursor, round *eviction) (looked int, done bool) {
+	var doomed [stepRecords]*block
+	n := 0
 	for ; looked < stepRecords; looked++ {
-		r := s.next(c)
-		if done = r == nil; done {
+		b := s.next(c)
+		if b == nil {
+			done = true
 			break
 		}
-		if s.worth(r) > max(cutoff, s.now) {
-			s.due = min(s.due, r.deadline())
+		earliest := b.earliest()
+		switch {
+		case earliest <= s.now && s.dropExpired(b) == nil:
+		case round != nil && round.takes(s.rankOf(b)):
+			s.evict(b)
+		case earliest <= s.now:
+			s.due = min(s.due, b.earliest())
+			continue
+		default:
+			s.due = min(s.due, earliest)
 			continue
 		}
-		if r.deadline() <= s.now {
-			expired++
-		}
-		doomed[n], n = r, n+1
+		doomed[n] = b
+		n++
 	}
 	s.removeAll(doomed[:n])
-	s.table.expired.Add(uint64(expired))
-	s.table.evicted.Add(uint64(n - expired))
 	return looked, done
 }
 
-// removeAll takes records in the order of a walk, in which removing one moves none of the rest.
-func (s *Shard) removeAll(records []*record) {
-	var sink ref
-	for _, r := range records {
-		sink += *s.bucket(r.hash) // overlap the cache misses of unlinking
+// earliest is the first deadline of the block's entries.
+func (b *block) earliest() int64 {
+	deadlineMs := int64(Never)
+	for e := b.first(); e != nil; e = e.Next() {
+		deadlineMs = min(deadlineMs, e.DeadlineMs())
 	}
-	s.table.sink = sink
-	for _, r := range records {
-		s.remove(r)
+	return deadlineMs
+}
+
+// removeAll takes blocks in the order of a walk, in which removing one moves none of the rest.
+func (s *Shard) removeAll(blocks []*block) {
+	if len(blocks) == 0 {
+		return
+	}
+	var hashes [stepRecords]uint64
+	var buckets [stepRecords]uintptr
+	for i, b := range blocks {
+		hashes[i] = s.hashOf(b)
+		buckets[i] = addressOf(s.bucket(hashes[i]))
+	}
+	prefetch(buckets[:len(blocks)])
+	for i, b := range blocks {
+		s.remove(b, hashes[i])
 	}
 }
 
@@ -138,14 +136,12 @@ func (t *Table) compact() {
 }
 
 func (s *Shard) compact(budget int) (left int) {
-	budget = s.lower(s.bucketPages, budget, func(_ int, from, to ref) {
-		copy(s.arena.bytes(to, pageBytes), s.arena.bytes(from, pageBytes))
-	})
+	budget = s.lower(s.bucketPages(), budget, func(_ int, from, to ref) { s.arena.copy(to, from, pageBytes) })
 	for class, size := range classBytes {
 		perPage := pageBytes / size
 		budget = s.lower(s.classes[class].pages, budget, func(page int, from, to ref) {
 			for i := range min(perPage, s.classes[class].count-page*perPage) {
-				offset := ref(i * size / refBytes)
+				offset := s.arena.refs(i * size)
 				s.move(from+offset, to+offset)
 			}
 		})

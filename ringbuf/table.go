@@ -1,63 +1,47 @@
-// Package ringbuf is the store: a ring of up to 100 (time, weight) slots for each user, service and window,
-// in a sharded table that also holds short values with a deadline.
+// Package ringbuf is the table that holds every key of a node. It finds records, makes room for them, drops them when
+// they expire or memory is short, and copies them to other tables. It does not look into them: the packages below
+// this one each own a Type of entry.
 //
 // Time is always an argument, in milliseconds of a clock that never steps back, and nothing here does I/O.
 //
-// Every record lies in one arena outside the Go heap, so the collector neither scans it nor sizes itself by it.
+// Records lie in one arena outside the Go heap, so the collector neither scans them nor sizes itself by them.
 // A shard packs its records densely by size class and finds them by linear hashing. It grows and shrinks a few
 // buckets at a time, so no call ever waits for a rebuild. Records move when their neighbours grow or leave:
-// a *record is good only until the next change to its shard.
+// a Record is good only until another record of its shard changes.
 package ringbuf
 
 import (
 	"hash/maphash"
 	"sync"
 	"sync/atomic"
+
+	"github.com/ringlimit/ringlimit/ringbuf/op"
 )
 
-// MaxTableBytes is the most that a table can address.
-const MaxTableBytes = 120 << 30
-
-// Kind separates the key spaces of a table.
-type Kind uint8
-
-// The kinds of key.
 const (
-	Counted Kind = iota // the hits that RATELIMIT enforces
-	Shadow              // the hits of a rule on trial
-	Value               // a short string
+	// MaxTableBytes is the most that a table can address.
+	MaxTableBytes = 120 << 30
+	// Never is the deadline of an entry that does not expire. Every time is below it.
+	Never = op.Never
 )
-
-// A Key names a pair or a value. It borrows its bytes; the table copies what it keeps.
-type Key struct {
-	User, Service []byte
-	Kind          Kind
-	hash          uint64
-}
-
-// Hash is the same for a user and service of any kind, for the life of the table.
-func (k *Key) Hash() uint64 { return k.hash }
-
-// short is as much of the hash as a record keeps.
-func (k *Key) short() uint32 { return uint32(k.hash) }
 
 // A Table is a fixed number of shards that share one memory cap.
 type Table struct {
 	arena *arena
 	// shards holds the live shards, then a spare for each.
-	shards                []Shard
-	userSeed, serviceSeed maphash.Seed
-	hashMask              uint64 // tests narrow it to force collisions
+	shards     []Shard
+	seed       maphash.Seed
+	hashMask   uint64
+	wallStepMs atomic.Int64
 
 	dirty   []atomic.Uint64 // a bit for each shard whose journal is not empty
 	onDirty func()
 
-	upkeep           sync.Mutex // guards the cursors, samples and sink
-	compactAt        int
-	sink             ref // keeps the compiler from dropping loads that only warm the cache
-	sweepAt, evictAt tableCursor
-	samples          []int64
-	expired, evicted atomic.Uint64
+	upkeep                    sync.Mutex // guards the cursors and samples
+	compactAt                 int
+	sweepAt, evictAt          tableCursor
+	samples                   []rank
+	expired, evicted, skipped atomic.Uint64
 }
 
 // New returns an empty table that MakeRoom keeps within maxBytes. Memory is taken as it is needed.
@@ -67,16 +51,18 @@ func New(shards int, maxBytes int64) (*Table, error) {
 		return nil, err
 	}
 	t := &Table{
-		arena:       a,
-		shards:      make([]Shard, 2*shards),
-		userSeed:    maphash.MakeSeed(),
-		serviceSeed: maphash.MakeSeed(),
-		hashMask:    ^uint64(0),
-		dirty:       make([]atomic.Uint64, (shards+63)/64),
-		onDirty:     func() {},
+		arena:    a,
+		shards:   make([]Shard, 2*shards),
+		seed:     maphash.MakeSeed(),
+		hashMask: ^uint64(0),
+		dirty:    make([]atomic.Uint64, (shards+63)/64),
+		onDirty:  func() {},
 	}
 	for i := range t.shards {
-		t.shards[i].table, t.shards[i].arena, t.shards[i].index = t, a, i
+		s := &t.shards[i]
+		s.table, s.arena, s.index = t, a, i
+		s.directory.Store(noDirectory)
+		s.SetOrigin(0)
 	}
 	return t, nil
 }
@@ -93,46 +79,43 @@ func (t *Table) Shard(i int) *Shard { return &t.shards[i] }
 // Spare returns the shard in which a new copy of shard i is put together before it replaces or joins the old.
 func (t *Table) Spare(i int) *Shard { return &t.shards[t.Shards()+i] }
 
-// Key makes a key for this table. User and service are at most MaxNameBytes long.
-func (t *Table) Key(kind Kind, user, service []byte) (key Key) {
-	key.Set(t, kind, user, service)
-	return key
-}
+// SetWallStep says how far the wall clock is ahead of the table's. Only calendar counts follow the wall clock.
+func (t *Table) SetWallStep(ms int64) { t.wallStepMs.Store(ms) }
 
-// Set is Table.Key in place, which spares a hot path the copy.
-func (k *Key) Set(t *Table, kind Kind, user, service []byte) {
-	k.User, k.Service, k.Kind = user, service, kind
-	k.hash = t.hash(user, service)
-}
-
-// hash is seeded at start-up, so clients cannot aim names at one bucket.
-func (t *Table) hash(user, service []byte) uint64 {
-	return (maphash.Bytes(t.userSeed, user) ^ maphash.Bytes(t.serviceSeed, service)) & t.hashMask
-}
+// CollideAll gives every key of a new table the same hash, for tests.
+func (t *Table) CollideAll() { t.hashMask = 0 }
 
 // Stats describes a table.
 type Stats struct {
-	Keys      int // one for each window of a pair; includes expired keys that the sweep has not reached
+	Keys      int // one for each count and value; includes those expired that the sweep has not reached
 	UsedBytes int64
 	MaxBytes  int64
 	Expired   uint64
 	Evicted   uint64 // live keys dropped at the memory cap
+	Skipped   uint64 // brief ops that no journal got; it lags by a sweep
 }
 
 // Stats takes no lock.
 func (t *Table) Stats() Stats {
-	return Stats{
-		Keys:      t.keys(),
-		UsedBytes: t.arena.used.Load() * pageBytes,
+	stats := Stats{
+		UsedBytes: t.arena.usedBytes(),
 		MaxBytes:  t.arena.maxBytes,
 		Expired:   t.expired.Load(),
 		Evicted:   t.evicted.Load(),
+		Skipped:   t.skipped.Load(),
 	}
+	for i := range t.shards {
+		stats.Keys += t.shards[i].Keys()
+	}
+	return stats
 }
 
-func (t *Table) keys() (n int) {
+// Room is how many bytes are left under the cap.
+func (t *Table) Room() int64 { return t.arena.maxBytes - t.arena.usedBytes() }
+
+func (t *Table) records() (n int) {
 	for i := range t.shards {
-		n += t.shards[i].Keys()
+		n += int(t.shards[i].records.Load())
 	}
 	return n
 }

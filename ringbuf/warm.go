@@ -1,91 +1,100 @@
 package ringbuf
 
-// cachedPages is the size up to which a table is likely to be in the cache already.
-const cachedPages = 64
+import "unsafe"
+
+const (
+	// cachedPages is the size up to which a table is likely to be in the cache already.
+	cachedPages = 64
+	lineBytes   = 64
+	// warmBytes is how much of a block is fetched.
+	warmBytes = 7 * lineBytes
+	// warmSteps is how far a chain is followed.
+	warmSteps = 3
+)
 
 // A Warmer pulls the memory that a batch of look-ups will need into the processor's cache. One look-up is
 // a chain of dependent misses; taking each step for the whole batch lets the misses overlap.
 //
-// It follows chains without their locks, so it may read anything. That is safe because it only reads,
+// It takes no lock, so it may read anything. That is safe because it only reads,
 // stays inside the arena, and nothing depends on what it finds.
 type Warmer struct {
-	probes []probe
-	sink   byte // keeps the compiler from dropping the loads
+	probes    []probe
+	addresses []uintptr
 }
 
 type probe struct {
-	shard *Shard
-	page  *ref // where the shard notes the page of the key's bucket
-	hash  uint32
-	at    ref // first the bucket's number, then a record
+	shard  *Shard
+	hash   uint64
+	bucket *ref
+	block  ref
 }
-
-// noPage stands in for the bucket page of a shard that has none.
-var noPage ref
 
 // Add queues a key of a shard.
 func (w *Warmer) Add(s *Shard, key *Key) {
 	w.probes = append(w.probes, probe{})
 	p := &w.probes[len(w.probes)-1]
-	p.shard, p.hash = s, key.short()
+	p.shard, p.hash = s, key.hash
 }
 
-// Run fetches for the queued keys and forgets them. The caller holds no shard's lock.
+// Run fetches for the queued keys and forgets them.
 func (w *Warmer) Run() {
 	probes := w.probes
-	if w.probes = probes[:0]; len(probes) > 0 && probes[0].shard.arena.used.Load() > cachedPages {
-		w.findBuckets(probes)
-		w.follow(probes[0].shard.arena, probes)
+	w.probes = probes[:0]
+	if len(probes) == 0 || probes[0].shard.arena.used.Load() <= cachedPages {
+		return
+	}
+	if cap(w.addresses) < len(probes)*warmBytes/lineBytes {
+		w.addresses = make([]uintptr, cap(probes)*warmBytes/lineBytes)
+	}
+	a := probes[0].shard.arena
+	prefetch(findBuckets(a, probes, w.addresses))
+	prefetch(findFirstBlocks(a, probes, w.addresses))
+	for range warmSteps {
+		var lines []uintptr
+		probes, lines = follow(a, probes, w.addresses)
+		prefetch(lines)
 	}
 }
 
-func (w *Warmer) findBuckets(probes []probe) {
-	// Taking a lock waits for memory, so the shards are fetched first.
-	for i := range probes {
-		if probes[i].shard.arena == nil {
-			w.sink++
-		}
-	}
+//go:norace
+func findBuckets(a *arena, probes []probe, addresses []uintptr) []uintptr {
 	for i := range probes {
 		p := &probes[i]
-		s := p.shard
-		s.mu.Lock()
-		if p.page = &noPage; s.buckets != 0 {
-			bucket := s.bucketOf(p.hash)
-			p.page, p.at = &s.bucketPages[bucket/pageBuckets], ref(bucket)
-		}
-		s.mu.Unlock()
+		bucket, pages := bucketOf(p.hash, p.shard.buckets), p.shard.directory.Load().pages
+		p.bucket = a.bucket(pages[min(int(bucket/pageBuckets), len(pages)-1)], bucket)
+		addresses[i] = addressOf(p.bucket)
 	}
+	return addresses[:len(probes)]
 }
 
-// follow has no branch that waits on memory.
+//go:norace
+func findFirstBlocks(a *arena, probes []probe, addresses []uintptr) []uintptr {
+	for i := range probes {
+		p := &probes[i]
+		p.block = min(*p.bucket, a.lastRef)
+		addresses[i] = a.address(p.block)
+	}
+	return addresses[:len(probes)]
+}
+
+// follow takes one step down each chain. It returns the probes that have further to go, and the lines to fetch: the rest
+// of each block that seems to be the right one, and the start of the next for the others.
 //
 //go:norace
-func (w *Warmer) follow(a *arena, probes []probe) {
-	for i := range probes {
-		p := &probes[i]
-		p.at = min(*a.bucket(*p.page, uint32(p.at)), a.lastRef)
-	}
-	for range 2 {
-		for i := range probes {
-			p := &probes[i]
-			r := a.record(p.at)
-			at, next := p.at, min(r.next, a.lastRef)
-			if r.hash != p.hash {
-				at = next
+func follow(a *arena, probes []probe, addresses []uintptr) (further []probe, lines []uintptr) {
+	further, lines = probes[:0], addresses[:0]
+	for _, p := range probes {
+		b, start := a.block(p.block), a.address(p.block)
+		if b.label>>tagShift == uint32(p.hash>>(32+tagShift)) {
+			end := start + uintptr(min(classBytes[min(b.class(), len(classBytes)-1)], warmBytes))
+			for line := start&^(lineBytes-1) + lineBytes; line < end; line += lineBytes {
+				lines = append(lines, line)
 			}
-			p.at = at
+		} else if p.block = min(b.next, a.lastRef); p.block != 0 {
+			further, lines = append(further, p), append(lines, a.address(p.block))
 		}
 	}
-	sink := w.sink
-	for i := range probes {
-		r := a.record(probes[i].at)
-		slots, shift := a.bytes(probes[i].at, 3*pageBytes)[headerBytes+r.keyBytes():], r.slotShift()
-		oldest := int(r.head)
-		free := oldest + int(r.n)
-		wrapped := free - RingSlots
-		free = int(min(uint(free), uint(wrapped)))
-		sink += slots[oldest<<shift] + slots[free<<shift]
-	}
-	w.sink = sink
+	return further, lines
 }
+
+func addressOf(r *ref) uintptr { return uintptr(unsafe.Pointer(r)) }

@@ -6,34 +6,47 @@ import (
 
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/value"
 )
 
 // An entry is what a key holds. Its value borrows from the shard.
 type entry struct {
+	kind       value.Kind
 	value      []byte
 	deadlineMs int64 // Never if there is no value
 	found      bool
 }
 
 func load(c *command.Call) entry {
-	value, deadlineMs, found := c.Shard.Use(&c.Key)
+	r := c.Shard.Open(&c.Key)
+	v, found := value.Get(&r)
 	if !found {
-		deadlineMs = ringbuf.Never
+		v.DeadlineMs = ringbuf.Never
 	}
-	return entry{value, deadlineMs, found}
+	return entry{v.Kind, v.Data, v.DeadlineMs, found}
 }
 
-// put takes a value that does not borrow from the shard. A deadline that has passed deletes the key.
-func put(c *command.Call, value []byte, deadlineMs int64) error {
-	switch {
-	case len(value) > ringbuf.MaxValueBytes:
+// put stores a string that does not borrow from the shard. A deadline that has passed deletes the key.
+func put(c *command.Call, text []byte, deadlineMs int64) error {
+	return putKind(c, value.String, text, deadlineMs)
+}
+
+func putKind(c *command.Call, kind value.Kind, data []byte, deadlineMs int64) error {
+	if len(data) > value.MaxBytes {
 		return errTooLong
-	case deadlineMs <= c.Shard.Now():
-		c.Shard.Delete(&c.Key)
-	default:
-		c.Shard.Set(&c.Key, value, deadlineMs)
+	}
+	r := c.Shard.Open(&c.Key)
+	if deadlineMs <= c.Shard.Now() {
+		value.Delete(&r)
+	} else {
+		value.Set(&r, value.Value{Kind: kind, Data: data, DeadlineMs: deadlineMs})
 	}
 	return nil
+}
+
+func deny(c *command.Call) {
+	r := c.Shard.Open(&c.Key)
+	value.Deny(&r)
 }
 
 func replyValue(c *command.Call, e entry) {

@@ -177,7 +177,8 @@ func increx(c *command.Call) error {
 	}
 	next, fits := addWithin(n, in.by, least, most)
 	if !fits {
-		if c.Shard.Deny(&c.Key); in.given&optionSaturate == 0 {
+		deny(c)
+		if in.given&optionSaturate == 0 {
 			replyCount(c, n, 0)
 			return nil
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/value"
 )
 
 const expirySyntax = "EX <seconds> | PX <ms> | EXAT <unix-seconds> | PXAT <unix-ms>"
@@ -119,7 +120,7 @@ func expire(c *command.Call, given command.Option, deadlineMs int64) error {
 		given&optionGT != 0 && deadlineMs <= old.deadlineMs || given&optionLT != 0 && deadlineMs >= old.deadlineMs
 	// A bucket's deadline is its level, so it can be deleted but not moved.
 	c.Bool(!refused)
-	if refused || isBucket(old.value) && deadlineMs > c.Shard.Now() {
+	if refused || old.kind == value.Throttle && deadlineMs > c.Shard.Now() {
 		return nil
 	}
 	var room [32]byte

@@ -6,7 +6,7 @@ import (
 	"math/big"
 
 	"github.com/ringlimit/ringlimit/node/command"
-	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/value"
 )
 
 // A float has the precision and range of the x86 long double in which Redis adds fractions.
@@ -23,7 +23,7 @@ func newFloat() *float { return new(float).SetPrec(floatBits) }
 
 // parseFloat takes a decimal number or inf, and returns nil for other text.
 func parseFloat(text []byte) *float {
-	if len(text) > ringbuf.MaxValueBytes || bytes.ContainsAny(text, "pP") {
+	if len(text) > value.MaxBytes || bytes.ContainsAny(text, "pP") {
 		return nil
 	}
 	f, _, err := newFloat().Parse(string(bytes.ToLower(text)), 10)
@@ -111,7 +111,8 @@ func (in *increment) addFloat(c *command.Call) error {
 	}
 	next, fits := addFloatWithin(n, in.byFloat, least, most)
 	if !fits {
-		if c.Shard.Deny(&c.Key); in.given&optionSaturate == 0 {
+		deny(c)
+		if in.given&optionSaturate == 0 {
 			replyFloat(c, n, newFloat())
 			return nil
 		}

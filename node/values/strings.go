@@ -9,6 +9,7 @@ import (
 
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/value"
 )
 
 func get(c *command.Call) error {
@@ -31,7 +32,8 @@ func typeOf(c *command.Call) error {
 }
 
 func del(c *command.Call) error {
-	c.Bool(c.Shard.Delete(&c.Key))
+	r := c.Shard.Open(&c.Key)
+	c.Bool(value.Delete(&r))
 	return nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ringlimit/ringlimit/node/command"
+	"github.com/ringlimit/ringlimit/ringbuf/value"
 )
 
 // A token bucket is one moment: when it will be full again. That moment is kept as the key's deadline, which is
@@ -30,10 +31,6 @@ var (
 
 // cellError words an error as redis-cell does.
 func cellError(problem string) error { return errors.New("Cell error: Store error: " + problem) }
-
-func isBucket(value []byte) bool {
-	return len(value) == bucketBytes && string(value[:len(bucketPrefix)]) == bucketPrefix
-}
 
 // A bucket holds limit tokens, and gains one each interval.
 type bucket struct {
@@ -103,15 +100,15 @@ func throttle(c *command.Call) error {
 	v := b.take(full, quantity)
 	v.reply(&c.Reply, b.limit)
 	if v.limited {
-		c.Shard.Deny(&c.Key)
+		deny(c)
 	}
 	if v.full == full {
 		return nil
 	}
 	var room [bucketBytes]byte
 	last := now + v.full - 1
-	value := strconv.AppendInt(append(room[:0], bucketPrefix...), int64(time.Millisecond+last%time.Millisecond), 10)
-	return put(c, value, last.Milliseconds()+1)
+	text := strconv.AppendInt(append(room[:0], bucketPrefix...), int64(time.Millisecond+last%time.Millisecond), 10)
+	return putKind(c, value.Throttle, text, last.Milliseconds()+1)
 }
 
 func (v *verdict) reply(r *command.Reply, limit int64) {
@@ -126,7 +123,7 @@ func (e entry) untilFull(now time.Duration) (time.Duration, error) {
 	if !e.found {
 		return 0, nil
 	}
-	if !isBucket(e.value) {
+	if e.kind != value.Throttle || len(e.value) != bucketBytes {
 		return 0, errNotBucket
 	}
 	digits, _ := command.ParseInt(e.value[len(bucketPrefix):])

@@ -11,7 +11,7 @@ import (
 	"slices"
 
 	"github.com/ringlimit/ringlimit/node/command"
-	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/value"
 )
 
 // Commands returns the package's rows of the table. All but TIME have a key.
@@ -77,4 +77,4 @@ func anyNegative(args [][]byte) bool {
 	return false
 }
 
-var errTooLong = fmt.Errorf("ERR a value can have at most %d bytes in ringlimit", ringbuf.MaxValueBytes)
+var errTooLong = fmt.Errorf("ERR a value can have at most %d bytes in ringlimit", value.MaxBytes)

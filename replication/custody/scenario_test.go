@@ -9,6 +9,7 @@ import (
 
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
+	"github.com/ringlimit/ringlimit/ringbuf/value"
 )
 
 // Each of these breaks a design in which placement alone says who decides. The oracle checks every answer meanwhile.
@@ -102,9 +103,10 @@ func TestStartingNodeWaitsForItsSavedMembersAndThenGoesOnAlone(t *testing.T) {
 func TestCopyThatFallsBehindGetsThePartitionAfresh(t *testing.T) {
 	w := cluster(t, 1, 2, 1)
 	n := w.nodes[slices.IndexFunc(w.nodes, func(n *simNode) bool { return n.m.Decides(0) })]
-	key, value := n.m.Table.Key(ringbuf.Value, []byte("k"), nil), make([]byte, ringbuf.MaxValueBytes)
+	key, text := n.m.Table.Key(ringbuf.Value, []byte("k"), nil), make([]byte, value.MaxBytes)
 	for range 10_000 { // more than a journal holds
-		n.m.Table.Shard(0).Set(&key, value, ringbuf.Never)
+		r := n.m.Table.Shard(0).Open(&key)
+		value.Set(&r, value.Value{Data: text, DeadlineMs: ringbuf.Never})
 	}
 	w.run(simStep)
 	if status := n.m.Status(w.clock(n)); status.Overflows != 1 || status.Short != 1 {

@@ -12,6 +12,7 @@ import (
 	"github.com/ringlimit/ringlimit/replication/disk/section"
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
+	"github.com/ringlimit/ringlimit/ringbuf/value"
 )
 
 // sample is a snapshot with two hits for each of six users, and one value.
@@ -24,7 +25,8 @@ func sample(t testing.TB) []byte {
 		n.pass(thenMs)
 	}
 	key := n.Table.Key(ringbuf.Value, []byte("k"), nil)
-	n.Table.Shard(0).Set(&key, []byte("42"), ringbuf.Never)
+	r := n.Table.Shard(0).Open(&key)
+	value.Set(&r, value.Value{Data: []byte("42"), DeadlineMs: ringbuf.Never})
 	n.step((*custody.Machine).Flush)
 	n.flush()
 	n.save()
@@ -58,8 +60,9 @@ func TestTimeStoppedCountsAsPassed(t *testing.T) {
 				}
 			}
 			key := n.Table.Key(ringbuf.Value, []byte("k"), nil)
-			if value, deadline, _ := n.Table.Shard(0).Get(&key); string(value) != "42" || deadline != ringbuf.Never {
-				t.Errorf("the value is %q until %d", value, deadline)
+			r := n.Table.Shard(0).Open(&key)
+			if v, _ := value.Peek(&r); string(v.Data) != "42" || v.DeadlineMs != ringbuf.Never {
+				t.Errorf("the value is %q until %d", v.Data, v.DeadlineMs)
 			}
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/ringlimit/ringlimit/replication/custody"
 	"github.com/ringlimit/ringlimit/replication/disk/section"
+	"github.com/ringlimit/ringlimit/ringbuf/format1"
 	"github.com/ringlimit/ringlimit/ringbuf/wire"
 )
 
@@ -83,7 +84,7 @@ func (p *format1Partition) apply(m *custody.Machine, now time.Duration, kind int
 		p.index = fields.Below(m.Table.Shards())
 		m.LoadBegin(p.index)
 	case kind == format1Keys && p.index >= 0:
-		ops, err := convertOps(fields.Rest())
+		ops, err := format1.Convert(nil, fields.Rest())
 		if err != nil {
 			return err
 		}
@@ -98,6 +99,3 @@ func (p *format1Partition) apply(m *custody.Machine, now time.Duration, kind int
 	}
 	return fields.Err()
 }
-
-// convertOps turns the ops of format 1 into today's.
-func convertOps(ops []byte) ([]byte, error) { return ops, nil }

@@ -1,46 +1,83 @@
 package limit
 
-import "github.com/ringlimit/ringlimit/ringbuf"
+import (
+	"sync"
 
-// Action is what Decide does with the cost.
-type Action = ringbuf.Action
+	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/window"
+)
+
+// Action is what a call does with its costs.
+type Action uint8
 
 // The actions.
 const (
-	Take   = ringbuf.Take
-	Peek   = ringbuf.Peek
-	Refund = ringbuf.Refund
+	Take   Action = iota // record them if they fit every limit
+	Peek                 // record nothing
+	Refund               // give them back
+	Denied               // a limit elsewhere has denied the call, so record only the pairs that have Force
 )
 
-// A Pair is one user and service of a call.
+// A Pair is one key of a call, and the limits that it is counted under.
 type Pair struct {
 	Key    ringbuf.Key
 	Limits []Limit // as Normalize leaves them; none means unlimited
-	Cost   uint32
-	AgeMs  uint32 // Refund only from hits at least this old
-	Force  bool   // Take records the cost whatever the answer
+	// Siblings are the windows that other rules may give this key. They are not taken to have been replaced.
+	Siblings []Limit
+	Cost     uint32
+	AgeMs    uint32 // Refund only from a window's hits that are at least this old
+	Force    bool   // the cost is recorded whatever the answer
+	ByRule   bool   // the limits are a rule's, which take the place of any that a rule gave the key before
+}
+
+func (p *Pair) owner() window.Owner {
+	if p.ByRule {
+		return window.Rule
+	}
+	return window.Caller
 }
 
 // A Decision describes the one limit of a call that binds most.
-type Decision = ringbuf.Decision
-
-// Decide answers one call on a locked shard, all or nothing. The pairs are distinct. An error changes nothing.
-func Decide(s *ringbuf.Shard, action Action, pairs []Pair, d *Decision) error {
-	var room [2]ringbuf.Limit
-	var pairRoom [1]ringbuf.Pair
-	limits, plain := room[:0], pairRoom[:0]
-	for i := range pairs {
-		p, first := &pairs[i], len(limits)
-		for _, l := range p.Limits {
-			limits = append(limits, ringbuf.Limit{Max: uint32(l.Max), WindowMs: l.WindowMs})
-		}
-		plain = append(plain, ringbuf.Pair{Key: p.Key, Limits: limits[first:], Cost: p.Cost, AgeMs: p.AgeMs, Force: p.Force})
-	}
-	return s.Decide(action, plain, d)
+type Decision struct {
+	Allowed   bool
+	Pair      int   // which of the call's pairs it describes
+	Limit     int64 // -1 if unlimited
+	Remaining int64 // -1 if unlimited
+	RetryMs   int64 // -1 if the call can never pass; if allowed, how long to wait before acting
+	ResetMs   int64
+	WindowMs  int64
 }
 
-// Reset forgets every count of a pair, and reports whether any was live.
-func Reset(s *ringbuf.Shard, key *ringbuf.Key) bool { return s.Delete(key) }
+// Decide answers a call that needs no more than this, on a locked shard, all or nothing. The pairs' keys are distinct.
+func Decide(s *ringbuf.Shard, action Action, pairs []Pair, d *Decision) error {
+	if action == Take && len(pairs) == 1 && TakeDirectly(s, &pairs[0], d) {
+		return nil
+	}
+	c := calls.Get().(*Call)
+	c.Action, c.Pairs = action, pairs
+	err := c.Run(s)
+	*d, c.Pairs = c.Decision, nil
+	calls.Put(c)
+	return err
+}
 
-// Windows copies out what a pair holds, shortest window first.
-func Windows(s *ringbuf.Shard, key *ringbuf.Key) []ringbuf.Window { return s.Windows(key) }
+var calls = sync.Pool{New: func() any { return new(Call) }}
+
+// TakeDirectly is the short path of the usual call, which has one plain window. It leaves any other undone.
+func TakeDirectly(s *ringbuf.Shard, p *Pair, d *Decision) (done bool) {
+	if len(p.Limits) != 1 {
+		return false
+	}
+	l, cost := &p.Limits[0], int64(p.Cost)
+	if l.Kind != Window || l.Calls || l.LockoutMs != 0 || p.Force || cost == 0 || cost > l.Max {
+		return false
+	}
+	var v window.Verdict
+	r := s.Open(&p.Key)
+	if !l.window().Take(&r, cost, l.Max, p.owner(), &v) {
+		return false
+	}
+	d.Allowed, d.Pair, d.Limit, d.Remaining = v.RetryMs == 0, 0, l.Max, max(l.Max-v.Used, 0)
+	d.RetryMs, d.ResetMs, d.WindowMs = v.RetryMs, v.ResetMs, int64(l.WindowMs)
+	return true
+}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/ringlimit/ringlimit/ringbuf/period"
+	"github.com/ringlimit/ringlimit/ringbuf/window"
 )
 
 // Bounds of the contract.
@@ -17,10 +18,11 @@ const (
 	MaxCount       = 4_000_000_000         // a cost, and any limit but a calendar's
 	MaxPeriodCount = 1_000_000_000_000_000 // a calendar's limit
 	MaxBurst       = 1_000_000_000
-	MaxWindowMs    = 31 * dayMs // also a lockout, and the time that a bucket takes to fill
-	MaxLimits      = 8          // of one rule, or from one pair's caller
-	MaxWindows     = 8          // live windows of one pair
-	MaxPairs       = 8          // of one call
+	MaxConcurrent  = 100_000
+	MaxWindowMs    = window.MaxMs // also a lockout, and the time that a bucket takes to fill
+	MaxLimits      = 8            // of one rule, or from one pair's caller
+	MaxWindows     = 8            // live windows of one pair
+	MaxPairs       = 8            // of one call
 )
 
 // Unlimited is the word for a rule without limits.
@@ -47,6 +49,17 @@ type Limit struct {
 	Kind      Kind
 	Calls     bool // every call counts 1, whatever its cost
 }
+
+// liftedMax is a count that no limit can have, and above all that they can.
+const liftedMax = MaxPeriodCount + 1
+
+// Lifted returns a calendar limit that goes on counting, but denies nothing and has no row.
+func Lifted(l Limit) Limit {
+	l.Max = liftedMax
+	return l
+}
+
+func (l *Limit) lifted() bool { return l.Max == liftedMax }
 
 // String is the inverse of Parse.
 func (l Limit) String() string {
@@ -141,6 +154,8 @@ func (l Limit) check() error {
 		return fmt.Errorf("must have a count from 0 to %d", int64(MaxPeriodCount))
 	case l.Kind != Period && l.Max > MaxCount:
 		return fmt.Errorf("must have a count from 0 to %d; only a calendar limit can have more", int64(MaxCount))
+	case l.Kind == Concurrent && l.Max > MaxConcurrent:
+		return fmt.Errorf("must have a count from 0 to %d", MaxConcurrent)
 	case hasWindow && (l.WindowMs < 1 || l.WindowMs > MaxWindowMs):
 		return fmt.Errorf("has a window that %w", errWindowRange)
 	case l.LockoutMs > 0 && !hasWindow:

@@ -1,16 +1,19 @@
-// Package period has calendar counts: totals that start again each day, week, month or year.
 package period
 
 import (
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 	_ "time/tzdata" // a container may have no zone files
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/ringlimit/ringlimit/ringbuf/wire"
 )
 
 // A Unit is the length of a calendar's periods.
@@ -35,54 +38,79 @@ const maxCalendars = 1 << 15
 
 // calendars holds each distinct Calendar once, so that limits stay small and free of pointers.
 var calendars struct {
-	mu     sync.Mutex // guards byText, and adding to all
-	byText map[string]Calendar
+	mu     sync.Mutex // guards byName, and adding to all
+	byName map[name]Calendar
 	all    atomic.Pointer[[]*calendar]
 }
 
-type calendar struct {
-	text     string
+type name struct {
 	unit     Unit
 	firstDay int // of a month
-	zone     *time.Location
+	zone     string
+}
+
+type calendar struct {
+	name
+	text     string
+	location *time.Location
 	latest   atomic.Pointer[Span] // spares most calls the arithmetic of dates
 }
 
 // A Span is one period, from StartMs until just before EndMs on the wall clock.
-type Span struct{ StartMs, EndMs int64 }
+type Span struct {
+	StartMs, EndMs int64
+	nextEndMs      int64  // the end of the period after it
+	id             uint32 // the same in every process
+}
 
 // zoneName allows each zone one spelling, where the file system would allow many.
 var zoneName = regexp.MustCompile(`^[A-Z][\w+-]*(/[\w+-]+){0,2}$`)
 
 // New returns the calendar of a unit in a zone such as "Europe/Berlin" or "UTC". Months start on firstDay.
 func New(unit Unit, firstDay int, zone string) (Calendar, error) {
-	text := "calendar " + UnitNames[unit]
-	if firstDay > 1 {
-		text += " from " + strconv.Itoa(firstDay)
-	}
-	if zone != "UTC" {
-		text += " in " + zone
-	}
 	calendars.mu.Lock()
 	defer calendars.mu.Unlock()
-	if known, ok := calendars.byText[text]; ok {
+	if known, ok := calendars.byName[name{unit, firstDay, zone}]; ok {
 		return known, nil
 	}
-	location, err := loadZone(zone)
+	n := name{unit, firstDay, strings.Clone(zone)}
+	location, err := loadZone(n.zone)
 	if err != nil {
 		return 0, err
 	}
-	return register(&calendar{text: text, unit: unit, firstDay: firstDay, zone: location})
+	return register(&calendar{name: n, text: n.String(), location: location})
 }
 
-func loadZone(name string) (*time.Location, error) {
+func (n name) String() string {
+	text := "calendar " + UnitNames[n.unit]
+	if n.firstDay > 1 {
+		text += " from " + strconv.Itoa(n.firstDay)
+	}
+	if n.zone != "UTC" {
+		text += " in " + n.zone
+	}
+	return text
+}
+
+// AppendBinary appends a form that means the same in every process.
+func (c Calendar) AppendBinary(dst []byte) []byte {
+	cal := c.get()
+	return wire.AppendBytes(wire.Append(dst, uint64(cal.unit-Day), uint64(cal.firstDay-1)), cal.zone)
+}
+
+// ReadBinary is the inverse of AppendBinary.
+func ReadBinary(fields *wire.Reader) (Calendar, error) {
+	return New(Day+Unit(fields.Below(int(Year))), 1+fields.Below(31), string(fields.Bytes()))
+}
+
+func loadZone(zone string) (*time.Location, error) {
 	// "Local" would differ from node to node.
-	if zoneName.MatchString(name) && name != "Local" {
-		if location, err := time.LoadLocation(name); err == nil {
+	if zoneName.MatchString(zone) && zone != "Local" {
+		if location, err := time.LoadLocation(zone); err == nil {
 			return location, nil
 		}
 	}
-	return nil, fmt.Errorf("names the unknown time zone %.40q; write one such as Europe/Berlin, in that letter case", name)
+	return nil, fmt.Errorf("names the unknown time zone %.40q; write one such as Europe/Berlin, in that letter case", zone)
 }
 
 func register(c *calendar) (Calendar, error) {
@@ -90,15 +118,15 @@ func register(c *calendar) (Calendar, error) {
 	if old := calendars.all.Load(); old != nil {
 		all = *old
 	} else {
-		calendars.byText = map[string]Calendar{}
+		calendars.byName = map[name]Calendar{}
 	}
 	if len(all) == maxCalendars {
 		return 0, errors.New("is one calendar too many for this process")
 	}
 	c.latest.Store(&Span{})
-	all = append(slices.Grow(all, 1), c)
+	all = append(all, c)
 	calendars.all.Store(&all)
-	calendars.byText[c.text] = Calendar(len(all) - 1)
+	calendars.byName[c.name] = Calendar(len(all) - 1)
 	return Calendar(len(all) - 1), nil
 }
 
@@ -111,18 +139,18 @@ func (c Calendar) String() string { return c.get().text }
 func (c Calendar) Unit() Unit { return c.get().unit }
 
 // At returns the period that holds a time on the wall clock.
-func (c Calendar) At(wallMs int64) Span {
+func (c Calendar) At(wallMs int64) *Span {
 	cal := c.get()
 	if latest := cal.latest.Load(); latest.StartMs <= wallMs && wallMs < latest.EndMs {
-		return *latest
+		return latest
 	}
 	span := cal.find(wallMs)
 	cal.latest.Store(&span)
-	return span
+	return &span
 }
 
 func (c *calendar) find(wallMs int64) Span {
-	now := time.UnixMilli(wallMs).In(c.zone)
+	now := time.UnixMilli(wallMs).In(c.location)
 	n := 0
 	for c.startMs(now, n) > wallMs {
 		n--
@@ -130,7 +158,9 @@ func (c *calendar) find(wallMs int64) Span {
 	for c.startMs(now, n+1) <= wallMs { // clocks that go back over midnight show yesterday again
 		n++
 	}
-	return Span{c.startMs(now, n), c.startMs(now, n+1)}
+	span := Span{StartMs: c.startMs(now, n), EndMs: c.startMs(now, n+1), nextEndMs: c.startMs(now, n+2)}
+	span.id = uint32(xxhash.Sum64String(c.text + " " + strconv.FormatInt(span.StartMs, 10)))
+	return span
 }
 
 // startMs is the start of the period that begins in the day, week, month or year n after that of now.
@@ -149,7 +179,7 @@ func (c *calendar) startMs(now time.Time, n int) int64 {
 	case Year:
 		year, month, day = year+n, time.January, 1
 	}
-	return firstMoment(time.Date(year, month, day, 0, 0, 0, 0, time.UTC), c.zone).UnixMilli()
+	return firstMoment(time.Date(year, month, day, 0, 0, 0, 0, time.UTC), c.location).UnixMilli()
 }
 
 // firstMoment is when a zone's clocks first show a date or a later one. Daylight saving can skip or repeat midnight,

@@ -91,3 +91,27 @@ func (r *Reader) Bytes() []byte {
 	r.rest = r.rest[n:]
 	return b
 }
+
+// UpTo reads a number from 0 to most.
+func (r *Reader) UpTo(most int64) int64 {
+	n := r.Uint()
+	if most < 0 || n > uint64(most) {
+		*r = Reader{bad: true}
+		return 0
+	}
+	return int64(n)
+}
+
+// Bool reads what AppendBool wrote.
+func (r *Reader) Bool() bool { return r.Below(2) == 1 }
+
+// AppendBool adds a truth value to dst.
+func AppendBool(dst []byte, b bool) []byte {
+	if b {
+		return append(dst, 1)
+	}
+	return append(dst, 0)
+}
+
+// Fail is for a caller that has read something which makes no sense.
+func (r *Reader) Fail() { *r = Reader{bad: true} }

@@ -13,7 +13,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/value"
 )
 
 // scanKeys is how many keys are asked for at once.
@@ -149,7 +149,7 @@ func (s *Survey) inspect(ctx context.Context, client *redis.Client, keys []strin
 		}
 		s.Sampled++
 		s.Types[kind]++
-		if a.length.Val() > ringbuf.MaxValueBytes {
+		if a.length.Val() > value.MaxBytes {
 			s.Long++
 		}
 		if a.left.Val() == -1 {
@@ -195,7 +195,7 @@ func (s *Survey) keyProblems() (problems []string) {
 		}
 	}
 	if s.Long > 0 {
-		problems = append(problems, fmt.Sprintf("%d of %d sampled keys hold over %d bytes", s.Long, s.Sampled, ringbuf.MaxValueBytes))
+		problems = append(problems, fmt.Sprintf("%d of %d sampled keys hold over %d bytes", s.Long, s.Sampled, value.MaxBytes))
 	}
 	return problems
 }

@@ -1,6 +1,9 @@
-package ringbuf
+package window
 
-import "slices"
+import (
+	"math"
+	"slices"
+)
 
 // A Hit is the cost recorded in one millisecond. It counts during [TimeMs, TimeMs + window).
 // Lists of hits run from oldest to newest.
@@ -9,18 +12,44 @@ type Hit struct {
 	Weight int64
 }
 
-// appendHit adds a hit no older than the last; hits of one millisecond share a slot.
+// appendHit adds a hit. One that is no later than the last shares its slot.
 func appendHit(hits []Hit, h Hit) []Hit {
-	if last := len(hits) - 1; last >= 0 && hits[last].TimeMs == h.TimeMs {
+	if last := len(hits) - 1; last >= 0 && hits[last].TimeMs >= h.TimeMs {
 		hits[last].Weight += h.Weight
 		return hits
 	}
 	return append(hits, h)
 }
 
-// cellEnd is when a time's cell ends. A cell is 1/99 of the window, rounded up, so a window touches at most RingSlots.
+func totalWeight(hits []Hit) (total int64) {
+	for _, h := range hits {
+		total += h.Weight
+	}
+	return total
+}
+
+// weightAfter is the weight of the hits that are later than a time.
+func weightAfter(hits []Hit, timeMs int64) (total int64) {
+	for i := len(hits) - 1; i >= 0 && hits[i].TimeMs > timeMs; i-- {
+		total += hits[i].Weight
+	}
+	return total
+}
+
+// newest cuts a list down to its newest weight, in place.
+func newest(hits []Hit, weight int64) []Hit {
+	i := len(hits)
+	for i > 0 && weight > 0 {
+		i--
+		hits[i].Weight = min(hits[i].Weight, weight)
+		weight -= hits[i].Weight
+	}
+	return hits[i:]
+}
+
+// cellEnd is when a time's cell ends. A cell is 1/99 of the window, rounded up, so a window touches at most Slots.
 func cellEnd(timeMs int64, windowMs uint32) int64 {
-	cellMs := (int64(windowMs) + RingSlots - 2) / (RingSlots - 1)
+	cellMs := (int64(windowMs) + Slots - 2) / (Slots - 1)
 	return (timeMs/cellMs + 1) * cellMs
 }
 
@@ -38,16 +67,15 @@ func fold(hits []Hit, windowMs uint32) []Hit {
 	return folded
 }
 
-// refund takes weight from the newest hits at or before untilMs, in place. A slot that reached
-// saturated has lost count of what it holds, so it gives nothing back.
-func refund(hits []Hit, weight, untilMs, saturated int64) []Hit {
+// takeOff passes over the newest skip weight, and takes up to weight from the hits before that, in place.
+// A slot that reached saturated has lost count of what it holds, so it gives nothing back.
+func takeOff(hits []Hit, skip, weight, saturated int64) []Hit {
 	for i := len(hits) - 1; i >= 0 && weight > 0; i-- {
-		if hits[i].TimeMs <= untilMs {
-			taken := min(weight, hits[i].Weight)
-			weight -= taken
-			if hits[i].Weight < saturated {
-				hits[i].Weight -= taken
-			}
+		skipped := min(skip, hits[i].Weight)
+		taken := min(weight, hits[i].Weight-skipped)
+		skip, weight = skip-skipped, weight-taken
+		if hits[i].Weight < saturated {
+			hits[i].Weight -= taken
 		}
 	}
 	return slices.DeleteFunc(hits, func(h Hit) bool { return h.Weight == 0 })
@@ -75,7 +103,7 @@ func mergeHits(dst, a, b []Hit) []Hit {
 
 func lastTime(hits []Hit) int64 {
 	if len(hits) == 0 {
-		return -Never
+		return math.MinInt64
 	}
 	return hits[len(hits)-1].TimeMs
 }

@@ -1,0 +1,51 @@
+package ringbuf
+
+// A Cursor is a place in a walk over a shard's records. The zero Cursor is the start.
+type Cursor struct {
+	class      int // counted from 1
+	left       int
+	generation uint64
+	floored    bool // Merge has applied the other shard's floor, and has gone on to its keys
+}
+
+// Walk visits up to maxRecords records after c, until visit returns false, and reports whether it reached the end.
+// The shard may change between calls: a record that is there throughout is visited at least once, and again if it grows.
+// visit must not add or resize entries, and its record's key is good only until it returns.
+func (s *Shard) Walk(c *Cursor, maxRecords int, visit func(r *Record) (more bool)) (done bool) {
+	var key Key
+	r := Record{shard: s, key: &key}
+	for range maxRecords {
+		if r.block = s.next(c); r.block == nil {
+			return true
+		}
+		if key = s.keyOf(r.block); !visit(&r) {
+			break
+		}
+	}
+	return false
+}
+
+// next returns the block after c, or nil. It takes each class from its end, so the block that
+// fills a hole is never one that the walk would then miss.
+func (s *Shard) next(c *Cursor) *block {
+	if c.generation != s.generation {
+		*c = Cursor{generation: s.generation, floored: c.floored}
+	}
+	for c.class == 0 || min(c.left, s.classes[c.class-1].count) == 0 {
+		if c.class == len(s.classes) {
+			c.left = 0
+			return nil
+		}
+		c.class, c.left = c.class+1, s.classes[c.class].count
+	}
+	c.left = min(c.left, s.classes[c.class-1].count) - 1
+	return s.arena.block(s.nth(c.class-1, c.left))
+}
+
+// A tableCursor goes round the shards for ever.
+type tableCursor struct {
+	Cursor
+	shard int
+}
+
+func (c *tableCursor) nextShard(shards int) { *c = tableCursor{shard: (c.shard + 1) % shards} }

@@ -1,0 +1,114 @@
+package ringbuf
+
+import "github.com/ringlimit/ringlimit/ringbuf/op"
+
+// Merge joins up to maxKeys more keys of another locked shard into this one, journals what that changes, and reports
+// whether it reached the end. This shard may go on changing between calls; the other must not.
+//
+// It goes key by key. An entry that one side lacks proves nothing, since copies evict and logs leave out, so it is
+// kept unless that side has flushed it.
+func (s *Shard) Merge(other *Shard, c *Cursor, maxKeys int) (done bool) {
+	s.now = max(s.now, other.now)
+	other.now = s.now
+	s.closeBatch()
+	other.closeBatch()
+	if !c.floored {
+		if !s.dropFlushed(other.history, c, maxKeys) {
+			return false
+		}
+		*c = Cursor{floored: true}
+	}
+	var mine Record
+	var o op.Op
+	done = other.Walk(c, maxKeys, func(theirs *Record) bool {
+		mine = s.Open(theirs.key)
+		for e := range theirs.Entries() {
+			theirs.describe(&o, op.Put, e, theirs.body(e))
+			mine.merge(&o, &other.history)
+		}
+		return true
+	})
+	if done {
+		for _, news := range other.history {
+			s.history.add(news)
+		}
+		s.noteHistory(op.History)
+	}
+	return done
+}
+
+// dropFlushed deletes the entries that another copy has flushed and nobody has written since.
+func (s *Shard) dropFlushed(theirs History, c *Cursor, maxKeys int) (done bool) {
+	if !theirs.flushedMoreThan(s.history) {
+		return true
+	}
+	return s.Walk(c, maxKeys, func(r *Record) bool {
+		for e := r.First(); e != nil; {
+			if theirs.hasFlushed(r.Dot(e)) {
+				r.Delete(e)
+				e = r.First()
+			} else {
+				e = e.Next()
+			}
+		}
+		return true
+	})
+}
+
+// merge joins another copy's Put into the record, and journals any change.
+func (r *Record) merge(theirs *op.Op, theyHaveSeen *History) {
+	if r.shard.history.hasFlushed(theirs.Dot) {
+		return
+	}
+	t, e := &types[theirs.Type], r.Part(theirs.Type, theirs.ID, theirs.Dot.Origin)
+	newer := theirsIsNewer
+	if e != nil {
+		newer = r.compare(e, theirs, theyHaveSeen)
+	}
+	switch newer {
+	case mineIsNewer:
+		return
+	case theirsIsNewer:
+		r.apply(theirs)
+	case neitherIsNewer:
+		if !t.Join(r, e, theirs, theyHaveSeen) {
+			r.Raise(r.Part(theirs.Type, theirs.ID, theirs.Dot.Origin), Worth(theirs.Worth))
+			return
+		}
+	}
+	if e = r.Part(theirs.Type, theirs.ID, theirs.Dot.Origin); e != nil {
+		r.NotePut(e)
+	}
+}
+
+type order uint8
+
+const (
+	neitherIsNewer order = iota
+	mineIsNewer
+	theirsIsNewer
+)
+
+// compare finds the copy that has seen the other's last write of an entry and has written since.
+// Failing that, a write beats an erasure, as it is the stricter.
+func (r *Record) compare(e *Entry, theirs *op.Op, theyHaveSeen *History) order {
+	if types[theirs.Type].Parted {
+		return neitherIsNewer // both may have given back to a part, whoever wrote it last
+	}
+	mine := r.Dot(e)
+	iKnowTheirs, theyKnowMine := r.shard.HasSeen(theirs.Dot), theyHaveSeen.HasSeen(mine)
+	if mine.Origin == theirs.Dot.Origin {
+		iKnowTheirs, theyKnowMine = mine.Batch >= theirs.Dot.Batch, mine.Batch <= theirs.Dot.Batch
+	}
+	switch {
+	case iKnowTheirs && !theyKnowMine:
+		return mineIsNewer
+	case theyKnowMine && !iKnowTheirs:
+		return theirsIsNewer
+	case theirs.Mark:
+		return mineIsNewer
+	case e.IsMark():
+		return theirsIsNewer
+	}
+	return neitherIsNewer
+}
