@@ -1,10 +1,7 @@
 package script
 
 import (
-	"slices"
 	"sync"
-
-	lua "github.com/yuin/gopher-lua"
 )
 
 const (
@@ -94,22 +91,4 @@ func (c *Cache) Flush() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.pinned, c.others, c.bytes = nil, nil, 0
-}
-
-// shrink lets go of the 13 KB that gopher-lua reserves for each function, however short, and returns about what is left.
-func shrink(p *lua.FunctionProto) (bytes int) {
-	const (
-		functionBytes    = 1 << 10 // with a list that cannot be reached from here
-		instructionBytes = 16      // with its line
-		nameBytes        = 80      // a constant, local, upvalue or call, without its text
-	)
-	p.Code, p.DbgSourcePositions, p.Constants = slices.Clone(p.Code), slices.Clone(p.DbgSourcePositions), slices.Clone(p.Constants)
-	p.DbgLocals, p.DbgCalls, p.DbgUpvalues = slices.Clone(p.DbgLocals), slices.Clone(p.DbgCalls), slices.Clone(p.DbgUpvalues)
-	p.FunctionPrototypes = slices.Clone(p.FunctionPrototypes)
-	names := len(p.Constants) + len(p.DbgLocals) + len(p.DbgCalls) + len(p.DbgUpvalues)
-	bytes = functionBytes + instructionBytes*len(p.Code) + nameBytes*names
-	for _, inner := range p.FunctionPrototypes {
-		bytes += shrink(inner)
-	}
-	return bytes
 }

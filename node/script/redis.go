@@ -10,6 +10,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/ringlimit/ringlimit/node/command"
+	"github.com/ringlimit/ringlimit/node/script/interp"
 )
 
 // commandSteps is the work of running one command on one key.
@@ -31,13 +32,13 @@ func (r *runner) redisLibrary() *lua.LTable {
 		"pcall":              func(r *runner) int { return r.command(false) },
 		"error_reply":        func(r *runner) int { return r.makeReply("err", errorText) },
 		"status_reply":       func(r *runner) int { return r.makeReply("ok", func(text string) string { return text }) },
-		"replicate_commands": func(r *runner) int { return r.result(lua.LTrue) },
+		"replicate_commands": func(r *runner) int { return r.Result(lua.LTrue) },
 		// Writes are always replicated, and callers' text is kept out of the node's log.
 		"set_repl": func(*runner) int { return 0 },
 		"log":      func(*runner) int { return 0 },
 		"sha1hex": func(r *runner) int {
-			id := IDOf([]byte(r.checkText(1)))
-			return r.result(lua.LString(id[:]))
+			id := IDOf([]byte(r.ArgText(1)))
+			return r.Result(lua.LString(id[:]))
 		},
 	})
 	for _, names := range [][]string{{"LOG_DEBUG", "LOG_VERBOSE", "LOG_NOTICE", "LOG_WARNING"}, {"REPL_NONE", "REPL_AOF", "REPL_REPLICA", "REPL_ALL"}} {
@@ -51,9 +52,9 @@ func (r *runner) redisLibrary() *lua.LTable {
 func (r *runner) makeReply(tag string, word func(string) string) int {
 	text, ok := r.Get(1).(lua.LString)
 	if !ok || r.GetTop() != 1 {
-		return r.result(r.tagged("err", "ERR wrong number or type of arguments"))
+		return r.Result(r.tagged("err", "ERR wrong number or type of arguments"))
 	}
-	return r.result(r.tagged(tag, word(string(text))))
+	return r.Result(r.tagged(tag, word(string(text))))
 }
 
 // errorText gives a message of one word the code ERR.
@@ -74,12 +75,12 @@ func (r *runner) command(raise bool) int {
 	if err != nil {
 		r.env.Error(err)
 	}
-	r.charge(len(r.env.Out) / stepBytes)
+	r.Charge(len(r.env.Out) / interp.StepBytes)
 	reply, _ := r.fromReply(r.env.Out)
 	if raise && r.env.Out[0] == '-' {
 		r.Error(reply, 0)
 	}
-	return r.result(reply)
+	return r.Result(reply)
 }
 
 func (r *runner) readWords() error {
@@ -95,9 +96,9 @@ func (r *runner) readWords() error {
 			return errArgumentType
 		}
 		r.words = append(r.words, r.text[start:])
-		r.limitString(len(r.text))
+		r.LimitString(len(r.text))
 	}
-	if r.charge(len(r.text) / stepBytes); len(r.words) == 0 {
+	if r.Charge(len(r.text) / interp.StepBytes); len(r.words) == 0 {
 		return errNoCommand
 	}
 	return nil
@@ -129,7 +130,7 @@ func (r *runner) dispatch(words [][]byte) error {
 func (r *runner) mayTouch(slot int) bool { return len(r.keys) > 0 && slot == r.slot }
 
 func (r *runner) runOne(row *command.Command, words [][]byte) error {
-	r.charge(commandSteps)
+	r.Charge(commandSteps)
 	r.call.InScript = true
 	switch err := r.call.Start(&r.env, row, words); {
 	case err != nil:

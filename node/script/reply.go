@@ -10,6 +10,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/ringlimit/ringlimit/node/command"
+	"github.com/ringlimit/ringlimit/node/script/interp"
 )
 
 const maxReplyDepth = 32
@@ -22,7 +23,7 @@ func (r *runner) appendReply(out *command.Reply, v lua.LValue, depth int) (err e
 	case lua.LString:
 		out.Texts(string(v))
 	case lua.LNumber:
-		out.Int(truncate(float64(v)))
+		out.Int(interp.Truncate(float64(v)))
 	case *lua.LTable:
 		if depth == maxReplyDepth {
 			return errLongReply
@@ -41,20 +42,12 @@ func (r *runner) appendReply(out *command.Reply, v lua.LValue, depth int) (err e
 	return err
 }
 
-// truncate gives what C does on x86 for a number out of range.
-func truncate(n float64) int64 {
-	if math.Abs(n) < 1<<63 {
-		return int64(n)
-	}
-	return math.MinInt64
-}
-
 func (r *runner) appendTable(out *command.Reply, table *lua.LTable, depth int) (err error) {
-	if text, ok := field(table, "err"); ok {
+	if text, ok := interp.Field(table, "err"); ok {
 		out.Error(errors.New(text))
 		return nil
 	}
-	if text, ok := field(table, "ok"); ok {
+	if text, ok := interp.Field(table, "ok"); ok {
 		out.Simple(text)
 		return nil
 	}
@@ -118,7 +111,7 @@ func appendArgument(dst []byte, n float64) []byte {
 	case size >= 1 && size <= 1<<62:
 		return strconv.AppendFloat(dst, n, 'f', -1, 64)
 	case math.IsInf(n, 0) || math.IsNaN(n):
-		return appendNumber(dst, n)
+		return interp.AppendNumber(dst, n)
 	}
 	mantissa, power, _ := bytes.Cut(strconv.AppendFloat(nil, math.Abs(n), 'e', -1, 64), []byte("e"))
 	exponent, _ := strconv.Atoi(string(power))

@@ -1,32 +1,27 @@
 package script
 
 import (
-	"context"
 	"fmt"
-	"math/rand/v2"
 	"sync"
 
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/ringlimit/ringlimit/node/command"
+	"github.com/ringlimit/ringlimit/node/script/interp"
 )
 
 const (
-	maxCallDepth     = 200
 	maxInternedBytes = 10
-	maxStackValues   = 2 * maxListItems
+	// maxHoldSteps is shared by the scripts that run under one hold of a shard's lock, which replication waits for.
+	maxHoldSteps = 5 * interp.MaxSteps
+	// After more work than this a runner's stacks may hold much, so it is not used again.
+	maxReusedSteps = interp.MaxSteps / 4
 )
 
-// A runner is an interpreter with its libraries.
+// A runner is an interpreter with Redis's libraries.
 type runner struct {
-	*lua.LState // the stack in use
-	spareStacks []*lua.LState
-	protected   int // calls of pcall under way
-
-	meter    meter
-	globals  *lua.LTable          // what scripts see through Env
-	frozen   map[*lua.LTable]bool // the read-only views
-	onError  *lua.LFunction
+	*interp.Machine
+	json     *cjson
 	interned [256]lua.LValue
 
 	// These are for one run.
@@ -35,8 +30,6 @@ type runner struct {
 	readOnly bool
 	env      command.Env // of the commands that it calls
 	call     command.Call
-	random   *rand.Rand // nil unless seeded
-	errorAt  string     // "user_script:3:"
 	replyEnd int
 
 	words [][]byte
@@ -46,35 +39,22 @@ type runner struct {
 var runners = sync.Pool{New: func() any { return newRunner() }}
 
 func newRunner() *runner {
-	r := &runner{frozen: map[*lua.LTable]bool{}, LState: newState()}
-	r.meter.Context = context.Background()
-	r.onError = r.function((*runner).noteError)
-	r.openLibraries()
-	r.SetContext(&r.meter)
+	r := &runner{Machine: interp.New()}
+	r.json = newCJSON(r)
+	for name, library := range map[string]*lua.LTable{
+		"redis": r.redisLibrary(), "bit": r.bitLibrary(), "struct": r.structLibrary(), "cjson": r.json.library(),
+	} {
+		r.Define(name, r.Freeze(library))
+	}
 	return r
 }
 
-func newState() *lua.LState {
-	return lua.NewState(lua.Options{
-		SkipOpenLibs: true, CallStackSize: maxCallDepth, RegistrySize: 256, RegistryGrowStep: 1024, RegistryMaxSize: maxStackValues,
-	})
-}
-
-// takeStack returns an empty stack that shares the libraries and the meter.
-func (r *runner) takeStack() *lua.LState {
-	if last := len(r.spareStacks) - 1; last >= 0 {
-		stack := r.spareStacks[last]
-		r.spareStacks[last], r.spareStacks = nil, r.spareStacks[:last]
-		return stack
+func (r *runner) library(functions map[string]func(*runner) int) *lua.LTable {
+	library := r.CreateTable(0, len(functions))
+	for name, f := range functions {
+		library.RawSetString(name, r.NewFunction(func(*lua.LState) int { return f(r) }))
 	}
-	stack := newState()
-	stack.G, stack.Env = r.G, r.Env
-	stack.SetContext(&r.meter)
-	return stack
-}
-
-func (r *runner) function(f func(*runner) int) *lua.LFunction {
-	return r.NewFunction(func(*lua.LState) int { return f(r) })
+	return library
 }
 
 // Run is the handler of a call of EVAL or its kin whose number of keys has been checked.
@@ -82,53 +62,47 @@ func (r *runner) function(f func(*runner) int) *lua.LFunction {
 func (s *Script) Run(c *command.Call) error {
 	r := runners.Get().(*runner)
 	count, _ := command.ParseInt(c.Args[2])
-	r.keys, r.slot, r.readOnly, r.random, r.errorAt = c.Args[3:][:count], c.Slot, s.readOnly || !c.Command.Write, nil, ""
+	r.keys, r.slot, r.readOnly = c.Args[3:][:count], c.Slot, s.readOnly || !c.Command.Write
 	replies := command.Reply{Out: r.env.Out}
 	r.env = *c.Env
 	r.env.Reply = replies
-	r.meter.start(maxHoldSteps - c.ScriptSteps)
-	err := r.run(s, c.Args[3+count:], &c.Reply)
-	if err != nil {
-		r.LState = r.takeStack() // after an error gopher-lua can leave upvalues open
-	}
-	c.ScriptSteps += r.meter.steps
-	// After heavy work the stacks may hold much.
-	if r.meter.steps < maxLapSteps {
+	err := r.run(s, c.Args[3+count:], &c.ScriptSteps, &c.Reply)
+	if r.Steps() < maxReusedSteps {
 		r.keys, r.env, r.call = nil, command.Env{Reply: r.env.Reply}, command.Call{}
 		runners.Put(r)
 	}
 	return err
 }
 
-var errLongArgument = fmt.Errorf("ERR a script's keys and arguments can be at most %d, of %d bytes each", maxListItems, maxStringBytes)
+var errLongArgument = fmt.Errorf("ERR a script's keys and arguments can be at most %d, of %d bytes each", interp.MaxListItems, interp.MaxStringBytes)
 
-func (r *runner) run(s *Script, args [][]byte, out *command.Reply) error {
+// run adds its work to the steps spent.
+func (r *runner) run(s *Script, args [][]byte, spent *int, out *command.Reply) error {
 	if !r.setList("KEYS", r.keys) || !r.setList("ARGV", args) {
 		return errLongArgument
 	}
-	main := r.NewFunctionFromProto(s.proto)
-	if !s.assignsGlobal {
-		main.Env = r.globals
+	r.json.reset()
+	value, failure := r.Run(s.program, maxHoldSteps-*spent)
+	*spent += r.Steps()
+	switch {
+	case failure == nil:
+		r.replyEnd = len(out.Out) + maxReplyBytes
+		return r.appendReply(out, value, 0)
+	case failure.Place == "":
+		return fmt.Errorf("%.1024s script: %s", failure.Problem, s.ID[:])
 	}
-	r.Push(main)
-	if err := r.callProtected(0, 1, r.onError); err != nil || r.meter.err != nil {
-		return r.describe(s, err)
-	}
-	result := r.Get(-1)
-	r.SetTop(0)
-	r.replyEnd = len(out.Out) + maxReplyBytes
-	return r.appendReply(out, result, 0)
+	return fmt.Errorf("%.1024s script: %s, on @%s.", failure.Problem, s.ID[:], failure.Place) //nolint:staticcheck // Redis's words
 }
 
 func (r *runner) setList(name string, words [][]byte) (ok bool) {
 	list := r.CreateTable(len(words), 0)
 	for i, word := range words {
-		if i == maxListItems || len(word) > maxStringBytes {
+		if i == interp.MaxListItems || len(word) > interp.MaxStringBytes {
 			return false
 		}
 		list.RawSetInt(i+1, r.intern(word))
 	}
-	r.globals.RawSetString(name, list)
+	r.Define(name, list)
 	return true
 }
 
@@ -145,14 +119,4 @@ func (r *runner) intern(word []byte) lua.LValue {
 		r.interned[hash] = lua.LString(word)
 	}
 	return r.interned[hash]
-}
-
-// field reads a string from a table such as {err = "..."}.
-func field(v lua.LValue, name string) (string, bool) {
-	table, ok := v.(*lua.LTable)
-	if !ok {
-		return "", false
-	}
-	text, ok := table.RawGetString(name).(lua.LString)
-	return string(text), ok
 }

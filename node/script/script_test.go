@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/ringlimit/ringlimit/node/command"
+	"github.com/ringlimit/ringlimit/node/script/interp"
 	"github.com/ringlimit/ringlimit/node/values"
 	"github.com/ringlimit/ringlimit/replication"
 	"github.com/ringlimit/ringlimit/ringbuf"
@@ -40,47 +41,56 @@ func TestRunawayScriptsGetAnError(t *testing.T) {
 	const big = "local big = string.rep('a', 60000) "
 	for source, want := range map[string]string{
 		"while true do end": "steps",
-		"while true do pcall(function() while true do end end) end":                  "steps",
-		"return pcall(function() while true do end end)":                             "steps",
-		"local function spin() while true do end end return xpcall(spin, spin)":      "steps",
-		"local function f() return f() end return f()":                               "steps",
-		"local function f() return 1 + f() end return f()":                           "stack overflow",
-		"local function f() pcall(f) pcall(f) end f()":                               "steps",
-		"local function f(...) return f(1, ...) end f()":                             "ERR",
-		"while true do redis.call('incr', KEYS[1]) end":                              "steps",
-		"return string.rep('x', 1e12)":                                               "at most 65536 bytes",
-		"return ('xx'):rep(2^62)":                                                    "at most 65536 bytes",
-		"local s = 'x' while true do s = s .. s end":                                 "at most 65536 bytes",
-		"local s = 'x' while true do s = table.concat{s, s} end":                     "at most 65536 bytes",
-		"local s = 'x' while true do s = string.format('%s%s', s, s) end":            "at most 65536 bytes",
-		"local s = 'x' while true do s = select(2, pcall(error, s)) end":             "steps",
-		"return string.format('%999999999d', 1)":                                     "invalid option",
-		big + "return ('x'):rep(100):gsub('x', big)":                                 "at most 65536 bytes",
-		big + "return ('x'):rep(100):gsub('x', function() return big end)":           "at most 65536 bytes",
-		big + "local t = {} while true do t[big:reverse() .. math.random()] = 1 end": "steps",
-		big + "local t = {} for i = 1, 8000 do t[i] = big end table.sort(t)":         "steps",
-		big + "local t = {} for i = 1, 8000 do t[i] = big end redis.call(unpack(t))": "at most 65536 bytes",
-		big + "local other = big:reverse() while big <= other do end":                "steps",
-		big + "return big:byte(1, -1)":                                               "ERR",
-		"return ('a'):rep(40):find(('a*'):rep(40) .. 'b')":                           "steps",
-		"return ('a'):rep(40):find(('a?'):rep(40) .. 'b')":                           "steps",
-		"while true do ('a'):rep(100):find('a*a*b') end":                             "steps",
-		"local all while true do all = {all} all[8000] = 1 end":                      "steps",
-		"local all while true do all = {all} all.x = 1 end":                          "steps",
-		"local t = {} for i = 1, 1e9 do t[i * 60000] = i end":                        "steps",
-		"local t = {} while true do t[#t + 1] = 1 end":                               "ERR",
-		big + "return big:find('[' .. big .. ']*b')":                                 "steps",
-		big + "return big:find('%bab')":                                              "steps",
-		"return unpack({}, 1, 1e9)":                                                  "ERR",
-		"return table.concat(setmetatable({}, {}), 'x', 1, 1e9)":                     "invalid value",
-		"pcall(unpack, {}, 1, 1e9) error('after')":                                   "ERR",
-		"local t = {} t[1] = t return t":                                             "levels",
-		"local t = {} for i = 1, 30 do t = {t, t, t} end return t":                   "reply can have at most",
-		"return " + strings.Repeat("{", 30_000) + strings.Repeat("}", 30_000):        "syntax levels",
-		"local a = 1 return a" + strings.Repeat("+a", 30_000):                        "syntax levels",
-		"--" + strings.Repeat(" ", MaxSourceBytes):                                   "at most 65536 bytes",
-		"return redis.call('get', 'other')":                                          "same slot",
-		"return redis.call('mget', KEYS[1], 'other')":                                "same slot",
+		"while true do pcall(function() while true do end end) end":                           "steps",
+		"return pcall(function() while true do end end)":                                      "steps",
+		"local function spin() while true do end end return xpcall(spin, spin)":               "steps",
+		"local function f() return f() end return f()":                                        "steps",
+		"local function f() return 1 + f() end return f()":                                    "stack overflow",
+		"local function f() pcall(f) pcall(f) end f()":                                        "steps",
+		"local function f(...) return f(1, ...) end f()":                                      "ERR",
+		"while true do redis.call('incr', KEYS[1]) end":                                       "steps",
+		"return string.rep('x', 1e12)":                                                        "at most 65536 bytes",
+		"return ('xx'):rep(2^62)":                                                             "at most 65536 bytes",
+		"local s = 'x' while true do s = s .. s end":                                          "at most 65536 bytes",
+		"local s = 'x' while true do s = table.concat{s, s} end":                              "at most 65536 bytes",
+		"local s = 'x' while true do s = string.format('%s%s', s, s) end":                     "at most 65536 bytes",
+		"local s = 'x' while true do s = select(2, pcall(error, s)) end":                      "steps",
+		"return string.format('%999999999d', 1)":                                              "invalid option",
+		big + "return ('x'):rep(100):gsub('x', big)":                                          "at most 65536 bytes",
+		big + "return ('x'):rep(100):gsub('x', function() return big end)":                    "at most 65536 bytes",
+		big + "local t = {} while true do t[big:reverse() .. math.random()] = 1 end":          "steps",
+		big + "local t = {} for i = 1, 8000 do t[i] = big end table.sort(t)":                  "steps",
+		big + "local t = {} for i = 1, 8000 do t[i] = big end redis.call(unpack(t))":          "at most 65536 bytes",
+		big + "local other = big:reverse() while big <= other do end":                         "steps",
+		big + "return big:byte(1, -1)":                                                        "ERR",
+		"return ('a'):rep(40):find(('a*'):rep(40) .. 'b')":                                    "steps",
+		"return ('a'):rep(40):find(('a?'):rep(40) .. 'b')":                                    "steps",
+		"while true do ('a'):rep(100):find('a*a*b') end":                                      "steps",
+		"local all while true do all = {all} all[8000] = 1 end":                               "steps",
+		"local all while true do all = {all} all.x = 1 end":                                   "steps",
+		"local t = {} for i = 1, 1e9 do t[i * 60000] = i end":                                 "steps",
+		"local t = {} while true do t[#t + 1] = 1 end":                                        "ERR",
+		big + "return big:find('[' .. big .. ']*b')":                                          "steps",
+		big + "return big:find('%bab')":                                                       "steps",
+		"local t = {} for i = 1, 40 do t = {t, t} end return cjson.encode(t)":                 "at most 65536 bytes",
+		"cjson.encode_sparse_array(false, 0) return cjson.encode{[2^40] = 1}":                 "at most 65536 bytes",
+		"cjson.encode_max_depth(1e9) local t = {} t.t = t cjson.encode(t)":                    "excessive nesting",
+		"cjson.decode_max_depth(1e9) cjson.decode(('['):rep(60000))":                          "too many nested",
+		"cjson.decode('[' .. ('1,'):rep(30000) .. '1]')":                                      "ERR",
+		"local s = '[' .. ('{\"a\":1},'):rep(8000) .. '1]' while true do cjson.decode(s) end": "steps",
+		big + "return struct.pack('ss', big, big)":                                            "at most 65536 bytes",
+		big + "return struct.unpack(('b'):rep(60000), big)":                                   "ERR",
+		"local f = (' '):rep(60000) while true do struct.size(f) end":                         "steps",
+		"return unpack({}, 1, 1e9)":                                                           "ERR",
+		"return table.concat(setmetatable({}, {}), 'x', 1, 1e9)":                              "invalid value",
+		"pcall(unpack, {}, 1, 1e9) error('after')":                                            "ERR",
+		"local t = {} t[1] = t return t":                                                      "levels",
+		"local t = {} for i = 1, 30 do t = {t, t, t} end return t":                            "reply can have at most",
+		"return " + strings.Repeat("{", 30_000) + strings.Repeat("}", 30_000):                 "syntax levels",
+		"local a = 1 return a" + strings.Repeat("+a", 30_000):                                 "syntax levels",
+		"--" + strings.Repeat(" ", MaxSourceBytes):                                            "at most 65536 bytes",
+		"return redis.call('get', 'other')":                                                   "same slot",
+		"return redis.call('mget', KEYS[1], 'other')":                                         "same slot",
 	} {
 		call := newCall(t)
 		var before, after runtime.MemStats
@@ -110,13 +120,15 @@ func TestNothingOutsideIsInReach(t *testing.T) {
 
 func TestNoStateIsLeftForTheNextScript(t *testing.T) {
 	const probe = "return {tostring(rawget(_G, 'left')), tostring(redis.left), tostring(string.left), tostring(math[1]), tostring(('').left), " +
-		"tostring(KEYS.left), tostring(getmetatable(1)), tostring(getmetatable(type)), tostring(getmetatable('').left), #KEYS}"
+		"tostring(KEYS.left), tostring(getmetatable(1)), tostring(getmetatable(type)), tostring(getmetatable('').left), #KEYS, " +
+		"cjson.encode(math.pi), tostring(cjson.left), tostring(getmetatable(cjson.null))}"
 	call := newCall(t)
 	clean := eval(call, probe)
 	for _, source := range []string{
 		"left = 1", "local function f() left = 1 end f()", "function left() end", "redis = {left = 1}", "_G.left = 1", "redis.left = 1", "rawset(string, 'left', 1)", "table.insert(math, 1)", "KEYS.left = 1 KEYS[2] = 1",
 		"setmetatable(1, {})", "setmetatable(type, {})", "setmetatable('', {__index = {left = 1}})", "setmetatable(redis, {__index = {left = 1}})",
 		"getmetatable('').left = 1", "getmetatable(redis).__index.left = 1", "string.__index.left = 1",
+		"cjson.encode_number_precision(3)", "cjson.left = 1", "setmetatable(cjson.null, {})",
 	} {
 		// One interpreter runs both, whatever the pool would do.
 		r := newRunner()
@@ -124,9 +136,8 @@ func TestNoStateIsLeftForTheNextScript(t *testing.T) {
 		for _, source := range []string{source, probe} {
 			s, _ := Compile([]byte(source))
 			r.env, r.keys = *call.Env, [][]byte{[]byte("k")}
-			r.meter.start(maxSteps)
 			var reply command.Reply
-			_ = r.run(s, nil, &reply)
+			_ = r.run(s, nil, new(int), &reply)
 			got = reply.Out
 		}
 		if string(got) != clean {
@@ -142,11 +153,11 @@ func TestNoStateIsLeftForTheNextScript(t *testing.T) {
 
 func TestScriptsInARowShareAnAllowance(t *testing.T) {
 	call := newCall(t)
-	for range maxHoldSteps / maxSteps {
+	for range maxHoldSteps / interp.MaxSteps {
 		eval(call, "while true do end")
 	}
 	const modest = "for i = 1, 1000 do end return 1"
-	if got := eval(call, modest); !strings.Contains(got, errHoldSpent.Error()) {
+	if got := eval(call, modest); !strings.Contains(got, "the scripts just before it on these keys ran too long") {
 		t.Errorf("got %q", got)
 	}
 	call.ScriptSteps = 0
@@ -206,6 +217,26 @@ func FuzzScript(f *testing.F) {
 		call.ScriptSteps = 0
 		if got := eval(call, source); got == "" || len(got) > maxReplyBytes {
 			t.Errorf("got %d bytes", len(got))
+		}
+	})
+}
+
+// Whatever decodes must encode to a text that decodes to the same again.
+func FuzzLibraries(f *testing.F) {
+	f.Add(`{"a": [1e3, null, "\ud83d\ude00\n", 0x1p2], "": {}}`, ">!4 Bc0 i3 s d")
+	s, _ := Compile([]byte(`cjson.encode_invalid_numbers(true)
+		for _, f in ipairs{struct.size, struct.pack, struct.unpack} do
+			local ok, problem = pcall(f, ARGV[2], ARGV[1], 1, 2)
+			assert(ok or not problem:find('runtime error'), problem)
+		end
+		local ok, value = pcall(cjson.decode, ARGV[1])
+		assert(ok or not value:find('runtime error'), value)
+		assert(not ok or cjson.encode(cjson.decode(cjson.encode(value))) == cjson.encode(value))`))
+	r := newRunner()
+	f.Fuzz(func(t *testing.T, text, format string) {
+		err := r.run(s, [][]byte{[]byte(text), []byte(format)}, new(int), &command.Reply{})
+		if err != nil && len(text)+len(format) < 1000 && !strings.Contains(err.Error(), "steps") {
+			t.Error(err)
 		}
 	})
 }

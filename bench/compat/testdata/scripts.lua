@@ -114,3 +114,47 @@ return ('a'):find('%1')
 local p, t = nil, {x = 9} p = (t.x or false) and p or not t return {p}
 local n = 0 for _, v in ipairs{4, 5} do if false then n = 100 end n = n + v end return n
 local n = 0 repeat if nil then n = 100 end n = n + 1 until n > 2 while false and n or n < 6 do n = n + 1 end return n
+return {bit.tobit(2^32 + 5), bit.tobit(-1.5), bit.tobit(2.5), bit.tobit(1e300), bit.bnot(0), bit.bswap(0x12345678), bit.band(ARGV[1], 6, 3), bit.bor(1), bit.bxor(5, -1, 9)}
+return {bit.lshift(1, 31), bit.lshift(1, 33), bit.rshift(-1, 4), bit.arshift(-256, 4), bit.rol(0x12345678, -4), bit.ror(0x12345678, 12)}
+return {bit.tohex(-1), bit.tohex(255, -4), bit.tohex(255, 0), bit.tohex(255, 99), bit.tohex(255, -2^31)}
+return bit.band()
+return {pcall(bit.bor, 1, 'x')}
+bit.band = nil
+local packed = struct.pack('Bc0Bc0ddd', 1, 'a', 3, 'abc', 5, 1790000000.25, -1) return {packed, struct.unpack('Bc0Bc0ddd', packed)}
+return {struct.pack('>!4 b i8 x s T', -1, 2^53, 'ab', 2^63), struct.size('!b d h'), struct.size('!2 b d'), struct.unpack('>I2', 'abcd', 3)}
+return {struct.pack('>i16 I8 I8', -2, 2^64, 0/0), struct.pack('c2', 12345)}
+return struct.pack('z', 1)
+return struct.pack('c3', 'a')
+return struct.pack('d')
+return struct.pack('!3')
+return struct.pack('i33', 1)
+return struct.pack('c99999999999', 'a')
+return struct.size('s')
+return struct.size('c0')
+return struct.unpack('b', 'a', 0)
+return struct.unpack('b', 'a', -1)
+return struct.unpack('bc0', '\255a')
+return struct.unpack('c0', 'a')
+return struct.unpack('s', 'a')
+return {cjson.encode({1.5, 1e15, 2^53, 0.1 + 0.2, 1e-5, 123456789012345, true, cjson.null, 'a/"\\\127\1\b\f\n\r\t\200', {}, {{}}}), cjson.encode(nil), cjson.encode({a = {[1.5] = 1}})}
+return {cjson.encode({[1] = 1, [4] = 2}), cjson.encode({[0] = 1}), cjson.encode(cjson.decode('[]')), tostring(cjson.null), type(cjson.null), cjson._NAME, cjson._VERSION}
+return {cjson.decode('[1, null, 2]'), cjson.decode('{"a": null}').a == cjson.null, cjson.new().null == cjson.null}
+return cjson.encode({[1] = 1, [100] = 2})
+return cjson.encode({[true] = 1})
+return cjson.encode(type)
+return cjson.encode(1/0)
+return cjson.encode()
+return cjson.decode('1', '2')
+return cjson.decode(false)
+local t = {} t[1] = t return cjson.encode(t)
+return cjson.decode(('['):rep(1001))
+return cjson.decode('1\0')
+return {cjson.encode_sparse_array(), cjson.encode_max_depth(), cjson.decode_max_depth(), cjson.encode_number_precision(), cjson.encode_keep_buffer(), cjson.encode_invalid_numbers(), cjson.decode_invalid_numbers()}
+local j = cjson.new() return {{j.encode_sparse_array(true, 3, 4)}, j.encode({[100] = 1}), j.encode_number_precision(3), j.encode(math.pi), cjson.encode(math.pi)}
+local j = cjson.new() return {j.encode_invalid_numbers('null'), j.encode(0/0), j.encode_invalid_numbers('on'), j.encode({0/0, -1/0})}
+local j = cjson.new() j.decode_array_with_array_mt(true) return {j.encode(j.decode('{"a": [[], {}]}')), j.encode(setmetatable({1, a = 2}, {__is_cjson_array = true}))}
+local j = cjson.new() j.encode_max_depth(1) return j.encode({{}})
+local j = cjson.new() j.decode_max_depth(1) return j.decode('[ [1]]')
+return cjson.encode_number_precision(15)
+return cjson.encode_keep_buffer('maybe')
+return cjson.encode_max_depth(1, 2)

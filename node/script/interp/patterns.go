@@ -1,4 +1,4 @@
-package script
+package interp
 
 import (
 	"strings"
@@ -7,8 +7,8 @@ import (
 )
 
 // newMatcher reads a subject and a pattern.
-func (r *runner) newMatcher() *matcher {
-	return &matcher{runner: r, subject: r.checkText(1), pattern: r.checkText(2)}
+func (vm *Machine) newMatcher() *matcher {
+	return &matcher{Machine: vm, subject: vm.ArgText(1), pattern: vm.ArgText(2)}
 }
 
 func (m *matcher) cutAnchor() (anchored bool) {
@@ -18,7 +18,7 @@ func (m *matcher) cutAnchor() (anchored bool) {
 
 // from reads the place at which a search starts.
 func (m *matcher) from() int {
-	return min(max(place(m.optInt(3, 1), m.subject)-1, 0), len(m.subject))
+	return min(max(place(m.OptionalInt(3, 1), m.subject)-1, 0), len(m.subject))
 }
 
 // found returns a match's captures, or the whole match if it has none.
@@ -29,7 +29,7 @@ func (m *matcher) found(start, end int) (found []lua.LValue) {
 	for _, c := range m.captures {
 		switch c.length {
 		case unfinished:
-			m.fail("unfinished capture")
+			m.Fail("unfinished capture")
 		case position:
 			found = append(found, lua.LNumber(c.start+1))
 		default:
@@ -40,52 +40,52 @@ func (m *matcher) found(start, end int) (found []lua.LValue) {
 }
 
 // find is string.find.
-func (r *runner) find() int {
-	m := r.newMatcher()
+func (vm *Machine) find() int {
+	m := vm.newMatcher()
 	start, end := m.from(), noMatch
-	if !r.ToBool(4) && strings.ContainsAny(m.pattern, "^$*+?.([%-") {
+	if !vm.ToBool(4) && strings.ContainsAny(m.pattern, "^$*+?.([%-") {
 		start, end = m.search(start, m.cutAnchor())
 	} else if at := strings.Index(m.subject[start:], m.pattern); at >= 0 {
 		start, end = start+at, start+at+len(m.pattern)
 	}
 	if end == noMatch {
-		return r.result(lua.LNil)
+		return vm.Result(lua.LNil)
 	}
-	n := r.results(lua.LNumber(start+1), lua.LNumber(end))
+	n := vm.Results(lua.LNumber(start+1), lua.LNumber(end))
 	if len(m.captures) > 0 {
-		n += r.results(m.found(start, end)...)
+		n += vm.Results(m.found(start, end)...)
 	}
 	return n
 }
 
 // firstMatch is string.match.
-func (r *runner) firstMatch() int {
-	m := r.newMatcher()
+func (vm *Machine) firstMatch() int {
+	m := vm.newMatcher()
 	start, end := m.search(m.from(), m.cutAnchor())
 	if end == noMatch {
-		return r.result(lua.LNil)
+		return vm.Result(lua.LNil)
 	}
-	return r.results(m.found(start, end)...)
+	return vm.Results(m.found(start, end)...)
 }
 
 // eachMatch is string.gmatch.
-func (r *runner) eachMatch() int {
-	m, next := r.newMatcher(), 0
-	return r.result(r.function(func(r *runner) int {
+func (vm *Machine) eachMatch() int {
+	m, next := vm.newMatcher(), 0
+	return vm.Result(vm.Function(func(vm *Machine) int {
 		start, end := m.search(next, false)
 		if end == noMatch {
 			return 0
 		}
 		next = max(end, start+1)
-		return r.results(m.found(start, end)...)
+		return vm.Results(m.found(start, end)...)
 	}))
 }
 
 // substitute is string.gsub.
-func (r *runner) substitute() int {
-	m := r.newMatcher()
-	r.CheckTypes(3, lua.LTString, lua.LTNumber, lua.LTTable, lua.LTFunction)
-	most, anchored := r.optInt(4, len(m.subject)+1), m.cutAnchor()
+func (vm *Machine) substitute() int {
+	m := vm.newMatcher()
+	vm.CheckTypes(3, lua.LTString, lua.LTNumber, lua.LTTable, lua.LTFunction)
+	most, anchored := vm.OptionalInt(4, len(m.subject)+1), m.cutAnchor()
 	if anchored {
 		most = min(most, 1)
 	}
@@ -96,47 +96,47 @@ func (r *runner) substitute() int {
 		if end == noMatch {
 			break
 		}
-		text = r.replace(r.grow(text, m.subject[done:start]), m.subject[start:end], m.found(start, end))
+		text = vm.replace(vm.Grow(text, m.subject[done:start]), m.subject[start:end], m.found(start, end))
 		done, next = end, max(end, start+1)
 	}
-	return r.results(lua.LString(r.grow(text, m.subject[done:])), lua.LNumber(count))
+	return vm.Results(lua.LString(vm.Grow(text, m.subject[done:])), lua.LNumber(count))
 }
 
-func (r *runner) replace(text []byte, whole string, found []lua.LValue) []byte {
+func (vm *Machine) replace(text []byte, whole string, found []lua.LValue) []byte {
 	var v lua.LValue
-	switch with := r.Get(3).(type) {
+	switch with := vm.Get(3).(type) {
 	case *lua.LTable:
-		v = r.GetTable(with, found[0])
+		v = vm.GetTable(with, found[0])
 	case *lua.LFunction:
-		v = r.apply(with, found...)
+		v = vm.apply(with, found...)
 	default:
-		return r.expand(text, asText(with), whole, found)
+		return vm.expand(text, asText(with), whole, found)
 	}
 	if lua.LVIsFalse(v) {
-		return r.grow(text, whole)
+		return vm.Grow(text, whole)
 	}
 	if !lua.LVCanConvToString(v) {
-		r.fail("invalid replacement value (a %s)", v.Type())
+		vm.Fail("invalid replacement value (a %s)", v.Type())
 	}
-	return r.grow(text, asText(v))
+	return vm.Grow(text, asText(v))
 }
 
 // expand appends a replacement, in which %0 to %9 stand for the match and its captures.
-func (r *runner) expand(text []byte, template, whole string, found []lua.LValue) []byte {
+func (vm *Machine) expand(text []byte, template, whole string, found []lua.LValue) []byte {
 	for {
 		plain, rest, _ := strings.Cut(template, "%")
-		if text = r.grow(text, plain); rest == "" {
+		if text = vm.Grow(text, plain); rest == "" {
 			return text
 		}
 		switch n := int(rest[0] - '0'); {
 		case n == 0:
-			text = r.grow(text, whole)
+			text = vm.Grow(text, whole)
 		case n > 9:
-			text = r.grow(text, rest[:1])
+			text = vm.Grow(text, rest[:1])
 		case n > len(found):
-			r.fail("invalid capture index")
+			vm.Fail("invalid capture index")
 		default:
-			text = r.grow(text, asText(found[n-1]))
+			text = vm.Grow(text, asText(found[n-1]))
 		}
 		template = rest[1:]
 	}

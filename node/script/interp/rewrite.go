@@ -1,4 +1,4 @@
-package script
+package interp
 
 import (
 	"fmt"
@@ -53,10 +53,10 @@ func walk(v reflect.Value, depth int) (err error) {
 func mend(node any) ast.PositionHolder {
 	switch n := node.(type) {
 	case *ast.NumberExpr: // read 010 as 8, and 1e999 as NaN
-		if value, ok := parseNumber(n.Value); ok {
+		if value, ok := ParseNumber(n.Value); ok {
 			n.Value = strconv.FormatFloat(value, 'e', -1, 64)
 		}
-	case *ast.UnaryLenOpExpr: // miscount a list beyond maxListItems
+	case *ast.UnaryLenOpExpr: // miscount a list beyond MaxListItems
 		return callOf(lengthName, n, n.Expr)
 	case *ast.StringConcatOpExpr: // double a string without limit, and write numbers as Go does
 		return callOf(concatName, n, chain(n)...)

@@ -1,4 +1,4 @@
-package script
+package interp
 
 import (
 	"context"
@@ -8,22 +8,20 @@ import (
 	"time"
 )
 
-// Work is counted in steps. An instruction is one, and so is each stepTime or stepBytes where those come to more.
+// Work is counted in steps. An instruction is one, and so is each stepTime or StepBytes where those come to more.
 const (
 	stepTime  = 100 * time.Nanosecond
-	stepBytes = 128
-	// maxSteps is the most for one script: about 20 ms, or 25 MB allocated. A limiter's script takes about 100.
-	maxSteps = 200_000
+	StepBytes = 128
+	// MaxSteps is the most for one script: about 20 ms, or 25 MB allocated. A limiter's script takes about 100.
+	MaxSteps = 200_000
 	// lapSteps is how often time and memory are read. A script that ends within one lap never pays for that, and is never stopped.
 	lapSteps = 256
 	// maxLapSteps keeps a pause of the process, or another goroutine's allocations, from ending a script on their own.
-	maxLapSteps = maxSteps / 4
-	// maxHoldSteps is shared by the scripts that run under one hold of a shard's lock, which replication waits for.
-	maxHoldSteps = 5 * maxSteps
+	maxLapSteps = MaxSteps / 4
 )
 
 var (
-	errSpent     = fmt.Errorf("the script passed its limit of %d steps, which also count its time and memory", maxSteps)
+	errSpent     = fmt.Errorf("the script passed its limit of %d steps, which also count its time and memory", MaxSteps)
 	errHoldSpent = errors.New("the script was stopped, as the scripts just before it on these keys ran too long")
 )
 
@@ -45,7 +43,7 @@ var closed = func() chan struct{} {
 }()
 
 func (m *meter) start(limit int) {
-	m.limit, m.steps, m.lap, m.err = min(limit, maxSteps), 0, 0, nil
+	m.limit, m.steps, m.lap, m.err = min(limit, MaxSteps), 0, 0, nil
 }
 
 func (m *meter) Done() <-chan struct{} {
@@ -66,35 +64,36 @@ func (m *meter) endLap() bool {
 	metrics.Read(m.allocated[:])
 	now, allocated := time.Now(), m.allocated[0].Value.Uint64()
 	if m.steps > 0 {
-		measured := max(int(now.Sub(m.lapStart)/stepTime), int((allocated-m.lapBytes)/stepBytes))
+		measured := max(int(now.Sub(m.lapStart)/stepTime), int((allocated-m.lapBytes)/StepBytes))
 		m.lap = max(m.lap, min(measured, maxLapSteps))
 	}
 	if m.steps += m.lap; m.steps <= m.limit {
 		m.lap, m.lapStart, m.lapBytes = 0, now, allocated
 		return true
 	}
-	if m.err = errSpent; m.limit < maxSteps {
+	if m.err = errSpent; m.limit < MaxSteps {
 		m.err = errHoldSpent
 	}
 	m.lap = lapSteps
 	return false
 }
 
-// charge counts work done outside the interpreter, and ends the script if that was too much.
-func (r *runner) charge(steps int) {
-	if r.meter.lap += steps; r.meter.lap >= lapSteps && !r.meter.endLap() {
-		r.RaiseError("%s", r.meter.err)
+// Charge counts work done outside the interpreter, and ends the script if that was too much.
+func (vm *Machine) Charge(steps int) {
+	if vm.meter.lap += steps; vm.meter.lap >= lapSteps && !vm.meter.endLap() {
+		vm.RaiseError("%s", vm.meter.err)
 	}
 }
 
 // reserve is called before a string of that size is made.
-func (r *runner) reserve(bytes int) {
-	r.limitString(bytes)
-	r.charge(bytes / stepBytes)
+func (vm *Machine) reserve(bytes int) {
+	vm.LimitString(bytes)
+	vm.Charge(bytes / StepBytes)
 }
 
-func (r *runner) limitString(bytes int) {
-	if bytes > maxStringBytes {
-		r.RaiseError("a string can have at most %d bytes in a script", maxStringBytes)
+// LimitString ends a script that would make too long a string.
+func (vm *Machine) LimitString(bytes int) {
+	if bytes > MaxStringBytes {
+		vm.RaiseError("a string can have at most %d bytes in a script", MaxStringBytes)
 	}
 }

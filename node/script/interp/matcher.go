@@ -1,4 +1,4 @@
-package script
+package interp
 
 import "strings"
 
@@ -6,7 +6,7 @@ import "strings"
 //
 // In its methods s is a place in the subject and p one in the pattern. Those that match return where the match ends, or noMatch.
 type matcher struct {
-	*runner
+	*Machine
 	subject, pattern string
 	captures         []capture
 }
@@ -36,7 +36,7 @@ func (m *matcher) search(s int, anchored bool) (start, end int) {
 }
 
 func (m *matcher) match(s, p int) int {
-	m.charge(1)
+	m.Charge(1)
 	switch rest := m.pattern[p:]; {
 	case rest == "":
 		return s
@@ -62,7 +62,7 @@ func (m *matcher) match(s, p int) int {
 
 func (m *matcher) open(s, p, length int) int {
 	if len(m.captures) == maxCaptures {
-		m.fail("too many captures")
+		m.Fail("too many captures")
 	}
 	m.captures = append(m.captures, capture{s, length})
 	end := m.match(s, p)
@@ -78,7 +78,7 @@ func (m *matcher) close(s, p int) int {
 		i--
 	}
 	if i < 0 {
-		m.fail("invalid pattern capture")
+		m.Fail("invalid pattern capture")
 	}
 	m.captures[i].length = s - m.captures[i].start
 	end := m.match(s, p)
@@ -91,7 +91,7 @@ func (m *matcher) close(s, p int) int {
 // balanced is %b.
 func (m *matcher) balanced(s, p int) int {
 	if p+2 > len(m.pattern) {
-		m.fail("unbalanced pattern")
+		m.Fail("unbalanced pattern")
 	}
 	if s == len(m.subject) || m.subject[s] != m.pattern[p] {
 		return noMatch
@@ -105,7 +105,7 @@ func (m *matcher) balanced(s, p int) int {
 			depth++
 		}
 	}
-	if m.charge((end - s) / scanBytes); depth > 0 {
+	if m.Charge((end - s) / scanBytes); depth > 0 {
 		return noMatch
 	}
 	return m.match(end, p+2)
@@ -114,7 +114,7 @@ func (m *matcher) balanced(s, p int) int {
 // frontier is %f.
 func (m *matcher) frontier(s, p int) int {
 	if !strings.HasPrefix(m.pattern[p:], "[") {
-		m.fail("missing '[' after '%%f' in pattern")
+		m.Fail("missing '[' after '%%f' in pattern")
 	}
 	set := m.class(p)
 	if inClass(m.byteAt(s-1), set) || !inClass(m.byteAt(s), set) {
@@ -133,10 +133,10 @@ func (m *matcher) byteAt(s int) byte {
 // repeated is %1 to %9.
 func (m *matcher) repeated(s, p, i int) int {
 	if i < 0 || i >= len(m.captures) || m.captures[i].length == unfinished {
-		m.fail("invalid capture index")
+		m.Fail("invalid capture index")
 	}
 	c := m.captures[i]
-	if m.charge(c.length / stepBytes); c.length == position || !strings.HasPrefix(m.subject[s:], m.subject[c.start:][:c.length]) {
+	if m.Charge(c.length / StepBytes); c.length == position || !strings.HasPrefix(m.subject[s:], m.subject[c.start:][:c.length]) {
 		return noMatch
 	}
 	return m.match(s+c.length, p)
@@ -163,7 +163,7 @@ func (m *matcher) item(s, p int) int {
 func (m *matcher) span(s int, class string, most int) (n int) {
 	for ; n < most && s+n < len(m.subject) && inClass(m.subject[s+n], class); n++ {
 		if n%scanBytes == scanBytes-1 {
-			m.charge(len(class))
+			m.Charge(len(class))
 		}
 	}
 	return n
@@ -184,7 +184,7 @@ func (m *matcher) shortest(s int, class string, p int) int {
 		if end := m.match(s, p); end != noMatch || m.span(s, class, 1) == 0 {
 			return end
 		}
-		m.charge(len(class) / scanBytes)
+		m.Charge(len(class) / scanBytes)
 	}
 }
 
@@ -193,7 +193,7 @@ func (m *matcher) class(p int) string {
 	rest := m.pattern[p:]
 	switch {
 	case rest == "%":
-		m.fail("malformed pattern (ends with '%%')")
+		m.Fail("malformed pattern (ends with '%%')")
 	case rest[0] == '%':
 		return rest[:2]
 	case rest[0] != '[':
@@ -207,10 +207,10 @@ func (m *matcher) class(p int) string {
 		if rest[i] == '%' {
 			i++
 		} else if rest[i] == ']' && i > first {
-			m.charge(i / scanBytes)
+			m.Charge(i / scanBytes)
 			return rest[:i+1]
 		}
 	}
-	m.fail("malformed pattern (missing ']')")
+	m.Fail("malformed pattern (missing ']')")
 	return ""
 }

@@ -1,4 +1,4 @@
-package script
+package interp
 
 import "strings"
 

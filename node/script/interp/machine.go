@@ -1,0 +1,114 @@
+// Package interp is a bounded Lua 5.1, and holds every patch that makes one of gopher-lua.
+//
+// gopher-lua has no limits of its own, so a meter (see meter.go) stops a script that has done too much work, and
+// whatever could take much time or memory in one step is replaced or checked beforehand. So is whatever it does
+// differently from Lua 5.1: rewrite.go mends the language, and the other files its libraries. bench/compat compares
+// the result with Redis.
+//
+// A script sees no file, process or network. Everything that it shares with other scripts is read-only, and a stack
+// on which an error was raised is not used again.
+package interp
+
+import (
+	"context"
+	"math/rand/v2"
+
+	lua "github.com/yuin/gopher-lua"
+)
+
+// Bounds on a script's values.
+const (
+	MaxStringBytes = 64 << 10
+	MaxListItems   = 8190
+)
+
+const (
+	maxCallDepth   = 200
+	maxStackValues = 2 * MaxListItems
+)
+
+// gopher-lua takes these as globals.
+func init() {
+	lua.MaxArrayIndex = MaxListItems + 2 // it fills a table up to any smaller index in one step
+	lua.CompatVarArg = false             // or every run builds an "arg" table
+}
+
+// A Machine is an interpreter with its libraries. It runs one script at a time.
+type Machine struct {
+	*lua.LState // the stack in use
+	spareStacks []*lua.LState
+	protected   int // calls of pcall under way
+
+	meter   meter
+	globals *lua.LTable          // what scripts see through Env
+	frozen  map[*lua.LTable]bool // the read-only views
+	onError *lua.LFunction
+
+	// These are for one run.
+	random  *rand.Rand // nil unless seeded
+	errorAt string     // "user_script:3:"
+}
+
+// New has the base functions, string, table and math.
+func New() *Machine {
+	vm := &Machine{frozen: map[*lua.LTable]bool{}, LState: newState()}
+	vm.meter.Context = context.Background()
+	vm.onError = vm.Function((*Machine).noteError)
+	vm.openLibraries()
+	vm.SetContext(&vm.meter)
+	return vm
+}
+
+func newState() *lua.LState {
+	return lua.NewState(lua.Options{
+		SkipOpenLibs: true, CallStackSize: maxCallDepth, RegistrySize: 256, RegistryGrowStep: 1024, RegistryMaxSize: maxStackValues,
+	})
+}
+
+// takeStack returns an empty stack that shares the libraries and the meter.
+func (vm *Machine) takeStack() *lua.LState {
+	if last := len(vm.spareStacks) - 1; last >= 0 {
+		stack := vm.spareStacks[last]
+		vm.spareStacks[last], vm.spareStacks = nil, vm.spareStacks[:last]
+		return stack
+	}
+	stack := newState()
+	stack.G, stack.Env = vm.G, vm.Env
+	stack.SetContext(&vm.meter)
+	return stack
+}
+
+// Function makes a library function.
+func (vm *Machine) Function(f func(*Machine) int) *lua.LFunction {
+	return vm.NewFunction(func(*lua.LState) int { return f(vm) })
+}
+
+// Define sets a global. A table that outlives one script must come from Freeze.
+func (vm *Machine) Define(name string, v lua.LValue) { vm.globals.RawSetString(name, v) }
+
+// A Failure is why a script ended without a result.
+type Failure struct {
+	Problem string // starts with an error code, such as ERR
+	Place   string // "user_script:3", if it is known
+}
+
+// Run stops the program after so many steps, or after MaxSteps.
+func (vm *Machine) Run(p *Program, steps int) (lua.LValue, *Failure) {
+	vm.random, vm.errorAt = nil, ""
+	vm.meter.start(steps)
+	main := vm.NewFunctionFromProto(p.proto)
+	if !p.assignsGlobal {
+		main.Env = vm.globals
+	}
+	vm.Push(main)
+	if err := vm.callProtected(0, 1, vm.onError); err != nil || vm.meter.err != nil {
+		vm.LState = vm.takeStack() // after an error gopher-lua can leave upvalues open
+		return nil, vm.describe(err)
+	}
+	value := vm.Get(-1)
+	vm.SetTop(0)
+	return value, nil
+}
+
+// Steps is the work of the last run. It is 0 for a short one.
+func (vm *Machine) Steps() int { return vm.meter.steps }
