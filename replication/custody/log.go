@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/op"
 	"github.com/ringlimit/ringlimit/ringbuf/wire"
 )
 
@@ -36,6 +37,8 @@ type logging struct {
 	unsaved  bool
 	logHead  []byte
 	logMarks Version
+	lasting  []byte // a batch without its brief ops
+	budget   logBudget
 }
 
 // logState is what the log has of one partition.
@@ -79,9 +82,23 @@ func (m *Machine) logBatch(p *partition, ops []byte, shiftMs int64) {
 	}
 	m.unsaved = true
 	if !m.Log.HasRoom() {
+		m.budget.startLeavingOut(m.now)
 		p.log.noteGap()
 		return
 	}
+	if p.skipsBrief {
+		p.log.noteGap()
+	} else if m.budget.leavingOut {
+		m.lasting = op.DropBrief(m.lasting[:0], ops)
+		if len(m.lasting) < len(ops) {
+			p.log.noteGap()
+		}
+		ops = m.lasting
+	}
+	if len(ops) == 0 && !p.log.intact {
+		return
+	}
+	m.budget.spend(m.now, len(ops))
 	m.logMarks = m.logMarks[:0]
 	if p.log.intact {
 		m.logMarks = p.version.appendLatest(m.logMarks)

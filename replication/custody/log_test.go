@@ -84,6 +84,7 @@ func TestLoadedVersionClaimsOnlyWhatTheLogHas(t *testing.T) {
 		n.full = true
 		n.hit(1, time.Hour)
 		n.full = false
+		n.ReviewLog(n.now + leaveOutFor)
 		n.hit(1, time.Hour)
 	}
 	missOneBatch()

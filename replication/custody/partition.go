@@ -35,6 +35,7 @@ type partition struct {
 	claimChanged bool   // peers have not heard
 	lettings     uint64 // counts the times that it was let go
 	log          logState
+	skipsBrief   bool // its shard journals no brief ops
 
 	claims  []claim
 	targets []*peer // primary first

@@ -82,6 +82,9 @@ func (m *Machine) stopStreams(p *partition) {
 func (m *Machine) setJournaling(p *partition, streaming bool) {
 	p.shard.Lock(m.nowMs())
 	p.shard.SetJournaling(streaming || m.Log != nil && p.role == primary)
+	if streaming || p.role != primary {
+		p.setSkipping(false)
+	}
 	p.shard.Unlock()
 }
 
@@ -111,6 +114,7 @@ func (m *Machine) commitThen(p *partition, next func()) {
 		}
 		m.logJournal(p, ops)
 	}
+	m.updateSkipping(p)
 	next()
 	p.shard.Unlock()
 	for _, s := range behind {

@@ -5,6 +5,8 @@ import (
 	"log/slog"
 	"sync"
 	"time"
+
+	"github.com/ringlimit/ringlimit/replication/custody"
 )
 
 const (
@@ -69,10 +71,12 @@ func (c *Counts) Status() Status {
 }
 
 func (c *Counts) updateReport() {
+	var short bool
+	c.Step(func(m *custody.Machine, now time.Duration) { short = m.ReviewLog(now) })
 	r, now := &c.report, time.Now()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	seen := [shortfalls]bool{true, false, c.log.lag() > maxLag, c.hasGaps() || c.log.err() != nil}
+	seen := [shortfalls]bool{true, short, c.log.lag() > maxLag, c.hasGaps() || c.log.err() != nil}
 	before := r.shown
 	for s := range shortfalls {
 		if seen[s] {
