@@ -1,6 +1,9 @@
 package ringbuf
 
 import (
+	"cmp"
+	"maps"
+	"math"
 	"slices"
 
 	"github.com/ringlimit/ringlimit/ringbuf/op"
@@ -13,6 +16,9 @@ const (
 	batchBits = 24
 	batchMask = 1<<batchBits - 1
 	maxRows   = 1 << (32 - batchBits)
+	// keptRows and keptOrigins leave a fair part of the rows free after a collection.
+	keptRows    = 48
+	keptOrigins = 160
 )
 
 func (d shortDot) row() int { return int(d >> batchBits) }
@@ -39,48 +45,63 @@ func (s *Shard) shorten(dot op.Dot) shortDot {
 	if row < 0 {
 		if len(s.rows) == maxRows {
 			s.collectRows()
+			return s.shorten(dot)
 		}
 		row, s.rows = len(s.rows), append(s.rows, want)
 	}
 	return shortDot(row)<<batchBits | shortDot(dot.Batch&batchMask)
 }
 
-// collectRows drops the rows that no entry names. If that is not enough, as when values without a deadline have been
-// written for half a year, the entries of the oldest rows get the zero dot, which every copy has seen.
+// collectRows makes room among the rows, which takes half a year of writes or some 250 takeovers. The latest rows stay.
+// Entries of the others count as their origin's first write, so that each origin needs one row. Of too many origins,
+// those whose parts count least are forgotten, and their parts are evicted.
 func (s *Shard) collectRows() {
-	var used [maxRows]bool
-	s.eachEntry(func(e *Entry) { used[e.dot.row()] = true })
-	used[0], used[s.dot.row()] = false, true
-	var keep []int
-	for row := 1; row < len(s.rows); row++ {
-		if used[row] {
-			keep = append(keep, row)
-		}
-	}
-	for len(keep) > maxRows*3/4 {
-		oldest := slices.IndexFunc(keep, func(row int) bool { return row != s.dot.row() })
-		keep = slices.Delete(keep, oldest, oldest+1)
-	}
+	kept, old := s.originsToKeep(), s.rows
+	s.rows = rows{{}}
 	var newRow [maxRows]shortDot
-	for i, row := range keep {
-		newRow[row], s.rows[i+1] = shortDot(i+1), s.rows[row]
-	}
-	s.rows = s.rows[:len(keep)+1]
-	renumber := func(d shortDot) shortDot {
-		if d.row() != 0 && newRow[d.row()] == 0 {
-			return 0
+	for row, dot := range old {
+		if row < len(old)-keptRows {
+			dot.Batch = 0
 		}
-		return newRow[d.row()]<<batchBits | d&batchMask
+		if slices.Contains(kept, dot.Origin) {
+			newRow[row] = s.shorten(dot)
+		}
 	}
-	s.dot = renumber(s.dot)
-	s.eachEntry(func(e *Entry) { e.dot = renumber(e.dot) })
+	s.eachEntry(func(r *Record, e *Entry) {
+		switch row := e.dot.row(); {
+		case row >= len(old)-keptRows && newRow[row] != 0:
+			e.dot = newRow[row] | e.dot&batchMask
+		case newRow[row] != 0 || old[row].Origin == 0 || !types[e.Type()].Parted:
+			e.dot = newRow[row] | 1
+		default:
+			r.evict(e)
+			e.dot = 0
+		}
+	})
+	s.dot = s.shorten(s.writing)
 }
 
-func (s *Shard) eachEntry(visit func(*Entry)) {
-	var c Cursor
-	for b := s.next(&c); b != nil; b = s.next(&c) {
-		for e := b.first(); e != nil; e = e.Next() {
-			visit(e)
+func (s *Shard) originsToKeep() []uint64 {
+	amounts := map[uint64]int64{}
+	s.eachEntry(func(r *Record, e *Entry) {
+		amounts[r.Dot(e).Origin]++
+		if types[e.Type()].Parted && r.Live(e) {
+			const outranksOthers, most = 1 << 20, 1 << 30
+			amounts[r.Dot(e).Origin] += outranksOthers + min(r.use(e).Amount, most)
 		}
-	}
+	})
+	amounts[s.writing.Origin] = math.MaxInt64
+	origins := slices.SortedFunc(maps.Keys(amounts), func(a, b uint64) int {
+		return cmp.Or(cmp.Compare(amounts[b], amounts[a]), cmp.Compare(a, b))
+	})
+	return origins[:min(len(origins), keptOrigins)]
+}
+
+func (s *Shard) eachEntry(visit func(*Record, *Entry)) {
+	s.Walk(&Cursor{}, math.MaxInt, func(r *Record) bool {
+		for e := r.First(); e != nil; e = e.Next() {
+			visit(r, e)
+		}
+		return true
+	})
 }

@@ -53,13 +53,18 @@ func (r *Record) append(t op.Type, id uint32, least, most int) *Entry {
 // makeRoomForEntry drops what has expired, and one entry more if the record is full. It returns the last entry left, or nil.
 func (r *Record) makeRoomForEntry() *Entry {
 	if _, entries := r.block.end(); entries == MaxEntries {
-		if e := r.smallest(); r.Live(e) {
-			r.shard.table.evicted.Add(1)
-			r.SetMark(e, true) // so that it is not counted as expired too
-			r.SetDeadline(e, 0)
-		}
+		r.evict(r.smallest())
 	}
 	return r.shard.dropExpired(r.block)
+}
+
+// evict ends an entry, and leaves it for the sweep.
+func (r *Record) evict(e *Entry) {
+	if r.Live(e) && !e.IsMark() {
+		r.shard.table.evicted.Add(1)
+		r.SetMark(e, true) // so that it is not counted as expired too
+	}
+	r.SetDeadline(e, 0)
 }
 
 func (r *Record) smallest() (smallest *Entry) {
