@@ -107,19 +107,6 @@ func (n *Node) Start() error {
 	return n.Cluster.Start()
 }
 
-func (n *Node) sweep() {
-	pause := time.NewTimer(0)
-	defer pause.Stop()
-	for {
-		select {
-		case <-n.ctx.Done():
-			return
-		case <-pause.C:
-			pause.Reset(n.Table.Sweep(n.Clock.NowMs()))
-		}
-	}
-}
-
 // tick ends each of the tally's seconds on the wall clock's, so that the nodes' histories line up.
 func (n *Node) tick() {
 	for n.ctx.Err() == nil {

@@ -163,3 +163,6 @@ func (t *Table) sample(nowMs int64) []rank {
 	}
 	return t.samples
 }
+
+// Evicted counts the live keys that have been dropped to make room.
+func (t *Table) Evicted() uint64 { return t.evicted.Load() }
