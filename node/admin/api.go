@@ -70,6 +70,8 @@ type ruleList struct {
 
 type rule struct {
 	Kind    string     `json:"kind"`
+	Policy  string     `json:"policy,omitempty"`
+	Address string     `json:"address,omitempty"`
 	User    tally.Name `json:"user"`
 	Group   tally.Name `json:"group"`
 	Service tally.Name `json:"service"`
@@ -78,7 +80,10 @@ type rule struct {
 }
 
 func (a *api) describe(e *rules.Entry) rule {
-	r := rule{e.Kind.String(), tally.Name(e.User), tally.Name(e.Group), tally.Name(e.Service), e.Value(), 0}
+	r := rule{
+		Kind: e.Kind.String(), Policy: e.Policy, Address: rules.FormatRange(e.Address),
+		User: tally.Name(e.User), Group: tally.Name(e.Group), Service: tally.Name(e.Service), Limits: e.Value(),
+	}
 	if e.Kind == rules.Override {
 		r.LeftMs = e.UntilMs - a.node.Rules.NowMs()
 	}

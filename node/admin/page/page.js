@@ -134,18 +134,23 @@ function showServices({services, nodes}) {
 
 function ruleRow(rule) {
   const any = text => html('span', 'muted', text);
+  const kind = ['group', 'address'].find(field => rule[field]);
   return html('tr', '',
-    html('td', '', rule.user ? name(rule.user) : rule.group ? [any('group '), name(rule.group)] : any('everyone')),
+    html('td', '', rule.user ? name(rule.user) : kind ? [any(`${kind} `), name(rule[kind])] : any('everyone')),
     html('td', '', rule.service ? name(rule.service) : any('any')),
-    html('td', '', rule.limits, rule.kind === 'shadow' && tag('warning', 'shadow'),
+    html('td', '', rule.limits, rule.policy && tag('', `policy ${rule.policy}`), rule.kind === 'shadow' && tag('warning', 'shadow'),
       rule.kind === 'override' && tag('bad', `override, ${duration(rule.left_ms ?? 0, 1)} left`),
       rule.kind === 'built-in' && tag('', 'built in')));
+}
+
+function scopeOf(rule) {
+  return ['user', 'group', 'address', 'service'].filter(field => rule[field]).map(field => `${field} ${rule[field]}`).join(' and ');
 }
 
 function showRules({rules}) {
   const unlisted = rules.total - rules.lines.length;
   show('source', [rules.location || rules.source, rules.members && plural(rules.members, 'group member')].filter(Boolean).join(' · '));
-  const hasDefault = rules.lines.some(rule => rule.kind === 'rule' && !rule.user && !rule.group && !rule.service);
+  const hasDefault = rules.lines.some(rule => rule.kind === 'rule' && !rule.policy && !scopeOf(rule));
   show('rules', !hasDefault && ruleRow({kind: 'built-in', limits: rules.built_in}), rules.lines.map(ruleRow),
     unlisted > 0 && emptyRow(`And ${whole(unlisted)} more. Look a user up to see their rule.`));
 }
@@ -161,8 +166,7 @@ function strayDenial({limits}) {
 }
 
 function explain({rule, built_in: builtIn, group, owner}, denial) {
-  const scope = ['user', 'group', 'service'].filter(field => rule[field]).map(field => `${field} ${rule[field]}`).join(' and ');
-  const source = builtIn ? 'the built-in default' : `the ${rule.kind} for ${scope || 'everyone'}`;
+  const source = builtIn ? 'the built-in default' : `the ${rule.kind} for ${scopeOf(rule) || 'everyone'}`;
   return [
     `${rule.limits}, by ${source}${rule.kind === 'override' ? '' : ', unless the caller passes LIMIT or GROUP'}.`,
     denial && `The last denial was under ${limitOf(denial)}.`, group && `In group ${group}.`, `Held by ${owner}.`,
