@@ -16,6 +16,8 @@ type name struct {
 	hash uint64
 }
 
+var noName name
+
 func nameOf(text []byte) name {
 	if len(text) == 0 {
 		return name{}
@@ -26,18 +28,18 @@ func nameOf(text []byte) name {
 // A probe is a key to look for.
 type probe struct {
 	shape                    shape
-	policy, subject, service name
+	policy, subject, service *name
 }
 
 // hash picks a bucket with its low half and a tag with its top byte. The rotations keep equal names in two fields
 // from cancelling out.
-func (p *probe) hash() uint64 {
+func (p probe) hash() uint64 {
 	const oddSpread = 0x9e3779b97f4a7c15
 	return bits.RotateLeft64(p.subject.hash, 13) ^ p.service.hash ^ bits.RotateLeft64(p.policy.hash, 31) ^
 		uint64(p.shape)*oddSpread
 }
 
-func (p *probe) matches(r record) bool {
+func (p probe) matches(r record) bool {
 	const shapeAndLengths = 1<<48 - 1
 	policy, subject, service := p.policy.text, p.subject.text, p.service.text
 	want := uint64(p.shape) | uint64(len(policy))<<8 | uint64(len(subject))<<16 | uint64(len(service))<<32
@@ -123,7 +125,7 @@ func indexShard(data Batch) shard {
 	offset, firstWith := 0, map[string]record{}
 	for r := range data.records() {
 		if !r.deleted() {
-			s.insert(r.probe(), offset)
+			s.insert(r, offset)
 			s.placeLimits(r, firstWith)
 		}
 		offset += len(r)
@@ -131,9 +133,10 @@ func indexShard(data Batch) shard {
 	return s
 }
 
-func (s *shard) insert(key probe, offset int) {
-	*s.filterWord(key.subject.hash) |= filterBits(key.subject.hash)
-	hash := key.hash()
+func (s *shard) insert(r record, offset int) {
+	policy, subject, service := r.names()
+	*s.filterWord(subject.hash) |= filterBits(subject.hash)
+	hash := probe{r.shape(), &policy, &subject, &service}.hash()
 	i := pick(hash, len(s.buckets))
 	for s.buckets[i].full() {
 		i = s.after(i)
@@ -186,7 +189,7 @@ func (h hit) record() record        { return record(h.shard.data[h.at:]) }
 func (h hit) limits() []limit.Limit { return h.shard.limitsOf(h.record()) }
 func (h hit) entry() Entry          { return h.shard.entry(h.record()) }
 
-func (t *Table) find(key *probe) hit {
+func (t *Table) find(key probe) hit {
 	s := &t.shards[shardOf(key.subject.hash)]
 	if len(s.buckets) == 0 {
 		return hit{}

@@ -14,11 +14,14 @@ type Query struct {
 	Group         []byte     // may be empty; yields to a stored membership
 	Account       []byte     // empty means the user
 	Address       netip.Addr // from ParseAddress; if it is zero, a user named "ip:…" gives it
-	Hint          Hint       // must be zero for a new User
+	Hint          Hint       // must be zero for a new User or Set
 }
 
 // A Hint spares look-ups the work that a Warmer or an earlier look-up has done.
-type Hint struct{ userHash uint64 }
+type Hint struct {
+	userHash uint64
+	unnamed  bool // no stored entry names the user
+}
 
 func (q *Query) userHash() uint64 {
 	if q.Hint.userHash == 0 {
@@ -50,6 +53,16 @@ var defaultLimits = []limit.Limit{Default}
 
 // Lookup finds the policy's limits for a call, without allocating.
 func (p *Policy) Lookup(q *Query, m *Match) {
+	if !p.isGeneral(q) {
+		p.match(q, m)
+	} else if known := p.general.byService[string(q.Service)]; known != nil {
+		*m = *known
+	} else {
+		*m = p.general.otherwise
+	}
+}
+
+func (p *Policy) match(q *Query, m *Match) {
 	var s search
 	s.run(p, q)
 	*m = Match{}
@@ -103,7 +116,7 @@ func (s *search) readNames(p *Policy, q *Query) {
 	if p.anyScopes&serviceScopes != 0 {
 		s.service = nameOf(q.Service)
 	}
-	if p.anyScopes&userScopes != 0 || p.needsMember {
+	if p.needsUser {
 		if p.usesAccount(q) {
 			s.user = nameOf(q.Account)
 		} else {
@@ -112,7 +125,7 @@ func (s *search) readNames(p *Policy, q *Query) {
 	}
 	s.group = q.Group
 	if stored := p.tables[Enforced]; p.needsMember && stored.mayName(s.user.hash) {
-		if member := stored.find(&probe{shape: shapeOf(Member, userOnly), subject: s.user}); member.found() {
+		if member := stored.find(probe{shapeOf(Member, userOnly), &noName, &s.user, &noName}); member.found() {
 			s.group = member.record().value()
 		}
 	}
@@ -136,16 +149,16 @@ func (s *search) first(p *Policy, kind Kind) hit {
 	}
 	for among &^= addressScopes | 1<<everyone; among != 0; among &= among - 1 {
 		scope := scope(bits.TrailingZeros8(uint8(among)))
-		key := probe{shape: shapeOf(kind, scope), policy: p.name}
+		key := probe{shapeOf(kind, scope), &p.name, &noName, &noName}
 		if userScopes.has(scope) {
-			key.subject = s.user
+			key.subject = &s.user
 		} else if groupScopes.has(scope) {
-			key.subject = group
+			key.subject = &group
 		}
 		if serviceScopes.has(scope) {
-			key.service = s.service
+			key.service = &s.service
 		}
-		if h := table.find(&key); h.found() {
+		if h := table.find(key); h.found() {
 			return h
 		}
 	}
@@ -165,10 +178,10 @@ func (s *search) firstByAddress(p *Policy, kind Kind) hit {
 		if size > s.address.Bits() || !table.mayName(subject.hash) {
 			continue
 		}
-		if h := table.find(&probe{shapeOf(kind, addressService), p.name, subject, s.service}); h.found() {
+		if h := table.find(probe{shapeOf(kind, addressService), &p.name, &subject, &s.service}); h.found() {
 			return h
 		}
-		if h := table.find(&probe{shapeOf(kind, addressOnly), p.name, subject, name{}}); h.found() {
+		if h := table.find(probe{shapeOf(kind, addressOnly), &p.name, &subject, &noName}); h.found() {
 			return h
 		}
 	}

@@ -73,8 +73,8 @@ func (r record) setStamp(s Stamp) {
 	le.PutUint32(r[at+8:], s.Origin)
 }
 
-func (r record) probe() probe {
-	return probe{r.shape(), nameOf(r.policy()), nameOf(r.subject()), nameOf(r.service())}
+func (r record) names() (policy, subject, service name) {
+	return nameOf(r.policy()), nameOf(r.subject()), nameOf(r.service())
 }
 
 // digest leaves out what differs between nodes: the place of the limits, and an override's end.

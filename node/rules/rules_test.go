@@ -338,22 +338,25 @@ func FuzzParseBatch(f *testing.F) {
 	})
 }
 
+// BenchmarkLookup calls for a million users, of whom none, a tenth or all have a rule.
 func BenchmarkLookup(b *testing.B) {
-	for name, table := range map[string]*Table{"services": manyUsers(0), "100k": manyUsers(100_000), "1M": manyUsers(1_000_000)} {
-		b.Run(name, func(b *testing.B) {
-			set, service := NewSet(table, table), []byte("service7")
-			var users []byte
-			for i := range 1 << 16 {
-				users = fmt.Appendf(users, "user:%d", 10_000+i*7919%90_000)
+	for _, ruled := range []int{0, 100_000, 1_000_000} {
+		b.Run(fmt.Sprint(ruled), func(b *testing.B) {
+			table := manyUsers(ruled)
+			set, rng := NewSet(table, table), rand.New(rand.NewPCG(5, 0))
+			var users, services [1 << 16][]byte
+			for i := range users {
+				users[i], services[i] = fmt.Append(nil, "user:", rng.IntN(1_000_000)), fmt.Append(nil, "service", rng.IntN(100))
 			}
 			var m Match
 			var w Warmer
 			var queries [64]Query
 			for n := 0; b.Loop(); n++ {
-				if rest := users[n&(1<<16-1)*10:]; n%len(queries) == 0 {
+				if n%len(queries) == 0 {
 					for j := range queries {
 						q := &queries[j]
-						if q.User, q.Service, q.Hint = rest[10*j:][:10], service, (Hint{}); set.NeedsWarming() {
+						q.User, q.Service, q.Hint = users[uint16(n+j)], services[uint16(n+j)], Hint{}
+						if set.NeedsWarming() {
 							w.Add(set, q)
 						}
 					}

@@ -65,6 +65,8 @@ type Policy struct {
 	sizes4, sizes6 []int          // of the address ranges, longest first
 	siblings       []limit.Limit
 	needsAddress   bool
+	general        general
+	needsUser      bool
 	needsMember    bool // a stored membership could decide the rule
 }
 
@@ -75,7 +77,7 @@ func (s *Set) newPolicy(policy string) *Policy {
 	p.scopes[Override] = overrides.scopes[Override]
 	for kind := range ruleKinds {
 		p.anyScopes |= p.scopes[kind]
-		p.catchAll[kind] = p.tables[kind].find(&probe{shape: shapeOf(kind, everyone), policy: p.name})
+		p.catchAll[kind] = p.tables[kind].find(probe{shapeOf(kind, everyone), &p.name, &noName, &noName})
 	}
 	var both usage
 	both.add(&stored)
@@ -89,6 +91,8 @@ func (s *Set) newPolicy(policy string) *Policy {
 	p.sizes4, p.sizes6 = both.ranges.longestFirst()
 	p.needsAddress = p.anyScopes&addressScopes != 0 || p.countsAddresses()
 	p.needsMember = p.anyScopes&groupScopes != 0 && s.Stored.Count(Member) > 0
+	p.needsUser = p.anyScopes&userScopes != 0 || p.needsMember
+	p.prepareGeneral()
 	return p
 }
 

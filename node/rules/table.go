@@ -19,7 +19,9 @@ type Table struct {
 
 // Get returns the live entry of a key.
 func (t *Table) Get(k Key) (Entry, bool) {
-	if h := t.find(new(BatchOf(Entry{Key: k}).first().probe())); h.found() {
+	key := BatchOf(Entry{Key: k}).first()
+	policy, subject, service := key.names()
+	if h := t.find(probe{key.shape(), &policy, &subject, &service}); h.found() {
 		return h.entry(), true
 	}
 	return Entry{}, false

@@ -36,7 +36,8 @@ func (w *Warmer) Run() {
 	named := 0
 	for _, q := range w.queries {
 		w.queries[named] = q
-		if w.set.Stored.mayName(q.Hint.userHash) {
+		q.Hint.unnamed = !w.set.Stored.mayName(q.Hint.userHash)
+		if !q.Hint.unnamed {
 			named++
 		}
 	}
@@ -53,25 +54,28 @@ func (w *Warmer) Run() {
 func (w *Warmer) plan(q *Query) {
 	user := name{hash: q.Hint.userHash}
 	s := &w.set.Stored.shards[shardOf(user.hash)]
-	add := func(key *probe) {
+	add := func(key probe) {
 		hash := key.hash()
 		w.visits = append(w.visits, visit{shard: s, bucket: &s.buckets[pick(hash, len(s.buckets))], hash: hash})
 	}
 	if w.set.Stored.Count(Member) > 0 {
-		add(&probe{shape: shapeOf(Member, userOnly), subject: user})
+		add(probe{shapeOf(Member, userOnly), &noName, &user, &noName})
 	}
 	for _, p := range w.set.policies {
 		if p.scopes[Enforced].has(userService) {
-			add(&probe{shapeOf(Enforced, userService), p.name, user, nameOf(q.Service)})
+			add(probe{shapeOf(Enforced, userService), &p.name, &user, new(nameOf(q.Service))})
 		}
 		if p.scopes[Enforced].has(userOnly) {
-			add(&probe{shapeOf(Enforced, userOnly), p.name, user, name{}})
+			add(probe{shapeOf(Enforced, userOnly), &p.name, &user, &noName})
 		}
 	}
 }
 
 func (w *Warmer) fetch() {
 	visits, sink := w.visits, w.sink
+	for i := range visits {
+		sink += byte(visits[i].bucket.tags)
+	}
 	for i := range visits {
 		v := &visits[i]
 		slot := bits.TrailingZeros64(v.bucket.matches(v.hash)) / 8
