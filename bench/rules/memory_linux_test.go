@@ -45,6 +45,7 @@ func TestLargeFileInAnySpelling(t *testing.T) {
 				text = fmt.Appendf(text, form[1], i)
 			}
 			path := writeFile(t, string(text)+form[2])
+			harness.BinaryFor(t, "ringlimit")
 			began := time.Now()
 			n := harness.NodeFor(t, from(path))
 			t.Logf("%d MiB in force after %v", len(text)/mib, time.Since(began))
@@ -62,7 +63,7 @@ func TestLargeFileInAnySpelling(t *testing.T) {
 
 // changeMembers adds or removes users in commands of a size that an application might send.
 func changeMembers(t *testing.T, n *harness.Node, subcommand string, count int) {
-	const each = 25_000
+	const each = 16_000
 	client := n.ClientFor(t).WithTimeout(harness.Patience)
 	for first := 0; first < count; first += each {
 		args := []any{"RATELIMIT.GROUP", subcommand, "g"}
@@ -74,9 +75,11 @@ func changeMembers(t *testing.T, n *harness.Node, subcommand string, count int) 
 }
 
 func TestLongListingsAtOnce(t *testing.T) {
-	n := harness.NodeFor(t, harness.Options{})
-	changeMembers(t, n, "ADD", *memberCount)
-	harness.Check(t, n.Restart())
+	text := []byte("rules: []\ngroups:\n  g:\n")
+	for i := range *memberCount {
+		text = fmt.Appendf(text, "  - u%011d\n", i)
+	}
+	n := harness.NodeFor(t, from(writeFile(t, string(text))))
 	checkPeak(t, n, 400*mib, *memberCount, 1_000_000)
 	harness.Check(t, n.CapGrowth(400*mib*int64(max(1, *memberCount/1_000_000))))
 	client := n.ClientFor(t).WithTimeout(time.Hour)

@@ -32,7 +32,7 @@ func TestRulesSubcommands(t *testing.T) {
 
 	bad := writeFile(t, "rules:\n  - {limits: 1/s}\n  - {user: u, limits: 1/M}\n")
 	for _, args := range [][]string{{"check", bad}, atNode("apply", bad)} {
-		if out, err := runRules(t, args...); err == nil || !strings.Contains(out, "line 3: the window") {
+		if out, err := runRules(t, args...); err == nil || !strings.Contains(out, "line 3: limit \"1/M\" has a window") {
 			t.Errorf("%v printed %q, %v", args, out, err)
 		}
 	}
