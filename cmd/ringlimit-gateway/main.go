@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 
 	"github.com/alecthomas/kong"
@@ -21,6 +22,10 @@ import (
 	"github.com/ringlimit/ringlimit/node/logs"
 )
 
+// ballastBytes are never touched, so they take no memory. They keep the collector from running many times a second
+// on a small heap, where a higher GOGC would also multiply a large one.
+const ballastBytes = 24 << 20
+
 // version is set by the linker, or else by main.
 var version string
 
@@ -32,8 +37,10 @@ func main() {
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	log := logs.New(os.Stderr, f.Logs)
 	redis.SetLogger(redisLog{log.Logger})
+	ballast := make([]byte, ballastBytes)
 	err := run(ctx, &f, log.Logger)
 	log.Close()
+	runtime.KeepAlive(ballast)
 	command.FatalIfErrorf(err)
 }
 

@@ -148,6 +148,12 @@ func (n Node) Text(what string) (text string, err error) {
 	return n.raw.Value, nil
 }
 
+// Scalar returns a single value with the type that YAML gives it, for data that is only passed on.
+func (n Node) Scalar() (value any, err error) {
+	err = n.raw.Decode(&value)
+	return value, err
+}
+
 // Texts returns the Text of Each item.
 func (n Node) Texts(what string) (texts []string, err error) {
 	err = n.Each(func(item Node) error {

@@ -25,6 +25,9 @@ func TestEverySuiteRunsInMiniature(t *testing.T) {
 	for _, s := range suite.All() {
 		t.Run(s.Name, func(t *testing.T) {
 			t.Parallel()
+			if s.Name == "gateway" {
+				harness.Need(t, "traefik")
+			}
 			f := miniature(s.Name)
 			f.Servers = regexp.MustCompile("ringlimit|Redis") // Valkey takes the same paths as Redis
 			var out, progress strings.Builder

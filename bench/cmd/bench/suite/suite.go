@@ -26,6 +26,7 @@ func All() []Suite {
 		{"rules", rulesRows()},
 		{"commands", commandRows()},
 		{"log", logRows()},
+		{"gateway", gatewayRows()},
 		{"cluster", clusterRows()},
 		{"lifecycle", lifecycleRows()},
 		{"scale", scaleRows()},

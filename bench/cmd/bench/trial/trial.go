@@ -39,6 +39,9 @@ type Entry struct {
 	Script string      // loaded into every node first
 	Quota  limit.Limit // calls that one key may be admitted; zero for no bound
 	Hits   int         // calls that every key gets before anything is timed
+
+	Needs       string // a program that must be on PATH, besides the server
+	Descriptors int    // in each of Envoy's calls
 }
 
 // A Method takes one sample from running servers.
@@ -69,6 +72,7 @@ type Trial struct {
 	*deployment
 	warmup, duration time.Duration
 	scale            float64
+	serverCPUs       string
 }
 
 // Run measures a row. If ctx ends, it returns the samples that were complete.
@@ -76,8 +80,10 @@ func Run(ctx context.Context, row Row, s Settings) report.Row {
 	result := report.Row{Name: row.Name, Targets: row.Targets, Headline: row.Headline}
 	for _, e := range row.Entries {
 		line := report.Line{Name: e.Name}
-		if _, err := exec.LookPath(e.Server.Program); err != nil && e.Server.Program != Ringlimit {
-			line.Skipped = e.Server.Program + " is not on PATH"
+		for _, program := range []string{e.Server.Program, e.Needs} {
+			if _, err := exec.LookPath(program); err != nil && program != Ringlimit && program != "" {
+				line.Skipped = program + " is not on PATH"
+			}
 		}
 		result.Lines = append(result.Lines, line)
 	}
@@ -112,7 +118,7 @@ func take(ctx context.Context, row Row, e Entry, s Settings) (report.Sample, err
 	}
 	e.Load.Addr, e.Load.TLS = d.servers[0].Addr(), d.servers[0].ClientTLS()
 	warmup, duration := cmp.Or(s.Warmup, row.Warmup, defaultWarmup), cmp.Or(s.Duration, row.Duration, defaultDuration)
-	sample, err := row.Method(ctx, &Trial{Entry: e, deployment: d, warmup: warmup, duration: duration, scale: s.Scale})
+	sample, err := row.Method(ctx, &Trial{Entry: e, deployment: d, warmup: warmup, duration: duration, scale: s.Scale, serverCPUs: s.ServerCPUs})
 	if _, underLoad := sample[report.Throughput]; underLoad && d.cluster != nil {
 		sample[report.LeftOut] = d.leftOut()
 	}
