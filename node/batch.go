@@ -30,14 +30,18 @@ type Batch struct {
 	calls  []call
 	limits *limits.Batch
 
-	order     []int32                      // the calls' indexes, in the order in which they run
-	passed    [ring.Partitions / 64]uint64 // a bit for each partition passed over
-	elsewhere bool                         // some call was passed over
+	order     []int32      // the calls' indexes, in the order in which they run
+	passed    partitionSet // those passed over
+	elsewhere bool         // some call was passed over
 	prepared  bool
 	warmer    ringbuf.Warmer
 	remote    *remote
 	replies   []byte
 	memory
+
+	staged          bool // the calls of RATELIMIT and its kin have run in stages
+	stagesTravelled bool
+	stageHost       *stageHost
 
 	joins      bool // some command has become a call for each key
 	spreadArgs [][]byte
@@ -78,7 +82,7 @@ func (b *Batch) Len() int { return len(b.calls) }
 
 // Full reports whether the batch should run before it gathers more.
 func (b *Batch) Full() bool {
-	return len(b.calls) >= LocalCalls && (!b.elsewhere || len(b.calls) >= remoteCalls)
+	return len(b.calls) >= LocalCalls && (!b.elsewhere && !b.stagesTravelled || len(b.calls) >= remoteCalls)
 }
 
 // Add gathers a keyed call whose arity has been checked. args must stay unchanged until the batch has run.
@@ -101,7 +105,7 @@ func (b *Batch) add(row *command.Command, args [][]byte) *call {
 
 func (b *Batch) reset() {
 	b.calls, b.order, b.spreadArgs = b.calls[:0], b.order[:0], b.spreadArgs[:0]
-	b.prepared, b.joins, b.waiting = false, false, nil
+	b.prepared, b.staged, b.joins, b.waiting = false, false, false, nil
 	b.limits.Reset()
 }
 
@@ -122,6 +126,7 @@ func (b *Batch) RunNow(out []byte, client command.Client, row *command.Command, 
 // Run appends the replies to out, in order, and empties the batch. It sends the client whatever makes a piece.
 func (b *Batch) Run(out []byte) []byte {
 	base, started := len(out), tally.StartTiming()
+	b.runStages()
 	out = b.runHere(out)
 	if !b.elsewhere && !b.joins && len(b.order) == len(b.calls) && len(out)-base < budget.PieceBytes {
 		b.node.Tally.EndTiming(started)
@@ -140,6 +145,7 @@ func (b *Batch) Run(out []byte) []byte {
 // RunTransaction is Run, but the calls of each partition run together with nothing between them.
 // It returns a reply for each command added, good until Release.
 func (b *Batch) RunTransaction() [][]byte {
+	b.runStages()
 	slices.SortStableFunc(b.order, func(i, j int32) int { return cmp.Compare(b.calls[i].partition(), b.calls[j].partition()) })
 	for i := range b.calls {
 		b.calls[i].unit = 0
@@ -167,11 +173,8 @@ func (b *Batch) runFirstUnit() {
 // runHere answers the calls of b.order that this node decides, and those that are wrong. Neighbours in one partition run
 // under one hold of its lock. It stops when it has appended a piece, and cuts b.order to the calls that it has reached.
 func (b *Batch) runHere(out []byte) []byte {
-	n, nowMs := b.node, b.node.Clock.NowMs()
-	if b.elsewhere {
-		b.elsewhere, b.passed = false, [len(b.passed)]uint64{}
-	}
-	n.Table.MakeRoom(nowMs)
+	nowMs := b.node.Clock.NowMs()
+	b.beginRound(nowMs)
 	if !b.prepared {
 		b.prepare(nowMs)
 	}
@@ -209,18 +212,22 @@ func (b *Batch) runCall(c *call, out []byte, nowMs int64) []byte {
 	if c.err != nil {
 		return c.fail(out, c.err)
 	}
-	partition := c.partition()
-	if shard := b.node.Table.Shard(partition); shard != b.env.Shard {
-		b.unlock()
-		shard.Lock(nowMs)
-		b.env.Shard, b.env.ScriptSteps = shard, 0
-	}
-	if b.decides(partition, nowMs) {
+	if b.isDecided(c) || b.lock(c.partition(), nowMs) {
 		b.env.Out = out
 		c.Execute()
 		out, b.env.Out = b.env.Out, nil
 	}
 	return out
+}
+
+// lock makes a partition's shard the one that the batch holds, and reports whether this node decides for it.
+func (b *Batch) lock(partition int, nowMs int64) bool {
+	if shard := b.node.Table.Shard(partition); shard != b.env.Shard {
+		b.unlock()
+		shard.Lock(nowMs)
+		b.env.Shard, b.env.ScriptSteps = shard, 0
+	}
+	return b.decides(partition, nowMs)
 }
 
 func (b *Batch) unlock() {
@@ -230,13 +237,27 @@ func (b *Batch) unlock() {
 	}
 }
 
+func (b *Batch) beginRound(nowMs int64) {
+	if b.elsewhere {
+		b.elsewhere, b.passed = false, partitionSet{}
+	}
+	b.node.Table.MakeRoom(nowMs)
+}
+
+// A partitionSet has a bit for each partition.
+type partitionSet [ring.Partitions / 64]uint64
+
+func (s *partitionSet) has(partition int) bool {
+	return s[uint(partition)/64]&(1<<(uint(partition)%64)) != 0
+}
+func (s *partitionSet) add(partition int) { s[uint(partition)/64] |= 1 << (uint(partition) % 64) }
+
 // decides stays false for a partition once it has been false, or a later call could overtake an earlier.
 func (b *Batch) decides(partition int, nowMs int64) bool {
-	word, bit := &b.passed[partition/64], uint64(1)<<(partition%64)
-	if *word&bit == 0 && b.node.Cluster.Decides(partition, nowMs) {
+	if !b.passed.has(partition) && b.node.Cluster.Decides(partition, nowMs) {
 		return true
 	}
-	*word |= bit
+	b.passed.add(partition)
 	b.elsewhere = true
 	return false
 }
@@ -251,13 +272,13 @@ func (b *Batch) prepare(nowMs int64) {
 	for i := range b.calls {
 		c := &b.calls[i]
 		switch partition := c.partition(); {
-		case c.err != nil || !b.decides(partition, nowMs):
+		case c.err != nil || b.isDecided(c) || !b.decides(partition, nowMs):
 		case c.HasKey:
 			b.warmer.Add(b.node.Table.Shard(partition), &c.Key)
 		case c.Index >= 0:
-			b.limits.Prepare(&c.Call, b.node.Table.Shard(partition), &b.warmer)
+			b.limits.Want(&c.Call)
 		}
 	}
-	b.limits.FindRules()
+	b.limits.Prepare(&b.warmer)
 	b.warmer.Run()
 }

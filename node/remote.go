@@ -9,7 +9,7 @@ import (
 	"github.com/tidwall/redcon"
 
 	"github.com/ringlimit/ringlimit/node/command"
-	"github.com/ringlimit/ringlimit/replication"
+	"github.com/ringlimit/ringlimit/replication/forward"
 	"github.com/ringlimit/ringlimit/ringbuf/wire"
 )
 
@@ -23,8 +23,8 @@ var (
 
 // remote is the part of a batch that only forwarding needs.
 type remote struct {
-	forwarder *replication.Forwarder
-	calls     []replication.Call
+	forwarder *forward.Forwarder
+	calls     []forward.Call
 	origins   []*call
 	requests  []byte
 }
@@ -34,7 +34,7 @@ func (r *remote) bytes() int {
 	if r == nil {
 		return 0
 	}
-	return 2*cap(r.requests) + cap(r.calls)*int(unsafe.Sizeof(replication.Call{})) + keptReplyBytes
+	return 2*cap(r.requests) + cap(r.calls)*int(unsafe.Sizeof(forward.Call{})) + keptReplyBytes
 }
 
 // runElsewhere appends to b.replies those of the calls that runHere passed over, but for any that their owner defers.
@@ -45,7 +45,7 @@ func (b *Batch) runElsewhere(transaction bool) {
 	}
 	n, out := b.node, b.replies
 	if b.remote == nil {
-		b.remote = &remote{forwarder: n.Cluster.NewForwarder(n.newPeerServer())}
+		b.remote = &remote{forwarder: n.Cluster.NewForwarder(nil)}
 	}
 	r, view, loading := b.remote, n.Cluster.View(), n.Cluster.Loading()
 	r.calls, r.origins, r.requests = r.calls[:0], r.origins[:0], r.requests[:0]
@@ -66,14 +66,12 @@ func (b *Batch) runElsewhere(transaction bool) {
 	r.forwarder.Forward(r.calls)
 	for i, c := range r.origins {
 		switch sent := &r.calls[i]; sent.Outcome {
-		case replication.Answered:
+		case forward.Answered:
 			c.start, out = len(out), append(out, sent.Reply...)
 			c.end = len(out)
-		case replication.Deferred:
-		case replication.Unknown:
-			out = c.fail(out, errOutcomeUnknown)
+		case forward.Deferred:
 		default:
-			out = c.fail(out, errNoOwner)
+			out = c.fail(out, failureOf(sent))
 		}
 	}
 	if len(out)-len(b.replies) > keptReplyBytes {
@@ -89,16 +87,30 @@ func (c *call) fail(out []byte, err error) []byte {
 	return out
 }
 
-func (r *remote) add(c *call, resp3, once bool) {
-	start, protocol := len(r.requests), byte(2)
+// failureOf is the reply to a call that was forwarded and not answered.
+func failureOf(sent *forward.Call) error {
+	if sent.Outcome == forward.Unknown {
+		return errOutcomeUnknown
+	}
+	return errNoOwner
+}
+
+func appendRequest(out []byte, resp3 bool, unit int32, name string, args ...[]byte) []byte {
+	protocol := byte(2)
 	if resp3 {
 		protocol = 3
 	}
-	r.requests = wire.AppendBytes(wire.Append(append(r.requests, protocol), uint64(c.unit)), c.Command.Name)
-	for _, arg := range c.Args[1:] {
-		r.requests = wire.AppendBytes(r.requests, arg)
+	out = wire.AppendBytes(wire.Append(append(out, protocol), uint64(unit)), name)
+	for _, arg := range args {
+		out = wire.AppendBytes(out, arg)
 	}
-	r.calls = append(r.calls, replication.Call{Partition: c.partition(), Once: once || c.Once, Request: r.requests[start:]})
+	return out
+}
+
+func (r *remote) add(c *call, resp3, once bool) {
+	start := len(r.requests)
+	r.requests = appendRequest(r.requests, resp3, c.unit, c.Command.Name, c.Args[1:]...)
+	r.calls = append(r.calls, forward.Call{Partition: c.partition(), Once: once || c.Once, Request: r.requests[start:]})
 	r.origins = append(r.origins, c)
 }
 
@@ -120,8 +132,8 @@ var unreadable = &command.Command{Parse: func(*command.Call) error {
 	return errors.New("ERR the key's node does not know this command; it may run an older release")
 }}
 
-// Serve implements replication.Server. The calls come from one client's batch, so they share a protocol.
-func (s *peerServer) Serve(calls []*replication.Call) {
+// Serve implements forward.Server. The calls come from one client's batch, so they share a protocol.
+func (s *peerServer) Serve(calls []*forward.Call) {
 	b := s.batch
 	s.args = s.args[:0]
 	for _, sent := range calls {
@@ -134,9 +146,9 @@ func (s *peerServer) Serve(calls []*replication.Call) {
 	b.charge()
 	for i, sent := range calls {
 		if c := &b.calls[i]; c.answered() {
-			sent.Outcome, sent.Reply = replication.Answered, b.replies[c.start:c.end]
+			sent.Outcome, sent.Reply = forward.Answered, b.replies[c.start:c.end]
 		} else if i >= len(b.order) {
-			sent.Outcome = replication.Deferred
+			sent.Outcome = forward.Deferred
 		}
 	}
 	b.reset()

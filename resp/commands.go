@@ -33,10 +33,7 @@ func (c *conn) IsAdmin() bool { return c.admin || len(c.server.AdminPasswords) =
 // dispatch gathers a keyed command into the batch. Any other runs the batch first, so that order is kept.
 func (c *conn) dispatch(args [][]byte) {
 	if string(c.lastName) != string(args[0]) || c.lastCommand == nil {
-		c.lastCommand = c.server.commands.Find(args[0])
-		if c.lastCommand != nil {
-			c.lastName = append(c.lastName[:0], args[0]...)
-		}
+		c.lookUp(args[0])
 	}
 	row := c.lastCommand
 	err := c.check(row, args)
@@ -55,6 +52,20 @@ func (c *conn) dispatch(args [][]byte) {
 		c.enqueue(row, args)
 	default:
 		c.out = c.batch.RunNow(c.out, c, row, args)
+	}
+}
+
+// lookUp finds a command other than the last.
+func (c *conn) lookUp(name []byte) {
+	row := c.server.commands.Find(name)
+	c.lastCommand = row
+	if row == nil {
+		return
+	}
+	c.lastName = append(c.lastName[:0], name...)
+	if row.Counts && c.scripting || row.RunsOthers && !c.scripting {
+		c.runBatch()
+		c.scripting = row.RunsOthers
 	}
 }
 

@@ -47,6 +47,7 @@ type conn struct {
 
 	lastName    []byte // spares the look-up of a repeated command
 	lastCommand *command.Command
+	scripting   bool // a script has come since the last RATELIMIT or its kin
 
 	id            uint64
 	name          string

@@ -21,7 +21,8 @@ const (
 // A Command is the form of every call of a run.
 type Command struct {
 	Args   []string
-	KeyArg int // the argument that a cluster routes by
+	Then   []string // a second command of each call, if any; Check gets the numbers of both replies
+	KeyArg int      // the argument that a cluster routes by
 	Check  Check
 }
 
@@ -48,6 +49,9 @@ func compile(command Command) template {
 			t.keyEnd = len(t.frame) - len("\r\n")
 			t.keyStart = t.keyEnd - len(arg)
 		}
+	}
+	if len(command.Then) > 0 {
+		t.frame = append(t.frame, compile(Command{Args: command.Then}).frame...)
 	}
 	t.ids, t.services, t.serials = offsets(t.frame, ID), offsets(t.frame, Service), offsets(t.frame, Serial)
 	return t
@@ -80,8 +84,8 @@ func (t *template) stamp(out []byte, id uint64) []byte {
 	for _, at := range t.services {
 		putDigits(frame[at:at+len(Service)], id)
 	}
+	t.serial++
 	for _, at := range t.serials {
-		t.serial++
 		putDigits(frame[at:at+len(Serial)], firstSerial+t.serial%serials)
 	}
 	return out

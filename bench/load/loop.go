@@ -111,7 +111,7 @@ func (g *Generator) settle(l *link) error {
 		if done == len(l.calls) {
 			return fmt.Errorf("a reply to no call: %.80q", rest)
 		}
-		n, err := g.result.count(g.config.Command.Check, rest)
+		n, err := g.result.count(&g.config.Command, rest)
 		if err != nil {
 			return err
 		}

@@ -18,19 +18,22 @@ const maxNumbers = 8
 
 var errForm = errors.New("not a number or a short array of numbers")
 
-// count tallies the first reply in data and returns its length, or 0 if it is not all there yet.
-func (r *Result) count(check Check, data []byte) (int, error) {
+// count tallies the first call's replies in data and returns their length, or 0 if they are not all there yet.
+func (r *Result) count(command *Command, data []byte) (int, error) {
 	if data[0] == '-' {
 		return r.countError(data), nil
 	}
 	numbers, n, err := parseNumbers(r.numbers[:0], data)
+	if n > 0 && len(command.Then) > 0 {
+		numbers, n, err = parseSecond(numbers, data, n)
+	}
 	if err != nil {
 		return 0, fmt.Errorf("reply %.80q: %w", data, err)
 	}
 	if n == 0 {
 		return 0, nil
 	}
-	switch admitted, valid := check(numbers); {
+	switch admitted, valid := command.Check(numbers); {
 	case !valid:
 		return 0, fmt.Errorf("wrong reply %v", numbers)
 	case admitted:
@@ -50,6 +53,18 @@ func (r *Result) countError(data []byte) int {
 		r.FirstError = string(line[1:])
 	}
 	return len(line) + len("\r\n")
+}
+
+// parseSecond is parseNumbers for the reply at an offset, but returns the length of both.
+func parseSecond(numbers []int64, data []byte, at int) ([]int64, int, error) {
+	if at == len(data) {
+		return nil, 0, nil
+	}
+	numbers, n, err := parseNumbers(numbers, data[at:])
+	if n == 0 {
+		return nil, 0, err
+	}
+	return numbers, at + n, nil
 }
 
 // parseNumbers appends the numbers of one reply, and returns its length or 0. Scripts send fractions as

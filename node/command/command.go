@@ -33,6 +33,9 @@ type Command struct {
 	Immediate  bool // it runs at once inside MULTI
 	Scriptable bool
 	Internal   bool // only nodes send it
+	// Counts is for RATELIMIT and its kin, and RunsOthers for EVAL and its kin. A batch may run the first kind ahead of
+	// its other calls, and the second can call the first, so the two do not share a batch.
+	Counts, RunsOthers bool
 
 	// Keys says which arguments are keys. They must share a slot, unless there is a Join.
 	Keys KeyRange

@@ -8,112 +8,249 @@ import (
 	"slices"
 
 	"github.com/ringlimit/ringlimit/node/command"
+	"github.com/ringlimit/ringlimit/node/rules"
 	"github.com/ringlimit/ringlimit/ring"
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
-// maxLimitOptions bounds the LIMITs of one pair before those of one window are joined.
-const maxLimitOptions = 8 * limit.MaxWindows
+const (
+	// maxLimitOptions bounds the LIMITs of one pair before those of one count are joined.
+	maxLimitOptions = 8 * limit.MaxLimits
+	maxIDBytes      = 128
+	defaultHoldMs   = 60_000
+	// maxWaitMs bounds HOLD and DELAY.
+	maxWaitMs = limit.MaxHoldMs
+)
 
 var (
 	errTooManyPairs  = fmt.Errorf("ERR AND joins at most %d pairs", limit.MaxPairs)
-	errTooManyLimits = fmt.Errorf("ERR LIMIT can give a pair at most %d windows", limit.MaxWindows)
+	errTooManyLimits = fmt.Errorf("ERR LIMIT can give a pair at most %d windows", limit.MaxLimits)
 	errMissingPair   = errors.New("ERR AND needs a user and a service")
-	errCrossSlot     = errors.New("CROSSSLOT the users joined by AND must share a hash slot: give them one tag, as in {acme}alice and {acme}")
 )
-
-// parsePairs reads the arguments that RATELIMIT and its kin share.
-func (b *Batch) parsePairs(c *command.Call, action limit.Action) error {
-	first, args := len(b.pairs), c.Args[1:]
-	c.Slot = ring.Slot(args[0])
-	for {
-		if !command.IsName(args[0]) || !command.IsName(args[1]) {
-			return cmp.Or(command.CheckName("user", args[0]), command.CheckName("service", args[1]))
-		}
-		p, t := b.addPair()
-		p.Key.Set(b.table, ringbuf.Counted, args[0], args[1])
-		p.Cost = 1
-		if len(args) == 2 {
-			return nil
-		}
-		rest, err := b.parseOptions(p, t, args[2:], action)
-		if err != nil || rest == nil {
-			return err
-		}
-		args = rest
-		if len(args) < 2 {
-			return errMissingPair
-		}
-		if err := checkJoined(b.pairs[first:], c.Slot, args[0], args[1]); err != nil {
-			return err
-		}
-	}
-}
-
-func checkJoined(earlier []limit.Pair, slot int, user, service []byte) error {
-	switch {
-	case len(earlier) == limit.MaxPairs:
-		return errTooManyPairs
-	case command.IsName(user) && ring.Slot(user) != slot:
-		return errCrossSlot
-	case slices.ContainsFunc(earlier, func(p limit.Pair) bool { return bytes.Equal(p.Key.User, user) && bytes.Equal(p.Key.Service, service) }):
-		return fmt.Errorf("ERR AND repeats user %s with service %s", command.Quote(user), command.Quote(service))
-	}
-	return nil
-}
 
 const (
 	optionLimit command.Option = 1 << iota
 	optionCost
 	optionGroup
+	optionAccount
+	optionAddress
 	optionForce
 	optionAge
 	optionAnd
+	optionID
+	optionHold
+	optionDelay
+	optionDetail
+	optionVerbose
+	optionPolicy
+
+	// callOptions belong to the call, and the others to the pair that they follow.
+	callOptions = optionID | optionHold | optionDelay | optionDetail | optionVerbose | optionPolicy
 )
 
-var pairKeywords = command.Keywords{
-	{Name: "limit", Value: "<n> <window>", Option: optionLimit},
-	{Name: "cost", Value: "<n>", Option: optionCost, Excludes: optionCost},
-	{Name: "group", Value: "<name>", Option: optionGroup, Excludes: optionGroup},
-	{Name: "force", Option: optionForce, Excludes: optionForce},
-	{Name: "age", Value: "<ms>", Option: optionAge, Excludes: optionAge},
-	{Name: "and", Option: optionAnd},
+func once(name, value string, option command.Option) command.Keyword {
+	return command.Keyword{Name: name, Value: value, Option: option, Excludes: option}
 }
 
-// parseOptions reads one pair's options, and returns the arguments after AND, or nil if there is no AND.
-func (b *Batch) parseOptions(p *limit.Pair, t *terms, args [][]byte, action limit.Action) (rest [][]byte, err error) {
-	first, o := len(b.limits), command.Options{Args: args}
-	for o.More() && err == nil && rest == nil {
+var (
+	pairKeywords = command.Keywords{
+		{Name: "limit", Value: "<n> <window>", Option: optionLimit},
+		once("cost", "<n>", optionCost),
+		once("group", "<name>", optionGroup),
+		once("account", "<name>", optionAccount),
+		once("address", "<ip>", optionAddress),
+		once("id", "<id>", optionID),
+		once("hold", "<duration>", optionHold),
+		once("delay", "<duration>", optionDelay),
+		once("detail", "", optionDetail),
+		once("verbose", "", optionVerbose),
+		once("force", "", optionForce),
+		once("age", "<ms>", optionAge),
+		{Name: "and", Option: optionAnd},
+	}
+	keywordsOf = [verbs]command.Keywords{
+		take: pairKeywords, peek: pairKeywords, refund: pairKeywords,
+		settle: {once("id", "<id>", optionID), once("cost", "<n>", optionCost)},
+		reset: {
+			once("policy", "<name>", optionPolicy), once("account", "<name>", optionAccount), once("address", "<ip>", optionAddress),
+		},
+	}
+)
+
+// options are what a call says beside its pairs.
+type options struct {
+	given           command.Option // of the last pair, and of the call
+	id, policy      []byte
+	holdMs, delayMs uint32
+}
+
+// parse reads a call into a request.
+func (b *Batch) parse(c *command.Call, v verb) error {
+	c.Slot = ring.Slot(c.Args[1])
+	r := request{verb: v, slot: uint16(c.Slot), first: int32(len(b.pairs)), query: noQuery}
+	if err := b.addPair(c.Args[1], c.Args[2]); err != nil {
+		return err
+	}
+	if len(c.Args) > 3 || v == reset {
+		if err := b.parseOptions(&r, c.Args[3:]); err != nil {
+			return err
+		}
+	}
+	r.end = int32(len(b.pairs))
+	c.Index, b.requests = len(b.requests), append(b.requests, r)
+	return nil
+}
+
+func (b *Batch) addPair(user, service []byte) error {
+	if !command.IsName(user) || !command.IsName(service) {
+		return cmp.Or(command.CheckName("user", user), command.CheckName("service", service))
+	}
+	b.pairs = append(b.pairs, limit.Pair{})
+	p := &b.pairs[len(b.pairs)-1]
+	p.Key.Set(b.table, ringbuf.Counted, user, service)
+	p.Cost = 1
+	return nil
+}
+
+// parseOptions reads all that follows the first pair's names. Only a call that could be direct is left without a plan.
+func (b *Batch) parseOptions(r *request, args [][]byte) error {
+	var call options
+	o := command.Options{Args: args}
+	r.query = int32(len(b.queries))
+	for {
+		if err := b.parsePair(r.verb, &o, &call); err != nil {
+			return err
+		}
+		if o.Seen&optionAnd == 0 {
+			break
+		}
+		if err := b.joinPair(r, o.Args); err != nil {
+			return err
+		}
+		o.Args, o.Seen = o.Args[2:], o.Seen&callOptions
+	}
+	call.given = o.Seen
+	if call.given&callOptions == 0 && len(b.pairs)-int(r.first) == 1 && r.verb < settle {
+		return nil
+	}
+	r.plan = b.newPlan()
+	r.plan.options = call
+	return call.check(r.verb)
+}
+
+func (b *Batch) joinPair(r *request, args [][]byte) error {
+	earlier := b.pairs[r.first:]
+	switch {
+	case len(args) < 2:
+		return errMissingPair
+	case len(earlier) == limit.MaxPairs:
+		return errTooManyPairs
+	}
+	user, service := args[0], args[1]
+	if slices.ContainsFunc(earlier, func(p limit.Pair) bool { return hasNames(&p.Key, user, service) }) {
+		return fmt.Errorf("ERR AND repeats user %s with service %s", command.Quote(user), command.Quote(service))
+	}
+	return b.addPair(user, service)
+}
+
+func hasNames(key *ringbuf.Key, user, service []byte) bool {
+	return bytes.Equal(key.User, user) && bytes.Equal(key.Service, service)
+}
+
+// parsePair reads the options of the newest pair, up to the end or past AND.
+func (b *Batch) parsePair(v verb, o *command.Options, call *options) (err error) {
+	p, firstLimit := &b.pairs[len(b.pairs)-1], len(b.limits)
+	q := b.addQuery(p)
+	for o.More() && o.Seen&optionAnd == 0 && err == nil {
 		var option command.Option
-		switch option, err = o.Next(pairKeywords); option {
+		switch option, err = o.Next(keywordsOf[v]); option {
 		case optionLimit:
-			var l limit.Limit
-			l, err = o.Limit(b.known)
-			b.limits = append(b.limits, l)
+			err = b.addLimit(o, firstLimit)
 		case optionCost:
 			p.Cost, err = o.Count()
 		case optionGroup:
-			t.group, err = o.Name()
+			q.Group, err = o.Name()
+		case optionAccount:
+			q.Account, err = o.Name()
+		case optionAddress:
+			q.Address, err = rules.ParseAddress(o.Value)
+			err = command.BadValue("ADDRESS", o.Value, err)
 		case optionForce:
 			p.Force = true
 		case optionAge:
 			p.AgeMs, err = o.Count()
-		case optionAnd:
-			rest = o.Args
-		}
-		if len(b.limits)-first > maxLimitOptions {
-			return nil, errTooManyLimits
+		case optionID, optionHold, optionDelay, optionPolicy:
+			err = call.read(option, o)
 		}
 	}
-	p.Limits = limit.Normalize(b.limits[first:])
 	switch {
 	case err != nil:
-		return nil, err
-	case o.Seen&optionAge != 0 && action != limit.Refund:
-		return nil, errors.New("ERR AGE is only for RATELIMIT.REFUND")
-	case len(p.Limits) > limit.MaxWindows:
-		return nil, errTooManyLimits
+		return err
+	case o.Seen&optionAge != 0 && v != refund:
+		return errors.New("ERR AGE is only for RATELIMIT.REFUND")
 	}
-	return rest, nil
+	p.Limits = limit.Normalize(b.limits[firstLimit:])
+	return checkLimits(p.Limits)
+}
+
+func (b *Batch) addLimit(o *command.Options, first int) error {
+	if len(b.limits)-first == maxLimitOptions {
+		return errTooManyLimits
+	}
+	l, err := o.Limit(b.known)
+	b.limits = append(b.limits, l)
+	return err
+}
+
+func checkLimits(limits []limit.Limit) error {
+	switch {
+	case len(limits) > limit.MaxLimits:
+		return errTooManyLimits
+	case len(limits) < 2 || limits[len(limits)-1].Kind == limit.Window:
+		return nil // each is right by itself, and windows never clash
+	}
+	if err := limit.Check(limits); err != nil {
+		return fmt.Errorf("ERR LIMIT: %w", err)
+	}
+	return nil
+}
+
+func (c *options) read(option command.Option, o *command.Options) (err error) {
+	switch option {
+	case optionID:
+		c.id = o.Value
+		if len(c.id) == 0 || len(c.id) > maxIDBytes {
+			return fmt.Errorf("ERR ID must be 1 to %d bytes, not %d", maxIDBytes, len(c.id))
+		}
+	case optionPolicy:
+		c.policy, err = o.Name()
+	case optionHold:
+		c.holdMs, err = parseWait("HOLD", o.Value)
+	case optionDelay:
+		if !slices.Contains([]string{"0", "0s", "0ms"}, string(o.Value)) {
+			c.delayMs, err = parseWait("DELAY", o.Value)
+		}
+	}
+	return err
+}
+
+func parseWait(what string, text []byte) (uint32, error) {
+	ms, err := limit.ParseWindow(text)
+	if err != nil || ms > maxWaitMs {
+		return 0, fmt.Errorf("ERR %s %s must be from 1ms to 1d, as in 500ms, 10s or 1h", what, command.Quote(text))
+	}
+	return ms, nil
+}
+
+func (c *options) check(v verb) error {
+	switch {
+	case v == refund && c.given&(optionID|optionHold|optionDelay) != 0:
+		return errors.New("ERR ID, HOLD and DELAY are not for RATELIMIT.REFUND; to undo a call that had an ID, settle it with COST 0")
+	case v == settle && c.id == nil:
+		return errors.New("ERR RATELIMIT.SETTLE needs ID <id>")
+	case c.holdMs != 0 && c.id == nil:
+		return errors.New("ERR HOLD needs ID <id>")
+	}
+	return nil
 }

@@ -1,96 +1,82 @@
 package limits
 
 import (
-	"bytes"
 	"fmt"
 	"slices"
 
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/rules"
 	"github.com/ringlimit/ringlimit/node/tally"
+	"github.com/ringlimit/ringlimit/ring"
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
-// A Batch holds what has been read from the calls of one of the node's batches, and keeps its buffers from run to run.
+// A Batch holds this package's calls in one of the node's batches. It keeps its buffers from run to run, so that no
+// call allocates, and is for one goroutine at a time.
 type Batch struct {
 	table *ringbuf.Table
 	rules func() *rules.Set
 	tally *tally.Tally
 
+	// What has been parsed. A request's pairs, and its queries, lie side by side.
 	requests []request
 	pairs    []limit.Pair
-	terms    []terms // one for each pair
+	queries  []rules.Query
 	limits   []limit.Limit
 	known    command.KnownLimits
+	plans    []*plan // the first planned of them are in use
+	planned  int
 
-	set         *rules.Set // of this run, once a call has needed it
-	ruleWarmer  rules.Warmer
-	wanted      []int // the pairs whose rules are being fetched
-	shadowed    bool  // some call of this run has a shadow rule
-	shadowPairs []limit.Pair
+	set        *rules.Set // of this run, once a call has needed it
+	wanted     []int      // the requests that Prepare is for
+	ruleWarmer rules.Warmer
 
-	decisions decisionWriter
-	recorder  tally.Recorder
+	stages   stages
+	runner   runner
+	replies  replyWriter
+	recorder tally.Recorder
+
+	// scripted is for calls from scripts, which come while this batch's own are running.
+	scripted *Batch
 }
 
-// A request is the pairs of one call.
+// A request is one call.
 type request struct {
-	first, end int
-	prepared   bool
+	plan       *plan // nil for a direct call
+	first, end int32 // of its pairs
+	query      int32 // the first pair's, or noQuery if the call has only names
+	slot       uint16
+	verb       verb
+	resolved   bool // it has its limits
 }
 
-// terms is what a call says about a pair that only the rules care for.
-type terms struct {
-	group  []byte
-	query  rules.Query
-	shadow []limit.Limit // of the rule on trial
-}
+const noQuery = -1
 
 // NewBatch returns an empty batch.
 func NewBatch(table *ringbuf.Table, set func() *rules.Set, counts *tally.Tally) *Batch {
 	return &Batch{table: table, rules: set, tally: counts, known: command.KnownLimits{}}
 }
 
-func batchOf(c *command.Call) *Batch { return c.Limiter.(*Batch) }
-
-func (b *Batch) pairsOf(c *command.Call) []limit.Pair {
-	r := &b.requests[c.Index]
-	return b.pairs[r.first:r.end]
-}
-
-// addPair gives the call being parsed one more pair, whose key the caller sets.
-func (b *Batch) addPair() (*limit.Pair, *terms) {
-	b.pairs = append(b.pairs, limit.Pair{})
-	b.terms = append(b.terms, terms{})
-	return &b.pairs[len(b.pairs)-1], &b.terms[len(b.terms)-1]
-}
-
-// Prepare queues the memory that a call will need. FindRules follows.
-func (b *Batch) Prepare(c *command.Call, shard *ringbuf.Shard, warmer *ringbuf.Warmer) {
-	r, set := &b.requests[c.Index], b.ruleSet()
-	r.prepared = true
-	for i := r.first; i < r.end; i++ {
-		p, t := &b.pairs[i], &b.terms[i]
-		warmer.Add(shard, &p.Key)
-		if set.NeedsWarming() {
-			t.query.User, t.query.Service = p.Key.User, p.Key.Service
-			b.ruleWarmer.Add(set, &t.query)
-			b.wanted = append(b.wanted, i)
-		} else {
-			b.findLimits(set, p, t)
-		}
+func batchOf(c *command.Call) *Batch {
+	b := c.Limiter.(*Batch)
+	if !c.InScript {
+		return b
 	}
+	if b.scripted == nil {
+		b.scripted = NewBatch(b.table, b.rules, b.tally)
+	}
+	return b.scripted
 }
 
-// FindRules gives the prepared calls their limits.
-func (b *Batch) FindRules() {
-	b.ruleWarmer.Run()
-	for _, i := range b.wanted {
-		b.findLimits(b.set, &b.pairs[i], &b.terms[i])
-	}
-	b.wanted = b.wanted[:0]
+// Reset forgets the calls.
+func (b *Batch) Reset() {
+	b.requests, b.pairs, b.queries, b.limits = b.requests[:0], b.pairs[:0], b.queries[:0], b.limits[:0]
+	b.set, b.planned = nil, 0
 }
+
+// Flush counts the decisions made so far.
+func (b *Batch) Flush() { b.recorder.Flush(b.tally) }
 
 func (b *Batch) ruleSet() *rules.Set {
 	if b.set == nil {
@@ -99,84 +85,164 @@ func (b *Batch) ruleSet() *rules.Set {
 	return b.set
 }
 
-// Flush counts the decisions made so far.
-func (b *Batch) Flush() { b.recorder.Flush(b.tally) }
-
-// Reset forgets the calls.
-func (b *Batch) Reset() {
-	b.requests, b.pairs, b.terms, b.limits = b.requests[:0], b.pairs[:0], b.terms[:0], b.limits[:0]
-	b.set, b.shadowed = nil, false
+func (b *Batch) addQuery(p *limit.Pair) *rules.Query {
+	b.queries = append(b.queries, rules.Query{})
+	q := &b.queries[len(b.queries)-1]
+	q.User, q.Service = p.Key.User, p.Key.Service
+	return q
 }
 
-func (b *Batch) decide(c *command.Call, action limit.Action) error {
-	r, pairs := &b.requests[c.Index], b.pairsOf(c)
-	for i := r.first; i < r.end && !r.prepared; i++ {
-		b.findLimits(b.ruleSet(), &b.pairs[i], &b.terms[i])
+// queriesOf returns one query for each of a request's pairs.
+func (b *Batch) queriesOf(r *request) []rules.Query {
+	if r.query == noQuery {
+		r.query = int32(len(b.queries))
+		b.addQuery(&b.pairs[r.first])
 	}
-	var d limit.Decision
-	if err := limit.Decide(c.Shard, action, pairs, &d); err != nil {
-		return fmt.Errorf("ERR %w", err)
-	}
-	if b.shadowed {
-		b.decideShadow(r, c.Shard, action)
-	}
-	if action == limit.Take {
-		if d.Allowed {
-			b.recorder.Allowed(&pairs[0].Key)
-		} else {
-			b.recorder.Denied(&pairs[d.Pair].Key, tally.Denial{Limit: limit.Limit{Max: d.Limit, WindowMs: uint32(d.WindowMs)}, Capacity: d.Limit, WindowMs: d.WindowMs, RetryMs: d.RetryMs})
+	return b.queries[r.query:][:r.end-r.first]
+}
+
+// Want adds a call that will run here to those that Prepare is for.
+func (b *Batch) Want(c *command.Call) { b.wanted = append(b.wanted, c.Index) }
+
+// Prepare finds the limits of the wanted calls, and queues the memory that they will need.
+func (b *Batch) Prepare(warmer *ringbuf.Warmer) {
+	b.resolveWanted()
+	for _, i := range b.wanted {
+		r := &b.requests[i]
+		if r.plan == nil {
+			warmer.Add(b.shardOf(int(r.slot)), &b.pairs[r.first].Key)
+			continue
+		}
+		for _, s := range r.plan.steps {
+			s.warm(b.shardOf(s.slot), warmer)
 		}
 	}
-	c.Out = b.decisions.append(c.Out, &d)
-	return nil
+	b.wanted = b.wanted[:0]
 }
 
-// findLimits looks only at the default policy.
-func init() { rules.DefaultOnly = true }
+func (b *Batch) shardOf(slot int) *ringbuf.Shard { return b.table.Shard(ring.PartitionOf(slot)) }
+
+func (b *Batch) resolveWanted() {
+	if len(b.wanted) > 1 && b.ruleSet().NeedsWarming() {
+		b.warmRules()
+	}
+	for _, i := range b.wanted {
+		if r := &b.requests[i]; !r.resolved {
+			b.resolve(r)
+		}
+	}
+}
+
+func (b *Batch) warmRules() {
+	b.queries = slices.Grow(b.queries, len(b.wanted)) // so that none moves while the warmer has it
+	for _, i := range b.wanted {
+		if r := &b.requests[i]; !r.resolved {
+			queries := b.queriesOf(r)
+			for j := range queries {
+				b.ruleWarmer.Add(b.set, &queries[j])
+			}
+		}
+	}
+	b.ruleWarmer.Run()
+}
+
+// resolve gives a direct call its limits, and any other its steps.
+func (b *Batch) resolve(r *request) {
+	r.resolved = true
+	if r.plan == nil && b.resolveDirect(r) {
+		return
+	}
+	if r.plan == nil {
+		r.plan = b.newPlan()
+	}
+	r.plan.begin(r, b.pairs[r.first:r.end])
+	r.plan.build(b.ruleSet(), b.queriesOf(r))
+}
 
 var defaultLimits = []limit.Limit{rules.Default}
 
-// findLimits gives a pair its rule's limits, unless the caller gave some and no override is in force.
-func (b *Batch) findLimits(set *rules.Set, p *limit.Pair, t *terms) {
-	given := len(p.Limits) > 0
+// resolveDirect changes nothing and is false if the call needs a plan.
+func (b *Batch) resolveDirect(r *request) bool {
+	p, set := &b.pairs[r.first], b.ruleSet()
+	m := rules.Match{Limits: defaultLimits}
+	if !set.Empty() {
+		q := &b.queriesOf(r)[0]
+		for _, policy := range set.Policies()[1:] {
+			policy.Lookup(q, &m)
+			if len(m.Limits)+len(m.Shadow)+len(m.Lifted) > 0 {
+				return false
+			}
+		}
+		lookUpDefault(set, q, p.Limits, &m)
+	} else if len(p.Limits) > 0 {
+		m.Limits = p.Limits
+	}
+	if len(m.Shadow) > 0 || m.Override {
+		return false
+	}
+	p.Limits, p.ByRule, p.Siblings = m.Limits, isByRule(p.Limits, &m), set.Default().Siblings()
+	return true
+}
+
+// lookUpDefault is the default policy's Lookup for a caller that may have given limits of its own.
+func lookUpDefault(set *rules.Set, q *rules.Query, given []limit.Limit, m *rules.Match) {
+	policy := set.Default()
+	if len(given) > 0 && !policy.BeatsCaller() {
+		*m = rules.Match{Limits: given}
+		return
+	}
+	policy.Lookup(q, m)
 	switch {
-	case given && !set.Default().BeatsCaller():
-		return
-	case set.Empty():
-		p.Limits = defaultLimits
-		return
-	}
-	var match rules.Match
-	t.query.User, t.query.Service, t.query.Group = p.Key.User, p.Key.Service, t.group
-	set.Default().Lookup(&t.query, &match)
-	if !given || match.Override || match.Blocked {
-		p.Limits = match.Limits
-	}
-	if !given && len(match.Shadow) > 0 {
-		t.shadow, b.shadowed = match.Shadow, true
+	case len(given) == 0:
+	case m.Override || m.Blocked:
+		m.Shadow = nil
+	default:
+		*m = rules.Match{Limits: given}
 	}
 }
 
-// decideShadow runs a call again on the counts of its shadow rules, whatever its real answer was.
-func (b *Batch) decideShadow(r *request, s *ringbuf.Shard, action limit.Action) {
-	pairs, enforced := b.shadowPairs[:0], b.pairs[r.first:r.end]
-	for i, p := range enforced {
-		if p.Limits = b.terms[r.first+i].shadow; len(p.Limits) > 0 {
-			p.Key = b.shadowKey(&p.Key)
-			pairs = append(pairs, p)
+func isByRule(given []limit.Limit, m *rules.Match) bool {
+	return len(given) == 0 || m.Override || m.Blocked
+}
+
+// answer appends a call's reply. Unless the batch ran in stages, the call's shard is locked.
+func (b *Batch) answer(c *command.Call) error {
+	r := &b.requests[c.Index]
+	if !r.resolved {
+		b.resolve(r)
+	}
+	if r.plan == nil {
+		return b.decideDirect(c, r)
+	}
+	if err := b.runAlone(c, r.plan); err != nil {
+		return err
+	}
+	return b.reply(&c.Reply, r.plan)
+}
+
+func (b *Batch) decideDirect(c *command.Call, r *request) error {
+	p, call := &b.pairs[r.first], &b.runner.call
+	d := &call.Decision
+	quick := r.verb == take && limit.TakeDirectly(c.Shard, p, d)
+	if !quick {
+		call.Action, call.Pairs = actions[r.verb], b.pairs[r.first:r.end]
+		call.DelayMs, call.Undoable, call.ID = 0, false, limit.ID{}
+		if err := call.Run(c.Shard); err != nil {
+			return fmt.Errorf("ERR %w", err)
 		}
 	}
-	if b.shadowPairs = pairs; len(pairs) == 0 || action == limit.Peek {
-		return
+	switch {
+	case r.verb != take:
+	case d.Allowed:
+		b.recorder.Allowed(&p.Key)
+		if !quick && call.Unheld {
+			b.recorder.Note(&p.Key, tally.Unheld)
+		}
+	case quick:
+		b.recorder.Denied(&p.Key, tally.Denial{Limit: p.Limits[0], Capacity: d.Limit, WindowMs: d.WindowMs, RetryMs: d.RetryMs})
+	default:
+		b.recorder.Denied(&p.Key, denialBy(bindingRow(call.Rows)))
 	}
-	var d limit.Decision
-	if err := limit.Decide(s, action, pairs, &d); err == nil && action == limit.Take && !d.Allowed {
-		// The recorder needs a key that outlasts this call, as those of pairs do not.
-		stopped := slices.IndexFunc(enforced, func(p limit.Pair) bool { return bytes.Equal(p.Key.Service, pairs[d.Pair].Key.Service) })
-		b.recorder.ShadowDenied(&enforced[stopped].Key)
-	}
-}
-
-func (b *Batch) shadowKey(key *ringbuf.Key) ringbuf.Key {
-	return b.table.Key(ringbuf.Shadow, key.User, key.Service)
+	c.Out = b.replies.decisions.append(c.Out, d)
+	return nil
 }

@@ -1,62 +1,83 @@
 // Package limits has RATELIMIT and its kin.
+//
+// A call names pairs of a user and a service. Each policy that has a rule for a pair gives it a count, which lies in
+// the slot of its subject: the user, the account, the address, the subnet or, if all share it, the service.
+//
+//   - The usual call has one count. It is direct: parsed, looked up and decided, with nothing between.
+//   - Any other call has a plan, with a step for each slot. A step runs whole, under its shard's lock.
+//   - A call with one step, in its first user's slot, runs and is forwarded like any keyed command.
+//   - If any call of a batch reaches further, the node that the client asked runs all of them in stages (see
+//     stages.go), and sends other nodes steps instead of calls.
 package limits
 
-import (
-	"github.com/ringlimit/ringlimit/node/command"
-	"github.com/ringlimit/ringlimit/ringbuf/limit"
+import "github.com/ringlimit/ringlimit/node/command"
+
+// A verb is what a call or a step does.
+type verb uint8
+
+const (
+	take verb = iota
+	peek
+	refund
+	denied // a step of a take that another slot has denied: only FORCE records
+	settle
+	reset
+	verbs
 )
 
 const (
-	pairSyntax   = "<user> <service> [LIMIT <n> <window>]... [COST <cost>] [GROUP <name>] [FORCE]"
-	callSyntax   = pairSyntax + " [AND " + pairSyntax + "]..."
-	refundSyntax = pairSyntax + " [AGE <ms>] [AND " + pairSyntax + " [AGE <ms>]]..."
+	pairSyntax = "<user> <service> [LIMIT (<n> <window> | <limit>)]... [COST <cost>] [GROUP <name>] [ACCOUNT <name>] " +
+		"[ADDRESS <ip>] [FORCE]"
+	callSyntax   = pairSyntax + " [AND " + pairSyntax + "]... [ID <id> [HOLD <duration>]] [DELAY <duration>] [DETAIL | VERBOSE]"
+	refundSyntax = pairSyntax + " [AGE <ms>] [AND " + pairSyntax + " [AGE <ms>]]... [DETAIL | VERBOSE]"
 )
 
 // Commands returns the package's rows of the table.
 func Commands() []*command.Command {
-	return []*command.Command{
+	rows := []*command.Command{
 		{
-			Name: "ratelimit", Arity: -3, Write: true, Keys: command.OneKey, Parse: parser(limit.Take), Run: decider(limit.Take),
-			Syntax:  callSyntax,
+			Name: "ratelimit", Arity: -3, Write: true, Parse: parser(take), Syntax: callSyntax,
 			Summary: "Records a hit if it fits. Replies allowed, limit, remaining, retry_after_ms, reset_after_ms, window_ms.",
 		},
 		{
-			Name: "ratelimit.peek", Arity: -3, Keys: command.OneKey, Parse: parser(limit.Peek), Run: decider(limit.Peek),
-			Syntax: callSyntax, Summary: "Answers as RATELIMIT would, and records nothing.",
+			Name: "ratelimit.peek", Arity: -3, Parse: parser(peek), Syntax: callSyntax,
+			Summary: "Answers as RATELIMIT would, and records nothing.",
 		},
 		{
-			Name: "ratelimit.refund", Arity: -3, Write: true, Keys: command.OneKey, Frees: command.Always,
-			Parse: parser(limit.Refund), Run: decider(limit.Refund),
+			Name: "ratelimit.refund", Arity: -3, Write: true, Frees: command.Always, Parse: parser(refund),
 			Syntax: refundSyntax, Summary: "Gives a cost back, from the newest hits.",
 		},
 		{
-			Name: "ratelimit.reset", Arity: 3, Write: true, Keys: command.OneKey, Frees: command.Always,
-			Parse: parser(limit.Peek), Run: reset,
-			Syntax: "<user> <service>", Summary: "Forgets every window of a user and service.",
+			Name: "ratelimit.settle", Arity: -5, Write: true, Parse: parser(settle),
+			Syntax: "<user> <service> ID <id> [COST <cost>]", Summary: "Ends a call that had an ID, and corrects its cost.",
 		},
-		inspectPair,
+		{
+			Name: "ratelimit.reset", Arity: -3, Write: true, Frees: command.Always, Parse: parser(reset),
+			Syntax:  "<user> <service> [POLICY <name>] [ACCOUNT <name>] [ADDRESS <ip>]",
+			Summary: "Forgets the counts and lockouts of one policy.",
+		},
 	}
+	for _, row := range rows {
+		row.Keys, row.Run, row.Scriptable, row.Counts = command.OneKey, run, true, true
+	}
+	return append(rows, stepCommand, inspectPair)
 }
 
-func parser(action limit.Action) command.Handler {
+func parser(v verb) command.Handler {
 	return func(c *command.Call) error {
 		b := batchOf(c)
-		first := len(b.pairs)
-		err := b.parsePairs(c, action)
-		c.Index, b.requests = len(b.requests), append(b.requests, request{first: first, end: len(b.pairs)})
-		return err
+		if c.InScript {
+			b.Reset()
+		}
+		return b.parse(c, v)
 	}
 }
 
-func decider(action limit.Action) command.Handler {
-	return func(c *command.Call) error { return batchOf(c).decide(c, action) }
-}
-
-func reset(c *command.Call) error {
+func run(c *command.Call) error {
 	b := batchOf(c)
-	key := &b.pairsOf(c)[0].Key
-	shadow := b.shadowKey(key)
-	limit.Reset(c.Shard, &shadow)
-	c.Bool(limit.Reset(c.Shard, key))
-	return nil
+	err := b.answer(c)
+	if c.InScript {
+		b.Flush() // the script will write over the names
+	}
+	return err
 }

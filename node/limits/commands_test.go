@@ -59,13 +59,49 @@ var scripts = map[string]string{
 		RATELIMIT h s AND h => ERR AND needs a user and a service
 		RATELIMIT h s AND h s => ERR AND repeats user 'h' with service 's'
 		RATELIMIT h s AND h t COST x => ERR COST 'x' .*
-		RATELIMIT h s AND i s => CROSSSLOT .*
+		RATELIMIT h s AND i s LIMIT 0/1s => 0 0 0 -1 0 1000
+		RATELIMIT h s LIMIT 100/month => ERR limit "100/month" is ambiguous; .*
+		RATELIMIT h s LIMIT 9/1s~burst~1 LIMIT 2/1s~burst~5 => ERR LIMIT: .* would share one count.*
+		RATELIMIT h s ACCOUNT _ => ERR ACCOUNT must be 1 to 512 bytes, not 0
+		RATELIMIT h s ADDRESS 10.0.0.256 => ERR ADDRESS '10.0.0.256' .*
+		RATELIMIT h s ID ` + strings.Repeat("i", 129) + ` => ERR ID must be 1 to 128 bytes, not 129
+		RATELIMIT h s ID a AND h t ID b => ERR ID <id> is given twice
+		RATELIMIT h s HOLD 1m => ERR HOLD needs ID <id>
+		RATELIMIT h s ID a HOLD 25h => ERR HOLD '25h' must be from 1ms to 1d.*
+		RATELIMIT h s DELAY soon => ERR DELAY 'soon' must be .*
+		RATELIMIT.REFUND h s ID a => ERR ID, HOLD and DELAY are not for RATELIMIT.REFUND.*
+		RATELIMIT.SETTLE h s COST 1 => ERR RATELIMIT.SETTLE needs ID <id>
+		RATELIMIT.SETTLE h s ID a FORCE => ERR unknown option 'FORCE'; the options are ID, COST
+		RATELIMIT.RESET h s POLICY nothing => ERR there is no policy 'nothing'
 		RATELIMIT h s AND h 2 AND h 3 AND h 4 AND h 5 AND h 6 AND h 7 AND h 8 AND h 9 => ERR AND joins at most 8 pairs
 		RATELIMIT h s LIMIT 1 1 LIMIT 1 2 LIMIT 1 3 LIMIT 1 4 LIMIT 1 5 LIMIT 1 6 LIMIT 1 7 LIMIT 1 8 LIMIT 1 9 => ERR LIMIT can give a pair at most 8 windows
 		RATELIMIT.RESET h s => 0`,
+	"pairs in different slots": `
+		RATELIMIT k s LIMIT 5 1h AND everyone s LIMIT 1 1h => 1 1 0 0 H 3600000
+		RATELIMIT k s LIMIT 5 1h AND everyone s LIMIT 1 1h => 0 1 0 H H 3600000
+		RATELIMIT.PEEK k s LIMIT 5 1h => 1 5 4 0 H 3600000
+		RATELIMIT.REFUND k s LIMIT 5 1h AND everyone s LIMIT 1 1h => 1 1 1 0 0 3600000
+		RATELIMIT.PEEK k s LIMIT 5 1h => 1 5 5 0 0 3600000`,
+	"a reservation": `
+		RATELIMIT l s LIMIT 100/1h LIMIT 1~concurrent COST 60 ID a => 1 1 0 0 60000 0
+		RATELIMIT l s LIMIT 100/1h LIMIT 1~concurrent COST 60 ID a => 1 1 0 0 60000 0
+		RATELIMIT l s LIMIT 100/1h LIMIT 1~concurrent ID b => 0 1 0 1000 \d+ 0
+		RATELIMIT.SETTLE l s ID a COST 10 => 1
+		RATELIMIT.SETTLE l s ID a COST 99 => 1
+		RATELIMIT.SETTLE l s ID b => 0
+		RATELIMIT.PEEK l s LIMIT 100/1h LIMIT 1~concurrent DETAIL => 1 1 1 0 0 0 \[\[default 100/1h 1 90 0 H\] \[default 1 concurrent 1 1 0 0\]\]`,
+	"from a script": `
+		EVAL return~redis.call('RATELIMIT',KEYS[1],'s','LIMIT','3/1h') 1 {m}a => 1 3 2 0 3600000 3600000
+		EVAL return~redis.call('RATELIMIT','{m}a','s','LIMIT','3/1h','ID','i') 1 m => 1 3 1 0 3600000 3600000
+		EVAL_RO return~redis.call('RATELIMIT','{m}a','s') 1 m => ERR Write commands are not allowed .*
+		EVAL return~redis.call('RATELIMIT','n','s') 1 m => ERR Script attempted to access keys that do not hash .*
+		EVAL return~redis.call('RATELIMIT','{m}a','s','LIMIT','3/1h','AND','n','s') 1 m => CROSSSLOT the call has counts in other slots.*
+		EVAL return~redis.call('RATELIMIT.SETTLE','{m}a','s','ID','i','COST',0) 1 m => 1
+		EVAL_RO return~redis.call('RATELIMIT.PEEK','{m}a','s','LIMIT','3/1h') 1 m => 1 3 2 0 H 3600000`,
 	"a ninth window": `
 		RATELIMIT j s LIMIT 1 1h LIMIT 1 2h LIMIT 1 3h LIMIT 1 4h LIMIT 1 5h LIMIT 1 6h LIMIT 1 7h LIMIT 1 8h => 1 1 0 0 H 3600000
-		RATELIMIT j s => ERR a user and service can have at most 8 live windows`,
+		RATELIMIT j s LIMIT 1 9h => ERR a user and service can have at most 8 live windows
+		RATELIMIT j s => 1 100 99 0 10000 10000`,
 }
 
 // The calls alternate between two nodes, so each script runs both directly and forwarded.
@@ -84,7 +120,7 @@ func FuzzArguments(f *testing.F) {
 		}
 	}
 	n, _ := nodetest.Start(f)
-	wellFormed := regexp.MustCompile(`^(\[[01] \d+ \d+ (-1|\d+) \d+ \d+\]|[01]|(ERR|CROSSSLOT) [^\r\n]+)$`)
+	wellFormed := regexp.MustCompile(`^(\[[01] \d+ \d+ (-1|\d+) \d+ \d+( \[.*\])?\]|[01]|ERR [^\r\n]+)$`)
 	f.Fuzz(func(t *testing.T, line string) {
 		words := nodetest.Words(line)
 		if len(words) == 0 || !bytes.HasPrefix(words[0], []byte("RATELIMIT")) {

@@ -2,10 +2,13 @@ package limits
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 
 	"github.com/ringlimit/ringlimit/node/command"
+	"github.com/ringlimit/ringlimit/ring"
+	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
@@ -16,16 +19,23 @@ type Ring struct {
 }
 
 // inspectPair replies with a pair's rings, as JSON in a simple string.
-var inspectPair = &command.Command{Name: "inspectpair", Arity: 3, Internal: true, Parse: parser(limit.Peek), Run: inspect}
+var inspectPair = &command.Command{Name: "inspectpair", Arity: 3, Internal: true, Parse: parseInspect, Run: inspect}
+
+func parseInspect(c *command.Call) error {
+	user, service := c.Args[1], c.Args[2]
+	c.Slot = ring.Slot(user)
+	c.Key.Set(c.Table, ringbuf.Counted, user, service)
+	return cmp.Or(command.CheckName("user", user), command.CheckName("service", service))
+}
 
 func inspect(c *command.Call) error {
 	rings := []Ring{}
-	for _, window := range limit.Windows(c.Shard, &batchOf(c).pairsOf(c)[0].Key) {
-		ring := Ring{WindowMs: window.WindowMs}
+	for _, window := range limit.Windows(c.Shard, &c.Key) {
+		live := Ring{WindowMs: window.WindowMs}
 		for _, hit := range window.Hits {
-			ring.Hits = append(ring.Hits, [2]int64{c.Shard.Now() - hit.TimeMs, hit.Weight})
+			live.Hits = append(live.Hits, [2]int64{c.Shard.Now() - hit.TimeMs, hit.Weight})
 		}
-		rings = append(rings, ring)
+		rings = append(rings, live)
 	}
 	text, _ := json.Marshal(rings) // numbers cannot fail
 	c.Simple(string(text))

@@ -10,14 +10,16 @@ import (
 	"github.com/tidwall/redcon"
 
 	"github.com/ringlimit/ringlimit/node"
+	"github.com/ringlimit/ringlimit/node/budget"
 	"github.com/ringlimit/ringlimit/node/command"
 )
 
 // client may do anything.
-type client struct{ command.Client }
+type client struct{}
 
-func (client) Addr() string  { return "a test" }
-func (client) IsAdmin() bool { return true }
+func (client) Addr() string             { return "a test" }
+func (client) IsAdmin() bool            { return true }
+func (client) Account() *budget.Account { return nil }
 
 // Words cuts a command at its spaces. "_" is an empty word, and "~" a space within one.
 func Words(line string) [][]byte {

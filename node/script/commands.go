@@ -46,7 +46,7 @@ func (l *Library) Commands() []*command.Command {
 // evalCommand has no Frees: a limiter's script is a hit, which may count twice when a node is lost, but must not fail.
 func evalCommand(name, syntax string, write bool, find func([]byte) (*Script, error)) *command.Command {
 	return &command.Command{
-		Name: name, Arity: -3, Write: write, Parse: parser(find),
+		Name: name, Arity: -3, Write: write, RunsOthers: true, Parse: parser(find),
 		Syntax: syntax + " <numkeys> [<key>...] [<arg>...]", Summary: "Runs a Lua script on the keys of one slot.",
 	}
 }

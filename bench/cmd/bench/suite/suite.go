@@ -24,6 +24,7 @@ func All() []Suite {
 		{"memory", memoryRows()},
 		{"shapes", shapeRows()},
 		{"rules", rulesRows()},
+		{"policies", policyRows()},
 		{"commands", commandRows()},
 		{"log", logRows()},
 		{"gateway", gatewayRows()},

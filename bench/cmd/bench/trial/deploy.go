@@ -33,7 +33,8 @@ type Server struct {
 	Nodes     int  // primaries of a cluster that keeps two copies of every key; 0 for one server
 	BothCores bool // also use the load's core
 	TLS       bool
-	Overrides int // ringlimit reads a rules file with 100 services and this many users; 0 for no file
+	Overrides int    // ringlimit reads a rules file with 100 services and this many users; 0 for no file
+	Rules     string // or a rules file with this text
 }
 
 // A deployment is the processes of one Server.
@@ -70,6 +71,12 @@ func (d *deployment) start(server Server, s Settings) (err error) {
 	if server.Overrides > 0 {
 		o.Args = append(o.Args, "--rules", d.rulesFile())
 		if err := writeRules(d.rulesFile(), server.Overrides, 1); err != nil {
+			return err
+		}
+	}
+	if server.Rules != "" {
+		o.Args = append(o.Args, "--rules", d.rulesFile())
+		if err := os.WriteFile(d.rulesFile(), []byte(server.Rules), 0o600); err != nil {
 			return err
 		}
 	}

@@ -1,0 +1,263 @@
+package limits
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/ringlimit/ringlimit/node/command"
+	"github.com/ringlimit/ringlimit/node/rules"
+	"github.com/ringlimit/ringlimit/ring"
+	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
+)
+
+// A plan is a call that is not direct: its counts, by slot, and how far it has got. It can be used again.
+type plan struct {
+	table *ringbuf.Table
+	options
+	verb        verb
+	pairs       []limit.Pair // as the caller wrote them
+	home        int          // the first user's slot, whose receipt names the others
+	fingerprint uint64       // of the pairs and costs, if the call has an ID
+
+	steps  []*step // in the order in which a take charges them
+	pool   []*step // the first taken of them belong to this call
+	taken  int
+	counts int // added so far
+	// The steps' keys, notes and own lists of limits are slices of these.
+	text   []byte
+	limits []limit.Limit
+
+	stopped bool // a step has denied or failed
+	undone  bool // and an earlier one had charged
+	err     error
+}
+
+func (b *Batch) newPlan() *plan {
+	if b.planned == len(b.plans) {
+		b.plans = append(b.plans, &plan{table: b.table})
+	}
+	p := b.plans[b.planned]
+	b.planned++
+	p.options, p.steps, p.taken, p.counts, p.text, p.limits = options{}, p.steps[:0], 0, 0, p.text[:0], p.limits[:0]
+	p.stopped, p.undone, p.err = false, false, nil
+	return p
+}
+
+func (p *plan) begin(r *request, pairs []limit.Pair) {
+	p.verb, p.pairs, p.home = r.verb, pairs, int(r.slot)
+	if p.verb == peek {
+		p.id = nil
+	}
+}
+
+// stepAt returns the plan's step for a slot, which it adds if there is none.
+func (p *plan) stepAt(slot int) *step {
+	for _, s := range p.steps {
+		if s.slot == slot {
+			return s
+		}
+	}
+	if p.taken == len(p.pool) {
+		p.pool = append(p.pool, new(step))
+	}
+	s := p.pool[p.taken]
+	p.taken++
+	s.reset(slot, p.verb)
+	s.delayMs, p.steps = p.delayMs, append(p.steps, s)
+	return s
+}
+
+// build makes the steps, and leaves the first of them ready. There is one query for each pair.
+func (p *plan) build(set *rules.Set, queries []rules.Query) {
+	switch p.verb {
+	case settle:
+	case reset:
+		p.err = p.addReset(set, &queries[0])
+	default:
+		for i := range queries {
+			p.addCounts(set, i, &queries[i])
+		}
+	}
+	if p.id != nil || len(p.steps) == 0 {
+		p.stepAt(p.home).rank = homeRank
+	}
+	if len(p.steps) > 1 {
+		slices.SortStableFunc(p.steps, func(a, b *step) int { return cmp.Compare(a.rank, b.rank) })
+	}
+	if p.id != nil {
+		p.addReceipts()
+	}
+	p.start()
+}
+
+// adopt makes the one step of a direct call that has its limits.
+func (p *plan) adopt() {
+	s := p.stepAt(p.home)
+	s.counts, s.sources = append(s.counts, p.pairs[0]), append(s.sources, source{per: rules.DefaultPer})
+	p.start()
+}
+
+func (p *plan) addCounts(set *rules.Set, pair int, q *rules.Query) {
+	var m rules.Match
+	for i, policy := range set.Policies() {
+		var given []limit.Limit
+		if i == 0 {
+			given = p.pairs[pair].Limits
+			lookUpDefault(set, q, given, &m)
+		} else {
+			policy.Lookup(q, &m)
+		}
+		enforced := p.enforced(policy, &m, given)
+		if len(enforced) == 0 && len(m.Shadow) == 0 {
+			continue
+		}
+		count := p.pairs[pair]
+		count.Limits, count.ByRule, count.Siblings = enforced, isByRule(given, &m), p.siblings(policy, &m)
+		s := p.place(policy, pair, q, &count.Key)
+		if len(enforced) > 0 && p.join(&s.counts, &count) {
+			s.sources = append(s.sources, source{policy.Name, policy.Per, pair, p.counts})
+			p.counts++
+		}
+		count.Limits, count.Key.Kind = m.Shadow, shadowKind(count.Key.Kind)
+		if len(m.Shadow) > 0 && p.join(&s.shadows, &count) {
+			s.shadowPairs = append(s.shadowPairs, pair)
+		}
+	}
+}
+
+// enforced returns a match's limits, with the calendar counts that go on counting under an override.
+func (p *plan) enforced(policy *rules.Policy, m *rules.Match, given []limit.Limit) []limit.Limit {
+	// Only the healing of a split can leave a shared count with a lockout.
+	shared := policy.Per.Subject == rules.Everyone
+	if !m.Override && (!shared || policy.Per.Check(m.Limits) == nil) {
+		return m.Limits
+	}
+	first := len(p.limits)
+	for _, l := range m.Limits {
+		if shared {
+			l.LockoutMs = 0
+		}
+		p.limits = append(p.limits, l)
+	}
+	lifted := m.Lifted
+	if len(given) > 0 {
+		lifted = given
+	}
+	for _, l := range lifted {
+		if l.Kind == limit.Period {
+			p.limits = append(p.limits, limit.Lifted(l))
+		}
+	}
+	return limit.Normalize(p.limits[first:])
+}
+
+// siblings adds the windows of a rule under an override to the policy's. The rule will be back, so the override's
+// windows do not take their place.
+func (p *plan) siblings(policy *rules.Policy, m *rules.Match) []limit.Limit {
+	if !m.Override {
+		return policy.Siblings()
+	}
+	first := len(p.limits)
+	p.limits = append(p.limits, policy.Siblings()...)
+	for _, l := range m.Lifted {
+		if l.Kind == limit.Window {
+			p.limits = append(p.limits, l)
+		}
+	}
+	return p.limits[first:]
+}
+
+// place makes a pair's key into that of its count under a policy, and returns the step of that count's slot.
+func (p *plan) place(policy *rules.Policy, pair int, q *rules.Query, key *ringbuf.Key) *step {
+	if policy.Name != "" {
+		p.setPolicyKey(key, policy, q)
+	}
+	slot := p.home
+	if pair > 0 || policy.Name != "" {
+		slot = ring.Slot(key.User)
+	}
+	s := p.stepAt(slot)
+	s.rank = min(s.rank, rankOf(pair, policy.Per.Subject))
+	return s
+}
+
+// setPolicyKey puts the subject in the user's place, so that it chooses the slot. The rest says whose count it is:
+//
+//	the policy's subject (one byte) | its name | ":" and the service, if it is per service
+func (p *plan) setPolicyKey(key *ringbuf.Key, policy *rules.Policy, q *rules.Query) {
+	var subject []byte
+	subject, p.text = policy.Subject(q, p.text)
+	start := len(p.text)
+	p.text = append(append(p.text, byte(policy.Per.Subject)), policy.Name...)
+	if policy.Per.Service {
+		p.text = append(append(p.text, ':'), q.Service...)
+	}
+	switch {
+	case policy.Per.Subject != rules.Everyone:
+	case policy.Per.Service:
+		subject = q.Service
+	default:
+		subject = p.text[start+1:]
+	}
+	key.Set(p.table, ringbuf.Policy, subject, p.text[start:])
+}
+
+func shadowKind(kind ringbuf.Kind) ringbuf.Kind {
+	if kind == ringbuf.Policy {
+		return ringbuf.PolicyShadow
+	}
+	return ringbuf.Shadow
+}
+
+// Ranks order the steps, so that a caller's own limits come before those that others share.
+const (
+	homeRank   = -1
+	sharedRank = limit.MaxPairs * int(rules.Everyone)
+	lastRank   = sharedRank + limit.MaxPairs
+)
+
+func rankOf(pair int, subject rules.Subject) int {
+	if subject == rules.Everyone {
+		return sharedRank + pair
+	}
+	return pair*int(rules.Everyone) + int(subject)
+}
+
+// join adds a count to a list, and reports whether it is new there. One that several pairs reach is charged once,
+// with their largest cost, under the limits of all.
+func (p *plan) join(counts *[]limit.Pair, count *limit.Pair) (added bool) {
+	for i := range *counts {
+		old := &(*counts)[i]
+		if old.Key.Kind != count.Key.Kind || !hasNames(&old.Key, count.Key.User, count.Key.Service) {
+			continue
+		}
+		if count.Cost > old.Cost {
+			old.Cost, old.AgeMs = count.Cost, count.AgeMs
+		}
+		first := len(p.limits)
+		p.limits = append(append(p.limits, old.Limits...), count.Limits...)
+		old.Limits, old.Force = limit.Normalize(p.limits[first:]), old.Force || count.Force
+		return false
+	}
+	*counts = append(*counts, *count)
+	return true
+}
+
+func (p *plan) addReset(set *rules.Set, q *rules.Query) error {
+	policy := set.Default()
+	if p.policy != nil {
+		policy = set.Policy(string(p.policy))
+	}
+	if policy == nil {
+		return fmt.Errorf("ERR there is no policy %s", command.Quote(p.policy))
+	}
+	if subject, _ := policy.Subject(q, nil); subject == nil && policy.Per.Subject != rules.Everyone {
+		return fmt.Errorf("ERR the policy %s is per %s, so give ADDRESS <ip>", policy, policy.Per)
+	}
+	count := p.pairs[0]
+	s := p.place(policy, 0, q, &count.Key)
+	s.counts = append(s.counts, count)
+	return nil
+}

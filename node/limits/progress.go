@@ -1,0 +1,151 @@
+package limits
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/ringlimit/ringlimit/node/command"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
+)
+
+// A state is how far a step has got.
+//
+//	idle ──► ready ──► (sent ──►) answered ──► ready again, to be undone
+//
+// A take makes its steps ready one by one. When one denies, the steps before it give their charges back, and those
+// after it only look, for the reply. A settle starts at home, to learn of the other slots. Any other call's steps
+// are all ready at once.
+type state uint8
+
+const (
+	idle state = iota
+	ready
+	sent
+	answered
+)
+
+func (p *plan) start() {
+	for i, s := range p.steps {
+		s.undoable = p.verb == take && i < len(p.steps)-1
+		if p.err == nil && (i == 0 || p.verb != take) {
+			s.state = ready
+		}
+	}
+}
+
+func (p *plan) done() bool {
+	return !slices.ContainsFunc(p.steps, func(s *step) bool { return s.state == ready || s.state == sent })
+}
+
+// crosses reports whether the call needs, or may need, a slot other than its first user's.
+func (p *plan) crosses() bool {
+	return p.err == nil && (p.verb == settle || len(p.steps) > 1 || p.steps[0].slot != p.home)
+}
+
+// advance takes note of a step's result.
+func (p *plan) advance(s *step) {
+	s.state = answered
+	others := p.readNote(s)
+	if s.err != nil && s.isForShadows(p) {
+		s.ok, s.err = true, nil // a rule on trial never fails a call
+	}
+	switch {
+	case p.stopped:
+		p.afterStop(s)
+	case s.err != nil:
+		p.err = s.err
+		p.stop(false)
+	case p.verb == take && !s.ok:
+		p.stop(true)
+	case p.verb == take:
+		p.chargeNext(s, others)
+	case p.verb == settle && s == p.steps[0]:
+		p.follow(others)
+		for _, other := range p.steps[1:] {
+			other.state = ready
+		}
+	}
+}
+
+func (s *step) isForShadows(p *plan) bool {
+	return len(s.counts) == 0 && len(s.shadows) > 0 && s.slot != p.home
+}
+
+func (s *step) forces() bool {
+	return slices.ContainsFunc(s.counts, func(count limit.Pair) bool { return count.Force })
+}
+
+func (p *plan) chargeNext(s *step, others []byte) {
+	if s == p.steps[0] && s.repeat {
+		p.follow(others)
+	}
+	if next := slices.Index(p.steps, s) + 1; next < len(p.steps) {
+		p.steps[next].state = ready
+	}
+}
+
+// stop has what was charged given back. After a denial, it also has the steps that are left looked at.
+func (p *plan) stop(wasDenied bool) {
+	p.stopped = true
+	for _, s := range p.steps {
+		switch {
+		case s.hasCharged():
+			s.prepareUndo()
+			p.undone = true
+		case s.state == idle && wasDenied:
+			s.state, s.verb, s.undoable, s.id = ready, denied, false, limit.ID{}
+		}
+	}
+}
+
+// prepareUndo makes a step give its charges back and then look. A count with FORCE keeps its charge, so its row is for
+// a next call of cost 1.
+func (s *step) prepareUndo() {
+	s.state, s.verb, s.undoable, s.id = ready, peek, false, limit.ID{}
+	for i := range s.counts {
+		if s.counts[i].Force {
+			s.counts[i].Cost = 1
+		}
+	}
+}
+
+// afterStop takes note of a step that ran once the call was denied or had failed. Only a lost FORCE changes that answer.
+func (p *plan) afterStop(s *step) {
+	if s.err != nil && s.verb == denied && s.forces() {
+		p.err = s.err
+	}
+	for i := range s.rows {
+		if row := &s.rows[i]; p.verb == take && s.verb == peek && s.counts[row.Pair].Force {
+			row.Allowed = true // it fitted
+		}
+	}
+}
+
+var (
+	errScriptSlots = errors.New("CROSSSLOT the call has counts in other slots, which a script cannot reach")
+	errHalfSettled = errors.New("CROSSSLOT the call is settled only in this slot; send the SETTLE again, outside a script")
+)
+
+// runAlone runs a plan that has not run in stages, under the lock of its home slot.
+//
+// A peer forwards a call only if its own rules keep it to that slot. If this node's do not, they are changing, and
+// the call goes by those of its counts that are here.
+func (b *Batch) runAlone(c *command.Call, p *plan) error {
+	if p.done() {
+		return nil
+	}
+	isElsewhere := func(s *step) bool { return s.slot != p.home }
+	if c.InScript && slices.ContainsFunc(p.steps, func(s *step) bool { return isElsewhere(s) && !s.isForShadows(p) }) {
+		return errScriptSlots
+	}
+	p.steps = slices.DeleteFunc(p.steps, isElsewhere)
+	s := p.stepAt(p.home)
+	s.undoable = false
+	b.runner.run(b.table, c.Shard, s)
+	others := p.readNote(s)
+	s.state, p.err, p.stopped = answered, s.err, p.verb == take && !s.ok
+	if p.verb == settle && len(others) > 0 {
+		return errHalfSettled
+	}
+	return nil
+}

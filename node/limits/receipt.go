@@ -1,0 +1,133 @@
+package limits
+
+import (
+	"cmp"
+	"encoding/binary"
+	"slices"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/ringlimit/ringlimit/node/rules"
+	"github.com/ringlimit/ringlimit/ring"
+	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
+	"github.com/ringlimit/ringlimit/ringbuf/wire"
+)
+
+// A call with an ID leaves a receipt in each slot that it reaches. Each has a note, by which a repeat gets the first
+// reply and a SETTLE finds the other slots, whatever the rules have become. The note is:
+//
+//	the number of counts | each one's source | at home only, the slot and mark of each subject in another slot
+
+func (p *plan) addReceipts() {
+	if p.verb == settle {
+		p.addReceipt(p.steps[0])
+		return
+	}
+	p.fingerprint = p.hashPairs()
+	for _, s := range p.steps {
+		p.addReceipt(s)
+		start := len(p.text)
+		p.text = appendSources(p.text, s.sources)
+		if s == p.steps[0] {
+			p.noteOthers()
+		}
+		s.id.Note = p.text[start:]
+	}
+}
+
+func appendSources(note []byte, sources []source) []byte {
+	note = wire.Append(note, uint64(len(sources)))
+	for _, from := range sources {
+		note = wire.Append(wire.AppendBytes(note, from.policy), uint64(from.per.Subject), uint64(from.pair), uint64(from.place))
+		note = wire.AppendBool(note, from.per.Service)
+	}
+	return note
+}
+
+func (p *plan) noteOthers() {
+	for _, s := range p.steps[1:] {
+		for _, mark := range p.marksOf(s) {
+			p.text = wire.Append(p.text, uint64(s.slot), uint64(mark))
+		}
+	}
+}
+
+// readNote gives a repeat the sources of its first rows, and returns the part of the note that names other slots.
+func (p *plan) readNote(s *step) (others []byte) {
+	r := wire.NewReader(s.note)
+	recall := s.repeat && s.ok
+	if recall {
+		s.sources = s.sources[:0]
+	}
+	for range r.Below(maxCounts + 1) {
+		policy := r.Bytes()
+		subject, pair, place, service := r.Below(int(rules.Everyone)+1), r.Below(limit.MaxPairs), r.Below(maxCounts), r.Bool()
+		if recall {
+			s.sources = append(s.sources, source{string(policy), rules.Per{Subject: rules.Subject(subject), Service: service}, pair, place})
+		}
+	}
+	if slices.ContainsFunc(s.rows, func(row limit.Row) bool { return row.Pair >= len(s.sources) }) {
+		s.fail(errUnreadableStep)
+	}
+	return r.Rest()
+}
+
+// addReceipt names a step's receipt by the first user and then:
+//
+//	0, or 1 for the shadow rules' | the step's slot, as two can share a shard | the id's length | the id | the service
+func (p *plan) addReceipt(s *step) {
+	first, start := &p.pairs[0].Key, len(p.text)
+	p.text = binary.LittleEndian.AppendUint16(append(p.text, 0), uint16(s.slot))
+	p.text = append(append(append(p.text, byte(len(p.id))), p.id...), first.Service...)
+	s.id.Key.Set(p.table, ringbuf.Receipt, first.User, p.text[start:])
+	if p.verb == take {
+		s.id.Fingerprint, s.id.HoldMs = p.fingerprint, cmp.Or(p.holdMs, defaultHoldMs)+p.unseenDelayMs(s)
+	} else if p.given&optionCost != 0 {
+		s.cost = int64(p.pairs[0].Cost)
+	}
+}
+
+// shadowReceipt is the key of the receipt that a step's shadow rules keep apart. It borrows from r until the next.
+func (r *runner) shadowReceipt(table *ringbuf.Table, enforced *ringbuf.Key) ringbuf.Key {
+	r.text = append(append(r.text[:0], 1), enforced.Service[1:]...)
+	return table.Key(ringbuf.Receipt, enforced.User, r.text)
+}
+
+// unseenDelayMs is how long a bucket in another slot may make the caller wait. HOLD must not start before that ends.
+func (p *plan) unseenDelayMs(s *step) uint32 {
+	hasBucket := func(count limit.Pair) bool {
+		return slices.ContainsFunc(count.Limits, func(l limit.Limit) bool { return l.Kind == limit.Bucket })
+	}
+	for _, other := range p.steps {
+		if other != s && p.delayMs > 0 && slices.ContainsFunc(other.counts, hasBucket) {
+			return p.delayMs
+		}
+	}
+	return 0
+}
+
+// hashPairs stands for the call's pairs and costs, on any node.
+func (p *plan) hashPairs() uint64 {
+	text := p.text[len(p.text):]
+	for i := range p.pairs {
+		pair := &p.pairs[i]
+		text = wire.Append(wire.AppendBytes(wire.AppendBytes(text, pair.Key.User), pair.Key.Service), uint64(pair.Cost))
+	}
+	p.text = slices.Grow(p.text, len(text)) // so that the next call's fits
+	return xxhash.Sum64(text)
+}
+
+// follow makes the plan's other steps those that the home receipt names. A count that the first call did not reach
+// is not charged, but a limit of 0 still denies.
+func (p *plan) follow(others []byte) {
+	home := p.steps[0]
+	for r := wire.NewReader(others); r.More(); {
+		s := p.stepAt(r.Below(ring.Slots))
+		s.marks, s.noted = append(s.marks, mark(r.Uint())), true
+		if !s.hasID() {
+			p.addReceipt(s)
+		}
+	}
+	p.steps = slices.DeleteFunc(p.steps, func(s *step) bool { return s != home && !s.noted && !s.deniesAll() })
+}

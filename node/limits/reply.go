@@ -1,0 +1,163 @@
+package limits
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/ringlimit/ringlimit/node/command"
+	"github.com/ringlimit/ringlimit/node/rules"
+	"github.com/ringlimit/ringlimit/node/tally"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
+)
+
+// maxTexts is more limits than a service's callers meet. Past it, all their texts are forgotten.
+const maxTexts = 256
+
+// A replyWriter keeps what spares the next reply some work.
+type replyWriter struct {
+	decisions decisionWriter
+	rows      []limit.Row // of all the steps of a call; their Pair is an index of sources
+	sources   []source
+	texts     map[limit.Limit]string
+}
+
+// reply appends the reply of a plan that is done, and counts it.
+func (b *Batch) reply(out *command.Reply, p *plan) error {
+	first, home := &p.pairs[0].Key, p.steps[0]
+	if p.undone {
+		b.recorder.Note(first, tally.Undone)
+	}
+	switch {
+	case p.err != nil:
+		return p.err
+	case p.verb == settle && home.ok:
+		b.recorder.Note(first, tally.Settled)
+	case p.verb == settle:
+		b.recorder.Note(first, tally.SettledUnknown)
+	case p.verb != reset:
+		b.replyDecision(out, p)
+		return nil
+	}
+	out.Bool(home.ok)
+	return nil
+}
+
+func (b *Batch) replyDecision(out *command.Reply, p *plan) {
+	w := &b.replies
+	w.gather(p)
+	d := limit.Binding(w.rows)
+	d.Allowed = p.allowed()
+	if p.verb == take {
+		b.record(p, d.Allowed)
+	}
+	start := len(out.Out)
+	out.Out = w.decisions.append(out.Out, &d)
+	if p.given&(optionDetail|optionVerbose) != 0 {
+		out.Out[start+1]++ // an array of seven
+		w.appendDetail(out, p.given&optionVerbose != 0)
+	}
+}
+
+func (p *plan) allowed() bool {
+	return !p.stopped && !slices.ContainsFunc(p.steps, func(s *step) bool { return !s.ok })
+}
+
+// gather lists the rows of all steps, by pair and then by policy.
+func (w *replyWriter) gather(p *plan) {
+	w.rows, w.sources = w.rows[:0], w.sources[:0]
+	for _, s := range p.steps {
+		for i := range s.rows {
+			w.rows, w.sources = append(w.rows, s.rows[i]), append(w.sources, s.sources[s.rows[i].Pair])
+			w.rows[len(w.rows)-1].Pair = len(w.rows) - 1
+		}
+	}
+	if len(p.steps) > 1 {
+		slices.SortStableFunc(w.rows, func(a, b limit.Row) int { return cmp.Compare(w.sources[a.Pair].place, w.sources[b.Pair].place) })
+	}
+}
+
+// bindingRow is the row that limit.Binding describes. There is at least one.
+func bindingRow(rows []limit.Row) *limit.Row {
+	most := &rows[0]
+	for i := range rows {
+		if rows[i].Binds(most) {
+			most = &rows[i]
+		}
+	}
+	return most
+}
+
+func denialBy(row *limit.Row) tally.Denial {
+	return tally.Denial{Limit: row.Limit, Capacity: row.Capacity, WindowMs: row.WindowMs, RetryMs: row.RetryMs}
+}
+
+func (b *Batch) record(p *plan, allowed bool) {
+	first := &p.pairs[0].Key
+	switch {
+	case allowed && p.steps[0].repeat:
+		b.recorder.Note(first, tally.Repeated)
+	case allowed:
+		b.recorder.Allowed(first)
+	default:
+		row := bindingRow(b.replies.rows)
+		from, why := b.replies.sources[row.Pair], denialBy(row)
+		why.Policy = from.policy
+		b.recorder.Denied(&p.pairs[from.pair].Key, why)
+	}
+	if allowed && slices.ContainsFunc(p.steps, func(s *step) bool { return s.unheld }) {
+		b.recorder.Note(first, tally.Unheld)
+	}
+	if i := slices.IndexFunc(p.steps, func(s *step) bool { return s.shadowDenied >= 0 }); i >= 0 {
+		s := p.steps[i]
+		b.recorder.ShadowDenied(&p.pairs[s.shadowPairs[s.shadowDenied]].Key)
+	}
+}
+
+func (w *replyWriter) appendDetail(out *command.Reply, verbose bool) {
+	out.Array(len(w.rows))
+	for i := range w.rows {
+		row := &w.rows[i]
+		from := w.sources[row.Pair]
+		policy := cmp.Or(from.policy, rules.DefaultPolicy)
+		if verbose {
+			out.Array(8)
+			out.Simple(policy)
+			out.Simple(w.textOf(row.Limit))
+		} else {
+			out.Array(6)
+			out.Texts(policy, w.textOf(row.Limit))
+		}
+		out.Bool(row.Allowed)
+		out.Int(row.Remaining)
+		out.Int(row.RetryMs)
+		out.Int(row.ResetMs)
+		if verbose {
+			out.Int(int64(from.pair))
+			out.Simple(perTexts[from.per])
+		}
+	}
+}
+
+// perTexts has each rules.Per as POLICY SET takes it.
+var perTexts = func() map[rules.Per]string {
+	texts := map[rules.Per]string{}
+	for subject := range rules.Everyone + 1 {
+		for _, per := range []rules.Per{{Subject: subject}, {Subject: subject, Service: true}} {
+			texts[per] = strings.ReplaceAll(per.String(), " ", "")
+		}
+	}
+	return texts
+}()
+
+func (w *replyWriter) textOf(l limit.Limit) string {
+	text, ok := w.texts[l]
+	if !ok {
+		if w.texts == nil || len(w.texts) == maxTexts {
+			w.texts = map[limit.Limit]string{}
+		}
+		text = l.String()
+		w.texts[l] = text
+	}
+	return text
+}

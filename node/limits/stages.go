@@ -1,0 +1,193 @@
+package limits
+
+import (
+	"slices"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/ringlimit/ringlimit/node/command"
+	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
+)
+
+// Calls that cross slots run in stages. In each, every call in turn goes as far as it can on this node, and then the
+// steps for other nodes leave together. So calls whose slots are all here run one after another, and a pipeline takes
+// as many round trips as its longest call.
+//
+// Calls must take effect in order on any one count, though a later one can get there sooner. So a call that is left
+// unfinished claims the subjects that it has yet to reach, and later calls wait a stage rather than pass a claim.
+
+// A Host is the node, as the stages need it.
+type Host interface {
+	// Decides reports whether this node decides for a slot. Once false, it stays so until Await.
+	Decides(slot int) bool
+	// Lock returns the slot's shard if Decides is true, and keeps it locked until the next Lock or Await.
+	Lock(slot int) *ringbuf.Shard
+	// Send queues a call with one argument for the node that decides. once says that it must not run twice.
+	Send(row *command.Command, slot int, argument []byte, once bool)
+	// Await ends a stage. It returns the replies to what was sent, in order, good until the next Await.
+	Await() [][]byte
+}
+
+// A mark stands for the subject of a count, or for a call's id, on any node.
+type mark uint32
+
+// A claim is why later calls wait for a mark.
+type claim uint8
+
+const (
+	// ahead is for a step that has yet to run. Every later step waits.
+	ahead claim = 1 << iota
+	// undecided is for a charge that may yet be undone. A take goes on, as a racing one would; other calls wait.
+	undecided
+)
+
+// stages is what a batch keeps while it runs in stages.
+type stages struct {
+	waiting []*plan
+	sent    []sentStep
+	claims  map[mark]claim
+	// settling is set once a settle has yet to learn its other slots. Later calls then go no further than home.
+	settling bool
+	message  []byte
+}
+
+type sentStep struct {
+	plan *plan
+	step *step
+}
+
+// NeedsStages reports whether any call reaches beyond its first user's slot.
+func (b *Batch) NeedsStages() bool {
+	if len(b.requests) == 0 || b.planned == 0 && b.ruleSet().Plain() {
+		return false
+	}
+	for i := range b.requests {
+		b.wanted = append(b.wanted, i)
+	}
+	b.resolveWanted()
+	b.wanted = b.wanted[:0]
+	return slices.ContainsFunc(b.requests, func(r request) bool { return r.plan != nil && r.plan.crosses() })
+}
+
+// RunStages decides every call, wherever its slots are. Their handlers then need no lock, and only write the replies.
+func (b *Batch) RunStages(host Host, warmer *ringbuf.Warmer) {
+	st := &b.stages
+	for i := range b.requests {
+		r := &b.requests[i]
+		if r.plan == nil {
+			r.plan = b.newPlan()
+			r.plan.begin(r, b.pairs[r.first:r.end])
+			r.plan.adopt()
+		}
+		for _, s := range r.plan.steps {
+			if len(b.requests) > 1 && host.Decides(s.slot) {
+				s.warm(b.shardOf(s.slot), warmer)
+			}
+		}
+		st.waiting = append(st.waiting, r.plan)
+	}
+	warmer.Run()
+	for len(st.waiting) > 0 {
+		b.runStage(host)
+	}
+}
+
+func (b *Batch) runStage(host Host) {
+	st := &b.stages
+	clear(st.claims)
+	st.settling, st.sent = false, st.sent[:0]
+	for _, p := range st.waiting {
+		b.push(host, p)
+		if !p.done() {
+			st.claim(p)
+		}
+	}
+	for i, reply := range host.Await() {
+		p, s := st.sent[i].plan, st.sent[i].step
+		s.readResult(reply)
+		p.advance(s)
+	}
+	st.waiting = slices.DeleteFunc(st.waiting, (*plan).done)
+}
+
+// push runs or sends a call's steps until none is ready and free to go.
+func (b *Batch) push(host Host, p *plan) {
+	st := &b.stages
+	for {
+		i := slices.IndexFunc(p.steps, func(s *step) bool { return s.state == ready && !st.blocks(p, s) })
+		if i < 0 {
+			return
+		}
+		s := p.steps[i]
+		if shard := host.Lock(s.slot); shard != nil {
+			b.runner.run(b.table, shard, s)
+			p.advance(s)
+			continue
+		}
+		st.message = s.appendOrder(st.message[:0])
+		host.Send(stepCommand, s.slot, st.message, s.hasCharged() || s.verb == refund || s.verb == reset)
+		s.state, st.sent = sent, append(st.sent, sentStep{p, s})
+	}
+}
+
+func (st *stages) blocks(p *plan, s *step) bool {
+	switch {
+	case len(st.claims) == 0 || s.hasCharged():
+		return false
+	case st.settling && s.slot != p.home, p.id != nil && st.claims[p.idMark()] != 0:
+		return true
+	}
+	waitsFor := ahead | undecided
+	if p.verb == take || p.verb == settle {
+		waitsFor = ahead
+	}
+	return slices.ContainsFunc(p.marksOf(s), func(m mark) bool { return st.claims[m]&waitsFor != 0 })
+}
+
+func (st *stages) claim(p *plan) {
+	if st.claims == nil {
+		st.claims = map[mark]claim{}
+	}
+	if p.id != nil {
+		st.claims[p.idMark()] |= ahead
+	}
+	st.settling = st.settling || p.verb == settle && p.steps[0].state != answered
+	for _, s := range p.steps {
+		var why claim
+		switch {
+		case s.state == ready || s.state == idle && !p.stopped:
+			why = ahead
+		case s.undoable && !p.stopped:
+			why = undecided
+		default:
+			continue
+		}
+		for _, m := range p.marksOf(s) {
+			st.claims[m] |= why
+		}
+	}
+}
+
+func (p *plan) idMark() mark { return mark(p.pairs[0].Key.Hash() ^ xxhash.Sum64(p.id)) }
+
+// marksOf returns those of a step's subjects.
+func (p *plan) marksOf(s *step) []mark {
+	if len(s.marks) > 0 {
+		return s.marks
+	}
+	add := func(subject []byte) {
+		if m := mark(xxhash.Sum64(subject)); !slices.Contains(s.marks, m) {
+			s.marks = append(s.marks, m)
+		}
+	}
+	if s.slot == p.home {
+		add(p.pairs[0].Key.User)
+	}
+	for _, counts := range [...][]limit.Pair{s.counts, s.shadows} {
+		for i := range counts {
+			add(counts[i].Key.User)
+		}
+	}
+	return s.marks
+}

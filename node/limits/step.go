@@ -1,0 +1,167 @@
+package limits
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/ringlimit/ringlimit/node/rules"
+	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
+)
+
+// A step is the part of a call that lies in one slot.
+type step struct {
+	order
+	result
+	// charges are what the step has charged, to its counts and to their shadows. Running it again gives them back first.
+	charges [2][]byte
+
+	// The rest stays on the node that the client asked.
+	state       state
+	rank        int
+	sources     []source // of the counts
+	shadowPairs []int    // which of the call's pairs each shadow is for
+	marks       []mark
+	noted       bool // the home receipt names it
+}
+
+// An order is all that a slot's owner needs to run a step.
+type order struct {
+	slot            int
+	verb            verb
+	undoable        bool
+	counts, shadows []limit.Pair
+	id              limit.ID
+	delayMs         uint32
+	cost            int64 // that a settle makes the call's, or keepCost
+}
+
+const keepCost = -1
+
+// A result is what came of an order.
+type result struct {
+	ok           bool // the call was allowed, or a settle or a reset found something
+	repeat       bool
+	unheld       bool
+	shadowDenied int // which shadow would have denied the call, or -1
+	rows         []limit.Row
+	note         []byte // of the receipt that a repeat or a settle found
+	err          error
+}
+
+// A source is where a count comes from.
+type source struct {
+	policy string // empty for the default one
+	per    rules.Per
+	pair   int
+	place  int // among the call's counts, by pair and then by policy
+}
+
+func (s *step) reset(slot int, v verb) {
+	s.order = order{slot: slot, verb: v, counts: s.counts[:0], shadows: s.shadows[:0], cost: keepCost}
+	s.result.reset()
+	s.charges = [2][]byte{s.charges[0][:0], s.charges[1][:0]}
+	s.sources, s.shadowPairs, s.marks = s.sources[:0], s.shadowPairs[:0], s.marks[:0]
+	s.state, s.rank, s.noted = idle, lastRank, false
+}
+
+func (r *result) reset() { *r = result{shadowDenied: -1, rows: r.rows[:0], note: r.note[:0]} }
+
+func (s *step) hasID() bool { return s.id.Key.Kind == ringbuf.Receipt }
+
+func (s *step) hasCharged() bool { return len(s.charges[0])+len(s.charges[1]) > 0 }
+
+func (s *step) deniesAll() bool {
+	isZero := func(l limit.Limit) bool { return l.Max == 0 }
+	return slices.ContainsFunc(s.counts, func(count limit.Pair) bool { return slices.ContainsFunc(count.Limits, isZero) })
+}
+
+func (s *step) warm(shard *ringbuf.Shard, warmer *ringbuf.Warmer) {
+	for i := range s.counts {
+		warmer.Add(shard, &s.counts[i].Key)
+	}
+	if s.hasID() {
+		warmer.Add(shard, &s.id.Key)
+	}
+}
+
+var actions = [verbs]limit.Action{take: limit.Take, peek: limit.Peek, refund: limit.Refund, denied: limit.Denied}
+
+// A runner runs steps, and keeps its buffers.
+type runner struct {
+	call limit.Call
+	text []byte
+}
+
+// run leaves the result in the step. The shard is locked.
+func (r *runner) run(table *ringbuf.Table, shard *ringbuf.Shard, s *step) {
+	s.result.reset()
+	for i, charges := range s.charges {
+		if len(charges) > 0 {
+			limit.Undo(shard, charges)
+			s.charges[i] = charges[:0]
+		}
+	}
+	switch s.verb {
+	case settle:
+		found, note := r.call.Settle(shard, &s.id.Key, s.cost)
+		s.ok, s.note = found, append(s.note, note...)
+		shadow := r.shadowReceipt(table, &s.id.Key)
+		r.call.Settle(shard, &shadow, s.cost)
+	case reset:
+		for _, count := range s.counts {
+			s.ok = limit.Reset(shard, &count.Key)
+			count.Key.Kind = shadowKind(count.Key.Kind)
+			limit.Reset(shard, &count.Key)
+		}
+	default:
+		r.decide(shard, s)
+		if len(s.shadows) > 0 && s.err == nil && !s.repeat && s.verb != peek {
+			r.decideShadows(table, shard, s)
+		}
+	}
+}
+
+func (r *runner) decide(shard *ringbuf.Shard, s *step) {
+	c := &r.call
+	c.Action, c.Pairs, c.DelayMs, c.Undoable, c.ID = actions[s.verb], s.counts, s.delayMs, s.undoable, s.id
+	if err := c.Run(shard); err != nil {
+		s.err = fmt.Errorf("ERR %w", err)
+		return
+	}
+	s.ok, s.repeat, s.unheld, s.rows = c.Decision.Allowed, c.Repeat, c.Unheld, append(s.rows, c.Rows...)
+	if s.repeat {
+		s.note = append(s.note, c.Note...)
+	} else if s.undoable && s.ok {
+		s.charges[0] = append(s.charges[0], c.Charges...)
+	}
+}
+
+// decideShadows counts as enforcing the shadow rules would: whatever the rules that they would replace have said,
+// but not if another policy has denied the call.
+func (r *runner) decideShadows(table *ringbuf.Table, shard *ringbuf.Shard, s *step) {
+	c := &r.call
+	c.Pairs, c.ID = s.shadows, limit.ID{}
+	if s.verb == take && s.deniedOutsideShadows() {
+		c.Action = limit.Denied
+	}
+	if s.ok && s.hasID() {
+		c.ID = limit.ID{Key: r.shadowReceipt(table, &s.id.Key), Fingerprint: s.id.Fingerprint, HoldMs: s.id.HoldMs}
+	}
+	switch err := c.Run(shard); {
+	case err != nil || c.Action != limit.Take:
+	case !c.Decision.Allowed:
+		s.shadowDenied = c.Decision.Pair
+	case s.undoable && s.ok:
+		s.charges[1] = append(s.charges[1], c.Charges...)
+	}
+}
+
+func (s *step) deniedOutsideShadows() bool {
+	return slices.ContainsFunc(s.rows, func(row limit.Row) bool {
+		key := &s.counts[row.Pair].Key
+		return !row.Allowed && !slices.ContainsFunc(s.shadows, func(shadow limit.Pair) bool {
+			return shadow.Key.Kind == shadowKind(key.Kind) && hasNames(&shadow.Key, key.User, key.Service)
+		})
+	})
+}

@@ -1,0 +1,122 @@
+package node
+
+import (
+	"github.com/tidwall/redcon"
+
+	"github.com/ringlimit/ringlimit/node/command"
+	"github.com/ringlimit/ringlimit/replication/forward"
+	"github.com/ringlimit/ringlimit/ring"
+	"github.com/ringlimit/ringlimit/ringbuf"
+)
+
+// runStages decides the batch's calls of RATELIMIT and its kin ahead of the rest, if any of them crosses slots.
+func (b *Batch) runStages() {
+	b.staged = b.limits.NeedsStages()
+	if !b.staged {
+		b.stagesTravelled = false
+		return
+	}
+	if b.stageHost == nil {
+		b.stageHost = &stageHost{batch: b}
+	}
+	h := b.stageHost
+	h.failed, b.stagesTravelled = partitionSet{}, false
+	h.begin()
+	b.limits.RunStages(h, &b.warmer)
+}
+
+// isDecided reports whether a call has run in stages, so that only its reply is left to write.
+func (b *Batch) isDecided(c *call) bool { return b.staged && c.Index >= 0 }
+
+// A stageHost implements limits.Host.
+type stageHost struct {
+	batch *Batch
+	nowMs int64
+	// failed has the partitions that no node answered for. Later stages do not wait for them again.
+	failed partitionSet
+
+	forwarder *forward.Forwarder
+	calls     []forward.Call // of this stage
+	requests  []byte
+	round     []forward.Call // those of them that one Forward takes
+	places    []int          // where each of those is in calls
+	replies   [][]byte
+	text      []byte
+}
+
+func (h *stageHost) begin() {
+	h.nowMs = h.batch.node.Clock.NowMs()
+	h.batch.beginRound(h.nowMs)
+	h.calls, h.requests = h.calls[:0], h.requests[:0]
+}
+
+func (h *stageHost) Decides(slot int) bool { return h.batch.decides(ring.PartitionOf(slot), h.nowMs) }
+
+func (h *stageHost) Lock(slot int) *ringbuf.Shard {
+	if h.Decides(slot) && h.batch.lock(ring.PartitionOf(slot), h.nowMs) {
+		return h.batch.env.Shard
+	}
+	return nil
+}
+
+func (h *stageHost) Send(row *command.Command, slot int, argument []byte, once bool) {
+	start := len(h.requests)
+	h.requests = appendRequest(h.requests, false, int32(len(h.calls)), row.Name, argument)
+	h.calls = append(h.calls, forward.Call{Partition: ring.PartitionOf(slot), Once: once, Request: h.requests[start:]})
+}
+
+func (h *stageHost) Await() [][]byte {
+	h.batch.unlock()
+	h.replies, h.text = h.replies[:0], h.text[:0]
+	if len(h.calls) == 0 {
+		return nil
+	}
+	for range h.calls {
+		h.replies = append(h.replies, nil)
+	}
+	for h.planRound() {
+		h.forwardRound()
+	}
+	h.batch.stagesTravelled = true
+	h.begin()
+	return h.replies
+}
+
+// planRound chooses the next calls that have no reply, and reports whether there are any.
+func (h *stageHost) planRound() bool {
+	h.round, h.places = h.round[:0], h.places[:0]
+	loading := h.batch.node.Cluster.Loading()
+	for i := 0; i < len(h.calls) && len(h.round) < forward.MaxCalls; i++ {
+		switch {
+		case h.replies[i] != nil:
+		case loading:
+			h.fail(i, command.ErrLoading)
+		case h.failed.has(h.calls[i].Partition):
+			h.fail(i, errNoOwner)
+		default:
+			h.round, h.places = append(h.round, h.calls[i]), append(h.places, i)
+		}
+	}
+	return len(h.round) > 0
+}
+
+func (h *stageHost) forwardRound() {
+	if h.forwarder == nil {
+		h.forwarder = h.batch.node.Cluster.NewForwarder(nil)
+	}
+	h.forwarder.Forward(h.round)
+	for j, i := range h.places {
+		switch sent := &h.round[j]; sent.Outcome {
+		case forward.Answered:
+			start := len(h.text)
+			h.text = append(h.text, sent.Reply...)
+			h.replies[i] = h.text[start:]
+		case forward.Deferred:
+		default:
+			h.failed.add(sent.Partition)
+			h.fail(i, failureOf(sent))
+		}
+	}
+}
+
+func (h *stageHost) fail(i int, err error) { h.replies[i] = redcon.AppendError(nil, err.Error()) }
