@@ -12,6 +12,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"net"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -78,6 +79,7 @@ type Cluster struct {
 	cancel   context.CancelFunc
 	workers  sync.WaitGroup
 	dirty    chan struct{}
+	merging  chan struct{}
 
 	handlers map[string]Handler
 	gates    []Gate
@@ -101,6 +103,7 @@ func New(config Config) (c *Cluster, err error) {
 	c = &Cluster{
 		Config:   config,
 		dirty:    make(chan struct{}, 1),
+		merging:  make(chan struct{}, 1),
 		handlers: map[string]Handler{},
 		peers:    map[custody.Boot]*Peer{},
 		dialing:  map[custody.Boot]bool{},
@@ -157,7 +160,7 @@ func (c *Cluster) Start() (err error) {
 	}
 	c.extendLease(c.Clock.Now())
 	_ = c.tryJoin()
-	loops := []func(){c.accept, c.discover, c.renewLease, c.tick, c.tickForwarding, c.flush, c.join, c.keepMembers, c.keepCounts}
+	loops := []func(){c.accept, c.discover, c.renewLease, c.tick, c.tickForwarding, c.flush, c.merge, c.join, c.keepMembers, c.keepCounts}
 	for _, loop := range loops {
 		c.workers.Go(loop)
 	}
@@ -178,6 +181,9 @@ func (c *Cluster) step(input func(now time.Duration)) {
 	input(now)
 	if c.machine.Revision() != c.revision {
 		c.publish()
+	}
+	if c.machine.Merging() {
+		signal(c.merging)
 	}
 	if c.machine.Saving() {
 		c.counts.Wake()
@@ -224,6 +230,19 @@ func (c *Cluster) flush() {
 				time.Sleep(flushDelay)
 			}
 			c.step(c.machine.Flush)
+		}
+	}
+}
+
+// merge goes a piece at a time, so that the machine's other work comes in between.
+func (c *Cluster) merge() {
+	for {
+		select {
+		case <-c.ctx.Done():
+			return
+		case <-c.merging:
+			c.step(c.machine.MergeSome)
+			runtime.Gosched()
 		}
 	}
 }

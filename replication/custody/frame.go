@@ -12,15 +12,15 @@ const (
 	msgStatus  = iota // phase, view, count, that many boots
 	msgClaim          // role, route, version
 	msgBegin          // purpose
-	msgOps            // the sender's lettings; batch number, or 0 for exported keys; ops
+	msgOps            // the sender's drops; batch number, or 0 for exported keys; ops
 	msgEnd            // version: the export is whole, or the primary has merged
 	msgConfirm        // the receiver of a stream has taken the copy, or a yielded token
 	msgRefuse         // the receiver of a stream does not want it
 	msgStop           // the sender of a stream has ended it
 	msgToken          // the receiver is now the primary, and the stream is reversed
 	msgTaken          // the token has arrived
-	msgPull           // a holder is to give its keys
-	msgRelease        // version: a holder that it covers is to let go
+	msgPull           // a holder is to contribute its keys
+	msgRelease        // version: a holder that it covers is to drop its copy
 	msgKinds
 )
 
@@ -54,7 +54,7 @@ func (m *Machine) sendVersion(to *peer, kind uint64, p *partition, stream uint64
 
 func (m *Machine) sendOps(s *stream, batch uint64, ops []byte) {
 	m.send(s.peer, msgOps, s.part, s.id)
-	s.peer.frame = wire.AppendBytes(wire.Append(s.peer.frame, s.part.lettings, batch), ops)
+	s.peer.frame = wire.AppendBytes(wire.Append(s.peer.frame, s.part.drops, batch), ops)
 	if len(s.peer.frame) > fullFrameBytes {
 		m.sendFrame(s.peer)
 	}
@@ -116,6 +116,14 @@ func (m *Machine) sendFrame(to *peer) {
 	}
 	m.Send(to.Boot, to.frame)
 	to.frame, to.frameBulk = to.frame[:0], 0
+}
+
+// lag is how long the oldest frame that the peer has not acknowledged has waited.
+func (p *peer) lag(now time.Duration) time.Duration {
+	if len(p.unacked) == 0 {
+		return 0
+	}
+	return now - p.unacked[0].at
 }
 
 func (p *peer) acknowledged(frames int) {

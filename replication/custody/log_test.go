@@ -109,7 +109,7 @@ func TestPartitionDroppedDuringItsExportIsNotSaved(t *testing.T) {
 	n.SaveAll()
 	n.SaveSome(n.now)
 	n.Stop(n.now)
-	n.letGo(&n.parts[0])
+	n.drop(&n.parts[0])
 	n.finishSaving()
 	if loaded := n.reload(); loaded.Holds() || loaded.Table.Stats().Keys > 0 {
 		t.Errorf("%d keys were loaded", loaded.Table.Stats().Keys)

@@ -1,20 +1,3 @@
-// Package custody decides who holds each partition, and moves keys between nodes so that counts survive.
-//
-// It is a state machine: link events, frames and ticks go in, frames come out. It has no sockets, clocks or
-// goroutines, so a seeded simulation drives the same code as a real node.
-//
-// Placement is only a target; possession decides. Every node tells each peer what it holds (its claims).
-//
-//   - A partition's primary has its token, and alone decides. It streams its writes to followers.
-//   - The token moves only down a stream, behind every write, so a hand-off loses and doubles nothing.
-//   - With no primary in sight, the most advanced holder in sight takes over after a short grace. A partition
-//     starts empty only if nobody in sight holds it.
-//   - When two primaries meet, one sends its keys and token to the other, which merges them. A holder with writes
-//     that the primary has not seen sends them in the same way. Callers stay with their primary until it has
-//     finished that, so no side's count goes down.
-//   - A holder lets go only when its primary has seen all its writes and has all its copies confirmed.
-//
-// A Machine is for one goroutine at a time, except for Decides. It locks shards itself, so the caller holds none.
 package custody
 
 import (
@@ -36,8 +19,8 @@ const (
 	Lease = PeerTimeout - HeartbeatInterval - 3*TickInterval
 	// takeoverGrace lets a reset link come back, and claims in flight arrive, before anyone takes over.
 	takeoverGrace = 150 * time.Millisecond
-	// strangerWait is how long a node holds back for a member that its peers reach and it does not.
-	strangerWait = 1500 * time.Millisecond
+	// linkWait is how long a node holds back for a member that its peers reach and it does not.
+	linkWait = 1500 * time.Millisecond
 	// wakeWait is how long a node that was frozen holds back for the peers it had.
 	wakeWait = 3 * time.Second
 	// joinerWait is how long what a starting peer holds is waited for.
@@ -46,6 +29,10 @@ const (
 	agreementWait = 3 * time.Second
 	// gatherWait is how long a node that takes over waits for writes that other holders have and it lacks.
 	gatherWait = time.Second
+	// maxSyncLag is how far behind a replica may be and still count as in sync: a crash may lose that much.
+	maxSyncLag = 100 * time.Millisecond
+	// maxHandOffLag is how far behind a replica may be for a hand-off, during which calls wait for it to catch up.
+	maxHandOffLag = 500 * time.Millisecond
 	// retryPause follows a refused or abandoned transfer.
 	retryPause = 100 * time.Millisecond
 )
@@ -107,6 +94,8 @@ type Machine struct {
 	statusChanged  bool // peers have not heard our status
 	revision       uint64
 	counters       Counters
+	merging        []*partition // those with a merge under way, oldest first
+	mergeKeys      int          // in one piece of a merge
 	dirty          []int
 	scratch        []byte
 	logging
@@ -134,6 +123,7 @@ func New(config Config, now time.Duration) *Machine {
 		replay:         config.Table.NewReplay(),
 		lastStream:     uint64(config.Self.Boot) >> 16, // streams get reversed, so their numbers must differ between nodes
 		membersChanged: true,
+		mergeKeys:      mergeKeys,
 	}
 	for i := range m.parts {
 		m.parts[i] = partition{index: i, shard: config.Table.Shard(i), spare: config.Table.Spare(i)}
@@ -163,7 +153,8 @@ func (m *Machine) Flush(now time.Duration) {
 // TryJoin makes a starting node active if it can do so without handing out fresh quota.
 // alone says that it was given no other node to look for.
 func (m *Machine) TryJoin(now time.Duration, alone bool) {
-	if m.now = now; m.self.phase >= Active {
+	m.now = now
+	if m.self.phase >= Active {
 		return
 	}
 	waited := now-m.startedAt >= m.JoinWait
@@ -189,7 +180,8 @@ func (m *Machine) Missing() []string {
 
 // Leave starts handing everything on. A node that never became active has nothing to hand on.
 func (m *Machine) Leave(now time.Duration) {
-	if m.now = now; m.self.phase == Active {
+	m.now = now
+	if m.self.phase == Active {
 		m.setPhase(Leaving)
 		m.reconcile()
 	}
@@ -226,6 +218,7 @@ func (m *Machine) resignAll() {
 		if p := &m.parts[i]; p.role == primary {
 			m.stopDeciding(p)
 			m.stopStreams(p)
+			m.refuseInbound(p)
 			m.setRole(p, holder)
 		}
 	}

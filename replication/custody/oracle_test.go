@@ -116,19 +116,19 @@ func (o *oracle) lose(victims ...*simNode) {
 			}
 		}
 		k.answers = slices.DeleteFunc(k.answers, func(a answer) bool {
-			return best < follower || best < primary && a.at > o.w.now-lossWindow
+			return best < replica || best < primary && a.at > o.w.now-lossWindow
 		})
 	}
 }
 
-// current is false for a follower whose primary has already left it behind.
+// current is false for a replica whose primary has already left it behind.
 func (o *oracle) current(n *simNode, partition int) bool {
 	p := &n.m.parts[partition]
-	if p.role != follower {
+	if p.role != replica {
 		return true
 	}
 	source := n.links[p.source.Boot]
-	return !source.back.closed && source.from.m.parts[partition].inSync(source.from.m.peer(n.m.Self.Boot))
+	return !source.back.closed && source.from.m.parts[partition].confirmedBy(source.from.m.peer(n.m.Self.Boot))
 }
 
 func (o *oracle) beginSplit() {

@@ -11,10 +11,10 @@ import (
 type role uint8
 
 const (
-	none     role = iota
-	holder        // has a whole copy that nobody keeps up to date
-	follower      // has a whole copy, and the primary's stream
-	passing       // has sent the token and awaits word of it
+	none    role = iota
+	holder       // has a whole copy that nobody keeps up to date
+	replica      // has a whole copy, and the primary's stream
+	passing      // has sent the token and awaits word of it
 	primary
 	roles
 )
@@ -33,7 +33,7 @@ type partition struct {
 	role         role
 	version      Version
 	claimChanged bool   // peers have not heard
-	lettings     uint64 // counts the times that it was let go
+	drops        uint64 // counts the times that its copy was dropped
 	log          logState
 	skipsBrief   bool // its shard journals no brief ops
 
@@ -42,7 +42,7 @@ type partition struct {
 	route   *peer   // where calls go; nil means that they wait
 	direct  bool    // the route ends at its first node
 
-	source       *peer // of a follower; for passing, the taker
+	source       *peer // of a replica; for passing, the taker
 	sourceStream uint64
 	in           *inbound
 	out          []*stream
@@ -83,10 +83,15 @@ func (p *partition) streamTo(who *peer) *stream {
 	return nil
 }
 
-// inSync reports whether a peer has confirmed a whole copy and is being kept up to date.
-func (p *partition) inSync(who *peer) bool {
+// confirmedBy reports whether a peer has confirmed a whole copy, and is sent every write.
+func (p *partition) confirmedBy(who *peer) bool {
 	s := p.streamTo(who)
 	return s != nil && s.state == confirmed
+}
+
+// keepsUp reports whether a peer is a replica that is recent enough to be relied on in a hand-off.
+func (m *Machine) keepsUp(p *partition, who *peer) bool {
+	return p.confirmedBy(who) && who.lag(m.now) <= maxHandOffLag
 }
 
 func (m *Machine) setRole(p *partition, r role) {
@@ -103,7 +108,7 @@ func (m *Machine) follow(p *partition, r role, source *peer, stream uint64) {
 	p.source, p.sourceStream = source, stream
 }
 
-// sourceEnded makes a holder of a follower whose stream has stopped, or of a node whose token was not taken.
+// sourceEnded makes a holder of a replica whose stream has stopped, or of a node whose token was not taken.
 func (m *Machine) sourceEnded(p *partition, from *peer, stream uint64) {
 	if p.source == from && p.sourceStream == stream {
 		m.setRole(p, holder)
@@ -131,11 +136,11 @@ func (m *Machine) stopDeciding(p *partition) {
 	m.commit(p)
 }
 
-func (m *Machine) letGo(p *partition) {
+func (m *Machine) drop(p *partition) {
 	m.stopStreams(p)
 	m.setRole(p, none)
 	p.version = nil
-	p.lettings++
+	p.drops++
 	m.logAnew(p)
 	m.clear(p.shard)
 }

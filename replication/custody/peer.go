@@ -16,10 +16,11 @@ type peer struct {
 	Member
 	linkedAt time.Duration
 	heard    bool // its first frame, which has all its claims, has come
+	gone     bool // its link is down
 	phase    Phase
 	view     uint64    // a hash of the members over which it places partitions
 	reaches  []Boot    // the running members it is linked to, sorted
-	awaited  []awaited // those of them that were strangers here when it named them
+	awaited  []awaited // those of them that were not linked here when it named them
 
 	frame       []byte    // messages not yet sent
 	frameBulk   int       // how much of frame is transfers
@@ -60,7 +61,7 @@ func (m *Machine) LinkDown(now time.Duration, boot Boot) {
 
 func (m *Machine) forget(gone *peer) {
 	m.peers = slices.DeleteFunc(m.peers, func(p *peer) bool { return p == gone })
-	m.membersChanged = true
+	m.membersChanged, gone.gone = true, true
 	for i := range m.parts {
 		p := &m.parts[i]
 		p.setClaim(claim{peer: gone})
@@ -68,7 +69,7 @@ func (m *Machine) forget(gone *peer) {
 			m.endStream(s)
 		}
 		m.sourceEnded(p, gone, p.sourceStream)
-		if p.in != nil && p.in.peer == gone {
+		if p.in != nil && p.in.peer == gone && p.in.merge == nil { // what has arrived whole is still merged
 			m.discardInbound(p)
 		}
 		if p.route == gone {
@@ -106,7 +107,7 @@ func (m *Machine) awaitsSomeone() bool {
 	awaits := len(m.former) > 0
 	for _, p := range m.peers {
 		p.awaited = slices.DeleteFunc(p.awaited, over)
-		awaits = awaits || len(p.awaited) > 0 || !p.heard && m.now < p.linkedAt+strangerWait
+		awaits = awaits || len(p.awaited) > 0 || !p.heard && m.now < p.linkedAt+linkWait
 	}
 	return awaits
 }

@@ -118,9 +118,9 @@ func (m *Machine) chooseRoute(p *partition, founder *peer) *peer {
 	switch next := m.peer(current.via); {
 	case next != nil && p.claimOf(next).role >= passing:
 		return next
-	case (current.role == follower || current.role > p.role) && current.via != 0 && current.via != m.Self.Boot:
+	case (current.role == replica || current.role > p.role) && current.via != 0 && current.via != m.Self.Boot:
 		return p.route
-	case p.role == follower:
+	case p.role == replica:
 		return p.source
 	}
 	if best := m.best(p, founder); best != m.self {
@@ -143,7 +143,7 @@ func (m *Machine) lead(p *partition) {
 	}
 	heir := p.targets[0]
 	if heir != m.self && !contested && (m.agreed || m.self.phase == Leaving) {
-		if p.inSync(heir) {
+		if m.keepsUp(p, heir) {
 			m.handOff(p, p.streamTo(heir))
 		} else {
 			m.offerCopy(p, heir)
@@ -153,7 +153,7 @@ func (m *Machine) lead(p *partition) {
 	for _, target := range p.targets {
 		m.offerCopy(p, target)
 	}
-	if m.copiesConfirmed(p) {
+	if m.allTargets(p, m.keepsUp) {
 		m.release(p)
 	}
 }
@@ -188,7 +188,8 @@ func (m *Machine) meetRivals(p *partition) (rivals bool) {
 	return rivals
 }
 
-// offerCopy starts a stream to a target, unless it has one, is busy with another primary, or has writes to give first.
+// offerCopy starts a stream to a target, unless it has one, is busy with another primary, or has writes to
+// contribute first.
 func (m *Machine) offerCopy(p *partition, target *peer) {
 	if target == m.self || p.streamTo(target) != nil || m.now < p.retryAt {
 		return
@@ -198,8 +199,9 @@ func (m *Machine) offerCopy(p *partition, target *peer) {
 	}
 }
 
-func (m *Machine) copiesConfirmed(p *partition) bool {
-	return !slices.ContainsFunc(p.targets, func(t *peer) bool { return t != m.self && !p.inSync(t) })
+// allTargets reports whether a test holds for each of a partition's targets but this node.
+func (m *Machine) allTargets(p *partition, test func(*partition, *peer) bool) bool {
+	return !slices.ContainsFunc(p.targets, func(t *peer) bool { return t != m.self && !test(p, t) })
 }
 
 // surplus reports whether a peer's copy is no longer wanted. A starting node may be a target in a moment,
@@ -208,7 +210,7 @@ func (m *Machine) surplus(p *partition, who *peer) bool {
 	return (who.phase == Leaving || who.phase == Active && m.agreed) && !slices.Contains(p.targets, who)
 }
 
-// release tells those with a surplus copy to let go.
+// release tells those with a surplus copy to drop it.
 func (m *Machine) release(p *partition) {
 	for i := len(p.out) - 1; i >= 0; i-- {
 		if s := p.out[i]; s.purpose == replicate && m.surplus(p, s.peer) {

@@ -4,26 +4,24 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/wire"
 )
 
-// mergeKeys is how many keys are merged under one hold of a lock.
-const mergeKeys = 1024
-
-// An inbound is a stream that is filling a partition's spare shard. The live shard is untouched until it is whole.
+// An inbound is a stream that fills a partition's spare shard. The live shard is untouched until it is whole.
 type inbound struct {
 	peer    *peer
 	id      uint64
 	purpose purpose
+	merge   *merge // once it is whole, if its keys are to be merged
 }
 
+// is reports whether a stream is the one that is still filling the spare shard.
 func (in *inbound) is(from *peer, stream uint64) bool {
-	return in != nil && in.peer == from && in.id == stream
+	return in != nil && in.peer == from && in.id == stream && in.merge == nil
 }
 
 func (p *partition) follows(from *peer, stream uint64) bool {
-	return p.role == follower && p.source == from && p.sourceStream == stream
+	return p.role == replica && p.source == from && p.sourceStream == stream
 }
 
 // A message is one decoded message of a frame.
@@ -67,7 +65,8 @@ func (m *Machine) Receive(now time.Duration, boot Boot, frame []byte) error {
 func (m *Machine) receiveMessages(from *peer, r *wire.Reader, shiftMs int64) (control bool, err error) {
 	for err == nil && r.More() {
 		msg := message{from: from}
-		if m.decode(r, &msg); r.Err() != nil || !from.heard && msg.kind != msgStatus {
+		m.decode(r, &msg)
+		if r.Err() != nil || !from.heard && msg.kind != msgStatus {
 			return control, wire.ErrMalformed
 		}
 		if msg.kind == msgOps {
@@ -134,22 +133,23 @@ func (m *Machine) receiveControl(msg *message) {
 	case msgConfirm, msgRefuse:
 		m.receiveAnswer(msg)
 	case msgStop:
-		if m.sourceEnded(p, from, msg.stream); p.in.is(from, msg.stream) {
+		m.sourceEnded(p, from, msg.stream)
+		if p.in.is(from, msg.stream) {
 			m.discardInbound(p)
 		}
 	case msgToken:
 		m.receiveToken(msg)
 	case msgTaken:
 		if p.role == passing && p.source == from && p.sourceStream == msg.stream {
-			m.follow(p, follower, from, msg.stream)
+			m.follow(p, replica, from, msg.stream)
 		}
 	case msgPull:
 		if p.role == holder && len(p.out) == 0 {
-			m.openStream(p, from, gift)
+			m.openStream(p, from, contribute)
 		}
 	case msgRelease:
 		if p.role == holder && p.in == nil && msg.version.covers(p.version) {
-			m.letGo(p)
+			m.drop(p)
 		}
 	}
 }
@@ -159,7 +159,7 @@ func (m *Machine) receiveStatus(msg *message) {
 	slices.Sort(msg.boots)
 	for _, boot := range msg.boots {
 		if _, listed := slices.BinarySearch(from.reaches, boot); !listed && !m.hears(boot) {
-			from.awaited = append(from.awaited, awaited{boot, m.now + strangerWait})
+			from.awaited = append(from.awaited, awaited{boot, m.now + linkWait})
 		}
 	}
 	from.awaited = slices.DeleteFunc(from.awaited, func(a awaited) bool { return !slices.Contains(msg.boots, a.boot) })
@@ -170,7 +170,7 @@ func (m *Machine) receiveStatus(msg *message) {
 
 func (m *Machine) receiveBegin(msg *message) {
 	p, purpose := msg.part, purpose(msg.detail)
-	wanted := p.role == primary
+	wanted := p.role == primary && len(m.merging) < maxMerging
 	if purpose == replicate {
 		wanted = p.role <= holder
 	}
@@ -178,7 +178,7 @@ func (m *Machine) receiveBegin(msg *message) {
 		m.send(msg.from, msgRefuse, p, msg.stream)
 		return
 	}
-	p.in = &inbound{msg.from, msg.stream, purpose}
+	p.in = &inbound{peer: msg.from, id: msg.stream, purpose: purpose}
 }
 
 func (m *Machine) receiveEnd(msg *message) {
@@ -188,15 +188,10 @@ func (m *Machine) receiveEnd(msg *message) {
 		p.version = msg.version
 	case !p.in.is(from, msg.stream):
 	case p.in.purpose != replicate && p.role == primary:
-		m.merge(p, msg.version)
-		if p.in.purpose == yield {
-			p.setClaim(claim{peer: from, role: passing})
-			m.send(from, msgConfirm, p, msg.stream)
-		}
-		m.discardInbound(p)
+		m.beginMerge(p, msg.version)
 	case p.in.purpose == replicate && msg.version.covers(p.version):
 		m.replace(p, msg.version)
-		m.follow(p, follower, from, msg.stream)
+		m.follow(p, replica, from, msg.stream)
 		m.send(from, msgConfirm, p, msg.stream)
 	default:
 		m.refuseInbound(p)
@@ -210,7 +205,8 @@ func (m *Machine) receiveAnswer(msg *message) {
 		p.retryAt = m.now + retryPause
 	}
 	if p.role == passing && p.source == msg.from && p.sourceStream == msg.stream {
-		if m.setRole(p, holder); msg.kind == msgRefuse && !m.stopped {
+		m.setRole(p, holder)
+		if msg.kind == msgRefuse && !m.stopped {
 			m.promote(p)
 		}
 	}
@@ -247,32 +243,6 @@ func (m *Machine) replace(p *partition, version Version) {
 	m.discardInbound(p)
 }
 
-// merge joins the spare shard into a primary's. Calls wait meanwhile, or they could see a count that is too low.
-func (m *Machine) merge(p *partition, version Version) {
-	if p.version.covers(version) {
-		return
-	}
-	m.stopDeciding(p)
-	var cursor ringbuf.Cursor
-	for done := false; !done; m.commit(p) {
-		m.Table.MakeRoom(m.nowMs())
-		p.shard.Lock(m.nowMs())
-		p.spare.Lock(m.nowMs())
-		done = p.shard.Merge(p.spare, &cursor, mergeKeys)
-		p.spare.Unlock()
-		p.shard.Unlock()
-	}
-	p.version.join(version)
-	m.nextBatch(p)
-	for _, s := range p.out {
-		if s.state >= exported {
-			m.sendVersion(s.peer, msgEnd, p, s.id)
-		}
-	}
-	m.counters.Merges++
-	p.askAt = 0
-}
-
 func (m *Machine) refuseInbound(p *partition) {
 	if p.in != nil {
 		m.send(p.in.peer, msgRefuse, p, p.in.id)
@@ -281,6 +251,9 @@ func (m *Machine) refuseInbound(p *partition) {
 }
 
 func (m *Machine) discardInbound(p *partition) {
+	if p.in.merge != nil {
+		m.merging = slices.DeleteFunc(m.merging, func(other *partition) bool { return other == p })
+	}
 	p.in = nil
 	m.clear(p.spare)
 }

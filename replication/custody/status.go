@@ -46,7 +46,7 @@ type Status struct {
 	Copies    int  // partitions that it holds for another primary
 	Keys      int  // in its primaries
 	Short     int  // primaries with fewer copies in sync than Replicas
-	Placed    bool // it has every partition that placement gives it
+	Placed    bool // it has every partition that placement gives it and that it can get
 	Settled   bool // all nodes in sight agree on the members, and nothing is left to move from or to this one
 	// Unacked is whether a peer has yet to acknowledge something, and Lag is how long the oldest such frame has waited.
 	Unacked bool
@@ -58,23 +58,29 @@ func (m *Machine) Status(now time.Duration) Status {
 	s := Status{Counters: m.counters, Phase: m.self.phase, Replicas: m.replicas, Placed: m.self.phase == Active, Settled: true}
 	for _, p := range m.peers {
 		s.Settled = s.Settled && p.phase == Active && p.view == m.self.view
-		if len(p.unacked) > 0 {
-			s.Unacked, s.Lag = true, max(s.Lag, now-p.unacked[0].at)
-		}
+		s.Unacked, s.Lag = s.Unacked || len(p.unacked) > 0, max(s.Lag, p.lag(now))
 	}
 	for i := range m.parts {
-		m.count(&m.parts[i], &s)
+		m.count(now, &m.parts[i], &s)
 	}
 	s.Settled = s.Settled && s.Placed
+	s.Placed = s.Placed || m.placedAsFarAsPossible(now)
 	return s
 }
 
-func (m *Machine) count(p *partition, s *Status) {
+// placedAsFarAsPossible reports whether some nodes have long been unable to reach each other, so that no token will
+// move, while this one has taken the copies that it was offered and knows where to send every call.
+func (m *Machine) placedAsFarAsPossible(now time.Duration) bool {
+	return m.self.phase == Active && !m.agreed && now >= m.viewsChangedAt+agreementWait &&
+		!slices.ContainsFunc(m.parts, func(p partition) bool { return p.in != nil || p.routeBoot() == 0 })
+}
+
+func (m *Machine) count(now time.Duration, p *partition, s *Status) {
 	want := none
 	if at := slices.Index(p.targets, m.self); at == 0 {
 		want = primary
 	} else if at > 0 {
-		want = follower
+		want = replica
 	}
 	s.Placed = s.Placed && p.role >= want
 	s.Settled = s.Settled && p.role == want && len(p.targets) > 0 && p.route == p.targets[0] && p.in == nil
@@ -83,8 +89,8 @@ func (m *Machine) count(p *partition, s *Status) {
 	case primary:
 		s.Primaries++
 		s.Keys += p.shard.Keys()
-		s.Settled = s.Settled && m.copiesConfirmed(p) && len(p.claims) == len(p.targets)-1
-		if p.copiesInSync() < m.replicas {
+		s.Settled = s.Settled && m.allTargets(p, (*partition).confirmedBy) && len(p.claims) == len(p.targets)-1
+		if p.copiesInSync(now) < m.replicas {
 			s.Short++
 		}
 	default:
@@ -92,9 +98,9 @@ func (m *Machine) count(p *partition, s *Status) {
 	}
 }
 
-func (p *partition) copiesInSync() (n int) {
+func (p *partition) copiesInSync(now time.Duration) (n int) {
 	for _, s := range p.out {
-		if s.state == confirmed {
+		if s.state == confirmed && s.peer.lag(now) <= maxSyncLag {
 			n++
 		}
 	}

@@ -21,9 +21,9 @@ const (
 type purpose uint8
 
 const (
-	replicate purpose = iota // replace its copy, and follow
-	gift                     // merge them
-	yield                    // merge them and take the token
+	replicate  purpose = iota // replace its copy, and follow
+	contribute                // merge them
+	yield                     // merge them and take the token
 	purposes
 )
 
@@ -37,7 +37,7 @@ const (
 	closed
 )
 
-// A stream sends one partition to one peer: an export, interleaved with the writes made meanwhile and, for a follower, ever after.
+// A stream sends one partition to one peer: an export, interleaved with the writes made meanwhile and, for a replica, ever after.
 type stream struct {
 	part    *partition
 	peer    *peer
@@ -90,7 +90,7 @@ func (m *Machine) setJournaling(p *partition, streaming bool) {
 
 func (m *Machine) nextBatch(p *partition) uint64 {
 	batch := p.version.latest() + 1
-	p.version.advance(writerOf(m.Self.Boot, p.lettings), batch)
+	p.version.advance(writerOf(m.Self.Boot, p.drops), batch)
 	return batch
 }
 
@@ -161,14 +161,15 @@ func (m *Machine) exportChunk(s *stream) {
 func (m *Machine) endExport(s *stream) {
 	p := s.part
 	if s.purpose == yield {
-		if m.stopDeciding(p); s.state == closed {
+		m.stopDeciding(p)
+		if s.state == closed {
 			return
 		}
 	}
 	s.state = exported
 	m.sendVersion(s.peer, msgEnd, p, s.id)
 	switch s.purpose {
-	case gift:
+	case contribute:
 		m.endStream(s)
 	case yield:
 		m.passed(p, s)

@@ -19,10 +19,11 @@ const (
 // A Version is never changed in place by anyone but its partition; others get clones.
 type Version []mark
 
-// A writer is one boot, until it lets the partition go. After that it has forgotten its own writes, so it must not be taken to have them.
+// A writer is one boot, until it drops its copy. After that it has forgotten its own writes, so it must not be taken
+// to have them.
 type writer uint64
 
-func writerOf(boot Boot, lettings uint64) writer { return writer(uint64(boot) + lettings) }
+func writerOf(boot Boot, drops uint64) writer { return writer(uint64(boot) + drops) }
 
 type mark struct {
 	writer writer

@@ -247,6 +247,7 @@ func (w *world) step() {
 	for _, n := range w.nodes {
 		if w.awake(n) {
 			w.serve(n)
+			n.m.MergeSome(w.clock(n))
 			n.m.Flush(w.clock(n))
 		}
 	}

@@ -1,0 +1,90 @@
+package custody
+
+import (
+	"slices"
+	"time"
+
+	"github.com/ringlimit/ringlimit/ringbuf"
+)
+
+const (
+	// mergeKeys is how many keys are merged in one piece, under one hold of the shard's lock.
+	mergeKeys = 512
+	// maxMerging bounds the copies that wait in memory to be merged. Past it, more are refused for now.
+	maxMerging = 4
+	// mergeWindowBytes is how far behind a replica may be before a merge waits for it.
+	mergeWindowBytes = 1 << 20
+)
+
+// A merge joins a primary's spare shard into its live one, a piece at a time. Calls go on meanwhile: a count only
+// comes closer to the sum, and whoever has seen the other copy's count waits for the end.
+type merge struct {
+	version Version // of the spare
+	cursor  ringbuf.Cursor
+}
+
+// beginMerge does the first piece at once, which for most partitions is all.
+func (m *Machine) beginMerge(p *partition, version Version) {
+	p.in.merge = &merge{version: version}
+	m.merging = append(m.merging, p)
+	if p.version.covers(version) || m.mergePiece(p) {
+		m.endMerge(p)
+	}
+}
+
+// Merging reports whether MergeSome has work to do now.
+func (m *Machine) Merging() bool { return slices.ContainsFunc(m.merging, m.mayMerge) }
+
+// mayMerge keeps a merge to the pace of the replicas, which are sent its results. One that has stalled is left behind.
+func (m *Machine) mayMerge(p *partition) bool {
+	return !slices.ContainsFunc(p.out, func(s *stream) bool {
+		return s.peer.bytes > mergeWindowBytes && s.peer.lag(m.now) <= maxHandOffLag
+	})
+}
+
+// MergeSome does one piece of a merge.
+func (m *Machine) MergeSome(now time.Duration) {
+	m.now = now
+	i := slices.IndexFunc(m.merging, m.mayMerge)
+	if i < 0 {
+		return
+	}
+	if p := m.merging[i]; m.mergePiece(p) {
+		m.endMerge(p)
+		m.reconcile()
+	}
+	m.sendFrames()
+}
+
+// mergePiece takes on the spare's version with the last piece, so no copy claims writes that it has only in part.
+func (m *Machine) mergePiece(p *partition) (done bool) {
+	m.Table.MakeRoom(m.nowMs())
+	p.shard.Lock(m.nowMs())
+	p.spare.Lock(m.nowMs())
+	done = p.shard.Merge(p.spare, &p.in.merge.cursor, m.mergeKeys)
+	p.spare.Unlock()
+	p.shard.Unlock()
+	m.commit(p)
+	if !done {
+		return false
+	}
+	p.version.join(p.in.merge.version)
+	m.nextBatch(p)
+	m.logBatch(p, nil, 0)
+	for _, s := range p.out {
+		if s.state >= exported {
+			m.sendVersion(s.peer, msgEnd, p, s.id)
+		}
+	}
+	m.counters.Merges++
+	p.askAt = 0
+	return true
+}
+
+func (m *Machine) endMerge(p *partition) {
+	if in := p.in; in.purpose == yield && !in.peer.gone {
+		p.setClaim(claim{peer: in.peer, role: passing})
+		m.send(in.peer, msgConfirm, p, in.id)
+	}
+	m.discardInbound(p)
+}
