@@ -160,7 +160,7 @@ func (c *Cluster) Start() (err error) {
 	}
 	c.extendLease(c.Clock.Now())
 	_ = c.tryJoin()
-	loops := []func(){c.accept, c.discover, c.renewLease, c.tick, c.tickForwarding, c.flush, c.merge, c.join, c.keepMembers, c.keepCounts}
+	loops := []func(){c.accept, c.discover, c.renewLease, c.tick, c.tickForwarding, c.flush, c.merge, c.watchRoom, c.join, c.keepMembers, c.keepCounts}
 	for _, loop := range loops {
 		c.workers.Go(loop)
 	}
@@ -229,9 +229,22 @@ func (c *Cluster) flush() {
 			} else {
 				time.Sleep(flushDelay)
 			}
-			c.step(c.machine.Flush)
+			c.step(func(now time.Duration) {
+				c.machine.Flush(now)
+				for _, partition := range c.machine.PassedOver() {
+					c.workers.Go(func() { c.flushWhenFree(partition) })
+				}
+			})
 		}
 	}
+}
+
+// flushWhenFree waits for a shard without holding up the machine.
+func (c *Cluster) flushWhenFree(partition int) {
+	shard := c.Table.Shard(partition)
+	shard.Lock(c.Clock.NowMs())
+	shard.Unlock()
+	c.step(func(now time.Duration) { c.machine.FlushPartition(now, partition) })
 }
 
 // merge goes a piece at a time, so that the machine's other work comes in between.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"slices"
 	"strconv"
 	"sync"
@@ -212,7 +213,7 @@ func (c *Cluster) linkUp(now time.Duration, peer *Peer) error {
 	}
 	if old := c.peers[boot]; old != nil {
 		old.link.Close(errors.New("replaced by a new link"))
-		c.machine.LinkDown(now, boot)
+		c.machine.LinkDown(now, boot, false)
 	}
 	delete(c.refusals, peer.Boot)
 	c.remember(peer)
@@ -231,7 +232,7 @@ func (c *Cluster) linkDown(now time.Duration, peer *Peer) {
 	if c.machine.PeerDrained(boot) {
 		c.members.Drained(peer.Name)
 	}
-	c.machine.LinkDown(now, boot)
+	c.machine.LinkDown(now, boot, errors.Is(peer.link.Err(), os.ErrDeadlineExceeded))
 	delete(c.peers, boot)
 	c.publish()
 }

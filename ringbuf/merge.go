@@ -101,7 +101,8 @@ func (r *Record) compare(e *Entry, theirs *op.Op, theyHaveSeen *History) order {
 		iKnowTheirs, theyKnowMine = mine.Batch >= theirs.Dot.Batch, mine.Batch <= theirs.Dot.Batch
 	}
 	switch {
-	case iKnowTheirs && !theyKnowMine:
+	case iKnowTheirs && (!theyKnowMine || mine.Origin != theirs.Dot.Origin):
+		// If each has seen the other's write and they still differ, theirs came from a log that left mine out.
 		return mineIsNewer
 	case theyKnowMine && !iKnowTheirs:
 		return theirsIsNewer

@@ -10,14 +10,14 @@ import (
 // A message is its kind, a partition, a stream number and what the kind adds. All numbers are uvarints.
 const (
 	msgStatus  = iota // phase, view, count, that many boots
-	msgClaim          // role, route, version
-	msgBegin          // purpose
+	msgClaim          // role, route, version, wroteLast, whether it has no room
+	msgBegin          // version, purpose, the size of the copy in bytes
 	msgOps            // the sender's drops; batch number, or 0 for exported keys; ops
 	msgEnd            // version: the export is whole, or the primary has merged
 	msgConfirm        // the receiver of a stream has taken the copy, or a yielded token
 	msgRefuse         // the receiver of a stream does not want it
 	msgStop           // the sender of a stream has ended it
-	msgToken          // the receiver is now the primary, and the stream is reversed
+	msgToken          // origin: the receiver is now the primary, and the stream is reversed
 	msgTaken          // the token has arrived
 	msgPull           // a holder is to contribute its keys
 	msgRelease        // version: a holder that it covers is to drop its copy
@@ -78,6 +78,14 @@ func (m *Machine) sendClaim(to *peer, p *partition) {
 	}
 	m.send(to, msgClaim, p, 0)
 	to.frame = version.Append(wire.Append(to.frame, uint64(p.role), uint64(p.routeBoot())))
+	to.frame = wire.Append(to.frame, bit(p.wroteLast && p.role == holder), bit(p.declinedBy(m.self)))
+}
+
+func bit(set bool) uint64 {
+	if set {
+		return 1
+	}
+	return 0
 }
 
 // announce tells every peer what has changed here.

@@ -27,6 +27,11 @@ const (
 	joinerWait = 3 * time.Second
 	// agreementWait is how long two primaries stay apart while nodes in sight see different members.
 	agreementWait = 3 * time.Second
+	// resetWait and silenceWait are how long tokens stay put for a member whose link was reset, or went silent. If it
+	// comes back, it sends its calls in flight again, and only the nodes that ran them have the replies. After
+	// silenceWait those calls have timed out.
+	resetWait   = 500 * time.Millisecond
+	silenceWait = 4 * time.Second
 	// gatherWait is how long a node that takes over waits for writes that other holders have and it lacks.
 	gatherWait = time.Second
 	// maxSyncLag is how far behind a replica may be and still count as in sync: a crash may lose that much.
@@ -80,7 +85,9 @@ type Machine struct {
 	now, startedAt time.Duration
 	self           *peer     // this node, as a member of placements and a candidate for routes
 	peers          []*peer   // those linked, by boot
+	active         []*peer   // the members of placements, this node among them, by boot
 	former         []awaited // the peers it had before a freeze
+	absent         []absentee
 	viewsChangedAt time.Duration
 	agreed         bool // every running node in sight sees the same members
 	everLinked     bool
@@ -89,6 +96,10 @@ type Machine struct {
 	decides        []atomic.Bool // set and cleared under the shard's lock
 	replay         *ringbuf.Replay
 	lastStream     uint64
+	origins        uint64 // begun here
+	maxBytes       int64  // of the table
+	reservedBytes  int64  // for the inbound copies
+	checkRoomAt    time.Duration
 	replicas       int
 	membersChanged bool // placement is out of date
 	statusChanged  bool // peers have not heard our status
@@ -97,6 +108,7 @@ type Machine struct {
 	merging        []*partition // those with a merge under way, oldest first
 	mergeKeys      int          // in one piece of a merge
 	dirty          []int
+	passedOver     []int
 	scratch        []byte
 	logging
 }
@@ -124,6 +136,7 @@ func New(config Config, now time.Duration) *Machine {
 		lastStream:     uint64(config.Self.Boot) >> 16, // streams get reversed, so their numbers must differ between nodes
 		membersChanged: true,
 		mergeKeys:      mergeKeys,
+		maxBytes:       config.Table.Stats().MaxBytes,
 	}
 	for i := range m.parts {
 		m.parts[i] = partition{index: i, shard: config.Table.Shard(i), spare: config.Table.Spare(i)}
@@ -137,16 +150,32 @@ func (m *Machine) Decides(partition int) bool { return m.decides[partition].Load
 // Tick lets time pass.
 func (m *Machine) Tick(now time.Duration) {
 	m.now = now
+	m.checkRoom()
 	m.reconcile()
 }
 
-// Flush sends the writes that have gathered in the journals.
+// Flush sends the writes that have gathered in the journals. So that one stuck partition holds up no other, it passes
+// over those whose shards are locked.
 func (m *Machine) Flush(now time.Duration) {
-	m.now = now
+	m.now, m.passedOver = now, m.passedOver[:0]
 	m.dirty = m.Table.TakeDirty(m.dirty[:0])
 	for _, i := range m.dirty {
-		m.commit(&m.parts[i])
+		if p := &m.parts[i]; p.shard.TryLock(m.nowMs()) {
+			m.commitLocked(p, func() {})
+		} else {
+			m.passedOver = append(m.passedOver, i)
+		}
 	}
+	m.sendFrames()
+}
+
+// PassedOver lists the partitions that the last Flush left. The caller gives each to FlushPartition once it is free.
+func (m *Machine) PassedOver() []int { return m.passedOver }
+
+// FlushPartition sends the writes of a partition that Flush passed over.
+func (m *Machine) FlushPartition(now time.Duration, partition int) {
+	m.now = now
+	m.commit(&m.parts[partition])
 	m.sendFrames()
 }
 
@@ -173,9 +202,7 @@ func (m *Machine) TryJoin(now time.Duration, alone bool) {
 
 // Missing names the members of the last run that are not linked.
 func (m *Machine) Missing() []string {
-	return slices.DeleteFunc(slices.Clone(m.Known), func(name string) bool {
-		return slices.ContainsFunc(m.peers, func(p *peer) bool { return p.heard && p.Name == name })
-	})
+	return slices.DeleteFunc(slices.Clone(m.Known), m.hearsName)
 }
 
 // Leave starts handing everything on. A node that never became active has nothing to hand on.
@@ -217,9 +244,7 @@ func (m *Machine) resignAll() {
 	for i := range m.parts {
 		if p := &m.parts[i]; p.role == primary {
 			m.stopDeciding(p)
-			m.stopStreams(p)
-			m.refuseInbound(p)
-			m.setRole(p, holder)
+			m.demote(p)
 		}
 	}
 }

@@ -2,123 +2,155 @@ package custody
 
 import (
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/ringlimit/ringlimit/ringbuf"
-	"github.com/ringlimit/ringlimit/ringbuf/limit"
+	"github.com/ringlimit/ringlimit/ringbuf/op"
 )
 
 const (
-	simKeys = 2 * simPartitions
-	// lossWindow is how recent a hit must be for a crash to be allowed to lose it.
+	// lossWindow is how recent a write must be for a crash to be allowed to lose it.
 	lossWindow = 100 * time.Millisecond
+	// splitNotice is how long a split takes to be noticed everywhere.
+	splitNotice = 2500 * time.Millisecond
 )
 
-var simLimit = []limit.Limit{{Max: limit.MaxCount, WindowMs: 3_600_000}}
-
-// An oracle sends calls and checks the count in each answer against what has been promised.
+// An oracle knows every write. At each call it checks two things: that the deciding copy has seen the writes that it
+// has been promised (here), and that the key holds just what the writes which it has seen make (in key_test.go).
 type oracle struct {
-	w        *world
-	idle     bool
-	split    bool          // sides may differ, so only each entry node's own answers must grow
-	tangled  bool          // so many single links are cut that a node may change sides
-	maxStall time.Duration // 0 while faults overlap
-	calmAt   time.Duration // before this, a split is still being noticed
-	keys     [simKeys]keyRecord
+	w          *world
+	partitions []partitionRecord
+	split      bool          // sides may differ, so a copy owes only the writes made for the same entry node
+	tangled    bool          // so many single links are cut that a node may change sides
+	calmAt     time.Duration // before this, a split is still being noticed
+	flooded    bool          // memory may be short
+	evicted    map[Boot]uint64
 }
 
-type keyRecord struct {
-	admitted int64
-	answers  []answer       // those that must still count, oldest first
-	byEntry  map[Boot]int64 // the last count that each entry node saw
+type partitionRecord struct {
+	keys    []*simKey
+	writes  []*write
+	byEntry map[Boot]*write // in a split, the last that was made for each entry node
 }
 
-type answer struct {
-	at    time.Duration
-	count int64
+// A write is one change of a partition.
+type write struct {
+	dot  op.Dot
+	at   time.Duration
+	owed bool // whoever decides must have seen it
+	lost bool // it need not be there even when the cluster has converged
+	// A copy that has seen the write may yet lack it: for good after an eviction, or while a log with gaps is in use.
+	evicted, inGap bool
 }
 
-func (k *keyRecord) floor() answer {
-	if len(k.answers) == 0 {
-		return answer{}
+func (e *write) doubtful() bool { return e.evicted || e.inGap }
+
+func (n *simNode) sees(partition int, e *write) bool {
+	p := &n.m.parts[partition]
+	return p.role != none && p.shard.HasSeen(e.dot)
+}
+
+func (o *oracle) anyKey() *simKey {
+	if o.partitions == nil {
+		o.partitions = make([]partitionRecord, o.w.partitions)
+		for i := range o.partitions {
+			o.partitions[i].keys = newKeys(i)
+		}
 	}
-	return k.answers[len(k.answers)-1]
-}
-
-func (o *oracle) offerLoad() {
-	w := o.w
-	if n := w.nodes[w.rng.IntN(len(w.nodes))]; !o.idle && w.awake(n) && n.m.Phase() >= Active && n.exitAt == 0 {
-		n.calls = append(n.calls, &simCall{entry: n, entryBoot: n.m.Self.Boot, key: w.rng.IntN(simKeys), startedAt: w.now})
-	}
-}
-
-func (o *oracle) ask(n *simNode, key int, action limit.Action) (count, resetMs int64) {
-	shard := n.m.Table.Shard(key % o.w.partitions)
-	pairs := []limit.Pair{{Key: n.m.Table.Key(ringbuf.Counted, []byte(strconv.Itoa(key)), nil), Limits: simLimit, Cost: 1}}
-	var d limit.Decision
-	shard.Lock(o.w.clock(n).Milliseconds())
-	defer shard.Unlock()
-	if err := limit.Decide(shard, action, pairs, &d); err != nil {
-		o.w.t.Fatal(err)
-	}
-	return d.Limit - d.Remaining, d.ResetMs
+	keys := o.partitions[o.w.rng.IntN(len(o.partitions))].keys
+	return keys[o.w.rng.IntN(len(keys))]
 }
 
 func (o *oracle) decide(n *simNode, c *simCall) {
-	w, k := o.w, &o.keys[c.key]
-	if !o.split {
-		o.check(n, c.key)
+	w, partition := o.w, c.key.partition
+	p, shard := &o.partitions[partition], n.m.Table.Shard(partition)
+	n.m.Table.MakeRoom(w.clock(n).Milliseconds())
+	o.noteEvictions()
+	o.checkOwed(n, partition)
+	watched := o.split && !o.tangled && c.job.startedAt > o.calmAt
+	if last := p.byEntry[c.job.entry]; watched && last != nil && !n.sees(partition, last) {
+		w.fail(partition, "%s lacks the write at %v, which was made for the same entry node", n.name, last.at)
 	}
-	count, _ := o.ask(n, c.key, limit.Take)
-	if k.admitted++; count > k.admitted {
-		o.fail(c.key, "%s counts %d of key %d's %d hits", n.name, count, c.key, k.admitted)
+	shard.Lock(w.clock(n).Milliseconds())
+	defer shard.Unlock()
+	e := &write{dot: shard.Writing(), at: w.now, owed: !o.split}
+	if wrote := (copyAt{w, n, shard, partition}).run(c.key, c.action, e); !wrote {
+		return
 	}
-	if stall := w.now - max(c.startedAt, c.entry.frozenUntil); o.maxStall > 0 && stall > o.maxStall {
-		o.fail(c.key, "a call at %s waited %v", c.entry.name, stall)
-	}
-	switch {
-	case !o.split:
-		k.answers = append(k.answers, answer{w.now, count})
-	case w.now < o.calmAt:
-	case count <= k.byEntry[c.entryBoot] && c.startedAt > o.calmAt && !o.tangled:
-		o.fail(c.key, "key %d went down from %d to %d for %s, at %s", c.key, k.byEntry[c.entryBoot], count, c.entry.name, n.name)
-	default:
-		k.byEntry[c.entryBoot] = max(count, k.byEntry[c.entryBoot])
-	}
-}
-
-func (o *oracle) fail(key int, format string, args ...any) {
-	o.w.dump(key % o.w.partitions)
-	o.w.t.Fatalf(format, args...)
-}
-
-// check holds a copy to the hits that must still count, and to the time for which the last of them must.
-func (o *oracle) check(n *simNode, key int) {
-	w, floor := o.w, o.keys[key].floor()
-	count, resetMs := o.ask(n, key, limit.Peek)
-	if count < floor.count {
-		o.fail(key, "%s counts %d for key %d, which had %d at %v", n.name, count, key, floor.count, floor.at)
-	}
-	if dueMs := int64(simLimit[0].WindowMs) - (w.now - floor.at).Milliseconds(); floor.count > 0 && resetMs < dueMs {
-		o.fail(key, "key %d expires %d ms early at %s", key, dueMs-resetMs, n.name)
+	p.writes = append(p.writes, e)
+	if watched {
+		p.byEntry[c.job.entry] = e
 	}
 }
 
-// lose notes that nodes are about to crash or freeze. Each key keeps all its hits if its primary stays,
-// all but the last few if a copy in sync does, and otherwise has no promise.
-func (o *oracle) lose(victims ...*simNode) {
-	for key := range o.keys {
-		k, best := &o.keys[key], none
-		for _, n := range o.w.nodes {
-			if p := key % o.w.partitions; o.w.awake(n) && !slices.Contains(victims, n) && o.current(n, p) {
-				best = max(best, n.m.parts[p].role)
+func (o *oracle) checkOwed(n *simNode, partition int) {
+	for _, e := range o.partitions[partition].writes {
+		if e.owed && !n.sees(partition, e) {
+			o.w.fail(partition, "%s lacks the write at %v", n.name, e.at)
+		}
+	}
+}
+
+func (o *oracle) eachWrite(visit func(partition int, e *write)) {
+	for i := range o.partitions {
+		for _, e := range o.partitions[i].writes {
+			visit(i, e)
+		}
+	}
+}
+
+// noteEvictions allows none until there has been a flood.
+func (o *oracle) noteEvictions() {
+	for _, n := range o.w.nodes {
+		if n.m == nil {
+			continue
+		}
+		evicted := n.m.Table.Stats().Evicted
+		if evicted == o.evicted[n.m.Self.Boot] {
+			continue
+		}
+		if !o.flooded {
+			o.w.t.Fatalf("%s has evicted %d live keys", n.name, evicted)
+		}
+		o.evicted[n.m.Self.Boot] = evicted
+		o.eachWrite(func(_ int, e *write) { e.evicted = true })
+	}
+}
+
+func (o *oracle) beginFlood() {
+	if !o.flooded {
+		o.flooded, o.evicted = true, map[Boot]uint64{}
+	}
+}
+
+// started notes what a node has loaded: the cluster must come to have all of it.
+func (o *oracle) started(n *simNode) {
+	o.eachWrite(func(partition int, e *write) {
+		switch {
+		case !n.sees(partition, e):
+		case n.m.parts[partition].log.intact:
+			e.lost = false
+		default:
+			e.inGap = true
+		}
+	})
+}
+
+// silence notes that nodes are about to crash or freeze. A partition's deciders still owe all its writes if its primary
+// stays, all but the last few if a replica does, and otherwise none until the cluster has converged.
+func (o *oracle) silence(victims ...*simNode) {
+	o.w.replaced = true
+	best := make([]role, len(o.partitions))
+	for _, n := range o.w.nodes {
+		for i := range best {
+			if o.w.awake(n) && !slices.Contains(victims, n) && o.current(n, i) {
+				best[i] = max(best[i], n.m.parts[i].role)
 			}
 		}
-		k.answers = slices.DeleteFunc(k.answers, func(a answer) bool {
-			return best < replica || best < primary && a.at > o.w.now-lossWindow
-		})
 	}
+	o.eachWrite(func(partition int, e *write) {
+		e.owed = e.owed && (best[partition] == primary || best[partition] >= replica && e.at <= o.w.now-lossWindow)
+	})
 }
 
 // current is false for a replica whose primary has already left it behind.
@@ -131,48 +163,78 @@ func (o *oracle) current(n *simNode, partition int) bool {
 	return !source.back.closed && source.from.m.parts[partition].confirmedBy(source.from.m.peer(n.m.Self.Boot))
 }
 
-func (o *oracle) beginSplit() {
-	o.split, o.calmAt = true, o.w.now+2500*time.Millisecond
-	for i := range o.keys {
-		o.keys[i].byEntry = map[Boot]int64{}
-	}
+// crash gives up the writes that no other node is sure to keep. Those that a log brings back count again.
+func (o *oracle) crash(victims ...*simNode) {
+	o.silence(victims...)
+	o.eachWrite(func(partition int, e *write) { e.lost = e.lost || !e.owed && !o.survives(partition, e, victims...) })
 }
 
-// endSplit is for a cluster that has healed and settled: it must count at least what any side did.
-func (o *oracle) endSplit() {
-	o.split = false
-	for i := range o.keys {
-		k := &o.keys[i]
-		k.answers = slices.DeleteFunc(k.answers, func(a answer) bool { return a.at > o.calmAt-2500*time.Millisecond-lossWindow })
-		most := k.floor()
-		for _, count := range k.byEntry {
-			most.count = max(most.count, count)
+func (o *oracle) survives(partition int, e *write, victims ...*simNode) bool {
+	return !e.inGap && slices.ContainsFunc(o.w.nodes, func(n *simNode) bool {
+		return n.m != nil && n.drainedAt == 0 && !slices.Contains(victims, n) && n.sees(partition, e)
+	})
+}
+
+// exitApart is for a node that has left while it could not reach the others. What only it had is in its folder.
+func (o *oracle) exitApart(n *simNode) {
+	o.eachWrite(func(partition int, e *write) {
+		if n.sees(partition, e) && !o.survives(partition, e, n) {
+			e.owed, e.lost = false, true
 		}
-		k.answers = append(k.answers, most)
+	})
+}
+
+func (o *oracle) beginSplit() {
+	o.split, o.calmAt, o.w.replaced = true, o.w.now+splitNotice, true
+	o.eachWrite(func(_ int, e *write) { e.owed = false })
+	for i := range o.partitions {
+		o.partitions[i].byEntry = map[Boot]*write{}
 	}
 }
 
-// converged requires a quiet cluster to have the right number of copies of every key, all alike.
+// converged requires a quiet cluster to have the right number of copies, each with every write that was not lost.
 func (o *oracle) converged() {
 	w := o.w
+	w.t.Helper()
+	w.idle = true
+	w.until("every call has ended", func() bool {
+		return !slices.ContainsFunc(w.nodes, func(n *simNode) bool { return len(n.jobs) > 0 || w.now < n.stuckUntil })
+	})
 	w.settle()
-	o.idle = true
-	w.run(300 * time.Millisecond)
-	for key := range o.keys {
-		var counts []int64
-		for _, n := range w.running() {
-			if len(n.calls) > 0 {
-				w.t.Fatalf("a call is stuck at %s", n.name)
-			}
-			if n.m.parts[key%w.partitions].role != none {
-				o.check(n, key)
-				count, _ := o.ask(n, key, limit.Peek)
-				counts = append(counts, count)
-			}
+	w.run(150 * time.Millisecond)
+	w.settle()
+	o.noteEvictions()
+	o.eachWrite(func(_ int, e *write) { e.owed, e.inGap = !e.lost, e.inGap && e.lost })
+	for partition := range o.partitions {
+		o.checkCopies(partition)
+	}
+	o.split, w.replaced, w.idle = false, false, false
+}
+
+func (o *oracle) checkCopies(partition int) {
+	w := o.w
+	nodes := slices.DeleteFunc(w.running(), func(n *simNode) bool { return n.m.parts[partition].role == none })
+	full := slices.ContainsFunc(w.running(), func(n *simNode) bool { return n.m.parts[partition].declinedBy(n.m.self) })
+	if want := min(w.replicas+1, len(w.running())); len(nodes) > want || len(nodes) < want && !full || len(nodes) == 0 {
+		w.fail(partition, "%d copies", len(nodes))
+	}
+	for _, n := range nodes {
+		o.checkOwed(n, partition)
+	}
+	for _, key := range o.partitions[partition].keys {
+		var found []int64
+		for _, n := range nodes {
+			w.withShard(n, partition, func(s *ringbuf.Shard) { found = append(found, copyAt{w, n, s, partition}.check(key)) })
 		}
-		if len(counts) != min(w.replicas+1, len(w.running())) || slices.Min(counts) != slices.Max(counts) {
-			w.t.Fatalf("the copies of key %d count %v", key, counts)
+		if key.kind != brief && !o.flooded && slices.Min(found) != slices.Max(found) {
+			w.fail(partition, "the copies of its %s key hold %v", key.kind, found)
 		}
 	}
-	o.idle = false
+}
+
+func (w *world) withShard(n *simNode, partition int, use func(*ringbuf.Shard)) {
+	shard := n.m.Table.Shard(partition)
+	shard.Lock(w.clock(n).Milliseconds())
+	defer shard.Unlock()
+	use(shard)
 }

@@ -4,7 +4,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/wire"
 )
 
 // A role is what a node is to a partition, from the weakest claim to the strongest.
@@ -20,10 +23,11 @@ const (
 )
 
 type claim struct {
-	peer    *peer
-	role    role
-	version Version // only a holder's: the others' keep changing
-	via     Boot    // where it sends calls
+	peer      *peer
+	role      role
+	version   Version // only a holder's: the others' keep changing
+	via       Boot    // where it sends calls
+	wroteLast bool
 }
 
 type partition struct {
@@ -35,12 +39,17 @@ type partition struct {
 	claimChanged bool   // peers have not heard
 	drops        uint64 // counts the times that its copy was dropped
 	log          logState
-	skipsBrief   bool // its shard journals no brief ops
+	skipsBrief   bool   // its shard journals no brief ops
+	origin       uint64 // of this node's writes, when it was last the primary
+	// wroteLast is whether nobody else has had that origin since, so that this copy may go on with it.
+	wroteLast bool
 
 	claims  []claim
-	targets []*peer // primary first
-	route   *peer   // where calls go; nil means that they wait
-	direct  bool    // the route ends at its first node
+	placed  []*peer // where placement wants it, primary first
+	targets []*peer // the same, with others in place of those that have no room
+	room    room
+	route   *peer // where calls go; nil means that they wait
+	direct  bool  // the route ends at its first node
 
 	source       *peer // of a replica; for passing, the taker
 	sourceStream uint64
@@ -105,7 +114,7 @@ func (m *Machine) setRole(p *partition, r role) {
 
 func (m *Machine) follow(p *partition, r role, source *peer, stream uint64) {
 	m.setRole(p, r)
-	p.source, p.sourceStream = source, stream
+	p.source, p.sourceStream, p.wroteLast = source, stream, false
 }
 
 // sourceEnded makes a holder of a replica whose stream has stopped, or of a node whose token was not taken.
@@ -115,8 +124,15 @@ func (m *Machine) sourceEnded(p *partition, from *peer, stream uint64) {
 	}
 }
 
+// newOrigin returns an origin that no node has used. It is never 0 or 1, which the table keeps for itself.
+func (m *Machine) newOrigin() uint64 {
+	m.origins++
+	return max(xxhash.Sum64(wire.Append(nil, uint64(m.Self.Boot), m.origins)), 2)
+}
+
 // promote makes this node the primary. It decides from its next step as one.
-func (m *Machine) promote(p *partition) {
+// The origin is a new one, unless this copy has all its writes and nobody else can go on with it.
+func (m *Machine) promote(p *partition, origin uint64) {
 	m.stopStreams(p)
 	m.refuseInbound(p)
 	if p.role == none {
@@ -125,7 +141,19 @@ func (m *Machine) promote(p *partition) {
 	m.setRole(p, primary)
 	p.shard.Lock(m.nowMs())
 	p.shard.TakeJournal() // what it replayed as a copy is not its own writing
+	p.shard.SetOrigin(origin)
 	p.shard.Unlock()
+	p.origin, p.wroteLast = origin, true
+}
+
+// demote ends a primary's part, once it has stopped deciding. Its shard no longer writes under any origin.
+func (m *Machine) demote(p *partition) {
+	m.stopStreams(p)
+	m.refuseInbound(p)
+	p.shard.Lock(m.nowMs())
+	p.shard.SetOrigin(0)
+	p.shard.Unlock()
+	m.setRole(p, holder)
 }
 
 // stopDeciding closes the partition to calls and sends its last writes. If it stays primary, its next step opens it again.
@@ -139,10 +167,19 @@ func (m *Machine) stopDeciding(p *partition) {
 func (m *Machine) drop(p *partition) {
 	m.stopStreams(p)
 	m.setRole(p, none)
-	p.version = nil
+	p.version, p.wroteLast = nil, false
 	p.drops++
 	m.logAnew(p)
 	m.clear(p.shard)
+}
+
+func (m *Machine) bytes(p *partition) int64 {
+	if p.role == none {
+		return 0
+	}
+	p.shard.Lock(m.nowMs())
+	defer p.shard.Unlock()
+	return p.shard.Bytes()
 }
 
 func (m *Machine) clear(s *ringbuf.Shard) {

@@ -43,20 +43,34 @@ func (m *Machine) LinkUp(now time.Duration, member Member) {
 	slices.SortFunc(m.peers, func(a, b *peer) int { return cmp.Compare(a.Boot, b.Boot) })
 	m.sendStatus(to)
 	for i := range m.parts {
-		if m.parts[i].role != none {
+		if m.parts[i].role != none || m.parts[i].declinedBy(m.self) {
 			m.sendClaim(to, &m.parts[i])
 		}
 	}
 	m.reconcile()
 }
 
-// LinkDown ends everything that depended on a link.
-func (m *Machine) LinkDown(now time.Duration, boot Boot) {
-	if gone := m.peer(boot); gone != nil {
-		m.now = now
-		m.forget(gone)
-		m.reconcile()
+// An absentee is an active member whose link has ended.
+type absentee struct {
+	name  string
+	until time.Duration
+}
+
+// LinkDown ends everything that depended on a link. silent says that it timed out.
+func (m *Machine) LinkDown(now time.Duration, boot Boot, silent bool) {
+	gone := m.peer(boot)
+	if gone == nil {
+		return
 	}
+	m.now = now
+	if wait := resetWait; gone.phase == Active {
+		if silent {
+			wait = silenceWait
+		}
+		m.absent = append(m.absent, absentee{gone.Name, now + wait})
+	}
+	m.forget(gone)
+	m.reconcile()
 }
 
 func (m *Machine) forget(gone *peer) {
@@ -65,6 +79,7 @@ func (m *Machine) forget(gone *peer) {
 	for i := range m.parts {
 		p := &m.parts[i]
 		p.setClaim(claim{peer: gone})
+		p.setDeclined(gone, false)
 		if s := p.streamTo(gone); s != nil {
 			m.endStream(s)
 		}
@@ -89,6 +104,10 @@ func (m *Machine) peer(boot Boot) *peer {
 func (m *Machine) hears(boot Boot) bool {
 	p := m.peer(boot)
 	return boot == m.Self.Boot || p != nil && p.heard
+}
+
+func (m *Machine) hearsName(name string) bool {
+	return slices.ContainsFunc(m.peers, func(p *peer) bool { return p.heard && p.Name == name })
 }
 
 func (m *Machine) heardPeers() []*peer {
@@ -122,9 +141,10 @@ func (m *Machine) setView(p *peer, view uint64) {
 // could go out of its callers' sight, and they would turn to a primary without their hits.
 func (m *Machine) updateAgreed() {
 	m.agreed = !slices.ContainsFunc(m.peers, func(p *peer) bool { return p.view != m.self.view && (p.phase >= Active || !p.heard) })
+	m.absent = slices.DeleteFunc(m.absent, func(a absentee) bool { return m.now >= a.until || m.hearsName(a.name) })
 }
 
-// place works out each partition's targets from the active members in sight.
+// place works out where each partition belongs among the active members in sight.
 func (m *Machine) place() {
 	m.membersChanged, m.statusChanged = false, true
 	m.revision++
@@ -136,12 +156,13 @@ func (m *Machine) place() {
 		members[i], boots = ring.Member{Name: p.Name, Zone: p.Zone}, wire.Append(boots, uint64(p.Boot))
 		m.replicas = max(m.replicas, p.Replicas)
 	}
+	m.active = active
 	m.setView(m.self, xxhash.Sum64(boots))
 	for i, owners := range ring.Place(members, len(m.parts), m.replicas) {
 		p := &m.parts[i]
-		p.targets = p.targets[:0]
+		p.placed = p.placed[:0]
 		for _, owner := range owners {
-			p.targets = append(p.targets, active[owner])
+			p.placed = append(p.placed, active[owner])
 		}
 	}
 }

@@ -3,6 +3,8 @@ package custody
 import (
 	"cmp"
 	"slices"
+
+	"github.com/ringlimit/ringlimit/ringbuf/wire"
 )
 
 // reconcile takes, for each partition, the next step from what is towards what placement wants.
@@ -15,6 +17,7 @@ func (m *Machine) reconcile() {
 	mayTakeOver := m.self.phase >= Active && !m.stopped && !m.awaitsSomeone()
 	for i := range m.parts {
 		p := &m.parts[i]
+		m.chooseTargets(p)
 		if p.role == primary {
 			m.lead(p)
 		} else {
@@ -55,7 +58,7 @@ func (m *Machine) best(p *partition, founder *peer) *peer {
 			best = c
 		}
 	}
-	consider(claim{peer: m.self, role: p.role, version: p.version})
+	consider(claim{peer: m.self, role: p.role, version: p.version, wroteLast: p.wroteLast && p.role == holder})
 	for _, c := range p.claims {
 		if c.peer.phase >= Active || m.now < c.peer.linkedAt+joinerWait {
 			consider(c)
@@ -64,16 +67,22 @@ func (m *Machine) best(p *partition, founder *peer) *peer {
 	return best.peer
 }
 
+// compareClaims prefers, of equal copies, the last primary's: that node has the replies to the calls that were in flight.
 func compareClaims(a, b claim) int {
 	if a.role != b.role {
 		return cmp.Compare(a.role, b.role)
 	}
-	return cmp.Or(cmp.Compare(a.version.latest(), b.version.latest()), compareNodes(a.peer, b.peer))
+	return cmp.Or(
+		cmp.Compare(a.version.latest(), b.version.latest()),
+		cmp.Compare(bit(a.wroteLast), bit(b.wroteLast)),
+		compareNodes(a.peer, b.peer),
+	)
 }
 
 // watch takes a partition over once this node has been first in line for it throughout the grace.
 func (m *Machine) watch(p *partition, firstInLine bool) {
-	if !firstInLine || p.role > holder {
+	// Started empty by a leaving node, a partition would hand out fresh quota while the cluster stops.
+	if !firstInLine || p.role > holder || p.role == none && m.self.phase == Leaving {
 		p.orphaned = false
 		return
 	}
@@ -88,7 +97,11 @@ func (m *Machine) watch(p *partition, firstInLine bool) {
 	} else {
 		m.counters.Takeovers++
 	}
-	m.promote(p)
+	origin := p.origin // a primary that was only frozen goes on as it was, so that its counts stay in one part
+	if !p.wroteLast {
+		origin = m.newOrigin()
+	}
+	m.promote(p, origin)
 	p.gatherUntil = m.now + gatherWait
 	m.lead(p)
 }
@@ -142,7 +155,7 @@ func (m *Machine) lead(p *partition) {
 		return
 	}
 	heir := p.targets[0]
-	if heir != m.self && !contested && (m.agreed || m.self.phase == Leaving) {
+	if heir != m.self && !contested && (m.agreed && len(m.absent) == 0 || m.self.phase == Leaving) {
 		if m.keepsUp(p, heir) {
 			m.handOff(p, p.streamTo(heir))
 		} else {
@@ -235,13 +248,13 @@ func (m *Machine) handOff(p *partition, s *stream) {
 		return
 	}
 	m.send(s.peer, msgToken, p, s.id)
+	s.peer.frame = wire.Append(s.peer.frame, p.origin)
 	m.passed(p, s)
 }
 
 func (m *Machine) passed(p *partition, s *stream) {
 	m.endStream(s)
-	m.stopStreams(p)
-	m.refuseInbound(p)
+	m.demote(p)
 	m.follow(p, passing, s.peer, s.id)
 	m.counters.Handoffs++
 }

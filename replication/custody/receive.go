@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/wire"
 )
 
@@ -12,6 +13,7 @@ type inbound struct {
 	peer    *peer
 	id      uint64
 	purpose purpose
+	bytes   int64  // reserved for it
 	merge   *merge // once it is whole, if its keys are to be merged
 }
 
@@ -26,16 +28,17 @@ func (p *partition) follows(from *peer, stream uint64) bool {
 
 // A message is one decoded message of a frame.
 type message struct {
-	from    *peer
-	kind    int
-	part    *partition
-	stream  uint64
-	detail  int    // a phase, role or purpose
-	number  uint64 // a batch, view or route
-	writer  writer
-	version Version
-	ops     []byte
-	boots   []Boot
+	from                *peer
+	kind                int
+	part                *partition
+	stream              uint64
+	detail              int    // a phase, role or purpose
+	number              uint64 // a batch, view, route, size or origin
+	wroteLast, declined bool
+	writer              writer
+	version             Version
+	ops                 []byte
+	boots               []Boot
 }
 
 // Receive acts on a frame from a linked peer. After an error the caller closes that link.
@@ -93,8 +96,11 @@ func (m *Machine) decode(r *wire.Reader, msg *message) {
 		}
 	case msgClaim:
 		msg.detail, msg.number, msg.version = r.Below(int(roles)), r.Uint(), ReadVersion(r)
+		msg.wroteLast, msg.declined = r.Below(2) == 1, r.Below(2) == 1
 	case msgBegin:
-		msg.detail = r.Below(int(purposes))
+		msg.version, msg.detail, msg.number = ReadVersion(r), r.Below(int(purposes)), uint64(r.Below(ringbuf.MaxTableBytes))
+	case msgToken:
+		msg.number = r.Uint()
 	case msgOps:
 		msg.writer, msg.number, msg.ops = writerOf(msg.from.Boot, r.Uint()), r.Uint(), r.Bytes()
 	case msgEnd, msgRelease:
@@ -125,7 +131,8 @@ func (m *Machine) receiveControl(msg *message) {
 	case msgStatus:
 		m.receiveStatus(msg)
 	case msgClaim:
-		p.setClaim(claim{from, role(msg.detail), msg.version, Boot(msg.number)})
+		p.setClaim(claim{from, role(msg.detail), msg.version, Boot(msg.number), msg.wroteLast})
+		p.setDeclined(from, msg.declined)
 	case msgBegin:
 		m.receiveBegin(msg)
 	case msgEnd:
@@ -168,17 +175,21 @@ func (m *Machine) receiveStatus(msg *message) {
 	m.setView(from, msg.number)
 }
 
+// receiveBegin takes keys to merge whatever their size, as they are live counts that nobody else may have.
 func (m *Machine) receiveBegin(msg *message) {
-	p, purpose := msg.part, purpose(msg.detail)
-	wanted := p.role == primary && len(m.merging) < maxMerging
-	if purpose == replicate {
-		wanted = p.role <= holder
+	p, in := msg.part, &inbound{peer: msg.from, id: msg.stream, purpose: purpose(msg.detail), bytes: int64(msg.number)}
+	wanted := p.in == nil && !m.stopped
+	if in.purpose == replicate {
+		wanted = wanted && p.role <= holder && msg.version.covers(p.version) && m.makeRoomForCopy(p, in.bytes)
+	} else {
+		wanted = wanted && p.role == primary && len(m.merging) < maxMerging
 	}
-	if !wanted || p.in != nil || m.stopped {
+	if !wanted {
 		m.send(msg.from, msgRefuse, p, msg.stream)
 		return
 	}
-	p.in = &inbound{peer: msg.from, id: msg.stream, purpose: purpose}
+	p.in = in
+	m.reservedBytes += in.bytes
 }
 
 func (m *Machine) receiveEnd(msg *message) {
@@ -207,7 +218,7 @@ func (m *Machine) receiveAnswer(msg *message) {
 	if p.role == passing && p.source == msg.from && p.sourceStream == msg.stream {
 		m.setRole(p, holder)
 		if msg.kind == msgRefuse && !m.stopped {
-			m.promote(p)
+			m.promote(p, p.origin)
 		}
 	}
 	switch s := p.streamTo(msg.from); {
@@ -226,7 +237,7 @@ func (m *Machine) receiveToken(msg *message) {
 		m.send(from, msgRefuse, p, msg.stream)
 		return
 	}
-	m.promote(p)
+	m.promote(p, msg.number)
 	p.setClaim(claim{peer: from, role: passing})
 	p.out = append(p.out, &stream{part: p, peer: from, id: msg.stream, state: confirmed})
 	m.setJournaling(p, true)
@@ -254,6 +265,7 @@ func (m *Machine) discardInbound(p *partition) {
 	if p.in.merge != nil {
 		m.merging = slices.DeleteFunc(m.merging, func(other *partition) bool { return other == p })
 	}
+	m.reservedBytes -= p.in.bytes
 	p.in = nil
 	m.clear(p.spare)
 }

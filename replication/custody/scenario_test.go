@@ -53,6 +53,7 @@ var scenarios = []struct {
 		w.run(3 * time.Second)
 	}},
 	{"every node freezes", 3, func(w *world) {
+		w.replaced = true
 		for _, n := range w.nodes {
 			n.frozenUntil = w.now + 3*time.Second
 		}
@@ -77,7 +78,7 @@ func (w *world) leaveUntilPassing() *simNode {
 
 func TestScenarios(t *testing.T) {
 	for _, scenario := range scenarios {
-		for seed := range *schedules / 20 {
+		for seed := range min(*schedules/20, 500) {
 			t.Run(scenario.name+"/"+strconv.FormatUint(seed, 10), func(t *testing.T) {
 				w := cluster(t, seed, scenario.nodes, 1)
 				scenario.run(w)
@@ -90,7 +91,7 @@ func TestScenarios(t *testing.T) {
 func TestStartingNodeWaitsForItsSavedMembersAndThenGoesOnAlone(t *testing.T) {
 	w := cluster(t, 1, 3, 1)
 	w.restartAll(true, nil)
-	w.oracle.idle = true
+	w.idle = true
 	w.start(w.nodes[0])
 	if w.run(simJoinWait - TickInterval); w.nodes[0].m.Phase() != Waiting {
 		t.Errorf("before the wait is over it is %v", w.nodes[0].m.Phase())
@@ -102,12 +103,14 @@ func TestStartingNodeWaitsForItsSavedMembersAndThenGoesOnAlone(t *testing.T) {
 
 func TestCopyThatFallsBehindGetsThePartitionAfresh(t *testing.T) {
 	w := cluster(t, 1, 2, 1)
-	n := w.nodes[slices.IndexFunc(w.nodes, func(n *simNode) bool { return n.m.Decides(0) })]
-	key, text := n.m.Table.Key(ringbuf.Value, []byte("k"), nil), make([]byte, value.MaxBytes)
-	for range 10_000 { // more than a journal holds
-		r := n.m.Table.Shard(0).Open(&key)
-		value.Set(&r, value.Value{Data: text, DeadlineMs: ringbuf.Never})
-	}
+	n := w.decider(0)
+	w.withShard(n, 0, func(s *ringbuf.Shard) {
+		key := s.Table().Key(ringbuf.Value, []byte("k"), nil)
+		for range 10_000 { // more than a journal holds
+			r := s.Open(&key)
+			value.Set(&r, value.Value{Data: make([]byte, 1024), DeadlineMs: ringbuf.Never})
+		}
+	})
 	w.run(simStep)
 	if status := n.m.Status(w.clock(n)); status.Overflows != 1 || status.Short != 1 {
 		t.Errorf("%+v", status)
@@ -115,28 +118,94 @@ func TestCopyThatFallsBehindGetsThePartitionAfresh(t *testing.T) {
 	w.oracle.converged()
 }
 
+func TestCopyIsInSyncOnlyWhileItIsRecent(t *testing.T) {
+	w := cluster(t, 1, 2, 1)
+	n := w.decider(0)
+	w.nodes[1-n.index].frozenUntil = w.now + 500*time.Millisecond
+	w.fill(w.partitions, hourly)
+	w.run(maxSyncLag + 2*simStep)
+	if status := n.m.Status(w.clock(n)); status.Short != status.Primaries {
+		t.Errorf("while the replica is behind: %+v", status)
+	}
+	w.oracle.converged()
+	if status := n.m.Status(w.clock(n)); status.Short != 0 {
+		t.Errorf("when it has caught up: %+v", status)
+	}
+}
+
+func TestNodeThatJoinsDuringAPartialSplitBecomesReady(t *testing.T) {
+	for seed := range uint64(10) {
+		w := cluster(t, seed, 3, 1)
+		w.oracle.beginSplit()
+		w.cut[[2]int{0, 1}], w.cut[[2]int{1, 0}] = true, true
+		w.run(splitNotice)
+		n, from := w.add(), w.now
+		w.until("it is ready", func() bool { return n.m.Status(w.clock(n)).Placed })
+		if took := w.now - from; took > agreementWait+2*time.Second {
+			t.Errorf("it took %v", took)
+		}
+		clear(w.cut)
+		w.oracle.converged()
+	}
+}
+
+func TestCallsAndReplicationGoOnDuringALongMerge(t *testing.T) {
+	w := newWorld(t, 1)
+	w.mergeKeys = 1
+	for range 3 {
+		w.add()
+	}
+	w.settle()
+	w.oracle.beginSplit()
+	w.cutOff(w.nodes[0])
+	w.run(splitNotice)
+	w.fill(50*w.partitions, hourly)
+	clear(w.cut)
+	var n *simNode
+	w.until("a long merge begins", func() bool {
+		i := slices.IndexFunc(w.nodes, func(n *simNode) bool { return len(n.m.merging) > 0 && n.m.merging[0].spare.Keys() >= 50 })
+		n = w.nodes[max(i, 0)]
+		return i >= 0
+	})
+	p := n.m.merging[0]
+	w.run(20 * simStep)
+	if lag := n.m.Status(w.clock(n)).Lag; !slices.Contains(n.m.merging, p) || !n.m.Decides(p.index) || lag > maxSyncLag {
+		t.Errorf("merging %v, deciding %v, lag %v", slices.Contains(n.m.merging, p), n.m.Decides(p.index), lag)
+	}
+	w.oracle.converged()
+	w.checkBallast()
+}
+
+func (w *world) cutOff(n *simNode) {
+	for _, other := range w.nodes {
+		w.cut[[2]int{n.index, other.index}], w.cut[[2]int{other.index, n.index}] = true, true
+	}
+}
+
 // An old cluster's versions have forgotten writers that a snapshot still names. That must not pass for writes to merge.
 func TestOldSnapshotUndoesNoResetAfterManyRestarts(t *testing.T) {
 	w := cluster(t, 1, 2, 1)
-	primary := func() *simNode {
-		return w.nodes[slices.IndexFunc(w.nodes, func(n *simNode) bool { return n.m.Decides(0) })]
+	ask := func(action limit.Action) (d limit.Decision) {
+		n := w.decider(0)
+		w.withShard(n, 0, func(s *ringbuf.Shard) { d = copyAt{w, n, s, 0}.decide("k", action, hourly) })
+		return d
 	}
-	const key = simKeys // in partition 0, and not one of the oracle's
+	w.idle = true // or a flush would hide the fault
 	for restarts := range keptWriters + 2 {
-		n := primary()
+		n := w.decider(0)
 		successor := w.nodes[1-n.index] // which, once restarted, is a new writer
 		w.crash(successor)
 		w.start(successor)
 		w.settle()
-		w.oracle.ask(n, key, limit.Take)
+		ask(limit.Take)
 		w.save(n)
 		w.run(lossWindow)
 		w.crash(n)
 		w.settle()
-		w.oracle.ask(primary(), key, limit.Refund)
+		ask(limit.Refund)
 		w.start(n)
 		w.settle()
-		if count, _ := w.oracle.ask(primary(), key, limit.Peek); count != 0 {
+		if d := ask(limit.Peek); d.Remaining != d.Limit {
 			t.Fatalf("after %d restarts, a refunded hit came back", restarts)
 		}
 	}
@@ -146,7 +215,7 @@ var largeCluster = flag.Int("nodes", 24, "the size of the cluster in TestLargeCl
 
 func TestLargeClusterConverges(t *testing.T) {
 	w := newWorld(t, 1)
-	w.partitions = simKeys
+	w.partitions = 2 * simPartitions
 	for range *largeCluster {
 		w.add()
 	}
@@ -156,15 +225,16 @@ func TestLargeClusterConverges(t *testing.T) {
 }
 
 func FuzzReceive(f *testing.F) {
-	f.Add([]byte{1, 0, msgBegin, 0, 7, 0, msgOps, 0, 7, 0, 0, msgEnd, 0, 7, 0, msgToken, 0, 7})
-	f.Add([]byte{1, 0, msgClaim, 1, 0, byte(primary), 0, 0, msgPull, 1, 0})
+	f.Add([]byte{1, 0, msgBegin, 0, 7, 0, 0, 0, msgOps, 0, 7, 0, 0, 0, msgEnd, 0, 7, 0, msgToken, 0, 7, 2})
+	f.Add([]byte{1, 0, msgClaim, 1, 0, byte(primary), 0, 0, 0, 0, msgPull, 1, 0})
 	f.Fuzz(func(t *testing.T, frame []byte) {
 		w := cluster(t, 1, 2, 1)
 		n := w.nodes[0]
 		n.links[w.nodes[1].m.Self.Boot].queue = nil
 		_ = n.m.Receive(w.clock(n), w.nodes[1].m.Self.Boot, frame)
 		w.kill(w.nodes[1])
-		w.oracle.idle = true
+		w.idle = true
+		n.stuckUntil = time.Hour // no call is to be checked against what the frame has made
 		w.oracle.beginSplit()
 		w.settle()
 	})

@@ -4,11 +4,18 @@ import (
 	"flag"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
+
+	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
-var schedules = flag.Uint64("schedules", 300, "how many random fault schedules TestSchedules runs")
+var (
+	schedules = flag.Uint64("schedules", 300, "how many random fault schedules TestSchedules runs")
+	firstSeed = flag.Uint64("seed", 0, "the seed of the first of them")
+)
 
 // cluster starts a settled cluster that has had some traffic.
 func cluster(t testing.TB, seed uint64, nodes, replicas int) *world {
@@ -22,7 +29,7 @@ func cluster(t testing.TB, seed uint64, nodes, replicas int) *world {
 	return w
 }
 
-func (w *world) pause(most time.Duration) { w.run(time.Duration(w.rng.Int64N(int64(most)))) }
+func (w *world) pause(most time.Duration) { w.run(w.upTo(most)) }
 
 // pick returns a random running node that is not on its way in or out, or nil if there are not more than spare of them.
 func (w *world) pick(spare int) *simNode {
@@ -39,15 +46,16 @@ func (w *world) leave(n *simNode) {
 }
 
 func (w *world) crash(victims ...*simNode) {
-	w.oracle.lose(victims...)
+	w.oracle.crash(victims...)
 	for _, n := range victims {
 		w.logf("%s crashes", n.name)
+		w.loseLastWrites(&n.disk)
 		w.kill(n)
 	}
 }
 
 func (w *world) freeze(d time.Duration, victims ...*simNode) {
-	w.oracle.lose(victims...)
+	w.oracle.silence(victims...)
 	for _, n := range victims {
 		w.logf("%s freezes for %v", n.name, d)
 		n.frozenUntil = w.now + d
@@ -105,7 +113,7 @@ func (w *world) fault(n *simNode, kind int) {
 		w.pause(300 * time.Millisecond)
 		w.start(n)
 	case 2:
-		w.freeze(time.Duration(w.rng.Int64N(int64(4*time.Second))), n)
+		w.freeze(w.upTo(4*time.Second), n)
 	case 3:
 		w.freeze(3*time.Second, zone...)
 	}
@@ -116,11 +124,11 @@ func (w *world) stallEpisode() {
 	w.run(wakeWait)
 	if n := w.pick(1); n != nil {
 		kind := w.rng.IntN(4)
-		w.oracle.maxStall = []time.Duration{500, 500, 2000, 2000}[kind] * time.Millisecond
+		w.maxStall = []time.Duration{500, 500, 2000, 2000}[kind] * time.Millisecond
 		w.fault(n, kind)
 		w.run(2100 * time.Millisecond)
 		w.settle()
-		w.oracle.maxStall = 0
+		w.maxStall = 0
 	}
 }
 
@@ -128,7 +136,7 @@ func (w *world) stallEpisode() {
 func (w *world) splitEpisode() {
 	sides, count, kind := w.rng.Perm(len(w.nodes)), 2+w.rng.IntN(2), w.rng.IntN(3)
 	w.oracle.tangled = kind == 2
-	w.split(time.Duration(w.rng.Int64N(int64(6*time.Second))), func(a, b int) bool {
+	w.split(w.upTo(6*time.Second), func(a, b int) bool {
 		return []bool{sides[a]%count != sides[b]%count, sides[a] == 0 && sides[b] == 1, w.rng.IntN(5) == 0}[kind]
 	})
 }
@@ -148,14 +156,15 @@ func (w *world) split(d time.Duration, isCut func(from, to int) bool) {
 	clear(w.cut)
 	w.run(2 * PeerTimeout)
 	w.settle()
-	w.oracle.endSplit()
 }
 
 // restartAll stops every node, together or in turn, and starts them in the given order of their stopping.
 func (w *world) restartAll(together bool, order []int) {
 	nodes := w.running()
+	w.replaced = true
 	for _, n := range nodes {
-		if w.leave(n); !together {
+		w.leave(n)
+		if !together {
 			w.until(n.name+" exits", func() bool { return n.m == nil })
 		}
 	}
@@ -168,12 +177,128 @@ func (w *world) restartAll(together bool, order []int) {
 
 func (w *world) restartEpisode() { w.restartAll(w.rng.IntN(2) == 0, w.rng.Perm(len(w.running()))) }
 
-// TestSchedules runs random schedules. One replays with -run 'TestSchedules/^SEED$' and a large enough -schedules.
+// lateRestartEpisode starts the nodes more than the join wait apart, which is as a split.
+func (w *world) lateRestartEpisode() {
+	nodes := w.running()
+	w.restartAll(w.rng.IntN(2) == 0, nil)
+	w.oracle.tangled = true
+	w.oracle.beginSplit()
+	for i, at := range w.rng.Perm(len(nodes)) {
+		if w.start(nodes[at]); i == 0 {
+			w.run(simJoinWait + time.Second)
+		}
+		w.pause(500 * time.Millisecond)
+	}
+}
+
+// blackoutEpisode crashes every node. The logs must bring back all but the last writes.
+func (w *world) blackoutEpisode() {
+	w.pause(time.Second)
+	nodes, at := w.running(), w.now
+	var logged []*write
+	w.oracle.eachWrite(func(_ int, e *write) {
+		if e.owed && e.at <= at-lossWindow {
+			logged = append(logged, e)
+		}
+	})
+	w.crash(nodes...)
+	for _, i := range w.rng.Perm(len(nodes)) {
+		w.start(nodes[i])
+		w.pause(simJoinWait / time.Duration(len(nodes)))
+	}
+	for _, e := range logged {
+		e.lost = false
+	}
+}
+
+// fullDiskEpisode crashes a node whose log has left writes out.
+func (w *world) fullDiskEpisode() {
+	if n := w.pick(1); n != nil {
+		n.disk.full = true
+		w.pause(time.Second)
+		n.disk.full = false
+		w.pause(time.Second)
+		w.fault(n, 1)
+		w.settle()
+	}
+}
+
+// blipEpisode pauses nodes and resets links, so briefly that no owner is replaced. Every call must run just once.
+func (w *world) blipEpisode() {
+	w.run(wakeWait)
+	w.prompt = true
+	for range 1 + w.rng.IntN(4) {
+		if n := w.pick(0); w.rng.IntN(2) == 0 || len(w.links) == 0 {
+			w.logf("%s pauses", n.name)
+			n.frozenUntil = w.now + 700*time.Millisecond + w.upTo(200*time.Millisecond)
+			w.run(n.frozenUntil - w.now)
+		} else {
+			l := w.links[w.rng.IntN(len(w.links))]
+			w.logf("the link from %s to %s is reset", l.from.name, l.to.name)
+			w.hangUp(l)
+		}
+		w.run(TickInterval)
+		w.settle()
+		w.pause(300 * time.Millisecond)
+	}
+	w.prompt = false
+}
+
+// stuckEpisode has a node whose links live, but which runs no call.
+func (w *world) stuckEpisode() {
+	n := w.pick(0)
+	w.logf("%s is stuck", n.name)
+	w.replaced, n.stuckUntil = true, w.now+w.upTo(7*time.Second)
+	w.run(n.stuckUntil - w.now)
+}
+
+// floodEpisode fills the cluster past its memory, and then has faults. The flood's keys expire by themselves.
+func (w *world) floodEpisode() {
+	w.logf("a flood begins")
+	w.oracle.beginFlood()
+	for range 20 {
+		w.fill(len(w.running())*simMaxBytes/25/ballastBytes, mustParse("10/4s"))
+		w.pause(50 * time.Millisecond)
+	}
+	w.faultEpisode()
+}
+
+// ballastBytes is the length of the names of the keys that only take up memory.
+const ballastBytes = 900
+
+func ballast(number int) string { return strings.Repeat("x", ballastBytes) + strconv.Itoa(number) }
+
+// fill gives one hit to so many new keys, at whichever nodes decide for them.
+func (w *world) fill(keys int, l limit.Limit) {
+	for range keys {
+		partition := w.ballast % w.partitions
+		if n := w.decider(partition); n != nil {
+			n.m.Table.MakeRoom(w.clock(n).Milliseconds())
+			w.withShard(n, partition, func(s *ringbuf.Shard) { copyAt{w, n, s, partition}.decide(ballast(w.ballast), limit.Take, l) })
+		}
+		w.ballast++
+	}
+}
+
+func (w *world) decider(partition int) *simNode {
+	if i := slices.IndexFunc(w.nodes, func(n *simNode) bool { return w.awake(n) && n.m.Decides(partition) }); i >= 0 {
+		return w.nodes[i]
+	}
+	return nil
+}
+
+// TestSchedules runs random schedules. One replays with -seed SEED -schedules 1. After a flood the replay may differ,
+// as the table evicts at random.
 func TestSchedules(t *testing.T) {
-	for seed := range *schedules {
+	for i := range *schedules {
+		seed := *firstSeed + i
 		t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) {
 			w := cluster(t, seed, 2+int(seed%5), 1+int(seed%7)/5)
-			episodes := []func(){w.gracefulEpisode, w.faultEpisode, w.faultEpisode, w.stallEpisode, w.splitEpisode, w.restartEpisode}
+			episodes := []func(){
+				w.gracefulEpisode, w.gracefulEpisode, w.faultEpisode, w.faultEpisode, w.faultEpisode, w.stallEpisode,
+				w.splitEpisode, w.splitEpisode, w.splitEpisode, w.restartEpisode, w.lateRestartEpisode, w.blackoutEpisode,
+				w.fullDiskEpisode, w.blipEpisode, w.blipEpisode, w.stuckEpisode, w.floodEpisode,
+			}
 			for range 3 {
 				episodes[w.rng.IntN(len(episodes))]()
 				w.oracle.converged()

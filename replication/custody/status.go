@@ -46,6 +46,7 @@ type Status struct {
 	Copies    int  // partitions that it holds for another primary
 	Keys      int  // in its primaries
 	Short     int  // primaries with fewer copies in sync than Replicas
+	NoRoom    int  // partitions that placement gives it and that it declines for lack of memory
 	Placed    bool // it has every partition that placement gives it and that it can get
 	Settled   bool // all nodes in sight agree on the members, and nothing is left to move from or to this one
 	// Unacked is whether a peer has yet to acknowledge something, and Lag is how long the oldest such frame has waited.
@@ -84,6 +85,9 @@ func (m *Machine) count(now time.Duration, p *partition, s *Status) {
 	}
 	s.Placed = s.Placed && p.role >= want
 	s.Settled = s.Settled && p.role == want && len(p.targets) > 0 && p.route == p.targets[0] && p.in == nil
+	if p.declinedBy(m.self) && slices.Contains(p.placed, m.self) {
+		s.NoRoom++
+	}
 	switch p.role {
 	case none:
 	case primary:

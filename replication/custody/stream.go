@@ -99,8 +99,13 @@ func (m *Machine) commit(p *partition) { m.commitThen(p, func() {}) }
 
 // commitThen runs next under the same hold of the shard's lock, so that no write comes between.
 func (m *Machine) commitThen(p *partition, next func()) {
-	var behind []*stream
 	p.shard.Lock(m.nowMs())
+	m.commitLocked(p, next)
+}
+
+// commitLocked is commitThen for a caller that has locked the shard. It unlocks it.
+func (m *Machine) commitLocked(p *partition, next func()) {
+	var behind []*stream
 	if ops, changed := p.shard.TakeJournal(); changed && p.role == primary {
 		batch := m.nextBatch(p)
 		for _, s := range p.out {
@@ -143,8 +148,8 @@ func (m *Machine) exportChunk(s *stream) {
 		if s.state == queued {
 			s.state = exporting
 			p.shard.SetJournaling(p.role == primary)
-			m.send(s.peer, msgBegin, p, s.id)
-			s.peer.frame = wire.Append(s.peer.frame, uint64(s.purpose))
+			m.sendVersion(s.peer, msgBegin, p, s.id)
+			s.peer.frame = wire.Append(s.peer.frame, uint64(s.purpose), uint64(p.shard.Bytes()))
 		}
 		m.scratch, done = p.shard.Export(m.scratch[:0], &s.cursor, chunkBytes)
 	})

@@ -1,0 +1,67 @@
+package custody
+
+import (
+	"slices"
+	"time"
+)
+
+// A simDisk is a node's Log, over all its boots.
+type simDisk struct {
+	files   []simFile // one for each boot or snapshot
+	full    bool
+	saving  bool  // the last file begins with a snapshot, which is under way
+	unsaved []int // the last file's length at each recent step: a crash goes back to one of these
+}
+
+type simFile struct {
+	records []byte
+	skew    time.Duration // of the clock that wrote it
+}
+
+func (d *simDisk) last() *simFile { return &d.files[len(d.files)-1] }
+func (d *simDisk) HasRoom() bool  { return !d.full }
+
+func (d *simDisk) Add(head, ops []byte) {
+	d.last().records = append(append(d.last().records, head...), ops...)
+}
+
+func (d *simDisk) open(skew time.Duration) {
+	d.files, d.unsaved, d.saving = append(d.files, simFile{skew: skew}), nil, false
+}
+
+func (w *world) load(n *simNode) {
+	for _, file := range n.disk.files {
+		w.check(n.m.Load(w.clock(n), file.records, (n.skew-file.skew).Milliseconds()+1))
+	}
+	n.m.EndLoad()
+	n.disk.full = false
+	n.disk.open(n.skew)
+}
+
+// save begins a snapshot, which a node that holds nothing does not: those who took its partitions may crash.
+func (w *world) save(n *simNode) {
+	if n.m.Holds() {
+		n.m.SaveAll()
+		n.disk.open(n.skew)
+		n.disk.saving = true
+	}
+}
+
+// write is a step of the disk. It is slow at exports, so that crashes find them under way.
+func (w *world) write(n *simNode) {
+	d := &n.disk
+	n.m.SaveSome(w.clock(n))
+	if d.saving && !n.m.Saving() {
+		d.files, d.unsaved, d.saving = d.files[len(d.files)-1:], nil, false
+	}
+	if len(d.unsaved) == int(lossWindow/simStep)-1 {
+		d.unsaved = slices.Delete(d.unsaved, 0, 1)
+	}
+	d.unsaved = append(d.unsaved, len(d.last().records))
+}
+
+func (w *world) loseLastWrites(d *simDisk) {
+	if len(d.unsaved) > 0 {
+		d.last().records = d.last().records[:d.unsaved[w.rng.IntN(len(d.unsaved))]]
+	}
+}

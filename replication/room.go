@@ -1,0 +1,23 @@
+package replication
+
+import "time"
+
+// roomReportInterval is how soon a lack of room is logged, and how often a change in it.
+const roomReportInterval = 2 * time.Second
+
+// watchRoom logs when the node declines partitions for lack of memory, and when that is over.
+func (c *Cluster) watchRoom() {
+	reported := 0
+	c.every(roomReportInterval, func() bool {
+		switch declined := c.Status().NoRoom; {
+		case declined == 0 && reported > 0:
+			c.Log.Info("this node has room for all its partitions again")
+			reported = 0
+		case declined > 2*reported:
+			c.Log.Warn("this node has no room for some of its partitions; they stay with other nodes or go without a copy. "+
+				"Raise --maxmemory or add nodes", "partitions", declined, "maxmemory", c.Table.Stats().MaxBytes)
+			reported = declined
+		}
+		return true
+	})
+}
