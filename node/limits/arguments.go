@@ -37,6 +37,7 @@ const (
 	optionAddress
 	optionForce
 	optionAge
+	optionUnless
 	optionAnd
 	optionID
 	optionHold
@@ -67,6 +68,7 @@ var (
 		once("verbose", "", optionVerbose),
 		once("force", "", optionForce),
 		once("age", "<ms>", optionAge),
+		once("unless", "LISTED", optionUnless),
 		{Name: "and", Option: optionAnd},
 	}
 	keywordsOf = [verbs]command.Keywords{
@@ -83,6 +85,7 @@ type options struct {
 	given           command.Option // of the last pair, and of the call
 	id, policy      []byte
 	holdMs, delayMs uint32
+	unlessListed    [limit.MaxPairs]bool
 }
 
 // parse reads a call into a request.
@@ -122,6 +125,7 @@ func (b *Batch) parseOptions(r *request, args [][]byte) error {
 		if err := b.parsePair(r.verb, &o, &call); err != nil {
 			return err
 		}
+		call.unlessListed[len(b.pairs)-1-int(r.first)] = o.Seen&optionUnless != 0
 		if o.Seen&optionAnd == 0 {
 			break
 		}
@@ -131,7 +135,7 @@ func (b *Batch) parseOptions(r *request, args [][]byte) error {
 		o.Args, o.Seen = o.Args[2:], o.Seen&callOptions
 	}
 	call.given = o.Seen
-	if call.given&callOptions == 0 && len(b.pairs)-int(r.first) == 1 && r.verb < settle {
+	if call.given&(callOptions|optionUnless) == 0 && len(b.pairs)-int(r.first) == 1 && r.verb < settle {
 		return nil
 	}
 	r.plan = b.newPlan()
@@ -180,7 +184,7 @@ func (b *Batch) parsePair(v verb, o *command.Options, call *options) (err error)
 			p.Force = true
 		case optionAge:
 			p.AgeMs, err = o.Count()
-		case optionID, optionHold, optionDelay, optionPolicy:
+		case optionID, optionHold, optionDelay, optionPolicy, optionUnless:
 			err = call.read(option, o)
 		}
 	}
@@ -225,6 +229,10 @@ func (c *options) read(option command.Option, o *command.Options) (err error) {
 		}
 	case optionPolicy:
 		c.policy, err = o.Name()
+	case optionUnless:
+		if !command.Is(o.Value, "listed") {
+			return fmt.Errorf("ERR UNLESS %s must be UNLESS LISTED", command.Quote(o.Value))
+		}
 	case optionHold:
 		c.holdMs, err = parseWait("HOLD", o.Value)
 	case optionDelay:
@@ -247,6 +255,8 @@ func (c *options) check(v verb) error {
 	switch {
 	case v == refund && c.given&(optionID|optionHold|optionDelay) != 0:
 		return errors.New("ERR ID, HOLD and DELAY are not for RATELIMIT.REFUND; to undo a call that had an ID, settle it with COST 0")
+	case c.unlessListed[0]:
+		return errors.New("ERR UNLESS LISTED is only for a pair after AND")
 	case v == settle && c.id == nil:
 		return errors.New("ERR RATELIMIT.SETTLE needs ID <id>")
 	case c.holdMs != 0 && c.id == nil:

@@ -28,8 +28,9 @@ const (
 const (
 	pairSyntax = "<user> <service> [LIMIT (<n> <window> | <limit>)]... [COST <cost>] [GROUP <name>] [ACCOUNT <name>] " +
 		"[ADDRESS <ip>] [FORCE]"
-	callSyntax   = pairSyntax + " [AND " + pairSyntax + "]... [ID <id> [HOLD <duration>]] [DELAY <duration>] [DETAIL | VERBOSE]"
-	refundSyntax = pairSyntax + " [AGE <ms>] [AND " + pairSyntax + " [AGE <ms>]]... [DETAIL | VERBOSE]"
+	callSyntax = pairSyntax + " [AND " + pairSyntax + " [UNLESS LISTED]]... " +
+		"[ID <id> [HOLD <duration>]] [DELAY <duration>] [DETAIL | VERBOSE]"
+	refundSyntax = pairSyntax + " [AGE <ms>] [AND " + pairSyntax + " [AGE <ms>] [UNLESS LISTED]]... [DETAIL | VERBOSE]"
 )
 
 // Commands returns the package's rows of the table.

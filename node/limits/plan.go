@@ -77,7 +77,9 @@ func (p *plan) build(set *rules.Set, queries []rules.Query) {
 		p.err = p.addReset(set, &queries[0])
 	default:
 		for i := range queries {
-			p.addCounts(set, i, &queries[i])
+			if !p.unlessListed[i] || !set.Names(&queries[0]) {
+				p.addCounts(set, i, &queries[i])
+			}
 		}
 	}
 	if p.id != nil || len(p.steps) == 0 {

@@ -222,3 +222,17 @@ func numbersOf(reply string) (numbers []int64) {
 	}
 	return numbers
 }
+
+func TestAPairIsLeftOutForAListedUser(t *testing.T) {
+	const text = `
+rules: [{user: real, limits: [50/1m]}, {user: tried, limits: [50/1m], shadow: true}, {user: other, service: t, limits: [50/1m]}]
+policies: {plan: {per: [account], rules: [{user: paying, service: s, limits: [60/1m]}]}}
+groups: {pro: [member]}
+`
+	r := newRig(t, text, twoThirds)
+	for user, want := range map[string]string{
+		"real": "1 50 49", "paying": "1 60 59", "member": "1 100 99", "made-up": "0 0 0", "tried": "0 0 0", "other": "0 0 0",
+	} {
+		r.expect("RATELIMIT " + user + " s GROUP pro AND guard s UNLESS LISTED LIMIT 0/1s => " + want + " .*")
+	}
+}
