@@ -124,6 +124,44 @@ func TestRestartedNodeReportsAPeerThatIsStillDead(t *testing.T) {
 	s.verify(forever)
 }
 
+// Each node runs for a while without the other, as the sides of a split do.
+func TestNodesStartMoreThanJoinWaitApart(t *testing.T) {
+	onlyInLongForm(t)
+	c := harness.ClusterFor(t, 2, harness.Options{Args: []string{"--join-wait", "100ms"}})
+	first, second := c.Nodes[0], c.Nodes[1]
+	users := idleUsers()
+	counted, reset := users[:len(users)/2], users[len(users)/2:]
+	hit := func(n *harness.Node, users []*user, times int) {
+		for range times {
+			pipeline(n.ClientFor(t), "RATELIMIT", users)
+		}
+		harness.LetCopiesCatchUp()
+	}
+	hit(first, users, 4)
+	first.Kill()
+	second.Kill()
+
+	harness.Check(t, first.Start())
+	client := first.ClientFor(t)
+	for _, u := range reset {
+		harness.Check(t, client.Do(t.Context(), "RATELIMIT.RESET", u.name, "chaos").Err())
+	}
+	hit(first, counted, 2)
+	harness.Check(t, first.Stop())
+	harness.Check(t, second.Start())
+	hit(second, counted, 1)
+	harness.Check(t, first.Start())
+	harness.Check(t, c.WaitSettled())
+
+	for want, users := range map[int64][]*user{4 + 2 + 1: counted, 0: reset} {
+		for _, cmd := range pipeline(first.ClientFor(t), "RATELIMIT.PEEK", users) {
+			if d, err := harness.DecisionOf(cmd); err != nil || d.Used() != want {
+				t.Fatalf("want %d hits: %v", want, cmd)
+			}
+		}
+	}
+}
+
 // statusOf returns the phase of each node that one lists, by address.
 func statusOf(t *testing.T, n *harness.Node) map[string]string {
 	t.Helper()

@@ -3,8 +3,10 @@ package custody
 import "time"
 
 const (
-	// LogBytesPerSecond is the log's budget for batches: about 600,000 hits a second. A second's worth may come at once.
+	// LogBytesPerSecond is the log's budget for batches: about 600,000 hits a second.
 	LogBytesPerSecond = 32 << 20
+	// burst is how much of the budget may be spent ahead. After leaving out it is less, so a load that goes on costs little.
+	burst, retryBurst = time.Second, 50 * time.Millisecond
 	// leaveOutFor is how long the log goes without brief ops before it tries to take them all again.
 	leaveOutFor = 10 * time.Second
 )
@@ -19,7 +21,7 @@ type logBudget struct {
 
 func (b *logBudget) spend(now time.Duration, bytes int) {
 	b.paidUntil = max(b.paidUntil, now) + time.Duration(bytes)*time.Second/LogBytesPerSecond
-	if b.paidUntil > now+time.Second {
+	if b.paidUntil > now+burst {
 		b.startLeavingOut(now)
 	}
 }
@@ -36,7 +38,7 @@ func (m *Machine) ReviewLog(now time.Duration) (leavingOut bool) {
 	}
 	m.unsaved = true // what shards skip is in no batch yet
 	if now >= m.budget.leaveOutUntil {
-		m.budget.leavingOut = false
+		m.budget.leavingOut, m.budget.paidUntil = false, now+burst-retryBurst
 		for i := range m.parts {
 			if p := &m.parts[i]; p.skipsBrief {
 				m.commit(p)

@@ -62,7 +62,11 @@ func header(columns []Metric) []string {
 func (r Row) cells(name string, l Line, columns []Metric) []string {
 	cells := []string{name, l.Name}
 	for _, m := range columns {
-		median, _ := l.median(m)
+		median, measured := l.median(m)
+		if !measured && m == LeftOut { // a peer has no such log
+			cells = append(cells, "")
+			continue
+		}
 		if cells = append(cells, m.format(median)); m == CPU {
 			values, ratio := l.values(m), ""
 			if value, ok := r.ratio(m, l.Name, r.Lines[0].Name); ok {
