@@ -25,6 +25,7 @@ import (
 	"github.com/ringlimit/ringlimit/replication"
 	"github.com/ringlimit/ringlimit/ring"
 	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/clock"
 )
 
 // Config is what a Node needs.
@@ -49,7 +50,7 @@ type Node struct {
 	Config  Config
 	Table   *ringbuf.Table
 	Cluster *replication.Cluster
-	Clock   replication.Clock
+	Clock   clock.Clock
 	Tally   *tally.Tally
 	Budget  *budget.Budget
 	Rules   *live.Rules
@@ -70,7 +71,7 @@ func New(config Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := &Node{Config: config, Table: table, Clock: replication.NewClock(), Tally: tally.New(config.Log, config.LogThrottled)}
+	n := &Node{Config: config, Table: table, Clock: clock.New(), Tally: tally.New(config.Log, config.LogThrottled)}
 	n.Budget = budget.New(cmp.Or(config.MaxClientMemory, budget.Default(config.MaxMemory)))
 	cluster := config.Cluster
 	cluster.Table, cluster.Clock, cluster.Log = table, n.Clock, config.Log

@@ -4,9 +4,9 @@ import (
 	"crypto/sha256"
 
 	"github.com/ringlimit/ringlimit/node/budget"
-	"github.com/ringlimit/ringlimit/replication"
 	"github.com/ringlimit/ringlimit/ring"
 	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/clock"
 )
 
 // An Env is what the calls of one batch share. It is for one goroutine at a time.
@@ -14,7 +14,7 @@ type Env struct {
 	Reply
 	Commands *Table
 	Table    *ringbuf.Table
-	Clock    *replication.Clock
+	Clock    *clock.Clock
 	Limiter  Limiter
 
 	// Client is set while a client's command without keys runs.

@@ -10,8 +10,8 @@ import (
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/script/interp"
 	"github.com/ringlimit/ringlimit/node/values"
-	"github.com/ringlimit/ringlimit/replication"
 	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/clock"
 )
 
 // newCall has a locked shard.
@@ -21,9 +21,9 @@ func newCall(t testing.TB) *command.Call {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = table.Close() })
-	clock, commands := replication.NewClock(), command.NewTable(slog.New(slog.DiscardHandler), values.Commands()...)
-	table.Shard(0).Lock(clock.NowMs())
-	return &command.Call{Env: &command.Env{Commands: commands, Table: table, Clock: &clock, Shard: table.Shard(0)}}
+	now, commands := clock.New(), command.NewTable(slog.New(slog.DiscardHandler), values.Commands()...)
+	table.Shard(0).Lock(now.NowMs())
+	return &command.Call{Env: &command.Env{Commands: commands, Table: table, Clock: &now, Shard: table.Shard(0)}}
 }
 
 // eval runs a script with the one key "k".

@@ -10,15 +10,15 @@ import (
 	"time"
 
 	"github.com/ringlimit/ringlimit/node/command"
-	"github.com/ringlimit/ringlimit/replication"
 	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/clock"
 )
 
 // A fixture is one shard whose time the test sets. The replies themselves are compared with Redis's in bench/compat.
 type fixture struct {
 	t     testing.TB
 	table *ringbuf.Table
-	clock replication.Clock
+	clock clock.Clock
 	nowMs int64
 }
 
@@ -28,7 +28,7 @@ func newFixture(t testing.TB, nowMs int64) *fixture {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = table.Close() })
-	return &fixture{t, table, replication.NewClock(), nowMs}
+	return &fixture{t, table, clock.New(), nowMs}
 }
 
 var (
