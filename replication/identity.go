@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/ringlimit/ringlimit/replication/link"
@@ -36,8 +35,12 @@ func (c *Cluster) greeting() link.Hello {
 	hello := c.hello
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if hello.Cluster = c.identity; c.identity.Firmness == kept {
-		hello.Knows = slices.Collect(maps.Keys(c.members.All()))
+	hello.Cluster = c.identity
+	for name, member := range c.members.All() {
+		hello.Knows = append(hello.Knows, name)
+		if member.Gone {
+			hello.Gone = append(hello.Gone, name)
+		}
 	}
 	return hello
 }

@@ -13,6 +13,7 @@ import (
 type Loss struct {
 	Name, Zone, ClientAddr string
 	At                     time.Time
+	saved                  bool // it is known only from the folder
 }
 
 // Lost lists the members lost in the last disk.ForgetAfter, oldest first, unless they are back or have been replaced.
@@ -24,7 +25,7 @@ func (v *View) Lost() []Loss {
 func (c *Cluster) savedLosses() (lost []Loss) {
 	for name, m := range c.members.All() {
 		if !m.Gone {
-			lost = append(lost, Loss{name, m.Zone, cmp.Or(m.ClientAddr, m.Addr), time.Now()})
+			lost = append(lost, Loss{name, m.Zone, cmp.Or(m.ClientAddr, m.Addr), time.Now(), true})
 		}
 	}
 	return lost
@@ -37,6 +38,8 @@ func (v *View) noteLosses(before *View) {
 		if before.has(peer.Name) {
 			continue
 		}
+		// A member may have left while this node was stopped.
+		v.lost = slices.DeleteFunc(v.lost, func(l Loss) bool { return l.saved && slices.Contains(peer.Gone, l.Name) })
 		at := slices.IndexFunc(v.lost, func(l Loss) bool { return l.Name == peer.Name })
 		if at < 0 && v.phases[peer] < custody.Active {
 			at = slices.IndexFunc(v.lost, func(l Loss) bool { return l.Zone == peer.Zone })
@@ -47,7 +50,7 @@ func (v *View) noteLosses(before *View) {
 	}
 	for _, peer := range before.Peers {
 		if before.phases[peer] == custody.Active && !v.has(peer.Name) {
-			v.lost = append(v.lost, Loss{peer.Name, peer.Zone, peer.ClientAddr, time.Now()})
+			v.lost = append(v.lost, Loss{peer.Name, peer.Zone, peer.ClientAddr, time.Now(), false})
 		}
 	}
 }

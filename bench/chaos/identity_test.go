@@ -107,13 +107,15 @@ func TestLastNodeLeftStartsAtOnce(t *testing.T) {
 
 func TestRestartedNodeReportsAPeerThatIsStillDead(t *testing.T) {
 	onlyInLongForm(t)
-	s := newScenario(t, 4)
-	dead, left, restarted := s.Nodes[0], s.Nodes[1], s.Nodes[2]
-	s.stop(left)
+	s := newScenario(t, 5)
+	dead, leftBefore, leftMeanwhile, restarted := s.Nodes[0], s.Nodes[1], s.Nodes[2], s.Nodes[3]
+	s.stop(leftBefore)
 	s.settle()
 	s.crash(dead)
 	s.settle()
 	s.stop(restarted)
+	s.stop(leftMeanwhile)
+	time.Sleep(calm)
 	s.start(restarted)
 	for _, n := range s.Running() {
 		phases := statusOf(t, n)

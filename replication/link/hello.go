@@ -29,6 +29,7 @@ type Hello struct {
 	Seeks      uint64   `json:"seeks,omitempty"` // the boot that the dialing end is looking for
 	Cluster    Identity `json:"cluster"`
 	Knows      []string `json:"knows,omitempty"` // the members that it has saved
+	Gone       []string `json:"gone,omitempty"`  // those of them that it saw leave or be replaced
 	WallMs     int64    `json:"wall_ms"`
 }
 
