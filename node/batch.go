@@ -29,6 +29,7 @@ type Batch struct {
 	env    command.Env
 	calls  []call
 	limits *limits.Batch
+	sender command.Sender
 
 	order     []int32      // the calls' indexes, in the order in which they run
 	passed    partitionSet // those passed over
@@ -114,12 +115,16 @@ func (b *Batch) reset() {
 func (b *Batch) RunNow(out []byte, client command.Client, row *command.Command, args [][]byte) []byte {
 	var c command.Call
 	b.env.Client, b.env.Out = client, out
+	start := len(out)
 	if err := c.Start(&b.env, row, args); err != nil {
 		b.env.Error(err)
 	} else {
 		c.Execute()
 	}
 	out, b.env.Client, b.env.Out = b.env.Out, nil, nil
+	if row.Vital {
+		b.noteFailure(row, out[start:])
+	}
 	return out
 }
 
@@ -130,6 +135,7 @@ func (b *Batch) Run(out []byte) []byte {
 	out = b.runHere(out)
 	if !b.elsewhere && !b.joins && len(b.order) == len(b.calls) && len(out)-base < budget.PieceBytes {
 		b.node.Tally.EndTiming(started)
+		b.noteFailures(out)
 		b.reset()
 		return out
 	}

@@ -53,8 +53,15 @@ func (b *Batch) awaitKeys(keys int) error {
 	return b.reserve(keys * keyBytes)
 }
 
-// replyOf returns the reply to the command that became these calls. If any key's call failed, that is the reply.
+// replyOf returns the reply to the command that became these calls, and reports it if it is an error.
 func (b *Batch) replyOf(calls []call) []byte {
+	reply := b.join(calls)
+	b.noteFailure(calls[0].Command, reply)
+	return reply
+}
+
+// join makes one reply of those of a command's calls. If any key's call failed, that is the reply.
+func (b *Batch) join(calls []call) []byte {
 	join := calls[0].Command.Join
 	if join == nil {
 		return b.replies[calls[0].start:calls[0].end]

@@ -36,6 +36,9 @@ func (c *conn) dispatch(args [][]byte) {
 		c.lookUp(args[0])
 	}
 	row := c.lastCommand
+	if row == nil {
+		row = findProbe(args)
+	}
 	err := c.check(row, args)
 	if err == nil && c.transaction == nil && row.Keyed() {
 		c.batch.Add(row, args)
@@ -44,7 +47,7 @@ func (c *conn) dispatch(args [][]byte) {
 	c.runBatch()
 	switch {
 	case err != nil:
-		c.fail(err.Error())
+		c.fail(row, err.Error())
 		if c.transaction != nil {
 			c.transaction.aborted = true
 		}

@@ -173,7 +173,7 @@ func (c *conn) protocolError(err error) {
 	if !c.authenticated {
 		problem += " (before AUTH)"
 	}
-	c.fail(problem)
+	c.fail(nil, problem)
 	c.quitting = true
 }
 
@@ -219,4 +219,10 @@ func (c *conn) Evict(heldBytes int64) {
 	c.socket.abort()
 }
 
-func (c *conn) fail(problem string) { c.out = redcon.AppendError(c.out, problem) }
+// fail replies an error to a command that does not run. Its row is nil if it is unknown or cannot be read.
+func (c *conn) fail(row *command.Command, problem string) {
+	c.out = redcon.AppendError(c.out, problem)
+	if row != nil || c.authenticated {
+		c.server.commands.Failures.Note(row, []byte(problem), c)
+	}
+}

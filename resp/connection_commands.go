@@ -18,17 +18,17 @@ const (
 func connectionCommands() []*command.Command {
 	return []*command.Command{
 		{
-			Name: "hello", Arity: -1, BeforeAuth: true, Run: onConn((*conn).hello), Summary: "Chooses the protocol version.",
+			Name: "hello", Arity: -1, BeforeAuth: true, Vital: true, Run: onConn((*conn).hello), Summary: "Chooses the protocol version.",
 			Syntax: "[<protover> [AUTH <username> <password>] [SETNAME <name>]]",
 		},
 		{
-			Name: "auth", Arity: -2, BeforeAuth: true, Run: onConn((*conn).auth),
+			Name: "auth", Arity: -2, BeforeAuth: true, Vital: true, Run: onConn((*conn).auth),
 			Syntax: "[<username>] <password>", Summary: "Authenticates the connection.",
 		},
 		{Name: "quit", Arity: -1, BeforeAuth: true, Immediate: true, Run: quit, Summary: "Closes the connection."},
 		{Name: "ping", Arity: -1, Run: ping, Syntax: "[<message>]", Summary: "Replies PONG, or the message."},
 		{Name: "echo", Arity: 2, Run: ping, Syntax: "<message>", Summary: "Replies the message."},
-		{Name: "select", Arity: 2, Run: selectDatabase, Syntax: "<index>", Summary: "Accepts database 0, the only one."},
+		{Name: "select", Arity: 2, Vital: true, Run: selectDatabase, Syntax: "<index>", Summary: "Accepts database 0, the only one."},
 		clientCommand(),
 	}
 }

@@ -70,7 +70,8 @@ func (s *Server) infoSections() []infoSection {
 			field("total_connections_received", stats.Accepted), field("total_commands_processed", stats.Commands),
 			field("rejected_connections", stats.Rejected), field("expired_keys", table.Expired), field("evicted_keys", table.Evicted),
 			field("evicted_clients", clients.Evicted),
-			field("unknown_commands", stats.Unknown), field("ratelimit_allowed", status.Allowed), field("ratelimit_denied", status.Denied),
+			field("unknown_commands", stats.Unknown), field("error_replies", s.commands.Failures.Total()),
+			field("ratelimit_allowed", status.Allowed), field("ratelimit_denied", status.Denied),
 		}},
 		{"Replication", []string{"role:master", "connected_slaves:0", "master_repl_offset:0"}},
 		{"Cluster", []string{

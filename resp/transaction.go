@@ -68,7 +68,8 @@ func (c *conn) enqueue(cmd *command.Command, args [][]byte) {
 	}
 	t.calls += node.Calls(cmd, args)
 	if t.calls > maxTransactionCommands || t.bytes > maxTransactionBytes {
-		c.fail(fmt.Sprintf("ERR a transaction can have at most %d commands or keys, and %d bytes", maxTransactionCommands, maxTransactionBytes))
+		c.fail(cmd, fmt.Sprintf("ERR a transaction can have at most %d commands or keys, and %d bytes",
+			maxTransactionCommands, maxTransactionBytes))
 		t.aborted = true
 		return
 	}

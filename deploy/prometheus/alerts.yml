@@ -152,6 +152,14 @@ groups:
         annotations:
           summary: A client keeps sending commands that ringlimit does not have
           description: Some limiter libraries take that error to mean "allow". The log names the command and the client.
+      - alert: RinglimitErrorReplies
+        # CallsFailing and NodeNotReady cover the cause that is left out.
+        expr: sum by (job, cause) (increase(ringlimit_error_replies_total{cause!="unavailable"}[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: 'A limiter keeps getting errors: {{ $labels.cause }}'
+          description: Some limiter libraries take an error to mean "allow". The log quotes it, and names the command and the client.
 
   - name: ringlimit-gateway
     rules:

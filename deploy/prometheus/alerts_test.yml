@@ -51,6 +51,8 @@ tests:
       - {series: 'ringlimit_clients_max{job="r",instance="a"}', values: 100x30}
       - {series: 'ringlimit_failed_calls_total{job="r",instance="a"}', values: &events 0 5x8 6+1x20}
       - {series: 'ringlimit_unknown_commands_total{job="r",instance="a"}', values: *events}
+      - {series: 'ringlimit_error_replies_total{job="r",instance="a",cause="cross_slot"}', values: *events}
+      - {series: 'ringlimit_error_replies_total{job="r",instance="a",cause="unavailable"}', values: *events}
       - {series: 'ringlimit_gateway_store_failures_total{job="g",instance="g"}', values: *events}
       - {series: 'ringlimit_evicted_keys_total{job="r",instance="a"}', values: 0x24 1x5}
       - {series: 'ringlimit_evicted_clients_total{job="r",instance="a"}', values: 0x24 1x5}
@@ -71,6 +73,7 @@ tests:
           - {labels: '{alertname="RinglimitCallsFailing"}', value: 1}
           - {labels: '{alertname="RinglimitEvictingClients"}', value: 1}
           - {labels: '{alertname="RinglimitUnknownCommands"}', value: 1}
+          - {labels: '{alertname="RinglimitErrorReplies"}', value: 1}
           - {labels: '{alertname="RinglimitGatewayWithoutStore"}', value: 1}
           - {labels: '{alertname="RinglimitEvictingLiveKeys"}', value: 1}
 

@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/tally"
 	"github.com/ringlimit/ringlimit/replication/disk"
 )
@@ -144,5 +145,8 @@ func (c collector) clients(s scrape) {
 	s.counter("evicted_clients", "Clients closed for holding too much of --maxmemory-clients.", memory.Evicted)
 	s.counter("commands", "Commands received from clients.", clients.Commands)
 	s.counter("unknown_commands", "Commands that ringlimit does not have. The log names them.", clients.Unknown)
+	for cause, count := range c.Node.Commands.Failures.Counts() {
+		s.counter("error_replies", "Errors in reply to limiters' commands. The log quotes them.", count, "cause", command.Cause(cause).String())
+	}
 	s.counter("dropped_log_lines", "Log lines lost because their reader fell behind.", c.Log.Dropped())
 }

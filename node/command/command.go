@@ -33,6 +33,8 @@ type Command struct {
 	Immediate  bool // it runs at once inside MULTI
 	Scriptable bool
 	Internal   bool // only nodes send it
+	// Vital is for a command without keys on which a limiter depends, so that its errors are Failures. Its reply is short.
+	Vital bool
 	// Counts is for RATELIMIT and its kin, and RunsOthers for EVAL and its kin. A batch may run the first kind ahead of
 	// its other calls, and the second can call the first, so the two do not share a batch.
 	Counts, RunsOthers bool

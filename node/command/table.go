@@ -14,17 +14,19 @@ const maxNameBytes = 32
 
 // A Table finds commands by name. Its rows never change, and it is safe for concurrent use.
 type Table struct {
-	byName  map[string]*Command
-	Unknown *Unknown
+	byName   map[string]*Command
+	Unknown  *Unknown
+	Failures *Failures
 }
 
 // NewTable returns a table that logs the names that it is asked for in vain.
 func NewTable(log *slog.Logger, rows ...*Command) *Table {
 	empty := Table{Unknown: &Unknown{log: log, counts: map[string]uint64{}, warnings: map[string]*rate.Sometimes{}}}
+	empty.Failures = newFailures(log)
 	return empty.With(rows...)
 }
 
-// With returns a table with more rows, which counts unknown names together with t.
+// With returns a table with more rows, which counts unknown names and failures together with t.
 func (t *Table) With(rows ...*Command) *Table {
 	byName := map[string]*Command{}
 	maps.Copy(byName, t.byName)
@@ -34,7 +36,7 @@ func (t *Table) With(rows ...*Command) *Table {
 		}
 		byName[row.Name] = row
 	}
-	return &Table{byName, t.Unknown}
+	return &Table{byName, t.Unknown, t.Failures}
 }
 
 // Find returns the command that a client or a script means by a name in any letter case, or nil.

@@ -31,7 +31,7 @@ func (l *Library) Commands() []*command.Command {
 		evalCommand("eval", "<script>", true, bySource), evalCommand("evalsha", "<sha1>", true, l.find),
 		evalCommand("eval_ro", "<script>", false, bySource), evalCommand("evalsha_ro", "<sha1>", false, l.find),
 		{
-			Name: "script", Arity: -2, Write: true, Summary: "Keeps the Lua scripts of the whole cluster.",
+			Name: "script", Arity: -2, Write: true, Vital: true, Summary: "Keeps the Lua scripts of the whole cluster.",
 			Syntax: "(LOAD <script> | EXISTS <sha1>... | FLUSH [ASYNC | SYNC] | KILL)",
 			Subcommands: []*command.Command{
 				{Name: "load", Arity: 3, Run: l.load},

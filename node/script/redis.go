@@ -77,8 +77,11 @@ func (r *runner) command(raise bool) int {
 	}
 	r.Charge(len(r.env.Out) / interp.StepBytes)
 	reply, _ := r.fromReply(r.env.Out)
-	if raise && r.env.Out[0] == '-' {
-		r.Error(reply, 0)
+	if r.env.Out[0] == '-' {
+		r.keepRefusal(r.env.Out[1:])
+		if raise {
+			r.Error(reply, 0)
+		}
 	}
 	return r.Result(reply)
 }

@@ -31,6 +31,7 @@ type runner struct {
 	env      command.Env // of the commands that it calls
 	call     command.Call
 	replyEnd int
+	refusal  []byte // see keepRefusal
 
 	words [][]byte
 	text  []byte
@@ -67,6 +68,7 @@ func (s *Script) Run(c *command.Call) error {
 	r.env = *c.Env
 	r.env.Reply = replies
 	err := r.run(s, c.Args[3+count:], &c.ScriptSteps, &c.Reply)
+	r.reportRefusal(c, err)
 	if r.Steps() < maxReusedSteps {
 		r.keys, r.env, r.call = nil, command.Env{Reply: r.env.Reply}, command.Call{}
 		runners.Put(r)

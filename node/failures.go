@@ -1,0 +1,27 @@
+package node
+
+import (
+	"bytes"
+
+	"github.com/ringlimit/ringlimit/node/command"
+)
+
+// SetSender names the client whose failed commands the batch reports. Without one it reports none, so a forwarded call
+// counts once, on the node that knows who sent it.
+func (b *Batch) SetSender(sender command.Sender) { b.sender = sender }
+
+// noteFailure reports a command's reply if it is an error.
+func (b *Batch) noteFailure(row *command.Command, reply []byte) {
+	if len(reply) > 0 && reply[0] == '-' && b.sender != nil {
+		b.node.Commands.Failures.Note(row, bytes.TrimSpace(reply[1:]), b.sender)
+	}
+}
+
+// noteFailures is for a batch in which each call is a command, and all the replies are in out.
+func (b *Batch) noteFailures(out []byte) {
+	for i := range b.calls {
+		if c := &b.calls[i]; out[c.start] == '-' {
+			b.noteFailure(c.Command, out[c.start:c.end])
+		}
+	}
+}
