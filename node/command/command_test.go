@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 	"testing"
 
@@ -120,7 +121,14 @@ func TestOptions(t *testing.T) {
 }
 
 func TestIntegerReplies(t *testing.T) {
+	numbers := []int64{math.MinInt64, math.MaxInt64}
 	for n := int64(-12); n < 1200; n++ {
+		numbers = append(numbers, n)
+	}
+	for n := int64(1000); n < 1e18; n *= 10 {
+		numbers = append(numbers, n-1, n, n+7, n/7*22)
+	}
+	for _, n := range numbers {
 		var r Reply
 		r.Int(n)
 		if string(r.Out) != fmt.Sprintf(":%d\r\n", n) {

@@ -21,17 +21,15 @@ func (r *Reply) Simple(text string) { r.Out = redcon.AppendString(r.Out, text) }
 // Error appends an error whose text starts with a Redis error code.
 func (r *Reply) Error(err error) { r.Out = redcon.AppendError(r.Out, err.Error()) }
 
-// Int writes the small numbers that most replies hold without a call to strconv.
+// Int appends an integer.
 func (r *Reply) Int(n int64) {
 	switch {
 	case n == -1:
 		r.Out = append(r.Out, ":-1\r\n"...)
 	case uint64(n) < 10:
 		r.Out = append(r.Out, ':', '0'+byte(n), '\r', '\n')
-	case uint64(n) < 100:
-		r.Out = append(r.Out, ':', '0'+byte(n/10), '0'+byte(n%10), '\r', '\n')
-	case uint64(n) < 1000:
-		r.Out = append(r.Out, ':', '0'+byte(n/100), '0'+byte(n/10%10), '0'+byte(n%10), '\r', '\n')
+	case uint64(n) < 1e16:
+r.Out = append(appendDigits(append(r.Out, ':'), uint64(n)), "\r\n"...)
 	default:
 		r.Out = redcon.AppendInt(r.Out, n)
 	}

@@ -2,7 +2,6 @@ package limits
 
 import (
 	"encoding/binary"
-	"math/bits"
 	"slices"
 
 	"github.com/ringlimit/ringlimit/node/command"
@@ -29,9 +28,8 @@ func (f *field) format(n int64) bool {
 	if uint64(n) >= 1e8 {
 		return false
 	}
-	digits := eightDigits(uint32(n))
-	zeroBits := uint(bits.TrailingZeros64(digits|1<<56)) &^ 7
-	f.successor, f.digits, f.length = n+1, (digits|0x3030303030303030)>>(zeroBits&63), int(8-zeroBits/8)
+	f.successor = n + 1
+	f.digits, f.length = command.Digits(uint32(n))
 	return true
 }
 
@@ -68,16 +66,3 @@ func appendAnyDecision(out []byte, d *limit.Decision) []byte {
 	}
 	return r.Out
 }
-
-// eightDigits gives the decimal digits of n, one a byte, the most significant in the lowest.
-func eightDigits(n uint32) uint64 {
-	millions, thousands := n/1e6, n/1e3
-	return uint64(threeDigits[millions])>>8 | uint64(threeDigits[thousands-millions*1e3])<<16 | uint64(threeDigits[n-thousands*1e3])<<40
-}
-
-var threeDigits = func() (table [1000]uint32) {
-	for n := range uint32(len(table)) {
-		table[n] = n/100 | n/10%10<<8 | n%10<<16
-	}
-	return table
-}()

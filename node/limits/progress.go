@@ -46,6 +46,12 @@ func (p *plan) crosses() bool {
 func (p *plan) advance(s *step) {
 	s.state = answered
 	others := p.readNote(s)
+	for i := range s.rows {
+		if s.rows[i].Pair >= len(s.sources) {
+			s.fail(errUnreadableStep)
+			break
+		}
+	}
 	if s.err != nil && s.isForShadows(p) {
 		s.ok, s.err = true, nil // a rule on trial never fails a call
 	}

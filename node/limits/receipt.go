@@ -17,7 +17,7 @@ import (
 // A call with an ID leaves a receipt in each slot that it reaches. Each has a note, by which a repeat gets the first
 // reply and a SETTLE finds the other slots, whatever the rules have become. The note is:
 //
-//	the number of counts | each one's source | at home only, the slot and mark of each subject in another slot
+//	whether there are shadows | the number of counts | each one's source | at home, each other slot and mark
 
 func (p *plan) addReceipts() {
 	if p.verb == settle {
@@ -28,13 +28,15 @@ func (p *plan) addReceipts() {
 	for _, s := range p.steps {
 		p.addReceipt(s)
 		start := len(p.text)
-		p.text = appendSources(p.text, s.sources)
+		p.text = appendSources(wire.AppendBool(p.text, len(s.shadows) > 0), s.sources)
 		if s == p.steps[0] {
 			p.noteOthers()
 		}
 		s.id.Note = p.text[start:]
 	}
 }
+
+func hasShadows(note []byte) bool { return len(note) > 0 && note[0] != 0 }
 
 func appendSources(note []byte, sources []source) []byte {
 	note = wire.Append(note, uint64(len(sources)))
@@ -55,7 +57,10 @@ func (p *plan) noteOthers() {
 
 // readNote gives a repeat the sources of its first rows, and returns the part of the note that names other slots.
 func (p *plan) readNote(s *step) (others []byte) {
-	r := wire.NewReader(s.note)
+	if len(s.note) == 0 {
+		return nil
+	}
+	r := wire.NewReader(s.note[1:])
 	recall := s.repeat && s.ok
 	if recall {
 		s.sources = s.sources[:0]
@@ -66,9 +71,6 @@ func (p *plan) readNote(s *step) (others []byte) {
 		if recall {
 			s.sources = append(s.sources, source{string(policy), rules.Per{Subject: rules.Subject(subject), Service: service}, pair, place})
 		}
-	}
-	if slices.ContainsFunc(s.rows, func(row limit.Row) bool { return row.Pair >= len(s.sources) }) {
-		s.fail(errUnreadableStep)
 	}
 	return r.Rest()
 }
@@ -81,6 +83,7 @@ func (p *plan) addReceipt(s *step) {
 	p.text = binary.LittleEndian.AppendUint16(append(p.text, 0), uint16(s.slot))
 	p.text = append(append(append(p.text, byte(len(p.id))), p.id...), first.Service...)
 	s.id.Key.Set(p.table, ringbuf.Receipt, first.User, p.text[start:])
+	s.id.Note = nil
 	if p.verb == take {
 		s.id.Fingerprint, s.id.HoldMs = p.fingerprint, cmp.Or(p.holdMs, defaultHoldMs)+p.unseenDelayMs(s)
 	} else if p.given&optionCost != 0 {
@@ -88,10 +91,11 @@ func (p *plan) addReceipt(s *step) {
 	}
 }
 
-// shadowReceipt is the key of the receipt that a step's shadow rules keep apart. It borrows from r until the next.
-func (r *runner) shadowReceipt(table *ringbuf.Table, enforced *ringbuf.Key) ringbuf.Key {
+// shadowReceipt is the key of the receipt that a step's shadow rules keep apart. It is good until the next step.
+func (r *runner) shadowReceipt(table *ringbuf.Table, enforced *ringbuf.Key) *ringbuf.Key {
 	r.text = append(append(r.text[:0], 1), enforced.Service[1:]...)
-	return table.Key(ringbuf.Receipt, enforced.User, r.text)
+	r.key.Set(table, ringbuf.Receipt, enforced.User, r.text)
+	return &r.key
 }
 
 // unseenDelayMs is how long a bucket in another slot may make the caller wait. HOLD must not start before that ends.

@@ -58,14 +58,20 @@ type source struct {
 }
 
 func (s *step) reset(slot int, v verb) {
-	s.order = order{slot: slot, verb: v, counts: s.counts[:0], shadows: s.shadows[:0], cost: keepCost}
+	s.slot, s.verb, s.undoable, s.cost, s.id.Key.Kind = slot, v, false, keepCost, ringbuf.Counted
+	s.counts, s.shadows = s.counts[:0], s.shadows[:0]
 	s.result.reset()
-	s.charges = [2][]byte{s.charges[0][:0], s.charges[1][:0]}
+	s.forgetCharges()
 	s.sources, s.shadowPairs, s.marks = s.sources[:0], s.shadowPairs[:0], s.marks[:0]
 	s.state, s.rank, s.noted = idle, lastRank, false
 }
 
-func (r *result) reset() { *r = result{shadowDenied: -1, rows: r.rows[:0], note: r.note[:0]} }
+func (r *result) reset() {
+	r.ok, r.repeat, r.unheld, r.shadowDenied = false, false, false, -1
+	r.rows, r.note, r.err = r.rows[:0], r.note[:0], nil
+}
+
+func (s *step) forgetCharges() { s.charges[0], s.charges[1] = s.charges[0][:0], s.charges[1][:0] }
 
 func (s *step) hasID() bool { return s.id.Key.Kind == ringbuf.Receipt }
 
@@ -91,28 +97,31 @@ var actions = [verbs]limit.Action{take: limit.Take, peek: limit.Peek, refund: li
 type runner struct {
 	call limit.Call
 	text []byte
+	key  ringbuf.Key
 }
 
 // run leaves the result in the step. The shard is locked.
 func (r *runner) run(table *ringbuf.Table, shard *ringbuf.Shard, s *step) {
 	s.result.reset()
-	for i, charges := range s.charges {
+	for _, charges := range s.charges {
 		if len(charges) > 0 {
 			limit.Undo(shard, charges)
-			s.charges[i] = charges[:0]
 		}
 	}
+	s.forgetCharges()
 	switch s.verb {
 	case settle:
 		found, note := r.call.Settle(shard, &s.id.Key, s.cost)
 		s.ok, s.note = found, append(s.note, note...)
-		shadow := r.shadowReceipt(table, &s.id.Key)
-		r.call.Settle(shard, &shadow, s.cost)
+		if hasShadows(s.note) {
+			r.call.Settle(shard, r.shadowReceipt(table, &s.id.Key), s.cost)
+		}
 	case reset:
 		for _, count := range s.counts {
-			s.ok = limit.Reset(shard, &count.Key)
-			count.Key.Kind = shadowKind(count.Key.Kind)
-			limit.Reset(shard, &count.Key)
+			r.key = count.Key
+			s.ok = limit.Reset(shard, &r.key)
+			r.key.Kind = shadowKind(r.key.Kind)
+			limit.Reset(shard, &r.key)
 		}
 	default:
 		r.decide(shard, s)
@@ -146,7 +155,7 @@ func (r *runner) decideShadows(table *ringbuf.Table, shard *ringbuf.Shard, s *st
 		c.Action = limit.Denied
 	}
 	if s.ok && s.hasID() {
-		c.ID = limit.ID{Key: r.shadowReceipt(table, &s.id.Key), Fingerprint: s.id.Fingerprint, HoldMs: s.id.HoldMs}
+		c.ID = limit.ID{Key: *r.shadowReceipt(table, &s.id.Key), Fingerprint: s.id.Fingerprint, HoldMs: s.id.HoldMs}
 	}
 	switch err := c.Run(shard); {
 	case err != nil || c.Action != limit.Take:

@@ -147,5 +147,6 @@ func (s *step) readResult(reply []byte) {
 
 func (s *step) fail(err error) {
 	s.result.reset()
-	s.err, s.charges = err, [2][]byte{s.charges[0][:0], s.charges[1][:0]}
+	s.forgetCharges()
+	s.err = err
 }
