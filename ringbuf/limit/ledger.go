@@ -6,6 +6,7 @@ import (
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/hold"
 	"github.com/ringlimit/ringlimit/ringbuf/op"
+	"github.com/ringlimit/ringlimit/ringbuf/window"
 	"github.com/ringlimit/ringlimit/ringbuf/wire"
 )
 
@@ -41,34 +42,65 @@ func appendCharge(ledger []byte, l *Limit, ch *charge) []byte {
 
 // A ledgerWalk goes through a ledger, count by count. It is for one goroutine at a time.
 type ledgerWalk struct {
-	pair   Pair // without its limits
-	limits [2]Limit
-	record ringbuf.Record
-	charge charge
-	row    Row
+	pair    Pair
+	charges []charge // one for each of the pair's limits
+	record  ringbuf.Record
+	charge  *charge // the one being visited
+	row     Row
 }
 
 // each visits every count of a ledger, with the charge that it got at a time.
 func (w *ledgerWalk) each(s *ringbuf.Shard, ledger []byte, timeMs int64, visit func(l *Limit)) {
-	fields, ch := wire.NewReader(ledger), &w.charge
-	origin, holdID := fields.Uint(), fields.Uint()
+	fields := wire.NewReader(ledger)
+	common := charge{origin: fields.Uint(), holdID: fields.Uint(), timeMs: timeMs}
 	for fields.More() {
-		w.pair = Pair{Key: ReadKey(&fields, s.Table()), Cost: uint32(fields.UpTo(MaxCount))}
-		limits := fields.Below(math.MaxUint16)
-		w.pair.Force, w.pair.ByRule = fields.Bool(), fields.Bool()
+		w.readPair(&fields, s.Table(), common)
 		if fields.Err() != nil {
 			return
 		}
-		w.record, w.limits = s.Open(&w.pair.Key), [2]Limit{}
-		for range limits {
-			w.limits[0], w.limits[1] = w.limits[1], ReadBinary(&fields)
-			l := &w.limits[1]
-			*ch = charge{amount: l.amount(w.pair.Cost), owner: w.pair.owner(), holdID: holdID, origin: origin, timeMs: timeMs}
-			if l.Kind == Window || l.Kind == Period {
-				ch.id, ch.at.Charged, ch.at.GivenBack = uint32(fields.Uint()), int64(fields.Uint()), int64(fields.Uint())
+		w.record = s.Open(&w.pair.Key)
+		if w.pair.ByRule && !hasOnlyOwnWindows(&w.record, &w.pair) {
+			w.addHeirs(common)
+		}
+		for i := range w.pair.Limits {
+			if !sharesCount(w.pair.Limits, i) {
+				w.charge = &w.charges[i]
+				visit(&w.pair.Limits[i])
 			}
-			if fields.Err() == nil && !sharesCount(w.limits[:], 1) {
-				visit(l)
+		}
+	}
+}
+
+func (w *ledgerWalk) readPair(fields *wire.Reader, table *ringbuf.Table, ch charge) {
+	p := &w.pair
+	p.Key, p.Cost, p.Limits, w.charges = ReadKey(fields, table), uint32(fields.UpTo(MaxCount)), p.Limits[:0], w.charges[:0]
+	limits := fields.Below(math.MaxUint16)
+	p.Force, p.ByRule = fields.Bool(), fields.Bool()
+	for i := 0; i < limits && fields.Err() == nil; i++ {
+		l := ReadBinary(fields)
+		ch.amount, ch.owner = l.amount(p.Cost), p.owner()
+		if l.Kind == Window || l.Kind == Period {
+			ch.id, ch.at.Charged, ch.at.GivenBack = uint32(fields.Uint()), int64(fields.Uint()), int64(fields.Uint())
+		}
+		p.Limits, w.charges = append(p.Limits, l), append(w.charges, ch)
+	}
+}
+
+// addHeirs follows a change of rules since the call: the windows that have replaced its own have inherited its charge.
+func (w *ledgerWalk) addHeirs(ch charge) {
+	held, p := heldWindows(nil, &w.record), &w.pair
+	for i := range p.Limits {
+		old := p.Limits[i]
+		at := indexOf(held, old.window())
+		if old.Kind != Window || at < 0 || held[at].owner != window.Retired {
+			continue
+		}
+		w.charges[i].owner = window.Retired
+		for _, heir := range held {
+			if heir.owner == window.Rule && heir.Type == old.window().Type && !p.hasWindow(heir.Count) {
+				ch.amount, ch.owner = w.charges[i].amount, window.Rule
+				p.Limits = append(p.Limits, Limit{Max: old.Max, WindowMs: heir.WindowMs, Calls: old.Calls})
+				w.charges = append(w.charges, ch)
 			}
 		}
 	}
@@ -79,7 +111,7 @@ func (w *ledgerWalk) undo(l *Limit) {
 	if w.charge.amount == 0 {
 		return
 	}
-	counters[l.Kind].giveBack(&w.record, l, &w.charge)
+	counters[l.Kind].giveBack(&w.record, l, w.charge)
 	if l.LockoutMs > 0 {
 		l.lockout(&w.record).LiftIfSince(&w.record, w.charge.timeMs)
 	}

@@ -139,7 +139,7 @@ func Settle(s *ringbuf.Shard, key *ringbuf.Key, cost int64) (found bool, note []
 }
 
 func (w *ledgerWalk) settle(l *Limit, cost int64) {
-	ch := &w.charge
+	ch := w.charge
 	switch charged := ch.amount; {
 	case l.Kind == Concurrent || cost == 0:
 		w.undo(l)

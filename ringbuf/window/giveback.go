@@ -17,6 +17,7 @@ func (c Count) Refund(r *ringbuf.Record, weight, ageMs int64) {
 }
 
 // GiveBack takes up to weight off the charge that an origin made at a position and time, if that still counts.
+// A charge that the count has inherited has no position, and is looked for at its very time.
 func (c Count) GiveBack(r *ringbuf.Record, origin uint64, at Position, timeMs, weight int64) {
 	e := r.Part(c.Type, c.WindowMs, origin)
 	if e == nil || timeMs+int64(c.WindowMs) <= r.Now() {
@@ -24,7 +25,7 @@ func (c Count) GiveBack(r *ringbuf.Record, origin uint64, at Position, timeMs, w
 	}
 	var room room
 	p := load(r, e, &room)
-	if at.Charged <= p.resetAt || at.Charged > p.charged {
+	if at != (Position{}) && (at.Charged <= p.resetAt || at.Charged > p.charged) {
 		return
 	}
 	skip, weight := p.locate(at, timeMs, weight)
@@ -36,7 +37,7 @@ func (c Count) GiveBack(r *ringbuf.Record, origin uint64, at Position, timeMs, w
 // locate returns how much weight is newer than a charge, and how much of weight can come off it.
 func (p *part) locate(at Position, timeMs, weight int64) (skip, found int64) {
 	newer := weightAfter(p.hits, timeMs)
-	if !p.blurred {
+	if !p.blurred || at == (Position{}) {
 		return newer, min(weight, weightAfter(p.hits, timeMs-1)-newer)
 	}
 	// The time is only a hint. All that was charged since is newer, but for whatever has been given back since.
