@@ -66,8 +66,8 @@ func (r *Record) Journals(brief bool) bool {
 // NoteChange journals a change that the entry has just had. Its type's Apply reads the body.
 func (r *Record) NoteChange(e *Entry, body []byte, brief bool) {
 	var o op.Op
-	r.describe(&o, op.Change, e, body)
-	o.Brief = brief
+	r.describe(&o, op.Change, e)
+	o.Body, o.Brief = body, brief
 	r.shard.write(&o)
 }
 
@@ -81,7 +81,8 @@ func (r *Record) NotePut(e *Entry) {
 func (r *Record) note(action op.Action, e *Entry, body []byte) {
 	if r.Journals(false) {
 		var o op.Op
-		r.describe(&o, action, e, body)
+		r.describe(&o, action, e)
+		o.Body = body
 		r.shard.write(&o)
 	}
 }
@@ -106,8 +107,9 @@ func (s *Shard) write(o *op.Op) {
 	s.journal = s.writer.Append(s.journal, o)
 }
 
-func (r *Record) describe(o *op.Op, action op.Action, e *Entry, body []byte) {
-	o.Action, o.Type, o.ID, o.Body = action, e.Type(), e.id, body
+// describe leaves the body to the caller, so that one on the stack can stay there.
+func (r *Record) describe(o *op.Op, action op.Action, e *Entry) {
+	o.Action, o.Type, o.ID = action, e.Type(), e.id
 	o.Kind, o.User, o.Service = uint8(r.key.Kind), r.key.User, r.key.Service
 	o.DeadlineMs, o.Worth, o.Mark = e.DeadlineMs(), uint8(e.Worth()), e.IsMark()
 	o.Fresh, o.Dot = e.dot == r.shard.dot, r.shard.writing
@@ -141,7 +143,8 @@ func (s *Shard) Export(dst []byte, c *Cursor, maxBytes int) (ops []byte, done bo
 	end := len(dst) + maxBytes
 	done = s.Walk(c, maxBytes/leastOpBytes+1, func(r *Record) bool {
 		for e := range r.Entries() {
-			r.describe(&o, op.Put, e, r.body(e))
+			r.describe(&o, op.Put, e)
+			o.Body = r.body(e)
 			dst = w.Append(dst, &o)
 		}
 		return len(dst) < end

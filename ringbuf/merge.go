@@ -23,7 +23,8 @@ func (s *Shard) Merge(other *Shard, c *Cursor, maxKeys int) (done bool) {
 	done = other.Walk(c, maxKeys, func(theirs *Record) bool {
 		mine = s.Open(theirs.key)
 		for e := range theirs.Entries() {
-			theirs.describe(&o, op.Put, e, theirs.body(e))
+			theirs.describe(&o, op.Put, e)
+			o.Body = theirs.body(e)
 			mine.merge(&o, &other.history)
 		}
 		return true

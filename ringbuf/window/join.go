@@ -25,7 +25,7 @@ func join(r *ringbuf.Record, e *ringbuf.Entry, o *op.Op, _ *ringbuf.History) (ch
 	var joinedRoom [2 * Slots]Hit
 	mine := version{load(r, e, &myRoom), r.Dot(e).Batch, e.DeadlineMs()}
 	theirs := version{batch: o.Dot.Batch, deadlineMs: o.DeadlineMs}
-	theirs.decode(o, r.Now(), &theirRoom)
+	theirs.part, _ = decodePart(o, r.Now(), &theirRoom)
 
 	earlier, later := &theirs, &mine
 	if compareVersions(&mine, &theirs) < 0 {

@@ -58,8 +58,8 @@ func export(body []byte, r ringbuf.Record, e *ringbuf.Entry) []byte {
 	return body
 }
 
-// decode reads a Put. It leaves out the hits that have expired by nowMs, and lets none be later than that.
-func (p *part) decode(o *op.Op, nowMs int64, room *room) (ok bool) {
+// decodePart reads a Put. It leaves out the hits that have expired by nowMs, and lets none be later than that.
+func decodePart(o *op.Op, nowMs int64, room *room) (p part, ok bool) {
 	fields, windowMs := wire.NewReader(o.Body), int64(o.ID)
 	p.charged = fields.UpTo(maxTotal)
 	p.givenBack, p.resetAt = fields.UpTo(p.charged), fields.UpTo(p.charged)
@@ -69,14 +69,14 @@ func (p *part) decode(o *op.Op, nowMs int64, room *room) (ok bool) {
 		ageMs = fields.UpTo(ageMs)
 		weight := fields.UpTo(min(saturated(o.ID), left))
 		if slots == Slots || weight == 0 {
-			return false
+			return p, false
 		}
 		left -= weight
 		if expiryMs := o.DeadlineMs - ageMs; expiryMs > nowMs {
 			p.hits = appendHit(p.hits, Hit{min(expiryMs-windowMs, nowMs), weight})
 		}
 	}
-	return fields.Err() == nil
+	return p, fields.Err() == nil
 }
 
 func valid(o *op.Op) bool {
@@ -91,9 +91,9 @@ func valid(o *op.Op) bool {
 }
 
 func validPut(o *op.Op) bool {
-	var p part
 	var room room
-	return p.decode(o, ringbuf.Never, &room)
+	_, ok := decodePart(o, ringbuf.Never, &room)
+	return ok
 }
 
 func apply(r *ringbuf.Record, o *op.Op) {
@@ -106,9 +106,8 @@ func apply(r *ringbuf.Record, o *op.Op) {
 }
 
 func applyPut(r *ringbuf.Record, o *op.Op) {
-	var p part
 	var room room
-	p.decode(o, r.Now(), &room)
+	p, _ := decodePart(o, r.Now(), &room)
 	p.put(r, Count{o.Type, o.ID}, o.Dot, o.DeadlineMs, ringbuf.Worth(o.Worth))
 }
 

@@ -33,10 +33,13 @@ func load(r *ringbuf.Record, e *ringbuf.Entry, room *room) part {
 // saturated is the weight at which a slot loses count.
 func saturated(windowMs uint32) int64 { return layoutOf(wide, windowMs).maxWeight() }
 
+// keep takes hits that were rewritten in place. Assigning them through the pointer would move their room to the heap.
+func (p *part) keep(hits []Hit) { p.hits = p.hits[:len(hits)] }
+
 // takeOff gives weight back, as the function of that name does.
 func (p *part) takeOff(skip, weight int64, windowMs uint32) (given int64) {
 	before := totalWeight(p.hits)
-	p.hits = takeOff(p.hits, skip, weight, saturated(windowMs))
+	p.keep(takeOff(p.hits, skip, weight, saturated(windowMs)))
 	given = before - totalWeight(p.hits)
 	p.givenBack += given
 	return given
@@ -45,7 +48,8 @@ func (p *part) takeOff(skip, weight int64, windowMs uint32) (given int64) {
 // shape folds the part if it must, and returns its smallest format and the slots that it takes in that.
 func (p *part) shape(windowMs uint32) (f format, slots int) {
 	if len(p.hits) > Slots {
-		p.hits, p.blurred = fold(p.hits, windowMs), true
+		p.keep(fold(p.hits, windowMs))
+		p.blurred = true
 	}
 	f = narrow
 	for _, h := range p.hits {
