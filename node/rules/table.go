@@ -28,46 +28,53 @@ func (t *Table) Get(k Key) (Entry, bool) {
 }
 
 // NewTable builds a table from nothing.
-func NewTable(entries Batch) *Table {
-	t, _ := new(Table).With(entries)
-	return t
-}
+func NewTable(entries Batch) *Table { return new(Table).with(entries, func(record) {}) }
 
 // With returns the table after a change, and the part of the change that had an effect. Of two stamped entries with
 // one key the newer stays, in whichever order they come; an unstamped entry replaces what came before it.
-func (t *Table) With(change Batch) (*Table, Batch) {
-	var byShard [Shards][]record
-	for r := range change.records() {
-		i := shardOf(nameOf(r.subject()).hash)
-		byShard[i] = append(byShard[i], r)
-	}
-	next := *t
-	next.total = summary{}
-	var applied Batch
-	for i, incoming := range &byShard {
-		if len(incoming) > 0 {
-			before := len(applied)
-			if data := merge(t.shards[i].data, incoming, &applied); len(applied) > before {
-				next.shards[i] = indexShard(data)
-				next.summaries[i] = summarize(&next.shards[i])
-			}
-		}
-		next.total.add(&next.summaries[i])
-	}
+func (t *Table) With(change Batch) (next *Table, applied Batch) {
+	next = t.with(change, func(r record) { applied = Append(applied, r) })
 	if len(applied) == 0 {
 		return t, nil
 	}
-	return &next, applied
+	return next, applied
 }
 
-// merge returns old with the incoming records worked in, and appends to applied those that took effect.
-func merge(old Batch, incoming []record, applied *Batch) Batch {
+func (t *Table) with(change Batch, took func(record)) *Table {
+	var byShard [Shards][]int
+	at := 0
+	for r := range change.records() {
+		i := shardOf(nameOf(r.subject()).hash)
+		byShard[i], at = append(byShard[i], at), at+len(r)
+	}
+	next := *t
+	next.total = summary{}
+	var incoming []record
+	for i, offsets := range &byShard {
+		incoming = incoming[:0]
+		for _, at := range offsets {
+			incoming = append(incoming, change[at:].first())
+		}
+		if data, changed := merge(t.shards[i].data, incoming, took); changed {
+			next.shards[i] = indexShard(data)
+			next.summaries[i] = summarize(&next.shards[i])
+		}
+		next.total.add(&next.summaries[i])
+	}
+	return &next
+}
+
+// merge returns old with the incoming records worked in, and calls took for those that had an effect.
+func merge(old Batch, incoming []record, took func(record)) (out Batch, changed bool) {
+	if len(incoming) == 0 {
+		return old, false
+	}
 	slices.SortStableFunc(incoming, record.compareKey)
 	size := len(old)
 	for _, r := range incoming {
 		size += len(r)
 	}
-	out := make(Batch, 0, size)
+	out = make(Batch, 0, size)
 	for len(incoming) > 0 {
 		key := incoming[0]
 		var before Batch
@@ -75,7 +82,8 @@ func merge(old Batch, incoming []record, applied *Batch) Batch {
 		before, held, old = cutAt(old, key)
 		for ; len(incoming) > 0 && key.compareKey(incoming[0]) == 0; incoming = incoming[1:] {
 			if r := incoming[0]; r.replaces(held) {
-				*applied = Append(*applied, r)
+				took(r)
+				changed = true
 				if held = r; r.deleted() && r.stamp() == (Stamp{}) {
 					held = nil
 				}
@@ -84,9 +92,9 @@ func merge(old Batch, incoming []record, applied *Batch) Batch {
 		out = append(Append(out, before), held...)
 	}
 	if out = Append(out, old); len(out) < size/4*3 {
-		return Append(Batch(nil), out) // lets go of the room that replaced and dropped records took
+		out = Append(Batch(nil), out) // lets go of the room that replaced and dropped records took
 	}
-	return out
+	return out, changed
 }
 
 // cutAt splits sorted records around the one with the given key, which is nil if there is none.

@@ -56,6 +56,7 @@ func Parse(text []byte) (*File, error) {
 		return nil, err
 	}
 	file := p.file // a copy, which does not keep the parser's memory
+	p.lines = nil  // makes room for the table
 	file.Table, file.HasGroups = rules.NewTable(p.entries), !top["groups"].Blank()
 	return &file, nil
 }
