@@ -143,3 +143,36 @@ func TestPostgresKilledUnderLoad(t *testing.T) {
 		}
 	}
 }
+
+func TestPoliciesDecideFromEverySource(t *testing.T) {
+	const policies = `policies:
+  plan: {per: [account], rules: [{limits: [3/calendar year]}]}
+  guessing: {per: [subnet], rules: [{service: login, limits: [1/1h]}, {address: 10.0.0.0/8, limits: unlimited}]}`
+	for _, name := range []string{"embedded", "file", "postgres"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			source := sources[name](t)
+			c := harness.ClusterFor(t, 2, from(source))
+			if name == "file" {
+				harness.Check(t, os.WriteFile(source, []byte(policies), 0o600))
+			} else {
+				mustRunRules(t, "apply", writeFile(t, policies), "--addr", c.Nodes[0].Addr())
+			}
+			for _, n := range c.Nodes {
+				awaitInfo(t, n, "rules_count", "3")
+			}
+			for i, step := range [][2]string{
+				{"RATELIMIT key1 search ACCOUNT acme COST 2", "[1 3 1 "},
+				{"RATELIMIT key2 serach ACCOUNT acme LIMIT 9 1s", "[1 3 0 "},
+				{"RATELIMIT key3 other ACCOUNT acme", "[0 3 0 "},
+				{"RATELIMIT.RULE SET POLICY plan USER acme LIMIT 50 1m FOR 1h", "OK"},
+				{"RATELIMIT alice login ADDRESS 192.0.2.1", "[1 1 0 "},
+				{"RATELIMIT ip:192.0.2.2 login", "[0 1 0 "},
+				{"RATELIMIT bob login ADDRESS 10.0.0.1", "[1 3 2 "},
+			} {
+				expect(t, c.Nodes[i%2].ClientFor(t), step[0], step[1])
+			}
+			await(t, c.Nodes[0].ClientFor(t), "RATELIMIT key3 other ACCOUNT acme", "[1 50 49 ")
+		})
+	}
+}

@@ -26,9 +26,6 @@ var (
 	ErrTooManyPolicies = fmt.Errorf("there can be at most %d policies, counting default", MaxPolicies)
 )
 
-// DefaultOnly is set by a program that does not decide calls under other policies.
-var DefaultOnly bool
-
 // ParsePolicyName returns a name as a Key holds it.
 func ParsePolicyName(name string) (string, error) {
 	switch {
@@ -36,8 +33,6 @@ func ParsePolicyName(name string) (string, error) {
 		return "", nil
 	case !isPolicyName(name):
 		return "", errPolicyName
-	case DefaultOnly:
-		return "", errors.New("this build has only the policy default")
 	}
 	return name, nil
 }

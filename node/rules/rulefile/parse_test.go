@@ -19,8 +19,24 @@ const sampleRules = `rules:
   - {service: login, limits: [5/1m, 20/1h]}
   - {group: premium, limits: [500/10s]}
   - {group: premium, service: search, limits: [1000/10s]}
+  - {address: "203.0.113.0/24", limits: [0/1s]}
   - {user: "007", service: export, limits: [0/1s]}
   - {user: healthcheck, limits: unlimited}
+policies:
+  capacity:
+    per: [service]
+    rules:
+      - {service: render, limits: [50/1s burst 5]}
+  guessing:
+    per: [address, service]
+    rules:
+      - {service: login, limits: [20/15m lockout 1h]}
+      - {address: "10.0.0.0/8", limits: unlimited}
+  plan:
+    per: [account]
+    rules:
+      - {service: llm, limits: [100000/calendar month, 5 concurrent]}
+      - {group: premium, service: llm, limits: [5000000/calendar month, 50 concurrent]}
 groups:
   premium:
     - alice
