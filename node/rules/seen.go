@@ -20,14 +20,16 @@ func Mark(upTo Stamp) Batch {
 	return b
 }
 
-// markKey has no subject, so all marks are in the first shard.
+// marksSubject keeps the marks together, and out of the first shard, which would otherwise be rebuilt at every write.
+const marksSubject = "marks"
+
 func markKey(origin uint32) Key {
-	return Key{Kind: mark, Service: strconv.FormatUint(uint64(origin), 16)}
+	return Key{Kind: mark, Group: marksSubject, Service: strconv.FormatUint(uint64(origin), 16)}
 }
 
 // Marks returns the marks of a table.
 func (t *Table) Marks() (marks Batch) {
-	for r := range t.shards[0].data.records() {
+	for r := range t.shards[shardOf(nameOf([]byte(marksSubject)).hash)].data.records() {
 		if r.kind() == mark {
 			marks = append(marks, r...)
 		}

@@ -106,3 +106,14 @@ func TestSizeFollowsTheTable(t *testing.T) {
 		t.Fatalf("the file has %d bytes for a table of %d, or other rules", info.Size(), table.Bytes())
 	}
 }
+
+func FuzzFormat1(f *testing.F) {
+	f.Add([]byte("\x0c\x00\x01\x00\x01\x00\x08\x00us\x05\x00\x00\x00\xe8\x03\x00\x00" + strings.Repeat("\x01", 20)))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if converted, err := readFormat1(data); err == nil {
+			if _, err := rules.ParseBatch(converted); err != nil {
+				t.Fatalf("it became entries that cannot be read again: %v", err)
+			}
+		}
+	})
+}

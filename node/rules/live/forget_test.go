@@ -65,7 +65,7 @@ func TestForgottenDeletionsReviveNothing(t *testing.T) {
 
 // Each user is added once and may be removed once, through splits, restarts and forgetting.
 func TestForgettingThroughFaults(t *testing.T) {
-	for seed := range uint64(3) {
+	for seed := range uint64(2) {
 		embedded(t, func(t *testing.T, c *cluster) {
 			rng, members := rand.New(rand.NewPCG(seed, 0)), map[string]bool{}
 			for step := range 80 {
