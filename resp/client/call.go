@@ -3,14 +3,10 @@ package client
 import (
 	"context"
 	"fmt"
-	"iter"
-	"strings"
+	"strconv"
 	"time"
 
 	"github.com/redis/go-redis/v9"
-
-	"github.com/ringlimit/ringlimit/ringbuf"
-	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 type op uint8
@@ -20,162 +16,182 @@ const (
 	opPeek
 	opRefund
 	opReset
+	opSettle
 )
 
 // commandNames are lower case because go-redis would otherwise make a lower-case copy for each call.
-var commandNames = [...]any{"ratelimit", "ratelimit.peek", "ratelimit.refund", "ratelimit.reset"}
+var commandNames = [...]any{"ratelimit", "ratelimit.peek", "ratelimit.refund", "ratelimit.reset", "ratelimit.settle"}
 
-// A pair is one user and service with their options.
-type pair struct {
-	user, service, group string
-	limits               []limit.Limit
-	ageMs                int64
-	cost                 uint32
-	force                bool
-}
+// keepCost settles a call at what it was charged.
+const keepCost = -1
 
-// A call is one command, from its arguments to its answer. The arguments do not change once it is queued.
-// The answer belongs to the sender until the call's batch is answered.
+// A call is one command, from its arguments to its answer. The answer belongs to the sender until the call's batch
+// is answered.
 type call struct {
-	pair
-	and    []pair
-	op     op
-	policy Policy
-	err    error // a bad option, or why there is no result
+	request
+	op      op
+	purpose purpose
+	policy  string // that a reset is for
+	settled int64  // a settlement's cost, or keepCost
+	// expected is the plan that the reply should bear out. Without one, a decision asks for its rows.
+	expected plan
 
 	command  command
-	firstArg [3]any // saves most calls an allocation
+	firstArg [4]any // saves most calls an allocation
 	asked    time.Time
-	result   Result
-	found    bool // Reset's answer
+
+	err    error // why there is no answer
+	result Result
+	rows   []Row
+	found  bool // the answer to a reset or a settlement
 }
 
-// A command is never re-sent: go-redis would otherwise repeat it after a lost reply.
-type command struct{ *redis.IntSliceCmd }
+// A purpose marks the calls that the client makes of its own accord.
+type purpose uint8
 
-func (*command) NoRetry() bool { return true }
+const (
+	asked      purpose = iota
+	reserving          // with an id that is new, so this is no repeat
+	renewing           // a repeat
+	catchingUp         // with a cost that the local counts already have
+)
 
 func newCall(op op, user, service string, options []Option) *call {
-	c := &call{op: op, pair: pair{user: user, service: service, cost: 1}}
-	for _, option := range options {
-		option(c)
-	}
+	c := &call{op: op}
+	c.user, c.service, c.cost = user, service, 1
+	c.apply(options)
 	return c
 }
 
-func (c *call) pairs() iter.Seq[*pair] {
-	return func(yield func(*pair) bool) {
-		more := yield(&c.pair)
-		for i := 0; more && i < len(c.and); i++ {
-			more = yield(&c.and[i])
-		}
-	}
-}
-
-// validate makes the store's checks here, so that a bad call is an error while the store is down too.
-func (c *call) validate() error {
-	if c.err != nil {
-		return c.err
-	}
-	if 1+len(c.and) > limit.MaxPairs {
-		return invalidf("a call joins at most %d pairs", limit.MaxPairs)
-	}
-	for p := range c.pairs() {
-		if err := p.validate(c.op); err != nil {
-			return err
-		}
-		if err := c.validateJoin(p); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (p *pair) validate(op op) error {
-	switch {
-	case p.user == "" || len(p.user) > ringbuf.MaxNameBytes:
-		return invalidf("the user has %d bytes, not 1 to %d", len(p.user), ringbuf.MaxNameBytes)
-	case p.service == "" || len(p.service) > ringbuf.MaxNameBytes:
-		return invalidf("the service has %d bytes, not 1 to %d", len(p.service), ringbuf.MaxNameBytes)
-	case len(p.group) > ringbuf.MaxNameBytes:
-		return invalidf("the group has %d bytes, more than %d", len(p.group), ringbuf.MaxNameBytes)
-	case len(p.limits) > limit.MaxWindows:
-		return invalidf("a pair has at most %d windows", limit.MaxWindows)
-	case p.ageMs > 0 && op != opRefund:
-		return invalidf("Age applies only to Refund")
-	}
-	return nil
-}
-
-func (c *call) validateJoin(p *pair) error {
-	for earlier := range c.pairs() {
-		switch {
-		case earlier == p:
-			return nil
-		case earlier.user == p.user && earlier.service == p.service:
-			return invalidf("And repeats a pair")
-		case hashTag(earlier.user) != hashTag(p.user):
-			return invalidf("users joined by And must share a hash tag, as {acme}alice and {acme} do")
-		}
-	}
-	return nil
-}
-
-// hashTag is the part of a user that picks its slot.
-func hashTag(user string) string {
-	_, rest, _ := strings.Cut(user, "{")
-	if tag, _, closed := strings.Cut(rest, "}"); closed && tag != "" {
-		return tag
-	}
-	return user
+// wantsRows reports whether the store is asked for a row for each limit.
+func (c *call) wantsRows() bool {
+	return c.op <= opPeek && c.expected == nil || c.op == opRefund && c.detail
 }
 
 // encode builds the call's command.
 func (c *call) encode() {
-	args := c.appendArgs(append(c.firstArg[:0], commandNames[c.op]))
-	for i := range c.and {
-		args = c.and[i].appendArgs(append(args, "AND"))
+	args := c.firstArg[:0]
+	if len(c.and) > 0 || c.id != "" || c.address.IsValid() {
+		args = make([]any, 0, 12*(1+len(c.and)))
 	}
-	c.command.IntSliceCmd = redis.NewIntSliceCmd(context.Background(), args...)
-	c.command.SetFirstKeyPos(1)
+	args = append(args, commandNames[c.op], c.user, c.service)
+	switch c.op {
+	case opReset:
+		args = c.appendOrigin(appendText(args, "POLICY", c.policy))
+	case opSettle:
+		args = append(args, "ID", c.id)
+		if c.settled != keepCost {
+			args = append(args, "COST", c.settled)
+		}
+	default:
+		args = c.appendDecision(args)
+	}
+	c.command.start(args, c.wantsRows())
 }
 
-func (p *pair) appendArgs(args []any) []any {
-	args = append(args, p.user, p.service)
+func (c *call) appendDecision(args []any) []any {
+	for i, p := range c.pairs() {
+		if i > 0 {
+			args = append(args, "AND", p.user, p.service)
+		}
+		args = p.appendOptions(args)
+	}
+	if c.op == opAllow {
+		args = appendSpan(appendText(args, "ID", c.id), "HOLD", c.holdMs)
+	}
+	if c.op != opRefund {
+		args = appendSpan(args, "DELAY", c.delayMs)
+	}
+	if c.wantsRows() {
+		args = append(args, "VERBOSE")
+	}
+	return args
+}
+
+func (p *pair) appendOptions(args []any) []any {
 	for _, l := range p.limits {
-		args = append(args, "LIMIT", l.Max, limit.FormatWindow(l.WindowMs))
+		args = append(args, "LIMIT", l.String())
 	}
 	if p.cost != 1 {
 		args = append(args, "COST", p.cost)
 	}
-	if p.group != "" {
-		args = append(args, "GROUP", p.group)
-	}
+	args = p.appendOrigin(appendText(args, "GROUP", p.group))
 	if p.force {
 		args = append(args, "FORCE")
 	}
 	if p.ageMs > 0 {
 		args = append(args, "AGE", p.ageMs)
 	}
+	if p.unlessListed {
+		args = append(args, "UNLESS", "LISTED")
+	}
 	return args
 }
 
+func (p *pair) appendOrigin(args []any) []any {
+	args = appendText(args, "ACCOUNT", p.account)
+	if p.address.IsValid() {
+		args = append(args, "ADDRESS", p.address.String())
+	}
+	return args
+}
+
+func appendText(args []any, name any, text string) []any {
+	if text == "" {
+		return args
+	}
+	return append(args, name, text)
+}
+
+func appendSpan(args []any, name any, ms uint32) []any {
+	if ms == 0 {
+		return args
+	}
+	return append(args, name, strconv.FormatUint(uint64(ms), 10)+"ms")
+}
+
 // decode turns the command's reply into the call's answer.
-func (c *call) decode() {
-	reply, err := c.command.Result()
-	switch {
-	case err != nil && isOutage(err):
+func (c *call) decode(labels *labels) {
+	switch err := c.command.Err(); {
+	case err == nil:
+		c.err = c.readReply(labels)
+	case isOutage(err):
 		c.err = fmt.Errorf("%w: %w", ErrUnavailable, err)
-	case err != nil:
-		c.err = fmt.Errorf("ringlimit: %w", err)
-	case c.op == opReset && len(reply) == 1:
-		c.found = reply[0] == 1
-	case len(reply) >= 6:
-		c.result = Result{
-			Allowed: reply[0] == 1, Limit: reply[1], Remaining: reply[2], Source: FromStore,
-			RetryAfter: milliseconds(reply[3]), ResetAfter: milliseconds(reply[4]), Window: milliseconds(reply[5]),
-		}
 	default:
-		c.err = fmt.Errorf("ringlimit: the reply %v is not a decision", reply)
+		c.err = fmt.Errorf("ringlimit: %w", err)
 	}
 }
+
+// A command takes its reply as bytes, since go-redis would allocate for each element of each row.
+// go-redis never re-sends this kind of command, as it would others after a lost reply.
+type command struct {
+	*redis.RawWriteToCmd
+	reply []byte
+	room  [56]byte // enough for most replies without rows
+}
+
+func (c *command) start(args []any, long bool) {
+	const roomForRows = 256
+	c.reply = c.room[:0]
+	if long {
+		c.reply = make([]byte, 0, roomForRows)
+	}
+	c.RawWriteToCmd = redis.NewRawWriteToCmd(context.Background(), c, args...)
+	c.SetFirstKeyPos(1)
+}
+
+// Write gets the reply a line at a time. It turns an error reply into the command's error, so that go-redis follows a
+// redirect and its hooks see a failure.
+func (c *command) Write(part []byte) (int, error) {
+	if len(c.reply) == 0 && len(part) > 0 && part[0] == '-' {
+		return len(part), replyError(part[1:])
+	}
+	c.reply = append(c.reply, part...)
+	return len(part), nil
+}
+
+// A replyError is a server's error reply. It is a [redis.Error].
+type replyError string
+
+func (e replyError) Error() string { return string(e) }
+func (replyError) RedisError()     {}

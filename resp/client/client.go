@@ -4,19 +4,18 @@
 // time-outs and retries the go-redis client has:
 //
 //   - A call returns within [Config.Timeout].
-//   - A command is written at most once, so a lost reply never charges or refunds twice.
+//   - Only a command with an [ID] is ever written twice, so a lost reply never charges or refunds twice.
 //   - When the store gives no answer, a [Policy] decides. The default goes on limiting in this process.
 //   - A bad argument or a refusal by the store, such as a wrong password, is an error with Allowed false,
 //     under every policy.
 //
-// A Client is safe for concurrent use. It needs no Close: its goroutines end when it is idle.
+// A Client is safe for concurrent use. It needs no Close: its goroutines end when it is idle and has no open [Reservation].
 package client
 
 import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -28,7 +27,7 @@ const DefaultTimeout = 100 * time.Millisecond
 var (
 	// ErrInvalid marks an argument that the store would refuse. Nothing was sent.
 	ErrInvalid = errors.New("ringlimit: invalid argument")
-	// ErrUnavailable marks a Refund or Reset that got no answer. It may or may not have run.
+	// ErrUnavailable marks a refund, reset or settlement that got no answer. It may or may not have run.
 	ErrUnavailable = errors.New("ringlimit: store unavailable")
 	// ErrNever is Wait's error for a cost above the limit.
 	ErrNever = errors.New("ringlimit: the cost is above the limit, so the call can never pass")
@@ -49,16 +48,18 @@ type Config struct {
 
 // A Client asks ringlimit for decisions.
 type Client struct {
-	store   *store
-	local   *local
-	denials *denials
+	store    *store
+	local    *local
+	denials  *denials
+	forecast *forecast
 }
 
 // New wraps rdb, which stays the caller's to use and to close.
 func New(rdb redis.UniversalClient, config Config) *Client {
 	c := &Client{
-		local:   newLocal(cmp.Or(max(config.LocalBytes, 0), 32<<20)),
-		denials: newDenials(config.DenialCache),
+		local:    newLocal(cmp.Or(max(config.LocalBytes, 0), 32<<20)),
+		denials:  newDenials(config.DenialCache),
+		forecast: newForecast(),
 	}
 	c.store = newStore(rdb, cmp.Or(max(config.Timeout, 0), DefaultTimeout), c.local, config.OnStoreFailure)
 	return c
@@ -84,76 +85,60 @@ func (c *Client) Refund(ctx context.Context, user, service string, options ...Op
 	return call.result, nil
 }
 
-// Reset forgets every hit of the pair, and reports whether there was any.
+// Reset forgets the pair's counts and lockouts in the default policy, and reports whether there was any.
 func (c *Client) Reset(ctx context.Context, user, service string) (bool, error) {
-	call := newCall(opReset, user, service, nil)
+	return c.ResetPolicy(ctx, "", user, service)
+}
+
+// ResetPolicy is Reset for any policy. [Account] and [Address] pick its count, as they do for a call.
+func (c *Client) ResetPolicy(ctx context.Context, policy, user, service string, options ...Option) (bool, error) {
+	call := newCall(opReset, user, service, options)
+	call.policy = policy
 	if err := c.giveBack(ctx, call); err != nil {
 		return false, err
 	}
 	return call.found, nil
 }
 
-// Wait calls Allow until it passes, sleeping as long as each denial says. It returns at once if that would
-// outlast ctx's deadline. Waiters are not served in order.
-func (c *Client) Wait(ctx context.Context, user, service string, options ...Option) (Result, error) {
-	if newCall(opAllow, user, service, options).force {
-		return Result{}, fmt.Errorf("%w: Wait with Force would charge every attempt", ErrInvalid)
-	}
-	for {
-		result, err := c.Allow(ctx, user, service, options...)
-		if err != nil || result.Allowed {
-			return result, err
-		}
-		if err := sleep(ctx, result.RetryAfter); err != nil {
-			return result, err
-		}
-	}
-}
-
-func sleep(ctx context.Context, wait time.Duration) error {
-	if wait == Never {
-		return ErrNever
-	}
-	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < wait {
-		return fmt.Errorf("ringlimit: the next turn is in %v: %w", wait, context.DeadlineExceeded)
-	}
-	select {
-	case <-time.After(wait):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
+// Holds reports whether calls to service may meet a concurrent limit, and so need Reserve in place of Allow.
+// It goes by the replies so far, and is true before the first.
+func (c *Client) Holds(service string) bool { return c.forecast.mayHold(service) }
 
 func (c *Client) decide(ctx context.Context, call *call) (Result, error) {
-	if err := call.validate(); err != nil {
+	if err := call.validate(call.op); err != nil {
 		return Result{}, err
 	}
-	if result, ok := c.denials.find(call); ok {
+	result, missed, cached := c.denials.find(call)
+	if cached {
 		return result, nil
 	}
+	call.expected = c.forecast.expect(&call.request)
 	switch err := c.store.send(ctx, call); {
 	case err == nil:
-		c.denials.note(call)
+		c.forecast.note(call)
+		c.denials.note(call, missed)
 		return call.result, nil
 	case !errors.Is(err, ErrUnavailable):
 		return Result{}, err
-	case call.policy == Local:
+	case call.onFailure == Local:
 		return c.local.run(call)
 	default:
-		return call.policy.result(), nil
+		return call.onFailure.result(), nil
 	}
 }
 
-// giveBack sends a refund or a reset. Without an answer it still applies here, where the hit may have been counted.
+// giveBack sends a refund, a reset or a settlement. Without an answer it still applies here, where the hit may have
+// been counted.
 func (c *Client) giveBack(ctx context.Context, call *call) error {
-	if err := call.validate(); err != nil {
+	if err := call.validate(call.op); err != nil {
 		return err
 	}
 	err := c.store.send(ctx, call)
 	if errors.Is(err, ErrUnavailable) {
 		_, _ = c.local.run(call) // the caller needs to hear of the store's failure, not of this copy's
 	}
-	c.denials.forget(call)
+	if call.settled != keepCost {
+		c.denials.forget(&call.request)
+	}
 	return err
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/netip"
 	"strconv"
 	"strings"
 	"sync"
@@ -16,7 +17,13 @@ import (
 func TestOptionsBecomeArguments(t *testing.T) {
 	withStub(t, Config{}, func(s *stub) {
 		s.allow("{a}b", Limit(9, time.Hour), Limit(7, 1500*time.Microsecond), Limit(5, time.Hour), Cost(0), Group("g"), And("{a}", "t", Force()))
-		equal(s.t, "arguments", fmt.Sprint(s.lastArgs), "[ratelimit {a}b service LIMIT 7 2ms LIMIT 5 1h COST 0 GROUP g AND {a} t FORCE]")
+		equal(s.t, "arguments", fmt.Sprint(s.lastArgs), "[ratelimit {a}b service LIMIT 7/2ms LIMIT 5/1h COST 0 GROUP g AND {a} t FORCE VERBOSE]")
+		s.allow("a", LimitText("5 concurrent"), Account("acme"), Address(netip.MustParseAddr("::ffff:192.0.2.1")), Cost(2),
+			ID("x"), Hold(time.Second), Delay(time.Minute), AndAlike("b", Group("g"), UnlessListed()))
+		equal(s.t, "arguments", fmt.Sprint(s.lastArgs), "[ratelimit a service LIMIT 5 concurrent COST 2 ACCOUNT acme ADDRESS 192.0.2.1 "+
+			"AND b service LIMIT 5 concurrent COST 2 GROUP g ADDRESS 192.0.2.1 UNLESS LISTED ID x HOLD 1000ms DELAY 60000ms VERBOSE]")
+		_, _ = s.ResetPolicy(s.t.Context(), "plan", "a", "s", Account("acme"))
+		equal(s.t, "arguments", fmt.Sprint(s.lastArgs), "[ratelimit.reset a s POLICY plan ACCOUNT acme]")
 	})
 }
 
@@ -104,7 +111,9 @@ func TestLocalLimitsAreThoseLastSeen(t *testing.T) {
 		see("usual", 5, 60_000)
 		see("two windows", 5, 60_000)
 		s.answer(1, 8, 2, 0, 1000, 3_600_000)
-		s.allow("two windows", Cost(0))
+		s.rows = []string{"default|5/1m|user,service", "default|8/1h|user,service"}
+		s.allow("two windows", Cost(0), Detail())
+		s.rows = nil
 		for i := range 5 {
 			see(strconv.Itoa(i), 5, 60_000)
 		}
@@ -138,12 +147,13 @@ func TestHitsFromBeforeAnOutageExpireOnTime(t *testing.T) {
 
 func TestLocalMemoryIsBounded(t *testing.T) {
 	withStub(t, Config{LocalBytes: 1 << 20}, func(s *stub) {
-		for i := range 3 * maxUsersSeen {
+		for i := range 3 * maxCallersSeen {
 			c := newCall(opAllow, strconv.Itoa(i), "service", nil)
 			c.result = Result{Allowed: true, Limit: 5, Remaining: 4, Window: time.Minute}
+			c.expected = unseenPlan
 			s.local.mirror(c)
 		}
-		if n := s.local.limits.byUser.Len(); n > maxUsersSeen {
+		if n := s.local.plans.byCaller.Len(); n > maxCallersSeen {
 			s.t.Errorf("%d users are remembered", n)
 		}
 		if used := s.local.table.Stats().UsedBytes; used > 1<<20+64<<10 {
@@ -162,8 +172,11 @@ func TestAMistakeNeverFailsOpen(t *testing.T) {
 		}{
 			{"", "s", Cost(1)}, {long, "s", Cost(1)}, {"u", "", Cost(1)}, {"u", long, Cost(1)}, {"u", "s", Group(long)},
 			{"u", "s", Cost(-1)}, {"u", "s", Cost(1 << 32)}, {"u", "s", Limit(-1, time.Second)}, {"u", "s", Limit(1, 10)},
-			{"u", "s", Limit(1, 800*time.Hour)}, {"u", "s", Age(time.Second)}, {"u", "s", And("u", "s")}, {"u", "s", And("v", "s")},
+			{"u", "s", Limit(1, 800*time.Hour)}, {"u", "s", Age(time.Second)}, {"u", "s", And("u", "s")},
 			{"u", "s", And("u", "")}, {"u", "s", And("u", "t", Cost(-1))}, {"u", "s", And("u", "t", OnFailure(Deny))},
+			{"u", "s", LimitText("100/month")}, {"u", "s", LimitText("unlimited")}, {"u", "s", Account(long)}, {"u", "s", ID("")},
+			{"u", "s", ID(long)}, {"u", "s", Hold(time.Second)}, {"u", "s", Delay(-1)}, {"u", "s", Delay(25 * time.Hour)},
+			{"u", "s", UnlessListed()}, {"u", "s", And("v", "s", ID("x"))}, {"u", "s", AndAlike("v", Detail())}, {"u", "s", AndAlike("u")},
 		} {
 			if result, err := s.Allow(s.t.Context(), c.user, c.service, c.option, OnFailure(Allow)); result.Allowed || !errors.Is(err, ErrInvalid) {
 				s.t.Errorf("case %d: got %+v, %v", i, result, err)
@@ -209,8 +222,9 @@ func TestDenialCache(t *testing.T) {
 		s.answer(0, 5, 0, 1500, 9000, 60_000)
 		s.allow("alice")
 		time.Sleep(400 * time.Millisecond)
-		equal(s.t, "repeat", s.allow("alice"), Result{false, 5, 0, 1100 * time.Millisecond, 8600 * time.Millisecond, time.Minute, FromCache})
-		for i, option := range []Option{Cost(2), Force(), Group("g"), Limit(9, time.Second), And("alice", "t")} {
+		equal(s.t, "repeat", s.allow("alice"), Result{false, 5, 0, 1100 * time.Millisecond, 8600 * time.Millisecond, time.Minute, FromCache, nil})
+		for i, option := range []Option{Cost(2), Force(), Group("g"), Limit(9, time.Second), And("alice", "t"),
+			Account("acme"), Address(netip.IPv6Loopback()), ID("x"), Delay(time.Second), Detail()} {
 			s.allow("alice")
 			equal(s.t, fmt.Sprint("other call ", i), s.allow("alice", option).Source, FromStore)
 		}

@@ -2,95 +2,140 @@ package client
 
 import (
 	"hash/maphash"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/elastic/go-freelru"
+
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
-const maxDenials = 16 << 10
+const (
+	maxDenials = 16 << 10
+	// Subjects that share a slot only make each other ask the store once more.
+	subjectSlots = 4 << 10
+)
 
 // denials repeats the store's recent denials, so that a flood from a throttled user does not reach it.
-// A denial holds until its retry time unless quota is given back or a rule changes; ttl bounds how late those show.
+//
+// A denial applies only to the same call again. It holds until its retry time unless a rule changes or quota is given
+// back to the count that denied it. That count may be an account's, an address's or everyone's, so any user's refund
+// may end it. ttl bounds how late a change made by another process shows. A nil *denials is no cache.
 type denials struct {
 	ttl  time.Duration
-	seed maphash.Seed
+	turn atomic.Uint64 // counts the give-backs
 
-	mu     sync.Mutex                   // guards byPair
-	byPair *freelru.LRU[uint64, denial] // nil without a ttl
+	mu     sync.Mutex // guards the rest
+	byCall *freelru.LRU[digest, denial]
+	freed  [subjectSlots]uint64 // the turn of each subject's last give-back
 }
 
-// A denial applies only to the same call again: one with this rule key and cost.
 type denial struct {
-	ruleKey         uint64
-	cost            uint32
 	result          Result
 	answered, until time.Time
+	slot            int    // of the subject whose count denied
+	turn            uint64 // when the call was made
+}
+
+// A lookup is what the cache needs to note a call that it could not answer. The zero lookup notes nothing.
+type lookup struct {
+	key  digest
+	turn uint64
 }
 
 func newDenials(ttl time.Duration) *denials {
-	d := &denials{ttl: ttl, seed: maphash.MakeSeed()}
-	if ttl > 0 {
-		d.byPair = newCache[denial](maxDenials)
+	if ttl <= 0 {
+		return nil
 	}
-	return d
+	return &denials{ttl: ttl, byCall: newCache[denial](maxDenials)}
 }
 
-func (d *denials) key(p *pair) uint64 {
-	return maphash.Comparable(d.seed, [2]string{p.user, p.service})
+func slotOf(p *pair, s subject) int {
+	var room [64]byte
+	return int(maphash.Bytes(seed, p.appendSubject(room[:0], s)) % subjectSlots)
 }
 
-func (d *denials) covers(c *call) bool {
-	return d.ttl > 0 && !c.force && len(c.and) == 0
-}
-
-func (d *denials) find(c *call) (Result, bool) {
-	if !d.covers(c) {
-		return Result{}, false
+// find leaves to the store a call that records something when it is denied, and one that may be a repeat.
+func (d *denials) find(c *call) (Result, lookup, bool) {
+	if d == nil || c.forcesAny() || c.id != "" && c.purpose != reserving {
+		return Result{}, lookup{}, false
 	}
-	key := d.key(&c.pair)
+	type manner struct {
+		op      op // a peek starts no lockout
+		detail  bool
+		delayMs uint32
+	}
+	key := digestOf(c.fingerprint(), manner{c.op, c.detail, c.delayMs})
 	d.mu.Lock()
-	last, ok := d.byPair.Get(key)
+	last, ok := d.byCall.Get(key)
+	ok = ok && d.freed[last.slot] <= last.turn
 	d.mu.Unlock()
-	if !ok || last.cost != c.cost || last.ruleKey != c.ruleKey(d.seed) {
-		return Result{}, false
+	if !ok || time.Until(last.until) <= 0 {
+		return Result{}, lookup{key, d.turn.Load()}, false
 	}
-	now := time.Now()
-	if !now.Before(last.until) {
-		return Result{}, false
+	return last.result.repeated(time.Since(last.answered).Truncate(time.Millisecond)), lookup{}, true
+}
+
+// repeated is the result as it stands a while later.
+func (r Result) repeated(passed time.Duration) Result {
+	less := func(d time.Duration) time.Duration { return max(d-passed, min(d, 0)) } // Never stays
+	r.RetryAfter, r.ResetAfter, r.Source = less(r.RetryAfter), less(r.ResetAfter), FromCache
+	if r.rows != nil {
+		rows := slices.Clone(*r.rows)
+		for i := range rows {
+			rows[i].RetryAfter, rows[i].ResetAfter = less(rows[i].RetryAfter), less(rows[i].ResetAfter)
+		}
+		r.rows = &rows
 	}
-	result, passed := last.result, now.Sub(last.answered).Truncate(time.Millisecond)
-	if result.RetryAfter != Never {
-		result.RetryAfter -= passed
-	}
-	result.ResetAfter = max(0, result.ResetAfter-passed)
-	result.Source = FromCache
-	return result, true
+	return r
 }
 
 // note takes an answered call. The store decided at some moment between the question and the answer, so the cache
 // ends counting from the first, and the wait that it reports counts from the second.
-func (d *denials) note(c *call) {
-	if c.result.Allowed || !d.covers(c) {
+func (d *denials) note(c *call, missed lookup) {
+	// A window of 0 is a concurrent limit's, in which a place can come free at any moment.
+	if missed == (lookup{}) || c.result.Allowed || c.result.Window == 0 {
 		return
 	}
 	life := d.ttl
 	if c.result.RetryAfter != Never {
 		life = min(life, c.result.RetryAfter-time.Millisecond) // the store's clock counts whole milliseconds
 	}
-	last := denial{ruleKey: c.ruleKey(d.seed), cost: c.cost, result: c.result, answered: time.Now(), until: c.asked.Add(life)}
+	last := denial{result: c.result, answered: time.Now(), until: c.asked.Add(life), slot: slotOf(denierOf(c)), turn: missed.turn}
+	if c.detail {
+		last.result.rows = new(c.rows) // so as not to keep the whole call
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.byPair.Add(d.key(&c.pair), last)
+	d.byCall.Add(missed.key, last)
 }
 
-func (d *denials) forget(c *call) {
-	if d.byPair == nil {
+// denierOf says whose count has the longest wait. If the reply does not tell, it may be everyone's.
+func denierOf(c *call) (*pair, subject) {
+	for i := range c.rows {
+		if row := &c.rows[i]; !row.Allowed && row.RetryAfter == c.result.RetryAfter && row.Limit.Kind != limit.Concurrent {
+			return c.pairAt(row.Pair), row.per.subject
+		}
+	}
+	if c.expected.explains(&c.result) {
+		return &c.pair, user
+	}
+	return &c.pair, everyone
+}
+
+// forget ends the denials by any count that the request may have given back to, those still on their way included.
+func (d *denials) forget(r *request) {
+	if d == nil {
 		return
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for p := range c.pairs() {
-		d.byPair.Remove(d.key(p))
+	turn := d.turn.Add(1)
+	for _, p := range r.pairs() {
+		for s := everyone; s <= subnet; s++ {
+			d.freed[slotOf(p, s)] = turn
+		}
 	}
 }

@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"errors"
+	"runtime"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -14,8 +15,10 @@ var errUseBatch = errors.New("not sent directly")
 // A direct link runs a lone call on its caller's goroutine. Handing it to a sender and back wakes two threads, which
 // takes as long as a round trip on loopback. It serves one call at a time.
 type direct struct {
-	node    *redis.Client // a view of the caller's client, on the same connections, that obeys deadlines
-	timeout time.Duration
+	node      *redis.Client // a view of the caller's client, on the same connections, that obeys deadlines
+	timeout   time.Duration
+	labels    *labels
+	loneCalls uint // in a row
 
 	// Calls in quick succession share a context, to save a timer each. It ends at most 1% early.
 	ctx     context.Context
@@ -23,10 +26,10 @@ type direct struct {
 	renewAt time.Time
 }
 
-func newDirect(node *redis.Client, timeout time.Duration) *direct {
+func newDirect(node *redis.Client, timeout time.Duration, labels *labels) *direct {
 	view := node.WithTimeout(timeout)
 	view.Options().ContextTimeoutEnabled = true // these options are the view's own copy, and nothing has used it yet
-	return &direct{node: view, timeout: timeout, cancel: func() {}}
+	return &direct{node: view, timeout: timeout, labels: labels, cancel: func() {}}
 }
 
 func (d *direct) send(ctx context.Context, c *call) error {
@@ -45,7 +48,7 @@ func (d *direct) send(ctx context.Context, c *call) error {
 			return errUseBatch // which goes through the ClusterClient, and so follows the redirect
 		}
 	}
-	c.decode()
+	c.decode(d.labels)
 	return c.err
 }
 
@@ -54,7 +57,10 @@ func (l *lane) sendDirect(ctx context.Context, c *call) error {
 	if l.direct == nil || !l.claim() {
 		return errUseBatch
 	}
-	err := l.direct.send(ctx, c)
+	err := errUseBatch
+	if l.staysAlone() {
+		err = l.direct.send(ctx, c)
+	}
 	outage := errors.Is(err, ErrUnavailable)
 	l.mu.Lock()
 	l.sending--
@@ -69,6 +75,25 @@ func (l *lane) sendDirect(ctx context.Context, c *call) error {
 		l.store.local.mirror(c)
 	}
 	return err
+}
+
+// staysAlone lets the goroutines that are ready run, and reports whether none of them made a call. Where the node
+// shares this process's core it answers before they get a turn, so every call would look like a lone one.
+// Yielding wakes an idle thread, so a lane that keeps finding no company seldom tries.
+func (l *lane) staysAlone() bool {
+	const eagerCalls, yieldEvery = 8, 32
+	l.direct.loneCalls++
+	if n := l.direct.loneCalls; n > eagerCalls && n%yieldEvery != 0 {
+		return true
+	}
+	runtime.Gosched()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	alone := l.open == nil && l.lastSize <= 1 && l.sending == 1
+	if !alone {
+		l.direct.loneCalls = 0
+	}
+	return alone
 }
 
 func (l *lane) claim() bool {

@@ -52,7 +52,7 @@ type batch struct {
 func newLane(s *store, node *redis.Client) *lane {
 	l := &lane{store: s, wake: make(chan struct{})}
 	if node != nil {
-		l.direct = newDirect(node, s.timeout)
+		l.direct = newDirect(node, s.timeout, &s.labels)
 	}
 	return l
 }

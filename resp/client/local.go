@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"fmt"
 	"runtime"
 	"sync"
@@ -15,8 +16,8 @@ const mirrorBatch = 32
 
 var actions = [...]limit.Action{opAllow: limit.Take, opPeek: limit.Peek, opRefund: limit.Refund}
 
-// local decides when the store does not. It also copies the hits that the store admits for this process, so that the
-// start of an outage hands out no fresh quota.
+// local decides when the store does not, with the store's own code. It also copies the hits that the store admits for
+// this process, so that the start of an outage hands out no fresh quota.
 //
 // It has one shard and one lock, which the senders take once for a whole batch.
 type local struct {
@@ -25,12 +26,12 @@ type local struct {
 
 	mu          sync.Mutex // guards the rest
 	table       *ringbuf.Table
-	limits      *limitsSeen
-	answers     []answer // not yet in table and limits
+	plans       *plansSeen
+	answers     []answer // not yet in table and plans
 	warmer      ringbuf.Warmer
 	nextSweepMs int64
-	pairs       []limit.Pair // scratch
-	names       []byte       // scratch, borrowed by pairs
+	counts      counts     // scratch
+	decision    limit.Call // scratch
 }
 
 // An answer is a call that the store decided, and when.
@@ -40,10 +41,11 @@ type answer struct {
 }
 
 func newLocal(maxBytes int64) *local {
-	l := &local{started: time.Now(), limits: newLimitsSeen()}
+	l := &local{started: time.Now(), plans: newPlansSeen()}
 	if l.table, l.err = ringbuf.New(1, maxBytes); l.err == nil {
 		runtime.AddCleanup(l, func(table *ringbuf.Table) { _ = table.Close() }, l.table) // it lies outside the heap
 	}
+	l.counts.table = l.table
 	return l
 }
 
@@ -51,9 +53,11 @@ func (l *local) nowMs() int64 { return time.Since(l.started).Milliseconds() }
 
 // catchUp copies the waiting answers, and does any upkeep that is due. Calls pace the sweep, so it needs no goroutine.
 func (l *local) catchUp(nowMs int64) {
+	l.table.SetWallStep(time.Now().UnixMilli() - nowMs)
 	for _, a := range l.answers {
-		l.load(a.call, nil)
-		l.warmer.Add(l.table.Shard(0), &l.pairs[0].Key)
+		l.counts.clear()
+		l.counts.add(&a.call.request, 0, unseenPlan)
+		l.warmer.Add(l.table.Shard(0), &l.counts.pairs[0].Key)
 	}
 	l.warmer.Run()
 	for _, a := range l.answers {
@@ -66,7 +70,7 @@ func (l *local) catchUp(nowMs int64) {
 	}
 }
 
-// run answers a call from the local counts.
+// run answers a call from the local counts. It reads only the call's arguments.
 func (l *local) run(c *call) (Result, error) {
 	if l.err != nil {
 		return Result{}, fmt.Errorf("ringlimit: no local table: %w", l.err)
@@ -75,15 +79,25 @@ func (l *local) run(c *call) (Result, error) {
 	defer l.mu.Unlock()
 	nowMs := l.nowMs()
 	l.catchUp(nowMs)
-	l.load(c, l.limits.of(&c.pair))
-	d, err := l.apply(c.op, nowMs)
-	if err != nil {
+	shard := l.lock(nowMs)
+	defer shard.Unlock()
+	if c.op > opPeek {
+		l.giveBack(shard, c)
+		return Result{}, nil
+	}
+	l.load(c)
+	if err := l.decide(shard, c, actions[c.op]); err != nil {
 		return Result{}, invalidf("%v", err)
 	}
-	return Result{
+	d := &l.decision.Decision
+	result := Result{
 		Allowed: d.Allowed, Limit: d.Limit, Remaining: d.Remaining, Source: FromLocal,
 		RetryAfter: milliseconds(d.RetryMs), ResetAfter: milliseconds(d.ResetMs), Window: milliseconds(d.WindowMs),
-	}, nil
+	}
+	if c.detail {
+		result.rows = new(l.counts.describe(l.decision.Rows))
+	}
+	return result, nil
 }
 
 // mirror repeats here what the store did, no later than the next local decision.
@@ -95,7 +109,7 @@ func (l *local) mirror(calls ...*call) {
 	defer l.mu.Unlock()
 	nowMs := l.nowMs()
 	for _, c := range calls {
-		if c.err == nil {
+		if c.err == nil && c.purpose != catchingUp {
 			l.answers = append(l.answers, answer{c, nowMs})
 		}
 	}
@@ -105,57 +119,82 @@ func (l *local) mirror(calls ...*call) {
 }
 
 func (l *local) mirrorOne(c *call, nowMs int64) {
-	alone := c.op != opReset && len(c.and) == 0 // the reply to several pairs does not say whose limit it gives
-	if alone {
-		l.load(c, l.limits.learn(&c.pair, &c.result))
-	} else {
-		l.load(c, l.limits.of(&c.pair))
+	shard := l.lock(nowMs)
+	defer shard.Unlock()
+	if c.op > opPeek {
+		l.giveBack(shard, c)
+		return
+	}
+	l.counts.clear()
+	for i := range c.pairs() {
+		l.counts.add(&c.request, i, l.plans.learn(c, i))
 	}
 	if c.op == opAllow {
-		for i := range l.pairs {
-			p := &l.pairs[i]
-			if !c.result.Allowed && !p.Force {
-				p.Cost = 0
-			}
-			p.Force = true
+		l.copyCharge(shard, c)
+	}
+}
+
+// copyCharge records what the store recorded, whatever the local counts say. An error only leaves the hit out.
+func (l *local) copyCharge(shard *ringbuf.Shard, c *call) {
+	pairs, allowed := l.counts.pairs, c.result.Allowed
+	var d limit.Decision
+	if allowed && c.id == "" && len(pairs) == 1 && limit.TakeDirectly(shard, &pairs[0], &d) && d.Allowed {
+		return
+	}
+	// Only a Take starts a lockout, which it should just when the store denied the call too.
+	locksOut := l.counts.hasLockout() && l.decide(shard, c, limit.Peek) == nil && !l.decision.Decision.Allowed
+	if allowed && c.purpose != renewing {
+		for i := range pairs {
+			pairs[i].Force = true
 		}
 	}
-	d, err := l.apply(c.op, nowMs)
-	// The store counts at least what this process does, so a limit that binds here and not there is no longer in force.
-	if err == nil && alone && c.result.Allowed && (!d.Allowed || d.Remaining < c.result.Remaining) &&
-		milliseconds(d.WindowMs) != c.result.Window {
-		l.limits.forget(&c.pair, uint32(d.WindowMs))
+	switch {
+	case allowed != locksOut:
+		_ = l.decide(shard, c, limit.Take)
+	case allowed || c.forcesAny():
+		_ = l.decide(shard, c, limit.Denied)
 	}
 }
 
-// load puts the call's pairs in l.pairs, given the limits of the first.
-func (l *local) load(c *call, limits []limit.Limit) {
-	l.pairs, l.names = l.pairs[:0], l.names[:0]
-	l.add(&c.pair, limits)
-	for i := range c.and {
-		l.add(&c.and[i], l.limits.of(&c.and[i]))
-	}
-}
-
-func (l *local) add(p *pair, limits []limit.Limit) {
-	start := len(l.names)
-	l.names = append(append(l.names, p.user...), p.service...)
-	names := l.names[start:]
-	l.pairs = append(l.pairs, limit.Pair{
-		Key:    l.table.Key(ringbuf.Counted, names[:len(p.user)], names[len(p.user):]),
-		Limits: limits, Cost: p.cost, AgeMs: uint32(p.ageMs), Force: p.force,
-	})
-}
-
-func (l *local) apply(op op, nowMs int64) (d limit.Decision, err error) {
+func (l *local) lock(nowMs int64) *ringbuf.Shard {
 	l.table.MakeRoom(nowMs)
 	shard := l.table.Shard(0)
 	shard.Lock(nowMs)
-	defer shard.Unlock()
-	if op == opReset {
-		limit.Reset(shard, &l.pairs[0].Key)
-		return d, nil
+	return shard
+}
+
+// load puts in l.counts those that the call probably reaches.
+func (l *local) load(c *call) {
+	l.counts.clear()
+	for i := range c.pairs() {
+		l.counts.add(&c.request, i, l.plans.of(&c.request, i))
 	}
-	err = limit.Decide(shard, actions[op], l.pairs, &d)
-	return d, err
+}
+
+// decide runs l.counts, and leaves the answer in l.decision.
+func (l *local) decide(shard *ringbuf.Shard, c *call, action limit.Action) error {
+	d := &l.decision
+	d.Action, d.Pairs, d.DelayMs, d.ID = action, l.counts.pairs, c.delayMs, limit.ID{}
+	if c.id != "" {
+		holdMs := cmp.Or(c.holdMs, uint32(DefaultHold.Milliseconds()))
+		d.ID = limit.ID{Key: l.counts.receipt(&c.request), Fingerprint: uint64(c.charges()), HoldMs: holdMs}
+	}
+	return d.Run(shard)
+}
+
+// giveBack applies a refund, a reset or a settlement.
+func (l *local) giveBack(shard *ringbuf.Shard, c *call) {
+	l.counts.clear()
+	switch c.op {
+	case opSettle:
+		l.decision.Settle(shard, new(l.counts.receipt(&c.request)), c.settled)
+	case opReset:
+		l.counts.add(&c.request, 0, l.plans.toReset(c.policy))
+		for i := range l.counts.pairs {
+			limit.Reset(shard, &l.counts.pairs[i].Key)
+		}
+	default:
+		l.load(c)
+		_ = l.decide(shard, c, limit.Refund) // a window that has no room here has nothing to give back
+	}
 }

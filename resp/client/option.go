@@ -2,23 +2,43 @@ package client
 
 import (
 	"fmt"
+	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
-// An Option adjusts one call. Options may be kept and shared between goroutines.
-type Option func(*call)
+// Bounds on a call.
+const (
+	MaxPairs   = limit.MaxPairs // the first one and those of And
+	MaxIDBytes = 128
+	MaxHold    = 24 * time.Hour
+	MaxDelay   = 24 * time.Hour
+)
 
-// Cost charges n hits instead of one. A cost of 0 always passes and records nothing.
+// DefaultHold is how long the store keeps an ID unless [Hold] says otherwise.
+const DefaultHold = time.Minute
+
+// An Option adjusts one call. Options may be kept and shared between goroutines.
+type Option func(*request)
+
+// Cost charges n hits instead of one. A cost of 0 passes every limit that counts costs, and records nothing there.
 func Cost(n int64) Option {
-	if n < 0 || n > limit.MaxCount {
-		return invalid("cost %d is not from 0 to %d", n, int64(limit.MaxCount))
+	if err := checkCost(n); err != nil {
+		return failing(err)
 	}
-	return func(c *call) { c.cost = uint32(n) }
+	return func(r *request) { r.cost = uint32(n) }
 }
 
-// Limit admits n hits in any span of window, in place of the store's rules. Repeat it for several windows.
+func checkCost(n int64) error {
+	if n < 0 || n > limit.MaxCount {
+		return invalidf("cost %d is not from 0 to %d", n, int64(limit.MaxCount))
+	}
+	return nil
+}
+
+// Limit admits n hits in any span of window, in place of the store's default policy. Repeat it for several windows.
 func Limit(n int64, window time.Duration) Option {
 	if n < 0 || n > limit.MaxCount {
 		return invalid("limit %d is not from 0 to %d", n, int64(limit.MaxCount))
@@ -26,18 +46,51 @@ func Limit(n int64, window time.Duration) Option {
 	if window < time.Millisecond || window > milliseconds(limit.MaxWindowMs) {
 		return invalid("window %v is not from 1ms to 31 days", window)
 	}
-	l := limit.Limit{Max: n, WindowMs: uint32((window + time.Millisecond - 1).Milliseconds())}
-	return func(c *call) { c.limits = limit.Normalize(append(c.limits, l)) }
+	return withLimits([]limit.Limit{{Max: n, WindowMs: roundUpMs(window)}})
+}
+
+// LimitText is Limit for limits of any kind, written as in a rule: "50/1s burst 5, 5 concurrent".
+func LimitText(text string) Option {
+	limits, err := limit.ParseList(text)
+	switch {
+	case err != nil:
+		return invalid("%v", err)
+	case len(limits) == 0:
+		return invalid("only a rule can be %q", text)
+	}
+	return withLimits(limits)
+}
+
+// withLimits takes a normalized list. Pairs share it, and so never change one in place.
+func withLimits(limits []limit.Limit) Option {
+	return func(r *request) {
+		if len(r.limits) == 0 {
+			r.limits = limits
+		} else {
+			r.limits = limit.Normalize(slices.Concat(r.limits, limits))
+		}
+	}
 }
 
 // Group names the user's group for the store's rules. A stored membership wins, and "" is no group.
 func Group(name string) Option {
-	return func(c *call) { c.group = name }
+	return func(r *request) { r.group = name }
+}
+
+// Account names whom the policies that are per account count the call for. With "" that is the user.
+func Account(name string) Option {
+	return func(r *request) { r.account = name }
+}
+
+// Address gives the caller's IP address, for address rules and the policies that are per address or subnet.
+// The zero Addr is none.
+func Address(address netip.Addr) Option {
+	return func(r *request) { r.address = address.Unmap().WithZone("") }
 }
 
 // Force records the cost even over the limit, for work that is priced afterwards.
 func Force() Option {
-	return func(c *call) { c.force = true }
+	return func(r *request) { r.force = true }
 }
 
 // Age makes Refund take only from hits at least this old, so that a charge that has expired gives nothing back.
@@ -45,31 +98,77 @@ func Age(age time.Duration) Option {
 	if age < 0 {
 		return invalid("age %v is negative", age)
 	}
-	return func(c *call) { c.ageMs = min(age.Milliseconds(), limit.MaxWindowMs) }
+	return func(r *request) { r.ageMs = uint32(min(age.Milliseconds(), limit.MaxWindowMs)) }
+}
+
+// UnlessListed, inside And, leaves that pair out if a rule or a group of the store names the call's first user.
+func UnlessListed() Option {
+	return func(r *request) { r.unlessListed = true }
+}
+
+// And joins another pair to the call, all or nothing. It has its own options, such as Cost and Limit.
+func And(user, service string, options ...Option) Option {
+	options = slices.Clone(options)
+	return func(r *request) { r.join(pair{user: user, service: service, cost: 1}, options) }
+}
+
+// AndAlike is And for another user under the options that came before it, but for Group and Account.
+func AndAlike(user string, options ...Option) Option {
+	options = slices.Clone(options)
+	return func(r *request) {
+		other := r.pair
+		other.user, other.group, other.account = user, "", ""
+		r.join(other, options)
+	}
+}
+
+// ID makes the call safe to repeat: while the store holds the id, a repeat charges nothing and gets the first reply.
+// The call also keeps a place in concurrent limits until it is settled. Never take an id from an end user.
+func ID(id string) Option {
+	if id == "" || len(id) > MaxIDBytes {
+		return invalid("the id has %d bytes, not 1 to %d", len(id), MaxIDBytes)
+	}
+	return func(r *request) { r.whole("ID").id = id }
+}
+
+// Hold is how long the store keeps the ID of a call or a reservation that is not renewed.
+func Hold(hold time.Duration) Option {
+	if hold < time.Millisecond || hold > MaxHold {
+		return invalid("hold %v is not from 1ms to a day", hold)
+	}
+	return func(r *request) { r.whole("Hold").holdMs = roundUpMs(hold) }
+}
+
+// Delay lets the call take a bucket's tokens up to this far ahead. Allow then gives the wait in RetryAfter;
+// Wait and Reserve do the waiting.
+func Delay(delay time.Duration) Option {
+	if delay < 0 || delay > MaxDelay {
+		return invalid("delay %v is not from 0 to a day", delay)
+	}
+	return func(r *request) { r.whole("Delay").delayMs = uint32(delay.Milliseconds()) }
+}
+
+// Detail asks for [Result.Rows].
+func Detail() Option {
+	return func(r *request) { r.whole("Detail").detail = true }
 }
 
 // OnFailure chooses what decides the call if the store gives no answer. The default is Local.
 func OnFailure(policy Policy) Option {
-	return func(c *call) { c.policy = policy }
+	return func(r *request) {
+		if r.joining == 0 || policy != Local {
+			r.whole("OnFailure").onFailure = policy
+		}
+	}
 }
 
-// And joins another pair to the call, all or nothing, with its own Cost, Limit, Group, Force and Age.
-// The users must be equal or share a hash tag, as "{acme}alice" and "{acme}" do.
-func And(user, service string, options ...Option) Option {
-	other := newCall(opAllow, user, service, options)
-	if other.err != nil {
-		return func(c *call) { c.err = other.err }
-	}
-	if other.policy != Local {
-		return invalid("OnFailure applies to the whole call; move it out of And")
-	}
-	return func(c *call) { c.and = append(append(c.and, other.pair), other.and...) }
+func roundUpMs(d time.Duration) uint32 { return uint32((d + time.Millisecond - 1).Milliseconds()) }
+
+func failing(err error) Option {
+	return func(r *request) { r.invalid = err }
 }
 
-func invalid(format string, args ...any) Option {
-	err := invalidf(format, args...)
-	return func(c *call) { c.err = err }
-}
+func invalid(format string, args ...any) Option { return failing(invalidf(format, args...)) }
 
 func invalidf(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrInvalid, fmt.Sprintf(format, args...))

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 const (
@@ -19,10 +21,36 @@ type Result struct {
 	Allowed    bool
 	Limit      int64
 	Remaining  int64         // after this call
-	RetryAfter time.Duration // the least wait after which the same call passes: 0 if allowed, or Never
+	RetryAfter time.Duration // the least wait after which the same call passes, or Never; if allowed, the Delay to wait
 	ResetAfter time.Duration // until every recorded hit has expired
 	Window     time.Duration
 	Source     Source
+
+	rows *[]Row // a pointer, so that results can be compared
+}
+
+// Rows describes each limit that applied, if the call had [Detail]. Do not change them.
+func (r Result) Rows() []Row {
+	if r.rows == nil {
+		return nil
+	}
+	return *r.rows
+}
+
+// A Row is what one limit says of a call.
+type Row struct {
+	Pair   int    // 0 for the first, and then those of And in order
+	Policy string // "default" for the rules outside any policy, and for the call's own limits
+	Text   string // the limit as a rule would have it: "50/1s burst 5"
+	Limit  limit.Limit
+	per    per
+
+	Allowed    bool
+	Capacity   int64 // the limit's count, or a bucket's burst
+	Remaining  int64
+	RetryAfter time.Duration
+	ResetAfter time.Duration
+	Window     time.Duration // 0 for a concurrent limit
 }
 
 // A Source says who made a decision.

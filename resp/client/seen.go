@@ -1,8 +1,6 @@
 package client
 
 import (
-	"hash/maphash"
-	"math/bits"
 	"slices"
 
 	"github.com/elastic/go-freelru"
@@ -11,130 +9,117 @@ import (
 )
 
 const (
-	maxUsersSeen    = 64 << 10
-	maxServicesSeen = 4 << 10
-	// maxLead is the number of users who must show a new limit before it replaces a long-standing one.
+	maxCallersSeen  = 64 << 10
+	maxClassesSeen  = 4 << 10
+	maxPoliciesSeen = 256
+	// maxLead is the number of callers who must show a new plan before it replaces a long-standing one.
 	maxLead = 8
 )
 
-// unseenLimits apply to a service that the store has never answered for. They are the store's own default.
-var unseenLimits = []limit.Limit{{Max: 100, WindowMs: 10_000}}
+// unseenPlan applies to a service that the store has never answered for. It is the store's own default.
+var unseenPlan = plan{defaultRule(limit.Limit{Max: 100, WindowMs: 10_000})}
 
-// limitsSeen remembers the limits that the store reported. A reply shows only the one that binds most, so a user's
-// windows are gathered over time. Its lists are never changed in place, and so are shared; an empty one is unlimited.
-type limitsSeen struct {
-	seed      maphash.Seed
-	byUser    *freelru.LRU[uint64, []limit.Limit]
-	byService *freelru.LRU[uint64, usual]
+// plansSeen remembers the plans that the store reported.
+type plansSeen struct {
+	byCaller *freelru.LRU[digest, plan]
+	byClass  *freelru.LRU[digest, usual]
+	perOf    *freelru.LRU[digest, per] // by policy
 }
 
-// usual is the limit of most of a service's users, by a running majority vote, for those who have not been seen.
+// usual is the plan of most of a class's callers, by a running majority vote, for those who have not been seen.
 // The last one seen would not do: it might be a premium user's.
 type usual struct {
-	limits []limit.Limit // one
-	lead   int
+	plan plan
+	lead int
 }
 
-func newLimitsSeen() *limitsSeen {
-	return &limitsSeen{
-		seed: maphash.MakeSeed(), byUser: newCache[[]limit.Limit](maxUsersSeen), byService: newCache[usual](maxServicesSeen),
-	}
+func newPlansSeen() *plansSeen {
+	return &plansSeen{newCache[plan](maxCallersSeen), newCache[usual](maxClassesSeen), newCache[per](maxPoliciesSeen)}
 }
 
-// newCache's keys are seeded hashes, so its memory does not depend on the length of names.
-func newCache[V any](capacity uint32) *freelru.LRU[uint64, V] {
-	cache, err := freelru.New[uint64, V](capacity, func(key uint64) uint32 { return uint32(key) })
+func newCache[V any](capacity uint32) *freelru.LRU[digest, V] {
+	cache, err := freelru.New[digest, V](capacity, func(key digest) uint32 { return uint32(key) })
 	if err != nil {
 		panic(err)
 	}
 	return cache
 }
 
-// ruleKey hashes all that picks a pair's limits but for its user.
-func (p *pair) ruleKey(seed maphash.Seed) uint64 {
-	key := maphash.Comparable(seed, [2]string{p.service, p.group})
-	for _, limit := range p.limits {
-		key = bits.RotateLeft64(key, 1) ^ maphash.Comparable(seed, limit)
+// of gives the best guess at a pair's plan.
+func (s *plansSeen) of(r *request, pair int) plan {
+	class := r.classOf(pair)
+	if known, ok := s.byCaller.Get(r.callerOf(pair, class)); ok {
+		return known
 	}
-	return key
+	u, ok := s.byClass.Get(class)
+	if !ok {
+		u.plan = unseenPlan
+	}
+	own := r.pairAt(pair).limits
+	if len(own) == 0 {
+		return u.plan
+	}
+	others := slices.DeleteFunc(slices.Clone(u.plan), func(r rule) bool { return r.policy == defaultPolicy })
+	return slices.Insert(others, 0, defaultRule(own...))
 }
 
-func (s *limitsSeen) keys(p *pair) (user, service uint64) {
-	service = p.ruleKey(s.seed)
-	return service ^ maphash.String(s.seed, p.user), service
-}
-
-// of gives the best guess at a pair's limits.
-func (s *limitsSeen) of(p *pair) []limit.Limit {
-	user, service := s.keys(p)
-	if limits, ok := s.byUser.Get(user); ok {
-		return limits
-	}
-	if len(p.limits) > 0 {
-		return p.limits
-	}
-	if u, ok := s.byService.Get(service); ok {
-		return u.limits
-	}
-	return unseenLimits
-}
-
-// learn takes in a reply, and returns the pair's limits.
-func (s *limitsSeen) learn(p *pair, reply *Result) []limit.Limit {
-	user, service := s.keys(p)
-	if reply.Limit == Unlimited {
-		s.byUser.Add(user, nil)
-		return nil
-	}
-	seen := limit.Limit{Max: reply.Limit, WindowMs: uint32(reply.Window.Milliseconds())}
-	limits, _ := s.byUser.Get(user)
-	if slices.Contains(limits, seen) {
-		return limits
-	}
-	if len(limits) == 0 {
-		limits = p.limits
-	}
-	switch {
-	case len(limits) == 0:
-		limits = s.vote(service, seen)
-	case !slices.Contains(limits, seen):
-		s.vote(service, seen)
-		others := withoutWindow(limits, seen.WindowMs)
-		limits = limit.Normalize(append(others[:min(len(others), limit.MaxWindows-1)], seen))
-	}
-	s.byUser.Add(user, limits)
-	return limits
-}
-
-// vote counts one more user with this limit, and returns it as a list.
-func (s *limitsSeen) vote(service uint64, seen limit.Limit) []limit.Limit {
-	u, _ := s.byService.Get(service)
-	if u.lead > 0 && u.limits[0] == seen {
-		if u.lead < maxLead {
-			s.byService.Add(service, usual{u.limits, u.lead + 1})
+// learn takes in the reply to a decision, and returns a pair's plan.
+func (s *plansSeen) learn(c *call, pair int) plan {
+	bearsOut := func(p plan) bool {
+		if c.wantsRows() {
+			return p.matches(c.rows, pair)
 		}
-		return u.limits
+		return p.explains(&c.result)
 	}
-	own := []limit.Limit{seen}
+	class := c.classOf(pair)
+	caller := c.callerOf(pair, class)
+	if known, ok := s.byCaller.Get(caller); ok && bearsOut(known) {
+		return known
+	}
+	u, voted := s.byClass.Get(class)
+	seen := u.plan
+	if voted && bearsOut(seen) {
+		s.byClass.Add(class, usual{seen, min(u.lead+1, maxLead)})
+	} else {
+		seen = s.newPlan(c, pair)
+		s.dissent(class, u, seen)
+	}
+	s.byCaller.Add(caller, seen)
+	return seen
+}
+
+func (s *plansSeen) newPlan(c *call, pair int) plan {
+	if !c.wantsRows() {
+		if c.expected.explains(&c.result) {
+			return c.expected
+		}
+		return guess(&c.result)
+	}
+	seen := planOf(c.rows, pair)
+	for _, r := range seen {
+		s.perOf.Add(digest(0).text(r.policy), r.per)
+	}
+	return seen
+}
+
+// dissent counts a caller whose plan is not the usual one. An exemption or a ban says nothing of the others.
+func (s *plansSeen) dissent(class digest, u usual, seen plan) {
 	switch {
-	case seen.Max == 0: // a ban on one user says nothing of the others
+	case len(seen) == 0 || seen.has(func(l limit.Limit) bool { return l.Max == 0 }):
 	case u.lead > 0:
-		s.byService.Add(service, usual{u.limits, u.lead - 1})
+		s.byClass.Add(class, usual{u.plan, u.lead - 1})
 	default:
-		s.byService.Add(service, usual{own, 1})
-	}
-	return own
-}
-
-// forget drops a learned window. Those that the caller passed stay.
-func (s *limitsSeen) forget(p *pair, windowMs uint32) {
-	user, _ := s.keys(p)
-	if !slices.ContainsFunc(p.limits, func(l limit.Limit) bool { return l.WindowMs == windowMs }) {
-		limits, _ := s.byUser.Get(user)
-		s.byUser.Add(user, withoutWindow(limits, windowMs))
+		s.byClass.Add(class, usual{seen, 1})
 	}
 }
 
-func withoutWindow(limits []limit.Limit, windowMs uint32) []limit.Limit {
-	return slices.DeleteFunc(slices.Clone(limits), func(l limit.Limit) bool { return l.WindowMs == windowMs })
+// toReset names the count that a reset is for. It is empty for a policy that has not been seen, and so has none here.
+func (s *plansSeen) toReset(policy string) plan {
+	if policy == "" || policy == defaultPolicy {
+		return unseenPlan
+	}
+	if per, ok := s.perOf.Get(digest(0).text(policy)); ok {
+		return plan{{policy: policy, per: per}}
+	}
+	return nil
 }

@@ -13,6 +13,7 @@ func BenchmarkMirror(b *testing.B) {
 			l, calls := newLocal(32<<20), make([]*call, users)
 			for i := range calls {
 				calls[i] = newCall(opAllow, "user"+strconv.Itoa(i), "search", nil)
+				calls[i].expected = unseenPlan
 				calls[i].result = Result{Allowed: true, Limit: 100, Remaining: 99, Window: 10 * time.Second}
 			}
 			b.ReportAllocs()

@@ -21,6 +21,7 @@ type store struct {
 	local     *local      // mirrors each answer before its caller wakes
 	onFailure func(error) // may be nil
 	errSilent error
+	labels    labels
 
 	// answered is set by the first reply. Before it, asking a ClusterClient for a user's node would block.
 	answered atomic.Bool
@@ -34,6 +35,7 @@ func newStore(rdb redis.UniversalClient, timeout time.Duration, local *local, on
 	s := &store{
 		rdb: rdb, timeout: timeout, local: local, onFailure: onFailure,
 		errSilent: fmt.Errorf("%w: no answer within %v", ErrUnavailable, timeout),
+		labels:    labels{byText: newCache[*label](maxLabels)},
 		lanes:     map[*redis.Client]*lane{},
 	}
 	s.anyNode = newLane(s, nil)
@@ -41,7 +43,26 @@ func newStore(rdb redis.UniversalClient, timeout time.Duration, local *local, on
 }
 
 // send returns nil once the call holds its answer. After an error, only the call's arguments may be read.
+// A call with an id is sent once more if its connection or its node fails while there is time left.
 func (s *store) send(ctx context.Context, c *call) error {
+	if c.id == "" {
+		return s.sendOnce(ctx, c)
+	}
+	deadline := time.Now().Add(s.timeout)
+	failure := s.sendOnce(ctx, c)
+	if !errors.Is(failure, ErrUnavailable) || errors.Is(failure, s.errSilent) || time.Until(deadline) < s.timeout/10 {
+		return failure
+	}
+	rest, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	err := s.sendOnce(rest, c)
+	if err != nil && rest.Err() != nil && ctx.Err() == nil {
+		return failure
+	}
+	return err
+}
+
+func (s *store) sendOnce(ctx context.Context, c *call) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -113,7 +134,7 @@ func (s *store) exchange(calls []*call) error {
 	}
 	unanswered := 0
 	for _, c := range calls {
-		c.decode()
+		c.decode(&s.labels)
 		if c.err == nil && !s.answered.Load() {
 			s.answered.Store(true)
 		}

@@ -2,6 +2,8 @@ package client
 
 import (
 	"context"
+	"fmt"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -17,10 +19,13 @@ type stub struct {
 
 	mu        sync.Mutex
 	reply     []int64
+	rows      []string // "policy|limit|per", or with "|pair"; without any, the reply's own window
+	lapsed    bool     // a settlement finds no id
 	err       error
 	thaw      chan struct{} // not nil while frozen
 	pipelines []int         // their sizes
 	lastArgs  []any
+	sent      []string // every command
 }
 
 // withStub runs test on a fake clock. The stub allows with 5 in a minute until it is told otherwise.
@@ -50,7 +55,12 @@ func (s *stub) ProcessPipelineHook(redis.ProcessPipelineHook) redis.ProcessPipel
 func (s *stub) process(ctx context.Context, cmds []redis.Cmder) error {
 	s.mu.Lock()
 	s.pipelines, s.lastArgs = append(s.pipelines, len(cmds)), cmds[0].Args()
-	thaw, reply, err := s.thaw, s.reply, s.err
+	thaw, err := s.thaw, s.err
+	replies := make([][]byte, len(cmds))
+	for i, cmd := range cmds {
+		s.sent = append(s.sent, strings.Trim(fmt.Sprint(cmd.Args()), "[]"))
+		replies[i] = s.replyTo(cmd.Args())
+	}
 	s.mu.Unlock()
 	if thaw != nil {
 		select {
@@ -59,11 +69,48 @@ func (s *stub) process(ctx context.Context, cmds []redis.Cmder) error {
 			err = ctx.Err()
 		}
 	}
-	for _, cmd := range cmds {
-		cmd.(*command).SetVal(reply)
+	for i, cmd := range cmds {
+		cmd.(*command).reply = replies[i]
 		cmd.SetErr(err)
 	}
 	return err
+}
+
+func (s *stub) replyTo(args []any) []byte {
+	switch {
+	case args[0] == "ratelimit.settle" && s.lapsed:
+		return []byte(":0\r\n")
+	case args[0] == "ratelimit.settle" || args[0] == "ratelimit.reset":
+		return []byte(":1\r\n")
+	}
+	var numbers []byte
+	for _, n := range s.reply {
+		numbers = fmt.Appendf(numbers, ":%d\r\n", n)
+	}
+	if args[len(args)-1] != "VERBOSE" {
+		return fmt.Appendf(nil, "*6\r\n%s", numbers)
+	}
+	rows := s.rows
+	if rows == nil && s.reply[1] != Unlimited {
+		rows = []string{fmt.Sprintf("default|%d/%dms|user,service", s.reply[1], s.reply[5])}
+	}
+	reply := fmt.Appendf(nil, "*7\r\n%s*%d\r\n", numbers, len(rows))
+	for _, row := range rows {
+		f := strings.Split(row+"|0", "|")
+		reply = fmt.Appendf(reply, "*8\r\n+%s\r\n+%s\r\n:%d\r\n:%d\r\n:%d\r\n:%d\r\n:%s\r\n+%s\r\n",
+			f[0], f[1], s.reply[0], s.reply[2], s.reply[3], s.reply[4], f[3], f[2])
+	}
+	return reply
+}
+
+// drain returns the commands sent since it was last called.
+func (s *stub) drain() string {
+	synctest.Wait()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	sent := strings.Join(s.sent, "; ")
+	s.sent = nil
+	return sent
 }
 
 // answer ends a freeze or a failure, and sets the reply if one is given.
@@ -118,9 +165,3 @@ func equal[T comparable](t *testing.T, what string, got, want T) {
 		t.Errorf("%s: got %v, want %v", what, got, want)
 	}
 }
-
-// replyError is an error reply from a server.
-type replyError string
-
-func (e replyError) Error() string { return string(e) }
-func (replyError) RedisError()     {}

@@ -1,0 +1,186 @@
+package client
+
+import (
+	"hash/maphash"
+	"iter"
+	"math/bits"
+	"net/netip"
+
+	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
+)
+
+// A pair is one user and service with their options.
+type pair struct {
+	user, service, group, account string
+	address                       netip.Addr
+	limits                        []limit.Limit // shared
+	cost, ageMs                   uint32
+	force, unlessListed           bool
+}
+
+// A request is a call's arguments. They do not change once the call is sent.
+type request struct {
+	pair
+	and             []pair
+	id              string
+	invalid         error // of an option
+	holdMs, delayMs uint32
+	onFailure       Policy
+	detail          bool
+	joining         uint8 // how many Ands the option that is being applied is inside
+}
+
+func (r *request) apply(options []Option) {
+	for _, option := range options {
+		option(r)
+	}
+}
+
+// join adds a pair. Options set the first pair, so the new one takes its place meanwhile.
+func (r *request) join(other pair, options []Option) {
+	first, at := r.pair, len(r.and)
+	r.pair, r.and = other, append(r.and, other)
+	r.joining++
+	r.apply(options)
+	r.joining--
+	r.pair, r.and[at] = first, r.pair
+}
+
+// whole is for an option that belongs to no one pair.
+func (r *request) whole(option string) *request {
+	if r.joining > 0 {
+		r.invalid = invalidf("%s applies to the whole call; move it out of And", option)
+	}
+	return r
+}
+
+func (r *request) pairs() iter.Seq2[int, *pair] {
+	return func(yield func(int, *pair) bool) {
+		more := yield(0, &r.pair)
+		for i := 0; more && i < len(r.and); i++ {
+			more = yield(i+1, &r.and[i])
+		}
+	}
+}
+
+func (r *request) pairAt(i int) *pair {
+	if i == 0 {
+		return &r.pair
+	}
+	return &r.and[i-1]
+}
+
+func (r *request) forcesAny() bool {
+	for _, p := range r.pairs() {
+		if p.force {
+			return true
+		}
+	}
+	return false
+}
+
+// validate makes the store's checks here, so that a bad call is an error while the store is down too.
+func (r *request) validate(op op) error {
+	switch {
+	case r.invalid != nil:
+		return r.invalid
+	case 1+len(r.and) > MaxPairs:
+		return invalidf("a call joins at most %d pairs", MaxPairs)
+	case r.unlessListed:
+		return invalidf("UnlessListed applies only inside And")
+	case op == opAllow && r.holdMs > 0 && r.id == "":
+		return invalidf("Hold needs ID, or Reserve")
+	case op == opRefund && r.id != "":
+		return invalidf("a call with an ID is given back by Settle, not by Refund")
+	case op == opReset && len(r.and) > 0:
+		return invalidf("a reset is for one pair")
+	}
+	for i, p := range r.pairs() {
+		if err := p.validate(op); err != nil {
+			return err
+		}
+		for j := range i {
+			if earlier := r.pairAt(j); earlier.user == p.user && earlier.service == p.service {
+				return invalidf("And repeats a pair")
+			}
+		}
+	}
+	return nil
+}
+
+func (p *pair) validate(op op) error {
+	switch {
+	case p.user == "" || len(p.user) > ringbuf.MaxNameBytes:
+		return invalidf("the user has %d bytes, not 1 to %d", len(p.user), ringbuf.MaxNameBytes)
+	case p.service == "" || len(p.service) > ringbuf.MaxNameBytes:
+		return invalidf("the service has %d bytes, not 1 to %d", len(p.service), ringbuf.MaxNameBytes)
+	case len(p.group) > ringbuf.MaxNameBytes:
+		return invalidf("the group has %d bytes, more than %d", len(p.group), ringbuf.MaxNameBytes)
+	case len(p.account) > ringbuf.MaxNameBytes:
+		return invalidf("the account has %d bytes, more than %d", len(p.account), ringbuf.MaxNameBytes)
+	case p.ageMs > 0 && op != opRefund:
+		return invalidf("Age applies only to Refund")
+	}
+	if len(p.limits) > 1 {
+		if err := limit.Check(p.limits); err != nil {
+			return invalidf("%v", err)
+		}
+	}
+	return nil
+}
+
+// A digest stands for some values in a cache, whose memory then does not depend on the length of names.
+// It is seeded, so callers cannot aim names at each other's entries.
+type digest uint64
+
+var seed = maphash.MakeSeed()
+
+func (d digest) with(hash uint64) digest {
+	const odd = 0x9e3779b97f4a7c15
+	return digest(bits.RotateLeft64(uint64(d)*odd, 29) ^ hash)
+}
+
+func (d digest) text(text string) digest { return d.with(maphash.String(seed, text)) }
+
+func digestOf[T comparable](d digest, value T) digest { return d.with(maphash.Comparable(seed, value)) }
+
+// classOf digests all that picks a pair's limits but for who is calling. Most users of a class have the same limits.
+func (r *request) classOf(i int) digest {
+	p := r.pairAt(i)
+	// A count that several pairs reach is reported only for the first, so a later pair's limits are not a first one's.
+	class := digestOf(digest(0).text(p.service).text(p.group), [...]bool{i > 0, p.unlessListed, p.source().IsValid()})
+	for _, l := range p.limits {
+		class = digestOf(class, l)
+	}
+	return class
+}
+
+// callerOf adds the rest to a pair's class.
+func (r *request) callerOf(i int, class digest) digest {
+	p := r.pairAt(i)
+	caller := class.text(p.user).text(p.account)
+	if p.address.IsValid() {
+		caller = digestOf(caller, p.address.As16())
+	}
+	if i > 0 {
+		caller = caller.text(r.user)
+	}
+	return caller
+}
+
+// charges is equal for calls that one ID may stand for.
+func (r *request) charges() (d digest) {
+	for _, p := range r.pairs() {
+		d = digestOf(d.text(p.user).text(p.service), p.cost)
+	}
+	return d
+}
+
+// fingerprint is equal for calls that meet the same limits, with the same costs.
+func (r *request) fingerprint() (d digest) {
+	for i, p := range r.pairs() {
+		d = digestOf(d.with(uint64(r.callerOf(i, r.classOf(i)))), p.cost)
+	}
+	return d
+}

@@ -1,0 +1,143 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"io"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+)
+
+func (s *stub) reserve(options ...Option) *Reservation {
+	s.t.Helper()
+	r, err := s.Reserve(s.t.Context(), "alice", "llm", options...)
+	equal(s.t, "error", err, nil)
+	return r
+}
+
+func TestAReservationRenewsItselfAndSettlesOnce(t *testing.T) {
+	withStub(t, Config{}, func(s *stub) {
+		ctx, cancel := context.WithCancel(s.t.Context())
+		r, _ := s.Reserve(ctx, "alice", "llm", ID("x"), Cost(4))
+		cancel()
+		time.Sleep(DefaultHold)
+		equal(s.t, "calls", strings.Count(s.drain(), "ratelimit alice llm COST 4 ID x"), 1+renewalsPerHold)
+		equal(s.t, "a bad cost", errors.Is(r.Settle(ctx, -1), ErrInvalid), true)
+		equal(s.t, "errors", errors.Join(r.Settle(ctx, 9), r.Settle(ctx, 1), r.Release(ctx)), nil)
+		time.Sleep(time.Hour)
+		equal(s.t, "sent", s.drain(), "ratelimit.settle alice llm ID x COST 9")
+	})
+}
+
+func TestADeniedReservationHasNothingToEnd(t *testing.T) {
+	withStub(t, Config{DenialCache: time.Second}, func(s *stub) {
+		s.answer(0, 5, 0, 1500, 9000, 60_000)
+		denied := s.reserve()
+		s.drain()
+		equal(s.t, "the next", s.reserve().Source, FromCache)
+		invalid, _ := s.Reserve(s.t.Context(), "", "llm")
+		equal(s.t, "errors", errors.Join(denied.Settle(s.t.Context(), 9), invalid.Release(s.t.Context())), nil)
+		time.Sleep(time.Hour)
+		equal(s.t, "sent", s.drain(), "")
+	})
+}
+
+func TestALapsedReservationIsNotChargedAgainButOwesTheRest(t *testing.T) {
+	withStub(t, Config{}, func(s *stub) {
+		r := s.reserve(ID("x"), Cost(4), Account("acme"), And("bob", "llm", Cost(20)))
+		s.fail(io.EOF)
+		time.Sleep(DefaultHold)
+		s.drain()
+		s.answer()
+		s.lapsed = true
+		time.Sleep(time.Hour)
+		equal(s.t, "error", r.Settle(s.t.Context(), 9), nil)
+		equal(s.t, "sent", s.drain(),
+			"ratelimit.settle alice llm ID x COST 9; ratelimit alice llm COST 5 ACCOUNT acme FORCE AND bob llm COST 0 FORCE VERBOSE")
+		equal(s.t, "error", s.Settle(s.t.Context(), "alice", "llm", "y", 3, Cost(4)), nil)
+		equal(s.t, "sent for a smaller cost", s.drain(), "ratelimit.settle alice llm ID y COST 3")
+	})
+}
+
+func TestAReservationIsNotRenewedPastADay(t *testing.T) {
+	withStub(t, Config{}, func(s *stub) {
+		r := s.reserve(Hold(time.Hour))
+		defer r.Release(s.t.Context())
+		time.Sleep(MaxHold - time.Minute)
+		equal(s.t, "calls", strings.Count(s.drain(), "HOLD"), 24*renewalsPerHold)
+		time.Sleep(MaxHold)
+		equal(s.t, "sent", s.drain(), "")
+	})
+}
+
+func TestAnUnansweredSettlementIsTriedAgain(t *testing.T) {
+	withStub(t, Config{}, func(s *stub) {
+		r := s.reserve(ID("x"))
+		s.fail(io.EOF)
+		equal(s.t, "unavailable", errors.Is(r.Release(s.t.Context()), ErrUnavailable), true)
+		time.Sleep(10 * time.Second)
+		s.drain()
+		s.answer()
+		time.Sleep(time.Hour)
+		equal(s.t, "sent", s.drain(), "ratelimit.settle alice llm ID x")
+	})
+}
+
+func TestReservationsInAnOutage(t *testing.T) {
+	withStub(t, Config{}, func(s *stub) {
+		limits := LimitText("2 concurrent, 100/1d")
+		s.rows = []string{"default|2 concurrent|user,service", "default|100/1d|user,service"}
+		before := s.reserve(limits, Cost(10))
+		s.fail(io.EOF)
+		during := s.reserve(limits, Cost(10), ID("x"))
+		equal(s.t, "the second", during.Allowed, true)
+		equal(s.t, "the third", s.reserve(limits).Allowed, false)
+		_ = before.Settle(s.t.Context(), 0)
+		time.Sleep(time.Hour)
+		other := s.reserve(limits)
+		equal(s.t, "in the place given up", other.Allowed, true)
+		equal(s.t, "beside one that is renewed here", s.reserve(limits).Allowed, false)
+		equal(s.t, "error", other.Settle(s.t.Context(), 0), nil)
+
+		time.Sleep(time.Second)
+		s.drain()
+		s.answer()
+		s.lapsed = true
+		equal(s.t, "error", during.Settle(s.t.Context(), 30), nil)
+		equal(s.t, "the store is told the whole cost", strings.Contains(s.drain(), "COST 30 FORCE"), true)
+		s.fail(io.EOF)
+		result, _ := s.Peek(s.t.Context(), "alice", "llm", limits, Detail())
+		equal(s.t, "left here", result.Rows()[0].Remaining, 70)
+	})
+}
+
+func TestAReservationThatIsGivenUpKeepsNothing(t *testing.T) {
+	withStub(t, Config{}, func(s *stub) {
+		for _, holdUp := range []func(){s.freeze, func() { s.answer(1, 5, 0, 5000, 9000, 100) }} {
+			holdUp()
+			ctx, cancel := context.WithTimeout(s.t.Context(), time.Millisecond)
+			r, err := s.Reserve(ctx, "alice", "llm", Delay(time.Minute))
+			cancel()
+			equal(s.t, "error", err, context.DeadlineExceeded)
+			equal(s.t, "allowed", r.Allowed, false)
+			s.answer()
+			time.Sleep(time.Hour)
+			sent := s.drain()
+			equal(s.t, sent, strings.Count(sent, ";") == 1 && strings.HasSuffix(sent, "COST 0"), true)
+		}
+	})
+}
+
+func TestAForgottenReservationIsReleased(t *testing.T) {
+	withStub(t, Config{}, func(s *stub) {
+		lease := s.reserve(ID("x")).lease
+		s.drain()
+		for !lease.forgotten.Load() {
+			runtime.GC()
+		}
+		time.Sleep(time.Hour)
+		equal(s.t, "sent", s.drain(), "ratelimit.settle alice llm ID x")
+	})
+}
