@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"sync"
@@ -92,6 +93,8 @@ func TestAClusterClientFollowsRedirects(t *testing.T) {
 	}
 }
 
+var decision = regexp.MustCompile(`^\*[67]\r\n:`)
+
 // lossyLink relays to a node, and hangs up in place of passing on any decision. It counts those.
 func lossyLink(t *testing.T, node string, lost *atomic.Int64) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -107,7 +110,7 @@ func lossyLink(t *testing.T, node string, lost *atomic.Int64) string {
 		go func() { _, _ = io.Copy(back, front) }()
 		for buffer := make([]byte, 1<<16); err == nil; {
 			var n int
-			if n, err = back.Read(buffer); strings.HasPrefix(string(buffer[:n]), "*6\r\n:") {
+			if n, err = back.Read(buffer); decision.Match(buffer[:n]) {
 				lost.Add(1)
 				return
 			}
