@@ -3,9 +3,13 @@ package client_test
 import (
 	"context"
 	"fmt"
+	"log"
+	"net/http"
+	"net/netip"
 	"time"
 
 	"github.com/ringlimit/ringlimit/resp/client"
+	"github.com/ringlimit/ringlimit/resp/client/httplimit"
 )
 
 func ExampleClient_Allow() {
@@ -41,27 +45,96 @@ func ExampleClient_Reset() {
 }
 
 func ExampleClient_Wait() {
+	ctx := context.Background()
+	pace := client.LimitText("50/1s burst 1")
 	for page := range 3 {
-		result, err := limits.Wait(context.Background(), "crawler", "fetch", client.Limit(1, 20*time.Millisecond))
-		fmt.Println(page, result.Allowed, err)
+		if _, err := limits.Wait(ctx, "crawler", "fetch", pace); err != nil {
+			log.Fatal(err)
+		}
+		fmt.Println("page", page)
 	}
 	// Output:
-	// 0 true <nil>
-	// 1 true <nil>
-	// 2 true <nil>
+	// page 0
+	// page 1
+	// page 2
+}
+
+func ExampleClient_Reserve() {
+	ctx, quota := context.Background(), client.LimitText("10000/1h, 5 concurrent")
+	generate := func() int64 { return 1500 }
+
+	reservation, err := limits.Reserve(ctx, "alice", "llm", quota, client.Cost(4000))
+	if err != nil || !reservation.Allowed {
+		return // refuse the request
+	}
+	defer reservation.Release(ctx) // keeps the estimate, unless Settle came first
+
+	tokens := generate()
+	if err := reservation.Settle(ctx, tokens); err != nil {
+		log.Print(err)
+	}
+
+	after, _ := limits.Peek(ctx, "alice", "llm", quota, client.Detail())
+	for _, row := range after.Rows() {
+		fmt.Println(row.Remaining, "of", row.Text)
+	}
+	// Output:
+	// 8500 of 10000/1h
+	// 5 of 5 concurrent
+}
+
+// The node has the policies "capacity", per service, and "plan", per account.
+func ExampleDetail() {
+	ctx, address := context.Background(), netip.MustParseAddr("192.0.2.1")
+	result, err := limits.Allow(ctx, "key-1", "render", client.Account("acme"), client.Address(address), client.Detail())
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, row := range result.Rows() {
+		fmt.Println(row.Policy, row.Text, row.Remaining)
+	}
+	// Output:
+	// default 100/10s 99
+	// capacity 500/1m 499
+	// plan 1000/calendar month 999
+}
+
+func ExampleID() {
+	ctx := context.Background()
+	for range 2 {
+		result, err := limits.Allow(ctx, "alice", "mail", client.ID("job-17"))
+		fmt.Println(result.Remaining, err)
+	}
+	// Output:
+	// 99 <nil>
+	// 99 <nil>
+}
+
+func Example_middleware() {
+	mux, searchHandler, exportHandler := http.NewServeMux(), http.NotFoundHandler(), http.RedirectHandler("/", http.StatusSeeOther)
+
+	limiter := &httplimit.Limiter{Client: limits}
+	mux.Handle("GET /search", limiter.Handler("search", searchHandler))
+	mux.Handle("POST /export", limiter.Handler("export", exportHandler, client.Cost(10), client.OnFailure(client.Deny)))
+
+	for range 10 {
+		status(mux, "192.0.2.1", "/export")
+	}
+	fmt.Println(status(mux, "192.0.2.1", "/export"), status(mux, "192.0.2.2", "/export"))
+	// Output: 429 303
 }
 
 // A user's limit within their organisation's. A denial by either takes nothing from the other.
 func ExampleAnd() {
-	organisation := client.And("{acme}", "api", client.Limit(3, time.Hour))
-	for _, user := range []string{"{acme}alice", "{acme}alice", "{acme}alice", "{acme}bob", "{acme}bob"} {
+	organisation := client.And("acme", "api", client.Limit(3, time.Hour))
+	for _, user := range []string{"alice", "alice", "alice", "bob", "bob"} {
 		result, err := limits.Allow(context.Background(), user, "api", client.Limit(2, time.Hour), organisation)
 		fmt.Println(user, result.Allowed, result.Limit, err)
 	}
 	// Output:
-	// {acme}alice true 2 <nil>
-	// {acme}alice true 2 <nil>
-	// {acme}alice false 2 <nil>
-	// {acme}bob true 3 <nil>
-	// {acme}bob false 3 <nil>
+	// alice true 2 <nil>
+	// alice true 2 <nil>
+	// alice false 2 <nil>
+	// bob true 3 <nil>
+	// bob false 3 <nil>
 }

@@ -3,6 +3,7 @@ package client_test
 import (
 	"log"
 	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -27,6 +28,31 @@ func TestMain(m *testing.M) {
 		log.Panic(err)
 	}
 	resp.Serve(listener, resp.Config{Node: n, MaxClients: 100, Log: n.Config.Log})
+	for _, command := range []string{
+		"RATELIMIT.POLICY SET capacity PER service", "RATELIMIT.RULE SET POLICY capacity SERVICE render LIMIT 500/1m",
+		"RATELIMIT.POLICY SET plan PER account", "RATELIMIT.RULE SET POLICY plan USER acme SERVICE render LIMIT 1000/calendar~month",
+	} {
+		if reply := nodetest.Call(n, command); reply != "OK" {
+			log.Panic(reply)
+		}
+	}
 	limits = client.New(redis.NewClient(&redis.Options{Addr: listener.Addr().String()}), client.Config{Timeout: time.Minute})
 	m.Run()
+}
+
+// The manual's first block is a whole program, which bench/gateway builds.
+func TestTheManualShowsTheExamples(t *testing.T) {
+	read := func(file string) string {
+		text, err := os.ReadFile(file)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return strings.Join(strings.Fields(string(text)), " ")
+	}
+	examples := read("example_test.go")
+	for _, block := range strings.Split(read("../../docs/client.md"), "```go")[2:] {
+		if code, _, _ := strings.Cut(block, "```"); !strings.Contains(examples, code) {
+			t.Errorf("no example has%s", code)
+		}
+	}
 }

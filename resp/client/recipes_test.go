@@ -14,7 +14,7 @@ import (
 	"github.com/ringlimit/ringlimit/resp/client/httplimit"
 )
 
-// A login limit by address and by account. The two lie in different slots, so they are two calls.
+// A login limit by address and by account.
 func Example_login() {
 	limiter := &httplimit.Limiter{Client: limits}
 	perAddress, perAccount := client.Limit(5, time.Minute), client.Limit(3, time.Minute)
