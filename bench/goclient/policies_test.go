@@ -239,6 +239,9 @@ func acrossSlots(r *rig) {
 	team := client.And("team", "api", client.Limit(7, time.Hour))
 	equal(r.t, "members", r.admitted("member%d", "api", team), 7)
 	equal(r.t, "a denied member", r.left("member29", "api", team), "1000 of 1000/1h, 0 of 7/1h")
+	guard := client.AndAlike("guard", client.Limit(2, time.Hour), client.UnlessListed())
+	equal(r.t, "made-up keys", r.admitted("key%d", "api", guard), 2)
+	equal(r.t, "a key that a rule names", r.admitted("bigco", "api", guard), 30)
 	var others []client.Option
 	for i := 1; i < client.MaxPairs; i++ {
 		others = append(others, client.AndAlike(fmt.Sprint("other", i)))
