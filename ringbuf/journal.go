@@ -2,6 +2,7 @@ package ringbuf
 
 import (
 	"math/bits"
+	"slices"
 
 	"github.com/ringlimit/ringlimit/ringbuf/op"
 )
@@ -9,6 +10,7 @@ import (
 const (
 	// keptJournalBytes is the largest buffer that a shard keeps between journals.
 	keptJournalBytes = 4 << 10
+	usualBodyBytes   = 128
 	// maxJournalBytes is where a journal that nobody takes is given up.
 	maxJournalBytes = 7 << 20
 )
@@ -47,7 +49,7 @@ func (s *Shard) TakeJournal() (ops []byte, changed bool) {
 	if cap(s.journal) > max(keptJournalBytes, 16*len(s.journal)) {
 		s.journal = nil
 	}
-	s.journal, s.writer, s.changed = s.journal[:0], op.Writer{}, false
+	s.journal, s.writer, s.filling, s.changed = s.journal[:0], op.Writer{}, false, false
 	return ops, changed
 }
 
@@ -74,7 +76,10 @@ func (r *Record) NoteChange(e *Entry, body []byte, brief bool) {
 // NotePut journals the whole of an entry.
 func (r *Record) NotePut(e *Entry) {
 	if r.Journals(false) {
-		r.note(op.Put, e, r.body(e))
+		// The body is built in the journal's spare room, past where the op's head will end.
+		s, headBytes := r.shard, op.MaxHeadBytes+len(r.key.User)+len(r.key.Service)
+		s.journal = slices.Grow(s.journal, headBytes+usualBodyBytes)
+		r.note(op.Put, e, r.appendBody(s.journal[:cap(s.journal)][len(s.journal)+headBytes:][:0], e))
 	}
 }
 
@@ -96,7 +101,8 @@ func (s *Shard) write(o *op.Op) {
 	if !s.journaling {
 		return
 	}
-	if len(s.journal) == 0 {
+	if !s.filling {
+		s.filling = true
 		s.table.dirty[s.index/64].Or(1 << (s.index % 64))
 		s.table.onDirty()
 	}
@@ -118,16 +124,12 @@ func (r *Record) describe(o *op.Op, action op.Action, e *Entry) {
 	}
 }
 
-// body is that of a Put of the entry, good until the shard's next.
-func (r *Record) body(e *Entry) []byte {
+// appendBody appends that of a Put of the entry.
+func (r *Record) appendBody(body []byte, e *Entry) []byte {
 	if e.erased() {
-		return nil
+		return body
 	}
-	body := types[e.Type()].Export(r.shard.scratch[:0], *r, e)
-	if cap(body) <= keptJournalBytes {
-		r.shard.scratch = body
-	}
-	return body
+	return types[e.Type()].Export(body, *r, e)
 }
 
 // leastOpBytes is the size of an op with no key or body.
@@ -144,7 +146,7 @@ func (s *Shard) Export(dst []byte, c *Cursor, maxBytes int) (ops []byte, done bo
 	done = s.Walk(c, maxBytes/leastOpBytes+1, func(r *Record) bool {
 		for e := range r.Entries() {
 			r.describe(&o, op.Put, e)
-			o.Body = r.body(e)
+			o.Body = r.appendBody(o.Body[:0], e)
 			dst = w.Append(dst, &o)
 		}
 		return len(dst) < end

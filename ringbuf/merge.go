@@ -24,7 +24,7 @@ func (s *Shard) Merge(other *Shard, c *Cursor, maxKeys int) (done bool) {
 		mine = s.Open(theirs.key)
 		for e := range theirs.Entries() {
 			theirs.describe(&o, op.Put, e)
-			o.Body = theirs.body(e)
+			o.Body = theirs.appendBody(o.Body[:0], e)
 			mine.merge(&o, &other.history)
 		}
 		return true

@@ -15,7 +15,13 @@ type Shard struct {
 }
 
 type shardState struct {
-	// What the usual call needs comes first, and lies in one cache line.
+	// What journaling needs lies in the first cache line.
+	journal []byte
+	writer  op.Writer // of journal
+	writing op.Dot    // the shard's origin and its open batch
+	keys    atomic.Int64
+
+	// What the usual call needs lies in the second.
 	mu         sync.Mutex
 	arena      *arena
 	now        int64 // the latest time that any holder of the lock has brought
@@ -26,13 +32,9 @@ type shardState struct {
 	changed    bool     // since the last TakeJournal
 	journaling bool
 	skipBrief  bool
+	filling    bool // the journal is not empty
 	contents
 
-	journal    []byte
-	writer     op.Writer // of journal
-	writing    op.Dot    // the shard's origin and its open batch
-	scratch    []byte    // for one op's body
-	keys       atomic.Int64
 	records    atomic.Int64
 	expired    uint64 // entries, since the table's total last got them
 	generation uint64 // counts wholesale replacements, which void cursors

@@ -49,6 +49,7 @@ func (w *Warmer) Run() {
 	a := probes[0].shard.arena
 	prefetch(findBuckets(a, probes, w.addresses))
 	prefetch(findFirstBlocks(a, probes, w.addresses))
+	prefetch(findJournals(probes, w.addresses))
 	for range warmSteps {
 		var lines []uintptr
 		probes, lines = follow(a, probes, w.addresses)
@@ -75,6 +76,20 @@ func findFirstBlocks(a *arena, probes []probe, addresses []uintptr) []uintptr {
 		addresses[i] = a.address(p.block)
 	}
 	return addresses[:len(probes)]
+}
+
+// findJournals returns where the next ops will go. Unlocking a shard waits until they have got there.
+//
+//go:norace
+func findJournals(probes []probe, addresses []uintptr) []uintptr {
+	addresses = addresses[:0]
+	for i := range probes {
+		if s := probes[i].shard; s.filling {
+			end := uintptr(unsafe.Pointer(unsafe.SliceData(s.journal))) + uintptr(len(s.journal))
+			addresses = append(addresses, end, end+lineBytes)
+		}
+	}
+	return addresses
 }
 
 // follow takes one step down each chain. It returns the probes that have further to go, and the lines to fetch: the rest

@@ -8,20 +8,38 @@ import (
 // zeros turns eight digits into their text.
 const zeros = 0x3030303030303030
 
-// Digits gives the text of a number below 100,000,000, with its first byte in the lowest bits.
-func Digits(n uint32) (text uint64, length int) {
+// Digits is the text of a number below MaxDigits, in two words that have its first byte in their lowest bits.
+type Digits struct {
+	First, Second uint64
+	Length        int
+}
+
+// MaxDigits is the first number that Digits cannot hold.
+const MaxDigits = 1e16
+
+// Set formats a number, several times faster than strconv.
+func (d *Digits) Set(n uint64) {
+	if n < 1e8 {
+		d.First, d.Length = shortDigits(uint32(n))
+		return
+	}
+	high, length := shortDigits(uint32(n / 1e8))
+	low, highBits := eightDigits(uint32(n%1e8))|zeros, uint(8*length)
+	d.First, d.Second, d.Length = high|low<<highBits, low>>(64-highBits), length+8
+}
+
+func shortDigits(n uint32) (text uint64, length int) {
 	digits := eightDigits(n)
 	leadingBits := uint(bits.TrailingZeros64(digits|1<<56)) &^ 7
 	return (digits | zeros) >> (leadingBits & 63), int(8 - leadingBits/8)
 }
 
-// appendDigits appends a number below 10^16, several times faster than strconv.
+// appendDigits appends a number below MaxDigits.
 func appendDigits(out []byte, n uint64) []byte {
-	if n >= 1e8 {
-		return binary.LittleEndian.AppendUint64(appendDigits(out, n/1e8), eightDigits(uint32(n%1e8))|zeros)
-	}
-	text, length := Digits(uint32(n))
-	return binary.LittleEndian.AppendUint64(out, text)[:len(out)+length]
+	var d Digits
+	d.Set(n)
+	le := binary.LittleEndian
+	return le.AppendUint64(le.AppendUint64(out, d.First), d.Second)[:len(out)+d.Length]
 }
 
 // eightDigits gives the decimal digits of n, one a byte, the most significant in the lowest.

@@ -14,30 +14,33 @@ type decisionWriter struct {
 	fields [5]field
 }
 
-// A field is a number below 100,000,000 and its text. The zero value matches no number.
+// textBytes holds a reply, whose offsets are below 128, and an overrun.
+const textBytes = 128 + 16
+
+// A field is a number below command.MaxDigits and its text. The zero value matches no number.
 type field struct {
 	successor int64
-	digits    uint64
-	length    int
+	digits    command.Digits
 }
 
 // set reports whether the field can hold n.
 func (f *field) set(n int64) bool { return f.successor == n+1 && n >= 0 || f.format(n) }
 
 func (f *field) format(n int64) bool {
-	if uint64(n) >= 1e8 {
+	if uint64(n) >= command.MaxDigits {
 		return false
 	}
 	f.successor = n + 1
-	f.digits, f.length = command.Digits(uint32(n))
+	f.digits.Set(uint64(n))
 	return true
 }
 
 // put writes the digits and the start of the next integer, and may overrun them.
-func (f *field) put(text *[128]byte, at int) int {
-	binary.LittleEndian.PutUint64(text[at&63:], f.digits)
-	at += f.length
-	binary.LittleEndian.PutUint32(text[at&63:], '\r'|'\n'<<8|':'<<16)
+func (f *field) put(text *[textBytes]byte, at int) int {
+	binary.LittleEndian.PutUint64(text[at&127:], f.digits.First)
+	binary.LittleEndian.PutUint64(text[at&127+8:], f.digits.Second)
+	at += f.digits.Length
+	binary.LittleEndian.PutUint32(text[at&127:], '\r'|'\n'<<8|':'<<16)
 	return at + 3
 }
 
@@ -47,8 +50,8 @@ func (w *decisionWriter) append(out []byte, d *limit.Decision) []byte {
 		return appendAnyDecision(out, d)
 	}
 	start := len(out)
-	out = slices.Grow(out, 128)
-	text := (*[128]byte)(out[start : start+128])
+	out = slices.Grow(out, textBytes)
+	text := (*[textBytes]byte)(out[start : start+textBytes])
 	at := copy(text[:], "*6\r\n:0\r\n:")
 	if d.Allowed {
 		text[5] = '1'

@@ -1,6 +1,8 @@
 package limit
 
 import (
+	"slices"
+
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/wire"
 )
@@ -48,7 +50,7 @@ func (c *Call) Run(s *ringbuf.Shard) error {
 	case c.Action == Take || c.Action == Denied:
 		c.deny(s)
 	}
-	c.Decision = Binding(c.Rows)
+	c.Decision.describe(c.Rows)
 	c.Decision.Allowed = fits
 	return nil
 }
@@ -81,7 +83,7 @@ func (c *Call) check(s *ringbuf.Shard) (fits bool, err error) {
 		}
 		for j := range p.Limits {
 			if l := &p.Limits[j]; !l.lifted() {
-				c.Rows = append(c.Rows, Row{})
+				c.Rows = slices.Grow(c.Rows, 1)[:len(c.Rows)+1]
 				row := &c.Rows[len(c.Rows)-1]
 				row.Pair, row.Limit = i, *l
 				c.read(r, cost, row)
@@ -161,7 +163,8 @@ func (c *Call) admit(s *ringbuf.Shard) {
 	keepLedger := c.Undoable || c.hasID()
 	if c.hasID() {
 		c.charge.holdID = c.ID.holdID()
-		c.charge.untilMs = s.Now() + Binding(c.Rows).RetryMs + int64(c.ID.HoldMs)
+		c.Decision.describe(c.Rows)
+		c.charge.untilMs = s.Now() + c.Decision.RetryMs + int64(c.ID.HoldMs)
 	}
 	if keepLedger {
 		c.ledger = wire.Append(c.ledger[:0], s.Origin(), c.charge.holdID)

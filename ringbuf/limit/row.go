@@ -27,9 +27,16 @@ func (r *Row) Binds(other *Row) bool {
 }
 
 // Binding describes the first of the rows that bind most. The call is allowed if every row is.
-func Binding(rows []Row) Decision {
+func Binding(rows []Row) (d Decision) {
+	d.describe(rows)
+	return d
+}
+
+// describe is Binding in place, which spares a hot path the copy.
+func (d *Decision) describe(rows []Row) {
 	if len(rows) == 0 {
-		return Decision{Allowed: true, Limit: -1, Remaining: -1}
+		*d = Decision{Allowed: true, Limit: -1, Remaining: -1}
+		return
 	}
 	most, allowed := &rows[0], rows[0].Allowed
 	for i := 1; i < len(rows); i++ {
@@ -38,5 +45,6 @@ func Binding(rows []Row) Decision {
 			most = &rows[i]
 		}
 	}
-	return Decision{allowed, most.Pair, most.Capacity, most.Remaining, most.RetryMs, most.ResetMs, most.WindowMs}
+	d.Allowed, d.Pair, d.Limit, d.Remaining = allowed, most.Pair, most.Capacity, most.Remaining
+	d.RetryMs, d.ResetMs, d.WindowMs = most.RetryMs, most.ResetMs, most.WindowMs
 }

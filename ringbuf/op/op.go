@@ -19,6 +19,7 @@ package op
 import (
 	"encoding/binary"
 	"errors"
+	"slices"
 )
 
 const (
@@ -26,6 +27,8 @@ const (
 	MaxKeyBytes = 1<<lengthBits - 1
 	// MaxBodyBytes bounds a body.
 	MaxBodyBytes = 8 << 20
+	// MaxHeadBytes bounds what Append writes before an op's key.
+	MaxHeadBytes = originBytes + headBytes + 2*binary.MaxVarintLen64
 	// Never is the deadline of an entry that does not expire. Every time is below it.
 	Never = 1<<(64-2*lengthBits) - 1
 
@@ -111,17 +114,28 @@ type Writer struct {
 
 // Append adds o to the list.
 func (w *Writer) Append(list []byte, o *Op) []byte {
-	le := binary.LittleEndian
+	le, at := binary.LittleEndian, len(list)
+	list = slices.Grow(list, MaxHeadBytes+len(o.User)+len(o.Service)+len(o.Body))
+	list = list[:cap(list)]
 	if !w.started || w.origin != o.Dot.Origin {
 		w.started, w.origin = true, o.Dot.Origin
-		list = le.AppendUint64(append(list, byte(setOrigin)), w.origin)
+		list[at] = byte(setOrigin)
+		le.PutUint64(list[at+1:], w.origin)
+		at += originBytes
 	}
-	code := byte(o.Action) | o.Worth<<worthShift | bitIf(o.Mark, markBit) | bitIf(o.Fresh, freshBit) | bitIf(o.Brief, briefBit)
+	head := (*[headBytes]byte)(list[at:])
+	head[0] = byte(o.Action) | o.Worth<<worthShift | bitIf(o.Mark, markBit) | bitIf(o.Fresh, freshBit) | bitIf(o.Brief, briefBit)
 	stamp := uint64(o.DeadlineMs)<<(2*lengthBits) | uint64(len(o.User))<<lengthBits | uint64(len(o.Service))
-	list = append(list, code, byte(o.Type)<<4|o.Kind)
-	list = le.AppendUint32(le.AppendUint64(list, stamp), o.ID)
-	list = binary.AppendUvarint(binary.AppendUvarint(list, o.Dot.Batch), uint64(len(o.Body)))
-	return append(append(append(list, o.User...), o.Service...), o.Body...)
+	head[1] = byte(o.Type)<<4 | o.Kind
+	le.PutUint64(head[2:], stamp)
+	le.PutUint32(head[10:], o.ID)
+	at += headBytes
+	at += binary.PutUvarint(list[at:], o.Dot.Batch)
+	at += binary.PutUvarint(list[at:], uint64(len(o.Body)))
+	at += copy(list[at:], o.User)
+	at += copy(list[at:], o.Service)
+	at += copy(list[at:], o.Body)
+	return list[:at]
 }
 
 // A Reader takes a list apart.
