@@ -6,13 +6,18 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/ringlimit/ringlimit/node"
 	"github.com/ringlimit/ringlimit/node/nodetest"
 	"github.com/ringlimit/ringlimit/replication"
+	"github.com/ringlimit/ringlimit/replication/forward"
 	"github.com/ringlimit/ringlimit/replication/link"
+	"github.com/ringlimit/ringlimit/ring"
 )
 
 // openLink dials a node as a peer would. The node's boot and cluster are learned from the greeting of a first try.
@@ -92,5 +97,41 @@ func TestMalformedMessageClosesThatLinkOnly(t *testing.T) {
 	}
 	if _, err := second.Cluster.Ask(t.Context(), realPeer, "status", nil); err != nil {
 		t.Errorf("the real link: %v", err)
+	}
+}
+
+// A shard that stays locked stands for any call that does not end.
+func TestStuckPartitionTimesOutItsCallsAndHoldsUpNoOther(t *testing.T) {
+	nodes := nodetest.StartCluster(t, 2)
+	entry, owner := nodes[0], nodes[1]
+	var users []string
+	var partitions []int
+	for i := 0; len(users) < 2; i++ {
+		user := "user" + strconv.Itoa(i)
+		partition := ring.PartitionOf(ring.Slot([]byte(user)))
+		if owner.Cluster.Decides(partition, owner.Clock.NowMs()) && !slices.Contains(partitions, partition) {
+			users, partitions = append(users, user), append(partitions, partition)
+		}
+	}
+	call := func(n *node.Node, user string) string { return nodetest.Call(n, "RATELIMIT "+user+" s LIMIT 5 1h") }
+
+	call(owner, users[0]) // so that it has a write to send
+	stuck := owner.Table.Shard(partitions[0])
+	stuck.Lock(owner.Clock.NowMs())
+	defer stuck.Unlock()
+	reply := make(chan string, 1)
+	go func() { reply <- call(entry, users[0]) }()
+
+	if got := call(entry, users[1]); !strings.HasPrefix(got, "[1 5 4 ") {
+		t.Errorf("another partition answers %s", got)
+	}
+	nodetest.Await(t, "the other partition's copy has its hit", func() bool { return entry.Table.Shard(partitions[1]).Keys() == 1 })
+	select {
+	case got := <-reply:
+		if !strings.Contains(got, "may or may not have run") {
+			t.Errorf("the stuck partition answers %s", got)
+		}
+	case <-time.After(2 * forward.Timeout):
+		t.Error("the call never ends")
 	}
 }

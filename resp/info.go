@@ -78,7 +78,7 @@ func (s *Server) infoSections() []infoSection {
 			"cluster_enabled:1", field("cluster_known_nodes", len(s.shards())), flag("cluster_settled", status.Settled),
 			field("cluster_phase", status.Phase), field("cluster_partitions_primary", status.Primaries),
 			field("cluster_partitions_copied", status.Copies), field("cluster_partitions_short", status.Short),
-			field("cluster_replication_lag_ms", status.LagMs),
+			field("cluster_partitions_without_room", status.NoRoom), field("cluster_replication_lag_ms", status.LagMs),
 		}},
 		rulesInfo(n),
 		{"Keyspace", []string{fmt.Sprintf("db0:keys=%d,expires=%[1]d,avg_ttl=0", status.Keys)}},

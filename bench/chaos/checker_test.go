@@ -37,6 +37,7 @@ func TestChecker(t *testing.T) {
 		"lost while cut off": {history{calls: lost, splits: during(2), cutOff: []string{"a"}}, ""},
 		"lost beside a copy": {history{calls: lost, splits: during(2), cutOff: []string{"b"}}, "lost"},
 		"lost in healing":    {history{calls: lost, splits: []span{{0, 1500 * time.Millisecond}}}, "went down"},
+		"larger, not summed": {history{calls: []call{first, first, at(2, hourly, peeked, 1)}, splits: during(1)}, "lost"},
 		"expired":            {history{calls: []call{at(1, brief, admitted, 1), at(4, brief, admitted, 1)}}, ""},
 		"expired early":      {history{calls: []call{at(1, brief, admitted, 1), at(2, brief, admitted, 1)}}, "lost"},
 		"expired late":       {history{calls: []call{at(1, brief, admitted, 1), at(4, brief, denied, 1)}}, "doubled"},

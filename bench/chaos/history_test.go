@@ -148,11 +148,16 @@ func (h *history) bounds(calls []call, i int) (least, most int64) {
 			continue
 		}
 		most++
-		if earlier.to < c.from && sameWindow(earlier, c) && h.mustCount(earlier) && !earlier.overlaps(h.splits...) {
+		if earlier.to < c.from && sameWindow(earlier, c) && h.mustCount(earlier) && !h.apart(earlier, c) {
 			least++
 		}
 	}
 	return least, most
+}
+
+// apart reports whether two calls may have been decided on different sides. Once a split has healed, all sides count.
+func (h *history) apart(earlier, later call) bool {
+	return earlier.overlaps(h.splits...) && later.overlaps(h.splits...)
 }
 
 // lateness returns how long a hit may outlive its window. A frozen node delays its links.

@@ -23,6 +23,7 @@ func TestMain(m *testing.M) {
 // network is a scenario whose nodes each have a host of their own on one bridge.
 type network struct {
 	*scenario
+	subnet, bridge string
 }
 
 // bridges numbers the subnets, since the kernel takes a while to clear an earlier test's away.
@@ -35,16 +36,23 @@ func newNetwork(t *testing.T, size int) network {
 	bridge := harness.BridgeFor(t, subnet+"254/24")
 
 	c := harness.ClusterFor(t, 0, harness.Options{Password: "chaos", Args: []string{"--cluster-secret", strings.Repeat("chaos", 8)}})
-	for i := range size {
-		n, err := c.Add()
-		harness.Check(t, err)
-		n.Host = subnet + strconv.Itoa(i+1)
-		n.Wrap = harness.HostFor(t, bridge, n.Host+"/24")
-		harness.Shell(t, n.Wrap, "nft 'add table ip chaos; add chain ip chaos input { type filter hook input priority 0; }'")
-		harness.Check(t, n.Start())
+	w := network{&scenario{Cluster: c, t: t}, subnet, bridge}
+	for range size {
+		harness.Check(t, w.addHost().Start())
 	}
 	harness.Check(t, c.WaitSettled())
-	return network{under(t, c)}
+	w.scenario = under(t, c)
+	return w
+}
+
+// addHost prepares one more node.
+func (w network) addHost() *harness.Node {
+	n, err := w.Add()
+	w.check(err)
+	n.Host = w.subnet + strconv.Itoa(len(w.Nodes))
+	n.Wrap = harness.HostFor(w.t, w.bridge, n.Host+"/24")
+	harness.Shell(w.t, n.Wrap, "nft 'add table ip chaos; add chain ip chaos input { type filter hook input priority 0; }'")
+	return n
 }
 
 // drop silently discards the packets that go from some nodes to others.

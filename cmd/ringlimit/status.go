@@ -68,6 +68,9 @@ func verdict(nodes []status.Node) string {
 		text += fmt.Sprintf(" Lost: %d of %d nodes, crashed or cut off from this one.", lost, len(nodes))
 	}
 	for _, n := range inSight {
+		if n.NoRoom > 0 {
+			text += fmt.Sprintf("\n%s has no room for %d of its partitions. Raise its --maxmemory, or add nodes.", n.Name, n.NoRoom)
+		}
 		if n.LogLeavesOut != "" && n.LogLeavesOut != disk.None.String() {
 			text += fmt.Sprintf("\nThe log of %s leaves out: %s.", n.Name, n.LogLeavesOut)
 		}

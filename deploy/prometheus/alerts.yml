@@ -47,6 +47,13 @@ groups:
         annotations:
           summary: '{{ $value }} partitions are short of copies'
           description: One more failure can lose their counts. Add a node, or look at replication lag.
+      - alert: RinglimitNoRoomForPartitions
+        expr: ringlimit_partitions_without_room > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.instance }} has no room for {{ $value }} of its partitions'
+          description: They stay with other nodes or go without a copy. Raise its --maxmemory, or add nodes.
       - alert: RinglimitReplicationLag
         expr: ringlimit_replication_lag_seconds > 0.5
         for: 5m

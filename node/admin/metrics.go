@@ -93,6 +93,8 @@ func (c collector) cluster(s scrape) {
 		s.gauge("partitions", "Partitions held.", float64(count), "role", role)
 	}
 	s.gauge("partitions_short", "Primary partitions with fewer copies in sync than --replicas.", float64(status.Short))
+	s.gauge("partitions_without_room", "Partitions that belong on this node, and that it declines for lack of memory.",
+		float64(status.NoRoom))
 	for event, count := range map[string]uint64{
 		"handoff": status.Handoffs, "takeover": status.Takeovers, "empty_start": status.EmptyStart, "merge": status.Merges, "overflow": status.Overflows,
 	} {
@@ -100,6 +102,7 @@ func (c collector) cluster(s scrape) {
 	}
 	s.gauge("replication_lag_seconds", "Age of the oldest write that a peer has yet to acknowledge.", status.Lag.Seconds())
 	s.counter("forwarded_calls", "Calls sent on to another node, counting each try.", status.Forwarded)
+	s.counter("repeated_calls", "Calls that a peer sent again, and that got their first reply.", status.Repeated)
 	s.counter("failed_calls", "Calls that found no node to decide them, or whose outcome is unknown.", status.Failed)
 	s.flag("snapshot_failing", "1 if the last try to save the counts failed.", status.Disk.SnapshotError != "")
 	s.counter("log_written_bytes", "Bytes written to the log and to snapshots.", status.Disk.LogBytes)

@@ -3,6 +3,7 @@ package status
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -67,7 +68,11 @@ func (r *Reporter) problems() (problems []string) {
 	if len(health.Disagreeing) > 0 {
 		problems = append(problems, "has other rules than "+health.Disagreeing[0])
 	}
-	if files := r.Cluster.Status().Disk; files.SnapshotError != "" {
+	cluster := r.Cluster.Status()
+	if cluster.NoRoom > 0 {
+		problems = append(problems, fmt.Sprintf("has no room for %d of its partitions", cluster.NoRoom))
+	}
+	if files := cluster.Disk; files.SnapshotError != "" {
 		problems = append(problems, "cannot save its counts: "+files.SnapshotError)
 	} else if files.LogLeavesOut != disk.None {
 		problems = append(problems, files.LogLeavesOut.Explain())

@@ -44,8 +44,9 @@ type Node struct {
 	Replicas  int    `json:"replicas"`
 	Primaries int    `json:"primaries"`
 	Copies    int    `json:"copies"`
-	Short     int    `json:"short"` // primaries that lack a copy in sync
-	Keys      int    `json:"keys"`  // in its primaries
+	Short     int    `json:"short"`   // primaries that lack a copy in sync
+	NoRoom    int    `json:"no_room"` // partitions that it declines for lack of memory
+	Keys      int    `json:"keys"`    // in its primaries
 	UsedBytes int64  `json:"used_bytes"`
 	LagMs     int64  `json:"lag_ms"`
 	Allowed   uint64 `json:"allowed"`
@@ -60,7 +61,7 @@ func (r *Reporter) Self() Node {
 	return Node{
 		Name: r.Cluster.Name, Zone: r.Cluster.Zone, Addr: r.Cluster.ClientAddr, Version: r.Version,
 		Phase: s.Phase.String(), Ready: s.Ready, Settled: s.Settled, Replicas: s.Replicas,
-		Primaries: s.Primaries, Copies: s.Copies, Short: s.Short, Keys: s.Keys,
+		Primaries: s.Primaries, Copies: s.Copies, Short: s.Short, NoRoom: s.NoRoom, Keys: s.Keys,
 		UsedBytes: r.Table.Stats().UsedBytes, LagMs: s.Lag.Milliseconds(), Allowed: totals[tally.Allowed], Denied: totals[tally.Denied],
 		LogLeavesOut: s.Disk.LogLeavesOut.String(),
 	}

@@ -2,9 +2,12 @@ package custody
 
 import (
 	"flag"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -290,19 +293,32 @@ func (w *world) decider(partition int) *simNode {
 // TestSchedules runs random schedules. One replays with -seed SEED -schedules 1. After a flood the replay may differ,
 // as the table evicts at random.
 func TestSchedules(t *testing.T) {
-	for i := range *schedules {
-		seed := *firstSeed + i
-		t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) {
-			w := cluster(t, seed, 2+int(seed%5), 1+int(seed%7)/5)
-			episodes := []func(){
-				w.gracefulEpisode, w.gracefulEpisode, w.faultEpisode, w.faultEpisode, w.faultEpisode, w.stallEpisode,
-				w.splitEpisode, w.splitEpisode, w.splitEpisode, w.restartEpisode, w.lateRestartEpisode, w.blackoutEpisode,
-				w.fullDiskEpisode, w.blipEpisode, w.blipEpisode, w.stuckEpisode, w.floodEpisode,
-			}
-			for range 3 {
-				episodes[w.rng.IntN(len(episodes))]()
-				w.oracle.converged()
+	var next atomic.Uint64
+	var workers sync.WaitGroup
+	for range runtime.GOMAXPROCS(0) {
+		workers.Go(func() {
+			for i := next.Add(1) - 1; i < *schedules; i = next.Add(1) - 1 {
+				seed := *firstSeed + i
+				t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) { runSchedule(t, seed) })
 			}
 		})
+	}
+	workers.Wait()
+}
+
+func runSchedule(t *testing.T, seed uint64) {
+	w := cluster(t, seed, 2+int(seed%5), 1+int(seed%7)/5)
+	episodes := []func(){
+		w.gracefulEpisode, w.gracefulEpisode, w.faultEpisode, w.faultEpisode, w.faultEpisode, w.stallEpisode,
+		w.splitEpisode, w.splitEpisode, w.splitEpisode, w.restartEpisode, w.lateRestartEpisode, w.blackoutEpisode,
+		w.fullDiskEpisode, w.blipEpisode, w.blipEpisode, w.stuckEpisode,
+	}
+	if seed%23 == 0 { // a flood costs as much as ten other episodes
+		w.floodEpisode()
+		w.oracle.converged()
+	}
+	for range 3 {
+		episodes[w.rng.IntN(len(episodes))]()
+		w.oracle.converged()
 	}
 }

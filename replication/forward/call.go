@@ -33,4 +33,6 @@ type Server interface {
 	// Serve answers, in order, the calls whose partitions this node decides. Once it has passed over a call, it passes
 	// over the later ones of that partition. The calls come from one job. Replies are good until the next Serve.
 	Serve(calls []*Call)
+	// Release says that the replies of the last Serve have been copied. It must not wait.
+	Release()
 }

@@ -71,10 +71,6 @@ func (s *Service) wakeWorker() {
 // stuck holds up no other. On a busy processor that one comes too late, and a frame's calls share one wake-up.
 func (s *Service) work() {
 	server, wake := s.newServer(), make(chan struct{}, 1)
-	release := func() {}
-	if r, ok := server.(interface{ Release() }); ok {
-		release = r.Release
-	}
 	for awake := true; awake; _, awake = <-wake {
 		s.mu.Lock()
 		s.woken--
@@ -83,7 +79,7 @@ func (s *Service) work() {
 			server.Serve(job.Local())
 			s.mu.Lock()
 			s.machine.Served(job)
-			release()
+			server.Release()
 		}
 		if s.machine.stopped {
 			close(wake)
