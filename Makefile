@@ -31,8 +31,8 @@ bench: ## Compare with Redis, side by side; options go in ARGS
 chaos: ## Check every promise of the cluster under real faults; splits need root
 	cd bench && go test -tags chaos -count=1 -v -timeout 20m ./chaos
 
-simulate: ## Run 10,000 simulated fault schedules
-	go test ./replication/custody -schedules 10000 -nodes 100
+simulate: ## Run 100,000 simulated fault schedules
+	go test ./replication/custody -timeout 2h -schedules 100000 -nodes 100
 
 cluster: ## Run three nodes in three zones on ports 7001 to 7003; options go in ARGS
 	cd bench && go run ./cmd/cluster $(ARGS)

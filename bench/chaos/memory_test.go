@@ -5,6 +5,7 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/ringlimit/ringlimit/bench/harness"
 )
@@ -33,8 +34,8 @@ func wantLackOfRoomReported(t *testing.T, n *harness.Node) {
 
 func TestRollingRestartAtSeventyPercentOfMemory(t *testing.T) {
 	onlyInLongForm(t)
-	const maxBytes = 64 << 20
-	c := harness.ClusterFor(t, 3, harness.Options{Args: []string{"--maxmemory", "64mb"}})
+	const maxBytes = 32 << 20
+	c := harness.ClusterFor(t, 3, harness.Options{Args: []string{"--maxmemory", "32mb"}})
 	var filled []ledger
 	for infoNumber(t, c.Nodes[0], "used_memory") < maxBytes*7/10 {
 		l := ledger{t, fmt.Sprintf("%04d-", len(filled)), 20_000}
@@ -43,12 +44,15 @@ func TestRollingRestartAtSeventyPercentOfMemory(t *testing.T) {
 	}
 	for i, n := range c.Nodes {
 		wantNoEviction(t, n)
+		from := time.Now()
 		harness.Check(t, n.Stop())
+		t.Logf("stopped in %v", time.Since(from))
 		if i == 0 { // after that, go on as soon as a node is ready, as an orchestrator does
 			harness.Check(t, c.WaitSettled())
 			wantLackOfRoomReported(t, c.Nodes[1])
 		}
 		harness.Check(t, n.Start())
+		t.Logf("ready again after %v", time.Since(from))
 	}
 	awaitAllCopies(t, c)
 	wantNoEviction(t, c.Nodes...)
