@@ -14,6 +14,8 @@ import (
 	"github.com/ringlimit/ringlimit/bench/harness"
 )
 
+const defaultMaxClients = 10_000
+
 // onNodeAndCluster runs a test on one node, and on two, where half of the calls are forwarded.
 func onNodeAndCluster(t *testing.T, test func(*testing.T, *rig)) {
 	for _, nodes := range []int{1, 2} {
@@ -61,8 +63,8 @@ func TestOpenTransactions(t *testing.T) {
 }
 
 func TestUnfinishedCommands(t *testing.T) {
-	r := start(t, 1, harness.Options{Args: []string{"--maxclients", "40000"}})
-	r.wantEviction(r.hold(scaled(t, 3000), encode("ECHO", strings.Repeat("x", 500_000))[:499_990]))
+	r := start(t, 1, harness.Options{})
+	r.wantEviction(r.hold(min(scaled(t, 3000), defaultMaxClients-100), encode("ECHO", strings.Repeat("x", 500_000))[:499_990]))
 	r.finish()
 }
 
@@ -91,7 +93,7 @@ func TestScriptsWithAValuePastedIn(t *testing.T) {
 }
 
 func TestConnectionsThatNeverAuthenticateKeepNobodyOut(t *testing.T) {
-	r := start(t, 1, harness.Options{Password: "secret", Args: []string{"--maxclients", strconv.Itoa(min(10_000, scaled(t, 10_000)))}})
+	r := start(t, 1, harness.Options{Password: "secret", Args: []string{"--maxclients", strconv.Itoa(min(defaultMaxClients, scaled(t, 10_000)))}})
 	strangers := r.hold(scaled(t, 10_000)+100, nil)
 	for range 20 {
 		harness.Check(t, r.ClientFor(t).Ping(t.Context()).Err())
