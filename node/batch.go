@@ -213,7 +213,7 @@ func (b *Batch) runHere(out []byte) []byte {
 // runCall appends a call's reply, unless another node decides it. It leaves the call's shard locked.
 func (b *Batch) runCall(c *call, out []byte, nowMs int64) []byte {
 	if b.overflowed && c.err == nil && !c.Command.Write {
-		c.err = errLongReply
+		c.err = command.ErrLongReply
 	}
 	if c.err != nil {
 		return c.fail(out, c.err)

@@ -103,7 +103,7 @@ func CommandNames() *command.Table { return command.NewTable(nil, new(Node).rows
 
 // Start loads the snapshot and joins the cluster. Until it has, calls are answered LOADING.
 func (n *Node) Start() error {
-	n.workers.Go(n.sweep)
+	defer n.workers.Go(n.sweep) // a key that has expired in the snapshot may live on in the log
 	n.workers.Go(n.tick)
 	return n.Cluster.Start()
 }

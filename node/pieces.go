@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/ringlimit/ringlimit/node/budget"
+	"github.com/ringlimit/ringlimit/node/command"
 )
 
 // A batch whose replies are long runs in rounds. Each round runs calls, here and on their owners, until about a piece
@@ -14,8 +15,6 @@ import (
 // So a unit's replies are held whole, and have a limit.
 
 const (
-	// MaxReplyBytes bounds the replies of a unit.
-	MaxReplyBytes = 12 << 20
 	// shortReplyBytes is the size of reply that is never refused.
 	shortReplyBytes = 256
 	// callBytes is about what a batch holds for a call beside its reply. Under freeBytes in all, that is not charged.
@@ -26,10 +25,7 @@ const (
 	keptReplyBytes = 4 * budget.PieceBytes
 )
 
-var (
-	errLongReply = fmt.Errorf("ERR the reply to a command or transaction can have at most %d bytes in ringlimit", MaxReplyBytes)
-	errLostReply = fmt.Errorf("%w; this command has run", errLongReply)
-)
+var errLostReply = fmt.Errorf("%w; this command has run", command.ErrLongReply)
 
 // memory is what a batch has of its client's account.
 type memory struct {
@@ -91,11 +87,11 @@ func (b *Batch) admit(c *call, out []byte, unitStart int) []byte {
 	size := len(out) - c.start
 	switch {
 	case size <= shortReplyBytes:
-	case len(out)-unitStart > MaxReplyBytes && c.Command.Write:
+	case len(out)-unitStart > command.MaxReplyBytes && c.Command.Write:
 		return c.fail(out[:c.start], errLostReply)
-	case len(out)-unitStart > MaxReplyBytes:
+	case len(out)-unitStart > command.MaxReplyBytes:
 		b.overflowed = true
-		return c.fail(out[:c.start], errLongReply)
+		return c.fail(out[:c.start], command.ErrLongReply)
 	case size <= budget.PieceBytes || c.Command.Write || !b.alone(c) || b.reserved > 0:
 	case b.account.TryReserve(size):
 		b.reserved = size

@@ -73,8 +73,8 @@ func (b *Batch) join(calls []call) []byte {
 		}
 		size += len(replies[i])
 	}
-	if size > MaxReplyBytes {
-		return redcon.AppendError(nil, errLongReply.Error())
+	if size > command.MaxReplyBytes {
+		return redcon.AppendError(nil, command.ErrLongReply.Error())
 	}
 	joined := command.Reply{Out: make([]byte, 0, size+len("*2048\r\n")), RESP3: b.env.RESP3}
 	join(&joined, replies)

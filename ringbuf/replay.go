@@ -107,7 +107,7 @@ func (r *Record) apply(o *op.Op) {
 		if e := r.Part(o.Type, o.ID, o.Dot.Origin); e != nil {
 			e.SetWorth(Worth(o.Worth))
 		}
-	case o.Action == op.Delete || o.DeadlineMs <= r.Now():
+	case o.Action == op.Delete || o.DeadlineMs <= r.Now() && (o.Mark || !types[o.Type].Revives):
 		if e := r.Part(o.Type, o.ID, o.Dot.Origin); e != nil {
 			r.remove(e)
 		}

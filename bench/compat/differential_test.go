@@ -45,6 +45,43 @@ func (g generator) fraction() string {
 
 func (g generator) value() string { return g.pick(g.integer(), g.integer(), g.fraction(), "text\r\n") }
 
+func (g generator) member() string {
+	return g.pick(fmt.Sprint("m", g.IntN(8)), fmt.Sprint("m", g.IntN(8)), fmt.Sprint("m", g.IntN(300)), g.pick("", "7", "\x00\xff", strings.Repeat("m", 60)))
+}
+
+func (g generator) score() string {
+	if g.IntN(6) > 0 {
+		return strconv.FormatFloat(float64(g.IntN(80)-20)/4, 'f', -1, 64)
+	}
+	return g.pick("inf", "-inf", "+inf", "Infinity", "nan", "", "x", "1e400", "1e-400", "0x10", "1_0", " 1", "1 ", "0.1", "1e21", "1.5e-7", "0.00025",
+		"1798761600123456", "1798761600.123456", "9223372036854775807", "1798761600123456789", "1e17", "123456.7890625")
+}
+
+func (g generator) pattern() (pattern string) {
+	for range 1 + g.IntN(3) {
+		pattern += g.pick("*", "*", "?", "m", "a", "1", "[a-c]", "[^m]", "[7-1]", `\m`, "[", "{a}", "s")
+	}
+	return pattern
+}
+
+// many gives a few members, or now and then enough to make a collection a large one.
+func (g generator) many(what string) (words []string) {
+	count := 1 + g.IntN(3)
+	if g.IntN(8) == 0 {
+		count = 200
+	}
+	for range count {
+		member := g.member()
+		if count > 3 {
+			member = fmt.Sprint("m", g.IntN(300))
+		}
+		words = append(words, map[string][]string{
+			"members": {member}, "fields": {member, g.integer()}, "scores": {strconv.Itoa(g.IntN(20)), member}, "ties": {"0", member},
+		}[what]...)
+	}
+	return words
+}
+
 // deadline gives a value for an option or a command, going by its name.
 func (g generator) deadline(name string) string {
 	if g.IntN(6) == 0 {
@@ -74,6 +111,24 @@ func (g generator) fill(template string) (command []string) {
 			command = append(command, g.integer())
 		case "fraction":
 			command = append(command, g.fraction())
+		case "index": // Redis cuts that of LSET to 32 bits
+			command = append(command, strconv.Itoa(g.IntN(30)-8))
+		case "member":
+			command = append(command, g.member())
+		case "score":
+			command = append(command, g.score())
+		case "bound":
+			command = append(command, g.pick("", "", "(")+g.score())
+		case "edge":
+			command = append(command, g.pick("-", "+", "x", "["+g.member(), "["+g.member(), "("+g.member()))
+		case "pattern":
+			command = append(command, g.pattern())
+		case "members", "fields", "scores", "ties":
+			command = append(command, g.many(word)...)
+		case "hash", "zset", "list", "set":
+			command = append(command, g.pick(word, word, word, word, word, "{a}"+word, g.key()))
+		case "tagged":
+			command = append(command, g.pick("a", "{a}1", "{a}hash", "{a}zset", "{a}list", "{a}set"))
 		case "deadline":
 			command = append(command, g.deadline(command[len(command)-1]))
 		default:
@@ -107,6 +162,30 @@ var templates = []string{
 	"INCREX key BYINT integer UBOUND integer SATURATE|ENX|" + expiryOptions,
 	"INCREX key BYFLOAT fraction UBOUND:fraction|LBOUND:fraction|SATURATE|ENX|EX:deadline",
 	"EXPIRE key time NX|XX|GT|lt", "PEXPIRE key time NX|XX|GT|LT", "EXPIREAT key time GT|LT|other", "PEXPIREAT key time XX|GT",
+	"GETDEL key", "GETEX key PERSIST|NX|" + expiryOptions, "GETSET key value", "STRLEN key", "EXPIRETIME key", "PEXPIRETIME hash", "MSET tagged value tagged value",
+	"RENAME tagged tagged", "RENAMENX tagged tagged", "TYPE tagged", "GET tagged", "MGET tagged hash", "EXPIRE zset time NX|GT", "PEXPIRE hash time", "TTL tagged",
+	"SET tagged integer NX|XX|GET|KEEPTTL|IFEQ:integer|IFDNE:65CD25028F98F158", "INCR tagged", "INCREX tagged", "INCRBYFLOAT tagged fraction", "GETEX tagged EX time",
+
+	"HSET hash fields", "HSET hash member value", "HMSET hash fields", "HSETNX hash member value", "HDEL hash members", "HINCRBY hash member integer",
+	"HINCRBYFLOAT hash member fraction", "HGET hash member", "HMGET hash members", "HGETALL hash", "HKEYS hash", "HVALS hash", "HLEN hash",
+	"HEXISTS hash member", "HSTRLEN hash member", "HSCAN hash 0 MATCH:pattern|NOVALUES|COUNT:integer",
+
+	"ZADD zset scores", "ZADD zset score member", "ZADD zset NX|XX|GT|lt|CH|INCR score member", "ZADD zset XX|GT|LT|CH scores", "ZINCRBY zset score member",
+	"ZREM zset members", "ZPOPMIN zset integer|integer", "ZPOPMAX zset integer|integer", "ZCARD zset", "ZSCORE zset member", "ZMSCORE zset members",
+	"ZRANK zset member WITHSCORE|x", "ZREVRANK zset member WITHSCORE|x", "ZCOUNT zset bound bound", "ZSCAN zset 0 MATCH:pattern|NOVALUES",
+	"ZRANGE zset integer integer REV|WITHSCORES|LIMIT:integer:integer", "ZRANGE zset 0 -1 WITHSCORES", "ZREVRANGE zset integer integer WITHSCORES|REV",
+	"ZRANGE zset bound bound BYSCORE REV|WITHSCORES|LIMIT:integer:integer", "ZRANGEBYSCORE zset bound bound WITHSCORES|LIMIT:integer:integer|BYSCORE",
+	"ZREVRANGEBYSCORE zset bound bound WITHSCORES|LIMIT:integer:integer", "ZREMRANGEBYSCORE zset bound bound", "ZREMRANGEBYRANK zset integer integer",
+	// A range of names means something only where all scores are equal.
+	"ZADD lex ties", "ZRANGE lex edge edge BYLEX REV|WITHSCORES|LIMIT:integer:integer", "ZRANGEBYLEX lex edge edge LIMIT:integer:integer|WITHSCORES",
+	"ZREVRANGEBYLEX lex edge edge LIMIT:integer:integer|x", "ZLEXCOUNT lex edge edge", "ZREMRANGEBYLEX lex edge edge",
+
+	"LPUSH list members", "RPUSH list members", "LPUSHX list members", "RPUSHX list member", "LPOP list integer|integer", "RPOP list integer|integer",
+	"LTRIM list integer integer", "LTRIM list 1 -2", "LSET list index member", "LREM list integer member", "LINSERT list BEFORE member member",
+	"LINSERT list after member member", "LLEN list", "LINDEX list integer", "LRANGE list integer integer", "LRANGE list 0 -1",
+
+	"SADD set members", "SREM set members", "SCARD set", "SISMEMBER set member", "SMISMEMBER set members", "SMEMBERS one", "SPOP one",
+	"SADD one m", "SPOP one integer", "SRANDMEMBER one integer|x", "SSCAN one 0 MATCH:pattern|COUNT:integer",
 }
 
 func (g generator) command() []string {
@@ -114,7 +193,7 @@ func (g generator) command() []string {
 	switch n := g.IntN(20); {
 	case n == 0:
 		return command[:len(command)-1]
-	case n < 5 && !slices.Contains([]string{"MGET", "EXISTS", "DEL"}, command[0]):
+	case n < 5 && !slices.Contains([]string{"MGET", "EXISTS", "DEL", "MSET", "RENAME", "RENAMENX"}, command[0]):
 		script := g.pick("return redis.call(ARGV[1], KEYS[1], unpack(ARGV, 2))", "return {redis.pcall(ARGV[1], KEYS[1], unpack(ARGV, 2))}")
 		return append([]string{"EVAL", script, "1", command[1], command[0]}, command[2:]...)
 	}
@@ -136,17 +215,22 @@ func (g generator) pipeline() (commands [][]string) {
 	return commands
 }
 
-// alike lets times to live, which are the only numbers of their size, differ by the time that a test may take.
+// alike lets deadlines and times to live, which are the only numbers of their size, differ by the time that a test may take.
 func alike(a, b string) bool {
 	return slices.EqualFunc(strings.Split(a, " "), strings.Split(b, " "), func(a, b string) bool {
 		x, _ := strconv.ParseFloat(strings.TrimPrefix(a, ":"), 64)
 		y, _ := strconv.ParseFloat(strings.TrimPrefix(b, ":"), 64)
-		return a == b || a != "" && a[0] == ':' && x > 9e5 && x < 2e12 && math.Abs(x-y) < x/1e4
+		return a == b || a != "" && a[0] == ':' && x > 9e5 && x < 4e12 && math.Abs(x-y) < min(x/1e4, 60_000)
 	})
 }
 
+// startReference starts a Redis whose collections stay in order at the sizes that the generator makes.
+func startReference(t *testing.T) *harness.Server {
+	return harness.RedisFor(t, "redis-server", harness.Options{Args: []string{"--hash-max-listpack-entries", "512", "--zset-max-listpack-entries", "512"}})
+}
+
 func TestRandomCommandsGetRedisReplies(t *testing.T) {
-	reference := harness.RedisFor(t, "redis-server", harness.Options{})
+	reference := startReference(t)
 	servers := map[string]string{
 		"node":    harness.NodeFor(t, harness.Options{}).Addr(),
 		"cluster": harness.ClusterFor(t, 3, harness.Options{}).Nodes[1].Addr(),
@@ -156,7 +240,7 @@ func TestRandomCommandsGetRedisReplies(t *testing.T) {
 			t.Run(name+"/RESP"+protocol, func(t *testing.T) {
 				theirs, ours := dial(t, reference.Addr(), protocol), dial(t, addr, protocol)
 				for seed := range *seeds {
-					compareSequence(t, seed, theirs, ours)
+					t.Run("",func(t *testing.T){compareSequence(t, seed, theirs, ours)})
 				}
 			})
 		}
@@ -172,10 +256,19 @@ func compareSequence(t *testing.T, seed uint64, theirs, ours *wire) {
 		want, got := theirs.send(commands...), ours.send(commands...)
 		for i := range commands {
 			if !alike(want[i], got[i]) {
-				t.Fatalf("seed %d, last of %.80q:\n got %q\nwant %q", seed, commands[max(i-6, 0):i+1], got[i], want[i])
+				t.Fatalf("seed %d, %.80q:\n got %.600q\nwant %.600q", seed, unit(commands[:i+1]), got[i], want[i])
 			}
 		}
 	}
+}
+
+// unit is the last command, or the transaction that it ends.
+func unit(commands [][]string) [][]string {
+	first := len(commands) - 1
+	for ended := slices.Equal(commands[first], []string{"EXEC"}); ended && commands[first][0] != "MULTI"; {
+		first--
+	}
+	return commands[first:]
 }
 
 func TestScriptsGetRedisReplies(t *testing.T) {

@@ -66,7 +66,7 @@ func (w *wire) read() string {
 	case '%':
 		n *= 2
 		fallthrough
-	case '*', '>':
+	case '*', '~', '>':
 		for range n {
 			parts = append(parts, w.read())
 		}

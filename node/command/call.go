@@ -7,6 +7,7 @@ import (
 	"github.com/ringlimit/ringlimit/ring"
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/clock"
+	"github.com/ringlimit/ringlimit/ringbuf/value"
 )
 
 // An Env is what the calls of one batch share. It is for one goroutine at a time.
@@ -23,6 +24,8 @@ type Env struct {
 	Shard *ringbuf.Shard
 	// ScriptSteps is the work that scripts have done since Shard was locked.
 	ScriptSteps int
+	// Collection is for the command that is running to open.
+	Collection value.Collection
 }
 
 // A Client is the connection that sent a command.

@@ -6,6 +6,9 @@ import (
 	"github.com/tidwall/redcon"
 )
 
+// MaxReplyBytes bounds the reply to a keyed command, or the replies of a transaction.
+const MaxReplyBytes = 12 << 20
+
 // A Reply appends replies to Out, in the protocol that the client chose.
 type Reply struct {
 	Out   []byte
@@ -63,6 +66,24 @@ func (r *Reply) Map(length int) {
 		r.Out = append(strconv.AppendInt(append(r.Out, '%'), int64(length), 10), "\r\n"...)
 	} else {
 		r.Array(2 * length)
+	}
+}
+
+// Set starts a set, which RESP2 writes as an array.
+func (r *Reply) Set(length int) {
+	start := len(r.Out)
+	r.Array(length)
+	if r.RESP3 {
+		r.Out[start] = '~'
+	}
+}
+
+// NullArray appends the reply that stands for no array.
+func (r *Reply) NullArray() {
+	if r.RESP3 {
+		r.Null()
+	} else {
+		r.Array(-1)
 	}
 }
 

@@ -16,6 +16,9 @@ import (
 // commandSteps is the work of running one command on one key.
 const commandSteps = 8
 
+// maxCommandBytes has room for the keys that a library deletes at once.
+const maxCommandBytes = 2 << 20
+
 var (
 	errNoCommand    = errors.New("ERR Please specify at least one argument for this redis lib call")
 	errArgumentType = errors.New("ERR Lua redis lib command arguments must be strings or integers")
@@ -99,9 +102,12 @@ func (r *runner) readWords() error {
 			return errArgumentType
 		}
 		r.words = append(r.words, r.text[start:])
-		r.LimitString(len(r.text))
+		if len(r.text) > maxCommandBytes {
+			r.RaiseError("a command can have at most %d bytes in a script", maxCommandBytes)
+		}
 	}
-	if r.Charge(len(r.text) / interp.StepBytes); len(r.words) == 0 {
+	r.Charge(len(r.text) / interp.StepBytes)
+	if len(r.words) == 0 {
 		return errNoCommand
 	}
 	return nil
@@ -154,6 +160,7 @@ func (r *runner) runForEach(row *command.Command, words [][]byte) error {
 		if err := r.runOne(row, [][]byte{words[0], key}); err != nil {
 			return err
 		}
+		r.Charge(len(r.env.Out) / interp.StepBytes)
 		replies[i], r.env.Out = bytes.Clone(r.env.Out), r.env.Out[:0]
 	}
 	row.Join(&r.env.Reply, replies)

@@ -64,13 +64,13 @@ func (s *Script) Run(c *command.Call) error {
 	r := runners.Get().(*runner)
 	count, _ := command.ParseInt(c.Args[2])
 	r.keys, r.slot, r.readOnly = c.Args[3:][:count], c.Slot, s.readOnly || !c.Command.Write
-	replies := command.Reply{Out: r.env.Out}
+	buffers := command.Env{Reply: command.Reply{Out: r.env.Out}, Collection: r.env.Collection}
 	r.env = *c.Env
-	r.env.Reply = replies
+	r.env.Reply, r.env.Collection = buffers.Reply, buffers.Collection
 	err := r.run(s, c.Args[3+count:], &c.ScriptSteps, &c.Reply)
 	r.reportRefusal(c, err)
 	if r.Steps() < maxReusedSteps {
-		r.keys, r.env, r.call = nil, command.Env{Reply: r.env.Reply}, command.Call{}
+		r.keys, r.env, r.call = nil, command.Env{Reply: r.env.Reply, Collection: r.env.Collection}, command.Call{}
 		runners.Put(r)
 	}
 	return err

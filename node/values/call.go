@@ -26,6 +26,15 @@ func load(c *command.Call) entry {
 	return entry{v.Kind, v.Data, v.DeadlineMs, found}
 }
 
+// loadString is load for a command that cannot use a collection.
+func loadString(c *command.Call) (entry, error) {
+	e := load(c)
+	if e.kind.IsCollection() {
+		return entry{}, errWrongType
+	}
+	return e, nil
+}
+
 // put stores a string that does not borrow from the shard. A deadline that has passed deletes the key.
 func put(c *command.Call, text []byte, deadlineMs int64) error {
 	return putKind(c, value.String, text, deadlineMs)

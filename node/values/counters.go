@@ -28,7 +28,10 @@ func putCount(c *command.Call, n, deadlineMs int64) error {
 func overflows(n, by int64) bool { return n+by < n != (by < 0) }
 
 func add(c *command.Call, by int64) error {
-	old := load(c)
+	old, err := loadString(c)
+	if err != nil {
+		return err
+	}
 	n, err := old.count()
 	if err != nil {
 		return err
@@ -138,7 +141,9 @@ func (in *increment) open(c *command.Call) (old entry, err error) {
 	if in.deadlineMs, err = optionalDeadline(c, in.given, in.expiry, "increx"); err != nil {
 		return old, err
 	}
-	old = load(c)
+	if old, err = loadString(c); err != nil {
+		return old, err
+	}
 	if in.given&increxExpiries == 0 || in.given&optionENX != 0 && old.deadlineMs != ringbuf.Never {
 		in.deadlineMs = old.deadlineMs
 	}

@@ -118,17 +118,26 @@ func expire(c *command.Call, given command.Option, deadlineMs int64) error {
 	refused := !old.found ||
 		given&optionNX != 0 && old.deadlineMs != ringbuf.Never || given&optionXX != 0 && old.deadlineMs == ringbuf.Never ||
 		given&optionGT != 0 && deadlineMs <= old.deadlineMs || given&optionLT != 0 && deadlineMs >= old.deadlineMs
-	// A bucket's deadline is its level, so it can be deleted but not moved.
 	c.Bool(!refused)
-	if refused || old.kind == value.Throttle && deadlineMs > c.Shard.Now() {
-		return nil
+	if !refused {
+		moveDeadline(c, old, deadlineMs)
 	}
-	var room [32]byte
-	return put(c, append(room[:0], old.value...), deadlineMs)
+	return nil
+}
+
+// moveDeadline deletes a value whose new deadline has passed. A bucket's deadline is its level, so it cannot be moved.
+func moveDeadline(c *command.Call, old entry, deadlineMs int64) {
+	r := c.Shard.Open(&c.Key)
+	if deadlineMs <= c.Shard.Now() {
+		value.Delete(&r)
+	} else if old.kind != value.Throttle {
+		value.Expire(&r, deadlineMs)
+	}
 }
 
 func persist(c *command.Call) error { return expire(c, optionXX, ringbuf.Never) }
 
+// timeLeft replies a deadline as a unit gives it, or a code for none.
 func timeLeft(u unit) command.Handler {
 	return func(c *command.Call) error {
 		switch e := load(c); {
@@ -136,6 +145,8 @@ func timeLeft(u unit) command.Handler {
 			c.Int(-2)
 		case e.deadlineMs == ringbuf.Never:
 			c.Int(-1)
+		case u.absolute:
+			c.Int((e.deadlineMs + c.Clock.StepMs() + u.ms/2) / u.ms)
 		default:
 			c.Int((e.deadlineMs - c.Shard.Now() + u.ms/2) / u.ms)
 		}

@@ -6,7 +6,6 @@ import (
 	"math/big"
 
 	"github.com/ringlimit/ringlimit/node/command"
-	"github.com/ringlimit/ringlimit/ringbuf/value"
 )
 
 // A float has the precision and range of the x86 long double in which Redis adds fractions.
@@ -15,6 +14,7 @@ type float = big.Float
 const (
 	floatBits        = 64
 	maxFloatExponent = 16384
+	maxFloatBytes    = 5<<10 - 1 // as in Redis
 )
 
 var errNotFloat = errors.New("ERR value is not a valid float")
@@ -23,7 +23,7 @@ func newFloat() *float { return new(float).SetPrec(floatBits) }
 
 // parseFloat takes a decimal number or inf, and returns nil for other text.
 func parseFloat(text []byte) *float {
-	if len(text) > value.MaxBytes || bytes.ContainsAny(text, "pP") {
+	if len(text) > maxFloatBytes || bytes.ContainsAny(text, "pP") {
 		return nil
 	}
 	f, _, err := newFloat().Parse(string(bytes.ToLower(text)), 10)
@@ -58,7 +58,11 @@ func (e entry) fraction() (*float, error) {
 var errInfinite = errors.New("ERR increment would produce NaN or Infinity")
 
 func incrByFloat(c *command.Call) error {
-	old, by := load(c), parseFloat(c.Args[2])
+	old, err := loadString(c)
+	if err != nil {
+		return err
+	}
+	by := parseFloat(c.Args[2])
 	n, err := old.fraction()
 	switch {
 	case err != nil || by == nil:

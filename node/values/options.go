@@ -24,6 +24,13 @@ const (
 	optionSaturate
 	optionLeast
 	optionMost
+	optionChanged
+	optionIncrement
+	optionByScore
+	optionByName
+	optionReverse
+	optionLimit
+	optionWithScores
 
 	comparisons = optionIfEqual | optionIfNotEqual | optionIfDigest | optionIfNotDigest
 	expiries    = optionEX | optionPX | optionEXAT | optionPXAT

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/zeebo/xxh3"
 
@@ -13,28 +14,83 @@ import (
 )
 
 func get(c *command.Call) error {
-	replyValue(c, load(c))
+	e, err := loadString(c)
+	replyValue(c, e)
+	return err
+}
+
+// getAny is for MGET, to which a collection is nothing.
+func getAny(c *command.Call) error {
+	e, _ := loadString(c)
+	replyValue(c, e)
 	return nil
 }
 
-func exists(c *command.Call) error {
-	c.Bool(load(c).found)
-	return nil
+func length(c *command.Call) error {
+	e, err := loadString(c)
+	c.Int(int64(len(e.value)))
+	return err
 }
 
-func typeOf(c *command.Call) error {
-	name := "none"
-	if load(c).found {
-		name = "string"
+func getAndDelete(c *command.Call) error {
+	err := get(c)
+	if err == nil {
+		r := c.Shard.Open(&c.Key)
+		value.Delete(&r)
 	}
-	c.Simple(name)
-	return nil
+	return err
 }
 
-func del(c *command.Call) error {
-	r := c.Shard.Open(&c.Key)
-	c.Bool(value.Delete(&r))
-	return nil
+func getAndSet(c *command.Call) error {
+	if err := get(c); err != nil {
+		return err
+	}
+	return put(c, c.Args[2], ringbuf.Never)
+}
+
+const getExpiries = expiries | optionPersist
+
+var getKeywords = command.Keywords{
+	{Name: "ex", Value: "<seconds>", Option: optionEX, Excludes: getExpiries &^ optionEX},
+	{Name: "px", Value: "<ms>", Option: optionPX, Excludes: getExpiries &^ optionPX},
+	{Name: "exat", Value: "<unix-seconds>", Option: optionEXAT, Excludes: getExpiries &^ optionEXAT},
+	{Name: "pxat", Value: "<unix-ms>", Option: optionPXAT, Excludes: getExpiries &^ optionPXAT},
+	{Name: "persist", Option: optionPersist, Excludes: expiries},
+}
+
+func getAndExpire(c *command.Call) error {
+	var o setOptions
+	if err := o.parse(c.Args[2:], getKeywords); err != nil {
+		return err
+	}
+	old, err := loadString(c)
+	replyValue(c, old)
+	if !old.found || o.given == 0 {
+		return err
+	}
+	deadlineMs, err := optionalDeadline(c, o.given, o.expiry, "getex")
+	if err == nil {
+		moveDeadline(c, old, deadlineMs)
+	}
+	return err
+}
+
+// setMany is MSET. Its keys share a slot.
+func setMany(c *command.Call) error {
+	pairs := c.Args[1:]
+	if len(pairs)%2 != 0 {
+		return command.WrongArity("mset")
+	}
+	for pair := range slices.Chunk(pairs, 2) {
+		if len(pair[1]) > value.MaxBytes {
+			return errTooLong
+		}
+	}
+	for pair := range slices.Chunk(pairs, 2) {
+		c.SetKey(&c.Key, pair[0])
+		_ = put(c, pair[1], ringbuf.Never) // it is not too long
+	}
+	return command.ReplyOK(c)
 }
 
 func setNew(c *command.Call) error {
@@ -83,10 +139,10 @@ type setOptions struct {
 	expiry, match []byte
 }
 
-func (o *setOptions) parse(args [][]byte) error {
+func (o *setOptions) parse(args [][]byte, keywords command.Keywords) error {
 	options := command.Options{Args: args}
 	for options.More() {
-		switch option, err := options.Next(setKeywords); {
+		switch option, err := options.Next(keywords); {
 		case err != nil:
 			return command.ErrSyntax
 		case option&expiries != 0:
@@ -110,6 +166,8 @@ func (o *setOptions) permits(old entry) (bool, error) {
 		return o.given&(optionXX|optionIfEqual|optionIfDigest) == 0, nil
 	case o.given&optionNX != 0:
 		return false, nil
+	case o.given&comparisons != 0 && old.kind.IsCollection():
+		return false, errWrongType
 	case o.given&(optionIfEqual|optionIfNotEqual) != 0:
 		return bytes.Equal(old.value, o.match) == (o.given&optionIfEqual != 0), nil
 	case o.given&comparisons == 0:
@@ -122,7 +180,7 @@ func (o *setOptions) permits(old entry) (bool, error) {
 
 func set(c *command.Call) error {
 	var o setOptions
-	if err := o.parse(c.Args[3:]); err != nil {
+	if err := o.parse(c.Args[3:], setKeywords); err != nil {
 		return err
 	}
 	deadlineMs, err := optionalDeadline(c, o.given, o.expiry, "set")
@@ -130,6 +188,9 @@ func set(c *command.Call) error {
 		return err
 	}
 	old := load(c)
+	if old.kind.IsCollection() && o.given&optionGet != 0 {
+		return errWrongType
+	}
 	permitted, err := o.permits(old)
 	switch {
 	case o.given&optionGet != 0:

@@ -26,7 +26,6 @@ const (
 var (
 	errThrottleUsage = cellError("Usage: cl.throttle <key> <max_burst> <count per period> <period> [<quantity>]")
 	errZeroRate      = cellError("Zero rates are not supported")
-	errNotBucket     = errors.New("WRONGTYPE Operation against a key holding the wrong kind of value")
 )
 
 // cellError words an error as redis-cell does.
@@ -124,7 +123,7 @@ func (e entry) untilFull(now time.Duration) (time.Duration, error) {
 		return 0, nil
 	}
 	if e.kind != value.Throttle || len(e.value) != bucketBytes {
-		return 0, errNotBucket
+		return 0, errWrongType
 	}
 	digits, _ := command.ParseInt(e.value[len(bucketPrefix):])
 	lastMs := min(e.deadlineMs-1, (now + maxRefill).Milliseconds())

@@ -1,4 +1,4 @@
-// Package values has the Redis commands that limiter libraries use on a short string with a deadline, and
+// Package values has the Redis commands that limiter libraries use on strings, hashes, sorted sets, lists and sets, and
 // CL.THROTTLE. Clients and scripts share this one implementation of each.
 //
 // A command works on one key, under the lock of its shard, and appends the reply that Redis 8.8 gives.
@@ -16,7 +16,8 @@ import (
 
 // Commands returns the package's rows of the table. All but TIME have a key.
 func Commands() []*command.Command {
-	rows := slices.Concat(stringCommands(), counterCommands(), expiryCommands())
+	rows := slices.Concat(keyCommands(), stringCommands(), counterCommands(), expiryCommands(),
+		saving(slices.Concat(hashCommands(), sortedSetCommands(), rangeCommands(), listCommands(), setCommands())))
 	for _, row := range rows {
 		row.Keys, row.Scriptable = cmp.Or(row.Keys, command.OneKey), true
 	}
@@ -26,15 +27,15 @@ func Commands() []*command.Command {
 func stringCommands() []*command.Command {
 	return []*command.Command{
 		{Name: "get", Arity: 2, Run: get, Syntax: "<key>", Summary: "Replies a value."},
-		{Name: "mget", Arity: -2, Run: get, Keys: command.AllKeys, Join: command.JoinList,
+		{Name: "mget", Arity: -2, Run: getAny, Keys: command.AllKeys, Join: command.JoinList,
 			Syntax: "<key>...", Summary: "Replies values, from any slots."},
-		{Name: "exists", Arity: -2, Run: exists, Keys: command.AllKeys, Join: command.JoinSum,
-			Syntax: "<key>...", Summary: "Counts the keys that have a value."},
-		{Name: "type", Arity: 2, Run: typeOf, Syntax: "<key>", Summary: "Replies string or none."},
-		{Name: "del", Arity: -2, Write: true, Run: del, Keys: command.AllKeys, Join: command.JoinSum,
-			Frees: command.Always, Syntax: "<key>...", Summary: "Deletes values."},
-		{Name: "unlink", Arity: -2, Write: true, Run: del, Keys: command.AllKeys, Join: command.JoinSum,
-			Frees: command.Always, Syntax: "<key>...", Summary: "Deletes values."},
+		{Name: "strlen", Arity: 2, Run: length, Syntax: "<key>", Summary: "Replies a value's length."},
+		{Name: "getdel", Arity: 2, Write: true, Run: getAndDelete, Frees: command.Always, Syntax: "<key>", Summary: "Replies a value and deletes it."},
+		{Name: "getex", Arity: -2, Write: true, Run: getAndExpire,
+			Syntax: "<key> [" + expirySyntax + " | PERSIST]", Summary: "Replies a value and sets its deadline."},
+		{Name: "getset", Arity: 3, Write: true, Run: getAndSet, Syntax: "<key> <value>", Summary: "Replies a value and stores another."},
+		{Name: "mset", Arity: -3, Write: true, Run: setMany, Keys: command.KeyRange{First: 1, Last: -1, Step: 2},
+			Syntax: "(<key> <value>)...", Summary: "Stores values, in one slot."},
 
 		{Name: "set", Arity: -3, Write: true, Run: set, Summary: "Stores a value.",
 			Syntax: "<key> <value> [NX | XX | IFEQ <old> | IFNE <old> | IFDEQ <digest> | IFDNE <digest>] [GET] [" + expirySyntax + " | KEEPTTL]"},
@@ -65,6 +66,8 @@ func expiryCommands() []*command.Command {
 		{Name: "persist", Arity: 2, Write: true, Run: persist, Syntax: "<key>", Summary: "Removes a value's deadline."},
 		{Name: "ttl", Arity: 2, Run: timeLeft(seconds), Syntax: "<key>", Summary: "Replies the seconds left to a value."},
 		{Name: "pttl", Arity: 2, Run: timeLeft(millis), Syntax: "<key>", Summary: "Replies the milliseconds left to a value."},
+		{Name: "expiretime", Arity: 2, Run: timeLeft(unixSeconds), Syntax: "<key>", Summary: "Replies a value's deadline in Unix seconds."},
+		{Name: "pexpiretime", Arity: 2, Run: timeLeft(unixMillis), Syntax: "<key>", Summary: "Replies a value's deadline in Unix milliseconds."},
 	}
 }
 

@@ -118,7 +118,7 @@ func TestThrottle(t *testing.T) {
 
 	s.want("SET text v", "+OK")
 	for command, want := range map[string]error{
-		"text 1 1 1": errNotBucket, "k 1 0 1": errZeroRate, "k 1 1 0": errZeroRate, "k 1 1": errThrottleUsage, "k 1 1 1 -1": command.ErrNotInteger,
+		"text 1 1 1": errWrongType, "k 1 0 1": errZeroRate, "k 1 1 0": errZeroRate, "k 1 1": errThrottleUsage, "k 1 1 1 -1": command.ErrNotInteger,
 		"k 9223372036854775807 1 1": command.ErrNotInteger, "k 1 1 9223372036854775807": command.ErrNotInteger,
 	} {
 		s.want("CL.THROTTLE "+command, "-"+want.Error())

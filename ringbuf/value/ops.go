@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"math"
+	"slices"
 	"strconv"
 
 	"github.com/ringlimit/ringlimit/ringbuf"
@@ -12,41 +13,73 @@ import (
 )
 
 func init() {
-	ringbuf.Register(op.Value, ringbuf.Type{Valid: valid, Export: export, Apply: apply, Join: join, Use: use})
+	ringbuf.Register(op.Value, ringbuf.Type{Revives: true, Valid: valid, Export: export, Apply: apply, Join: join, Use: use})
 }
 
 func valid(o *op.Op) bool {
-	return o.Action == op.Put && len(o.Body) > 0 && Kind(o.Body[0]) < kinds && len(o.Body)-1 <= MaxBytes
+	switch {
+	case len(o.Body) == 0 || Kind(o.Body[0]) >= kinds:
+		return false
+	case Kind(o.Body[0]).IsCollection():
+		return readSteps(o, func(step) {}) == nil
+	}
+	return o.Action == op.Put && len(o.Body)-1 <= MaxBytes
 }
 
 func export(body []byte, r ringbuf.Record, e *ringbuf.Entry) []byte {
 	v := valueOf(&r, e)
-	return append(append(body, byte(v.Kind)), v.Data...)
+	body = append(body, byte(v.Kind))
+	if v.Kind.IsCollection() {
+		return exportCollection(body, &r, e, v.Kind)
+	}
+	return append(body, v.Data...)
 }
 
 func apply(r *ringbuf.Record, o *op.Op) {
+	if Kind(o.Body[0]).IsCollection() {
+		applyCollection(r, o)
+		return
+	}
 	size := headerBytes + len(o.Body) - 1
 	e, fresh := r.Accept(o, size, size)
-	fill(r, e, Kind(o.Body[0]), o.Body[1:], fresh)
+	fill(r, r.SetObject(e, nil), Kind(o.Body[0]), o.Body[1:], fresh)
 }
 
 // join keeps the greater value, with the later deadline.
 func join(r *ringbuf.Record, e *ringbuf.Entry, o *op.Op, _ *ringbuf.History) (changed bool) {
-	mine, theirs := valueOf(r, e), Value{Kind(o.Body[0]), o.Body[1:], o.DeadlineMs}
-	o.DeadlineMs = max(mine.DeadlineMs, theirs.DeadlineMs)
-	if compare(theirs, mine) > 0 {
+	myDeadlineMs := e.DeadlineMs()
+	o.DeadlineMs = max(o.DeadlineMs, myDeadlineMs)
+	if compare(o.Body, export(nil, *r, e)) > 0 {
 		o.Worth = max(o.Worth, uint8(e.Worth()))
 		apply(r, o)
 		return true
 	}
 	r.Absorb(e, o)
-	return o.DeadlineMs > mine.DeadlineMs
+	return o.DeadlineMs > myDeadlineMs
 }
 
-// compare orders numbers by size, so that a counter never goes down, and above other text.
-func compare(a, b Value) int {
-	return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(asNumber(a.Data), asNumber(b.Data)),
-		cmp.Compare(asInteger(a.Data), asInteger(b.Data)), bytes.Compare(a.Data, b.Data))
+// compare orders the bodies of two Puts. The greater collection has more items, or else the first greater one.
+func compare(a, b []byte) int {
+	if a[0] != b[0] || !Kind(a[0]).IsCollection() {
+		return cmp.Or(cmp.Compare(a[0], b[0]), compareText(a[1:], b[1:]))
+	}
+	mine, theirs := itemsOf(a), itemsOf(b)
+	return cmp.Or(cmp.Compare(len(mine), len(theirs)), slices.CompareFunc(mine, theirs, func(a, b Item) int {
+		return cmp.Or(cmp.Compare(a.Score, b.Score), compareText(a.Name, b.Name), compareText(a.Value, b.Value))
+	}))
+}
+
+func itemsOf(body []byte) (items []Item) {
+	_ = readSteps(&op.Op{Action: op.Put, Body: body}, func(s step) { items = append(items, s.item) }) // it is valid
+	return items
+}
+
+// compareText orders numbers by size, so that a counter never goes down, and above other text.
+func compareText(a, b []byte) int {
+	if bytes.Equal(a, b) {
+		return 0
+	}
+	return cmp.Or(cmp.Compare(asNumber(a), asNumber(b)), cmp.Compare(asInteger(a), asInteger(b)), bytes.Compare(a, b))
 }
 
 // asNumber is NaN, which compares lowest, for text that is not a number.
