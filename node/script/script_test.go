@@ -60,7 +60,7 @@ func TestRunawayScriptsGetAnError(t *testing.T) {
 		big + "return ('x'):rep(100):gsub('x', function() return big end)":                    "at most 65536 bytes",
 		big + "local t = {} while true do t[big:reverse() .. math.random()] = 1 end":          "steps",
 		big + "local t = {} for i = 1, 8000 do t[i] = big end table.sort(t)":                  "steps",
-		big + "local t = {} for i = 1, 8000 do t[i] = big end redis.call(unpack(t))":          "at most 65536 bytes",
+		big + "local t = {} for i = 1, 8000 do t[i] = big end redis.call(unpack(t))":          "a command can have at most 2097152 bytes",
 		big + "local other = big:reverse() while big <= other do end":                         "steps",
 		big + "return big:byte(1, -1)":                                                        "ERR",
 		"return ('a'):rep(40):find(('a*'):rep(40) .. 'b')":                                    "steps",
