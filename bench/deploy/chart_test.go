@@ -99,15 +99,25 @@ func TestChartLintsWithEveryOption(t *testing.T) {
 
 func TestChartNamesWhatIsWrongWithValues(t *testing.T) {
 	for values, cause := range map[string]string{
-		"gateway.enabled=true":                                "gateway.upstreams",
-		"gateway.enabled=true,gateway.upstreams={http://app}": "gateway.trustedProxies",
-		"rules.file=x,rules.postgresSecret=db":                "not both",
-		"node.cuont=5":                                        "cuont",
-		"auth.rotating={secret}":                              "cluster-secret",
+		"gateway.enabled=true":                                                          "gateway.upstreams",
+		"gateway.enabled=true,gateway.upstreams={http://app}":                           "gateway.trustedProxies",
+		"rules.file=x,rules.postgresSecret=db":                                          "not both",
+		"gateway.enabled=true,gateway.envoy.enabled=true,gateway.trustedProxies={none}": "the proxies that ask",
+		"node.cuont=5":           "cuont",
+		"auth.rotating={secret}": "cluster-secret",
 	} {
 		if out, err := helm(t, "template", chartDir, "--set", values); err == nil || !strings.Contains(out, cause) {
 			t.Errorf("%s: want an error that names %s, got %v", values, cause, err)
 		}
+	}
+}
+
+func TestChartKeepsTheProxiesPortsInsideTheCluster(t *testing.T) {
+	r := render(t, append([]string{"--set", "gateway.serviceType=LoadBalancer,gateway.forwardAuth.enabled=true," +
+		"gateway.envoy.enabled=true,gateway.envoy.existingConfigMap=own"}, withGateway[0], strings.Replace(withGateway[1], "none", "10.0.0.0/8", 1))...)
+	public, inside := r.services["ringlimit-gateway"].Spec, r.services["ringlimit-check"].Spec
+	if len(public.Ports) != 1 || len(inside.Ports) != 2 || inside.Type != "" {
+		t.Errorf("got %+v and %+v", public, inside)
 	}
 }
 

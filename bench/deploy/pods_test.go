@@ -8,6 +8,10 @@ import (
 	"strings"
 	"testing"
 
+	common "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
+	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
 	apps "k8s.io/api/apps/v1"
 	core "k8s.io/api/core/v1"
 
@@ -111,6 +115,30 @@ func (s *site) startGateway(r release) (url string) {
 	p.start(r, r.gateways.Spec.Template.Spec)
 	p.waitForProbes()
 	return fmt.Sprintf("http://%s:%d", p.ip, p.spec.Ports[0].ContainerPort)
+}
+
+func TestChartRunsGatewaysForOtherProxiesAlone(t *testing.T) {
+	r := render(t, "--set", "node.count=1,gateway.enabled=true,gateway.trustedProxies={10.0.0.0/8}",
+		"--set", "gateway.forwardAuth.enabled=true,gateway.envoy.enabled=true",
+		"--set-literal", "gateway.envoy.config.edge=domain: edge\ndescriptors: [{key: a, rate_limit: {unit: day, requests_per_unit: 7}}]")
+	if _, proxies := r.services["ringlimit-gateway"]; proxies {
+		t.Error("there is a Service for a proxy that is off")
+	}
+	s := newSite(t, "10.80.9.")
+	s.startNodes(r)
+	p := &pod{container: s.container(s.subnet + "100")}
+	p.start(r, r.gateways.Spec.Template.Spec)
+	p.waitForProbes()
+	conn, err := grpc.NewClient(fmt.Sprint(p.ip, ":", p.spec.Ports[1].ContainerPort),
+		grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
+	harness.Check(t, err)
+	defer conn.Close()
+	reply, err := rls.NewRateLimitServiceClient(conn).ShouldRateLimit(t.Context(), &rls.RateLimitRequest{
+		Domain: "edge", Descriptors: []*common.RateLimitDescriptor{{Entries: []*common.RateLimitDescriptor_Entry{{Key: "a", Value: "b"}}}},
+	})
+	if err != nil || len(reply.Statuses) != 1 || reply.Statuses[0].LimitRemaining != 6 {
+		t.Errorf("got %v, %v", reply, err)
+	}
 }
 
 func TestChartFormsACluster(t *testing.T) {

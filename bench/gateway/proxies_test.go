@@ -1,6 +1,9 @@
 package gateway
 
 import (
+	"crypto/sha256"
+	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"sync"
@@ -44,6 +47,12 @@ func launchTraefik(t *testing.T, front, auth, app string) {
 	eventually(t, "Traefik has read its routers", func() bool { return get(t, front, "/").status != http.StatusNotFound })
 }
 
+// hashBody shows in a short response that the whole body came.
+func hashBody(w http.ResponseWriter, r *http.Request) {
+	body, _ := io.ReadAll(r.Body)
+	fmt.Fprintf(w, "%x", sha256.Sum256(body))
+}
+
 func TestShippedForwardAuthConfigs(t *testing.T) {
 	t.Parallel()
 	for name, launch := range map[string]launcher{"nginx": launchNginx, "caddy": launchCaddy, "traefik": launchTraefik} {
@@ -54,7 +63,7 @@ func TestShippedForwardAuthConfigs(t *testing.T) {
 				{path: /brief, service: brief, limits: 1/2s}, {path: /login, methods: POST, service: login, limits: 3/1h},
 				{path: /own, service: own, limits: 1/1h, refusal: `+ownRefusal+`}, {path: /browser, service: browser, limits: 4/1m},
 				{path: /closed, on_failure: deny}, {host: a.example.com, service: a, limits: 3/1h}, {limits: 1000/1h}]`,
-				nil, "--auth-listen", auth, "--trusted-proxies", "127.0.0.1,"+cdn, "--user-header", "X-User", "--cors-origins", origin)
+				hashBody, "--auth-listen", auth, "--trusted-proxies", "127.0.0.1,"+cdn, "--user-header", "X-User", "--cors-origins", origin)
 			launch(t, front, auth, s.app.URL)
 
 			before := s.used(t, self, "default", "1h")
@@ -70,7 +79,7 @@ func TestShippedForwardAuthConfigs(t *testing.T) {
 			body := strings.Repeat("the whole body", 1000)
 			login, err := request(front, http.MethodPost, "/%6cogin?next=/", body)
 			harness.Check(t, err)
-			contains(t, "the application's request", login.body, body)
+			equal(t, "the hash of the application's request", login.body, fmt.Sprintf("%x", sha256.Sum256([]byte(body))))
 			equal(t, "hits for one login", s.used(t, self, "login", "1h"), 1)
 
 			equal(t, "passed with made-up headers", passes(t, 9, front, "/", "From: "+visitor, "Host: a.example.com", "X-User: u%d",

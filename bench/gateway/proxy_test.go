@@ -41,6 +41,14 @@ func openSocketFrom(t *testing.T, from, addr string) net.Conn {
 	return websocket.NetConn(t.Context(), conn, websocket.MessageText)
 }
 
+func dialSocket(t *testing.T, addr, user string) net.Conn {
+	t.Helper()
+	options := &websocket.DialOptions{HTTPHeader: http.Header{"X-User": {user}}}
+	conn, _, err := websocket.Dial(t.Context(), "ws://"+addr, options) //nolint:bodyclose // the library owns it
+	harness.Check(t, err)
+	return websocket.NetConn(t.Context(), conn, websocket.MessageText)
+}
+
 func checkEcho(t *testing.T, w io.Writer, r io.Reader) {
 	t.Helper()
 	_, err := io.WriteString(w, "ping\n")
@@ -206,15 +214,20 @@ func TestMistakesAtStartNameTheFix(t *testing.T) {
 	node := harness.NodeFor(t, harness.Options{Password: "right"})
 	upstream := "--upstream " + startApp(t, nil).URL
 	for args, want := range map[string]string{
-		"":                                      "--upstream",
-		"--upstream app:3000":                   "http://app:3000",
-		upstream + " --listen 0.0.0.0:0":        "--trusted-proxies",
-		upstream + " --user-header X-User":      "--trusted-proxies",
-		upstream + " --trusted-proxies 10/8":    "10.0.0.0/8",
-		upstream + " --on-failure open":         "local, allow or deny",
-		upstream + " --redis-password hunter2":  "check the password",
-		upstream + " --redis redis://:hunter2%": "percent-encode",
-		"--auth-listen 127.0.0.1:0":             "--trusted-proxies",
+		"":                                           "--upstream",
+		"--upstream app:3000":                        "http://app:3000",
+		upstream + " --listen 0.0.0.0:0":             "--trusted-proxies",
+		upstream + " --user-header X-User":           "--trusted-proxies",
+		upstream + " --trusted-proxies 10/8":         "10.0.0.0/8",
+		upstream + " --on-failure open":              "local, allow or deny",
+		upstream + " --redis-password hunter2":       "check the password",
+		upstream + " --redis redis://:hunter2%":      "percent-encode",
+		upstream + " --jwt-keys keys.json":           "--jwt-issuer",
+		upstream + " --cors-origins app.example.com": "https://app.example.com",
+		"--envoy-config .":                           "--envoy-listen",
+		"--trusted-proxies ::1 --envoy-listen 127.0.0.1:0 --envoy-config " + t.TempDir():                                   "no .yaml file",
+		"--trusted-proxies ::1 --auth-listen 127.0.0.1:0 --config " + writeFile(t, "r.yaml", "routes: [{cost_header: X}]"): "needs the response",
+		"--auth-listen 127.0.0.1:0":                                  "--trusted-proxies",
 		"--config " + writeFile(t, "r.yaml", "routes: [{path: /a}]"): "r.yaml: line 1: route 1 has no upstreams",
 	} {
 		all := append([]string{"--listen", "127.0.0.1:0", "--redis", node.Addr(), "--store-timeout", "20s"}, strings.Fields(args)...)

@@ -148,10 +148,11 @@ func startNginx(t testing.TB, config, addr string) *harness.Process {
 }
 
 type reply struct {
-	status int
-	header http.Header
-	body   string
-	closed bool
+	status  int
+	header  http.Header
+	body    string
+	closed  bool
+	trailer http.Header
 }
 
 var browser = &http.Client{Timeout: harness.Patience, Transport: &http.Transport{MaxIdleConnsPerHost: 64}}
@@ -188,7 +189,7 @@ func request(addr, method, target, body string, headers ...string) (reply, error
 		return reply{}, err
 	}
 	text, err := io.ReadAll(response.Body)
-	return reply{response.StatusCode, response.Header, string(text), response.Close}, errors.Join(err, response.Body.Close())
+	return reply{response.StatusCode, response.Header, string(text), response.Close, response.Trailer}, errors.Join(err, response.Body.Close())
 }
 
 func get(t testing.TB, addr, target string, headers ...string) reply {

@@ -62,10 +62,12 @@ func TestTokens(t *testing.T) {
 	t.Parallel()
 	id, alice := newIssuer(t, "one"), claims{"sub": "alice"}
 	keys := writeFile(t, "keys.json", "\ufeff"+id.keys())
-	rules := writeFile(t, "rules.yaml", "rules: [{limits: [20/1h]}, {group: pro, limits: [30/1h]}]")
+	rules := writeFile(t, "rules.yaml", "rules: [{limits: [20/1h]}, {group: pro, limits: [30/1h]}]\n"+
+		"policies: {plan: {per: [account], rules: [{user: acme, limits: [2/1h]}]}}")
 	s := &stack{node: harness.NodeFor(t, harness.Options{Args: []string{"--rules", rules}})}
 	s.gateway = startGateway(t, s.node.Addr(), slices.Concat(tokenFlags, []string{
-		"--upstream", startApp(t, nil).URL, "--jwt-keys", keys, "--jwt-group-claim", "org.plans", "--api-key-header", "Authorization",
+		"--upstream", startApp(t, nil).URL, "--jwt-keys", keys, "--jwt-group-claim", "org.plans", "--jwt-account-claim", "https://example.com/org",
+		"--api-key-header", "Authorization",
 	})...)
 
 	first := id.bearer(alice)
@@ -73,6 +75,8 @@ func TestTokens(t *testing.T) {
 	equal(t, "under a refreshed one", passes(t, 15, s.addr, "/", id.bearer(alice)), 5)
 	equal(t, "in a group", passes(t, 40, s.addr, "/", id.bearer(claims{"sub": 9007199254740993, "org": claims{"plans": []string{"pro"}}})), 30)
 	equal(t, "the hits of a user who is a number", s.used(t, "9007199254740993", "default", "1h"), 30)
+	equal(t, "in an account", passes(t, 9, s.addr, "/", id.bearer(claims{"sub": "bob", "https://example.com/org": "acme"})), 2)
+	equal(t, "named like it", passes(t, 9, s.addr, "/", id.bearer(claims{"sub": "acme"})), 9)
 	get(t, s.addr, "/", id.bearer(claims{"sub": self}))
 	equal(t, "the hits of an address that a user is named like", s.used(t, self, "default", "1h"), 0)
 

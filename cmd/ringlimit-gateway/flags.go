@@ -31,14 +31,16 @@ type flags struct {
 	TrustedProxies []httplimit.Proxies `group:"Identity" placeholder:"CIDR,..." help:"Peers whose forwarded headers are believed, or none. Required to listen beyond loopback."`
 	UserHeader     string              `group:"Identity" placeholder:"NAME" help:"Header in which a trusted proxy names the user."`
 	GroupHeader    string              `group:"Identity" placeholder:"NAME" help:"Header in which a trusted proxy names the user's group."`
-	APIKeyHeader   string              `group:"Identity" placeholder:"NAME" help:"Header that holds an API key. The address is limited first."`
+	AccountHeader  string              `group:"Identity" placeholder:"NAME" help:"Header in which a trusted proxy names the account that pays."`
+	APIKeyHeader   string              `group:"Identity" placeholder:"NAME" help:"Header that holds an API key. Keys that the store does not list also share a count for each address."`
 	AddressHeader  string              `group:"Identity" placeholder:"NAME" help:"Header in which a trusted proxy gives the client's address, such as CF-Connecting-IP."`
 
-	JWTKeys       string `group:"Tokens" name:"jwt-keys" and:"jwt" placeholder:"URL|FILE" help:"Take the user from a bearer token that a key of this JWKS signed."`
-	JWTIssuer     string `group:"Tokens" and:"jwt" placeholder:"ISS" help:"The issuer that a token must have."`
-	JWTAudience   string `group:"Tokens" and:"jwt" placeholder:"AUD" help:"The audience that a token must have."`
-	JWTUserClaim  string `group:"Tokens" default:"sub" placeholder:"CLAIM" help:"The claim that names the user (${default})."`
-	JWTGroupClaim string `group:"Tokens" placeholder:"CLAIM" help:"The claim that names the user's group."`
+	JWTKeys         string `group:"Tokens" name:"jwt-keys" and:"jwt" placeholder:"URL|FILE" help:"Take the user from a bearer token that a key of this JWKS signed."`
+	JWTIssuer       string `group:"Tokens" and:"jwt" placeholder:"ISS" help:"The issuer that a token must have."`
+	JWTAudience     string `group:"Tokens" and:"jwt" placeholder:"AUD" help:"The audience that a token must have."`
+	JWTUserClaim    string `group:"Tokens" default:"sub" placeholder:"CLAIM" help:"The claim that names the user (${default})."`
+	JWTGroupClaim   string `group:"Tokens" placeholder:"CLAIM" help:"The claim that names the user's group."`
+	JWTAccountClaim string `group:"Tokens" placeholder:"CLAIM" help:"The claim that names the account that pays."`
 
 	CORSOrigins     []httplimit.Origins `group:"Browsers" placeholder:"ORIGIN,..." help:"Origins whose pages may read refusals and rate-limit headers, or *."`
 	PreflightLimits string              `group:"Browsers" default:"200/10s" placeholder:"LIMIT,..." help:"Limits on each address's CORS preflights (${default})."`
@@ -53,8 +55,14 @@ type flags struct {
 	OnFailure       client.Policy `group:"Store" default:"local" placeholder:"local|allow|deny" help:"What decides when the store does not answer (${default})."`
 	DenialCache     time.Duration `group:"Store" default:"250ms" help:"Repeat a denial for up to this long without asking the store."`
 
-	AuthListen  string `group:"Other proxies" placeholder:"ADDR" help:"Serve forward-auth for nginx, Traefik and Caddy here."`
-	EnvoyListen string `group:"Other proxies" placeholder:"ADDR" help:"Serve Envoy's RateLimitService v3 here."`
+	AuthListen string `group:"Other proxies" placeholder:"ADDR" help:"Serve forward-auth for nginx, Traefik and Caddy here."`
+
+	EnvoyListen      string `group:"Envoy" placeholder:"ADDR" help:"Serve Envoy's RateLimitService v3, and gRPC's health service, here."`
+	EnvoyConfig      string `group:"Envoy" placeholder:"DIR" help:"The YAML files of envoyproxy/ratelimit, reloaded when they change."`
+	EnvoyHeaders     string `group:"Envoy" enum:"auto,gateway,envoy" default:"auto" help:"Who writes rate-limit headers: gateway, envoy, or auto: Envoy in the domains of --envoy-config."`
+	EnvoyCountDenied bool   `group:"Envoy" help:"Count a request under each descriptor that passes, even if another denies it."`
+	EnvoyShadow      bool   `group:"Envoy" help:"Count, but deny nothing, in the domains of --envoy-config."`
+	EnvoyMetadata    bool   `group:"Envoy" help:"Reply with dynamic metadata in the domains of --envoy-config."`
 
 	AdminListen  string        `group:"Operation" placeholder:"ADDR" help:"Serve /metrics, /healthz and /readyz here (loopback, at --listen's port + 1000)."`
 	Pprof        bool          `group:"Operation" help:"Serve /debug/pprof/ on the admin port."`
@@ -78,16 +86,20 @@ func (f *flags) trusted() httplimit.Proxies { return slices.Concat(f.TrustedProx
 // Validate is called by kong.
 func (f *flags) Validate() error {
 	switch {
+	case f.EnvoyConfig != "" && f.EnvoyListen == "":
+		return errors.New("--envoy-config needs --envoy-listen, such as 127.0.0.1:8082")
 	case len(f.Upstream) == 0 && f.Config == "" && !f.answersProxies():
 		return errors.New("say where requests go, as in --upstream http://127.0.0.1:3000, or give --config, --auth-listen or --envoy-listen")
 	case len(f.trusted()) == 0 && f.answersProxies():
 		return errors.New("--auth-listen and --envoy-listen answer only --trusted-proxies; give your proxy's address, such as 127.0.0.1")
-	case len(f.trusted()) == 0 && f.UserHeader+f.GroupHeader != "":
-		return errors.New("--user-header and --group-header are believed only from --trusted-proxies; give the address of the proxy that sets them")
+	case len(f.trusted()) == 0 && f.UserHeader+f.GroupHeader+f.AccountHeader != "":
+		return errors.New("--user-header, --group-header and --account-header are believed only from --trusted-proxies; give the address of the proxy that sets them")
 	case len(f.trusted()) == 0 && f.AddressHeader != "":
 		return errors.New("--address-header is believed only from --trusted-proxies; give the networks of the proxy that sets it")
-	case f.JWTKeys == "" && f.JWTGroupClaim != "":
+	case f.JWTKeys == "" && f.JWTGroupClaim+f.JWTAccountClaim != "":
 		return errors.New("claims are read only from tokens that --jwt-keys verifies")
+	case f.EnvoyConfig == "" && (f.EnvoyShadow || f.EnvoyMetadata):
+		return errors.New("--envoy-shadow and --envoy-metadata apply only to the domains of --envoy-config")
 	case f.MaxConnections <= 0:
 		return errors.New("--max-connections must be above zero")
 	case f.StoreTimeout <= 0:

@@ -71,10 +71,14 @@ func run(ctx context.Context, f *flags, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
+	options, err := envoyOptions(lifetime, f, monitor, log)
+	if err != nil {
+		return err
+	}
 	if err := checkStore(lifetime, gate.Client); err != nil {
 		return err
 	}
-	return serve(ctx, f, gate, registry, log)
+	return serve(ctx, f, gate, options, registry, log)
 }
 
 // redisLog keeps go-redis's line for each failed dial out of the log, which reports failures in summary.

@@ -37,8 +37,8 @@ type door struct {
 }
 
 // serve runs every door until ctx ends, and then drains them.
-func serve(ctx context.Context, f *flags, gate *front.Gate, registry *prometheus.Registry, log *slog.Logger) error {
-	doors, err := trafficDoors(f, gate, log)
+func serve(ctx context.Context, f *flags, gate *front.Gate, options envoy.Options, registry *prometheus.Registry, log *slog.Logger) error {
+	doors, err := trafficDoors(ctx, f, gate, options, log)
 	if err != nil {
 		return err
 	}
@@ -70,7 +70,7 @@ func serve(ctx context.Context, f *flags, gate *front.Gate, registry *prometheus
 	return nil
 }
 
-func trafficDoors(f *flags, gate *front.Gate, log *slog.Logger) (doors []door, err error) {
+func trafficDoors(ctx context.Context, f *flags, gate *front.Gate, options envoy.Options, log *slog.Logger) (doors []door, err error) {
 	newPort := func() *intake.Port { return intake.New(f.MaxConnections, log) }
 	if f.proxies() {
 		config, err := serverTLS(f, log)
@@ -84,7 +84,7 @@ func trafficDoors(f *flags, gate *front.Gate, log *slog.Logger) (doors []door, e
 	}
 	if f.EnvoyListen != "" {
 		port := newPort()
-		server := envoy.NewServer(gate, port)
+		server := envoy.NewServer(ctx, gate, options, port)
 		doors = append(doors, door{"envoy-listen", f.EnvoyListen, port, server.Serve, server.GracefulStop})
 	}
 	return doors, nil

@@ -22,6 +22,9 @@ static_resources:
                       rate_limits:
                         - actions:
                             - remote_address: {}
+                            # The gateway reads this only if the peer is in --trusted-proxies, as a CDN would be.
+                            - request_headers: {header_name: x-forwarded-for, descriptor_key: forwarded_for, skip_if_absent: true}
+                            - request_headers: {header_name: access-control-request-method, descriptor_key: preflight, skip_if_absent: true}
                             - request_headers: {header_name: ":authority", descriptor_key: host, skip_if_absent: true}
                             - request_headers: {header_name: ":method", descriptor_key: method}
                             - request_headers: {header_name: ":path", descriptor_key: path}
@@ -32,6 +35,7 @@ static_resources:
                       domain: ringlimit
                       # Above the gateway's --store-timeout: Envoy lets a request through when this runs out.
                       timeout: 0.5s
+                      rate_limited_as_resource_exhausted: true # for gRPC
                       rate_limit_service:
                         transport_api_version: V3
                         grpc_service:

@@ -4,98 +4,146 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
-	"time"
 
 	common "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/routes"
-	"github.com/ringlimit/ringlimit/resp/client"
 	"github.com/ringlimit/ringlimit/resp/client/httplimit"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 const maxDescriptors = 16
 
-// units are Envoy's, by name. A year is longer than any window.
-var units = map[string]time.Duration{
-	"SECOND": time.Second, "MINUTE": time.Minute, "HOUR": time.Hour,
-	"DAY": 24 * time.Hour, "WEEK": 7 * 24 * time.Hour, "MONTH": 30 * 24 * time.Hour,
-}
-
-// A question is one descriptor, read.
-type question struct {
-	caller httplimit.Caller
-	route  routes.Route
-	refund bool
-	sameAs int // the first equal descriptor: a virtual host and its route may both send one
-}
-
-// entries are a descriptor's keys.
+// entries are the keys of a descriptor in a domain that has no file: one caller on one route.
 type entries struct {
-	caller                      httplimit.Caller
-	service, host, method, path string
+	caller                                 httplimit.Caller
+	forwardedFor, authorization            string
+	service, host, method, path, preflight string
 }
 
-func (s *service) read(request *rls.RateLimitRequest) ([]question, error) {
+// readRouted returns each descriptor's question, or nil for one that is unlimited. Descriptors that reach one count,
+// as a virtual host's and its route's may, share a question with their largest cost.
+func (s *service) readRouted(request *rls.RateLimitRequest) (byDescriptor, distinct []*question, err error) {
 	descriptors := request.GetDescriptors()
 	if len(descriptors) == 0 || len(descriptors) > maxDescriptors {
-		return nil, fmt.Errorf("there are %d descriptors, not 1 to %d", len(descriptors), maxDescriptors)
+		return nil, nil, fmt.Errorf("there are %d descriptors, not 1 to %d", len(descriptors), maxDescriptors)
 	}
-	questions := make([]question, len(descriptors))
+	byDescriptor, distinct = make([]*question, len(descriptors)), make([]*question, 0, len(descriptors))
 	for i, d := range descriptors {
-		q := &questions[i]
-		if err := s.readOne(q, d, request.GetHitsAddend()); err != nil {
-			return nil, fmt.Errorf("descriptor %d: %w", i+1, err)
+		q, err := s.readOne(d, request.GetHitsAddend())
+		if err != nil {
+			return nil, nil, fmt.Errorf("descriptor %d: %w", i+1, err)
 		}
-		q.sameAs = slices.IndexFunc(descriptors, func(other *common.RateLimitDescriptor) bool { return other == d || proto.Equal(other, d) })
+		if q == nil {
+			continue
+		}
+		if same := slices.IndexFunc(distinct, q.sharesCount); same >= 0 {
+			first := distinct[same]
+			first.options = append(first.options, q.options...)
+			first.cost, first.kind = max(first.cost, q.cost), max(first.kind, q.kind)
+			byDescriptor[i] = first
+		} else {
+			byDescriptor[i], distinct = q, append(distinct, q)
+		}
 	}
-	return questions, nil
+	return byDescriptor, distinct, nil
 }
 
-func (s *service) readOne(q *question, d *common.RateLimitDescriptor, hits uint32) error {
-	e, err := readEntries(d)
-	if err != nil {
-		return err
-	}
-	route, err := s.routeOf(&e)
-	if err != nil {
-		return err
-	}
-	q.caller, q.route, q.refund = e.caller, *route, d.GetIsNegativeHits()
-	q.route.Options = slices.Clip(route.Options)
-	if own := d.GetHitsAddend(); own != nil {
-		q.route.Options = append(q.route.Options, client.Cost(int64(min(own.GetValue(), math.MaxInt64))))
-	} else if hits > 1 { // Envoy may send 1 when nothing is configured, which must not hide the route's cost
-		q.route.Options = append(q.route.Options, client.Cost(int64(hits)))
-	}
-	return q.override(d.GetLimit())
+func (q *question) sharesCount(other *question) bool {
+	return q.user == other.user && q.service == other.service && (q.kind == refund) == (other.kind == refund)
 }
 
-func (s *service) routeOf(e *entries) (*routes.Route, error) {
+func (s *service) readOne(d *common.RateLimitDescriptor, hits uint32) (*question, error) {
+	var e entries
+	if err := e.read(d); err != nil {
+		return nil, err
+	}
+	route, isPreflight, err := s.routeOf(&e)
+	if err != nil || route.Unlimited && d.GetLimit() == nil {
+		return nil, err
+	}
+	caller, err := s.callerOf(&e)
+	if err != nil {
+		return nil, err
+	}
+	if isPreflight {
+		route, caller = s.gate.PreflightRoute, httplimit.Caller{Address: caller.Address}
+	}
+	q := &question{service: route.Service, guard: caller.Guard(), onFailure: route.OnFailure, cost: route.Cost, refusal: route.Refusal}
+	q.readCost(d, hits)
+	if q.user, err = caller.User(); err != nil {
+		return nil, err
+	}
+	q.options = caller.AppendOptions(slices.Clip(route.Limits))
+	if d.GetLimit() != nil && !isPreflight {
+		own, err := routedOverride(d.GetLimit())
+		q.options = append(q.options, own)
+		return q, err
+	}
+	return q, nil
+}
+
+// readCost leaves q's own cost unless the descriptor or its request has one. Envoy may send a request's as 1 when
+// nothing is configured.
+func (q *question) readCost(d *common.RateLimitDescriptor, hits uint32) {
+	q.kind = charge
+	if own := d.GetHitsAddend(); own != nil || hits > 1 {
+		cost := uint64(hits)
+		if own != nil {
+			cost = own.GetValue()
+		}
+		q.cost, q.kind = int64(min(cost, limit.MaxCount)), [...]kind{check, charge, report}[min(cost, 2)]
+	}
+	if d.GetIsNegativeHits() {
+		q.kind = refund
+	}
+}
+
+func (s *service) routeOf(e *entries) (route *routes.Route, isPreflight bool, err error) {
+	if e.method != "OPTIONS" {
+		e.preflight = ""
+	}
 	if e.service == "" || e.service == routes.DefaultService {
-		target, err := s.gate.TargetOf(e.host, e.method, "", cmp.Or(e.path, "/"))
-		return target.Route, err
+		target, err := s.gate.TargetOf(e.host, e.method, e.preflight, cmp.Or(e.path, "/"))
+		return target.Route, target.IsPreflight, err
 	}
 	if route := s.gate.Routes.Current().Named(e.service); route != nil {
-		return route, nil
+		return route, e.preflight != "", nil
 	}
-	return nil, fmt.Errorf("no route has the service %.64q", e.service)
+	return nil, false, fmt.Errorf("no route has the service %.64q", e.service)
 }
 
-func readEntries(d *common.RateLimitDescriptor) (e entries, err error) {
+func (s *service) callerOf(e *entries) (httplimit.Caller, error) {
+	identity, caller := &s.gate.Identity, e.caller
+	if caller.AmongAccounts = identity.NamesAccounts(); caller.Account != "" && !caller.AmongAccounts {
+		return caller, errors.New("the key account needs --account-header, which keeps users' names apart from accounts'")
+	}
+	if e.forwardedFor != "" && identity.Proxies.Trusts(caller.Address) {
+		caller.Address = identity.Proxies.Client(caller.Address, []string{e.forwardedFor})
+	}
+	identity.ReadToken(&caller, e.authorization)
+	return caller, nil
+}
+
+func (e *entries) read(d *common.RateLimitDescriptor) error {
 	for _, entry := range d.GetEntries() {
 		switch value := entry.GetValue(); entry.GetKey() {
 		case "remote_address":
 			e.caller.Address = httplimit.ParseAddress(value)
+		case "forwarded_for":
+			e.forwardedFor = value
 		case "user":
 			e.caller.Name = value
 		case "api_key":
 			e.caller.Key = value
+		case "authorization":
+			e.authorization = value
 		case "group":
 			e.caller.Group = value
+		case "account":
+			e.caller.Account = value
 		case "service", "generic_key":
 			e.service = value
 		case "host":
@@ -104,22 +152,12 @@ func readEntries(d *common.RateLimitDescriptor) (e entries, err error) {
 			e.method = value
 		case "path":
 			e.path = value
+		case "preflight":
+			e.preflight = value
 		default:
-			return e, fmt.Errorf("the key %.64q is not remote_address, user, api_key, group, service, host, method or path", entry.GetKey())
+			return fmt.Errorf("the key %.64q is not remote_address, forwarded_for, user, api_key, authorization, group, account, "+
+				"service, host, method, path or preflight, and no file in --envoy-config has this domain", entry.GetKey())
 		}
 	}
-	return e, nil
-}
-
-func (q *question) override(limit *common.RateLimitDescriptor_RateLimitOverride) error {
-	if limit == nil {
-		return nil
-	}
-	unit, times := units[limit.GetUnit().String()], time.Duration(max(1, limit.GetUnitMultiplier().GetValue()))
-	if unit == 0 || times > math.MaxInt64/unit {
-		return errors.New("its limit's period is not from a second to 31 days")
-	}
-	q.route.Options = append(q.route.Options, client.Limit(int64(limit.GetRequestsPerUnit()), unit*times))
-	q.route.Unlimited = false
 	return nil
 }

@@ -2,10 +2,13 @@ package envoy
 
 import (
 	"context"
+	"net"
 	"time"
 
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/health"
+	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/tap"
 	"google.golang.org/protobuf/proto"
@@ -21,13 +24,21 @@ const (
 )
 
 // NewServer makes a gRPC server that decides through gate. It must serve a listener from port.
-func NewServer(gate *front.Gate, port *intake.Port) *grpc.Server {
+// It is healthy until ctx ends.
+func NewServer(ctx context.Context, gate *front.Gate, options Options, port *intake.Port) *grpc.Server {
+	s := &service{gate: gate, options: options}
 	port.GuardCalls()
 	server := grpc.NewServer(
 		grpc.MaxRecvMsgSize(maxRequestBytes), grpc.MaxHeaderListSize(maxHeaderBytes), grpc.ConnectionTimeout(handshakeTimeout),
-		grpc.InTapHandle(callOpened), grpc.UnaryInterceptor(callReceived),
+		grpc.InTapHandle(callOpened), grpc.UnaryInterceptor(s.callReceived),
 	)
-	rls.RegisterRateLimitServiceServer(server, &service{gate: gate})
+	rls.RegisterRateLimitServiceServer(server, s)
+	checks := health.NewServer()
+	for _, name := range []string{"ratelimit", rls.RateLimitService_ServiceDesc.ServiceName} { // envoyproxy/ratelimit has the first
+		checks.SetServingStatus(name, healthpb.HealthCheckResponse_SERVING)
+	}
+	healthpb.RegisterHealthServer(server, checks)
+	context.AfterFunc(ctx, checks.Shutdown)
 	return server
 }
 
@@ -37,8 +48,14 @@ func callOpened(ctx context.Context, _ *tap.Info) (context.Context, error) {
 	return ctx, nil
 }
 
-func callReceived(ctx context.Context, request any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
+func (s *service) callReceived(ctx context.Context, request any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
 	from, _ := peer.FromContext(ctx)
-	intake.CallReceived(from.LocalAddr, proto.Size(request.(proto.Message)))
+	if s.trusts(from) { // the estimate is generous, so anyone else could hide unfinished calls among whole ones
+		intake.CallReceived(from.LocalAddr, proto.Size(request.(proto.Message)))
+	}
 	return next(ctx, request)
+}
+
+func (s *service) trusts(from *peer.Peer) bool {
+	return s.gate.Identity.Proxies.Trusts(from.Addr.(*net.TCPAddr).AddrPort().Addr().Unmap().WithZone(""))
 }

@@ -1,13 +1,14 @@
 // Package envoy serves Envoy's RateLimitService v3.
 //
-// Each descriptor is one caller on one route. Envoy lets a request through when the call fails, so no call fails:
-// whatever the gateway's own proxy would refuse is answered OVER_LIMIT.
+// In a domain of --envoy-config, a descriptor is matched as envoyproxy/ratelimit matches it. In any other, it is one
+// caller on one route. Either way it becomes a question about one count, and a request's questions go to the store
+// together. Envoy lets a request through when the call fails, so no call fails: a mistake is answered OVER_LIMIT.
 package envoy
 
 import (
 	"context"
 	"encoding/json"
-	"errors"
+	"math"
 	"net/http"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
@@ -15,114 +16,122 @@ import (
 	"google.golang.org/grpc/peer"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/envoy/domains"
 	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/front"
 	"github.com/ringlimit/ringlimit/resp/client"
 	"github.com/ringlimit/ringlimit/resp/client/httplimit"
 )
 
+// Options say how the service answers.
+type Options struct {
+	Domains     func() domains.Set
+	OnFailure   client.Policy // in those domains
+	Shadow      bool          // those domains deny nothing
+	Metadata    bool          // their replies have dynamic metadata
+	CountDenied bool          // each descriptor counts a request that another denies
+	Headers     string        // who writes the headers and a refusal's body: "gateway", "envoy", or "auto" for Envoy in those domains
+}
+
 type service struct {
 	rls.UnimplementedRateLimitServiceServer
-	gate *front.Gate
+	gate    *front.Gate
+	options Options
 }
 
 func (s *service) ShouldRateLimit(ctx context.Context, request *rls.RateLimitRequest) (*rls.RateLimitResponse, error) {
-	from, _ := peer.FromContext(ctx)
-	questions, err := s.read(request)
-	if err = errors.Join(s.gate.Trust(from.Addr.String()), err); err != nil {
-		return respond(s.gate.Invalid(err)), nil
-	}
-	verdicts := s.decide(ctx, questions)
-	worst := verdicts[0]
-	for _, verdict := range verdicts[1:] {
-		worst = httplimit.Tighter(worst, verdict)
-	}
-	response := respond(worst)
-	for i := range verdicts {
-		response.Statuses = append(response.Statuses, descriptorStatus(&verdicts[i]))
+	response, err := s.serve(ctx, request)
+	if err != nil {
+		verdict := s.gate.Invalid(err)
+		response = &rls.RateLimitResponse{OverallCode: rls.RateLimitResponse_OVER_LIMIT}
+		describeVerdict(response, &verdict, nil)
 	}
 	return response, nil
 }
 
-// decide looks before it charges several descriptors, so that one's denial takes nothing from the others.
-// Their users lie in different slots, so a racing request can still come between the two.
-func (s *service) decide(ctx context.Context, questions []question) []httplimit.Verdict {
-	verdicts := make([]httplimit.Verdict, len(questions))
-	if len(questions) > 1 {
-		denied := false
-		for i, q := range questions {
-			verdicts[i].Allowed = true
-			if !q.refund {
-				verdicts[i] = s.gate.Look(ctx, q.caller, &q.route)
-			}
-			denied = denied || !verdicts[i].Allowed
-		}
-		if denied {
-			return verdicts
+func (s *service) serve(ctx context.Context, request *rls.RateLimitRequest) (*rls.RateLimitResponse, error) {
+	if from, _ := peer.FromContext(ctx); !s.trusts(from) {
+		return nil, s.gate.Trust(from.Addr.String())
+	}
+	if domain := s.options.Domains()[request.GetDomain()]; domain != nil {
+		return s.serveConfigured(ctx, domain, request)
+	}
+	byDescriptor, questions, err := s.readRouted(request)
+	if err != nil {
+		return nil, err
+	}
+	response := s.respond(questions, s.decide(ctx, questions), s.options.Headers != "envoy")
+	response.Statuses = make([]*rls.RateLimitResponse_DescriptorStatus, len(byDescriptor))
+	for i, q := range byDescriptor {
+		if q == nil {
+			response.Statuses[i] = &rls.RateLimitResponse_DescriptorStatus{Code: rls.RateLimitResponse_OK}
+		} else {
+			response.Statuses[i] = statusOf(&q.verdict, limitIn(&q.verdict))
 		}
 	}
-	for i, q := range questions {
-		switch {
-		case q.sameAs < i:
-			verdicts[i] = verdicts[q.sameAs]
-		case q.refund:
-			verdicts[i] = s.gate.Decide(ctx, s.refund, q.caller, &q.route)
-		default:
-			verdicts[i] = s.gate.Decide(ctx, s.gate.Client.Allow, q.caller, &q.route)
-		}
-	}
-	return verdicts
+	return response, nil
 }
 
-// refund does not hold up the request that carries it, even if the store is away.
-func (s *service) refund(ctx context.Context, user, service string, options ...client.Option) (client.Result, error) {
-	result, err := s.gate.Client.Refund(ctx, user, service, options...)
-	if errors.Is(err, client.ErrUnavailable) {
-		result, err = client.Result{Limit: client.Unlimited, Source: client.FromLocal}, nil
+// respond may give the client the headers and the body that the gateway's own proxy would.
+func (s *service) respond(questions []*question, denied, withHeaders bool) *rls.RateLimitResponse {
+	response := &rls.RateLimitResponse{OverallCode: code(!denied)}
+	var worst *question
+	for _, q := range questions {
+		tells := q.role != shadow && q.verdict.Allowed != denied
+		if tells && (worst == nil || httplimit.Tighter(worst.verdict, q.verdict) != worst.verdict) {
+			worst = q
+		}
 	}
-	result.Allowed, result.RetryAfter = err == nil, 0
-	return result, err
+	if worst != nil && withHeaders {
+		describeVerdict(response, &worst.verdict, worst.refusal)
+	}
+	return response
 }
 
-// respond gives the client the headers and the body that the gateway's own proxy would.
-func respond(verdict httplimit.Verdict) *rls.RateLimitResponse {
-	response := &rls.RateLimitResponse{OverallCode: code(&verdict)}
+func describeVerdict(response *rls.RateLimitResponse, verdict *httplimit.Verdict, own *httplimit.Refusal) {
 	headers := http.Header{}
 	verdict.SetHeaders(headers)
-	if !verdict.Allowed {
+	if own != nil && verdict.Status() == http.StatusTooManyRequests {
+		response.RawBody = []byte(own.Text(headers))
+		headers.Set("Content-Type", own.ContentType)
+	} else if !verdict.Allowed {
 		problem := verdict.Problem()
 		problem.Status = http.StatusTooManyRequests // Envoy has one status for every refusal
 		response.RawBody, _ = json.Marshal(problem)
 		headers.Set("Content-Type", "application/problem+json")
 	}
+	added := make([]corev3.HeaderValue, len(headers))
+	response.ResponseHeadersToAdd = make([]*corev3.HeaderValue, 0, len(headers))
 	for key, values := range headers {
-		response.ResponseHeadersToAdd = append(response.ResponseHeadersToAdd, &corev3.HeaderValue{Key: key, Value: values[0]})
+		next := &added[len(response.ResponseHeadersToAdd)]
+		next.Key, next.Value = key, values[0]
+		response.ResponseHeadersToAdd = append(response.ResponseHeadersToAdd, next)
 	}
-	return response
 }
 
-func code(verdict *httplimit.Verdict) rls.RateLimitResponse_Code {
-	if verdict.Allowed {
+func code(allowed bool) rls.RateLimitResponse_Code {
+	if allowed {
 		return rls.RateLimitResponse_OK
 	}
 	return rls.RateLimitResponse_OVER_LIMIT
 }
 
-// descriptorStatus leaves the unit unknown for a window that is not exactly one of Envoy's.
-func descriptorStatus(verdict *httplimit.Verdict) *rls.RateLimitResponse_DescriptorStatus {
-	s := &rls.RateLimitResponse_DescriptorStatus{Code: code(verdict)}
+func statusOf(verdict *httplimit.Verdict, current *rls.RateLimitResponse_RateLimit) *rls.RateLimitResponse_DescriptorStatus {
+	status := &rls.RateLimitResponse_DescriptorStatus{Code: code(verdict.Allowed)}
 	if verdict.Window == 0 {
-		return s
+		return status
 	}
-	s.CurrentLimit = &rls.RateLimitResponse_RateLimit{Name: verdict.Service, RequestsPerUnit: uint32(verdict.Limit)}
-	for name, length := range units {
-		if length == verdict.Window {
-			s.CurrentLimit.Unit = rls.RateLimitResponse_RateLimit_Unit(rls.RateLimitResponse_RateLimit_Unit_value[name])
-		}
+	wait := verdict.ResetAfter
+	if !verdict.Allowed && verdict.RetryAfter > 0 {
+		wait = verdict.RetryAfter // Envoy makes its own Retry-After from this
 	}
-	s.LimitRemaining = uint32(verdict.Remaining)
-	s.DurationUntilReset = durationpb.New(verdict.ResetAfter)
-	if verdict.RetryAfter > 0 {
-		s.DurationUntilReset = durationpb.New(verdict.RetryAfter) // Envoy makes its own Retry-After from this
+	status.CurrentLimit, status.DurationUntilReset = current, durationpb.New(wait)
+	status.LimitRemaining = uint32(min(verdict.Remaining, math.MaxUint32))
+	return status
+}
+
+// limitIn leaves the unit unknown for a window that is not exactly one of Envoy's.
+func limitIn(verdict *httplimit.Verdict) *rls.RateLimitResponse_RateLimit {
+	return &rls.RateLimitResponse_RateLimit{
+		Name: verdict.Service, RequestsPerUnit: uint32(min(verdict.Limit, math.MaxUint32)), Unit: unitsByLength[verdict.Window],
 	}
-	return s
 }

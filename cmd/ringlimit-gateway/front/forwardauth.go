@@ -82,7 +82,7 @@ func (g *Gate) checkForwarded(r *http.Request) (Target, httplimit.Verdict) {
 	if err != nil {
 		return noRoute, g.Invalid(err)
 	}
-	return target, g.check(r, target)
+	return target, g.admit(r, target, false).Verdict
 }
 
 func (g *Gate) forwardedTarget(r *http.Request) (Target, error) {

@@ -5,7 +5,6 @@
 package front
 
 import (
-	"context"
 	"net/http"
 	"time"
 
@@ -18,8 +17,9 @@ import (
 // A Gate decides requests.
 type Gate struct {
 	*httplimit.Limiter
-	Routes  *watch.Source[*routes.Table]
-	Monitor *Monitor
+	Routes         *watch.Source[*routes.Table]
+	PreflightRoute *routes.Route // the Limiter's Preflight, with its parts
+	Monitor        *Monitor
 }
 
 // A Target is a request's route. A CORS preflight is sent along that route, but has a limit of its own.
@@ -38,49 +38,28 @@ func (g *Gate) find(host, method, preflightFor, escapedPath string) (t Target, e
 	return t, err
 }
 
-// Decide asks about a caller on a route, and counts the verdict.
-func (g *Gate) Decide(ctx context.Context, ask httplimit.Ask, caller httplimit.Caller, route *routes.Route) httplimit.Verdict {
-	if route.Unlimited {
-		return unlimited(route)
+// admit charges the sender of r. Only with hold does r take a place in concurrent limits, and then it must be served.
+func (g *Gate) admit(r *http.Request, target Target, hold bool) (a httplimit.Admission) {
+	route, start := &target.Route.Route, time.Now()
+	switch {
+	case target.Unlimited:
+		return g.Free(route, unlimited(target.Route))
+	case target.IsPreflight:
+		a = g.Free(route, g.CheckPreflight(r))
+	case hold:
+		a = g.Admit(r, route)
+	default:
+		a = g.Free(route, g.Check(r, route.Service, route.Options...))
+		a.Wait(r.Context())
 	}
-	start := time.Now()
-	verdict := httplimit.Decide(ctx, ask, caller, route.Service, route.Options...)
-	g.Monitor.decided(&verdict, time.Since(start))
-	return verdict
-}
-
-// Look tells what Decide would say, without charging. Only a refusal is counted, as nothing follows it.
-func (g *Gate) Look(ctx context.Context, caller httplimit.Caller, route *routes.Route) httplimit.Verdict {
-	if route.Unlimited {
-		return unlimited(route)
-	}
-	start := time.Now()
-	verdict := httplimit.Decide(ctx, g.Client.Peek, caller, route.Service, route.Options...)
-	if !verdict.Allowed {
-		g.Monitor.decided(&verdict, time.Since(start))
-	}
-	return verdict
-}
-
-// check charges the sender of r.
-func (g *Gate) check(r *http.Request, target Target) (verdict httplimit.Verdict) {
-	if target.Unlimited {
-		return unlimited(target.Route)
-	}
-	start := time.Now()
-	if target.IsPreflight {
-		verdict = g.CheckPreflight(r)
-	} else {
-		verdict = g.Check(r, target.Service, target.Options...)
-	}
-	g.Monitor.decided(&verdict, time.Since(start))
-	return verdict
+	g.Monitor.Decided(&a.Verdict, time.Since(start))
+	return a
 }
 
 // Invalid counts and refuses a request that cannot be charged to anyone or to any route.
 func (g *Gate) Invalid(err error) httplimit.Verdict {
 	verdict := httplimit.Verdict{Service: routes.DefaultService, Err: badRequest{err}}
-	g.Monitor.decided(&verdict, 0)
+	g.Monitor.Decided(&verdict, 0)
 	return verdict
 }
 

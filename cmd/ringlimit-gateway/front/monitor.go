@@ -19,27 +19,31 @@ import (
 )
 
 const (
-	// maxServices bounds the service label over any number of reloads. The rest count as otherService.
-	maxServices  = 256
-	otherService = "(other)"
+	// These bound the labels over any number of reloads. The rest count as otherLabel.
+	maxServices   = 256
+	maxRules      = 1024
+	maxLabelBytes = 512
+	otherLabel    = "(other)"
 	// logEvery is the least time between two log lines of one kind.
 	logEvery = 5 * time.Second
 )
 
-// A Monitor keeps the gateway's metrics, and logs its troubles without flooding. No label holds a user.
+// A Monitor keeps the gateway's metrics, and logs its troubles without flooding.
+// No label holds a user, unless a file of Envoy's asks for that.
 type Monitor struct {
 	log            *slog.Logger
 	with           promauto.Factory
 	decisions      *prometheus.CounterVec
 	latency        prometheus.Histogram
 	storeFailures  prometheus.Counter
+	descriptors    *prometheus.CounterVec
 	badTokens      prometheus.Counter
 	upstreamErrors *prometheus.CounterVec
 	inFlight       prometheus.Gauge
 
-	mu       sync.Mutex // guards the maps
-	services map[string]bool
-	topics   map[string]*topic
+	mu              sync.Mutex // guards the maps
+	services, rules map[string]bool
+	topics          map[string]*topic
 }
 
 // A topic is one kind of log line.
@@ -52,13 +56,15 @@ type topic struct {
 func NewMonitor(registry prometheus.Registerer, log *slog.Logger) *Monitor {
 	with := promauto.With(prometheus.WrapRegistererWithPrefix("ringlimit_gateway_", registry))
 	m := &Monitor{
-		log: log, with: with, services: map[string]bool{}, topics: map[string]*topic{},
+		log: log, with: with, services: map[string]bool{}, rules: map[string]bool{}, topics: map[string]*topic{},
 		decisions: with.NewCounterVec(prometheus.CounterOpts{Name: "decisions_total", Help: "Decisions, and who made them."},
 			[]string{"service", "result", "source"}),
 		latency: with.NewHistogram(prometheus.HistogramOpts{Name: "decision_seconds", Help: "Time that the limiter added to a request.",
 			Buckets: []float64{.0001, .00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, 1}}),
 		storeFailures: with.NewCounter(prometheus.CounterOpts{Name: "store_failures_total", Help: "Pipelines that the store did not answer."}),
-		badTokens:     with.NewCounter(prometheus.CounterOpts{Name: "bad_tokens_total", Help: "Tokens that counted as anonymous."}),
+		descriptors: with.NewCounterVec(prometheus.CounterOpts{Name: "envoy_descriptors_total", Help: "Descriptors in the domains of --envoy-config."},
+			[]string{"domain", "rule", "result"}),
+		badTokens: with.NewCounter(prometheus.CounterOpts{Name: "bad_tokens_total", Help: "Tokens that counted as anonymous."}),
 		upstreamErrors: with.NewCounterVec(prometheus.CounterOpts{Name: "upstream_errors_total", Help: "Requests that no upstream answered in full."},
 			[]string{"reason"}),
 		inFlight: with.NewGauge(prometheus.GaugeOpts{Name: "requests_in_flight", Help: "Requests and WebSockets being proxied."}),
@@ -115,7 +121,8 @@ func (m *Monitor) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
-func (m *Monitor) decided(v *httplimit.Verdict, took time.Duration) {
+// Decided counts a verdict.
+func (m *Monitor) Decided(v *httplimit.Verdict, took time.Duration) {
 	result := "denied"
 	switch {
 	case v.Allowed:
@@ -132,7 +139,7 @@ func (m *Monitor) decided(v *httplimit.Verdict, took time.Duration) {
 		m.warn("throttled without the store", "user", v.User, "service", v.Service,
 			"limit", v.Limit, "retry_after_ms", v.RetryAfter.Milliseconds())
 	}
-	m.decisions.WithLabelValues(m.serviceLabel(v.Service), result, v.Source.String()).Inc()
+	m.decisions.WithLabelValues(m.label(m.services, maxServices, v.Service), result, v.Source.String()).Inc()
 	m.latency.Observe(took.Seconds())
 }
 
@@ -141,16 +148,21 @@ func (m *Monitor) upstreamFailed(reason, service string, err error) {
 	m.warn("an upstream failed", "service", service, "reason", reason, "error", err)
 }
 
-func (m *Monitor) serviceLabel(service string) string {
+// CountDescriptor counts what became of a descriptor under a rule of --envoy-config.
+func (m *Monitor) CountDescriptor(domain, rule, result string) {
+	m.descriptors.WithLabelValues(m.label(m.services, maxServices, domain), m.label(m.rules, maxRules, rule), result).Inc()
+}
+
+func (m *Monitor) label(known map[string]bool, most int, value string) string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if !m.services[service] {
-		if len(m.services) >= maxServices {
-			return otherService
+	if !known[value] {
+		if len(known) >= most || len(value) > maxLabelBytes {
+			return otherLabel
 		}
-		m.services[service] = true
+		known[value] = true
 	}
-	return service
+	return value
 }
 
 // warn logs a constant message unless it did lately. The line counts the events since the last one.

@@ -53,11 +53,14 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		p.gate.answer(w, r, httplimit.NewProblem(http.StatusNotFound, "No route matches this request."))
 		return
 	}
-	if verdict := p.gate.check(r, target); verdict.Allowed {
-		p.forward(w, r, target.Route, &verdict)
-	} else {
-		p.gate.Refuse(w, r, &target.Route.Route, &verdict)
+	admission := p.gate.admit(r, target, true)
+	if !admission.Allowed {
+		p.gate.Refuse(w, r, &target.Route.Route, &admission.Verdict)
+		return
 	}
+	admission.Serve(w, r, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		p.forward(w, r, target.Route, &admission.Verdict)
+	}))
 }
 
 // route resolves r's dot segments in place, so that the application gets the path that was charged.
@@ -83,6 +86,10 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, route *routes.Ro
 		verdict.SetHeaders(w.Header())
 		for key := range w.Header() {
 			delete(response.Header, key) // the application's own rate-limit headers
+		}
+		if cost := response.Header.Values(route.CostHeader); cost != nil && response.StatusCode == http.StatusSwitchingProtocols {
+			w.Header()[route.CostHeader] = cost // the rest of its headers bypass w
+			response.Header.Del(route.CostHeader)
 		}
 		p.gate.Origins.Expose(w.Header())
 		answerEarly(w, r)

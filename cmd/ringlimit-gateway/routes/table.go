@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/upstream"
+	"github.com/ringlimit/ringlimit/resp/client"
 	"github.com/ringlimit/ringlimit/resp/client/httplimit"
 )
 
@@ -20,7 +21,13 @@ const DefaultService = "default"
 // A Route says how to limit a request and where to send it.
 type Route struct {
 	httplimit.Route
-	Unlimited bool           // the store is not asked
+	Unlimited bool // the store is not asked
+
+	// These are also in Options. Envoy's service joins several routes in one call, and needs them apart.
+	Cost      int64
+	Limits    []client.Option
+	OnFailure client.Policy
+
 	Upstreams *upstream.Pool // nil if there is nowhere to forward to
 
 	host    string   // canonical; "" for any, "*.example.com" for subdomains

@@ -2,13 +2,10 @@ package httplimit
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/netip"
-	"slices"
 	"strings"
 )
 
@@ -20,8 +17,8 @@ type Identity struct {
 	// Proxies are the peers whose X-Forwarded-For and other headers below are believed. They must overwrite what
 	// clients send in those.
 	Proxies Proxies
-	// UserHeader names the user, and GroupHeader their group.
-	UserHeader, GroupHeader string
+	// UserHeader names the user, GroupHeader their group, and AccountHeader who pays.
+	UserHeader, GroupHeader, AccountHeader string
 	// KeyHeader holds an API key. It is read from any peer, and is not verified here.
 	KeyHeader string
 	// AddressHeader, such as CF-Connecting-IP, gives the address in place of X-Forwarded-For.
@@ -41,27 +38,39 @@ type Tokens interface {
 // Claims are what a good token says of its bearer.
 type Claims struct{ Name, Group, Account string }
 
-// A Caller is what is known of a request's sender. It counts as Name if set, else as Key if set, else as Address.
-type Caller struct {
-	Name, Key, Group string
-	Address          netip.Addr
+// NamesAccounts reports whether callers may have accounts.
+func (id *Identity) NamesAccounts() bool {
+	return id.AccountHeader != "" || id.Tokens != nil && id.Tokens.NamesAccounts()
 }
 
 // Caller reads the sender of r.
 func (id *Identity) Caller(r *http.Request) (Caller, error) {
-	peer, h := ParseAddress(r.RemoteAddr), headerReader{header: r.Header}
-	caller := Caller{Address: peer, Key: h.sole(id.KeyHeader)}
-	if id.Proxies.Trusts(peer) {
-		caller.Address = ParseAddress(h.sole(id.AddressHeader))
-		if !caller.Address.IsValid() {
-			caller.Address = id.Proxies.Client(peer, r.Header["X-Forwarded-For"])
-		}
-		caller.Name, caller.Group = h.sole(id.UserHeader), h.sole(id.GroupHeader)
+	h := headerReader{header: r.Header}
+	caller := Caller{Address: ParseAddress(r.RemoteAddr), Key: h.sole(id.KeyHeader), AmongAccounts: id.NamesAccounts()}
+	if id.Proxies.Trusts(caller.Address) {
+		caller.Address = id.forwarded(caller.Address, &h)
+		caller.Name, caller.Group, caller.Account = h.sole(id.UserHeader), h.sole(id.GroupHeader), h.sole(id.AccountHeader)
 	}
 	if id.Tokens != nil {
 		id.ReadToken(&caller, h.sole("Authorization"))
 	}
 	return caller, h.err
+}
+
+// address is the sender's, whatever else its headers say.
+func (id *Identity) address(r *http.Request) netip.Addr {
+	peer := ParseAddress(r.RemoteAddr)
+	if !id.Proxies.Trusts(peer) {
+		return peer
+	}
+	return id.forwarded(peer, &headerReader{header: r.Header})
+}
+
+func (id *Identity) forwarded(proxy netip.Addr, h *headerReader) netip.Addr {
+	if given := ParseAddress(h.sole(id.AddressHeader)); given.IsValid() {
+		return given
+	}
+	return id.Proxies.Client(proxy, h.header["X-Forwarded-For"])
 }
 
 // ReadToken fills in what a caller lacks from the JSON Web Token in an Authorization header, if it has a good one.
@@ -76,6 +85,7 @@ func (id *Identity) ReadToken(caller *Caller, authorization string) {
 	claims, ok := id.Tokens.Verify(token)
 	if ok && (caller.Name == "" || caller.Name == claims.Name) {
 		caller.Name, caller.Group = claims.Name, cmp.Or(caller.Group, claims.Group)
+		caller.Account = cmp.Or(caller.Account, claims.Account)
 	}
 }
 
@@ -105,37 +115,4 @@ func withoutScheme(credential string) string {
 		return strings.TrimSpace(token)
 	}
 	return credential
-}
-
-// kinds are the prefixes that keep one kind of user from posing as another.
-var kinds = []string{"ip:", "key:", "user:"}
-
-// AddressUser is the store's name for an address: "ip:192.0.2.7", or "ip:2001:db8::/64" as one host owns a /64.
-// It is empty for the zero address.
-func AddressUser(address netip.Addr) string {
-	var text [64]byte
-	switch address = address.Unmap(); {
-	case address.Is4():
-		return string(address.AppendTo(append(text[:0], "ip:"...)))
-	case address.Is6():
-		network, _ := address.Prefix(64)
-		return string(network.AppendTo(append(text[:0], "ip:"...)))
-	}
-	return ""
-}
-
-// KeyUser is the store's name for an API key: "key:" and the first 32 hex digits of its SHA-256.
-// A leading "Bearer " is not part of the key.
-func KeyUser(key string) string {
-	sum := sha256.Sum256([]byte(withoutScheme(key)))
-	return "key:" + hex.EncodeToString(sum[:16])
-}
-
-// NameUser is the store's name for a named user: the name itself, so that rules can list it, unless it looks like
-// another kind. Then it gets the prefix "user:".
-func NameUser(name string) string {
-	if slices.ContainsFunc(kinds, func(kind string) bool { return strings.HasPrefix(name, kind) }) {
-		return "user:" + name
-	}
-	return name
 }

@@ -8,10 +8,8 @@ package httplimit
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"log/slog"
 	"net/http"
-	"slices"
 	"sync"
 	"time"
 
@@ -19,10 +17,6 @@ import (
 
 	"github.com/ringlimit/ringlimit/resp/client"
 )
-
-// KeyAddressGroup is the group of an address while it presents an API key. A rule for it sets how much one address
-// may send under all its keys together.
-const KeyAddressGroup = "api-key-address"
 
 // logEvery is the least time between two of a Limiter's log lines.
 const logEvery = 5 * time.Second
@@ -38,6 +32,8 @@ type Limiter struct {
 	Origins Origins
 	// Preflight limits each address's CORS preflights, which cost no other quota. The default is 200 in 10 seconds.
 	Preflight *Route
+	// Log hears of errors, at most once in five seconds. The default is slog's.
+	Log *slog.Logger
 
 	prepared sync.Once
 	logged   rate.Sometimes
@@ -51,20 +47,20 @@ func (l *Limiter) Handler(service string, next http.Handler, options ...client.O
 // Route is Handler with all that a route of the gateway can say.
 func (l *Limiter) Route(route Route, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var verdict Verdict
+		var a Admission
 		if PreflightFor(r) != "" {
-			verdict = l.CheckPreflight(r)
+			a = l.Free(&route, l.CheckPreflight(r))
 		} else {
-			verdict = l.Check(r, route.Service, route.Options...)
+			a = l.Admit(r, &route)
 		}
-		if !verdict.Allowed {
-			l.logError(r.Context(), &verdict)
-			l.Refuse(w, r, &route, &verdict)
+		if !a.Allowed {
+			l.logError(r.Context(), &a.Verdict)
+			l.Refuse(w, r, &route, &a.Verdict)
 			return
 		}
-		verdict.SetHeaders(w.Header())
+		a.SetHeaders(w.Header())
 		l.Origins.Expose(w.Header())
-		next.ServeHTTP(w, r)
+		a.Serve(w, r, next)
 	})
 }
 
@@ -84,60 +80,44 @@ func (l *Limiter) logError(ctx context.Context, v *Verdict) {
 	if v.Err == nil || v.Status() != http.StatusServiceUnavailable || ctx.Err() != nil {
 		return
 	}
+	l.log(slog.LevelError, "the rate limit cannot be checked", v.Service, v.Err)
+}
+
+func (l *Limiter) warn(message, service string, err error) {
+	l.log(slog.LevelWarn, message, service, err)
+}
+
+func (l *Limiter) log(level slog.Level, message, service string, err error) {
 	l.prepared.Do(func() { l.logged.Interval = logEvery })
 	l.logged.Do(func() {
-		slog.ErrorContext(ctx, "the rate limit cannot be checked", "service", v.Service, "error", v.Err)
+		cmp.Or(l.Log, slog.Default()).Log(context.Background(), level, message, "service", service, "error", err)
 	})
 }
 
-// Check charges the sender of r for one request to service.
+// Check charges the sender of r for one request to service. Unlike Admit, it holds nothing and does not wait.
 func (l *Limiter) Check(r *http.Request, service string, options ...client.Option) Verdict {
-	identify := l.Caller
-	if identify == nil {
-		identify = l.Identity.Caller
-	}
-	caller, err := identify(r)
+	caller, err := l.identify(r)
 	if err != nil {
 		return Verdict{Service: service, Err: err}
 	}
 	return Decide(r.Context(), l.Client.Allow, caller, service, options...)
 }
 
+// identify gives the address to a Caller that has none, so that policies by address apply to it too.
+func (l *Limiter) identify(r *http.Request) (Caller, error) {
+	if l.Caller == nil {
+		return l.Identity.Caller(r)
+	}
+	caller, err := l.Caller(r)
+	if caller.Name != "" && !caller.Address.IsValid() {
+		caller.Address = l.Identity.address(r)
+	}
+	return caller, err
+}
+
 // CheckPreflight charges the address of a CORS preflight, which carries no credentials.
 func (l *Limiter) CheckPreflight(r *http.Request) Verdict {
 	route := cmp.Or(l.Preflight, defaultPreflight)
-	caller, err := l.Identity.Caller(r)
-	if err != nil {
-		return Verdict{Service: route.Service, Err: err}
-	}
-	return Decide(r.Context(), l.Client.Allow, Caller{Address: caller.Address}, route.Service, route.Options...)
-}
-
-// An Ask is a Client's Allow, Peek or Refund.
-type Ask func(ctx context.Context, user, service string, options ...client.Option) (client.Result, error)
-
-// Decide asks about a caller. Anyone can make up API keys, so a key is asked about only once its address has passed,
-// and the verdict describes whichever has less left.
-func Decide(ctx context.Context, ask Ask, caller Caller, service string, options ...client.Option) Verdict {
-	about := func(user, group string) Verdict {
-		all := options
-		if group != "" {
-			all = append(slices.Clip(options), client.Group(group))
-		}
-		result, err := ask(ctx, user, service, all...)
-		return Verdict{Result: result, User: user, Service: service, Err: err}
-	}
-	switch {
-	case caller.Name != "":
-		return about(NameUser(caller.Name), caller.Group)
-	case !caller.Address.IsValid():
-		return Verdict{Service: service, Err: fmt.Errorf("%w: there is no user and no IP address", ErrIdentity)}
-	case caller.Key == "":
-		return about(AddressUser(caller.Address), caller.Group)
-	}
-	address := about(AddressUser(caller.Address), KeyAddressGroup)
-	if !address.Allowed {
-		return address
-	}
-	return Tighter(about(KeyUser(caller.Key), caller.Group), address)
+	address := l.Identity.address(r)
+	return Decide(r.Context(), l.Client.Allow, Caller{Address: address}, route.Service, route.Options...)
 }

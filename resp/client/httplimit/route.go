@@ -12,8 +12,17 @@ const PreflightService = "preflight"
 // A Route says how to limit a kind of request.
 type Route struct {
 	Service string
-	Options []client.Option // such as the cost, the limits and the failure policy
-	Refusal *Refusal        // nil for application/problem+json
+	// Options are such as the cost, the limits and the failure policy. With [client.Delay], a request waits for its turn.
+	Options []client.Option
+	// CountStatuses, if set, are the only statuses that stay charged. Any other response undoes the charge.
+	CountStatuses []int
+	// CostHeader names a header or trailer in which the response gives its true cost. The client never sees it.
+	CostHeader string
+	// Refusal, if set, replaces the application/problem+json body of a 429.
+	Refusal *Refusal
 }
 
 var defaultPreflight = &Route{Service: PreflightService, Options: []client.Option{client.Limit(200, 10*time.Second)}}
+
+// settles reports whether the response decides the cost.
+func (route *Route) settles() bool { return len(route.CountStatuses) > 0 || route.CostHeader != "" }

@@ -1,12 +1,13 @@
 package httplimit
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"math"
 	"net/http"
-	"strconv"
-	"strings"
+	"slices"
 	"time"
 
 	"github.com/ringlimit/ringlimit/resp/client"
@@ -29,17 +30,22 @@ func Tighter(a, b Verdict) Verdict {
 }
 
 func (v *Verdict) slack() int64 {
-	switch {
-	case v.Err != nil:
+	if v.Err != nil {
 		return math.MinInt64
-	case v.RetryAfter == client.Never:
+	}
+	return rowSlack(&client.Row{Allowed: v.Allowed, Capacity: v.Limit, Remaining: v.Remaining, RetryAfter: v.RetryAfter})
+}
+
+func rowSlack(row *client.Row) int64 {
+	switch {
+	case row.RetryAfter == client.Never:
 		return math.MinInt64 + 1
-	case !v.Allowed:
-		return -1 - int64(v.RetryAfter)
-	case v.Limit == client.Unlimited:
+	case !row.Allowed:
+		return -1 - int64(row.RetryAfter)
+	case row.Capacity == client.Unlimited:
 		return math.MaxInt64
 	}
-	return v.Remaining
+	return row.Remaining
 }
 
 // Status is 200 if allowed, 429 over the limit, 400 for a sender who cannot be counted, and 503 if the store refused
@@ -56,43 +62,37 @@ func (v *Verdict) Status() int {
 	return http.StatusTooManyRequests
 }
 
-// SetHeaders sets RateLimit, RateLimit-Policy and the X-RateLimit trio if a limit applied, and Retry-After if waiting
-// will help. Times are whole seconds from now, rounded up.
-func (v *Verdict) SetHeaders(h http.Header) {
-	more := v.ResetAfter // the store does not say when the oldest hit expires, but it is no later than this
-	if !v.Allowed && v.RetryAfter > 0 {
-		more = v.RetryAfter
-		h["Retry-After"] = []string{seconds(more)}
-	}
-	if v.Window == 0 {
+// Wait sleeps for as long as an allowed verdict under [client.Delay] asks. If ctx ends first, that is v's error.
+func (v *Verdict) Wait(ctx context.Context) {
+	if !v.Allowed || v.RetryAfter <= 0 {
 		return
 	}
-	name, quota, remaining := policyName(v.Service), strconv.FormatInt(v.Limit, 10), strconv.FormatInt(v.Remaining, 10)
-	values := []string{
-		`"` + name + `";r=` + remaining + ";t=" + seconds(more),
-		`"` + name + `";q=` + quota + ";w=" + seconds(v.Window),
-		quota, remaining, seconds(v.ResetAfter),
-	}
-	for i, key := range headerKeys {
-		h[key] = values[i : i+1 : i+1]
+	select {
+	case <-time.After(v.RetryAfter):
+		v.RetryAfter = 0
+	case <-ctx.Done():
+		v.Allowed, v.Err = false, ctx.Err()
 	}
 }
 
-// headerKeys are in net/http's canonical letter case, so that Header.Get finds them.
-var headerKeys = [...]string{"Ratelimit", "Ratelimit-Policy", "X-Ratelimit-Limit", "X-Ratelimit-Remaining", "X-Ratelimit-Reset"}
-
-func seconds(d time.Duration) string {
-	return strconv.FormatInt(int64((d+time.Second-1)/time.Second), 10)
+func (v *Verdict) isConcurrent() bool {
+	return slices.ContainsFunc(v.Rows(), func(row client.Row) bool { return row.Limit.Kind == limit.Concurrent })
 }
 
-// policyName keeps to the characters that a structured field's string holds without escapes.
-func policyName(service string) string {
-	return strings.Map(func(r rune) rune {
-		if r < ' ' || r > '~' || r == '"' || r == '\\' {
-			return '_'
+// Narrow makes the figures of a call with several pairs those of some of them. A verdict without rows stays as it is.
+func (v *Verdict) Narrow(hasPair func(pair int) bool) {
+	rows := v.Rows()
+	if len(rows) == 0 || !v.Allowed && !slices.ContainsFunc(rows, func(row client.Row) bool { return !row.Allowed }) {
+		return
+	}
+	row := &client.Row{Allowed: true, Capacity: client.Unlimited, Remaining: client.Unlimited}
+	for i := range rows {
+		if hasPair(rows[i].Pair) && rowSlack(&rows[i]) < rowSlack(row) {
+			row = &rows[i]
 		}
-		return r
-	}, service)
+	}
+	v.Allowed, v.Limit, v.Remaining = row.Allowed, row.Capacity, row.Remaining
+	v.RetryAfter, v.ResetAfter, v.Window = row.RetryAfter, row.ResetAfter, row.Window
 }
 
 // Refuse answers a request that was not allowed.
@@ -109,13 +109,27 @@ func (v *Verdict) Problem() Problem {
 	case http.StatusServiceUnavailable:
 		return NewProblem(status, "The rate limit cannot be checked now.")
 	}
-	advice := "Try again in " + seconds(v.RetryAfter) + " s."
+	p := NewProblem(http.StatusTooManyRequests, fmt.Sprintf("Try again in %d s.", seconds(v.RetryAfter)))
 	if v.RetryAfter == client.Never {
-		advice = "This request costs more than that, so waiting will not help."
+		p.Detail = "This request costs more than that, so waiting will not help."
 	}
-	window := limit.FormatWindow(uint32(v.Window.Milliseconds()))
-	p := NewProblem(http.StatusTooManyRequests, fmt.Sprintf("The limit is %d in %s. %s", v.Limit, window, advice))
 	p.Type = "https://iana.org/assignments/http-problem-types#quota-exceeded"
-	p.Policies = []string{policyName(v.Service)}
+	rows := v.limits()
+	for i, row := range rows {
+		if !row.Allowed {
+			p.Policies = append(p.Policies, string(v.appendName(nil, rows, i)))
+		}
+	}
+	if len(rows) > 0 {
+		tightest := slices.MinFunc(rows, func(a, b client.Row) int { return cmp.Compare(rowSlack(&a), rowSlack(&b)) })
+		p.Detail = "The limit is " + inWords(tightest.Limit) + ". " + p.Detail
+	}
 	return p
+}
+
+func inWords(l limit.Limit) string {
+	if l == (limit.Limit{Max: l.Max, WindowMs: l.WindowMs}) {
+		return fmt.Sprintf("%d in %s", l.Max, limit.FormatWindow(l.WindowMs))
+	}
+	return l.String()
 }

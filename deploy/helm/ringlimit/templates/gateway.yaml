@@ -3,8 +3,21 @@
 {{- $name := include "ringlimit.name" . }}
 {{- $self := list $ "gateway" }}
 {{- $metadata := include "ringlimit.metadata" (append $self "gateway") }}
-{{- if not (or $gateway.upstreams $gateway.routes) }}
-{{- fail "set gateway.upstreams or gateway.routes" }}
+{{- $envoy := $gateway.envoy }}
+{{- $answers := or $gateway.forwardAuth.enabled $envoy.enabled }}
+{{- $proxies := or $gateway.upstreams (not $answers) }}
+{{- $domains := or $envoy.config $envoy.existingConfigMap }}
+{{- if not (or $gateway.upstreams $gateway.routes $answers) }}
+{{- fail "set gateway.upstreams, gateway.routes, gateway.forwardAuth.enabled or gateway.envoy.enabled" }}
+{{- end }}
+{{- if and $answers (has "none" $gateway.trustedProxies) }}
+{{- fail "forward-auth and Envoy's service answer only gateway.trustedProxies; set it to the networks of the proxies that ask" }}
+{{- end }}
+{{- if and $domains (not $envoy.enabled) }}
+{{- fail "gateway.envoy.config and gateway.envoy.existingConfigMap need gateway.envoy.enabled" }}
+{{- end }}
+{{- if and $envoy.config $envoy.existingConfigMap }}
+{{- fail "set gateway.envoy.config or gateway.envoy.existingConfigMap, not both" }}
 {{- end -}}
 apiVersion: apps/v1
 kind: Deployment
@@ -36,6 +49,15 @@ spec:
             {{- if $gateway.routes }}
             - --config=/etc/ringlimit/routes/routes.yaml
             {{- end }}
+            {{- if $gateway.forwardAuth.enabled }}
+            - --auth-listen=0.0.0.0:8081
+            {{- end }}
+            {{- if $envoy.enabled }}
+            - --envoy-listen=0.0.0.0:8082
+            {{- end }}
+            {{- if $domains }}
+            - --envoy-config=/etc/ringlimit/envoy
+            {{- end }}
             {{- if .Values.tls.existingSecret }}
             - --redis-ca-cert-file=/etc/ringlimit/tls/ca.crt
             {{- end }}
@@ -48,12 +70,20 @@ spec:
             - {{ toJson . }}
             {{- end }}
           ports:
+            {{- if $proxies }}
             - {name: http, containerPort: 8080}
+            {{- end }}
+            {{- if $gateway.forwardAuth.enabled }}
+            - {name: auth, containerPort: 8081}
+            {{- end }}
+            {{- if $envoy.enabled }}
+            - {name: envoy, containerPort: 8082}
+            {{- end }}
             - {name: admin, containerPort: 9080}
           {{- include "ringlimit.probes" . | nindent 10 }}
           resources: {{ toJson $gateway.resources }}
           volumeMounts:
-            {{- range $volume, $used := dict "tls" .Values.tls.existingSecret "routes" $gateway.routes }}
+            {{- range $volume, $used := dict "tls" .Values.tls.existingSecret "routes" $gateway.routes "envoy" $domains }}
             {{- if $used }}
             - {name: {{ $volume }}, mountPath: /etc/ringlimit/{{ $volume }}, readOnly: true}
             {{- end }}
@@ -65,6 +95,27 @@ spec:
         {{- if $gateway.routes }}
         - {name: routes, configMap: {name: {{ $name }}-routes}}
         {{- end }}
+        {{- if $domains }}
+        - {name: envoy, configMap: {name: {{ $envoy.existingConfigMap | default (print $name "-envoy") | quote }}}}
+        {{- end }}
+{{- if $answers }}
+---
+# These ports take a proxy's word for who is calling, so they stay inside the cluster whatever gateway.serviceType is.
+apiVersion: v1
+kind: Service
+{{ include "ringlimit.metadata" (append $self "check") }}
+spec:
+  selector: {{ include "ringlimit.labels" $self }}
+  ports:
+    {{- if $gateway.forwardAuth.enabled }}
+    - {name: http-auth, port: 8081, targetPort: auth}
+    {{- end }}
+    {{- if $envoy.enabled }}
+    - {name: grpc-envoy, port: 8082, targetPort: envoy, appProtocol: grpc}
+    {{- end }}
+  {{- include "ringlimit.trafficDistribution" . | nindent 2 }}
+{{- end }}
+{{- if $proxies }}
 ---
 apiVersion: v1
 kind: Service
@@ -77,6 +128,7 @@ spec:
   selector: {{ include "ringlimit.labels" $self }}
   ports: [{name: http, port: 80, targetPort: http}]
   {{- include "ringlimit.trafficDistribution" . | nindent 2 }}
+{{- end }}
 ---
 {{ include "ringlimit.companions" $self }}
 {{- if $gateway.autoscaling.enabled }}
@@ -91,6 +143,13 @@ spec:
   metrics:
     - type: Resource
       resource: {name: cpu, target: {type: Utilization, averageUtilization: {{ $gateway.autoscaling.cpuPercent }}}}
+{{- end }}
+{{- with $envoy.config }}
+---
+apiVersion: v1
+kind: ConfigMap
+{{ include "ringlimit.metadata" (append $self "envoy") }}
+data: {{ toJson . }}
 {{- end }}
 {{- with $gateway.routes }}
 ---

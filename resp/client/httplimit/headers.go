@@ -1,0 +1,122 @@
+package httplimit
+
+import (
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/ringlimit/ringlimit/resp/client"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
+)
+
+const defaultPolicy = "default"
+
+// headerKeys are in net/http's canonical letter case, so that Header.Get finds them.
+var headerKeys = [...]string{"Ratelimit", "Ratelimit-Policy", "X-Ratelimit-Limit", "X-Ratelimit-Remaining", "X-Ratelimit-Reset"}
+
+// SetHeaders lists each limit that applied in RateLimit and RateLimit-Policy, and gives the one that binds most in the
+// X-RateLimit trio. It sets Retry-After if waiting will help. Times are whole seconds from now, rounded up.
+func (v *Verdict) SetHeaders(h http.Header) {
+	if !v.Allowed && v.RetryAfter > 0 {
+		h["Retry-After"] = []string{strconv.FormatInt(seconds(v.RetryAfter), 10)}
+	}
+	rows := v.limits()
+	if len(rows) == 0 {
+		return
+	}
+	// All five values are cut from one string.
+	var ends [len(headerKeys)]int
+	text := v.appendList(make([]byte, 0, 256), rows, appendState)
+	ends[0] = len(text)
+	text = v.appendList(text, rows, appendPolicy)
+	ends[1] = len(text)
+	for i, n := range [...]int64{v.Limit, v.Remaining, seconds(v.ResetAfter)} {
+		text = strconv.AppendInt(text, n, 10)
+		ends[2+i] = len(text)
+	}
+	all, values, start := string(text), make([]string, len(headerKeys)), 0
+	for i, key := range headerKeys {
+		values[i], start = all[start:ends[i]], ends[i]
+		h[key] = values[i : i+1 : i+1]
+	}
+}
+
+// limits has a row for each limit. Of several counts under one limit, such as a key's and its address's, it keeps the tightest.
+func (v *Verdict) limits() []client.Row {
+	rows := v.Rows()
+	if len(rows) == 0 && v.Window > 0 { // a Result without detail
+		return []client.Row{{
+			Policy: defaultPolicy, Limit: limit.Limit{Max: v.Limit, WindowMs: uint32(v.Window.Milliseconds())}, Allowed: v.Allowed,
+			Capacity: v.Limit, Remaining: v.Remaining, RetryAfter: v.RetryAfter, ResetAfter: v.ResetAfter, Window: v.Window,
+		}}
+	}
+	if len(rows) <= 1 {
+		return rows
+	}
+	distinct := make([]client.Row, 0, len(rows))
+	for _, row := range rows {
+		i := slices.IndexFunc(distinct, func(other client.Row) bool { return other.Policy == row.Policy && other.Text == row.Text })
+		if i < 0 {
+			distinct = append(distinct, row)
+		} else if rowSlack(&row) < rowSlack(&distinct[i]) {
+			distinct[i] = row
+		}
+	}
+	return distinct
+}
+
+func (v *Verdict) appendList(text []byte, rows []client.Row, parameters func([]byte, *client.Row) []byte) []byte {
+	for i := range rows {
+		if i > 0 {
+			text = append(text, ", "...)
+		}
+		text = append(v.appendName(append(text, '"'), rows, i), '"')
+		text = parameters(text, &rows[i])
+	}
+	return text
+}
+
+// appendName names a limit by its policy, or by the service in the default policy. Where a policy has several, the
+// limit's text follows. It keeps to the characters that a structured field's string holds without escapes.
+func (v *Verdict) appendName(text []byte, rows []client.Row, i int) []byte {
+	name := rows[i].Policy
+	if name == defaultPolicy {
+		name = v.Service
+	}
+	for j := range rows {
+		if j != i && rows[j].Policy == rows[i].Policy {
+			name += " " + rows[i].Text
+			break
+		}
+	}
+	for _, r := range name {
+		if r < ' ' || r > '~' || r == '"' || r == '\\' {
+			r = '_'
+		}
+		text = append(text, byte(r))
+	}
+	return text
+}
+
+func appendState(text []byte, row *client.Row) []byte {
+	text = strconv.AppendInt(append(text, ";r="...), row.Remaining, 10)
+	if row.Limit.Kind == limit.Concurrent {
+		return text
+	}
+	more := row.ResetAfter // the store does not say when the oldest hit expires, but it is no later than this
+	if !row.Allowed && row.RetryAfter > 0 {
+		more = row.RetryAfter
+	}
+	return strconv.AppendInt(append(text, ";t="...), seconds(more), 10)
+}
+
+func appendPolicy(text []byte, row *client.Row) []byte {
+	text = strconv.AppendInt(append(text, ";q="...), row.Capacity, 10)
+	if row.Limit.Kind == limit.Concurrent {
+		return append(text, `;qu="concurrent-requests"`...)
+	}
+	return strconv.AppendInt(append(text, ";w="...), max(1, seconds(row.Window)), 10)
+}
+
+func seconds(d time.Duration) int64 { return int64((d + time.Second - 1) / time.Second) }
