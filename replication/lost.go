@@ -41,7 +41,7 @@ func (v *View) noteLosses(before *View) {
 		// A member may have left while this node was stopped.
 		v.lost = slices.DeleteFunc(v.lost, func(l Loss) bool { return l.saved && slices.Contains(peer.Gone, l.Name) })
 		at := slices.IndexFunc(v.lost, func(l Loss) bool { return l.Name == peer.Name })
-		if at < 0 && v.phases[peer] < custody.Active {
+		if at < 0 && peer.newName && v.phases[peer] < custody.Active {
 			at = slices.IndexFunc(v.lost, func(l Loss) bool { return l.Zone == peer.Zone })
 		}
 		if at >= 0 {

@@ -40,6 +40,7 @@ func (c *Cluster) savedSeeds() (seeds []string) {
 func (c *Cluster) remember(peer *Peer) {
 	now := disk.Member{Addr: peer.Addr, Zone: peer.Zone, ClientAddr: peer.ClientAddr, AheadMs: peer.link.AheadMs}
 	before := c.members.Linked(peer.Name, now)
+	peer.newName = before == disk.Member{}
 	if jumpMs := now.AheadMs - before.AheadMs; jumpMs > clockJumpMs {
 		c.Log.Warn("a peer's wall clock has moved ahead of this node's; their counts will be merged",
 			"peer", peer.Name, "by", (time.Duration(jumpMs) * time.Millisecond).Round(time.Second).String())

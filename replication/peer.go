@@ -44,6 +44,7 @@ var (
 // A Peer is another node, for as long as one link to it lasts.
 type Peer struct {
 	link.Hello
+	newName bool // no saved member had it
 	link    *link.Link
 	calls   *forward.Link
 	serving chan struct{} // holds a token for each of its questions in progress

@@ -128,10 +128,15 @@ func (l *log) sync() {
 	}
 	l.writing.Unlock()
 	for _, name := range unsynced {
-		if err := section.Sync(l.folder.path(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := l.syncFile(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			l.failUnlocked(err)
 		}
 	}
+}
+
+func (l *log) syncFile(name string) error {
+	defer dropFromCache(l.folder.path(name))
+	return section.Sync(l.folder.path(name))
 }
 
 // beginSnapshot has the next record start a new file.
@@ -150,7 +155,7 @@ func (l *log) endSnapshot() error {
 	if err != nil {
 		return err
 	}
-	if err = section.Sync(l.folder.path(logName(number))); err == nil {
+	if err = l.syncFile(logName(number)); err == nil {
 		err = l.rename(number)
 	}
 	if err == nil {
