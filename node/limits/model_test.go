@@ -71,7 +71,7 @@ type use struct {
 type row struct {
 	policy                      string
 	limit                       limit.Limit
-	allowed                     bool
+	allowed, delayed            bool
 	remaining, retryMs, resetMs int64
 	windowMs                    int64
 }
@@ -241,7 +241,7 @@ func (m *model) read(u *use, cost, delayMs int64) row {
 	case amount > u.limit.Capacity():
 		r.retryMs = -1
 	case r.retryMs <= delayMs:
-		r.allowed = true
+		r.allowed, r.delayed = true, r.retryMs > 0
 	default:
 		r.retryMs -= delayMs
 	}
@@ -251,7 +251,7 @@ func (m *model) read(u *use, cost, delayMs int64) row {
 		} else if r.retryMs > 0 {
 			r.retryMs = max(r.retryMs, lockedMs)
 		}
-		r.allowed, r.remaining, r.resetMs = false, 0, max(r.resetMs, lockedMs)
+		r.allowed, r.delayed, r.remaining, r.resetMs = false, false, 0, max(r.resetMs, lockedMs)
 	}
 	return r
 }

@@ -246,7 +246,7 @@ func wantedDecision(rows []row) string {
 	if slices.ContainsFunc(rows, func(r row) bool { return r.limit.Kind == limit.Concurrent && r.retryMs > 0 }) {
 		return fmt.Sprint(number(allAllow(rows)), `( -?\d+){5}`)
 	}
-	mustWait := func(r row) int { return number(r.retryMs != 0 && (!r.allowed || r.limit.Kind != limit.Bucket)) }
+	mustWait := func(r row) int { return number(r.retryMs != 0 && !r.delayed) }
 	most := slices.MaxFunc(rows, func(a, b row) int {
 		if a.retryMs == 0 && b.retryMs == 0 {
 			return cmp.Compare(b.remaining, a.remaining)

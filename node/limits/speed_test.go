@@ -84,6 +84,21 @@ func (p *pipeline) run(t testing.TB, users int) {
 	}
 }
 
+func TestNoKindOfCallAllocates(t *testing.T) {
+	for _, w := range workloads {
+		t.Run(w.name, func(t *testing.T) {
+			p := newPipeline(t, w.rules, w.calls)
+			for range 1000 { // until the table has all but stopped growing, which allocates its lists of pages
+				p.run(t, 300)
+			}
+			// The node's own goroutines allocate now and then, which the average rounds away.
+			if allocations := testing.AllocsPerRun(100, func() { p.run(t, 300) }); allocations > 0 {
+				t.Errorf("%v allocations for a pipeline", allocations)
+			}
+		})
+	}
+}
+
 // BenchmarkCalls times everything from a call's words to its reply.
 func BenchmarkCalls(b *testing.B) {
 	for _, w := range workloads {
