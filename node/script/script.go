@@ -97,6 +97,7 @@ func (s *Script) cutShebang(source []byte) (body []byte, err error) {
 			case "no-writes":
 				s.readOnly = true
 			case "", "allow-oom", "allow-stale", "no-cluster", "allow-cross-slot-keys":
+			case "allow-key-locking": // Upstash's own; it asks for no more than a script's usual lock
 			default:
 				return nil, fmt.Errorf("ERR Unexpected flag in script shebang: %.64s", flag)
 			}
