@@ -65,6 +65,7 @@ func (c *call) partition() int { return ring.PartitionOf(c.Slot) }
 func (n *Node) NewBatch() *Batch {
 	b := &Batch{node: n, limits: limits.NewBatch(n.Table, n.Rules.Set, n.Tally)}
 	b.env = command.Env{Commands: n.Commands, Table: n.Table, Clock: &n.Clock, Limiter: b.limits}
+	b.env.Denials = &tally.ValueRecorder{Tally: n.Tally}
 	return b
 }
 
@@ -207,6 +208,7 @@ func (b *Batch) runHere(out []byte) []byte {
 	}
 	b.unlock()
 	b.limits.Flush()
+	b.env.Denials.Flush()
 	return out
 }
 

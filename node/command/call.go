@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 
 	"github.com/ringlimit/ringlimit/node/budget"
+	"github.com/ringlimit/ringlimit/node/tally"
 	"github.com/ringlimit/ringlimit/ring"
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/clock"
@@ -17,6 +18,7 @@ type Env struct {
 	Table    *ringbuf.Table
 	Clock    *clock.Clock
 	Limiter  Limiter
+	Denials  *tally.ValueRecorder
 
 	// Client is set while a client's command without keys runs.
 	Client Client

@@ -32,7 +32,7 @@ func (r *Reply) Int(n int64) {
 	case uint64(n) < 10:
 		r.Out = append(r.Out, ':', '0'+byte(n), '\r', '\n')
 	case uint64(n) < 1e16:
-r.Out = append(appendDigits(append(r.Out, ':'), uint64(n)), "\r\n"...)
+		r.Out = append(appendDigits(append(r.Out, ':'), uint64(n)), "\r\n"...)
 	default:
 		r.Out = redcon.AppendInt(r.Out, n)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/script/interp"
+	"github.com/ringlimit/ringlimit/node/tally"
 	"github.com/ringlimit/ringlimit/node/values"
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/clock"
@@ -23,7 +24,8 @@ func newCall(t testing.TB) *command.Call {
 	t.Cleanup(func() { _ = table.Close() })
 	now, commands := clock.New(), command.NewTable(slog.New(slog.DiscardHandler), values.Commands()...)
 	table.Shard(0).Lock(now.NowMs())
-	return &command.Call{Env: &command.Env{Commands: commands, Table: table, Clock: &now, Shard: table.Shard(0)}}
+	denials := &tally.ValueRecorder{Tally: tally.New(nil, 0)}
+	return &command.Call{Env: &command.Env{Commands: commands, Table: table, Clock: &now, Shard: table.Shard(0), Denials: denials}}
 }
 
 // eval runs a script with the one key "k".

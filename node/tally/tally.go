@@ -75,11 +75,12 @@ type Tally struct {
 
 // A sheet is what one goroutine at a time writes to.
 type sheet struct {
-	mu        sync.Mutex // guards the rest, and the sheet's column of every service
-	column    int
-	totals    Counts
-	denials   watch // by user and service
-	strangers watch // services that have no name in the metrics
+	mu           sync.Mutex // guards the rest, and the sheet's column of every service
+	column       int
+	totals       Counts
+	valuesDenied uint64 // by Redis commands, in this second
+	denials      watch  // by user and service
+	strangers    watch  // services that have no name in the metrics
 
 	byPolicy      map[string]uint64 // denials, but for the default policy's
 	events        [events]uint64
@@ -137,8 +138,10 @@ func (t *Tally) Tick() {
 	defer t.mu.Unlock()
 	var totals Counts
 	var rows []Throttled
+	var valuesDenied uint64
 	t.eachSheet(func(s *sheet) {
 		totals, rows = totals.Plus(s.totals), s.appendDenials(rows)
+		valuesDenied, s.valuesDenied = valuesDenied+s.valuesDenied, 0
 		s.denials.restart()
 	})
 	second := totals.minus(t.closed)
@@ -146,7 +149,7 @@ func (t *Tally) Tick() {
 	t.ticks++
 	rows = Merge(rows, rowsPerSecond)
 	t.seconds[t.ticks%TopSeconds] = rows
-	t.logThrottled(rows, second[Denied])
+	t.logThrottled(rows, second[Denied]+valuesDenied)
 	t.logUnheld()
 	t.tickServices()
 	t.Commands.tick()

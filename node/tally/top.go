@@ -3,6 +3,7 @@ package tally
 import (
 	"cmp"
 	"slices"
+	"strings"
 )
 
 const (
@@ -35,7 +36,7 @@ func (s *sheet) appendDenials(rows []Throttled) []Throttled {
 		rows = append(rows, Throttled{
 			User: names[:e.userBytes], Service: names[e.userBytes:], Denied: e.count,
 			Limit: why.Capacity, WindowMs: why.WindowMs, RetryMs: why.RetryMs,
-			Policy: cmp.Or(why.Policy, DefaultPolicy), LimitText: why.Limit.String(),
+			Policy: cmp.Or(why.Policy, DefaultPolicy), LimitText: strings.TrimSuffix(why.Limit.String(), "/"), // an INCREX may have no window
 		})
 	})
 	return rows

@@ -92,6 +92,7 @@ type increment struct {
 	byFloat             *float
 	least, most, expiry []byte
 	deadlineMs          int64
+	windowMs            int64 // of EX or PX
 }
 
 var errBounds = errors.New("ERR LBOUND can't be greater than UBOUND")
@@ -141,6 +142,9 @@ func (in *increment) open(c *command.Call) (old entry, err error) {
 	if in.deadlineMs, err = optionalDeadline(c, in.given, in.expiry, "increx"); err != nil {
 		return old, err
 	}
+	if in.given&(optionEX|optionPX) != 0 {
+		in.windowMs = in.deadlineMs - c.Shard.Now()
+	}
 	if old, err = loadString(c); err != nil {
 		return old, err
 	}
@@ -184,6 +188,7 @@ func increx(c *command.Call) error {
 	if !fits {
 		deny(c)
 		if in.given&optionSaturate == 0 {
+			reportDenial(c, in.denial(c, old, next))
 			replyCount(c, n, 0)
 			return nil
 		}

@@ -117,6 +117,8 @@ func (in *increment) addFloat(c *command.Call) error {
 	if !fits {
 		deny(c)
 		if in.given&optionSaturate == 0 {
+			bound, _ := next.Int64()
+			reportDenial(c, in.denial(c, old, bound))
 			replyFloat(c, n, newFloat())
 			return nil
 		}

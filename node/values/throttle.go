@@ -33,8 +33,9 @@ func cellError(problem string) error { return errors.New("Cell error: Store erro
 
 // A bucket holds limit tokens, and gains one each interval.
 type bucket struct {
-	limit    int64
-	interval time.Duration
+	limit           int64
+	interval        time.Duration
+	count, periodMs int64 // the rate as it was given
 }
 
 // A verdict is a bucket's answer. retry is negative if the call passed, or never can.
@@ -76,7 +77,7 @@ func parseBucket(args [][]byte) (b bucket, quantity int64, err error) {
 	if count == 0 || period*int64(time.Second) < count {
 		return b, 0, errZeroRate
 	}
-	b = bucket{limit: burst + 1, interval: time.Duration(period * int64(time.Second) / count)}
+	b = bucket{limit: burst + 1, interval: time.Duration(period * int64(time.Second) / count), count: count, periodMs: period * 1000}
 	if high, capacity := bits.Mul64(uint64(b.limit), uint64(b.interval)); high != 0 || capacity > uint64(maxRefill) {
 		return b, 0, command.ErrNotInteger
 	}
@@ -100,6 +101,7 @@ func throttle(c *command.Call) error {
 	v.reply(&c.Reply, b.limit)
 	if v.limited {
 		deny(c)
+		reportDenial(c, b.denial(v))
 	}
 	if v.full == full {
 		return nil

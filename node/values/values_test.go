@@ -10,16 +10,18 @@ import (
 	"time"
 
 	"github.com/ringlimit/ringlimit/node/command"
+	"github.com/ringlimit/ringlimit/node/tally"
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/clock"
 )
 
 // A fixture is one shard whose time the test sets. The replies themselves are compared with Redis's in bench/compat.
 type fixture struct {
-	t     testing.TB
-	table *ringbuf.Table
-	clock clock.Clock
-	nowMs int64
+	t       testing.TB
+	table   *ringbuf.Table
+	clock   clock.Clock
+	nowMs   int64
+	denials *tally.ValueRecorder
 }
 
 func newFixture(t testing.TB, nowMs int64) *fixture {
@@ -28,7 +30,7 @@ func newFixture(t testing.TB, nowMs int64) *fixture {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = table.Close() })
-	return &fixture{t, table, clock.New(), nowMs}
+	return &fixture{t, table, clock.New(), nowMs, &tally.ValueRecorder{Tally: tally.New(nil, 0)}}
 }
 
 var (
@@ -37,7 +39,7 @@ var (
 )
 
 func (s *fixture) run(row *command.Command, args [][]byte) string {
-	env := &command.Env{Table: s.table, Clock: &s.clock, Shard: s.table.Shard(0)}
+	env := &command.Env{Table: s.table, Clock: &s.clock, Shard: s.table.Shard(0), Denials: s.denials}
 	var c command.Call
 	if err := c.Start(env, row, args); err != nil {
 		return "-" + err.Error()
