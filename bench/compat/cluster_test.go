@@ -99,7 +99,7 @@ func TestCommandsOnOneSlotAreAtomic(t *testing.T) {
 func TestRedirectModeStillFansOut(t *testing.T) {
 	cluster := harness.ClusterFor(t, 2, harness.Options{Args: []string{"--cluster-redirect"}})
 	w, keys := dial(t, cluster.Nodes[0].Addr(), "2"), spreadKeys("k")
-	client, moved := target{cluster.Nodes[0].Addr(), true}.client(t), 0
+	client, moved := target{addr: cluster.Nodes[0].Addr(), cluster: true}.client(t), 0
 	for _, key := range keys {
 		harness.Check(t, client.Set(t.Context(), key, 1, 0).Err())
 		if strings.HasPrefix(w.do("GET", key), "-MOVED") {
@@ -115,7 +115,7 @@ func TestRedirectModeStillFansOut(t *testing.T) {
 // A library that takes a script's error to mean "allow" leaves no other trace.
 func TestUnknownCommandsInScriptsAreCounted(t *testing.T) {
 	w := dial(t, harness.NodeFor(t, harness.Options{}).Addr(), "2")
-	w.do("EVAL", "redis.pcall('zadd', KEYS[1], 1, 'hit')", "1", "k")
+	w.do("EVAL", "redis.pcall('xadd', KEYS[1], '*', 'hit', 1)", "1", "k")
 	if stats := w.do("INFO", "stats"); !strings.Contains(stats, "unknown_commands:1\r") {
 		t.Errorf("INFO gave %q", stats)
 	}
@@ -124,7 +124,8 @@ func TestUnknownCommandsInScriptsAreCounted(t *testing.T) {
 func TestLimitsAndRefusals(t *testing.T) {
 	w := dial(t, harness.ClusterFor(t, 2, harness.Options{}).Nodes[0].Addr(), "3")
 	w.want("SET k "+strings.Repeat("v", 1024), "+OK")
-	w.wantError("at most 1024 bytes", "SET", "k", strings.Repeat("w", 1025), "GET")
+	w.want("SET long "+strings.Repeat("v", 64<<10), "+OK")
+	w.wantError("at most 65536 bytes", "SET", "k", strings.Repeat("w", 64<<10+1), "GET")
 	most := append([]string{"MGET"}, slices.Repeat([]string{"k"}, 2048)...)
 	if got := w.do(most...); strings.Count(got, "v") != 2048*1024 {
 		t.Errorf("MGET of 2,048 keys: got %.100q", got)
@@ -134,8 +135,8 @@ func TestLimitsAndRefusals(t *testing.T) {
 		t.Errorf("a transaction of 4,097 keys: got %.100q", got)
 	}
 
-	w.wantError("unknown command 'ZADD', with args beginning with: 'k' (ringlimit has only", "ZADD", "k")
-	w.wantError("docs/migration.md", "EVAL", "return redis.call('zadd', KEYS[1])", "1", "k")
+	w.wantError("unknown command 'XADD', with args beginning with: 'k' (ringlimit has only", "XADD", "k")
+	w.wantError("docs/migration.md", "EVAL", "return redis.call('xadd', KEYS[1])", "1", "k")
 	w.wantError("CROSSSLOT", "EVAL", "return 1", "2", "a", "b")
 	w.wantError("Write commands are not allowed", "EVAL_RO", "return redis.call('del', KEYS[1])", "1", "k")
 

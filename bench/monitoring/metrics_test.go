@@ -16,8 +16,8 @@ func TestMetricsFollowTheNode(t *testing.T) {
 	n := harness.NodeFor(t, harness.Options{Args: []string{"--rules", rules}})
 	call(t, n, 5, "RATELIMIT", "{a}", "search", "AND", "a", "export")
 	call(t, n, 1, "RATELIMIT", "a", "\xff\"\n")
-	if n.ClientFor(t).Do(t.Context(), "HGETALL", "a").Err() == nil {
-		t.Fatal("HGETALL is known")
+	if n.ClientFor(t).Do(t.Context(), "XLEN", "a").Err() == nil {
+		t.Fatal("XLEN is known")
 	}
 	awaitMetric(t, n, `ringlimit_decisions_total{result="allowed",service="search"} 5`)
 	awaitMetric(t, n, `ringlimit_shadow_denied_total{service="export"} 3`)
