@@ -83,11 +83,8 @@ func (c call) decides() bool { return c[0].role != shadow && c[0].kind != refund
 func (s *service) decide(ctx context.Context, questions []*question) (denied bool) {
 	start := time.Now()
 	calls := plan(questions, s.options.CountDenied)
-	if deciding := slices.DeleteFunc(slices.Clone(calls), func(c call) bool { return !c.decides() }); len(deciding) > 1 && !s.options.CountDenied {
-		for _, c := range deciding {
-			c.ask(ctx, s.gate.Client.Peek)
-		}
-		denied = denies(questions)
+	if len(calls) > 1 && !s.options.CountDenied {
+		denied = s.look(ctx, calls) && denies(questions)
 	}
 	for _, c := range calls {
 		switch first := c[0]; {
@@ -105,6 +102,18 @@ func (s *service) decide(ctx context.Context, questions []*question) (denied boo
 	denied = denied || denies(questions)
 	s.count(questions, denied, time.Since(start))
 	return denied
+}
+
+// look peeks at the calls that decide, and reports whether it did. A single one needs no look before its charge.
+func (s *service) look(ctx context.Context, calls []call) bool {
+	deciding := slices.DeleteFunc(slices.Clone(calls), func(c call) bool { return !c.decides() })
+	if len(deciding) <= 1 {
+		return false
+	}
+	for _, c := range deciding {
+		c.ask(ctx, s.gate.Client.Peek)
+	}
+	return true
 }
 
 func denies(questions []*question) bool {

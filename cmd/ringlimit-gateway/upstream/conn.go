@@ -118,7 +118,7 @@ type responseBody struct {
 
 func (b *responseBody) Read(p []byte) (int, error) {
 	n, err := b.Reader.Read(p)
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		b.ended = true
 	} else if err != nil && b.ctx.Err() != nil {
 		err = b.ctx.Err()
