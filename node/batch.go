@@ -44,6 +44,10 @@ type Batch struct {
 	stagesTravelled bool
 	stageHost       *stageHost
 
+	immediate [2]command.Call // of RunNow: a command, and one that it runs
+	depth     int
+	results   [][]byte // of RunTransaction
+
 	joins      bool // some command has become a call for each key
 	spreadArgs [][]byte
 }
@@ -64,20 +68,31 @@ func (c *call) partition() int { return ring.PartitionOf(c.Slot) }
 // NewBatch returns an empty batch.
 func (n *Node) NewBatch() *Batch {
 	b := &Batch{node: n, limits: limits.NewBatch(n.Table, n.Rules.Set, n.Tally)}
-	b.env = command.Env{Commands: n.Commands, Table: n.Table, Clock: &n.Clock, Limiter: b.limits}
+	b.env = command.Env{Commands: n.Commands, Table: n.Table, Clock: &n.Clock, Limiter: b.limits, Node: n}
 	b.env.Denials = &tally.ValueRecorder{Tally: n.Tally}
 	return b
 }
 
 // Do runs one keyed command for the node itself, wherever its slot is, and returns the reply.
 func (n *Node) Do(row *command.Command, args ...[]byte) []byte {
-	b := n.NewBatch()
-	b.Add(row, append([][]byte{nil}, args...))
-	return b.RunTransaction()[0] // a transaction is forwarded even where clients are redirected
+	return n.DoEach(0, row, [][][]byte{append([][]byte{nil}, args...)})[0]
 }
 
-// SetRESP3 chooses the protocol of the replies. The batch must be empty.
-func (b *Batch) SetRESP3(on bool) { b.env.RESP3 = on }
+// DoEach implements command.Node.
+func (n *Node) DoEach(db uint8, row *command.Command, calls [][][]byte) (replies [][]byte) {
+	for some := range slices.Chunk(calls, remoteCalls) {
+		b := n.NewBatch() // its replies are never released
+		b.env.DB = db
+		for _, args := range some {
+			b.Add(row, args)
+		}
+		replies = append(replies, b.RunTransaction()...) // a transaction is forwarded even where clients are redirected
+	}
+	return replies
+}
+
+// Select chooses the database of the calls, and the protocol of their replies. The batch must be empty.
+func (b *Batch) Select(db uint8, resp3 bool) { b.env.DB, b.env.RESP3 = db, resp3 }
 
 // Len is the number of calls gathered.
 func (b *Batch) Len() int { return len(b.calls) }
@@ -96,6 +111,17 @@ func (b *Batch) Add(row *command.Command, args [][]byte) {
 	}
 }
 
+// AddUnlessRoaming is Add, but reports false for a call that concerns a whole database. That one is for RunNow.
+func (b *Batch) AddUnlessRoaming(row *command.Command, args [][]byte) bool {
+	b.Add(row, args)
+	last := len(b.calls) - 1
+	if !b.calls[last].Roams {
+		return true
+	}
+	b.calls, b.order = b.calls[:last], b.order[:last]
+	return false
+}
+
 func (b *Batch) add(row *command.Command, args [][]byte) *call {
 	b.order = append(b.order, int32(len(b.calls)))
 	b.calls = slices.Grow(b.calls, 1)[:len(b.calls)+1]
@@ -111,10 +137,11 @@ func (b *Batch) reset() {
 	b.limits.Reset()
 }
 
-// RunNow appends the reply to a client's command that is not keyed, and whose arity has been checked.
+// RunNow appends the reply to a client's command that roams or is not keyed, and whose arity has been checked.
 // The batch must be empty. The command may itself use the batch, as EXEC does.
 func (b *Batch) RunNow(out []byte, client command.Client, row *command.Command, args [][]byte) []byte {
-	var c command.Call
+	c := &b.immediate[b.depth]
+	b.depth++
 	b.env.Client, b.env.Out = client, out
 	start := len(out)
 	if err := c.Start(&b.env, row, args); err != nil {
@@ -122,6 +149,7 @@ func (b *Batch) RunNow(out []byte, client command.Client, row *command.Command, 
 	} else {
 		c.Execute()
 	}
+	b.depth--
 	out, b.env.Client, b.env.Out = b.env.Out, nil, nil
 	if row.Vital {
 		b.noteFailure(row, out[start:])
@@ -159,12 +187,12 @@ func (b *Batch) RunTransaction() [][]byte {
 	}
 	b.runFirstUnit()
 	b.runElsewhere(true)
-	replies := make([][]byte, 0, len(b.calls))
+	b.results = b.results[:0]
 	for i := 0; i < len(b.calls); i += int(b.calls[i].span) {
-		replies = append(replies, b.replyOf(b.calls[i:][:b.calls[i].span]))
+		b.results = append(b.results, b.replyOf(b.calls[i:][:b.calls[i].span]))
 	}
 	b.reset()
-	return replies
+	return b.results
 }
 
 // runFirstUnit is a round here that waits for room if it must, so that it reaches at least one unit.

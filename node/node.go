@@ -15,6 +15,7 @@ import (
 
 	"github.com/ringlimit/ringlimit/node/budget"
 	"github.com/ringlimit/ringlimit/node/command"
+	"github.com/ringlimit/ringlimit/node/keyspace"
 	"github.com/ringlimit/ringlimit/node/limits"
 	"github.com/ringlimit/ringlimit/node/rules/live"
 	"github.com/ringlimit/ringlimit/node/rules/manage"
@@ -94,8 +95,8 @@ func New(config Config) (*Node, error) {
 }
 
 func (n *Node) rows() []*command.Command {
-	return slices.Concat(limits.Commands(), values.Commands(), n.scripts.Commands(), n.Status.Commands(), n.flushRows(),
-		manage.Commands(n.ctx, n.Rules, n.Config.Log))
+	return slices.Concat(limits.Commands(), values.Commands(), n.scripts.Commands(), n.Status.Commands(),
+		keyspace.Commands(n.Config.Log, func() int { return n.Cluster.Status().Keys }), manage.Commands(n.ctx, n.Rules, n.Config.Log))
 }
 
 // CommandNames returns a table like a node's, in which commands can be found but not run.

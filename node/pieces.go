@@ -70,7 +70,8 @@ func (b *Batch) unreserve() {
 
 // Release lets go of the replies of an empty batch.
 func (b *Batch) Release() {
-	b.replies = b.replies[:0]
+	clear(b.results)
+	b.replies, b.results = b.replies[:0], b.results[:0]
 	if cap(b.replies) > keptReplyBytes {
 		b.replies = nil
 	}

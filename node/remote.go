@@ -19,7 +19,7 @@ var (
 	errOutcomeUnknown = errors.New("ERR unavailable: the key's node was lost during the call, which may or may not have run")
 )
 
-// A call travels as its reply's protocol (2 or 3), its unit, and then its words, each a wire byte string.
+// A call travels as its reply's protocol (2 or 3), its database, its unit, and then its words, each a wire byte string.
 
 // remote is the part of a batch that only forwarding needs.
 type remote struct {
@@ -60,7 +60,7 @@ func (b *Batch) runElsewhere(transaction bool) {
 		case n.Config.Redirect && direct && !transaction && !c.NoMoved:
 			out = c.fail(out, fmt.Errorf("MOVED %d %s", c.Slot, owner.ClientAddr))
 		default:
-			r.add(c, b.env.RESP3, once)
+			r.add(c, once)
 		}
 	}
 	r.forwarder.Forward(r.calls)
@@ -95,21 +95,21 @@ func failureOf(sent *forward.Call) error {
 	return errNoOwner
 }
 
-func appendRequest(out []byte, resp3 bool, unit int32, name string, args ...[]byte) []byte {
+func appendRequest(out []byte, env *command.Env, unit int32, name string, args ...[]byte) []byte {
 	protocol := byte(2)
-	if resp3 {
+	if env.RESP3 {
 		protocol = 3
 	}
-	out = wire.AppendBytes(wire.Append(append(out, protocol), uint64(unit)), name)
+	out = wire.AppendBytes(wire.Append(append(out, protocol, env.DB), uint64(unit)), name)
 	for _, arg := range args {
 		out = wire.AppendBytes(out, arg)
 	}
 	return out
 }
 
-func (r *remote) add(c *call, resp3, once bool) {
+func (r *remote) add(c *call, once bool) {
 	start := len(r.requests)
-	r.requests = appendRequest(r.requests, resp3, c.unit, c.Command.Name, c.Args[1:]...)
+	r.requests = appendRequest(r.requests, c.Env, c.unit, c.Command.Name, c.Args[1:]...)
 	r.calls = append(r.calls, forward.Call{Partition: c.partition(), Once: once || c.Once, Request: r.requests[start:]})
 	r.origins = append(r.origins, c)
 }
@@ -132,13 +132,14 @@ var unreadable = &command.Command{Parse: func(*command.Call) error {
 	return errors.New("ERR the key's node does not know this command; it may run an older release")
 }}
 
-// Serve implements forward.Server. The calls come from one client's batch, so they share a protocol.
+// Serve implements forward.Server. The calls come from one client's batch, so they share a protocol and a database.
 func (s *peerServer) Serve(calls []*forward.Call) {
 	b := s.batch
 	s.args = s.args[:0]
 	for _, sent := range calls {
 		fields := wire.NewReader(sent.Request)
 		b.env.RESP3 = fields.Uint() == 3
+		b.env.DB = uint8(fields.Below(command.Databases))
 		unit := int32(fields.Uint())
 		b.add(s.decode(&fields)).unit = unit
 	}

@@ -61,7 +61,7 @@ func (h *stageHost) Lock(slot int) *ringbuf.Shard {
 
 func (h *stageHost) Send(row *command.Command, slot int, argument []byte, once bool) {
 	start := len(h.requests)
-	h.requests = appendRequest(h.requests, false, int32(len(h.calls)), row.Name, argument)
+	h.requests = appendRequest(h.requests, &command.Env{}, int32(len(h.calls)), row.Name, argument)
 	h.calls = append(h.calls, forward.Call{Partition: ring.PartitionOf(slot), Once: once, Request: h.requests[start:]})
 }
 

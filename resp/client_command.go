@@ -39,8 +39,8 @@ func (c *conn) describe(call *command.Call) error {
 	if c.admin {
 		user = adminUser
 	}
-	call.Texts(fmt.Sprintf("id=%d addr=%s laddr=%s name=%s db=0 user=%s resp=%d lib-name=%s lib-ver=%s\n",
-		c.id, c.Addr(), c.socket.LocalAddr(), c.name, user, c.protocol(), c.library[0], c.library[1]))
+	call.Texts(fmt.Sprintf("id=%d addr=%s laddr=%s name=%s db=%d user=%s resp=%d lib-name=%s lib-ver=%s\n",
+		c.id, c.Addr(), c.socket.LocalAddr(), c.name, c.db, user, c.protocol(), c.library[0], c.library[1]))
 	return nil
 }
 

@@ -40,8 +40,7 @@ func (c *conn) dispatch(args [][]byte) {
 		row = findProbe(args)
 	}
 	err := c.check(row, args)
-	if err == nil && c.transaction == nil && row.Keyed() {
-		c.batch.Add(row, args)
+	if err == nil && c.transaction == nil && row.Keyed() && c.batch.AddUnlessRoaming(row, args) {
 		return
 	}
 	c.runBatch()

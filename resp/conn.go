@@ -52,6 +52,7 @@ type conn struct {
 	id            uint64
 	name          string
 	library       [2]string // name, version
+	db            uint8
 	resp3         bool
 	authenticated bool
 	admin         bool // it has given the admin password

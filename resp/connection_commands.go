@@ -28,7 +28,7 @@ func connectionCommands() []*command.Command {
 		{Name: "quit", Arity: -1, BeforeAuth: true, Immediate: true, Run: quit, Summary: "Closes the connection."},
 		{Name: "ping", Arity: -1, Run: ping, Syntax: "[<message>]", Summary: "Replies PONG, or the message."},
 		{Name: "echo", Arity: 2, Run: ping, Syntax: "<message>", Summary: "Replies the message."},
-		{Name: "select", Arity: 2, Vital: true, Run: selectDatabase, Syntax: "<index>", Summary: "Accepts database 0, the only one."},
+		{Name: "select", Arity: 2, Vital: true, Run: selectDatabase, Syntax: "<index>", Summary: "Chooses a database, from 0 to 15. The counts of RATELIMIT are the same in all."},
 		clientCommand(),
 	}
 }
@@ -145,8 +145,13 @@ func ping(call *command.Call) error {
 }
 
 func selectDatabase(call *command.Call) error {
-	if string(call.Args[1]) != "0" {
-		return errors.New("ERR DB index is out of range: ringlimit has only database 0")
+	db, ok := command.ParseInt(call.Args[1])
+	switch {
+	case !ok:
+		return command.ErrNotInteger
+	case db < 0 || db >= command.Databases:
+		return errors.New("ERR DB index is out of range")
 	}
+	connOf(call).db, call.DB = uint8(db), uint8(db)
 	return command.ReplyOK(call)
 }

@@ -16,19 +16,13 @@ func serverCommands() []*command.Command {
 			Name: "config", Arity: -2, Subcommands: []*command.Command{{Name: "get", Arity: -3, Run: configGet}},
 			Syntax: "GET <pattern>...", Summary: "Shows the settings that Redis tools ask for.",
 		},
-		{Name: "dbsize", Arity: 1, Run: countKeys, Summary: "Counts the keys that this node decides for."},
 		describeCommand(),
 	}
 }
 
-func countKeys(call *command.Call) error {
-	call.Int(int64(connOf(call).server.Node.Cluster.Status().Keys))
-	return nil
-}
-
 func configGet(call *command.Call) error {
 	settings := [][2]string{
-		{"appendonly", "no"}, {"databases", "1"}, {"save", ""},
+		{"appendonly", "no"}, {"databases", strconv.Itoa(command.Databases)}, {"save", ""},
 		{"maxclients", strconv.Itoa(connOf(call).server.MaxClients)},
 		{"maxmemory", strconv.FormatInt(connOf(call).server.Node.Config.MaxMemory, 10)},
 		{"maxmemory-clients", strconv.FormatInt(connOf(call).server.Node.Budget.Stats().MaxBytes, 10)},

@@ -1,10 +1,9 @@
 package resp
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"slices"
+	"sync"
 
 	"github.com/ringlimit/ringlimit/node"
 	"github.com/ringlimit/ringlimit/node/command"
@@ -26,11 +25,22 @@ type transaction struct {
 	bytes   int
 	charged int // to the client's account
 	aborted bool
+
+	words [][]byte // where the next words go
+	text  []byte
+
+	// A limiter's transaction fits these, and so allocates nothing.
+	queuedRoom [6]queuedCommand
+	wordRoom   [24][]byte
+	textRoom   [512]byte
 }
+
+var transactions = sync.Pool{New: func() any { return new(transaction) }}
 
 type queuedCommand struct {
 	*command.Command
-	args [][]byte
+	args    [][]byte
+	batched bool
 }
 
 func transactionCommands() []*command.Command {
@@ -48,7 +58,9 @@ func (c *conn) multi(call *command.Call) error {
 	if c.transaction != nil {
 		return errors.New("ERR MULTI calls can not be nested")
 	}
-	c.transaction = &transaction{}
+	t := transactions.Get().(*transaction)
+	t.queued, t.words, t.text = t.queuedRoom[:0], t.wordRoom[:0], t.textRoom[:0]
+	c.transaction = t
 	return command.ReplyOK(call)
 }
 
@@ -56,9 +68,31 @@ func (c *conn) discard(call *command.Call) error {
 	if c.transaction == nil {
 		return errors.New("ERR DISCARD without MULTI")
 	}
-	c.account.Add(-c.transaction.charged)
+	c.finish(c.transaction)
 	c.transaction = nil
 	return command.ReplyOK(call)
+}
+
+// keep copies a command's words. Those of a small transaction fit the room that it comes with.
+func (t *transaction) keep(args [][]byte) [][]byte {
+	if len(args) > cap(t.words)-len(t.words) {
+		t.words = make([][]byte, 0, max(len(args), len(t.wordRoom)))
+	}
+	for _, arg := range args {
+		if len(arg) > cap(t.text)-len(t.text) {
+			t.text = make([]byte, 0, len(arg))
+		}
+		t.text = append(t.text, arg...)
+		t.words = append(t.words, t.text[len(t.text)-len(arg):len(t.text):len(t.text)])
+	}
+	return t.words[len(t.words)-len(args) : len(t.words) : len(t.words)]
+}
+
+// finish ends a transaction, whose words are then no longer good.
+func (c *conn) finish(t *transaction) {
+	c.account.Add(-t.charged)
+	*t = transaction{}
+	transactions.Put(t)
 }
 
 func (c *conn) enqueue(cmd *command.Command, args [][]byte) {
@@ -73,11 +107,7 @@ func (c *conn) enqueue(cmd *command.Command, args [][]byte) {
 		t.aborted = true
 		return
 	}
-	kept := make([][]byte, len(args))
-	for i, arg := range args {
-		kept[i] = bytes.Clone(arg)
-	}
-	t.queued = append(t.queued, queuedCommand{cmd, kept})
+	t.queued = append(t.queued, queuedCommand{Command: cmd, args: t.keep(args)})
 	if bytes := t.bytes + len(t.queued)*commandOverheadBytes; bytes-t.charged > sipBytes {
 		c.account.Add(bytes - t.charged)
 		t.charged = bytes
@@ -91,7 +121,7 @@ func (c *conn) exec(call *command.Call) error {
 		return errors.New("ERR EXEC without MULTI")
 	}
 	c.transaction = nil
-	defer c.account.Add(-t.charged)
+	defer c.finish(t)
 	if t.aborted {
 		return errors.New("EXECABORT Transaction discarded because of previous errors.") //nolint:staticcheck // Redis's words
 	}
@@ -107,23 +137,33 @@ func (c *conn) exec(call *command.Call) error {
 	return nil
 }
 
-// changesLater reports whether later keyed commands must see this one's effect, as they must FLUSHALL's.
-func (q queuedCommand) changesLater() bool { return !q.Keyed() && (q.Write || q.Name == "hello") }
+// changesLater reports whether later keyed commands must see the effect of one that is not, as they must FLUSHALL's.
+func (q *queuedCommand) changesLater() bool {
+	return q.Write || q.Keyed() || q.Name == "hello" || q.Name == "select"
+}
 
-// execPart runs commands up to the first that changes later ones, and returns how many it ran.
-func (c *conn) execPart(queued []queuedCommand) int {
-	if i := slices.IndexFunc(queued, queuedCommand.changesLater); i >= 0 {
-		queued = queued[:i+1]
-	}
-	for _, q := range queued {
-		if q.Keyed() {
+// gather gives the batch the keyed commands up to the first other one that later ones must wait for, and returns those.
+func (c *conn) gather(queued []queuedCommand) []queuedCommand {
+	for i := range queued {
+		switch q := &queued[i]; {
+		case q.Keyed() && c.db != 0:
 			c.batch.Add(q.Command, q.args)
+			q.batched = true
+		case q.Keyed() && c.batch.AddUnlessRoaming(q.Command, q.args):
+			q.batched = true
+		case q.changesLater():
+			return queued[:i+1]
 		}
 	}
+	return queued
+}
+
+// execPart runs the commands that can go together, and returns how many those were.
+func (c *conn) execPart(queued []queuedCommand) int {
+	queued = c.gather(queued)
 	replies := c.batch.RunTransaction()
-	defer c.batch.Release()
 	for _, q := range queued {
-		if q.Keyed() {
+		if q.batched {
 			c.out, _ = c.batch.Append(c.out, replies[0]) // a client that has gone still has its transaction run
 			replies = replies[1:]
 		} else {
@@ -131,5 +171,6 @@ func (c *conn) execPart(queued []queuedCommand) int {
 		}
 		c.flushIfFull()
 	}
+	c.batch.Release()
 	return len(queued)
 }

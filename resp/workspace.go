@@ -120,7 +120,7 @@ func (c *conn) newBatch() *node.Batch {
 }
 
 func (c *conn) attach(batch *node.Batch) {
-	batch.SetRESP3(c.resp3)
+	batch.Select(c.db, c.resp3)
 	batch.SetAccount(c.account)
 	batch.SetSender(c)
 }

@@ -42,6 +42,35 @@ func (s *Shard) next(c *Cursor) *block {
 	return s.arena.block(s.nth(c.class-1, c.left))
 }
 
+// A position is a cursor as a number, which a client can hold. 0 is the start. Its bits, from the top:
+//
+//	| tag (11) | class (4) | blocks left (28) |
+//
+// The tag stands for the table and the shard's generation, so that a walk starts again where its keys have moved.
+const (
+	PositionBits  = 43
+	positionTag   = 32
+	positionClass = 28
+)
+
+func (s *Shard) tag() uint64 {
+	return (s.table.hash([]byte("position"), nil) + s.generation) % (1 << (PositionBits - positionTag))
+}
+
+// PositionOf is that of a cursor that has started and is not at the end.
+func (s *Shard) PositionOf(c *Cursor) uint64 {
+	return s.tag()<<positionTag | uint64(c.class)<<positionClass | uint64(c.left)
+}
+
+// CursorAt takes any number.
+func (s *Shard) CursorAt(position uint64) Cursor {
+	c := Cursor{class: int(uint32(position) >> positionClass), left: int(position % (1 << positionClass)), generation: s.generation}
+	if position>>positionTag != s.tag() || c.class > len(s.classes) {
+		return Cursor{}
+	}
+	return c
+}
+
 // A tableCursor goes round the shards for ever.
 type tableCursor struct {
 	Cursor

@@ -24,6 +24,7 @@ const pipelinesPerSeed, commandsPerPipeline = 12, 40
 type generator struct {
 	*rand.Rand
 	nowSeconds int64
+	db         string
 }
 
 func (g generator) pick(words ...string) string { return words[g.IntN(len(words))] }
@@ -127,7 +128,11 @@ func (g generator) fill(template string) (command []string) {
 			command = append(command, g.many(word)...)
 		case "hash", "zset", "list", "set":
 			command = append(command, g.pick(word, word, word, word, word, "{a}"+word, g.key()))
-		case "tagged":
+		case "tagged": // keys that can be used together
+			if g.db != "0" && g.IntN(2) == 0 {
+				command = append(command, g.pick("b", "hash", "zset", "list", "set", strings.Repeat("k", 600)))
+				break
+			}
 			command = append(command, g.pick("a", "{a}1", "{a}hash", "{a}zset", "{a}list", "{a}set"))
 		case "deadline":
 			command = append(command, g.deadline(command[len(command)-1]))
@@ -191,6 +196,10 @@ var templates = []string{
 func (g generator) command() []string {
 	command := g.fill(g.pick(templates...))
 	switch n := g.IntN(20); {
+	case g.IntN(600) == 0:
+		return []string{"FLUSHDB"}
+	case g.IntN(100) == 0 && g.db != "0":
+		return []string{"DBSIZE"}
 	case n == 0:
 		return command[:len(command)-1]
 	case n < 5 && !slices.Contains([]string{"MGET", "EXISTS", "DEL", "MSET", "RENAME", "RENAMENX"}, command[0]):
@@ -240,23 +249,107 @@ func TestRandomCommandsGetRedisReplies(t *testing.T) {
 			t.Run(name+"/RESP"+protocol, func(t *testing.T) {
 				theirs, ours := dial(t, reference.Addr(), protocol), dial(t, addr, protocol)
 				for seed := range *seeds {
-					t.Run("",func(t *testing.T){compareSequence(t, seed, theirs, ours)})
+					theirs.want("FLUSHALL", "+OK")
+					ours.want("FLUSHALL", "+OK")
+					compareSequence(t, seed, theirs, ours)
+					compareContents(t, theirs, ours)
 				}
 			})
 		}
 	}
 }
 
+// Each run goes on from what the last one left, so its log holds changes to keys that only a snapshot has whole.
+func TestRandomCommandsGetRedisRepliesThroughCrashes(t *testing.T) {
+	for _, size := range []int{1, 3} {
+		t.Run(fmt.Sprint(size, " nodes"), func(t *testing.T) {
+			t.Parallel()
+			theirs, cluster := dial(t, startReference(t).Addr(), "3"), harness.ClusterFor(t, size, harness.Options{})
+			for seed := range max(*seeds/8, 1) {
+				entry, victim := cluster.Nodes[int(seed+1)%size], cluster.Nodes[int(seed)%size]
+				compareSequence(t, seed, theirs, dial(t, entry.Addr(), "3"))
+				harness.LetCopiesCatchUp()
+				victim.Kill()
+				if size > 1 {
+					compareContents(t, theirs, dial(t, entry.Addr(), "3"))
+				}
+				harness.Check(t, victim.Start())
+				harness.Check(t, cluster.WaitSettled())
+				compareContents(t, theirs, dial(t, victim.Addr(), "3"))
+			}
+		})
+	}
+}
+
 func compareSequence(t *testing.T, seed uint64, theirs, ours *wire) {
-	theirs.want("FLUSHALL", "+OK")
-	ours.want("FLUSHALL", "+OK")
-	g := generator{rand.New(rand.NewPCG(seed, 0)), time.Now().Unix()}
+	g := generator{Rand: rand.New(rand.NewPCG(seed, 0)), nowSeconds: time.Now().Unix()}
 	for range pipelinesPerSeed {
-		commands := g.pipeline()
+		g.db = g.pick("0", "3")
+		commands := append([][]string{{"SELECT", g.db}}, g.pipeline()...)
 		want, got := theirs.send(commands...), ours.send(commands...)
 		for i := range commands {
 			if !alike(want[i], got[i]) {
-				t.Fatalf("seed %d, %.80q:\n got %.600q\nwant %.600q", seed, unit(commands[:i+1]), got[i], want[i])
+				t.Fatalf("seed %d, database %s, %.80q:\n got %.600q\nwant %.600q", seed, g.db, unit(commands[:i+1]), got[i], want[i])
+			}
+		}
+		pattern := g.pattern()
+		wantKeys := keysOf(theirs, pattern)
+		if got, scanned := keysOf(ours, pattern), scan(ours, "MATCH", pattern); !slices.Equal(got, wantKeys) || !slices.Equal(scanned, wantKeys) {
+			t.Fatalf("seed %d, database %s, %q: KEYS gave %q and SCAN %q, want %q", seed, g.db, pattern, got, scanned, wantKeys)
+		}
+	}
+}
+
+// sortedNames reads a list of keys. It leaves out those that ringlimit keeps only as a digest.
+func sortedNames(words []string) (names []string) {
+	for _, word := range words {
+		if name, ok := strings.CutPrefix(word, "$"); ok && len(name) <= 512 {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+func keysOf(w *wire, pattern string) []string {
+	return sortedNames(strings.Split(w.do("KEYS", pattern), " "))
+}
+
+func scan(w *wire, options ...string) []string {
+	var words []string
+	for cursor := "0"; ; {
+		reply := strings.Split(w.do(append([]string{"SCAN", cursor}, options...)...), " ")
+		if len(reply) < 3 || reply[0] != "*2" {
+			w.t.Fatalf("SCAN replied %q", reply)
+		}
+		if cursor, words = reply[1][1:], append(words, reply[2:]...); cursor == "0" {
+			return slices.Compact(sortedNames(words))
+		}
+	}
+}
+
+// compareContents reads every key of both databases in every way.
+func compareContents(t *testing.T, theirs, ours *wire) {
+	t.Helper()
+	for _, db := range []string{"0", "3"} {
+		theirs.want("SELECT "+db, "+OK")
+		ours.want("SELECT "+db, "+OK")
+		keys := keysOf(theirs, "*")
+		if got := keysOf(ours, "*"); !slices.Equal(got, keys) {
+			t.Fatalf("database %s has the keys %q, want %q", db, got, keys)
+		}
+		var reads [][]string
+		for _, key := range append(keys, strings.Repeat("k", 600)) {
+			reads = append(reads, [][]string{{"SMEMBERS", key}, {"PTTL", key}, {"GET", key}, {"HGETALL", key},
+				{"ZRANGE", key, "0", "-1", "WITHSCORES"}, {"LRANGE", key, "0", "-1"}}...)
+		}
+		want, got := theirs.send(reads...), ours.send(reads...)
+		for i, read := range reads {
+			if read[0] == "SMEMBERS" {
+				want[i], got[i] = fmt.Sprint(sortedNames(strings.Split(want[i], " "))), fmt.Sprint(sortedNames(strings.Split(got[i], " ")))
+			}
+			if !alike(want[i], got[i]) {
+				t.Fatalf("database %s, %.80q:\n got %.600q\nwant %.600q", db, read, got[i], want[i])
 			}
 		}
 	}

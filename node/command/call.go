@@ -1,11 +1,8 @@
 package command
 
 import (
-	"crypto/sha256"
-
 	"github.com/ringlimit/ringlimit/node/budget"
 	"github.com/ringlimit/ringlimit/node/tally"
-	"github.com/ringlimit/ringlimit/ring"
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/clock"
 	"github.com/ringlimit/ringlimit/ringbuf/value"
@@ -19,6 +16,8 @@ type Env struct {
 	Clock    *clock.Clock
 	Limiter  Limiter
 	Denials  *tally.ValueRecorder
+	Node     Node
+	DB       uint8 // the database of values' keys
 
 	// Client is set while a client's command without keys runs.
 	Client Client
@@ -39,6 +38,12 @@ type Client interface {
 	Account() *budget.Account
 }
 
+// A Node runs keyed commands for one that holds no lock.
+type Node interface {
+	// DoEach runs a command of one slot with each list of words, wherever that slot is, and returns the replies in RESP2.
+	DoEach(db uint8, row *Command, calls [][][]byte) [][]byte
+}
+
 // A Limiter is the part of a batch that holds its calls of RATELIMIT and its kin. Their handlers know its type.
 type Limiter interface {
 	// Reset forgets the calls.
@@ -53,10 +58,13 @@ type Call struct {
 	// Run is the command's, unless its Parse has chosen another.
 	Run Handler
 
-	Slot     int
-	Index    int  // of what the Limiter has read from it; -1 if nothing
-	Once     bool // it must not run twice
-	NoMoved  bool // it is forwarded even where clients are redirected
+	Slot    int
+	Index   int  // of what the Limiter has read from it; -1 if nothing
+	Once    bool // it must not run twice
+	NoMoved bool // it is forwarded even where clients are redirected
+	// Roams is set by Parse for a call that concerns a whole database. It runs as one without keys does, unless it is in a
+	// script or a transaction of a database that lies in one slot.
+	Roams    bool
 	InScript bool
 	HasKey   bool
 	Key      ringbuf.Key // the first, if HasKey
@@ -65,7 +73,7 @@ type Call struct {
 // Start makes c a call whose arity has been checked, and finds its slot if it has one.
 func (c *Call) Start(env *Env, command *Command, args [][]byte) error {
 	c.Env, c.Command, c.Args, c.Run = env, command, args, command.Run
-	c.Slot, c.Index, c.NoMoved, c.HasKey = 0, -1, false, false
+	c.Slot, c.Index, c.NoMoved, c.Roams, c.HasKey = 0, -1, false, false, false
 	c.Once = command.Frees != nil && command.Frees(args)
 	switch {
 	case command.Parse != nil:
@@ -81,7 +89,7 @@ func (c *Call) Start(env *Env, command *Command, args [][]byte) error {
 // Locate gives the call the first of some keys, and their slot.
 func (c *Call) Locate(keys KeyRange) error {
 	first, last := c.Args[keys.First], keys.Last
-	c.Slot, c.HasKey = c.SlotOf(first), true
+	c.Slot, c.HasKey, c.NoMoved = c.SlotOf(first), true, c.DB != 0
 	c.SetKey(&c.Key, first)
 	if last < 0 {
 		last += len(c.Args)
@@ -101,18 +109,4 @@ func (c *Call) Execute() {
 		c.Out = c.Out[:min(start, len(c.Out))]
 		c.Error(err)
 	}
-}
-
-// SlotOf is the slot of a value's key.
-func (e *Env) SlotOf(name []byte) int { return ring.Slot(name) }
-
-// SetKey names a value in the table. A name that is too long for the table is kept as its digest: libraries build
-// names from what their callers send, and many take an error to mean "allow".
-func (e *Env) SetKey(key *ringbuf.Key, name []byte) {
-	if len(name) <= ringbuf.MaxNameBytes {
-		key.Set(e.Table, ringbuf.Value, name, nil)
-		return
-	}
-	digest := sha256.Sum256(name)
-	key.Set(e.Table, ringbuf.Value, nil, digest[:])
 }

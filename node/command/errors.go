@@ -13,11 +13,14 @@ import (
 var (
 	ErrSyntax     = errors.New("ERR syntax error")
 	ErrNotInteger = errors.New("ERR value is not an integer or out of range")
-	ErrCrossSlot  = errors.New("CROSSSLOT Keys in request don't hash to the same slot")
+	ErrCrossSlot  = errors.New("CROSSSLOT Keys in request don't hash to the same slot. " + SlotAdvice)
 	ErrNeedsAdmin = errors.New("NOPERM this command needs the admin password: AUTH admin <password>")
 	ErrLongReply  = fmt.Errorf("ERR the reply to a command or transaction can have at most %d bytes in ringlimit", MaxReplyBytes)
 	ErrLoading    = errors.New("LOADING ringlimit is loading its counts or looking for its cluster")
 )
+
+// SlotAdvice ends the error for keys that cannot be used together.
+const SlotAdvice = "Give them one hash tag, or use a database from 1 to 15, where any keys go together"
 
 // LeftOut ends the error for a command that ringlimit does not have.
 const LeftOut = "(ringlimit has only the Redis commands that rate limiters need; see docs/migration.md)"

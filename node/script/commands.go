@@ -58,7 +58,7 @@ func parser(find func([]byte) (*Script, error)) command.Handler {
 		}
 		s, err := find(c.Args[1])
 		if err == nil {
-			c.Run = s.handler
+			c.Run, c.Roams = s.handler, s.resets && c.DB == 0
 		}
 		return err
 	}
@@ -74,7 +74,7 @@ func parseKeys(c *command.Call) error {
 	case count < 0:
 		return errors.New("ERR Number of keys can't be negative")
 	case count == 0:
-		c.NoMoved = true // it has no slot that MOVED could name
+		c.Slot, c.NoMoved = command.DatabaseSlot(c.DB), true // it has no slot that MOVED could name
 		return nil
 	}
 	return c.Locate(command.KeyRange{First: 3, Last: 2 + int(count), Step: 1})

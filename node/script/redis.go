@@ -26,7 +26,7 @@ var (
 	errForbidden    = errors.New("ERR This Redis command is not allowed from script")
 	errWrite        = errors.New("ERR Write commands are not allowed from read-only scripts.") //nolint:staticcheck // Redis's words
 	errOverrun      = errors.New("OOM the scripts of one pipeline or transaction wrote too far past 'maxmemory'")
-	errOtherSlot    = errors.New("ERR Script attempted to access keys that do not hash to the same slot. Pass every key in KEYS, under one hash tag")
+	errOtherSlot    = errors.New("ERR Script attempted to access keys that do not hash to the same slot. Pass every key in KEYS. " + command.SlotAdvice)
 )
 
 func (r *runner) redisLibrary() *lua.LTable {
@@ -127,6 +127,8 @@ func (r *runner) dispatch(words [][]byte) error {
 		return errArity
 	case row.Write && r.readOnly:
 		return errWrite
+	case r.env.Shard == nil:
+		return r.roam(row, words)
 	case row.Write && r.env.Table.Overrun():
 		return errOverrun
 	case row.Join != nil:
@@ -135,8 +137,8 @@ func (r *runner) dispatch(words [][]byte) error {
 	return r.runOne(row, words)
 }
 
-// mayTouch allows the declared keys' slot. No other is sure to be under the lock that is held.
-func (r *runner) mayTouch(slot int) bool { return len(r.keys) > 0 && slot == r.slot }
+// mayTouch allows the slot of the declared keys, or of the database. No other is sure to be under the lock that is held.
+func (r *runner) mayTouch(slot int) bool { return (len(r.keys) > 0 || r.env.DB != 0) && slot == r.slot }
 
 func (r *runner) runOne(row *command.Command, words [][]byte) error {
 	r.Charge(commandSteps)
@@ -144,6 +146,8 @@ func (r *runner) runOne(row *command.Command, words [][]byte) error {
 	switch err := r.call.Start(&r.env, row, words); {
 	case err != nil:
 		return err
+	case r.call.Roams && r.env.DB == 0:
+		return errListing
 	case row.Keyed() && !r.mayTouch(r.call.Slot):
 		return errOtherSlot
 	}

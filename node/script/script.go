@@ -53,6 +53,7 @@ type Script struct {
 	Bytes    int // about how much memory it takes
 	program  *interp.Program
 	readOnly bool
+	resets   bool            // it only lists keys and deletes them
 	handler  command.Handler // Run, bound once so that a call allocates nothing for it
 }
 
@@ -70,7 +71,7 @@ func Compile(source []byte) (*Script, error) {
 		return nil, fmt.Errorf("ERR Error compiling script (new function): %w", err)
 	}
 	s.Bytes = 4*len(source) + s.program.Bytes // constants may repeat the source, and allocations are rounded up
-	s.handler = s.Run
+	s.handler, s.resets = s.Run, onlyResets(source)
 	return s, nil
 }
 

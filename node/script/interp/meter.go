@@ -55,14 +55,18 @@ func (m *meter) Done() <-chan struct{} {
 
 func (m *meter) Err() error { return m.err }
 
+func (m *meter) allocatedBytes() uint64 {
+	m.allocated[0].Name = "/gc/heap/allocs:bytes"
+	metrics.Read(m.allocated[:])
+	return m.allocated[0].Value.Uint64()
+}
+
 // endLap reports whether the script may go on. Once it has said no it always does, so pcall cannot catch that.
 func (m *meter) endLap() bool {
 	if m.err != nil {
 		return false
 	}
-	m.allocated[0].Name = "/gc/heap/allocs:bytes"
-	metrics.Read(m.allocated[:])
-	now, allocated := time.Now(), m.allocated[0].Value.Uint64()
+	now, allocated := time.Now(), m.allocatedBytes()
 	if m.steps > 0 {
 		measured := max(int(now.Sub(m.lapStart)/stepTime), int((allocated-m.lapBytes)/StepBytes))
 		m.lap = max(m.lap, min(measured, maxLapSteps))
@@ -83,6 +87,12 @@ func (vm *Machine) Charge(steps int) {
 	if vm.meter.lap += steps; vm.meter.lap >= lapSteps && !vm.meter.endLap() {
 		vm.RaiseError("%s", vm.meter.err)
 	}
+}
+
+// Unmetered runs something that waits, and leaves its time and memory out of the count.
+func (vm *Machine) Unmetered(wait func()) {
+	wait()
+	vm.meter.lapStart, vm.meter.lapBytes = time.Now(), vm.meter.allocatedBytes()
 }
 
 // reserve is called before a string of that size is made.

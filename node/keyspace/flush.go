@@ -1,0 +1,113 @@
+package keyspace
+
+import (
+	"bytes"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strconv"
+
+	"github.com/ringlimit/ringlimit/node/command"
+	"github.com/ringlimit/ringlimit/ring"
+	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
+	"github.com/ringlimit/ringlimit/ringbuf/value"
+	"github.com/ringlimit/ringlimit/ringbuf/wire"
+)
+
+// flushPartition is a step that forgets every key of a partition at once.
+var flushPartition = &command.Command{
+	Name: "flushpartition", Arity: 3, Write: true, Internal: true, Frees: command.Always, Parse: locateStep,
+	Run: func(c *command.Call) error {
+		c.Shard.Flush()
+		c.Out = wire.Append(append(c.Out, '+'), 0)
+		return nil
+	},
+}
+
+// flushStep forgets keys of one database, for a partition that may hold another as well.
+var flushStep = &command.Command{
+	Name: "flushstep", Arity: 3, Write: true, Internal: true, Frees: command.Always, Parse: locateStep,
+	Run: func(c *command.Call) error {
+		var doomed []ringbuf.Key
+		position := visit(c.Shard, positionOf(c), func(r *ringbuf.Record) bool {
+			if key := r.Key(); command.DatabaseOf(key) == c.DB {
+				doomed = append(doomed, c.Table.Key(key.Kind, bytes.Clone(key.User), bytes.Clone(key.Service)))
+			}
+			return true
+		})
+		for i := range doomed {
+			forget(c.Shard, &doomed[i])
+		}
+		c.Out = wire.Append(append(c.Out, '+'), position)
+		return nil
+	},
+}
+
+func forget(s *ringbuf.Shard, key *ringbuf.Key) {
+	if key.Kind != ringbuf.Value {
+		limit.Reset(s, key)
+		return
+	}
+	r := s.Open(key)
+	value.Delete(&r)
+}
+
+func flusher(log *slog.Logger) command.Handler {
+	return func(c *command.Call) error {
+		if !command.IsFlushMode(c.Args[1:]) {
+			return command.ErrSyntax
+		}
+		everything := c.Command.Name == "flushall"
+		if err := flush(c, everything); err != nil {
+			log.Warn("a client's flush did not finish", "client", c.Client.Addr(), "error", err)
+			return err
+		}
+		if everything || c.DB == 0 {
+			log.Warn("a client flushed every count", "client", c.Client.Addr())
+		} else {
+			log.Warn("a client flushed a database", "client", c.Client.Addr(), "database", c.DB)
+		}
+		return command.ReplyOK(c)
+	}
+}
+
+// flush's error is a reply.
+func flush(c *command.Call, everything bool) error {
+	var whole, shared [][][]byte
+	for partition := range ring.Partitions {
+		switch db := command.DatabaseIn(partition); {
+		case everything || db == 0 && c.DB == 0:
+			whole = append(whole, stepArgs(partition, 0))
+		case db != 0 && (c.DB == db || c.DB == 0):
+			shared = append(shared, stepArgs(partition, 0))
+		}
+	}
+	all := len(whole) + len(shared)
+	failures := slices.Concat(runSteps(c, flushPartition, whole), runSteps(c, flushStep, shared))
+	switch {
+	case len(failures) == 0:
+		return nil
+	case len(failures) == all && failures[0].Error() == command.ErrLoading.Error():
+		return command.ErrLoading
+	}
+	return fmt.Errorf("ERR unavailable: %d of %d partitions may have kept their counts, and the rest were flushed; send it again",
+		len(failures), all)
+}
+
+// runSteps takes each partition to its end, or to an error.
+func runSteps(c *command.Call, step *command.Command, calls [][][]byte) (failures []error) {
+	for len(calls) > 0 {
+		var unfinished [][][]byte
+		for i, reply := range c.Node.DoEach(c.DB, step, calls) {
+			if fields, err := readStep(reply); err != nil {
+				failures = append(failures, err)
+			} else if position := fields.Uint(); position != 0 {
+				calls[i][2] = strconv.AppendUint(nil, position, 10)
+				unfinished = append(unfinished, calls[i])
+			}
+		}
+		calls = unfinished
+	}
+	return failures
+}
