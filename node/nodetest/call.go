@@ -39,8 +39,7 @@ func Pipeline(n *node.Node, lines ...string) []string {
 		switch row := n.Commands.Find(args[0]); {
 		case !row.Accepts(len(args)):
 			out = redcon.AppendError(b.Run(out), command.WrongArity(row.Name).Error())
-		case row.Keyed():
-			b.Add(row, args)
+		case row.Keyed() && b.AddUnlessRoaming(row, args):
 		default:
 			out = b.RunNow(b.Run(out), client{}, row, args)
 		}
