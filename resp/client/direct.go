@@ -81,7 +81,7 @@ func (l *lane) sendDirect(ctx context.Context, c *call) error {
 // shares this process's core it answers before they get a turn, so every call would look like a lone one.
 // Yielding wakes an idle thread, so a lane that keeps finding no company seldom tries.
 func (l *lane) staysAlone() bool {
-	const eagerCalls, yieldEvery = 8, 32
+	const eagerCalls, yieldEvery = 8, 256
 	l.direct.loneCalls++
 	if n := l.direct.loneCalls; n > eagerCalls && n%yieldEvery != 0 {
 		return true
