@@ -149,7 +149,7 @@ func TestLocalMemoryIsBounded(t *testing.T) {
 	withStub(t, Config{LocalBytes: 1 << 20}, func(s *stub) {
 		for i := range 3 * maxCallersSeen {
 			c := newCall(opAllow, strconv.Itoa(i), "service", nil)
-			c.result = Result{Allowed: true, Limit: 5, Remaining: 4, Window: time.Minute}
+			c.result = Result{Allowed: true, Limit: 5 + int64(i%2), Remaining: 4, Window: time.Minute}
 			c.expected = unseenPlan
 			s.local.mirror(c)
 		}

@@ -9,7 +9,7 @@ import (
 	"github.com/ringlimit/ringlimit/ringbuf/wire"
 )
 
-// counts are the keys of the local table that one call reaches. They are good until the next clear.
+// counts are the keys of the local table that one call reaches. They are good until the next reset.
 type counts struct {
 	table   *ringbuf.Table
 	pairs   []limit.Pair
@@ -22,7 +22,9 @@ type countSource struct {
 	rule *rule
 }
 
-func (c *counts) clear() { c.pairs, c.sources, c.names = c.pairs[:0], c.sources[:0], c.names[:0] }
+func (c *counts) reset(table *ringbuf.Table) {
+	*c = counts{table, c.pairs[:0], c.sources[:0], c.names[:0]}
+}
 
 // add takes in one pair of a request. A count that several pairs reach is charged once, with their largest cost.
 func (c *counts) add(r *request, pair int, plan plan) {
@@ -64,6 +66,19 @@ func (c *counts) receipt(r *request) ringbuf.Key {
 	middle := len(c.names)
 	c.names = append(wire.AppendBytes(c.names, []byte(r.id)), r.service...)
 	return c.table.Key(ringbuf.Receipt, c.names[start:middle], c.names[middle:])
+}
+
+// takeDirectly charges the counts that have one plain window with room, by the short path, and drops them from the list.
+func (c *counts) takeDirectly(shard *ringbuf.Shard) {
+	left := 0
+	for i := range c.pairs {
+		var d limit.Decision
+		if !limit.TakeDirectly(shard, &c.pairs[i], &d) || !d.Allowed {
+			c.pairs[left], c.sources[left] = c.pairs[i], c.sources[i]
+			left++
+		}
+	}
+	c.pairs, c.sources = c.pairs[:left], c.sources[:left]
 }
 
 func (c *counts) hasLockout() bool {

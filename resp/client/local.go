@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"runtime"
+	"slices"
 	"sync"
 	"time"
 
@@ -30,8 +31,8 @@ type local struct {
 	answers     []answer // not yet in table and plans
 	warmer      ringbuf.Warmer
 	nextSweepMs int64
-	counts      counts     // scratch
-	decision    limit.Call // scratch
+	reached     [mirrorBatch]counts // scratch
+	decision    limit.Call          // scratch
 }
 
 // An answer is a call that the store decided, and when.
@@ -45,7 +46,6 @@ func newLocal(maxBytes int64) *local {
 	if l.table, l.err = ringbuf.New(1, maxBytes); l.err == nil {
 		runtime.AddCleanup(l, func(table *ringbuf.Table) { _ = table.Close() }, l.table) // it lies outside the heap
 	}
-	l.counts.table = l.table
 	return l
 }
 
@@ -54,14 +54,14 @@ func (l *local) nowMs() int64 { return time.Since(l.started).Milliseconds() }
 // catchUp copies the waiting answers, and does any upkeep that is due. Calls pace the sweep, so it needs no goroutine.
 func (l *local) catchUp(nowMs int64) {
 	l.table.SetWallStep(time.Now().UnixMilli() - nowMs)
-	for _, a := range l.answers {
-		l.counts.clear()
-		l.counts.add(&a.call.request, 0, unseenPlan)
-		l.warmer.Add(l.table.Shard(0), &l.counts.pairs[0].Key)
-	}
-	l.warmer.Run()
-	for _, a := range l.answers {
-		l.mirrorOne(a.call, a.atMs)
+	for answers := range slices.Chunk(l.answers, mirrorBatch) {
+		for i, a := range answers {
+			l.learn(a.call, &l.reached[i])
+		}
+		l.warmer.Run()
+		for i, a := range answers {
+			l.mirrorOne(a.call, &l.reached[i], a.atMs)
+		}
 	}
 	clear(l.answers)
 	l.answers = l.answers[:0]
@@ -81,12 +81,14 @@ func (l *local) run(c *call) (Result, error) {
 	l.catchUp(nowMs)
 	shard := l.lock(nowMs)
 	defer shard.Unlock()
+	reached := &l.reached[0]
+	reached.reset(l.table)
 	if c.op > opPeek {
-		l.giveBack(shard, c)
+		l.giveBack(shard, c, reached)
 		return Result{}, nil
 	}
-	l.load(c)
-	if err := l.decide(shard, c, actions[c.op]); err != nil {
+	l.load(c, reached)
+	if err := l.decide(shard, c, reached, actions[c.op]); err != nil {
 		return Result{}, invalidf("%v", err)
 	}
 	d := &l.decision.Decision
@@ -95,7 +97,7 @@ func (l *local) run(c *call) (Result, error) {
 		RetryAfter: milliseconds(d.RetryMs), ResetAfter: milliseconds(d.ResetMs), Window: milliseconds(d.WindowMs),
 	}
 	if c.detail {
-		result.rows = new(l.counts.describe(l.decision.Rows))
+		result.rows = new(reached.describe(l.decision.Rows))
 	}
 	return result, nil
 }
@@ -118,31 +120,43 @@ func (l *local) mirror(calls ...*call) {
 	}
 }
 
-func (l *local) mirrorOne(c *call, nowMs int64) {
-	shard := l.lock(nowMs)
-	defer shard.Unlock()
+// learn takes in a decision's plans, finds the counts that it reached, and starts to fetch them from memory.
+func (l *local) learn(c *call, reached *counts) {
+	reached.reset(l.table)
 	if c.op > opPeek {
-		l.giveBack(shard, c)
 		return
 	}
-	l.counts.clear()
 	for i := range c.pairs() {
-		l.counts.add(&c.request, i, l.plans.learn(c, i))
+		reached.add(&c.request, i, l.plans.learn(c, i))
 	}
-	if c.op == opAllow {
-		l.copyCharge(shard, c)
+	for i := range reached.pairs {
+		l.warmer.Add(l.table.Shard(0), &reached.pairs[i].Key)
+	}
+}
+
+func (l *local) mirrorOne(c *call, reached *counts, nowMs int64) {
+	shard := l.lock(nowMs)
+	defer shard.Unlock()
+	switch {
+	case c.op > opPeek:
+		l.giveBack(shard, c, reached)
+	case c.op == opAllow:
+		l.copyCharge(shard, c, reached)
 	}
 }
 
 // copyCharge records what the store recorded, whatever the local counts say. An error only leaves the hit out.
-func (l *local) copyCharge(shard *ringbuf.Shard, c *call) {
-	pairs, allowed := l.counts.pairs, c.result.Allowed
-	var d limit.Decision
-	if allowed && c.id == "" && len(pairs) == 1 && limit.TakeDirectly(shard, &pairs[0], &d) && d.Allowed {
+func (l *local) copyCharge(shard *ringbuf.Shard, c *call, reached *counts) {
+	allowed := c.result.Allowed
+	if allowed && c.id == "" {
+		reached.takeDirectly(shard)
+	}
+	pairs := reached.pairs
+	if len(pairs) == 0 {
 		return
 	}
 	// Only a Take starts a lockout, which it should just when the store denied the call too.
-	locksOut := l.counts.hasLockout() && l.decide(shard, c, limit.Peek) == nil && !l.decision.Decision.Allowed
+	locksOut := reached.hasLockout() && l.decide(shard, c, reached, limit.Peek) == nil && !l.decision.Decision.Allowed
 	if allowed && c.purpose != renewing {
 		for i := range pairs {
 			pairs[i].Force = true
@@ -150,9 +164,9 @@ func (l *local) copyCharge(shard *ringbuf.Shard, c *call) {
 	}
 	switch {
 	case allowed != locksOut:
-		_ = l.decide(shard, c, limit.Take)
+		_ = l.decide(shard, c, reached, limit.Take)
 	case allowed || c.forcesAny():
-		_ = l.decide(shard, c, limit.Denied)
+		_ = l.decide(shard, c, reached, limit.Denied)
 	}
 }
 
@@ -163,38 +177,36 @@ func (l *local) lock(nowMs int64) *ringbuf.Shard {
 	return shard
 }
 
-// load puts in l.counts those that the call probably reaches.
-func (l *local) load(c *call) {
-	l.counts.clear()
+// load adds the counts that the call probably reaches.
+func (l *local) load(c *call, reached *counts) {
 	for i := range c.pairs() {
-		l.counts.add(&c.request, i, l.plans.of(&c.request, i))
+		reached.add(&c.request, i, l.plans.of(&c.request, i))
 	}
 }
 
-// decide runs l.counts, and leaves the answer in l.decision.
-func (l *local) decide(shard *ringbuf.Shard, c *call, action limit.Action) error {
+// decide leaves the answer in l.decision.
+func (l *local) decide(shard *ringbuf.Shard, c *call, reached *counts, action limit.Action) error {
 	d := &l.decision
-	d.Action, d.Pairs, d.DelayMs, d.ID = action, l.counts.pairs, c.delayMs, limit.ID{}
+	d.Action, d.Pairs, d.DelayMs, d.ID = action, reached.pairs, c.delayMs, limit.ID{}
 	if c.id != "" {
 		holdMs := cmp.Or(c.holdMs, uint32(DefaultHold.Milliseconds()))
-		d.ID = limit.ID{Key: l.counts.receipt(&c.request), Fingerprint: uint64(c.charges()), HoldMs: holdMs}
+		d.ID = limit.ID{Key: reached.receipt(&c.request), Fingerprint: uint64(c.charges()), HoldMs: holdMs}
 	}
 	return d.Run(shard)
 }
 
-// giveBack applies a refund, a reset or a settlement.
-func (l *local) giveBack(shard *ringbuf.Shard, c *call) {
-	l.counts.clear()
+// giveBack applies a refund, a reset or a settlement. reached is empty.
+func (l *local) giveBack(shard *ringbuf.Shard, c *call, reached *counts) {
 	switch c.op {
 	case opSettle:
-		l.decision.Settle(shard, new(l.counts.receipt(&c.request)), c.settled)
+		l.decision.Settle(shard, new(reached.receipt(&c.request)), c.settled)
 	case opReset:
-		l.counts.add(&c.request, 0, l.plans.toReset(c.policy))
-		for i := range l.counts.pairs {
-			limit.Reset(shard, &l.counts.pairs[i].Key)
+		reached.add(&c.request, 0, l.plans.toReset(c.policy))
+		for i := range reached.pairs {
+			limit.Reset(shard, &reached.pairs[i].Key)
 		}
 	default:
-		l.load(c)
-		_ = l.decide(shard, c, limit.Refund) // a window that has no room here has nothing to give back
+		l.load(c, reached)
+		_ = l.decide(shard, c, reached, limit.Refund) // a window that has no room here has nothing to give back
 	}
 }

@@ -93,6 +93,22 @@ func TestAnExemptPairTeachesNothingAboutOthers(t *testing.T) {
 	})
 }
 
+func TestOnlyExceptionsAreRememberedWhereNearlyAllAreAlike(t *testing.T) {
+	withStub(t, Config{}, func(s *stub) {
+		s.answer(1, 50, 49, 0, 60_000, 60_000)
+		s.allow("premium")
+		s.allow("downgraded")
+		s.answer(1, 5, 4, 0, 60_000, 60_000)
+		for user := range 3 * unanimous {
+			s.allow(fmt.Sprint(user))
+		}
+		s.allow("downgraded")
+		s.fail(io.EOF)
+		equal(s.t, "admitted", [3]int{s.admitted("premium"), s.admitted("downgraded"), s.admitted("3000")}, [3]int{49, 3, 4})
+		equal(s.t, "few are remembered", s.local.plans.byCaller.Len() < 2*unanimous, true)
+	})
+}
+
 func TestRowsAreAskedForOnlyWhenTheyMayTellSomething(t *testing.T) {
 	withStub(t, Config{}, func(s *stub) {
 		asked := func() int {

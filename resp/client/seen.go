@@ -14,6 +14,8 @@ const (
 	maxPoliciesSeen = 256
 	// maxLead is the number of callers who must show a new plan before it replaces a long-standing one.
 	maxLead = 8
+	// Once so many callers in a row have had the usual plan, further ones are not remembered each by themselves.
+	unanimous = 1024
 )
 
 // unseenPlan applies to a service that the store has never answered for. It is the store's own default.
@@ -29,8 +31,9 @@ type plansSeen struct {
 // usual is the plan of most of a class's callers, by a running majority vote, for those who have not been seen.
 // The last one seen would not do: it might be a premium user's.
 type usual struct {
-	plan plan
-	lead int
+	plan   plan
+	lead   int
+	streak int // callers since the last who had another
 }
 
 func newPlansSeen() *plansSeen {
@@ -73,14 +76,18 @@ func (s *plansSeen) learn(c *call, pair int) plan {
 	}
 	class := c.classOf(pair)
 	caller := c.callerOf(pair, class)
-	if known, ok := s.byCaller.Get(caller); ok && bearsOut(known) {
+	known, remembered := s.byCaller.Get(caller)
+	if remembered && bearsOut(known) {
 		return known
 	}
 	u, voted := s.byClass.Get(class)
 	seen := u.plan
-	if voted && bearsOut(seen) {
-		s.byClass.Add(class, usual{seen, min(u.lead+1, maxLead)})
-	} else {
+	switch isUsual := voted && bearsOut(seen); {
+	case isUsual && u.streak == unanimous && !remembered:
+		return seen
+	case isUsual:
+		s.byClass.Add(class, usual{seen, min(u.lead+1, maxLead), min(u.streak+1, unanimous)})
+	default:
 		seen = s.newPlan(c, pair)
 		s.dissent(class, u, seen)
 	}
@@ -107,9 +114,9 @@ func (s *plansSeen) dissent(class digest, u usual, seen plan) {
 	switch {
 	case len(seen) == 0 || seen.has(func(l limit.Limit) bool { return l.Max == 0 }):
 	case u.lead > 0:
-		s.byClass.Add(class, usual{u.plan, u.lead - 1})
+		s.byClass.Add(class, usual{plan: u.plan, lead: u.lead - 1})
 	default:
-		s.byClass.Add(class, usual{seen, 1})
+		s.byClass.Add(class, usual{plan: seen, lead: 1})
 	}
 }
 
