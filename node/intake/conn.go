@@ -21,10 +21,13 @@ type conn struct {
 
 // A holding is the memory that a connection accounts for, in bytes.
 type holding struct {
+	greeting   int64 // of a connection that has yet to show its use
 	unfinished int64 // what has been read of requests that no handler has yet
 	running    int64 // the headers of requests being served
 	closed     bool
 }
+
+func (h *holding) total() int64 { return h.greeting + h.unfinished + h.running }
 
 func (c *conn) Read(p []byte) (int, error) {
 	n, err := c.TCPConn.Read(p)
@@ -85,9 +88,9 @@ func (c *conn) update(edit func(*holding)) {
 	if c.held.closed {
 		return
 	}
-	before := c.held.unfinished + c.held.running
+	before := c.held.total()
 	edit(&c.held)
-	growth := c.held.unfinished + c.held.running - before
+	growth := c.held.total() - before
 	c.sender.bytes.Add(growth)
 	c.port.bytes.Add(growth)
 }
@@ -95,7 +98,7 @@ func (c *conn) update(edit func(*holding)) {
 func (c *conn) size() int64 {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.held.unfinished + c.held.running
+	return c.held.total()
 }
 
 // dispensability is highest for the oldest connection that is not being served.

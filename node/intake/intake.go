@@ -28,6 +28,7 @@ type Port struct {
 	maxConns  int
 	maxBytes  int64
 	expansion int64 // bytes of memory for each byte of an unfinished request
+	greeting  int64 // bytes that a new connection counts for
 	log       *slog.Logger
 	logged    rate.Sometimes
 	bytes     atomic.Int64
@@ -71,6 +72,7 @@ func (l listener) Accept() (net.Conn, error) {
 	}
 	c := &conn{TCPConn: accepted.(*net.TCPConn), port: l.port, opened: time.Now()}
 	l.port.admit(c)
+	c.change(func(h *holding) { h.greeting = l.port.greeting })
 	return c, nil
 }
 

@@ -13,6 +13,7 @@ const (
 	fieldBytes    = 192 // a proxy holds each header twice
 
 	callExpansion = 2        // a message waits in the buffers that it was read into
+	greetingBytes = 64 << 10 // a gRPC connection's buffers, which count until it has made a whole call
 	callBytes     = 16 << 10 // a gRPC stream and its goroutine
 	framingBytes  = 1 << 10  // what a call may send besides its message
 )
@@ -50,15 +51,18 @@ func sizeOf(r *http.Request) int64 {
 }
 
 // GuardCalls prepares p for a gRPC server, which must then report each call to CallOpened and CallReceived.
-func (p *Port) GuardCalls() { p.expansion = callExpansion }
+func (p *Port) GuardCalls() { p.expansion, p.greeting = callExpansion, greetingBytes }
 
-// CallOpened counts a call whose headers have come. local is the local address of its connection.
-func CallOpened(local net.Addr) {
-	local.(localAddr).conn.change(func(h *holding) { h.unfinished += callBytes })
+// CallOpened counts a call whose headers have come. local is the local address of its connection. If that has been
+// dropped, the call must be refused: the server would go on starting those that it has already read.
+func CallOpened(local net.Addr) (dropped bool) {
+	c := local.(localAddr).conn
+	c.change(func(h *holding) { h.unfinished += callBytes })
+	return c.size() == 0
 }
 
 // CallReceived ends the count of a call, whose whole message has come.
 func CallReceived(local net.Addr, messageBytes int) {
 	size := int64(callBytes + (messageBytes+framingBytes)*callExpansion)
-	local.(localAddr).conn.update(func(h *holding) { h.unfinished = max(0, h.unfinished-size) })
+	local.(localAddr).conn.update(func(h *holding) { h.greeting, h.unfinished = 0, max(0, h.unfinished-size) })
 }

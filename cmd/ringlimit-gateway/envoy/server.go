@@ -44,7 +44,9 @@ func NewServer(ctx context.Context, gate *front.Gate, options Options, port *int
 
 func callOpened(ctx context.Context, _ *tap.Info) (context.Context, error) {
 	from, _ := peer.FromContext(ctx)
-	intake.CallOpened(from.LocalAddr)
+	if dropped := intake.CallOpened(from.LocalAddr); dropped {
+		return nil, net.ErrClosed
+	}
 	return ctx, nil
 }
 
