@@ -241,7 +241,7 @@ func (b *Batch) decideDirect(c *command.Call, r *request) error {
 	case quick:
 		b.recorder.Denied(&p.Key, tally.Denial{Limit: p.Limits[0], Capacity: d.Limit, WindowMs: d.WindowMs, RetryMs: d.RetryMs})
 	default:
-		b.recorder.Denied(&p.Key, denialBy(bindingRow(call.Rows)))
+		b.recorder.Denied(&p.Key, denialBy(limit.Binding(call.Rows)))
 	}
 	c.Out = b.replies.decisions.append(c.Out, d)
 	return nil

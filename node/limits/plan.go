@@ -1,7 +1,6 @@
 package limits
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -85,8 +84,8 @@ func (p *plan) build(set *rules.Set, queries []rules.Query) {
 	if p.id != nil || len(p.steps) == 0 {
 		p.stepAt(p.home).rank = homeRank
 	}
-	if len(p.steps) > 1 {
-		slices.SortStableFunc(p.steps, func(a, b *step) int { return cmp.Compare(a.rank, b.rank) })
+	if byRank := func(a, b *step) int { return a.rank - b.rank }; !slices.IsSortedFunc(p.steps, byRank) {
+		slices.SortStableFunc(p.steps, byRank)
 	}
 	if p.id != nil {
 		p.addReceipts()
@@ -122,8 +121,11 @@ func (p *plan) addCounts(set *rules.Set, pair int, q *rules.Query) {
 			s.sources = append(s.sources, source{policy.Name, policy.Per, pair, p.counts})
 			p.counts++
 		}
+		if len(m.Shadow) == 0 {
+			continue
+		}
 		count.Limits, count.Key.Kind = m.Shadow, shadowKind(count.Key.Kind)
-		if len(m.Shadow) > 0 && p.join(&s.shadows, &count) {
+		if p.join(&s.shadows, &count) {
 			s.shadowPairs = append(s.shadowPairs, pair)
 		}
 	}

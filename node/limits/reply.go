@@ -17,8 +17,7 @@ const maxTexts = 256
 // A replyWriter keeps what spares the next reply some work.
 type replyWriter struct {
 	decisions decisionWriter
-	rows      []limit.Row // of all the steps of a call; their Pair is an index of sources
-	sources   []source
+	rows      []shownRow
 	texts     map[limit.Limit]string
 }
 
@@ -45,11 +44,11 @@ func (b *Batch) reply(out *command.Reply, p *plan) error {
 
 func (b *Batch) replyDecision(out *command.Reply, p *plan) {
 	w := &b.replies
-	w.gather(p)
-	d := limit.Binding(w.rows)
-	d.Allowed = p.allowed()
+	binding := w.gather(p)
+	var d limit.Decision
+	d.Describe(p.allowed(), binding.Row)
 	if p.verb == take {
-		b.record(p, d.Allowed)
+		b.record(p, d.Allowed, binding)
 	}
 	start := len(out.Out)
 	out.Out = w.decisions.append(out.Out, &d)
@@ -63,36 +62,37 @@ func (p *plan) allowed() bool {
 	return !p.stopped && !slices.ContainsFunc(p.steps, func(s *step) bool { return !s.ok })
 }
 
-// gather lists the rows of all steps, by pair and then by policy.
-func (w *replyWriter) gather(p *plan) {
-	w.rows, w.sources = w.rows[:0], w.sources[:0]
-	for _, s := range p.steps {
-		for i := range s.rows {
-			w.rows, w.sources = append(w.rows, s.rows[i]), append(w.sources, s.sources[s.rows[i].Pair])
-			w.rows[len(w.rows)-1].Pair = len(w.rows) - 1
-		}
-	}
-	if len(p.steps) > 1 {
-		slices.SortStableFunc(w.rows, func(a, b limit.Row) int { return cmp.Compare(w.sources[a.Pair].place, w.sources[b.Pair].place) })
-	}
+// A shownRow is a row of one of a call's steps, and where its count comes from.
+type shownRow struct {
+	*limit.Row
+	from *source
 }
 
-// bindingRow is the row that limit.Binding describes. There is at least one.
-func bindingRow(rows []limit.Row) *limit.Row {
-	most := &rows[0]
-	for i := range rows {
-		if rows[i].Binds(most) {
-			most = &rows[i]
+// gather lists the rows of all steps, by pair and then by policy, and returns the first of those that bind most.
+func (w *replyWriter) gather(p *plan) (binding shownRow) {
+	w.rows = w.rows[:0]
+	for _, s := range p.steps {
+		for i := range s.rows {
+			w.rows = append(w.rows, shownRow{&s.rows[i], &s.sources[s.rows[i].Pair]})
 		}
 	}
-	return most
+	byPlace := func(a, b shownRow) int { return a.from.place - b.from.place }
+	if !slices.IsSortedFunc(w.rows, byPlace) {
+		slices.SortStableFunc(w.rows, byPlace)
+	}
+	for _, row := range w.rows {
+		if binding.Row == nil || row.Binds(binding.Row) {
+			binding = row
+		}
+	}
+	return binding
 }
 
 func denialBy(row *limit.Row) tally.Denial {
 	return tally.Denial{Limit: row.Limit, Capacity: row.Capacity, WindowMs: row.WindowMs, RetryMs: row.RetryMs}
 }
 
-func (b *Batch) record(p *plan, allowed bool) {
+func (b *Batch) record(p *plan, allowed bool, binding shownRow) {
 	first := &p.pairs[0].Key
 	switch {
 	case allowed && p.steps[0].repeat:
@@ -100,8 +100,7 @@ func (b *Batch) record(p *plan, allowed bool) {
 	case allowed:
 		b.recorder.Allowed(first)
 	default:
-		row := bindingRow(b.replies.rows)
-		from, why := b.replies.sources[row.Pair], denialBy(row)
+		from, why := binding.from, denialBy(binding.Row)
 		why.Policy = from.policy
 		b.recorder.Denied(&p.pairs[from.pair].Key, why)
 	}
@@ -116,9 +115,8 @@ func (b *Batch) record(p *plan, allowed bool) {
 
 func (w *replyWriter) appendDetail(out *command.Reply, verbose bool) {
 	out.Array(len(w.rows))
-	for i := range w.rows {
-		row := &w.rows[i]
-		from := w.sources[row.Pair]
+	for _, row := range w.rows {
+		from := row.from
 		policy := cmp.Or(from.policy, rules.DefaultPolicy)
 		if verbose {
 			out.Array(8)

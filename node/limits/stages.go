@@ -115,7 +115,7 @@ func (b *Batch) runStage(host Host) {
 func (b *Batch) push(host Host, p *plan) {
 	st := &b.stages
 	for {
-		i := slices.IndexFunc(p.steps, func(s *step) bool { return s.state == ready && !st.blocks(p, s) })
+		i := slices.IndexFunc(p.steps, func(s *step) bool { return s.state == ready && (len(st.claims) == 0 || !st.blocks(p, s)) })
 		if i < 0 {
 			return
 		}
@@ -133,7 +133,7 @@ func (b *Batch) push(host Host, p *plan) {
 
 func (st *stages) blocks(p *plan, s *step) bool {
 	switch {
-	case len(st.claims) == 0 || s.hasCharged():
+	case s.hasCharged():
 		return false
 	case st.settling && s.slot != p.home, p.id != nil && st.claims[p.idMark()] != 0:
 		return true

@@ -134,15 +134,18 @@ func (r *runner) run(table *ringbuf.Table, shard *ringbuf.Shard, s *step) {
 func (r *runner) decide(shard *ringbuf.Shard, s *step) {
 	c := &r.call
 	c.Action, c.Pairs, c.DelayMs, c.Undoable, c.ID = actions[s.verb], s.counts, s.delayMs, s.undoable, s.id
-	if err := c.Run(shard); err != nil {
-		s.err = fmt.Errorf("ERR %w", err)
+	c.Rows, s.rows = s.rows, c.Rows // it fills the step's buffers, and gets its own back afterwards
+	c.Charges, s.charges[0] = s.charges[0], c.Charges
+	err := c.Run(shard)
+	c.Rows, s.rows = s.rows, c.Rows
+	c.Charges, s.charges[0] = s.charges[0], c.Charges
+	if err != nil {
+		s.rows, s.err = s.rows[:0], fmt.Errorf("ERR %w", err)
 		return
 	}
-	s.ok, s.repeat, s.unheld, s.rows = c.Decision.Allowed, c.Repeat, c.Unheld, append(s.rows, c.Rows...)
+	s.ok, s.repeat, s.unheld = c.Decision.Allowed, c.Repeat, c.Unheld
 	if s.repeat {
 		s.note = append(s.note, c.Note...)
-	} else if s.undoable && s.ok {
-		s.charges[0] = append(s.charges[0], c.Charges...)
 	}
 }
 

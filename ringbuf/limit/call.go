@@ -26,7 +26,7 @@ type Call struct {
 	record  ringbuf.Record
 	open    int // the pair whose record that is
 	charge  charge
-	ledger  []byte
+	scratch []byte
 	details []byte
 	walk    ledgerWalk
 }
@@ -50,8 +50,7 @@ func (c *Call) Run(s *ringbuf.Shard) error {
 	case c.Action == Take || c.Action == Denied:
 		c.deny(s)
 	}
-	c.Decision.describe(c.Rows)
-	c.Decision.Allowed = fits
+	c.Decision.Describe(fits, Binding(c.Rows))
 	return nil
 }
 
@@ -163,11 +162,15 @@ func (c *Call) admit(s *ringbuf.Shard) {
 	keepLedger := c.Undoable || c.hasID()
 	if c.hasID() {
 		c.charge.holdID = c.ID.holdID()
-		c.Decision.describe(c.Rows)
+		c.Decision.Describe(true, Binding(c.Rows))
 		c.charge.untilMs = s.Now() + c.Decision.RetryMs + int64(c.ID.HoldMs)
 	}
+	if c.Undoable {
+		c.Charges = c.appendUndoHead(c.Charges, s.Now())
+	}
+	ledgerAt := len(c.Charges)
 	if keepLedger {
-		c.ledger = wire.Append(c.ledger[:0], s.Origin(), c.charge.holdID)
+		c.Charges = wire.Append(c.Charges, s.Origin(), c.charge.holdID)
 	}
 	var own []Row
 	for i, rows := 0, c.Rows; i < len(c.Pairs); i++ {
@@ -177,17 +180,17 @@ func (c *Call) admit(s *ringbuf.Shard) {
 		}
 	}
 	if c.hasID() {
-		c.leaveReceipt(s)
+		c.leaveReceipt(s, c.Charges[ledgerAt:])
 	}
-	if c.Undoable {
-		c.Charges = c.appendCharges(c.Charges, s.Now())
+	if !c.Undoable {
+		c.Charges = c.Charges[:0]
 	}
 }
 
 // chargePair charges every limit of a pair, and brings its rows up to date.
 func (c *Call) chargePair(r *ringbuf.Record, p *Pair, rows []Row, keepLedger bool) {
 	if keepLedger {
-		c.ledger = appendPair(c.ledger, p)
+		c.Charges = appendPair(c.Charges, p)
 	}
 	ch, resetMs := &c.charge, int64(0)
 	ch.owner = p.owner()
@@ -210,7 +213,7 @@ func (c *Call) chargePair(r *ringbuf.Record, p *Pair, rows []Row, keepLedger boo
 			row.ResetMs = resetMs
 		}
 		if keepLedger {
-			c.ledger = appendCharge(c.ledger, l, ch)
+			c.Charges = appendCharge(c.Charges, l, ch)
 		}
 	}
 }

@@ -120,11 +120,12 @@ func (w *ledgerWalk) undo(l *Limit) {
 // maxUndoMs is the longest that an Undo can follow its call. The call's time may be another node's, so it is not trusted further.
 const maxUndoMs = 15_000
 
-func (c *Call) appendCharges(dst []byte, nowMs int64) []byte {
+// appendUndoHead appends what comes before the ledger in Charges: the time, and the key of any receipt.
+func (c *Call) appendUndoHead(dst []byte, nowMs int64) []byte {
 	if dst = wire.AppendBool(wire.Append(dst, uint64(nowMs)), c.hasID()); c.hasID() {
 		dst = AppendKey(dst, &c.ID.Key)
 	}
-	return append(dst, c.ledger...)
+	return dst
 }
 
 // Undo takes back an allowed call, given its Charges, because a limit elsewhere has denied it.

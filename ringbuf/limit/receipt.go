@@ -41,15 +41,15 @@ func readDetails(data []byte) details {
 	return details{note: fields.Bytes(), fingerprint: fields.Uint(), rows: fields.Bytes(), ledger: fields.Rest()}
 }
 
-func (c *Call) leaveReceipt(s *ringbuf.Shard) {
-	rows, worth := c.Charges[:0], ringbuf.Busy // Charges is filled in later
+func (c *Call) leaveReceipt(s *ringbuf.Shard, ledger []byte) {
+	rows, worth := c.scratch[:0], ringbuf.Busy
 	for i := range c.Rows {
 		if rows = c.Rows[i].AppendBinary(rows); c.Rows[i].Limit.Kind == Concurrent {
 			worth = ringbuf.Vital
 		}
 	}
 	c.details = wire.Append(wire.AppendBytes(c.details[:0], c.ID.Note), c.ID.Fingerprint)
-	c.details, c.Charges = append(wire.AppendBytes(c.details, rows), c.ledger...), rows[:0]
+	c.details, c.scratch = append(wire.AppendBytes(c.details, rows), ledger...), rows
 	c.record = s.Open(&c.ID.Key)
 	hold.PutReceipt(&c.record, hold.Receipt{ChargedAtMs: s.Now(), UntilMs: c.charge.untilMs, Details: c.details}, worth)
 }
@@ -80,7 +80,7 @@ func (c *Call) repeat(s *ringbuf.Shard) (answered bool, err error) {
 	for fields := wire.NewReader(first.rows); fields.More(); {
 		c.Rows = append(c.Rows, ReadRow(&fields))
 	}
-	c.Decision = Binding(c.Rows)
+	c.Decision.Describe(true, Binding(c.Rows))
 	c.renew(s, receipt, first.ledger)
 	return true, nil
 }
@@ -95,7 +95,7 @@ func (c *Call) blocked(s *ringbuf.Shard) bool {
 			c.read(c.reopen(s, i), p.Cost, &c.Rows[len(c.Rows)-1])
 		}
 	}
-	c.Decision = Binding(c.Rows)
+	c.Decision.Describe(false, Binding(c.Rows))
 	return len(c.Rows) > 0
 }
 
@@ -123,8 +123,8 @@ func (c *Call) Settle(s *ringbuf.Shard, key *ringbuf.Key, cost int64) (found boo
 	if !found || receipt.Settled {
 		return found, first.note
 	}
-	c.ledger = wire.AppendBytes(c.ledger[:0], first.note)
-	receipt.Settled, receipt.Details = true, c.ledger
+	c.scratch = wire.AppendBytes(c.scratch[:0], first.note)
+	receipt.Settled, receipt.Details = true, c.scratch
 	hold.PutReceipt(&c.record, receipt, ringbuf.Light)
 	c.walk.each(s, first.ledger, receipt.ChargedAtMs, func(l *Limit) { c.walk.settle(l, cost) })
 	return true, first.note

@@ -26,25 +26,22 @@ func (r *Row) Binds(other *Row) bool {
 	return uint64(r.RetryMs) > uint64(other.RetryMs)
 }
 
-// Binding describes the first of the rows that bind most. The call is allowed if every row is.
-func Binding(rows []Row) (d Decision) {
-	d.describe(rows)
-	return d
-}
-
-// describe is Binding in place, which spares a hot path the copy.
-func (d *Decision) describe(rows []Row) {
-	if len(rows) == 0 {
-		*d = Decision{Allowed: true, Limit: -1, Remaining: -1}
-		return
-	}
-	most, allowed := &rows[0], rows[0].Allowed
-	for i := 1; i < len(rows); i++ {
-		allowed = allowed && rows[i].Allowed
-		if rows[i].Binds(most) {
+// Binding returns the first of the rows that bind most, or nil.
+func Binding(rows []Row) (most *Row) {
+	for i := range rows {
+		if most == nil || rows[i].Binds(most) {
 			most = &rows[i]
 		}
 	}
-	d.Allowed, d.Pair, d.Limit, d.Remaining = allowed, most.Pair, most.Capacity, most.Remaining
-	d.RetryMs, d.ResetMs, d.WindowMs = most.RetryMs, most.ResetMs, most.WindowMs
+	return most
+}
+
+// Describe makes d an answer that gives a row, or no limit if that is nil.
+func (d *Decision) Describe(allowed bool, row *Row) {
+	if row == nil {
+		*d = Decision{Allowed: allowed, Limit: -1, Remaining: -1}
+		return
+	}
+	d.Allowed, d.Pair, d.Limit, d.Remaining = allowed, row.Pair, row.Capacity, row.Remaining
+	d.RetryMs, d.ResetMs, d.WindowMs = row.RetryMs, row.ResetMs, row.WindowMs
 }
