@@ -114,7 +114,7 @@ func compareCounts(a, b Limit) int {
 
 // Normalize sorts limits by kind and then by period, and keeps the strictest for each count. It works in place.
 func Normalize(limits []Limit) []Limit {
-	if len(limits) < 2 {
+	if isNormal(limits) {
 		return limits
 	}
 	slices.SortFunc(limits, func(a, b Limit) int {
@@ -128,6 +128,16 @@ func Normalize(limits []Limit) []Limit {
 		}
 	}
 	return kept
+}
+
+// isNormal spares the usual list, of windows that grow longer, the sorting.
+func isNormal(limits []Limit) bool {
+	for i := 1; i < len(limits); i++ {
+		if limits[i-1].Kind != limits[i].Kind || limits[i-1].WindowMs >= limits[i].WindowMs {
+			return false
+		}
+	}
+	return true
 }
 
 // Check refuses a list that Normalize has not sorted, or that one subject cannot be counted under.
