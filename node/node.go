@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ringlimit/ringlimit/node/backup"
 	"github.com/ringlimit/ringlimit/node/budget"
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/keyspace"
@@ -96,7 +97,7 @@ func New(config Config) (*Node, error) {
 
 func (n *Node) rows() []*command.Command {
 	return slices.Concat(limits.Commands(), values.Commands(), n.scripts.Commands(), n.Status.Commands(),
-		keyspace.Commands(n.Config.Log, func() int { return n.Cluster.Status().Keys }), manage.Commands(n.ctx, n.Rules, n.Config.Log))
+		keyspace.Commands(n.Config.Log, func() int { return n.Cluster.Status().Keys }), manage.Commands(n.ctx, n.Rules, n.Config.Log), backup.Commands(n.Do))
 }
 
 // CommandNames returns a table like a node's, in which commands can be found but not run.

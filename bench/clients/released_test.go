@@ -127,11 +127,7 @@ func TestReleasedFoldersOpenWhole(t *testing.T) {
 
 func wantSampleContent(t *testing.T, c *harness.Cluster) {
 	for i, read := range sampleReads {
-		callForUsers(t, c.Nodes[i%len(c.Nodes)], read[0], func(number, reply string) {
-			if want := strings.ReplaceAll(read[1], "#", number); !strings.HasPrefix(reply, want) {
-				t.Errorf("%s, for %s: got %s, want %s", read[0], number, reply, want)
-			}
-		})
+		wantReplies(t, c.Nodes[i%len(c.Nodes)], read)
 	}
 	shadowDenied := 0
 	for _, n := range c.Nodes {
@@ -157,9 +153,7 @@ func writeSamples(t *testing.T, c *harness.Cluster) {
 		harness.Check(t, n.Start())
 	}
 	harness.Check(t, c.WaitSettled())
-	for _, call := range sampleWrites {
-		callForUsers(t, c.Nodes[0], call, func(_, _ string) {})
-	}
+	callAll(t, c.Nodes[0], sampleWrites...)
 	for _, n := range c.Nodes {
 		harness.Check(t, n.Signal(syscall.SIGTERM))
 	}

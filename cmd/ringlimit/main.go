@@ -23,6 +23,8 @@ type commands struct {
 	Status    statusCommand    `cmd:"" help:"Show the members of a cluster and whether every partition has its copies."`
 	Top       topCommand       `cmd:"" help:"Show who was denied most in the last minute, in the whole cluster."`
 	Rules     rulesCommands    `cmd:"" help:"Check, apply, export and explain rules."`
+	Backup    backupCommand    `cmd:"" help:"Save the counts and embedded rules of a running cluster in a file."`
+	Restore   restoreCommand   `cmd:"" help:"Add a backup to a running cluster. Doing it twice doubles nothing."`
 	Preflight preflightCommand `cmd:"" help:"Name what a Redis is used for that ringlimit does not do."`
 	Version   kong.VersionFlag `env:"-" help:"Print the version."`
 }

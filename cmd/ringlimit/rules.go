@@ -101,20 +101,26 @@ func (f *applyRules) Run(in *invocation) error {
 		return err
 	}
 	return f.printFrom(in, func(client *redis.Client) (string, error) {
-		id, size := rand.Text(), 0
-		for piece := range slices.Chunk(manage.EncodeUpload(file), uploadPieceBytes) {
-			if err := client.Do(in.ctx, ruleCommand, "UPLOAD", id, size, piece).Err(); err != nil {
-				return "", err
-			}
-			size += len(piece)
-		}
-		args, end := []any{ruleCommand, "APPLY", id, size}, "\n"
+		var options []any
+		end := "\n"
 		if f.DryRun {
-			args, end = append(args, "DRYRUN"), " (dry run: nothing was changed)\n"
+			options, end = []any{"DRYRUN"}, " (dry run: nothing was changed)\n"
 		}
-		lines, err := client.Do(in.ctx, args...).StringSlice()
+		lines, err := sendRules(in, client, file, options...)
 		return strings.Join(lines, "\n") + end, err
 	})
+}
+
+// sendRules applies a file, and returns the lines of the difference.
+func sendRules(in *invocation, client *redis.Client, file *rulefile.File, options ...any) ([]string, error) {
+	id, size := rand.Text(), 0
+	for piece := range slices.Chunk(manage.EncodeUpload(file), uploadPieceBytes) {
+		if err := client.Do(in.ctx, ruleCommand, "UPLOAD", id, size, piece).Err(); err != nil {
+			return nil, err
+		}
+		size += len(piece)
+	}
+	return client.Do(in.ctx, append([]any{ruleCommand, "APPLY", id, size}, options...)...).StringSlice()
 }
 
 type exportRules struct{ connectFlags }

@@ -1,0 +1,141 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/google/renameio/v2"
+	"github.com/redis/go-redis/v9"
+	"golang.org/x/term"
+	"golang.org/x/time/rate"
+
+	"github.com/ringlimit/ringlimit/node/rules/live"
+	"github.com/ringlimit/ringlimit/ring"
+	"github.com/ringlimit/ringlimit/ringbuf/op"
+	"github.com/ringlimit/ringlimit/ringbuf/wire"
+)
+
+const backupCommandName = "RATELIMIT.BACKUP"
+
+// A transfer counts what a backup or a restore has done, and shows that on a terminal.
+type transfer struct {
+	Counts int    `json:"counts"` // with values; one that changed meanwhile may be counted twice
+	Rules  string `json:"rules"`  // what became of them
+
+	terminal io.Writer // or nil
+	shown    rate.Sometimes
+}
+
+func newTransfer(in *invocation) *transfer {
+	t := &transfer{shown: rate.Sometimes{Interval: 200 * time.Millisecond}}
+	if file, ok := in.stderr.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+		t.terminal = file
+	}
+	return t
+}
+
+func (t *transfer) add(partition int, piece []byte) {
+	fields := wire.NewReader(piece)
+	fields.Int()
+	var o op.Op
+	for list := op.NewReader(fields.Rest()); list.More() && list.Next(&o) == nil; {
+		if o.Action == op.Put && !o.Mark {
+			t.Counts++
+		}
+	}
+	if t.terminal != nil {
+		t.shown.Do(func() { fmt.Fprintf(t.terminal, "\r%d%%, %d counts", 100*partition/ring.Partitions, t.Counts) })
+	}
+}
+
+func (t *transfer) summary(verb string, asJSON bool) string {
+	if t.terminal != nil {
+		fmt.Fprint(t.terminal, "\r\033[K")
+	}
+	if asJSON {
+		text, _ := json.Marshal(t) // a number and a string
+		return string(text) + "\n"
+	}
+	return fmt.Sprintf("%s %d counts and values. Rules: %s.\n", verb, t.Counts, t.Rules)
+}
+
+type backupCommand struct {
+	File string `arg:"" help:"The file to write, or - for standard output."`
+	JSON bool   `name:"json" env:"-" help:"Print JSON."`
+	connectFlags
+}
+
+// Run replaces the file only once the backup is whole.
+func (f *backupCommand) Run(in *invocation) error {
+	if f.File == "-" {
+		return f.write(&invocation{in.ctx, in.stderr, in.stderr}, in.stdout, func() error { return nil })
+	}
+	file, err := renameio.NewPendingFile(f.File, renameio.WithTempDir(filepath.Dir(f.File)), renameio.WithPermissions(0o600))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Cleanup() }()
+	return f.write(in, file, file.CloseAtomicallyReplace)
+}
+
+func (f *backupCommand) write(in *invocation, file io.Writer, finish func() error) error {
+	return f.printFrom(in, func(client *redis.Client) (string, error) {
+		t := newTransfer(in)
+		_, err := file.Write(backupFormat.Header(""))
+		if err == nil {
+			t.Rules, err = backUpRules(in, client, file)
+		}
+		for partition := 0; partition < ring.Partitions && err == nil; partition++ {
+			err = backUpPartition(in, client, file, partition, t)
+		}
+		if err == nil {
+			err = writeBackupSection(file, backupEnd, 0, "")
+		}
+		if err == nil {
+			err = finish()
+		}
+		return t.summary("Saved", f.JSON), err
+	})
+}
+
+// embeddedRules returns a cluster's rules as a file, unless they come from elsewhere.
+func embeddedRules(in *invocation, client *redis.Client) (text string, embedded bool, err error) {
+	info, err := client.Info(in.ctx, "rules").Result()
+	if err != nil || !strings.Contains(info, "\nrules_source:"+live.Embedded+"\r") {
+		return "", false, err
+	}
+	text, err = client.Do(in.ctx, ruleCommand, "EXPORT").Text()
+	return text, true, err
+}
+
+func backUpRules(in *invocation, client *redis.Client, file io.Writer) (outcome string, err error) {
+	text, embedded, err := embeddedRules(in, client)
+	if err != nil || !embedded {
+		return "not saved, as they come from a file or PostgreSQL", err
+	}
+	return "saved", writeBackupSection(file, backupRules, 0, text)
+}
+
+// backUpPartition asks for one piece at a time, which is the pace at which calls hardly notice.
+func backUpPartition(in *invocation, client *redis.Client, file io.Writer, partition int, t *transfer) error {
+	for cursor := ""; ; {
+		reply, err := client.Do(in.ctx, backupCommandName, "READ", partition, cursor).StringSlice()
+		if err != nil {
+			return err
+		}
+		if len(reply) != 2 {
+			return errors.New("the node's reply is not a piece of a backup")
+		}
+		cursor = reply[0]
+		t.add(partition, []byte(reply[1]))
+		if err := writeBackupSection(file, backupPiece, partition, reply[1]); err != nil || cursor == "" {
+			return err
+		}
+	}
+}

@@ -1,0 +1,100 @@
+package main
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/ringlimit/ringlimit/node/rules"
+	"github.com/ringlimit/ringlimit/node/rules/rulefile"
+)
+
+type restoreCommand struct {
+	File         string `arg:"" help:"A file from ringlimit backup, or - for standard input."`
+	KeepRules    bool   `env:"-" xor:"rules" help:"Leave the cluster's rules as they are."`
+	ReplaceRules bool   `env:"-" xor:"rules" help:"Put the backup's rules in place of other rules that the cluster has."`
+	JSON         bool   `name:"json" env:"-" help:"Print JSON."`
+	connectFlags
+}
+
+// Run checks a file before it changes anything. Standard input can only be checked as it comes.
+func (f *restoreCommand) Run(in *invocation) error {
+	if f.File == "-" {
+		return f.restore(in, os.Stdin)
+	}
+	file, err := os.Open(f.File)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if err := readBackup(file, func(int, int, []byte) error { return nil }); err != nil {
+		return fmt.Errorf("cannot restore %s: %w", f.File, err)
+	}
+	if _, err := file.Seek(0, io.SeekStart); err != nil {
+		return err
+	}
+	return f.restore(in, file)
+}
+
+func (f *restoreCommand) restore(in *invocation, file io.Reader) error {
+	return f.printFrom(in, func(client *redis.Client) (string, error) {
+		t, id := newTransfer(in), rand.Text()
+		t.Rules = "none in the backup"
+		err := readBackup(file, func(kind, partition int, data []byte) (err error) {
+			if kind == backupRules {
+				t.Rules, err = f.restoreRules(in, client, data)
+				return err
+			}
+			t.add(partition, data)
+			return restorePiece(in, client, id, partition, data)
+		})
+		if err != nil && t.Counts > 0 {
+			err = fmt.Errorf("%w (a part may have been restored; restoring again doubles nothing)", err)
+		}
+		return t.summary("Restored", f.JSON), err
+	})
+}
+
+func (f *restoreCommand) restoreRules(in *invocation, client *redis.Client, saved []byte) (outcome string, err error) {
+	if f.KeepRules {
+		return "kept", nil
+	}
+	current, embedded, err := embeddedRules(in, client)
+	switch {
+	case err != nil || !embedded:
+		return "kept, as they come from a file or PostgreSQL", err
+	case current == string(saved):
+		return "unchanged", nil
+	case !f.ReplaceRules && hasRules(current):
+		return "", errors.New("the cluster has other rules than the backup: give --keep-rules or --replace-rules")
+	}
+	file, err := rulefile.Parse(saved)
+	if err == nil {
+		file.HasGroups = true // a backup without groups had none
+		_, err = sendRules(in, client, file)
+	}
+	return "restored", err
+}
+
+func hasRules(exported string) bool {
+	var none strings.Builder
+	for line := range rulefile.Lines(rules.NewTable(nil)) {
+		none.WriteString(line)
+	}
+	return exported != none.String()
+}
+
+func restorePiece(in *invocation, client *redis.Client, id string, partition int, piece []byte) error {
+	offset := 0
+	for ; len(piece)-offset > uploadPieceBytes; offset += uploadPieceBytes {
+		if err := client.Do(in.ctx, backupCommandName, "STAGE", id, offset, piece[offset:][:uploadPieceBytes]).Err(); err != nil {
+			return err
+		}
+	}
+	return client.Do(in.ctx, backupCommandName, "WRITE", id, offset, piece[offset:], partition).Err()
+}

@@ -1,0 +1,141 @@
+// Package backup is the nodes' side of `ringlimit backup` and `restore`: it reads and writes a partition's keys, a piece
+// at a time, on whichever node is its primary.
+//
+// A node keeps nothing between pieces of a backup. If a partition moves meanwhile, its export begins again. That is
+// harmless, as a piece can be restored any number of times.
+package backup
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+	"sync"
+
+	"github.com/ringlimit/ringlimit/node/command"
+	"github.com/ringlimit/ringlimit/ring"
+	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/wire"
+)
+
+// pieceBytes is about how much is read or written under one hold of a shard's lock. One large collection can exceed it.
+const pieceBytes = 48 << 10
+
+var (
+	errPiece = errors.New("ERR the piece is not from `ringlimit backup`")
+	errStage = errors.New("ERR the start of the piece is missing; is another restore running at this node?")
+	errFull  = errors.New("OOM the node that holds this partition is at --maxmemory; add memory or nodes, and restore again")
+)
+
+// A Do runs a keyed command wherever its slot is, and returns the reply.
+type Do func(row *command.Command, args ...[]byte) []byte
+
+type service struct {
+	do           Do
+	run          uint64 // tells this node's cursors from those of other nodes and runs
+	export, join *command.Command
+
+	mu       sync.Mutex // guards the rest, which is the start of a piece that is too long for one command
+	stagedID string
+	staged   []byte
+}
+
+// Commands returns the rows.
+func Commands(do Do) []*command.Command {
+	s := &service{do: do, run: rand.Uint64()}
+	s.export = &command.Command{Name: "exportpiece", Arity: 3, Internal: true, Parse: locate, Run: s.exportPiece}
+	s.join = &command.Command{Name: "importpiece", Arity: 3, Internal: true, Write: true, Parse: locate, Run: importPiece}
+	return []*command.Command{s.export, s.join, {
+		Name: "ratelimit.backup", Arity: -2, Write: true, Summary: "Serves `ringlimit backup` and `restore`.",
+		Subcommands: []*command.Command{
+			{Name: "read", Arity: 4, Admin: true, Run: s.read, Syntax: "<partition> <cursor>",
+				Summary: "Returns the next cursor, which is empty at the end, and a piece."},
+			{Name: "stage", Arity: 5, Admin: true, Run: s.stage, Syntax: "<id> <offset> <bytes>",
+				Summary: "Takes the start of a long piece."},
+			{Name: "write", Arity: 6, Admin: true, Run: s.write, Syntax: "<id> <offset> <bytes> <partition>",
+				Summary: "Takes a piece or its end, and joins it into the counts."},
+		},
+	}}
+}
+
+func locate(c *command.Call) error {
+	partition, err := strconv.Atoi(string(c.Args[1]))
+	if err != nil || partition < 0 || partition >= ring.Partitions {
+		return fmt.Errorf("ERR the partition must be from 0 to %d", ring.Partitions-1)
+	}
+	c.Slot = partition * (ring.Slots / ring.Partitions)
+	return nil
+}
+
+func (s *service) read(c *command.Call) error {
+	c.Out = append(c.Out, s.do(s.export, c.Args[2], c.Args[3])...)
+	return nil
+}
+
+// exportPiece gives a piece as how far the wall clock is ahead of the table's, and ops.
+func (s *service) exportPiece(c *command.Call) error {
+	fields := wire.NewReader(c.Args[2])
+	run, cursor := fields.Uint(), ringbuf.ReadCursor(&fields)
+	if run != s.run || fields.Err() != nil {
+		cursor = ringbuf.Cursor{}
+	}
+	piece := wire.AppendInt(make([]byte, 0, pieceBytes+1024), c.Clock.StepMs())
+	piece, done := c.Shard.Export(piece, &cursor, pieceBytes)
+	c.Array(2)
+	if done {
+		c.Bulk(nil)
+	} else {
+		c.Bulk(cursor.Append(wire.Append(nil, s.run)))
+	}
+	c.Bulk(piece)
+	return nil
+}
+
+func importPiece(c *command.Call) error {
+	const bytesPerOpByte = 4 // more than the table needs
+	fields := wire.NewReader(c.Args[2])
+	stepMs := fields.Int()
+	if c.Table.Room() < int64(bytesPerOpByte*len(c.Args[2])) {
+		return errFull
+	}
+	if fields.Err() != nil || c.Shard.Import(fields.Rest(), stepMs-c.Clock.StepMs()) != nil {
+		return errPiece
+	}
+	return command.ReplyOK(c)
+}
+
+func (s *service) stage(c *command.Call) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	piece, err := s.extend(c.Args[2:])
+	if err != nil {
+		return err
+	}
+	s.stagedID, s.staged = string(c.Args[2]), piece
+	return command.ReplyOK(c)
+}
+
+func (s *service) write(c *command.Call) error {
+	s.mu.Lock()
+	piece, err := s.extend(c.Args[2:])
+	s.mu.Unlock()
+	if err == nil {
+		c.Out = append(c.Out, s.do(s.join, c.Args[5], piece)...)
+	}
+	return err
+}
+
+// extend takes what was staged under an id, and adds bytes at its end. args are the id, the offset and the bytes.
+func (s *service) extend(args [][]byte) (piece []byte, err error) {
+	id, offset, bytes := string(args[0]), string(args[1]), args[2]
+	if offset != "0" {
+		if id != s.stagedID || offset != strconv.Itoa(len(s.staged)) {
+			return nil, errStage
+		}
+		piece, s.staged = s.staged, nil
+	}
+	if len(piece)+len(bytes) > command.MaxReplyBytes {
+		return nil, errPiece
+	}
+	return append(piece, bytes...), nil
+}

@@ -1,0 +1,68 @@
+package ringbuf
+
+import (
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/ringlimit/ringlimit/ringbuf/op"
+	"github.com/ringlimit/ringlimit/ringbuf/wire"
+)
+
+// Import joins in a piece of any table's Export, as from a backup, and journals what that changes. It takes all of the
+// piece or none. shiftMs turns the writer's times into ours.
+//
+// Entries keep their origins, so a count that is already here, from an earlier import or because this is the table
+// that was exported, is not added again. Unlike Merge, it brings back what was flushed, and flushes nothing.
+func (s *Shard) Import(ops []byte, shiftMs int64) error {
+	var o op.Op
+	for list := op.NewReader(ops); list.More(); {
+		if list.Next(&o) != nil || !valid(&o) {
+			return op.ErrMalformed
+		}
+	}
+	s.closeBatch()
+	var key Key
+	var r Record
+	for list := op.NewReader(ops); list.More() && list.Next(&o) == nil; {
+		if o.DeadlineMs != Never {
+			o.DeadlineMs = min(max(o.DeadlineMs+shiftMs, 0), Never-1)
+		}
+		if o.Action == op.Put && o.DeadlineMs > s.now {
+			key.Set(s.table, Kind(o.Kind), o.User, o.Service)
+			r = s.Open(&key)
+			r.importPut(&o)
+		}
+	}
+	s.noteHistory(op.History)
+	return nil
+}
+
+func (r *Record) importPut(o *op.Op) {
+	s, t, unknown := r.shard, &types[o.Type], History(nil)
+	// A flushed write comes back under another origin, which is the same at every import.
+	for s.history.hasFlushed(o.Dot) {
+		var origin [10]byte
+		o.Dot.Origin = max(xxhash.Sum64(wire.Append(origin[:0], o.Dot.Origin)), 2)
+	}
+	o.Fresh = false
+	if o.Dot.Origin != s.writing.Origin {
+		s.history.see(o.Dot) // so that a later flush covers it
+	}
+	e := r.Part(o.Type, o.ID, o.Dot.Origin)
+	switch {
+	case e == nil || r.Dot(e).Origin == o.Dot.Origin:
+		r.merge(o, &unknown)
+	case e.IsMark() || o.Mark: // nothing says which came first, and an import undoes no deletion and makes none
+	case t.Join(r, e, o, &unknown):
+		r.NotePut(r.Part(o.Type, o.ID, o.Dot.Origin))
+	}
+}
+
+// Append encodes a cursor of Walk or Export, which means something only to the table that it came from.
+func (c *Cursor) Append(dst []byte) []byte {
+	return wire.Append(dst, uint64(c.class), uint64(c.left), c.generation)
+}
+
+// ReadCursor decodes what Append wrote.
+func ReadCursor(r *wire.Reader) Cursor {
+	return Cursor{class: r.Below(len(Shard{}.classes) + 1), left: r.Below(MaxTableBytes), generation: r.Uint()}
+}
