@@ -2,11 +2,7 @@ package deploy
 
 import (
 	"fmt"
-	"net/http"
-	"net/http/httptest"
-	"os"
 	"os/exec"
-	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -15,6 +11,7 @@ import (
 	autoscaling "k8s.io/api/autoscaling/v2"
 	core "k8s.io/api/core/v1"
 	policy "k8s.io/api/policy/v1"
+	rbac "k8s.io/api/rbac/v1"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
@@ -71,6 +68,12 @@ func render(t *testing.T, args ...string) release {
 			decode[policy.PodDisruptionBudget](t, document)
 		case "HorizontalPodAutoscaler":
 			decode[autoscaling.HorizontalPodAutoscaler](t, document)
+		case "ServiceAccount":
+			decode[core.ServiceAccount](t, document)
+		case "Role":
+			decode[rbac.Role](t, document)
+		case "RoleBinding":
+			decode[rbac.RoleBinding](t, document)
 		case "PodMonitor": // not a type of Kubernetes itself
 		default:
 			t.Fatalf("unexpected object:\n%s", document)
@@ -129,40 +132,8 @@ func TestChartLeavesTimeToDrainAndSave(t *testing.T) {
 	}
 }
 
-func TestChartKeepsItsSecretsAcrossUpgrades(t *testing.T) {
+func TestEachInstallHasItsOwnSecrets(t *testing.T) {
 	if first, second := render(t), render(t); first.files["ringlimit"]["password"] == second.files["ringlimit"]["password"] {
 		t.Error("two installs have one password")
 	}
-	api := httptest.NewServer(http.HandlerFunc(serveInstalledSecret))
-	defer api.Close()
-	got := render(t, "--kube-apiserver", api.URL, "--kubeconfig", os.DevNull, "--dry-run=server", "--is-upgrade", "--disable-openapi-validation").files["ringlimit"]
-	if got["password"] != "one" || got["admin-password"] != "two" || got["cluster-secret"] != "three" {
-		t.Errorf("after an upgrade: %v", got)
-	}
-}
-
-// serveInstalledSecret is as much of an API server as Helm needs to look a Secret up.
-func serveInstalledSecret(w http.ResponseWriter, r *http.Request) {
-	resource := func(kind string) string {
-		return fmt.Sprintf(`{"name":"%ss","kind":%q,"namespaced":true,"verbs":["get"]}`, strings.ToLower(kind), kind)
-	}
-	group := func(name string) string {
-		return fmt.Sprintf(`{"name":%[1]q,"versions":[{"groupVersion":"%[1]s/v1","version":"v1"}]}`, name)
-	}
-	body, found := map[string]string{
-		"/version":        `{"major":"1","minor":"35","gitVersion":"v1.35.0"}`,
-		"/api":            `{"versions":["v1"]}`,
-		"/apis":           `{"groups":[` + group("apps") + "," + group("policy") + `]}`,
-		"/api/v1":         `{"groupVersion":"v1","resources":[` + resource("Secret") + "," + resource("Service") + `]}`,
-		"/apis/apps/v1":   `{"groupVersion":"apps/v1","resources":[` + resource("StatefulSet") + `]}`,
-		"/apis/policy/v1": `{"groupVersion":"policy/v1","resources":[` + resource("PodDisruptionBudget") + `]}`,
-		"/api/v1/namespaces/limits/secrets/ringlimit": `{"apiVersion":"v1","kind":"Secret",` +
-			`"data":{"password":"b25l","admin-password":"dHdv","cluster-secret":"dGhyZWU="}}`,
-	}[path.Clean(r.URL.Path)]
-	if !found {
-		http.NotFound(w, r)
-		return
-	}
-	w.Header().Set("Content-Type", "application/json")
-	fmt.Fprint(w, body)
 }

@@ -40,6 +40,7 @@ type serveCommand struct {
 
 	Name              string        `group:"Cluster" help:"This node's name, unique in the cluster (default: host:port)."`
 	Zone              string        `group:"Cluster" help:"Availability zone. Copies go to different zones."`
+	ZoneFromService   string        `placeholder:"NAME" group:"Cluster" help:"On Kubernetes, fill in an empty --zone from this Service's endpoint at the --advertise address."`
 	RequireZone       bool          `group:"Cluster" help:"Refuse to start with an empty --zone, as when it comes from a label that is missing."`
 	Join              []string      `placeholder:"HOST:PORT" group:"Cluster" help:"Other nodes, by their --port. A DNS name may have many addresses."`
 	JoinWait          time.Duration `default:"10s" group:"Cluster" help:"How long to wait for the members saved in --dir before going on without them."`
@@ -68,7 +69,9 @@ func (f *serveCommand) check() (err error) {
 		return fmt.Errorf("--log-throttled must be from 0 to %d", tally.MaxLogLines)
 	case f.Maxclients < 1:
 		return errors.New("--maxclients must be at least 1")
-	case f.RequireZone && f.Zone == "":
+	case f.ZoneFromService != "" && f.Advertise == "":
+		return errors.New("--zone-from-service needs --advertise with the pod's IP address")
+	case f.RequireZone && f.Zone == "" && f.ZoneFromService == "":
 		return errors.New("--require-zone is set and --zone is empty; on Kubernetes, the pod lacks the label topology.kubernetes.io/zone")
 	case f.Replicas < 0 || f.Replicas > replication.MaxReplicas:
 		return fmt.Errorf("--replicas must be from 0 to %d", replication.MaxReplicas)

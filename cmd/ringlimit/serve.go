@@ -29,6 +29,9 @@ func (f *serveCommand) Run(in *invocation) error {
 	}
 	log := logs.New(in.stderr, f.Flags)
 	defer log.Close()
+	if err := f.findZone(in.ctx, log.Logger); err != nil {
+		return err
+	}
 	config, configErr := f.nodeConfig(at, log)
 	tlsConfig, tlsErr := f.tlsConfig(log.Logger)
 	if err := cmp.Or(configErr, tlsErr); err != nil {

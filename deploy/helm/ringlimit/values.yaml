@@ -23,9 +23,9 @@ rules: # with neither, rules are embedded and changed by command
 node:
   count: 3
   replicas: 1 # copies of each partition besides its primary
-  # Empty takes each pod's zone from the label topology.kubernetes.io/zone, which Kubernetes copies from node to pod
-  # since 1.35; a pod without it refuses to start. A name puts every pod in that one zone.
+  # Empty gives each pod the zone in its machine's label topology.kubernetes.io/zone. A name puts every pod in that one zone.
   zone: ""
+  minZones: 2 # with fewer zones in reach, each gets one pod and the rest stay Pending
   preStopSeconds: 5 # for Services to stop sending new connections
   drainSeconds: 20 # for handing partitions on
   snapshotSeconds: 30 # for the last snapshot

@@ -46,7 +46,11 @@ metadata:
 spec:
   # Else a Service named ringlimit sets RINGLIMIT_PORT=tcp://..., which is read as --port.
   enableServiceLinks: false
-  automountServiceAccountToken: false
+  {{- $asksForZone := and (eq (last .) "node") (not $all.node.zone) }}
+  automountServiceAccountToken: {{ $asksForZone }}
+  {{- if $asksForZone }}
+  serviceAccountName: {{ include "ringlimit.name" (first .) }}
+  {{- end }}
   imagePullSecrets: {{ toJson $all.image.pullSecrets }}
   nodeSelector: {{ toJson $own.nodeSelector }}
   tolerations: {{ toJson $own.tolerations }}
@@ -65,7 +69,13 @@ spec:
     # A volume ties a node to its zone for good, so its first placement must be right. Gateways go where there is room.
     - topologyKey: topology.kubernetes.io/zone
       maxSkew: 1
-      whenUnsatisfiable: {{ ternary "DoNotSchedule" "ScheduleAnyway" (eq (last .) "node") }}
+      nodeTaintsPolicy: Honor # a zone whose machines are all tainted is no place to spread to
+      {{- if eq (last .) "node" }}
+      whenUnsatisfiable: DoNotSchedule
+      minDomains: {{ $all.node.minZones }}
+      {{- else }}
+      whenUnsatisfiable: ScheduleAnyway
+      {{- end }}
       labelSelector: {matchLabels: {{ include "ringlimit.labels" . }}}
     {{- end }}
 {{- end }}

@@ -28,7 +28,9 @@ spec:
             - --join={{ $headless }}:6379
             - --replicas={{ $node.replicas }}
             - --drain-timeout={{ $node.drainSeconds }}s
-            - --require-zone
+            {{- if not $node.zone }}
+            - --zone-from-service={{ $name }}-headless
+            {{- end }}
             {{- range .Values.auth.rotating }}
             - --{{ get (dict "password" "requirepass" "admin-password" "adminpass" "cluster-secret" "cluster-secret") . }}-file=/etc/ringlimit/other/{{ . }}
             {{- end }}
