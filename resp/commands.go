@@ -16,7 +16,10 @@ func rows() []*command.Command {
 // HasCommand returns a test for the names, in any letter case, of the commands that a node answers.
 func HasCommand() func(name string) bool {
 	table := node.CommandNames().With(rows()...)
-	return func(name string) bool { return table.Find([]byte(name)) != nil }
+	return func(name string) bool {
+		word := []byte(name)
+		return table.Find(word) != nil || findProbe([][]byte{word}) != nil
+	}
 }
 
 // connOf is the connection that sent one of this package's commands.

@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"net/url"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/ringlimit/ringlimit/cmd/ringlimit/preflight"
-	"github.com/ringlimit/ringlimit/resp"
 	"github.com/ringlimit/ringlimit/resp/keypair"
 )
 
@@ -18,7 +18,7 @@ type preflightCommand struct {
 	URL      string `arg:"" env:"-" help:"The Redis to be replaced: redis://[user:password@]host:port[/db], or rediss:// for TLS."`
 	Password string `env:"REDISCLI_AUTH" help:"Its password, if the URL has none."`
 	Cacert   string `env:"-" placeholder:"FILE" help:"With rediss://, trust this authority instead of the system's."`
-	Sample   int    `env:"-" default:"10000" help:"How many keys of each master to look at."`
+	Sample   int    `env:"-" default:"10000" help:"How many keys of each database and master to look at."`
 }
 
 // Run prints what the Redis is used for that ringlimit does not do, and fails if there is any.
@@ -32,18 +32,33 @@ func (f *preflightCommand) Run(in *invocation) error {
 	if err != nil {
 		return err
 	}
-	problems, notes := survey.Judge(resp.HasCommand())
-	fmt.Fprintf(in.stdout, "Servers: %d. Kinds of command since their statistics were reset: %d. Keys sampled: %d.\n", survey.Servers, len(survey.Calls), survey.Sampled)
-	for _, problem := range problems {
-		fmt.Fprintln(in.stdout, "would not work:", problem)
+	fmt.Fprintf(in.stdout, "Servers: %d. Kinds of command since their statistics were reset: %d. Keys sampled: %d.\n",
+		survey.Servers, len(survey.Calls), survey.Sampled)
+	scheme := "redis"
+	if options.TLSConfig != nil {
+		scheme = "rediss"
 	}
-	for _, note := range notes {
-		fmt.Fprintln(in.stdout, "note:", note)
+	return printVerdict(in.stdout, survey.Judge(scheme+"://RINGLIMIT:6379"))
+}
+
+func printVerdict(out io.Writer, verdict *preflight.Verdict) error {
+	printEach := func(label string, lines []string) {
+		for _, line := range lines {
+			fmt.Fprintln(out, label, line)
+		}
 	}
-	if len(problems) > 0 {
-		return errors.New("this Redis is used for things that ringlimit does not do; see docs/migration.md")
+	printEach("would not work:", verdict.Problems)
+	printEach("not checked:", verdict.Unchecked)
+	printEach("note:", verdict.Notes)
+	printEach("use:", verdict.URLs)
+	summary := "Nothing was found that would not work."
+	switch {
+	case len(verdict.Problems) > 0:
+		return errors.New("a change of host alone would not work for this Redis; see docs/migration.md")
+	case len(verdict.Unchecked) > 0:
+		summary = "Not everything could be checked. Move one instance first, and watch error_replies in INFO stats."
 	}
-	_, err = fmt.Fprintln(in.stdout, "Nothing was found that would not work.")
+	_, err := fmt.Fprintln(out, summary)
 	return err
 }
 

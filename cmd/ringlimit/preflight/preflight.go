@@ -1,4 +1,5 @@
-// Package preflight looks at a Redis that ringlimit is to replace, and names what would not work. It only reads.
+// Package preflight looks at a Redis that ringlimit is to replace. It names what would not work, what it could not
+// check, and the URL that the clients should use. It only reads.
 package preflight
 
 import (
@@ -12,48 +13,61 @@ import (
 	"strings"
 
 	"github.com/redis/go-redis/v9"
-
-	"github.com/ringlimit/ringlimit/ringbuf/value"
 )
 
-// scanKeys is how many keys are asked for at once.
-const scanKeys = 500
+// samplingSetting is the share of commands, in percent, that Redis 8 checks for whether they would run on a cluster.
+const samplingSetting = "cluster-compatibility-sample-ratio"
 
 // A Survey is what has been seen of one or more servers.
 type Survey struct {
-	Servers int
-	Calls   map[string]int64 // by command, scripts' calls included
+	Servers   int
+	IsCluster bool
+	Calls     map[string]int64 // by command, scripts' calls included
 	// Upkeep has the commands that serve operators, replicas or a connection, and so are no part of a limiter.
-	Upkeep    map[string]bool
-	Databases map[string]int64 // keys, by name
-	Sampled   int
-	Types     map[string]int // of the sampled keys
-	Long      int            // sampled strings that are too long
-	Lasting   int            // sampled keys with no deadline
+	Upkeep map[string]bool
+
+	// Databases has the number of keys of each database that has any, or that a client has selected.
+	Databases map[int]int64
+	Users     map[string]bool // that clients have logged in as
+	Channels  []string        // that have subscribers
+	// NoClientList is the error of a server that did not show its clients.
+	NoClientList error
+
+	Incompatible    int64 // commands that would not have run on a cluster
+	SamplingPercent int
+
+	Sample
 }
 
-// Take surveys the server, and every other master if it is part of a cluster. It samples up to sampleKeys of each.
+// Take surveys the server, and every other master if it is part of a cluster. It samples up to sampleKeys of each database.
 func Take(ctx context.Context, options *redis.Options, sampleKeys int) (*Survey, error) {
-	s := &Survey{Calls: map[string]int64{}, Upkeep: map[string]bool{}, Databases: map[string]int64{}, Types: map[string]int{}}
-	addrs, err := masters(ctx, *options)
+	s := &Survey{
+		Calls: map[string]int64{}, Upkeep: map[string]bool{}, Databases: map[int]int64{}, Users: map[string]bool{},
+		Sample: Sample{Types: map[string]int{}},
+	}
+	if options.DB != 0 {
+		s.Databases[options.DB] = 0
+	}
+	one := *options
+	one.DB = 0
+	addrs, err := s.masters(ctx, one)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", options.Addr, err)
 	}
-	for _, addr := range addrs {
-		one := *options
-		one.Addr = addr
-		if err := s.add(ctx, &one, sampleKeys); err != nil {
-			return nil, fmt.Errorf("%s: %w", addr, err)
+	for _, one.Addr = range addrs {
+		if err := s.add(ctx, one, sampleKeys); err != nil {
+			return nil, fmt.Errorf("%s: %w", one.Addr, err)
 		}
 	}
 	return s, nil
 }
 
-func masters(ctx context.Context, options redis.Options) (addrs []string, err error) {
+func (s *Survey) masters(ctx context.Context, options redis.Options) (addrs []string, err error) {
 	client := redis.NewClient(&options)
 	defer client.Close()
 	info, err := client.InfoMap(ctx, "cluster").Result()
-	if err != nil || info["Cluster"]["cluster_enabled"] != "1" {
+	s.IsCluster = info["Cluster"]["cluster_enabled"] == "1"
+	if !s.IsCluster {
 		return []string{options.Addr}, err
 	}
 	slots, err := client.ClusterSlots(ctx).Result() //nolint:staticcheck // its successor needs Redis 7
@@ -66,13 +80,36 @@ func masters(ctx context.Context, options redis.Options) (addrs []string, err er
 	return addrs, err
 }
 
-func (s *Survey) add(ctx context.Context, options *redis.Options, sampleKeys int) error {
-	client := redis.NewClient(options)
+func (s *Survey) add(ctx context.Context, options redis.Options, sampleKeys int) error {
+	own := options // the client keeps and fills in what it is given
+	client := redis.NewClient(&own)
 	defer client.Close()
 	info, err := client.InfoMap(ctx, "all").Result()
 	if err != nil {
 		return err
 	}
+	if err := s.addStatistics(info); err != nil {
+		return err
+	}
+	s.addClients(ctx, client)
+	// A server that hides one of these only gets more reported.
+	for name, command := range client.Command(ctx).Val() {
+		s.Upkeep[name] = isUpkeep(command)
+	}
+	s.Channels = append(s.Channels, client.PubSubChannels(ctx, "*").Val()...)
+	s.SamplingPercent, _ = strconv.Atoi(client.ConfigGet(ctx, samplingSetting).Val()[samplingSetting])
+
+	for _, name := range slices.Sorted(maps.Keys(info["Keyspace"])) {
+		options.DB, _ = strconv.Atoi(strings.TrimPrefix(name, "db"))
+		s.Databases[options.DB] += firstFigure(info["Keyspace"][name])
+		if err := s.sample(ctx, options, sampleKeys); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Survey) addStatistics(info map[string]map[string]string) error {
 	if info["Commandstats"] == nil {
 		return errors.New("INFO has no commandstats, so the commands in use cannot be told")
 	}
@@ -85,14 +122,30 @@ func (s *Survey) add(ctx context.Context, options *redis.Options, sampleKeys int
 		name, _, _ = strings.Cut(strings.TrimPrefix(name, "cmdstat_"), "|")
 		s.Calls[name] += firstFigure(figures)
 	}
-	for name, figures := range info["Keyspace"] {
-		s.Databases[name] += firstFigure(figures)
+	s.Incompatible, _ = strconv.ParseInt(info["Stats"]["cluster_incompatible_ops"], 10, 64) // 0 before Redis 8
+	return nil
+}
+
+// addClients finds the databases that happen to be empty, as a limiter's is between windows.
+func (s *Survey) addClients(ctx context.Context, client *redis.Client) {
+	list, err := client.ClientList(ctx).Result()
+	if err != nil {
+		s.NoClientList = err
 	}
-	// A server that hides COMMAND only gets more of its commands reported.
-	for name, command := range client.Command(ctx).Val() {
-		s.Upkeep[name] = isUpkeep(command)
+	for line := range strings.Lines(list) {
+		fields := map[string]string{}
+		for _, field := range strings.Fields(line) {
+			name, value, _ := strings.Cut(field, "=")
+			fields[name] = value
+		}
+		command, _, _ := strings.Cut(fields["cmd"], "|")
+		number, _ := strconv.Atoi(fields["db"])
+		if number == 0 && slices.Contains(toolCommands, command) {
+			continue
+		}
+		s.Databases[number] += 0
+		s.Users[fields["user"]] = true
 	}
-	return s.sample(ctx, client, sampleKeys)
 }
 
 // firstFigure reads "calls=12,usec=..." or "keys=12,expires=...".
@@ -103,99 +156,14 @@ func firstFigure(figures string) int64 {
 	return n
 }
 
-// ownCommands are the ones that sample sends and ringlimit lacks. Each run would otherwise report the run before it.
-var ownCommands = []string{"scan", "strlen"}
-
-// monitoring has the commands with subcommands, whose own flags say nothing.
-var monitoring = []string{"acl", "commandlog", "latency", "memory", "module", "object", "slowlog"}
+var (
+	// monitoring has the commands with subcommands, whose own flags say nothing.
+	monitoring = []string{"acl", "commandlog", "latency", "memory", "module", "object", "pubsub", "slowlog"}
+	// toolCommands, as the last that a connection sent, mark it as a monitor's, a replica's or this program's.
+	toolCommands = slices.Concat(monitoring, []string{"client", "cluster", "config", "info", "psync", "replconf"})
+)
 
 func isUpkeep(command *redis.CommandInfo) bool {
 	return slices.Contains(command.ACLFlags, "@admin") || slices.Contains(command.Flags, "admin") ||
-		slices.Contains(monitoring, command.Name) || slices.Contains(ownCommands, command.Name)
-}
-
-func (s *Survey) sample(ctx context.Context, client *redis.Client, most int) error {
-	for cursor := uint64(0); most > 0; {
-		keys, next, err := client.Scan(ctx, cursor, "", scanKeys).Result()
-		if err != nil {
-			return err
-		}
-		if err := s.inspect(ctx, client, keys[:min(len(keys), most)]); err != nil || next == 0 {
-			return err
-		}
-		cursor, most = next, most-len(keys)
-	}
-	return nil
-}
-
-func (s *Survey) inspect(ctx context.Context, client *redis.Client, keys []string) error {
-	type answers struct {
-		kind   *redis.StatusCmd
-		length *redis.IntCmd // an error for other types
-		left   *redis.DurationCmd
-	}
-	pipe, all := client.Pipeline(), make([]answers, len(keys))
-	for i, key := range keys {
-		all[i] = answers{pipe.Type(ctx, key), pipe.StrLen(ctx, key), pipe.TTL(ctx, key)}
-	}
-	_, _ = pipe.Exec(ctx) // each answer has its own error
-	for _, a := range all {
-		kind, err := a.kind.Result()
-		if err != nil {
-			return err
-		}
-		if kind == "none" { // it has just expired
-			continue
-		}
-		s.Sampled++
-		s.Types[kind]++
-		if a.length.Val() > value.MaxBytes {
-			s.Long++
-		}
-		if a.left.Val() == -1 {
-			s.Lasting++
-		}
-	}
-	return nil
-}
-
-// Judge returns what would fail on a node that has these commands, and what is only worth knowing.
-func (s *Survey) Judge(has func(command string) bool) (problems, notes []string) {
-	var upkeep []string
-	for _, name := range slices.Sorted(maps.Keys(s.Calls)) {
-		switch {
-		case has(name) || s.Calls[name] == 0:
-		case s.Upkeep[name]:
-			upkeep = append(upkeep, strings.ToUpper(name))
-		default:
-			problems = append(problems, fmt.Sprintf("%s (calls: %d) is not a ringlimit command", strings.ToUpper(name), s.Calls[name]))
-		}
-	}
-	if len(upkeep) > 0 {
-		notes = append(notes, "ringlimit also lacks these, which tools send, this one included: "+strings.Join(upkeep, ", "))
-	}
-	if s.Calls["eval"]+s.Calls["evalsha"]+s.Calls["eval_ro"]+s.Calls["evalsha_ro"] > 0 {
-		notes = append(notes, "scripts are in use: each must keep to one hash slot and to the Lua in docs/redis-commands.md, which cannot be checked from here")
-	}
-	if s.Lasting > 0 {
-		notes = append(notes, fmt.Sprintf("%d of %d sampled keys never expire: at --maxmemory they would push out counts that do", s.Lasting, s.Sampled))
-	}
-	return append(problems, s.keyProblems()...), notes
-}
-
-func (s *Survey) keyProblems() (problems []string) {
-	for _, name := range slices.Sorted(maps.Keys(s.Databases)) {
-		if name != "db0" {
-			problems = append(problems, fmt.Sprintf("%s is in use (keys: %d); ringlimit has only database 0", name, s.Databases[name]))
-		}
-	}
-	for _, kind := range slices.Sorted(maps.Keys(s.Types)) {
-		if kind != "string" {
-			problems = append(problems, fmt.Sprintf("%d of %d sampled keys are of type %s; ringlimit has only strings", s.Types[kind], s.Sampled, kind))
-		}
-	}
-	if s.Long > 0 {
-		problems = append(problems, fmt.Sprintf("%d of %d sampled keys hold over %d bytes", s.Long, s.Sampled, value.MaxBytes))
-	}
-	return problems
+		slices.Contains(monitoring, command.Name)
 }
