@@ -13,8 +13,16 @@ import (
 	"github.com/ringlimit/ringlimit/bench/harness"
 )
 
-func fetch(url string) (status int, body string, err error) {
-	response, err := http.Get(url)
+// fetch gets a page. A header is given as its name and its value.
+func fetch(url string, header ...string) (status int, body string, err error) {
+	request, err := http.NewRequest(http.MethodGet, url, nil)
+	if err != nil {
+		return 0, "", err
+	}
+	if len(header) > 0 {
+		request.Header.Set(header[0], header[1])
+	}
+	response, err := http.DefaultClient.Do(request)
 	if err != nil {
 		return 0, "", err
 	}

@@ -1,13 +1,10 @@
 package compat
 
 import (
-	"bufio"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"os/exec"
 	"strconv"
 	"testing"
 	"time"
@@ -41,8 +38,9 @@ type limiter func(user string) (admission, error)
 
 // A target is a server and the kind of client to reach it with.
 type target struct {
-	addr    string
-	cluster bool
+	addr     string
+	cluster  bool
+	database int
 }
 
 func (to target) client(t *testing.T) redis.UniversalClient {
@@ -51,7 +49,7 @@ func (to target) client(t *testing.T) redis.UniversalClient {
 	return client
 }
 
-var libraries = map[string]func(*testing.T, target) limiter{
+var libraries = map[string]opener{
 	"redis_rate": redisRate, "ulule": ululeLimiter, "httprate-redis": httpRate, "throttled": throttledLimiter,
 	"rate-limiter-flexible": javaScript("rate-limiter-flexible"), "rate-limit-redis": javaScript("rate-limit-redis"),
 }
@@ -103,41 +101,34 @@ func throttledLimiter(t *testing.T, to target) limiter {
 	}
 }
 
-func javaScript(library string) func(*testing.T, target) limiter {
-	return func(t *testing.T, to target) limiter {
-		if _, err := os.Stat("testdata/node_modules"); err != nil {
-			harness.Missing(t, library+": npm ci --prefix bench/compat/testdata")
-		}
-		mode := map[bool]string{false: "plain", true: "cluster"}[to.cluster]
-		cmd := exec.CommandContext(t.Context(), harness.Need(t, "node"), "testdata/limiter.js", library, strconv.Itoa(limit), to.addr, mode)
-		cmd.Stderr = t.Output()
-		in, err := cmd.StdinPipe()
-		harness.Check(t, err)
-		out, err := cmd.StdoutPipe()
-		harness.Check(t, err)
-		harness.Check(t, cmd.Start())
-		t.Cleanup(func() { _ = cmd.Wait() }) // the test's context has killed it
-		answers := bufio.NewReader(out)
-		return func(user string) (a admission, err error) {
-			fmt.Fprintln(in, user)
-			_, err = fmt.Fscanln(answers, &a.allowed, &a.remaining)
-			return a, err
-		}
-	}
-}
-
 // A comparison is one library, pointed at Redis and at ringlimit.
 type comparison struct {
-	name         string
-	theirs, ours limiter
-	random       *rand.Rand
-	admitted     int
+	name            string
+	theirs, ours    limiter
+	random          *rand.Rand
+	users, admitted int
+}
+
+// startComparison uses up about half of the users' quotas.
+func startComparison(t *testing.T, name string, users int, theirs, ours limiter) *comparison {
+	t.Helper()
+	c := &comparison{name: name, theirs: theirs, ours: ours, users: users, random: rand.New(rand.NewPCG(1, 2))}
+	c.run(t, users*limit/2)
+	return c
+}
+
+func (c *comparison) finish(t *testing.T) {
+	t.Helper()
+	c.run(t, 3*c.users*limit)
+	if c.admitted != c.users*limit {
+		t.Errorf("%s admitted %d calls, want %d", c.name, c.admitted, c.users*limit)
+	}
 }
 
 func (c *comparison) run(t *testing.T, calls int) {
 	t.Helper()
 	for range calls {
-		user := c.name + strconv.Itoa(c.random.IntN(users))
+		user := c.name + strconv.Itoa(c.random.IntN(c.users))
 		want, err := c.theirs(user)
 		harness.Check(t, err)
 		got, err := c.ours(user)
@@ -156,24 +147,22 @@ func TestLibrariesAdmitAsOnRedis(t *testing.T) {
 	cluster := harness.ClusterFor(t, 3, harness.Options{})
 	compare := func(to target, where string) (all []*comparison) {
 		for name, open := range libraries {
-			c := &comparison{name: where + "/" + name + "/", theirs: open(t, reference), ours: open(t, to), random: rand.New(rand.NewPCG(1, 2))}
-			c.run(t, users*limit/2)
-			all = append(all, c)
+			all = append(all, startComparison(t, where+"/"+name+"/", users, open(t, reference), open(t, to)))
 		}
 		return all
 	}
 	finish := func(all []*comparison) {
 		for _, c := range all {
-			if c.run(t, 3*users*limit); c.admitted != users*limit {
-				t.Errorf("%s admitted %d calls, want %d", c.name, c.admitted, users*limit)
-			}
+			c.finish(t)
 		}
 	}
-	finish(compare(target{addr: harness.NodeFor(t, harness.Options{}).Addr()}, "node"))
+	node := harness.NodeFor(t, harness.Options{})
+	finish(compare(target{addr: node.Addr()}, "node"))
 	finish(compare(target{addr: cluster.Nodes[0].Addr(), cluster: true}, "cluster client"))
 	halfway := compare(target{addr: cluster.Nodes[0].Addr()}, "crash")
 	crash(t, cluster, cluster.Nodes[2])
 	finish(halfway)
+	wantNoAlert(t, append(cluster.Running(), node)...)
 }
 
 // crash kills a node once the copies have caught up.
