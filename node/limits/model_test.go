@@ -36,12 +36,14 @@ type count struct {
 	debt, debtAt  int64 // of a bucket, in tokens times its window
 	lockedAt      int64
 	lockedUntilMs int64
+	heir          *count // the window that has replaced it
 }
 
 type hit struct {
 	atMs, weight int64
 	periodMs     int64 // when its calendar period began
 	untilMs      int64 // of a hold
+	heir         *hit  // its copy in the window that has replaced its own
 }
 
 type receipt struct {
@@ -115,8 +117,10 @@ func (m *model) countOf(s *subject, l limit.Limit, byRule bool) *count {
 	if byRule && l.Kind == limit.Window && !l.Calls && s.ruled != c {
 		if s.ruled != nil {
 			for _, h := range m.inWindow(s.ruled) {
-				c.hits = append(c.hits, new(*h))
+				h.heir = new(*h)
+				c.hits = append(c.hits, h.heir)
 			}
+			s.ruled.heir = c
 		}
 		s.ruled = c
 	}
@@ -376,12 +380,18 @@ func (m *model) settle(call modelCall, cost int64) (found bool) {
 			c.hit.weight = 0
 		case cost < 0 || c.limit.Calls && cost > 0:
 		case cost > c.amount:
-			m.charge(c.use, cost-c.amount, 0)
+			now := *c.use
+			for now.count.heir != nil {
+				now.count = now.count.heir
+			}
+			m.charge(&now, cost-c.amount, 0)
 		case c.limit.Kind == limit.Period: // it keeps only a total
 			left := (c.amount - cost) * int64(number(slices.Contains(c.count.hits, c.hit)))
 			takeOff(slices.DeleteFunc(slices.Clone(c.count.hits), func(h *hit) bool { return h.periodMs != c.hit.periodMs }), left)
 		default:
-			c.hit.weight = max(c.hit.weight-(c.amount-cost), 0)
+			for h := c.hit; h != nil; h = h.heir {
+				h.weight = max(h.weight-(c.amount-cost), 0)
+			}
 			*m.debt(c.use) = max(*m.debt(c.use)-(c.amount-cost)*int64(c.limit.WindowMs), 0)
 			if cost == 0 && c.amount > 0 && c.count.lockedAt >= r.atMs {
 				c.count.lockedUntilMs = 0
@@ -393,6 +403,6 @@ func (m *model) settle(call modelCall, cost int64) (found bool) {
 
 func (m *model) reset(policy modelPolicy, p modelPair) {
 	for _, c := range m.subjectOf(policy, p).counts {
-		*c = count{windowMs: c.windowMs}
+		*c = count{windowMs: c.windowMs, heir: c.heir}
 	}
 }

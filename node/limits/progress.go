@@ -107,6 +107,9 @@ func (p *plan) stop(wasDenied bool) {
 // prepareUndo makes a step give its charges back and then look. A count with FORCE keeps its charge, so its row is for
 // a next call of cost 1.
 func (s *step) prepareUndo() {
+	if s.repeat {
+		s.sources, s.ownSources = s.ownSources, s.sources
+	}
 	s.state, s.verb, s.undoable, s.id = ready, peek, false, limit.ID{}
 	for i := range s.counts {
 		if s.counts[i].Force {

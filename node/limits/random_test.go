@@ -39,7 +39,6 @@ type history struct {
 	model           model
 	rng             *rand.Rand
 	windowMs        int // the last that a rule was given; none is given twice
-	ruledAtMs       int64
 	withID          []modelCall
 	log             []string
 	allowed, denied int
@@ -64,7 +63,7 @@ func newHistory(t *testing.T, seed uint64) *history {
 func pick[T any](rng *rand.Rand, choices ...T) T { return choices[rng.IntN(len(choices))] }
 
 func (h *history) changeRule(policy int) {
-	h.windowMs, h.ruledAtMs = h.windowMs+7, h.nowMs
+	h.windowMs += 7
 	n := func() int { return 4 + h.rng.IntN(10*(policy+1)) }
 	texts := []string{fmt.Sprintf("%d/%dms", n(), pick(h.rng, 2000, 20_000)+h.windowMs)}
 	if policy == 0 && h.rng.IntN(3) == 0 {
@@ -267,9 +266,6 @@ func wantedDetail(rows []row) string {
 func (h *history) settle(call modelCall) {
 	line, cost := fmt.Sprintf("RATELIMIT.SETTLE %s %s ID %s", call.pairs[0].user, call.pairs[0].service, call.id), h.rng.Int64N(7)-1
 	_, r := h.model.receiptOf(call)
-	if r != nil && r.atMs <= h.ruledAtMs {
-		cost = -1 // the model does not follow a charge into a window that has inherited it
-	}
 	if cost >= 0 {
 		line += fmt.Sprint(" COST ", cost)
 	}

@@ -63,7 +63,7 @@ func (p *plan) readNote(s *step) (others []byte) {
 	r := wire.NewReader(s.note[1:])
 	recall := s.repeat && s.ok
 	if recall {
-		s.sources = s.sources[:0]
+		s.sources, s.ownSources = s.ownSources[:0], s.sources
 	}
 	for range r.Below(maxCounts + 1) {
 		policy := r.Bytes()

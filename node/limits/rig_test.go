@@ -29,6 +29,8 @@ type rig struct {
 	remote      func(slot int) bool
 	lost        func(slot int) bool // no node answers for it
 	entry, peer *command.Env
+	// betweenStages runs after each round trip, with no shard locked.
+	betweenStages func()
 
 	held       *ringbuf.Shard
 	sent       []*command.Call
@@ -43,12 +45,18 @@ func newRig(t testing.TB, rulesText string, remote func(slot int) bool) *rig {
 	t.Cleanup(func() { _ = table.Close() })
 	log := slog.New(slog.DiscardHandler)
 	r := &rig{t: t, table: table, tally: tally.New(log, 0), nowMs: 1_800_000_000_000, remote: remote, lost: nowhere}
+	r.betweenStages = func() {}
+	r.connect()
+	r.setRules(rulesText)
+	return r
+}
+
+func (r *rig) connect() {
+	table, log := r.table, slog.New(slog.DiscardHandler)
 	for _, env := range []**command.Env{&r.entry, &r.peer} {
 		batch := limits.NewBatch(table, func() *rules.Set { return r.set }, r.tally)
 		*env = &command.Env{Commands: command.NewTable(log, limits.Commands()...), Table: table, Limiter: batch}
 	}
-	r.setRules(rulesText)
-	return r
 }
 
 func nowhere(int) bool        { return false }
@@ -105,6 +113,7 @@ func (r *rig) Await() (replies [][]byte) {
 	r.unlock()
 	r.sent, r.roundTrips = nil, r.roundTrips+min(len(r.sent), 1)
 	r.peer.Limiter.Reset()
+	r.betweenStages()
 	return replies
 }
 

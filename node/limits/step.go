@@ -20,6 +20,7 @@ type step struct {
 	state       state
 	rank        int
 	sources     []source // of the counts
+	ownSources  []source // the same, while sources are those of a repeat's first call
 	shadowPairs []int    // which of the call's pairs each shadow is for
 	marks       []mark
 	noted       bool // the home receipt names it

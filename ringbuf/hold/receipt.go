@@ -9,16 +9,22 @@ import (
 
 // A Receipt is what a call with an id leaves behind, in a record of its own.
 //
-// Its payload is also the body of a Put: 1 if it is settled, how long before its deadline the call was charged
-// (four little-endian bytes), and the details.
+// Its payload is also the body of a Put: a byte with Repeats above the bit for Settled, how long before its
+// deadline the call was charged (four little-endian bytes), and the details.
 type Receipt struct {
 	Settled     bool
+	Repeats     uint8 // that rely on the charge; see CountRepeat
 	ChargedAtMs int64
 	UntilMs     int64
 	Details     []byte // the caller's; those that GetReceipt returns borrow from the shard
 }
 
-const receiptHeaderBytes = 5
+const (
+	receiptHeaderBytes = 5
+	settledBit         = 1
+	repeatsShift       = 1
+	maxRepeats         = 0xff >> repeatsShift
+)
 
 // GetReceipt returns a record's receipt, if it has one.
 func GetReceipt(r *ringbuf.Record) (Receipt, bool) {
@@ -31,7 +37,10 @@ func GetReceipt(r *ringbuf.Record) (Receipt, bool) {
 
 func decodeReceipt(data []byte, deadlineMs int64) Receipt {
 	lifeMs := int64(binary.LittleEndian.Uint32(data[1:]))
-	return Receipt{Settled: data[0] == 1, ChargedAtMs: deadlineMs - lifeMs, UntilMs: deadlineMs, Details: data[receiptHeaderBytes:]}
+	return Receipt{
+		Settled: data[0]&settledBit != 0, Repeats: data[0] >> repeatsShift,
+		ChargedAtMs: deadlineMs - lifeMs, UntilMs: deadlineMs, Details: data[receiptHeaderBytes:],
+	}
 }
 
 // PutReceipt replaces a record's receipt. The details must not borrow from the shard.
@@ -39,15 +48,24 @@ func PutReceipt(r *ringbuf.Record, receipt Receipt, worth ringbuf.Worth) {
 	size := receiptHeaderBytes + len(receipt.Details)
 	e, _ := r.Write(op.Receipt, 0, size, size)
 	data := r.Data(e)
-	data[0] = 0
+	data[0] = receipt.Repeats << repeatsShift
 	if receipt.Settled {
-		data[0] = 1
+		data[0] |= settledBit
 	}
 	binary.LittleEndian.PutUint32(data[1:], uint32(receipt.UntilMs-receipt.ChargedAtMs))
 	copy(data[receiptHeaderBytes:], receipt.Details)
 	r.SetDeadline(e, receipt.UntilMs)
 	e.SetWorth(worth)
 	r.NotePut(e)
+}
+
+// CountRepeat adds 1 or -1 to a receipt's Repeats. A count that has reached maxRepeats stays there.
+func CountRepeat(r *ringbuf.Record, change int8) {
+	if e := r.Find(op.Receipt, 0); e != nil && r.Data(e)[0]>>repeatsShift < maxRepeats {
+		r.Data(e)[0] += byte(change << repeatsShift)
+		r.Touch(e)
+		r.NotePut(e)
+	}
 }
 
 // DropReceipt forgets a record's receipt, as if its call had been denied.

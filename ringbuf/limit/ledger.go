@@ -11,8 +11,8 @@ import (
 )
 
 // A ledger lists what an allowed call was charged, so that any later primary can give it back. It is the origin and
-// the id of the call's holds; then for each pair its key, cost, flags and number of limits, and each limit with where
-// its charge lies.
+// the id of the call's holds; then for each pair its key, cost, number of limits, flags and siblings, and each limit
+// with where its charge lies.
 
 // AppendKey appends a key's kind and names.
 func AppendKey(dst []byte, key *ringbuf.Key) []byte {
@@ -30,7 +30,11 @@ func ReadKey(fields *wire.Reader, table *ringbuf.Table) ringbuf.Key {
 
 func appendPair(ledger []byte, p *Pair) []byte {
 	ledger = wire.Append(AppendKey(ledger, &p.Key), uint64(p.Cost), uint64(len(p.Limits)))
-	return wire.AppendBool(wire.AppendBool(ledger, p.Force), p.ByRule)
+	ledger = wire.Append(wire.AppendBool(wire.AppendBool(ledger, p.Force), p.ByRule), uint64(len(p.Siblings)))
+	for i := range p.Siblings {
+		ledger = wire.AppendBool(wire.Append(ledger, uint64(p.Siblings[i].WindowMs)), p.Siblings[i].Calls)
+	}
+	return ledger
 }
 
 func appendCharge(ledger []byte, l *Limit, ch *charge) []byte {
@@ -75,7 +79,10 @@ func (w *ledgerWalk) readPair(fields *wire.Reader, table *ringbuf.Table, ch char
 	p := &w.pair
 	p.Key, p.Cost, p.Limits, w.charges = ReadKey(fields, table), uint32(fields.UpTo(MaxCount)), p.Limits[:0], w.charges[:0]
 	limits := fields.Below(math.MaxUint16)
-	p.Force, p.ByRule = fields.Bool(), fields.Bool()
+	p.Force, p.ByRule, p.Siblings = fields.Bool(), fields.Bool(), p.Siblings[:0]
+	for range fields.Below(math.MaxUint8) {
+		p.Siblings = append(p.Siblings, Limit{WindowMs: uint32(fields.UpTo(MaxWindowMs)), Calls: fields.Bool()})
+	}
 	for i := 0; i < limits && fields.Err() == nil; i++ {
 		l := ReadBinary(fields)
 		ch.amount, ch.owner = l.amount(p.Cost), p.owner()
@@ -87,17 +94,18 @@ func (w *ledgerWalk) readPair(fields *wire.Reader, table *ringbuf.Table, ch char
 }
 
 // addHeirs follows a change of rules since the call: the windows that have replaced its own have inherited its charge.
+// Its own may have lapsed since. If no heir has anything on record, its own stays the rule's, for the next to inherit from.
 func (w *ledgerWalk) addHeirs(ch charge) {
 	held, p := heldWindows(nil, &w.record), &w.pair
 	for i := range p.Limits {
 		old := p.Limits[i]
 		at := indexOf(held, old.window())
-		if old.Kind != Window || at < 0 || held[at].owner != window.Retired {
+		if old.Kind != Window || at >= 0 && held[at].owner == window.Rule {
 			continue
 		}
-		w.charges[i].owner = window.Retired
 		for _, heir := range held {
-			if heir.owner == window.Rule && heir.Type == old.window().Type && !p.hasWindow(heir.Count) {
+			if heir.Type == old.window().Type && p.replaces(heir) {
+				w.charges[i].owner = window.Retired
 				ch.amount, ch.owner = w.charges[i].amount, window.Rule
 				p.Limits = append(p.Limits, Limit{Max: old.Max, WindowMs: heir.WindowMs, Calls: old.Calls})
 				w.charges = append(w.charges, ch)
@@ -130,6 +138,9 @@ func (c *Call) appendUndoHead(dst []byte, nowMs int64) []byte {
 
 // Undo takes back an allowed call, given its Charges, because a limit elsewhere has denied it.
 // Its pairs that have Force keep their costs.
+//
+// A call with an ID and its repeats share one charge, and any of them may yet be allowed elsewhere. So only the last
+// of them to be undone gives it back, and none does once a settlement has made it final.
 func Undo(s *ringbuf.Shard, charges []byte) {
 	fields := wire.NewReader(charges)
 	timeMs := int64(fields.Uint())
@@ -139,14 +150,24 @@ func Undo(s *ringbuf.Shard, charges []byte) {
 	c := calls.Get().(*Call)
 	defer calls.Put(c)
 	w := &c.walk
-	if fields.Bool() {
-		w.pair.Key = ReadKey(&fields, s.Table())
-		w.record = s.Open(&w.pair.Key)
-		hold.DropReceipt(&w.record)
-	}
-	w.each(s, fields.Rest(), timeMs, func(l *Limit) {
+	undo := func(l *Limit) {
 		if !w.pair.Force || l.Kind == Concurrent {
 			w.undo(l)
 		}
-	})
+	}
+	receipt, found := hold.Receipt{}, false
+	if fields.Bool() {
+		w.pair.Key = ReadKey(&fields, s.Table())
+		receipt, found = c.loadReceipt(s, &w.pair.Key)
+	}
+	switch {
+	case !found:
+		w.each(s, fields.Rest(), timeMs, undo)
+	case receipt.Settled:
+	case receipt.Repeats > 0:
+		hold.CountRepeat(&c.record, -1)
+	default:
+		hold.DropReceipt(&c.record)
+		w.each(s, readDetails(receipt.Details).ledger, receipt.ChargedAtMs, undo)
+	}
 }

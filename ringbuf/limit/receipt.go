@@ -82,6 +82,11 @@ func (c *Call) repeat(s *ringbuf.Shard) (answered bool, err error) {
 	}
 	c.Decision.Describe(true, Binding(c.Rows))
 	c.renew(s, receipt, first.ledger)
+	if c.Undoable {
+		c.record = s.Open(&c.ID.Key)
+		hold.CountRepeat(&c.record, 1)
+		c.Charges = c.appendUndoHead(c.Charges, s.Now())
+	}
 	return true, nil
 }
 
