@@ -199,7 +199,7 @@ func (b *Batch) RunTransaction() [][]byte {
 func (b *Batch) runFirstUnit() {
 	all := b.order
 	if b.replies = b.runHere(b.replies[:0]); len(b.order) == 0 && len(all) > 0 {
-		b.order = all
+		b.order, b.replies = all, nil // which had grown for the reply
 		b.awaitRoom(&b.calls[all[0]])
 		b.replies = b.runHere(b.replies)
 	}

@@ -34,6 +34,9 @@ var freeings = []freeing{
 	{"RATELIMIT KEY s LIMIT 9 1h COST 2", "RATELIMIT.REFUND KEY s LIMIT 9 1h COST 1", limitUsed},
 	{"SET KEY 2", "DECR KEY", replyTo("GET KEY")},
 	{"SET KEY 2", "INCRBY KEY -1", replyTo("GET KEY")},
+	{"HSET KEY n 2", "HINCRBY KEY n -1", replyTo("HGET KEY n")},
+	{"RPUSH KEY a b", "RPOP KEY", replyTo("LLEN KEY")},
+	{"ZADD KEY 1 a 2 b", "ZREMRANGEBYRANK KEY -1 -1", replyTo("ZCARD KEY")},
 }
 
 func words(command, key string) (args []any) {
@@ -58,7 +61,9 @@ func TestARefundIsNotSentAgainWhenItsOwnerIsLost(t *testing.T) {
 		}
 		calls.Wait()
 	}
-	each(func(i int, key string) { harness.Check(t, client.Do(t.Context(), words(freeings[i].charge, key)...).Err()) })
+	each(func(i int, key string) {
+		harness.Check(t, client.Do(t.Context(), words(freeings[i].charge, key)...).Err())
+	})
 	harness.LetCopiesCatchUp()
 
 	harness.Check(t, owner.Freeze())

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
@@ -106,4 +107,47 @@ func TestConnectionsThatNeverAuthenticateKeepNobodyOut(t *testing.T) {
 	}
 	harness.Check(t, r.WaitLog("closed a connection that had not authenticated"))
 	r.finish()
+}
+
+// fillLog makes a sorted set whose members take about 4 MB in a reply.
+func fillLog(t *testing.T, client *redis.Client, key string) (members int) {
+	const perCall = 2000
+	for ; members < 100_000; members += perCall {
+		var some []redis.Z
+		for i := range perCall {
+			some = append(some, redis.Z{Score: float64(members + i), Member: fmt.Sprintf("%032d", members+i)})
+		}
+		harness.Check(t, client.ZAdd(t.Context(), key, some...).Err())
+	}
+	return members
+}
+
+func TestClientsThatReadLongRepliesTakeTurnsAndAreNotEvicted(t *testing.T) {
+	r := start(t, 1, harness.Options{})
+	client := r.ClientFor(t)
+	members := fillLog(t, client, "log")
+	want := int64(len("*100000\r\n") + members*len("$32\r\n\r\n") + members*32)
+	conns := r.hold(scaled(t, 200), encode("ZRANGE", "log", "0", "-1"))
+	var reading sync.WaitGroup
+	for _, conn := range conns {
+		reading.Go(func() {
+			if n, err := io.CopyN(io.Discard, conn, want); err != nil {
+				t.Errorf("after %d bytes: %v", n, err)
+			}
+		})
+	}
+	reading.Wait()
+	r.wantNothingHeld()
+	r.finish()
+}
+
+func TestPipelinesOfLongStringsThatAreNotRead(t *testing.T) {
+	onNodeAndCluster(t, func(t *testing.T, r *rig) {
+		var pipeline []byte
+		for i := range 20 {
+			harness.Check(t, r.ClientFor(t).Set(t.Context(), strconv.Itoa(i), strings.Repeat("x", 64<<10), 0).Err())
+			pipeline = append(pipeline, encode("GET", strconv.Itoa(i))...)
+		}
+		r.wantEviction(r.hold(scaled(t, 100), bytes.Repeat(pipeline, 100)))
+	})
 }

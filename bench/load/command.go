@@ -5,7 +5,9 @@ package load
 import (
 	"bytes"
 	"math/rand/v2"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/tidwall/redcon"
 )
@@ -13,17 +15,22 @@ import (
 // Marks in a command's arguments, which each call fills with digits. Each is as wide as its value, so
 // that every call has the same length.
 const (
-	ID      = "<id-------->" // the key's id, in 12 digits
-	Service = "<>"           // the id's last two digits: one of 100 services
-	Serial  = "<serial->"    // a number that no nearby call has
+	ID      = "<id-------->"  // the key's id, in 12 digits
+	Service = "<>"            // the id's last two digits: one of 100 services
+	Serial  = "<serial->"     // a number that no nearby call has
+	Now     = "<now-------->" // the time, in Unix milliseconds
+	Ago     = "<ago-------->" // that time less the command's AgoMs
 )
 
 // A Command is the form of every call of a run.
 type Command struct {
-	Args   []string
-	Then   []string // a second command of each call, if any; Check gets the numbers of both replies
-	KeyArg int      // the argument that a cluster routes by
-	Check  Check
+	Args []string
+	Then []string // a second command of each call, if any; Check gets the numbers of both replies
+	// Transaction, in place of Args, is commands to send between MULTI and EXEC. Check gets the numbers of EXEC's reply.
+	Transaction [][]string
+	AgoMs       int64
+	KeyArg      int // the argument that a cluster routes by
+	Check       Check
 }
 
 // Expand fills the marks of text as a call for id would.
@@ -36,13 +43,21 @@ func Expand(text string, id uint64) string {
 type template struct {
 	frame                  []byte
 	ids, services, serials []int // offsets in frame
+	nows, agos             []int
+	agoMs                  int64
 	keyStart, keyEnd       int
 	serial                 uint64
 	scratch                []byte
 }
 
 func compile(command Command) template {
-	t := template{frame: redcon.AppendArray(nil, len(command.Args)), serial: rand.Uint64N(serials)}
+	t := template{serial: rand.Uint64N(serials), agoMs: command.AgoMs}
+	rest := [][]string{command.Then}
+	if len(command.Transaction) > 0 {
+		t.frame = compile(Command{Args: []string{"MULTI"}}).frame
+		command.Args, rest = command.Transaction[0], slices.Concat(command.Transaction[1:], [][]string{{"EXEC"}})
+	}
+	t.frame = redcon.AppendArray(t.frame, len(command.Args))
 	for i, arg := range command.Args {
 		t.frame = redcon.AppendBulkString(t.frame, arg)
 		if i == command.KeyArg {
@@ -50,9 +65,12 @@ func compile(command Command) template {
 			t.keyStart = t.keyEnd - len(arg)
 		}
 	}
-	if len(command.Then) > 0 {
-		t.frame = append(t.frame, compile(Command{Args: command.Then}).frame...)
+	for _, args := range rest {
+		if len(args) > 0 {
+			t.frame = append(t.frame, compile(Command{Args: args}).frame...)
+		}
 	}
+	t.nows, t.agos = offsets(t.frame, Now), offsets(t.frame, Ago)
 	t.ids, t.services, t.serials = offsets(t.frame, ID), offsets(t.frame, Service), offsets(t.frame, Serial)
 	return t
 }
@@ -84,11 +102,23 @@ func (t *template) stamp(out []byte, id uint64) []byte {
 	for _, at := range t.services {
 		putDigits(frame[at:at+len(Service)], id)
 	}
+	if len(t.nows) > 0 {
+		t.stampTimes(frame, time.Now().UnixMilli())
+	}
 	t.serial++
 	for _, at := range t.serials {
 		putDigits(frame[at:at+len(Serial)], firstSerial+t.serial%serials)
 	}
 	return out
+}
+
+func (t *template) stampTimes(frame []byte, nowMs int64) {
+	for _, at := range t.nows {
+		putDigits(frame[at:at+len(Now)], uint64(nowMs))
+	}
+	for _, at := range t.agos {
+		putDigits(frame[at:at+len(Ago)], uint64(nowMs-t.agoMs))
+	}
 }
 
 // key gives the routing key of id, valid until the next call.

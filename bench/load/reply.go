@@ -23,7 +23,14 @@ func (r *Result) count(command *Command, data []byte) (int, error) {
 	if data[0] == '-' {
 		return r.countError(data), nil
 	}
-	numbers, n, err := parseNumbers(r.numbers[:0], data)
+	var numbers []int64
+	var n int
+	var err error
+	if queued := len(command.Transaction); queued > 0 {
+		numbers, n, err = parseSecond(r.numbers[:0], data, min(len("+OK\r\n")+queued*len("+QUEUED\r\n"), len(data)))
+	} else {
+		numbers, n, err = parseNumbers(r.numbers[:0], data)
+	}
 	if n > 0 && len(command.Then) > 0 {
 		numbers, n, err = parseSecond(numbers, data, n)
 	}

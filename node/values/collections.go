@@ -3,6 +3,7 @@ package values
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/ringlimit/ringlimit/node/command"
@@ -88,7 +89,22 @@ func putOne(items *value.Collection, it value.Item) error {
 	return err
 }
 
+// expect makes room for a long reply at once. Growing into it would leave four times its size as garbage.
+func expect(c *command.Call, items *value.Collection, count, framingBytes int) {
+	const longReplyItems = 1000
+	if count >= longReplyItems {
+		c.Out = slices.Grow(c.Out, count*(items.Bytes()/items.Len()+framingBytes))
+	}
+}
+
+// These are about what RESP adds to a name, and to a value or score beside it.
+const (
+	nameFraming = 7
+	pairFraming = 2*nameFraming + 8
+)
+
 func replyNames(c *command.Call, items *value.Collection, from, to int, reverse bool) {
+	expect(c, items, to-from, nameFraming)
 	for it := range items.Range(from, to, reverse) {
 		c.Bulk(it.Name)
 	}

@@ -135,6 +135,7 @@ func listFields(c *command.Call, hash *value.Collection) error {
 
 func getHash(c *command.Call, hash *value.Collection) error {
 	c.Map(hash.Len())
+	expect(c, hash, hash.Len(), pairFraming)
 	for it := range hash.All() {
 		c.Bulk(it.Name)
 		c.Bulk(it.Value)

@@ -210,6 +210,7 @@ func popScores(at end) command.Handler {
 
 // replyScored replies members with their scores, as pairs or in one flat list.
 func replyScored(c *command.Call, set *value.Collection, from, to int, reverse, pairs bool) {
+	expect(c, set, to-from, pairFraming)
 	if pairs {
 		c.Array(to - from)
 	} else {

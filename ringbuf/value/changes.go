@@ -111,7 +111,7 @@ func exportCollection(body []byte, r *ringbuf.Record, e *ringbuf.Entry, kind Kin
 	if c.tree == nil {
 		return append(body, c.data...)
 	}
-	body = append(make([]byte, 0, len(body)+c.size()), body...)
+	body = append(make([]byte, 0, len(body)+c.Bytes()), body...)
 	for it := range c.All() {
 		body = kind.appendItem(body, &it)
 	}

@@ -76,7 +76,8 @@ func (c *Collection) Len() int {
 	return c.count
 }
 
-func (c *Collection) size() int {
+// Bytes is the size of the items, with their scores and lengths.
+func (c *Collection) Bytes() int {
 	if c.tree != nil {
 		return c.tree.size
 	}
@@ -136,7 +137,7 @@ func (c *Collection) At(rank int) (it Item) {
 
 // Fits reports whether the collection stays within its limits if it gains some items, and each in place of any of its name.
 func (c *Collection) Fits(count int, item func(i int) Item) bool {
-	items, size := c.Len()+count, c.size()
+	items, size := c.Len()+count, c.Bytes()
 	for i := range count {
 		it := item(i)
 		if len(it.Name) > MaxBytes || len(it.Value) > MaxBytes {

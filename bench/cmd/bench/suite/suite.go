@@ -26,6 +26,7 @@ func All() []Suite {
 		{"rules", rulesRows()},
 		{"policies", policyRows()},
 		{"commands", commandRows()},
+		{"collections", collectionRows()},
 		{"log", logRows()},
 		{"gateway", gatewayRows()},
 		{"cluster", clusterRows()},

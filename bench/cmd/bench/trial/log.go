@@ -9,7 +9,9 @@ import (
 	"github.com/ringlimit/ringlimit/bench/cmd/bench/report"
 )
 
-func (s Server) logs() bool { return !strings.Contains(strings.Join(s.Args, " ")+" ", "--snapshot-interval 0 ") }
+func (s Server) logs() bool {
+	return !strings.Contains(strings.Join(s.Args, " ")+" ", "--snapshot-interval 0 ")
+}
 
 // leftOut is the worst that any node has said of its log, as an index of report.LeftOutNames.
 func (d *deployment) leftOut() (worst float64) {
