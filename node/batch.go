@@ -246,7 +246,7 @@ func (b *Batch) runCall(c *call, out []byte, nowMs int64) []byte {
 		c.err = command.ErrLongReply
 	}
 	if c.err != nil {
-		return c.fail(out, c.err)
+		return c.refuse(out)
 	}
 	if b.isDecided(c) || b.lock(c.partition(), nowMs) {
 		b.env.Out = out

@@ -46,6 +46,9 @@ func (c *conn) dispatch(args [][]byte) {
 	if err == nil && c.transaction == nil && row.Keyed() && c.batch.AddUnlessRoaming(row, args) {
 		return
 	}
+	if err == nil && c.transact(row, args) {
+		return
+	}
 	c.runBatch()
 	switch {
 	case err != nil:
@@ -53,8 +56,6 @@ func (c *conn) dispatch(args [][]byte) {
 		if c.transaction != nil {
 			c.transaction.aborted = true
 		}
-	case c.transaction != nil && !row.Immediate:
-		c.enqueue(row, args)
 	default:
 		c.out = c.batch.RunNow(c.out, c, row, args)
 	}

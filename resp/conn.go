@@ -182,6 +182,7 @@ func (c *conn) runBatch() {
 	if c.batch.Len() > 0 {
 		c.out = c.batch.Run(c.out)
 	}
+	c.settleTransactions()
 }
 
 func (c *conn) flushIfFull() {

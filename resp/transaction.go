@@ -20,32 +20,35 @@ const (
 
 // A transaction is the commands between MULTI and EXEC.
 type transaction struct {
-	queued  []queuedCommand
+	queued  []node.Queued
 	calls   int // a command counts once for each key that it spreads over
 	bytes   int
 	charged int // to the client's account
 	aborted bool
 
+	repliedBytes int       // to MULTI and the queued commands
+	preamble     [1][]byte // the rest of those, once it has joined the batch
+
 	words [][]byte // where the next words go
 	text  []byte
 
 	// A limiter's transaction fits these, and so allocates nothing.
-	queuedRoom [6]queuedCommand
+	queuedRoom [6]node.Queued
 	wordRoom   [24][]byte
 	textRoom   [512]byte
 }
 
 var transactions = sync.Pool{New: func() any { return new(transaction) }}
 
-type queuedCommand struct {
-	*command.Command
-	args    [][]byte
-	batched bool
+func newTransaction() *transaction {
+	t := transactions.Get().(*transaction)
+	t.queued, t.words, t.text = t.queuedRoom[:0], t.wordRoom[:0], t.textRoom[:0]
+	return t
 }
 
 func transactionCommands() []*command.Command {
 	return []*command.Command{
-		{Name: "multi", Arity: 1, Immediate: true, Run: onConn((*conn).multi), Summary: "Starts a transaction."},
+		{Name: "multi", Arity: 1, Immediate: true, Run: nestedMulti, Summary: "Starts a transaction."},
 		{
 			Name: "exec", Arity: 1, Immediate: true, Run: onConn((*conn).exec),
 			Summary: "Runs a transaction. The commands of each hash slot are atomic together.",
@@ -54,15 +57,8 @@ func transactionCommands() []*command.Command {
 	}
 }
 
-func (c *conn) multi(call *command.Call) error {
-	if c.transaction != nil {
-		return errors.New("ERR MULTI calls can not be nested")
-	}
-	t := transactions.Get().(*transaction)
-	t.queued, t.words, t.text = t.queuedRoom[:0], t.wordRoom[:0], t.textRoom[:0]
-	c.transaction = t
-	return command.ReplyOK(call)
-}
+// nestedMulti is all that is left of MULTI by transact.
+func nestedMulti(*command.Call) error { return errors.New("ERR MULTI calls can not be nested") }
 
 func (c *conn) discard(call *command.Call) error {
 	if c.transaction == nil {
@@ -102,17 +98,17 @@ func (c *conn) enqueue(cmd *command.Command, args [][]byte) {
 	}
 	t.calls += node.Calls(cmd, args)
 	if t.calls > maxTransactionCommands || t.bytes > maxTransactionBytes {
+		c.runBatch()
 		c.fail(cmd, fmt.Sprintf("ERR a transaction can have at most %d commands or keys, and %d bytes",
 			maxTransactionCommands, maxTransactionBytes))
 		t.aborted = true
 		return
 	}
-	t.queued = append(t.queued, queuedCommand{Command: cmd, args: t.keep(args)})
+	t.queued = append(t.queued, node.Queued{Command: cmd, Args: t.keep(args)})
 	if bytes := t.bytes + len(t.queued)*commandOverheadBytes; bytes-t.charged > sipBytes {
 		c.account.Add(bytes - t.charged)
 		t.charged = bytes
 	}
-	c.out = append(c.out, "+QUEUED\r\n"...)
 }
 
 func (c *conn) exec(call *command.Call) error {
@@ -138,20 +134,20 @@ func (c *conn) exec(call *command.Call) error {
 }
 
 // changesLater reports whether later keyed commands must see the effect of one that is not, as they must FLUSHALL's.
-func (q *queuedCommand) changesLater() bool {
+func changesLater(q *node.Queued) bool {
 	return q.Write || q.Keyed() || q.Name == "hello" || q.Name == "select"
 }
 
 // gather gives the batch the keyed commands up to the first other one that later ones must wait for, and returns those.
-func (c *conn) gather(queued []queuedCommand) []queuedCommand {
+func (c *conn) gather(queued []node.Queued) []node.Queued {
 	for i := range queued {
 		switch q := &queued[i]; {
 		case q.Keyed() && c.db != 0:
-			c.batch.Add(q.Command, q.args)
-			q.batched = true
-		case q.Keyed() && c.batch.AddUnlessRoaming(q.Command, q.args):
-			q.batched = true
-		case q.changesLater():
+			c.batch.Add(q.Command, q.Args)
+			q.Batched = true
+		case q.Keyed() && c.batch.AddUnlessRoaming(q.Command, q.Args):
+			q.Batched = true
+		case changesLater(q):
 			return queued[:i+1]
 		}
 	}
@@ -159,15 +155,15 @@ func (c *conn) gather(queued []queuedCommand) []queuedCommand {
 }
 
 // execPart runs the commands that can go together, and returns how many those were.
-func (c *conn) execPart(queued []queuedCommand) int {
+func (c *conn) execPart(queued []node.Queued) int {
 	queued = c.gather(queued)
 	replies := c.batch.RunTransaction()
 	for _, q := range queued {
-		if q.batched {
+		if q.Batched {
 			c.out, _ = c.batch.Append(c.out, replies[0]) // a client that has gone still has its transaction run
 			replies = replies[1:]
 		} else {
-			c.out = c.batch.RunNow(c.out, c, q.Command, q.args)
+			c.out = c.batch.RunNow(c.out, c, q.Command, q.Args)
 		}
 		c.flushIfFull()
 	}

@@ -19,10 +19,11 @@ const (
 // A workspace is the memory that a connection needs only while it has commands to run. Connections take turns with
 // a few, which therefore stay in the processor's cache, and an idle connection holds none.
 type workspace struct {
-	batch *node.Batch
-	in    []byte   // bytes read and not yet run
-	words [][]byte // the arguments of the batch's calls
-	out   []byte
+	batch  *node.Batch
+	in     []byte   // bytes read and not yet run
+	words  [][]byte // the arguments of the batch's calls
+	out    []byte
+	joined []*transaction // those whose commands are in the batch
 }
 
 func (c *conn) takeWorkspace() {

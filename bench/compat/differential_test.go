@@ -216,8 +216,13 @@ func (g generator) pipeline() (commands [][]string) {
 			continue
 		}
 		commands = append(commands, []string{"MULTI"})
+		oneKey, key := g.IntN(2) == 0, g.pick("hash", "zset", "list") // as a limiter's are, which take a path of their own
 		for range g.IntN(6) {
-			commands = append(commands, g.command())
+			command := g.command()
+			for oneKey && (len(command) < 2 || command[1] != key) {
+				command = g.command()
+			}
+			commands = append(commands, command)
 		}
 		commands = append(commands, []string{"EXEC"})
 	}

@@ -126,6 +126,7 @@ func TestClientsThatReadLongRepliesTakeTurnsAndAreNotEvicted(t *testing.T) {
 	r := start(t, 1, harness.Options{})
 	client := r.ClientFor(t)
 	members := fillLog(t, client, "log")
+	r.capBytes += 2 * int64(r.figure(r.Node, "memory", "used_memory")) // the set itself, and the collector's room beside it
 	want := int64(len("*100000\r\n") + members*len("$32\r\n\r\n") + members*32)
 	conns := r.hold(scaled(t, 200), encode("ZRANGE", "log", "0", "-1"))
 	var reading sync.WaitGroup
