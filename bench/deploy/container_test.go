@@ -194,7 +194,10 @@ func read(t *testing.T, path string) string {
 }
 
 func TestImageNeedsAPasswordAndKeepsCountsInItsVolume(t *testing.T) {
-	c := newSite(t, "10.80.0.").container("10.80.0.2")
+	wantPasswordAndVolume(t, newSite(t, "10.80.0.").container("10.80.0.2"))
+}
+
+func wantPasswordAndVolume(t *testing.T, c *container) {
 	c.run(nil, nil, nil)
 	if c.Wait() == nil || !strings.Contains(c.Log(), "--requirepass") {
 		t.Fatalf("with no password: %s", c.Log())
