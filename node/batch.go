@@ -43,6 +43,7 @@ type Batch struct {
 	staged          bool // the calls of RATELIMIT and its kin have run in stages
 	stagesTravelled bool
 	stageHost       *stageHost
+	scriptSlots     map[int]bool // of the transaction being gathered
 
 	immediate [2]command.Call // of RunNow: a command, and one that it runs
 	depth     int
@@ -160,7 +161,7 @@ func (b *Batch) RunNow(out []byte, client command.Client, row *command.Command, 
 // Run appends the replies to out, in order, and empties the batch. It sends the client whatever makes a piece.
 func (b *Batch) Run(out []byte) []byte {
 	base, started := len(out), tally.StartTiming()
-	b.runStages()
+	b.runStages(false)
 	out = b.runHere(out)
 	if !b.elsewhere && !b.joins && len(b.order) == len(b.calls) && len(out)-base < budget.PieceBytes {
 		b.node.Tally.EndTiming(started)
@@ -180,7 +181,8 @@ func (b *Batch) Run(out []byte) []byte {
 // RunTransaction is Run, but the calls of each partition run together with nothing between them.
 // It returns a reply for each command added, good until Release.
 func (b *Batch) RunTransaction() [][]byte {
-	b.runStages()
+	clear(b.scriptSlots)
+	b.runStages(true)
 	slices.SortStableFunc(b.order, func(i, j int32) int { return cmp.Compare(b.calls[i].partition(), b.calls[j].partition()) })
 	for i := range b.calls {
 		b.calls[i].unit = 0

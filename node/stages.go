@@ -10,11 +10,14 @@ import (
 )
 
 // runStages decides the batch's calls of RATELIMIT and its kin ahead of the rest, if any of them crosses slots.
-func (b *Batch) runStages() {
+func (b *Batch) runStages(transaction bool) {
 	b.staged = b.limits.NeedsStages()
 	if !b.staged {
 		b.stagesTravelled = false
 		return
+	}
+	if transaction {
+		b.limits.StageAsTransaction()
 	}
 	if b.stageHost == nil {
 		b.stageHost = &stageHost{batch: b}
@@ -26,7 +29,26 @@ func (b *Batch) runStages() {
 }
 
 // isDecided reports whether a call has run in stages, so that only its reply is left to write.
-func (b *Batch) isDecided(c *call) bool { return b.staged && c.Index >= 0 }
+func (b *Batch) isDecided(c *call) bool {
+	return b.staged && c.Index >= 0 && b.limits.IsStaged(c.Index)
+}
+
+// KeepsOrder is for each command that a transaction has just added. It takes back a call whose stages would run ahead
+// of an earlier script that can reach the same counts, and is then false: the batch must run first.
+func (b *Batch) KeepsOrder(row *command.Command) bool {
+	last := len(b.calls) - 1
+	switch c := &b.calls[last]; {
+	case c.err != nil:
+	case row.RunsOthers && b.scriptSlots == nil:
+		b.scriptSlots = map[int]bool{c.Slot: true}
+	case row.RunsOthers:
+		b.scriptSlots[c.Slot] = true
+	case row.Counts && len(b.scriptSlots) > 0 && b.limits.DropIfStagedIn(b.scriptSlots):
+		b.calls, b.order = b.calls[:last], b.order[:last]
+		return false
+	}
+	return true
+}
 
 // A stageHost implements limits.Host.
 type stageHost struct {

@@ -150,6 +150,10 @@ func (c *conn) gather(queued []node.Queued) []node.Queued {
 		case changesLater(q):
 			return queued[:i+1]
 		}
+		if q := &queued[i]; q.batched && !c.batch.KeepsOrder(q.Command) {
+			q.batched = false
+			return queued[:i]
+		}
 	}
 	return queued
 }

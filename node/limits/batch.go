@@ -33,6 +33,7 @@ type Batch struct {
 	ruleWarmer rules.Warmer
 
 	stages   stages
+	reach    reach
 	runner   runner
 	replies  replyWriter
 	recorder tally.Recorder
@@ -72,7 +73,7 @@ func batchOf(c *command.Call) *Batch {
 // Reset forgets the calls.
 func (b *Batch) Reset() {
 	b.requests, b.pairs, b.queries, b.limits = b.requests[:0], b.pairs[:0], b.queries[:0], b.limits[:0]
-	b.set, b.planned = nil, 0
+	b.set, b.planned, b.reach.calls = nil, 0, 0
 }
 
 // Flush counts the decisions made so far.

@@ -70,10 +70,13 @@ func (b *Batch) NeedsStages() bool {
 	return slices.ContainsFunc(b.requests, func(r request) bool { return r.plan != nil && r.plan.crosses() })
 }
 
-// RunStages decides every call, wherever its slots are. Their handlers then need no lock, and only write the replies.
+// RunStages decides the calls, wherever their slots are. Their handlers then need no lock, and only write the replies.
 func (b *Batch) RunStages(host Host, warmer *ringbuf.Warmer) {
 	st := &b.stages
 	for i := range b.requests {
+		if !b.IsStaged(i) {
+			continue
+		}
 		r := &b.requests[i]
 		if r.plan == nil {
 			r.plan = b.newPlan()
