@@ -22,6 +22,7 @@ import (
 	"github.com/ringlimit/ringlimit/replication/disk"
 	"github.com/ringlimit/ringlimit/replication/forward"
 	"github.com/ringlimit/ringlimit/replication/link"
+	"github.com/ringlimit/ringlimit/replication/region"
 	"github.com/ringlimit/ringlimit/ring/gossip"
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/clock"
@@ -58,6 +59,10 @@ type Config struct {
 	Dir              string
 	SnapshotInterval time.Duration // 0 keeps counts off the disk
 
+	Region region.Settings
+	// GlobalScope says which keys are shared with other regions now.
+	GlobalScope func() ringbuf.Scope
+
 	Table *ringbuf.Table
 	Clock clock.Clock
 	Log   *slog.Logger
@@ -88,6 +93,7 @@ type Cluster struct {
 	leaseUntil atomic.Int64 // ms; after it, nothing is decided until the next tick has looked for a freeze
 	ready      atomic.Bool
 	forwarding *forward.Service
+	regions    *region.Service // nil without peer regions
 
 	mu       sync.Mutex // guards the machine, but for Decides, and the rest
 	machine  *custody.Machine
@@ -130,6 +136,9 @@ func New(config Config) (c *Cluster, err error) {
 		Self: member(c.hello), Table: c.Table, Known: c.awaited(), JoinWait: c.JoinWait, Log: c.counts.Log(),
 		Send: func(to custody.Boot, frame []byte) { c.peers[to].link.Send(kindCustody, frame) },
 	}, c.Clock.Now())
+	if err = c.openRegions(); err != nil {
+		return nil, errors.Join(err, c.Close())
+	}
 	c.leaseUntil.Store(math.MaxInt64) // until Start, since a long snapshot is no freeze
 	c.publish()
 	return c, nil
@@ -160,7 +169,10 @@ func (c *Cluster) Start() (err error) {
 	}
 	c.extendLease(c.Clock.Now())
 	_ = c.tryJoin()
-	loops := []func(){c.accept, c.discover, c.renewLease, c.tick, c.tickForwarding, c.flush, c.merge, c.watchRoom, c.join, c.keepMembers, c.keepCounts}
+	loops := []func(){
+		c.accept, c.discover, c.renewLease, c.tick, c.tickForwarding, c.flush, c.merge, c.watchRoom, c.join,
+		c.keepMembers, c.keepCounts, c.runRegions,
+	}
 	for _, loop := range loops {
 		c.workers.Go(loop)
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ringlimit/ringlimit/replication/custody"
@@ -75,8 +76,17 @@ func listenForPeers(bind, addr string) (net.Listener, error) {
 	return listener, nil
 }
 
+// oncePerSecond spaces log lines. Every node of a region with a wrong secret dials again and again.
+type oncePerSecond struct{ last atomic.Int64 }
+
+func (o *oncePerSecond) allow(now time.Duration) bool {
+	second := int64(now / time.Second)
+	return o.last.Swap(second) != second
+}
+
 func (c *Cluster) accept() {
 	handshakes := make(chan struct{}, maxHandshakes)
+	var warnings oncePerSecond
 	for c.ctx.Err() == nil {
 		conn, err := c.listener.Accept()
 		if err != nil {
@@ -88,9 +98,13 @@ func (c *Cluster) accept() {
 			l, err := link.Open(c.ctx, conn, c.tls, false, c.greeting(), timing)
 			<-handshakes
 			if err != nil {
-				if !c.noteRefusal(err) {
+				if !c.noteRefusal(err) && warnings.allow(c.Clock.Now()) {
 					c.Log.Warn("refused a peer link", "from", conn.RemoteAddr().String(), "error", err)
 				}
+				return
+			}
+			if c.regions != nil && l.FromRegion() {
+				c.regions.Serve(c.ctx, l)
 				return
 			}
 			if l.Peer.Seeks != c.hello.Boot {

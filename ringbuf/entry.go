@@ -101,6 +101,8 @@ type Type struct {
 	// Parted is for a count that is a sum: it has an entry, called a part, for each origin that has added to it.
 	// Otherwise a type and id name one entry, and a copy that has seen the other's last write replaces it.
 	Parted bool
+	// ByRule reports whether a rule has charged a part, and not only callers' own limits. A Parted type needs it.
+	ByRule func(r Record, e *Entry) bool
 	// Revives is for an entry that is built up by changes, any of which may put its deadline off. Apply gets even the ops
 	// that have expired, as a later one in the same log may need them.
 	Revives bool

@@ -58,6 +58,9 @@ func (s *Shard) TakeJournal() (ops []byte, changed bool) {
 func (r *Record) Journals(brief bool) bool {
 	s := r.shard
 	s.changed = true
+	if r.inScope() {
+		return true
+	}
 	if brief && s.skipBrief {
 		s.skipped++
 		return false
@@ -67,6 +70,9 @@ func (r *Record) Journals(brief bool) bool {
 
 // NoteChange journals a change that the entry has just had. Its type's Apply reads the body.
 func (r *Record) NoteChange(e *Entry, body []byte, brief bool) {
+	if r.shard.sharing != nil {
+		r.listChange(e)
+	}
 	var o op.Op
 	r.describe(&o, op.Change, e)
 	o.Body, o.Brief = body, brief
@@ -75,6 +81,9 @@ func (r *Record) NoteChange(e *Entry, body []byte, brief bool) {
 
 // NotePut journals the whole of an entry.
 func (r *Record) NotePut(e *Entry) {
+	if r.shard.sharing != nil {
+		r.listChange(e)
+	}
 	if r.Journals(false) {
 		// The body is built in the journal's spare room, past where the op's head will end.
 		s, headBytes := r.shard, op.MaxHeadBytes+len(r.key.User)+len(r.key.Service)
@@ -140,19 +149,15 @@ const leastOpBytes = 16
 // interleaved with the journal in the order they were taken, rebuild the shard exactly.
 func (s *Shard) Export(dst []byte, c *Cursor, maxBytes int) (ops []byte, done bool) {
 	s.closeBatch()
-	var w op.Writer
-	var o op.Op
-	end := len(dst) + maxBytes
+	w, end := putWriter{list: dst}, len(dst)+maxBytes
 	done = s.Walk(c, maxBytes/leastOpBytes+1, func(r *Record) bool {
 		for e := range r.Entries() {
-			r.describe(&o, op.Put, e)
-			o.Body = r.appendBody(o.Body[:0], e)
-			dst = w.Append(dst, &o)
+			w.add(r, e)
 		}
-		return len(dst) < end
+		return len(w.list) < end
 	})
 	if done && len(s.history) > 0 {
-		dst = w.Append(dst, &op.Op{Action: op.History, Body: s.history.append(nil)})
+		return w.writer.Append(w.list, &op.Op{Action: op.History, Body: s.history.append(nil)}), true
 	}
-	return dst, done
+	return w.list, done
 }

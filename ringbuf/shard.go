@@ -16,6 +16,7 @@ type Shard struct {
 
 type shardState struct {
 	// What journaling needs lies in the first cache line.
+	sharing *sharing // nil unless it has a scope
 	journal []byte
 	writer  op.Writer // of journal
 	writing op.Dot    // the shard's origin and its open batch

@@ -52,6 +52,8 @@ type serveCommand struct {
 	Replicas          int           `default:"1" group:"Cluster" help:"Copies of each partition besides its primary."`
 	ClusterRedirect   bool          `group:"Cluster" help:"Answer MOVED for another node's key, instead of forwarding the call."`
 
+	regionFlags `embed:"" group:"Regions"`
+
 	logs.Flags   `embed:"" group:"Monitoring"`
 	LogThrottled int      `default:"20" group:"Monitoring" help:"Most throttled users to log each second; the rest are counted in one line. 0 logs none."`
 	HTTPHost     []string `name:"http-host" placeholder:"NAME" group:"Monitoring" help:"Host names by which the status page of a node without a password may be opened."`
@@ -92,7 +94,10 @@ func (f *serveCommand) check() (err error) {
 		return errors.New("--adminpass must differ from --requirepass, which applications hold")
 	}
 	f.ClusterSecret, err = readSecrets("--cluster-secret", f.ClusterSecret, f.ClusterSecretFile)
-	return err
+	if err != nil {
+		return err
+	}
+	return f.checkRegions(f.ClusterSecret)
 }
 
 func (f *serveCommand) nodeConfig(at addresses, log *logs.Logger) (node.Config, error) {
@@ -103,7 +108,7 @@ func (f *serveCommand) nodeConfig(at addresses, log *logs.Logger) (node.Config, 
 		Redirect: f.ClusterRedirect, Rules: f.Rules, Version: version, Log: log.Logger, LogThrottled: f.LogThrottled,
 		Cluster: replication.Config{
 			Name: cmp.Or(f.Name, at.name), Zone: f.Zone, Bind: at.peerBind.String(), Addr: at.peer, ClientAddr: at.client,
-			Seeds: f.Join, Secrets: f.ClusterSecret, Replicas: f.Replicas, JoinWait: f.JoinWait,
+			Seeds: f.Join, Secrets: f.ClusterSecret, Replicas: f.Replicas, JoinWait: f.JoinWait, Region: f.regions,
 			Dir: cmp.Or(f.Dir, filepath.Join("ringlimit-data", strconv.Itoa(f.Port))), SnapshotInterval: f.SnapshotInterval,
 		},
 	}, cmp.Or(tableErr, clientsErr)

@@ -49,6 +49,7 @@ func printStatus(out io.Writer, nodes []status.Node) error {
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", n.Name, cmp.Or(n.Zone, "-"), n.Addr, n.Phase, statusFigures(n))
 	}
 	fmt.Fprintf(table, "\n%s\n", verdict(nodes))
+	printRegions(table, nodes)
 	return table.Flush()
 }
 

@@ -54,6 +54,13 @@ groups:
         annotations:
           summary: '{{ $labels.instance }} has no room for {{ $value }} of its partitions'
           description: They stay with other nodes or go without a copy. Raise its --maxmemory, or add nodes.
+      - alert: RinglimitRegionBehind
+        expr: max by (job, peer_region) (ringlimit_region_problem) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: 'The region {{ $labels.peer_region }} is not getting all global counts'
+          description: Global limits can be exceeded meanwhile. `ringlimit status` gives the lag and the cause.
       - alert: RinglimitReplicationLag
         expr: ringlimit_replication_lag_seconds > 0.5
         for: 5m

@@ -40,6 +40,7 @@ tests:
       - {series: 'ringlimit_ready{job="r",instance="a"}', values: 1 0 1x8 0x20}
       - {series: 'ringlimit_replication_lag_seconds{job="r",instance="a"}', values: &blip 0 1 0x8 1x20}
       - {series: 'ringlimit_partitions_without_room{job="r",instance="a"}', values: *blip}
+      - {series: 'ringlimit_region_problem{job="r",instance="a",peer_region="us"}', values: *blip}
       - {series: 'ringlimit_snapshot_failing{job="r",instance="a"}', values: *blip}
       - {series: 'ringlimit_log_leaves_out{job="r",instance="a",what="any-writes"}', values: *blip}
       - {series: 'ringlimit_log_leaves_out{job="r",instance="b",what="short-windows"}', values: 1x30}
@@ -65,6 +66,7 @@ tests:
           - {labels: '{alertname="RinglimitNodeNotReady"}', value: 1}
           - {labels: '{alertname="RinglimitReplicationLag"}', value: 1}
           - {labels: '{alertname="RinglimitNoRoomForPartitions"}', value: 1}
+          - {labels: '{alertname="RinglimitRegionBehind"}', value: 1}
           - {labels: '{alertname="RinglimitSnapshotFailing"}', value: 1}
           - {labels: '{alertname="RinglimitLogLeavesOutWrites"}', value: 1}
           - {labels: '{alertname="RinglimitRulesStale"}', value: 1}

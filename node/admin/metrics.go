@@ -28,7 +28,7 @@ type collector struct{ *Config }
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(out chan<- prometheus.Metric) {
-	for _, part := range []func(scrape){c.decisions, c.table, c.cluster, c.members, c.rules, c.clients} {
+	for _, part := range []func(scrape){c.decisions, c.table, c.cluster, c.members, c.regions, c.rules, c.clients} {
 		part(out)
 	}
 }
@@ -109,6 +109,16 @@ func (c collector) cluster(s scrape) {
 	for _, what := range []disk.Shortfall{disk.ShortWindows, disk.Latest, disk.Writes} {
 		s.flag("log_leaves_out", "1 while a crash of every copy would cost this, beyond the last 100 ms.",
 			status.Disk.LogLeavesOut == what, "what", what.String())
+	}
+}
+
+func (c collector) regions(s scrape) {
+	for _, r := range c.Node.Cluster.Regions() {
+		s.gauge("region_lag_seconds", "Age of the oldest change of a global count that a region may lack.", float64(r.LagMs)/1000,
+			"peer_region", r.Name)
+		s.flag("region_problem", "1 while a region is out of reach, far behind or set up differently.", r.Problem != "",
+			"peer_region", r.Name)
+		s.counter("region_sent_bytes", "Bytes of counts sent to a region.", r.SentBytes, "peer_region", r.Name)
 	}
 }
 

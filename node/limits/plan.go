@@ -194,9 +194,9 @@ func (p *plan) setPolicyKey(key *ringbuf.Key, policy *rules.Policy, q *rules.Que
 	var subject []byte
 	subject, p.text = policy.Subject(q, p.text)
 	start := len(p.text)
-	p.text = append(append(p.text, byte(policy.Per.Subject)), policy.Name...)
+	p.text = appendPolicyPrefix(p.text, policy)
 	if policy.Per.Service {
-		p.text = append(append(p.text, ':'), q.Service...)
+		p.text = append(p.text, q.Service...)
 	}
 	switch {
 	case policy.Per.Subject != rules.Everyone:

@@ -123,6 +123,7 @@ func hasLockout(limits []limit.Limit) bool {
 type usage struct {
 	defined bool
 	per     Per
+	global  bool
 	scopes  [ruleKinds]scopeSet
 	ranges  rangeSizes
 	windows windows
@@ -131,7 +132,7 @@ type usage struct {
 
 func (u *usage) add(o *usage) {
 	if o.defined {
-		u.defined, u.per = true, o.per
+		u.defined, u.per, u.global = true, o.per, o.global
 	}
 	for kind, set := range o.scopes {
 		u.scopes[kind] |= set
@@ -151,12 +152,18 @@ func (t *Table) usage(policy string) (u usage) {
 	return u
 }
 
+// Definition returns that of a policy which exists, as the default one always does.
+func (t *Table) Definition(policy string) Entry {
+	u := t.usage(policy)
+	return Entry{Key: Key{Kind: Definition, Policy: policy}, Per: u.per, Global: u.global}
+}
+
 // Policies returns the definitions by name, which leaves out the default policy. Rules of any other policy have no
 // effect; they remain if it was deleted on one side of a split while the other added them.
 func (t *Table) Policies() (definitions []Entry) {
 	for _, name := range slices.Sorted(maps.Keys(t.total.policies)) {
-		if u := t.total.policies[name]; u.defined {
-			definitions = append(definitions, Entry{Key: Key{Kind: Definition, Policy: name}, Per: u.per})
+		if u := t.total.policies[name]; u.defined && name != "" {
+			definitions = append(definitions, t.Definition(name))
 		}
 	}
 	return definitions
@@ -169,7 +176,7 @@ func (t *Table) Check() error {
 			return err
 		}
 	}
-	if t.Count(Definition) >= MaxPolicies {
+	if len(t.Policies()) >= MaxPolicies {
 		return ErrTooManyPolicies
 	}
 	return nil
@@ -178,7 +185,7 @@ func (t *Table) Check() error {
 // Admit says why a valid rule or definition cannot be written to this table.
 func (t *Table) Admit(e Entry) (err error) {
 	switch u := t.usage(e.Policy); {
-	case e.Kind == Definition && !u.defined && t.Count(Definition)+1 >= MaxPolicies:
+	case e.Kind == Definition && !u.defined && len(t.Policies())+1 >= MaxPolicies:
 		return ErrTooManyPolicies
 	case e.Kind == Definition:
 		err = e.Per.checkLockout(u.defined && u.lockout)

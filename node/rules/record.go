@@ -135,7 +135,7 @@ func (r record) entry(limits []limit.Limit) Entry {
 	case Member:
 		e.MemberOf = string(r.value())
 	case Definition:
-		e.Per, _ = ParsePer(string(r.value())) // ParseBatch refuses a record that this misreads
+		e.Per, e.Global, _ = ParseDefinition(string(r.value())) // ParseBatch refuses a record that this misreads
 	case Override:
 		e.UntilMs = r.untilMs()
 	}

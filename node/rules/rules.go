@@ -59,6 +59,7 @@ type Entry struct {
 	Limits   []limit.Limit // normalized; none means unlimited. They may be a table's own, so do not change them
 	MemberOf string
 	Per      Per
+	Global   bool  // the policy counts the hits of all regions
 	UntilMs  int64 // when an override ends, on the clock of whoever holds the entry
 	Deleted  bool
 }
@@ -130,7 +131,7 @@ func (e Entry) Validate() error {
 		return errors.New("the address is not in its plain form")
 	case e.Kind == Member && (e.scope() != userOnly || e.Policy != "" || e.MemberOf == "" && !e.Deleted):
 		return errors.New("a membership needs a user and a group")
-	case e.Kind == Definition && (e.scope() != everyone || e.Policy == ""):
+	case e.Kind == Definition && (e.scope() != everyone || e.Policy == "" && e.Per != DefaultPer && !e.Deleted):
 		return errors.New("the policy default always exists, and is per user and service")
 	case e.Kind < ruleKinds && (e.User == "*" || e.Group == "*" || e.Service == "*"):
 		return errors.New("* is not a wildcard: leave the field out to match everything")
@@ -166,7 +167,7 @@ func compareBool(a, b bool) int {
 // String gives a form such as "rule group=premium service=search", on one line whatever the names hold.
 func (k Key) String() string {
 	if k.Kind == Definition {
-		return "policy " + k.Policy
+		return "policy " + cmp.Or(k.Policy, DefaultPolicy)
 	}
 	text := k.Kind.String() + field("policy", k.Policy)
 	if k.scope() == everyone {
@@ -181,10 +182,21 @@ func (e Entry) Text() string {
 	switch {
 	case e.Kind < ruleKinds:
 		return limit.FormatList(e.Limits)
+	case e.Kind == Definition && e.Global:
+		return e.Per.String() + globalSuffix
 	case e.Kind == Definition:
 		return e.Per.String()
 	}
 	return e.MemberOf
+}
+
+const globalSuffix = "; global"
+
+// ParseDefinition is the inverse of Text for a policy's definition.
+func ParseDefinition(text string) (per Per, global bool, err error) {
+	text, global = strings.CutSuffix(text, globalSuffix)
+	per, err = ParsePer(text)
+	return per, global, err
 }
 
 // Value is Text for people.

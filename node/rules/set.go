@@ -54,8 +54,9 @@ func (s *Set) Empty() bool { return s.Plain() && s.Default().anyScopes == 0 }
 
 // A Policy is a list of rules in which the first match wins. A call must pass every policy that has a rule for it.
 type Policy struct {
-	Name string // empty for the default policy
-	Per  Per
+	Name   string // empty for the default policy
+	Per    Per
+	Global bool // its windows and calendar counts hold the hits of all regions
 
 	name           name
 	tables         [ruleKinds]*Table
@@ -72,7 +73,7 @@ type Policy struct {
 
 func (s *Set) newPolicy(policy string) *Policy {
 	stored, overrides := s.Stored.usage(policy), s.Overrides.usage(policy)
-	p := &Policy{Name: policy, Per: stored.per, name: nameOf([]byte(policy)), scopes: stored.scopes}
+	p := &Policy{Name: policy, Per: stored.per, Global: stored.global, name: nameOf([]byte(policy)), scopes: stored.scopes}
 	p.tables = [...]*Table{Enforced: s.Stored, Shadow: s.Stored, Override: s.Overrides}
 	p.scopes[Override] = overrides.scopes[Override]
 	for kind := range ruleKinds {

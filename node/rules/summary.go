@@ -63,7 +63,8 @@ func summarize(s *shard) summary {
 func (s *summary) addLive(in *shard, r record) {
 	s.live[r.kind()]++
 	if r.kind() == Definition {
-		s.usage(r.policy()).add(&usage{defined: true, per: in.entry(r).Per})
+		e := in.entry(r)
+		s.usage(r.policy()).add(&usage{defined: true, per: e.Per, global: e.Global})
 	}
 	if r.kind() >= ruleKinds {
 		return

@@ -68,6 +68,11 @@ func (r *Reporter) problems() (problems []string) {
 	if len(health.Disagreeing) > 0 {
 		problems = append(problems, "has other rules than "+health.Disagreeing[0])
 	}
+	for _, region := range r.Cluster.Regions() {
+		if region.Problem != "" {
+			problems = append(problems, fmt.Sprintf("finds that the region %s %s", region.Name, region.Problem))
+		}
+	}
 	cluster := r.Cluster.Status()
 	if cluster.NoRoom > 0 {
 		problems = append(problems, fmt.Sprintf("has no room for %d of its partitions", cluster.NoRoom))

@@ -10,6 +10,7 @@ import (
 	"github.com/ringlimit/ringlimit/node/rules/live"
 	"github.com/ringlimit/ringlimit/node/tally"
 	"github.com/ringlimit/ringlimit/replication"
+	"github.com/ringlimit/ringlimit/replication/region"
 	"github.com/ringlimit/ringlimit/ringbuf"
 )
 
@@ -38,19 +39,20 @@ type Node struct {
 	Addr    string `json:"addr"`
 	Version string `json:"version"`
 	// Phase is waiting, joining, active or leaving; or unreachable or lost, in which case the figures are missing.
-	Phase     string `json:"phase"`
-	Ready     bool   `json:"ready"`
-	Settled   bool   `json:"settled"`
-	Replicas  int    `json:"replicas"`
-	Primaries int    `json:"primaries"`
-	Copies    int    `json:"copies"`
-	Short     int    `json:"short"`   // primaries that lack a copy in sync
-	NoRoom    int    `json:"no_room"` // partitions that it declines for lack of memory
-	Keys      int    `json:"keys"`    // in its primaries
-	UsedBytes int64  `json:"used_bytes"`
-	LagMs     int64  `json:"lag_ms"`
-	Allowed   uint64 `json:"allowed"`
-	Denied    uint64 `json:"denied"`
+	Phase     string          `json:"phase"`
+	Ready     bool            `json:"ready"`
+	Settled   bool            `json:"settled"`
+	Replicas  int             `json:"replicas"`
+	Primaries int             `json:"primaries"`
+	Copies    int             `json:"copies"`
+	Short     int             `json:"short"`   // primaries that lack a copy in sync
+	NoRoom    int             `json:"no_room"` // partitions that it declines for lack of memory
+	Keys      int             `json:"keys"`    // in its primaries
+	UsedBytes int64           `json:"used_bytes"`
+	LagMs     int64           `json:"lag_ms"`
+	Allowed   uint64          `json:"allowed"`
+	Denied    uint64          `json:"denied"`
+	Regions   []region.Status `json:"regions,omitempty"` // the peer regions, as this node sends to them
 	// LogLeavesOut is none, short-windows, latest-writes or any-writes.
 	LogLeavesOut string `json:"log_leaves_out"`
 }
@@ -63,7 +65,7 @@ func (r *Reporter) Self() Node {
 		Phase: s.Phase.String(), Ready: s.Ready, Settled: s.Settled, Replicas: s.Replicas,
 		Primaries: s.Primaries, Copies: s.Copies, Short: s.Short, NoRoom: s.NoRoom, Keys: s.Keys,
 		UsedBytes: r.Table.Stats().UsedBytes, LagMs: s.Lag.Milliseconds(), Allowed: totals[tally.Allowed], Denied: totals[tally.Denied],
-		LogLeavesOut: s.Disk.LogLeavesOut.String(),
+		LogLeavesOut: s.Disk.LogLeavesOut.String(), Regions: r.Cluster.Regions(),
 	}
 }
 

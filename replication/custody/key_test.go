@@ -164,6 +164,10 @@ func (c copyAt) check(k *simKey) int64 {
 	count := d.Limit - d.Remaining
 	least, most, lastHitAt := c.bounds(k)
 	if count < least || count > most {
+		for _, e := range k.effects {
+			must, may := c.counts(k, e)
+			c.w.logf("%s %+v: must count %v, may %v", e.action, *e.write, must, may)
+		}
 		c.w.fail(k.partition, "%s counts %d for the %s key, want %d to %d", c.n.name, count, k.kind, least, most)
 	}
 	dueMs := int64(k.limit.WindowMs) - (c.w.now - lastHitAt).Milliseconds() - 1

@@ -93,7 +93,8 @@ type Machine struct {
 	everLinked     bool
 	stopped        bool
 	parts          []partition
-	decides        []atomic.Bool // set and cleared under the shard's lock
+	tenures        []atomic.Uint64 // as Tenure; cleared under the shard's lock
+	lastTenure     uint64
 	replay         *ringbuf.Replay
 	lastStream     uint64
 	origins        uint64 // begun here
@@ -131,7 +132,7 @@ func New(config Config, now time.Duration) *Machine {
 		startedAt:      now,
 		self:           &peer{Member: config.Self, phase: Waiting, heard: true},
 		parts:          make([]partition, config.Table.Shards()),
-		decides:        make([]atomic.Bool, config.Table.Shards()),
+		tenures:        make([]atomic.Uint64, config.Table.Shards()),
 		replay:         config.Table.NewReplay(),
 		lastStream:     uint64(config.Self.Boot) >> 16, // streams get reversed, so their numbers must differ between nodes
 		membersChanged: true,
@@ -145,7 +146,11 @@ func New(config Config, now time.Duration) *Machine {
 }
 
 // Decides reports whether this node may decide for a partition. The answer holds while the caller has the shard's lock.
-func (m *Machine) Decides(partition int) bool { return m.decides[partition].Load() }
+func (m *Machine) Decides(partition int) bool { return m.Tenure(partition) != 0 }
+
+// Tenure numbers the unbroken stretch in which this node has been deciding for a partition. It is 0 if it is not,
+// and a later stretch has a greater number. Like Decides, it is for any goroutine.
+func (m *Machine) Tenure(partition int) uint64 { return m.tenures[partition].Load() }
 
 // Tick lets time pass.
 func (m *Machine) Tick(now time.Duration) {

@@ -159,7 +159,7 @@ func (m *Machine) demote(p *partition) {
 // stopDeciding closes the partition to calls and sends its last writes. If it stays primary, its next step opens it again.
 func (m *Machine) stopDeciding(p *partition) {
 	p.shard.Lock(m.nowMs())
-	m.decides[p.index].Store(false)
+	m.tenures[p.index].Store(0)
 	p.shard.Unlock()
 	m.commit(p)
 }

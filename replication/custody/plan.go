@@ -147,7 +147,8 @@ func (m *Machine) lead(p *partition) {
 	behind := m.gather(p)
 	if (!behind || m.now >= p.gatherUntil) && !m.Decides(p.index) {
 		p.gatherUntil = 0
-		m.decides[p.index].Store(true)
+		m.lastTenure++
+		m.tenures[p.index].Store(m.lastTenure)
 		m.revision++
 	}
 	contested := m.meetRivals(p) || behind || p.in != nil

@@ -292,14 +292,16 @@ func (w *world) decider(partition int) *simNode {
 
 // TestSchedules runs random schedules. One replays with -seed SEED -schedules 1. After a flood the replay may differ,
 // as the table evicts at random.
-func TestSchedules(t *testing.T) {
+func TestSchedules(t *testing.T) { runSeeds(t, *schedules, runSchedule) }
+
+func runSeeds(t *testing.T, count uint64, run func(t *testing.T, seed uint64)) {
 	var next atomic.Uint64
 	var workers sync.WaitGroup
 	for range runtime.GOMAXPROCS(0) {
 		workers.Go(func() {
-			for i := next.Add(1) - 1; i < *schedules; i = next.Add(1) - 1 {
+			for i := next.Add(1) - 1; i < count; i = next.Add(1) - 1 {
 				seed := *firstSeed + i
-				t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) { runSchedule(t, seed) })
+				t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) { run(t, seed) })
 			}
 		})
 	}

@@ -10,12 +10,13 @@ import (
 
 // traffic is the clients. It sends calls through the real forwarding, and holds that to its promises.
 type traffic struct {
-	idle     bool
-	replaced bool          // since the cluster last converged, some owner may have been replaced, or stuck
-	maxStall time.Duration // 0 while faults overlap
-	calls    []*simCall
-	runs     uint64
-	ballast  int // keys so far that only take up memory
+	idle      bool          // for now
+	noClients bool          // for good
+	replaced  bool          // since the cluster last converged, some owner may have been replaced, or stuck
+	maxStall  time.Duration // 0 while faults overlap
+	calls     []*simCall
+	runs      uint64
+	ballast   int // keys so far that only take up memory
 }
 
 type simJob struct {
@@ -39,7 +40,7 @@ type simRun struct {
 
 func (w *world) offerLoad() {
 	n := w.nodes[w.rng.IntN(len(w.nodes))]
-	if w.idle || w.rng.IntN(3) > 0 || !w.awake(n) || n.m.Phase() < Active || n.drainedAt != 0 {
+	if w.idle || w.noClients || w.rng.IntN(3) > 0 || !w.awake(n) || n.m.Phase() < Active || n.drainedAt != 0 {
 		return
 	}
 	job, sent := &simJob{entry: n.m.Self.Boot, startedAt: w.now}, &forward.Job{}

@@ -35,6 +35,7 @@ type world struct {
 	network
 	traffic
 	oracle    oracle
+	alongside func() // follows each step, if it is set
 	lastTrace string
 	history   []string
 }
@@ -203,6 +204,9 @@ func (w *world) step() {
 			n.m.Flush(w.clock(n))
 			w.write(n)
 		}
+	}
+	if w.alongside != nil {
+		w.alongside()
 	}
 }
 

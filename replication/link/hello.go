@@ -18,19 +18,21 @@ const (
 
 // Hello says who is at one end of a link. Every release must be able to read it, so a field keeps its type for good.
 type Hello struct {
-	Oldest     int      `json:"oldest"`
-	Newest     int      `json:"newest"`
-	Name       string   `json:"name"`
-	Zone       string   `json:"zone"`
-	Boot       uint64   `json:"boot"`
-	Addr       string   `json:"addr"`
-	ClientAddr string   `json:"client_addr"`
-	Replicas   int      `json:"replicas"`
-	Seeks      uint64   `json:"seeks,omitempty"` // the boot that the dialing end is looking for
-	Cluster    Identity `json:"cluster"`
-	Knows      []string `json:"knows,omitempty"` // the members that it has saved
-	Gone       []string `json:"gone,omitempty"`  // those of them that it saw leave or be replaced
-	WallMs     int64    `json:"wall_ms"`
+	Oldest      int      `json:"oldest"`
+	Newest      int      `json:"newest"`
+	Name        string   `json:"name"`
+	Zone        string   `json:"zone"`
+	Boot        uint64   `json:"boot"`
+	Addr        string   `json:"addr"`
+	ClientAddr  string   `json:"client_addr"`
+	Replicas    int      `json:"replicas"`
+	Seeks       uint64   `json:"seeks,omitempty"` // the boot that the dialing end is looking for
+	Cluster     Identity `json:"cluster"`
+	Knows       []string `json:"knows,omitempty"` // the members that it has saved
+	Gone        []string `json:"gone,omitempty"`  // those of them that it saw leave or be replaced
+	WallMs      int64    `json:"wall_ms"`
+	Region      string   `json:"region,omitempty"`
+	PeerRegions []string `json:"peer_regions,omitempty"`
 }
 
 // An Identity names a cluster, and says how firmly a node holds to it.

@@ -44,12 +44,13 @@ type Timing struct {
 // A Link can be sent to from any goroutine, and read from one.
 type Link struct {
 	Greetings
-	raw    net.Conn
-	conn   *tls.Conn
-	reader *bufio.Reader
-	frame  []byte
-	wake   chan struct{}
-	done   chan struct{}
+	raw     net.Conn
+	patient patientConn
+	conn    *tls.Conn
+	reader  *bufio.Reader
+	frame   []byte
+	wake    chan struct{}
+	done    chan struct{}
 
 	mu     sync.Mutex // guards the rest
 	queue  []byte
@@ -60,10 +61,11 @@ type Link struct {
 // Open makes a link of a connection, which it closes on failure. dialed says which end this is.
 func Open(ctx context.Context, raw net.Conn, config *tls.Config, dialed bool, self Hello, timing Timing) (*Link, error) {
 	l := &Link{raw: raw, wake: make(chan struct{}, 1), done: make(chan struct{})}
-	if patient := (patientConn{rawio.Wrap(raw), timing.Timeout}); dialed {
-		l.conn = tls.Client(patient, config)
+	l.patient = patientConn{rawio.Wrap(raw), timing.Timeout}
+	if dialed {
+		l.conn = tls.Client(&l.patient, config)
 	} else {
-		l.conn = tls.Server(patient, config)
+		l.conn = tls.Server(&l.patient, config)
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*timing.Timeout)
 	defer cancel()
@@ -86,12 +88,15 @@ type patientConn struct {
 	timeout time.Duration
 }
 
-func (c patientConn) Read(p []byte) (int, error) {
+func (c *patientConn) Read(p []byte) (int, error) {
 	if err := c.SetReadDeadline(time.Now().Add(c.timeout)); err != nil {
 		return 0, err
 	}
 	return c.Conn.Read(p)
 }
+
+// SetTimeout replaces that of the link's Timing. It is for the goroutine that reads.
+func (l *Link) SetTimeout(timeout time.Duration) { l.patient.timeout = timeout }
 
 // Read returns the next frame, which is good until the next Read.
 func (l *Link) Read() (kind byte, payload []byte, err error) {

@@ -17,13 +17,38 @@ var ErrWrongSecret = errors.New("the two nodes have different --cluster-secret v
 
 // Secure returns the TLS 1.3 configuration for both ends of a link. Each secret gives an Ed25519 key: a node
 // proves that it has the first, and accepts a peer that proves any. With no secret the key is the same everywhere.
-func Secure(secrets []string) (*tls.Config, error) {
+func Secure(secrets []string) (*tls.Config, error) { return secure(secrets, "peer link") }
+
+// regionServerName is what a node of another region asks for in its handshake.
+const regionServerName = "region"
+
+// AdmitRegions makes a configuration from Secure accept other regions too, which prove secrets of their own.
+// It returns the configuration with which to dial them.
+func AdmitRegions(members *tls.Config, secrets []string) (*tls.Config, error) {
+	regions, err := secure(secrets, "region link")
+	if err != nil {
+		return nil, err
+	}
+	regions.ServerName = regionServerName
+	members.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+		if hello.ServerName == regionServerName {
+			return regions, nil
+		}
+		return nil, nil
+	}
+	return regions, nil
+}
+
+// FromRegion reports whether the other end of an accepted link came as a node of another region, and not as a member.
+func (l *Link) FromRegion() bool { return l.conn.ConnectionState().ServerName == regionServerName }
+
+func secure(secrets []string, purpose string) (*tls.Config, error) {
 	if len(secrets) == 0 {
 		secrets = []string{""}
 	}
 	var keys []ed25519.PrivateKey
 	for _, s := range secrets {
-		keys = append(keys, ed25519.NewKeyFromSeed(secret.Derive(s, "peer link")))
+		keys = append(keys, ed25519.NewKeyFromSeed(secret.Derive(s, purpose)))
 	}
 	var blank x509.Certificate
 	certificate, err := x509.CreateCertificate(rand.Reader, &blank, &blank, keys[0].Public(), keys[0])

@@ -122,7 +122,7 @@ func (periods) read(r *ringbuf.Record, l *Limit, amount int64, row *Row) (waitMs
 
 func (periods) charge(r *ringbuf.Record, l *Limit, ch *charge) (resetMs int64) {
 	count := l.period(r)
-	ch.id, ch.at.Charged = count.ID(), count.Charge(r, ch.amount, ch.worth)
+	ch.id, ch.at.Charged = count.ID(), count.Charge(r, ch.amount, ch.owner == window.Rule, ch.worth)
 	return count.EndMs - r.Shard().WallMs()
 }
 

@@ -22,7 +22,7 @@ type part struct {
 	resetAt            int64 // charged, as of the last reset
 	startMs, endMs     int64
 	usedAtS            uint32 // on the table's clock; for eviction only
-	calls              bool
+	calls, byRule      bool
 }
 
 const partBytes = int(unsafe.Sizeof(part{}))
@@ -58,13 +58,14 @@ func (c Count) Used(r *ringbuf.Record) (used int64) {
 }
 
 // Charge adds to the count. It returns the charge's position in the shard's own part.
-func (c Count) Charge(r *ringbuf.Record, amount int64, worth ringbuf.Worth) (position int64) {
+func (c Count) Charge(r *ringbuf.Record, amount int64, byRule bool, worth ringbuf.Worth) (position int64) {
 	e, fresh := r.Write(op.Period, c.ID(), partBytes, partBytes)
 	p := partOf(r, e)
 	if fresh {
 		p.charged, p.givenBack, p.resetAt = 0, 0, 0
-		p.startMs, p.endMs, p.calls = c.StartMs, c.EndMs, c.Calls
+		p.startMs, p.endMs, p.calls, p.byRule = c.StartMs, c.EndMs, c.Calls, false
 	}
+	p.byRule = p.byRule || byRule
 	p.charged, p.usedAtS = min(p.charged+amount, maxCharged), uint32(r.Now()/1000)
 	e.Rate(worth)
 	r.SetDeadline(e, max(e.DeadlineMs(), r.Now()+c.nextEndMs-r.Shard().WallMs()))
@@ -140,14 +141,16 @@ func Totals(totals []Total, r *ringbuf.Record) []Total {
 }
 
 func init() {
-	ringbuf.Register(op.Period, ringbuf.Type{Parted: true, Valid: valid, Export: export, Apply: apply, Join: join, Use: use})
+	ringbuf.Register(op.Period, ringbuf.Type{Parted: true, ByRule: byRule, Valid: valid, Export: export, Apply: apply, Join: join, Use: use})
 }
 
-// A Put's body is six uvarints: charged, given back, reset position, start and length in seconds, and 1 if it counts calls.
+// A Put's body is seven uvarints: charged, given back, reset position, start and length in seconds,
+// 1 if it counts calls, and 1 if a rule has charged it.
 func export(body []byte, r ringbuf.Record, e *ringbuf.Entry) []byte {
 	p := partOf(&r, e)
 	body = wire.Append(body, uint64(p.charged), uint64(p.givenBack), uint64(p.resetAt))
-	return wire.AppendBool(wire.Append(body, uint64(p.startMs/1000), uint64((p.endMs-p.startMs)/1000)), p.calls)
+	body = wire.Append(body, uint64(p.startMs/1000), uint64((p.endMs-p.startMs)/1000))
+	return wire.AppendBool(wire.AppendBool(body, p.calls), p.byRule)
 }
 
 func decode(body []byte) (p part, err error) {
@@ -156,7 +159,7 @@ func decode(body []byte) (p part, err error) {
 	p.givenBack, p.resetAt = fields.UpTo(p.charged), fields.UpTo(p.charged)
 	p.startMs = 1000 * fields.UpTo(ringbuf.Never)
 	p.endMs = p.startMs + 1000*fields.UpTo(ringbuf.Never)
-	p.calls = fields.Bool()
+	p.calls, p.byRule = fields.Bool(), fields.Bool()
 	return p, fields.Err()
 }
 
@@ -169,7 +172,7 @@ func apply(r *ringbuf.Record, o *op.Op) {
 	theirs, _ := decode(o.Body)
 	e, _ := r.Accept(o, partBytes, partBytes)
 	p := partOf(r, e)
-	p.charged, p.givenBack, p.resetAt = theirs.charged, theirs.givenBack, theirs.resetAt
+	p.charged, p.givenBack, p.resetAt, p.byRule = theirs.charged, theirs.givenBack, theirs.resetAt, theirs.byRule
 	p.startMs, p.endMs, p.calls, p.usedAtS = theirs.startMs, theirs.endMs, theirs.calls, uint32(r.Now()/1000)
 }
 
@@ -180,11 +183,13 @@ func join(r *ringbuf.Record, e *ringbuf.Entry, o *op.Op, _ *ringbuf.History) (ch
 		return false
 	}
 	p.charged, p.givenBack = max(p.charged, theirs.charged), max(p.givenBack, theirs.givenBack)
-	p.resetAt = max(p.resetAt, theirs.resetAt)
+	p.resetAt, p.byRule = max(p.resetAt, theirs.resetAt), p.byRule || theirs.byRule
 	r.Absorb(e, o)
 	r.SetMark(e, p.used() == 0)
 	return true
 }
+
+func byRule(r ringbuf.Record, e *ringbuf.Entry) bool { return partOf(&r, e).byRule }
 
 func use(r ringbuf.Record, e *ringbuf.Entry) ringbuf.Use {
 	p := partOf(&r, e)

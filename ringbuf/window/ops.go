@@ -22,7 +22,7 @@ const (
 )
 
 func init() {
-	definition := ringbuf.Type{Parted: true, Valid: valid, Export: export, Apply: apply, Join: join, Use: use}
+	definition := ringbuf.Type{Parted: true, ByRule: byRule, Valid: valid, Export: export, Apply: apply, Join: join, Use: use}
 	ringbuf.Register(op.Window, definition)
 	ringbuf.Register(op.CallWindow, definition)
 }
@@ -128,7 +128,7 @@ func applyHit(r *ringbuf.Record, o *op.Op) {
 	if e != nil {
 		g.open(r, e)
 	}
-	if e != nil && g.charged() <= h.charged-h.weight {
+	if e != nil && g.charged() <= h.charged-h.weight && g.givenBack() <= h.charged-h.used {
 		o.DeadlineMs = max(o.DeadlineMs, e.DeadlineMs())
 		r.Stamp(e, o)
 	} else { // for the writer this is a new part, though we may still hold its last one
@@ -144,6 +144,8 @@ func applyHit(r *ringbuf.Record, o *op.Op) {
 	*g.state |= blurredBit
 	add(r, e, &g, Hit{o.DeadlineMs - g.windowMs, h.weight}, h.charged)
 }
+
+func byRule(r ringbuf.Record, e *ringbuf.Entry) bool { return OwnerOf(&r, e) != Caller }
 
 func use(r ringbuf.Record, e *ringbuf.Entry) ringbuf.Use {
 	var g ring

@@ -15,19 +15,23 @@ import (
 
 func main() {
 	port := flag.Int("port", 7001, "client port of the first node; the others take the next two")
+	regions := flag.Int("regions", 1, "how many such clusters to run, as regions that share a limit")
 	flag.Parse()
-	if err := run(*port); err != nil {
+	if err := run(*port, *regions); err != nil {
 		fmt.Fprintln(os.Stderr, "cluster:", err)
 		os.Exit(1)
 	}
 }
 
-func run(port int) error {
+func run(port, regions int) error {
 	interrupted, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	program, err := harness.Binary("ringlimit")
 	if err != nil {
 		return err
+	}
+	if regions != 1 {
+		return runRegions(interrupted, program, port, regions)
 	}
 	cluster, err := harness.StartCluster(3, harness.Options{Port: port})
 	if err != nil {

@@ -20,6 +20,11 @@ rules: # with neither, rules are embedded and changed by command
   file: "" # the text of a rules file, as from --set-file; a change reaches the nodes without a restart
   postgresSecret: "" # a Secret whose key url is a postgres:// URL
 
+region: # for global policies; see docs/regions.md. Pods must be reachable from the other regions on port 8379.
+  name: ""
+  peers: {} # such as {us: ["ringlimit.us.example.com:6379"]}
+  existingSecret: "" # a Secret whose key region-secret is the same in every region
+
 node:
   count: 3
   replicas: 1 # copies of each partition besides its primary

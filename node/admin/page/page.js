@@ -95,7 +95,8 @@ function nodeCard(node, partitions) {
   if (isDown(node)) return html('div', 'node bad', title, line(node.phase === 'lost' ? 'It vanished without leaving.' : 'It did not answer in time.'));
   const card = html('div', `node ${tone}`, title, bar([node.primaries / partitions, ''], [node.copies / partitions, 'faint']),
     line(`${whole(node.primaries)} primary · ${whole(node.copies)} copies`, `lag ${whole(node.lag_ms)} ms`),
-    line(`${count(rateOf(node.recent[ALLOWED] + node.recent[DENIED], node))} /s · ${count(node.keys)} keys`, bytes(node.used_bytes)));
+    line(`${count(rateOf(node.recent[ALLOWED] + node.recent[DENIED], node))} /s · ${count(node.keys)} keys`, bytes(node.used_bytes)),
+    ...(node.regions ?? []).map(region => line(`to region ${region.name}`, `lag ${whole(region.lag_ms)} ms`)));
   card.title = `${node.addr}, version ${node.version}`;
   return card;
 }

@@ -76,8 +76,11 @@ func policiesAreCarried(t *testing.T, c *cluster) {
 	if got := c.node("a").explained("acme s", "plan:limits"); got != "unlimited" {
 		t.Errorf("after a restart the override gives %q", got)
 	}
+	c.replaceRules("rules: []\npolicies:\n  default: {global: true}\n  p:\n    per: []\n    global: true\n    rules: []\n")
+	c.awaitReply("POLICY LIST", "policy default: per user, service; global; policy p: per none; global")
 	c.replaceRules(someRules)
 	c.awaitReply("POLICY LIST", "policy default: per user, service")
+	c.awaitReply("RULE EXPORT", someRules)
 }
 
 func policyCommands(_ *testing.T, c *cluster) {
@@ -104,6 +107,9 @@ func policyCommands(_ *testing.T, c *cluster) {
 	a.expect("RULE DEL ADDRESS 10.0.0.0/8", "1")
 	b.expect("POLICY DEL p", "1")
 	b.expect("POLICY DEL p", "0")
+	a.expect("POLICY SET default GLOBAL", "OK")
+	c.awaitReply("POLICY LIST", "policy default: per user, service; global")
+	b.expect("POLICY SET default", "OK")
 	c.awaitReply("RULE EXPORT", someRules)
 	c.await("0", func(n *node) string { return fmt.Sprint(n.Health().Overrides) })
 

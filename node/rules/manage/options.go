@@ -23,6 +23,7 @@ const (
 	override
 	account
 	per
+	global
 	dryRun
 
 	anySubject = user | group | address

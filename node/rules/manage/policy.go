@@ -9,7 +9,10 @@ import (
 )
 
 var (
-	policyKeywords   = command.Keywords{{Name: "per", Value: "<fields>", Option: per, Excludes: per}}
+	policyKeywords = command.Keywords{
+		{Name: "per", Value: "<fields>", Option: per, Excludes: per},
+		{Name: "global", Option: global, Excludes: global},
+	}
 	errDeleteDefault = errors.New("ERR the policy default cannot be deleted; delete its rules instead")
 )
 
@@ -18,11 +21,11 @@ func (m *manager) setPolicy(c *command.Call) error {
 	if err != nil {
 		return err
 	}
-	if e.Policy == "" && e.Per == rules.DefaultPer {
+	if e.Policy == "" && e.Per == rules.DefaultPer && e.Global == m.rules.Set().Default().Global {
 		return command.ReplyOK(c)
 	}
 	err = m.update(e.Kind, func(current *rules.Table) (change rules.Batch, err error) {
-		if _, exists := current.Get(e.Key); !exists { // a split may have left rules of an earlier policy of this name
+		if _, exists := current.Get(e.Key); !exists && e.Policy != "" { // a split may have left rules of an earlier policy of this name
 			change = current.WithoutRulesOf(e.Policy, rules.Enforced, rules.Shadow)
 		}
 		change.Add(e)
@@ -39,10 +42,15 @@ func parsePolicy(c *command.Call) (e rules.Entry, err error) {
 	e = rules.Entry{Key: rules.Key{Kind: rules.Definition}, Per: rules.DefaultPer}
 	e.Policy, err = rules.ParsePolicyName(string(c.Args[2]))
 	for o := (command.Options{Args: c.Args[3:]}); err == nil && o.More(); {
-		if _, err := o.Next(policyKeywords); err != nil {
-			return e, err
+		option, problem := o.Next(policyKeywords)
+		switch {
+		case problem != nil:
+			return e, problem
+		case option == global:
+			e.Global = true
+		default:
+			e.Per, err = rules.ParsePer(string(o.Value))
 		}
-		e.Per, err = rules.ParsePer(string(o.Value))
 	}
 	return e, refusal(err)
 }
@@ -75,9 +83,10 @@ func (m *manager) deletePolicy(c *command.Call) error {
 }
 
 func (m *manager) listPolicies(c *command.Call) error {
-	policies := m.rules.Set().Stored.Policies()
+	stored := m.rules.Set().Stored
+	policies := stored.Policies()
 	c.Array(1 + len(policies))
-	c.Texts(rules.Entry{Key: rules.Key{Kind: rules.Definition, Policy: rules.DefaultPolicy}, Per: rules.DefaultPer}.String())
+	c.Texts(stored.Definition("").String())
 	for _, e := range policies {
 		c.Texts(e.String())
 	}

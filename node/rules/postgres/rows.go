@@ -40,7 +40,8 @@ const (
 		SELECT 'rule', 'default', user_id, group_name, '', service, shadow, limits FROM ringlimit_rules
 		UNION ALL SELECT 'rule', policy, user_id, group_name, address_key, service, shadow, limits FROM ringlimit_policy_rules
 		UNION ALL SELECT 'member', 'default', user_id, '', '', '', false, group_name FROM ringlimit_members
-		UNION ALL SELECT 'policy', name, '', '', '', '', false, per FROM ringlimit_policies`
+		UNION ALL SELECT 'policy', name, '', '', '', '', false, per || CASE WHEN global THEN '; global' ELSE '' END
+			FROM ringlimit_policies`
 	selectChanged = `
 		SELECT CASE WHEN member THEN 'member' ELSE 'rule' END, policy, user_id, group_name, address_key, service, shadow, CASE
 			WHEN member THEN (SELECT m.group_name FROM ringlimit_members m WHERE m.user_id = c.user_id)
@@ -58,7 +59,7 @@ const (
 type row struct {
 	kind, policy, user, group, address, service string
 	shadow                                      bool
-	value                                       *string // the limits, a member's group or a policy's per; nil if deleted
+	value                                       *string // the limits, a member's group or a policy's definition; nil if deleted
 }
 
 func (r *row) targets() []any {
@@ -75,7 +76,7 @@ func (r *row) entry() (e rules.Entry, err error) {
 	case e.Kind == rules.Member:
 		e.MemberOf = *r.value
 	case e.Kind == rules.Definition:
-		e.Per, err = rules.ParsePer(*r.value)
+		e.Per, e.Global, err = rules.ParseDefinition(*r.value)
 	default:
 		e.Limits, err = limit.ParseList(*r.value)
 	}
@@ -119,8 +120,9 @@ var writes = [tables]struct{ put, drop string }{
 		drop: `DELETE FROM ringlimit_policy_rules r USING c WHERE ` + samePolicyRule,
 	},
 	policiesTable: {
-		put: `INSERT INTO ringlimit_policies (name, per) SELECT policy, value FROM c
-			ON CONFLICT (name) DO UPDATE SET per = excluded.per`,
+		put: `INSERT INTO ringlimit_policies (name, per, global)
+			SELECT policy, split_part(value, ';', 1), value LIKE '%; global' FROM c
+			ON CONFLICT (name) DO UPDATE SET per = excluded.per, global = excluded.global`,
 		drop: `DELETE FROM ringlimit_policies p USING c WHERE p.name = c.policy`,
 	},
 }

@@ -16,19 +16,20 @@ import (
 func Lines(t *rules.Table) iter.Seq[string] {
 	policies, all, members := t.Policies(), t.ListRules(rules.Enforced, rules.Shadow), t.ListMembers()
 	return func(yield func(string) bool) {
-		w := writer{yield: yield, policies: policies}
+		w := writer{yield: yield, policies: policies, globalDefault: t.Definition("").Global}
 		w.rules(all)
 		w.groups(members)
 	}
 }
 
 type writer struct {
-	yield    func(string) bool
-	stopped  bool
-	policies []rules.Entry // those that are yet to be written
-	policy   string        // the one being written
-	indent   string        // of its "rules:"
-	listed   bool          // it has had a rule
+	yield         func(string) bool
+	stopped       bool
+	policies      []rules.Entry // those that are yet to be written
+	policy        string        // the one being written
+	indent        string        // of its "rules:"
+	globalDefault bool
+	listed        bool // it has had a rule
 }
 
 func (w *writer) write(text string) { w.stopped = w.stopped || !w.yield(text) }
@@ -57,16 +58,23 @@ func (w *writer) endPolicy() {
 	if !w.listed {
 		w.write(w.indent + "rules: []\n")
 	}
+	switch {
+	case w.policy != "":
+	case w.globalDefault:
+		w.write("policies:\n  default: {global: true}\n")
+	case len(w.policies) > 0:
+		w.write("policies:\n")
+	}
 }
 
 func (w *writer) nextPolicy() {
 	w.endPolicy()
-	if w.policy == "" {
-		w.write("policies:\n")
-	}
 	e := w.policies[0]
 	w.policies, w.policy, w.indent, w.listed = w.policies[1:], e.Policy, "    ", false
 	w.write("  " + scalar(e.Policy) + ":\n    per: [" + strings.Join(e.Per.Fields(), ", ") + "]\n")
+	if e.Global {
+		w.write("    global: true\n")
+	}
 }
 
 func formatRule(e rules.Entry) string {

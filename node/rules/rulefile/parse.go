@@ -105,7 +105,11 @@ func (p *parser) policy(key, body yamlfile.Node) error {
 	switch {
 	case err != nil:
 		return err
-	case e.Policy == "" && e.Per == rules.DefaultPer: // it needs no definition
+	case e.Policy == "" && e.Per == rules.DefaultPer && !e.Global: // it needs no definition
+	case e.Policy == "":
+		if err := p.add(key, e); err != nil {
+			return err
+		}
 	case p.policies+1 == rules.MaxPolicies:
 		return key.Errorf("%w", rules.ErrTooManyPolicies)
 	default:
@@ -113,6 +117,9 @@ func (p *parser) policy(key, body yamlfile.Node) error {
 		if err := p.add(key, e); err != nil {
 			return err
 		}
+	}
+	if list.Blank() {
+		return nil
 	}
 	return p.rules(e.Policy, e.Per, list)
 }
@@ -126,11 +133,15 @@ func parsePolicy(key, body yamlfile.Node) (definition rules.Entry, list yamlfile
 	if definition.Policy, err = rules.ParsePolicyName(name); err != nil {
 		return definition, list, key.Errorf("%w", err)
 	}
-	fields, err := body.Fields("a policy", "per", "rules")
+	fields, err := body.Fields("a policy", "per", "global", "rules")
 	if err != nil {
 		return definition, list, err
 	}
-	if list = fields["rules"]; list.Blank() {
+	if definition.Global, err = fields["global"].Bool("global"); err != nil {
+		return definition, list, err
+	}
+	// The rules of default may stand at the top of the file.
+	if list = fields["rules"]; list.Blank() && definition.Policy != "" {
 		return definition, list, key.Errorf(`policy %s has no rules; write "rules: []" to have none`, name)
 	}
 	definition.Per, err = parsePer(fields["per"])

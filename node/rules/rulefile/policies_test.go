@@ -55,7 +55,7 @@ func TestBadPoliciesNameTheLineAndCause(t *testing.T) {
 		head + "  a b: {rules: []}": "line 3: a policy's name has",
 
 		head + "  p: {rules: []}\n  p: {rules: []}":                        "line 4: duplicate: policy p is also on line 3",
-		head + "  p: {rules: [], global: true}":                            `line 3: unknown field "global"`,
+		head + "  p: {rules: [], local: true}":                             `line 3: unknown field "local"`,
 		head + "  p: {rules: [], per: [user, account]}":                    `line 3: per cannot have "account"`,
 		head + "  p: {rules: [], per: [ip]}":                               `line 3: per cannot have "ip"`,
 		head + "  p:\n    per:\n    rules: []":                             "line 4: per is empty",
@@ -69,6 +69,18 @@ func TestBadPoliciesNameTheLineAndCause(t *testing.T) {
 	} {
 		if _, err := Parse([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gave %v; want %q", text, err, want)
+		}
+	}
+}
+
+func TestGlobalPoliciesAreWrittenBackAsTheyWereRead(t *testing.T) {
+	text := strings.NewReplacer("policies:\n", "policies:\n  default: {global: true}\n",
+		"[account, service]\n", "[account, service]\n    global: true\n").Replace(samplePolicies)
+	for _, text := range []string{text, "rules: []\npolicies:\n  default: {global: true}\n"} {
+		if file, err := Parse([]byte(text)); err != nil {
+			t.Error(err)
+		} else if got := format(file.Table); got != text {
+			t.Errorf("%s came back as\n%s", text, got)
 		}
 	}
 }

@@ -42,6 +42,12 @@ spec:
             {{- if .Values.rules.file }}
             - --rules=/etc/ringlimit/rules/rules.yaml
             {{- end }}
+            {{- with .Values.region.name }}
+            - {{ printf "--region=%s" . | quote }}
+            {{- end }}
+            {{- range $region, $seeds := .Values.region.peers }}
+            - {{ printf "--peer-region=%s=%s" $region (join "," $seeds) | quote }}
+            {{- end }}
             {{- range $node.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -59,6 +65,10 @@ spec:
             {{- end }}
             {{- with .Values.rules.postgresSecret }}
             - {name: RINGLIMIT_RULES, valueFrom: {secretKeyRef: {name: {{ quote . }}, key: url}}}
+            {{- end }}
+            {{- if .Values.region.peers }}
+            {{- $secret := required "region.peers needs region.existingSecret" .Values.region.existingSecret }}
+            - {name: RINGLIMIT_REGION_SECRET, valueFrom: {secretKeyRef: {name: {{ quote $secret }}, key: region-secret}}}
             {{- end }}
             {{- range $node.extraEnv }}
             - {{ toJson . }}

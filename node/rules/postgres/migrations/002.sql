@@ -3,8 +3,9 @@
 CREATE TABLE IF NOT EXISTS ringlimit_policies (
     name text PRIMARY KEY,
     per  text NOT NULL DEFAULT 'user, service',
+    global boolean NOT NULL DEFAULT false,
     CONSTRAINT name_is_letters_digits_dots_and_dashes CHECK (name ~ '^[A-Za-z0-9._-]{1,64}$'),
-    CONSTRAINT default_always_exists CHECK (lower(name) <> 'default'),
+    CONSTRAINT default_always_exists CHECK (lower(name) <> 'default' OR name = 'default' AND per = 'user, service'),
     CONSTRAINT per_is_none_or_one_subject_with_or_without_service CHECK (per ~*
         '^\s*(none|service|(service\s*,\s*)?(user|account|address|subnet)|(user|account|address|subnet)\s*,\s*service)\s*$')
 );

@@ -1,0 +1,304 @@
+package chaos
+
+import (
+	"encoding/json"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/ringlimit/ringlimit/bench/harness"
+)
+
+const regionRules = `
+rules:
+  - limits: [5000/1h]
+policies:
+  default: {global: true}
+  plan:
+    per: [account]
+    global: true
+    rules: [{service: paid, limits: [900/calendar year]}]
+  planet:
+    per: [account]
+    rules: [{service: local, limits: [900/1h]}]
+`
+
+// newRegion prepares a cluster that has yet to start.
+func newRegion(t *testing.T, name string, size int, rules string) *harness.Cluster {
+	file := filepath.Join(t.TempDir(), "rules.yaml")
+	harness.Check(t, os.WriteFile(file, []byte(rules), 0o600))
+	c := harness.ClusterFor(t, 0, harness.Options{
+		Args: []string{"--rules", file, "--region", name, "--log-throttled", "0"}, Env: []string{"RINGLIMIT_REGION_SECRET=shared"},
+	})
+	for range size {
+		_, err := c.Add()
+		harness.Check(t, err)
+	}
+	return c
+}
+
+func addPeerRegion(c *harness.Cluster, name, seed string) {
+	for _, n := range c.Nodes {
+		n.Args = append(n.Args, "--peer-region", name+"="+seed)
+	}
+}
+
+func startRegions(t *testing.T, regions ...*harness.Cluster) {
+	for _, c := range regions {
+		for _, n := range c.Nodes {
+			harness.Check(t, n.Start())
+		}
+		harness.Check(t, c.WaitSettled())
+	}
+}
+
+type regionStatus struct {
+	Links     int
+	LagMs     int64 `json:"lag_ms"`
+	SentBytes int64 `json:"sent_bytes"`
+	Problem   string
+}
+
+// peerRegions is what each node of a cluster says of each of its peer regions.
+func peerRegions(t *testing.T, c *harness.Cluster) (all []regionStatus) {
+	client := c.Nodes[0].Client()
+	defer client.Close()
+	text, err := client.Do(t.Context(), "RATELIMIT.STATUS").Text()
+	harness.Check(t, err)
+	var nodes []struct{ Regions []regionStatus }
+	harness.Check(t, json.Unmarshal([]byte(text), &nodes))
+	for _, n := range nodes {
+		all = append(all, n.Regions...)
+	}
+	return all
+}
+
+// awaitInStep waits until every region has what the others had counted when it was called.
+func awaitInStep(t *testing.T, regions ...*harness.Cluster) {
+	t.Helper()
+	from := time.Now()
+	harness.Check(t, harness.Eventually(func() error {
+		waitedMs := time.Since(from).Milliseconds()
+		for _, c := range regions {
+			for _, r := range peerRegions(t, c) {
+				if r.Links == 0 || r.LagMs >= waitedMs {
+					return fmt.Errorf("%+v", r)
+				}
+			}
+		}
+		return nil
+	}))
+}
+
+func TestRegionsShareGlobalCounts(t *testing.T) {
+	eu, us := newRegion(t, "eu", 3, regionRules), newRegion(t, "us", 1, regionRules)
+	addPeerRegion(eu, "us", us.Nodes[0].Addr())
+	addPeerRegion(us, "eu", eu.Nodes[0].Addr()) // the other two are learnt
+	startRegions(t, eu, us)
+	here, there, users := eu.Nodes[1], us.Nodes[0], ledger{t, "user", 300}
+	want := func(n *harness.Node, used int64, call ...any) {
+		t.Helper()
+		awaitInStep(t, eu, us)
+		users.want(n, used, append([]any{"RATELIMIT.PEEK", "KEY"}, call...)...)
+	}
+	calls := [][]any{{"s"}, {"paid"}, {"local"}, {"own", "LIMIT", "900/1h"}, {"own2", "LIMIT", "900/calendar year"}}
+	for _, call := range calls {
+		users.do(here, slices.Concat([]any{"RATELIMIT", "KEY"}, call, []any{"COST", 20})...)
+		users.do(there, slices.Concat([]any{"RATELIMIT", "KEY"}, call, []any{"COST", 3})...)
+	}
+	for i, used := range []int64{23, 23, 3, 3, 3} {
+		want(there, used, calls[i]...)
+	}
+	want(here, 23, "paid")
+
+	users.do(there, "RATELIMIT.REFUND", "KEY", "paid", "COST", 10)
+	want(here, 13, "paid")
+	users.do(here, "RATELIMIT", "KEY", "paid", "COST", 100, "ID", "call")
+	want(there, 113, "paid")
+	users.do(here, "RATELIMIT.SETTLE", "KEY", "paid", "ID", "call", "COST", 7)
+	want(there, 20, "paid")
+	users.do(there, "RATELIMIT.RESET", "KEY", "s")
+	users.do(there, "RATELIMIT", "KEY", "s")
+	want(here, 1, "s")
+
+	eu.Nodes[2].Kill()
+	there.Kill()
+	harness.Check(t, os.RemoveAll(there.Dir))
+	harness.Check(t, there.Start())
+	harness.Check(t, eu.WaitSettled())
+	want(there, 1, "s")
+	want(there, 20, "paid")
+}
+
+func TestRegionThatIsSetUpWronglyIsReported(t *testing.T) {
+	for problem, spoil := range map[string]func(us *harness.Node){
+		"another --region-secret": func(us *harness.Node) { us.Env = []string{"RINGLIMIT_REGION_SECRET=other"} },
+		"this region's own name": func(us *harness.Node) {
+			us.Args = append(us.Args[:len(us.Args)-1], "x=127.0.0.1:"+fmt.Sprint(harness.PortFor(t)), "--region", "eu")
+		},
+		"other global policies": func(us *harness.Node) {
+			harness.Check(t, os.WriteFile(us.Args[1], []byte("rules: [{limits: [5000/1h]}]\n"), 0o600))
+		},
+	} {
+		eu, us := newRegion(t, "eu", 1, regionRules), newRegion(t, "us", 1, regionRules)
+		addPeerRegion(eu, "us", us.Nodes[0].Addr())
+		addPeerRegion(us, "eu", eu.Nodes[0].Addr())
+		spoil(us.Nodes[0])
+		startRegions(t, eu, us)
+		users := ledger{t, "user", 10}
+		users.do(eu.Nodes[0], "RATELIMIT", "KEY", "s")
+
+		harness.Check(t, eu.Nodes[0].WaitLog(problem))
+		status, err := exec.Command(harness.BinaryFor(t, "ringlimit"), "status", "--addr", eu.Nodes[0].Addr()).CombinedOutput()
+		if !strings.Contains(string(status), problem) {
+			t.Errorf("want %q; status says, with error %v:\n%s", problem, err, status)
+		}
+		harness.Check(t, eu.Nodes[0].Settled(1))
+		users.want(us.Nodes[0], 0, "RATELIMIT.PEEK", "KEY", "s")
+	}
+}
+
+// A longPath leads to the peer ports of lone nodes, with a delay each way. While it is cut, bytes are dropped.
+type longPath struct {
+	delay time.Duration
+	cut   atomic.Bool
+}
+
+// to returns a seed that leads to a node.
+func (p *longPath) to(t *testing.T, n *harness.Node) string {
+	port := harness.PortFor(t)
+	listener, err := net.Listen("tcp", harness.Loopback(port+harness.PeerOffset))
+	harness.Check(t, err)
+	t.Cleanup(func() { listener.Close() })
+	go func() {
+		for near, err := listener.Accept(); err == nil; near, err = listener.Accept() {
+			far, err := net.Dial("tcp", harness.Loopback(n.Port+harness.PeerOffset))
+			if err != nil {
+				near.Close()
+				continue
+			}
+			go p.carry(near, far)
+			go p.carry(far, near)
+		}
+	}()
+	return harness.Loopback(port)
+}
+
+func (p *longPath) carry(from, to net.Conn) {
+	type packet struct {
+		due  time.Time
+		data []byte
+	}
+	packets := make(chan packet, 4096)
+	defer close(packets)
+	go func() {
+		defer to.Close()
+		for packet := range packets {
+			time.Sleep(time.Until(packet.due))
+			_, _ = to.Write(packet.data) // the other direction meets any error too
+		}
+	}()
+	for buffer := make([]byte, 64<<10); ; {
+		n, err := from.Read(buffer)
+		if err != nil {
+			return
+		}
+		if !p.cut.Load() {
+			packets <- packet{time.Now().Add(p.delay), slices.Clone(buffer[:n])}
+		}
+	}
+}
+
+func farRegions(t *testing.T, path *longPath, names ...string) (regions []*harness.Cluster) {
+	for _, name := range names {
+		regions = append(regions, newRegion(t, name, 1, regionRules))
+	}
+	for i, c := range regions {
+		for j, other := range regions {
+			if i != j {
+				addPeerRegion(c, names[j], path.to(t, other.Nodes[0]))
+			}
+		}
+	}
+	startRegions(t, regions...)
+	awaitInStep(t, regions...)
+	return regions
+}
+
+func TestOneUserFloodsThreeRegions(t *testing.T) {
+	onlyInLongForm(t)
+	const limit, interval = 5000, time.Millisecond
+	path := &longPath{delay: 80 * time.Millisecond}
+	regions := farRegions(t, path, "eu", "us", "ap")
+	var admitted atomic.Int64
+	var clients sync.WaitGroup
+	for _, c := range regions {
+		client := c.Nodes[0].ClientFor(t)
+		clients.Go(func() {
+			for range time.Tick(interval) {
+				d, err := harness.DecisionOf(client.Do(t.Context(), "RATELIMIT", "alice", "s"))
+				if err != nil || !d.Allowed {
+					return
+				}
+				admitted.Add(1)
+			}
+		})
+	}
+	clients.Wait()
+	over, allowed := admitted.Load()-limit, int64(len(regions)-1)*int64((path.delay+100*time.Millisecond)/interval)
+	t.Logf("%d over a limit of %d, at up to 1,000 calls a second in each region; the bound is %d", over, limit, allowed)
+	if over < 0 || over > allowed {
+		t.Error("that is out of bounds")
+	}
+}
+
+func TestRegionIsCutOffForAMinute(t *testing.T) {
+	onlyInLongForm(t)
+	path := &longPath{delay: 40 * time.Millisecond}
+	regions := farRegions(t, path, "eu", "us")
+	eu, us, users := regions[0].Nodes[0], regions[1].Nodes[0], ledger{t, "user", 1_000_000}
+	users.do(eu, "RATELIMIT", "KEY", "s")
+	awaitInStep(t, regions...)
+	t.Logf("%d bytes sent for each changed count", peerRegions(t, regions[0])[0].SentBytes/int64(users.size))
+
+	path.cut.Store(true)
+	users.do(us, "RATELIMIT", "KEY", "s")
+	busy, hits := ledger{t, "user", 20_000}, int64(2)
+	outsideTable := func() int64 {
+		resident, err := eu.RSS()
+		harness.Check(t, err)
+		return resident - int64(infoNumber(t, eu, "used_memory"))
+	}
+	before := outsideTable()
+	for end := time.Now().Add(time.Minute); time.Now().Before(end); time.Sleep(time.Second) {
+		busy.do(eu, "RATELIMIT", "KEY", "s")
+		hits++
+	}
+	grown := outsideTable() - before
+	if status := peerRegions(t, regions[0])[0]; status.Problem == "" || status.LagMs < time.Minute.Milliseconds() {
+		t.Errorf("while it is cut off: %+v", status)
+	}
+
+	path.cut.Store(false)
+	healedAt := time.Now()
+	awaitInStep(t, regions...)
+	took := time.Since(healedAt)
+	t.Logf("in step %v after healing; memory outside the table grew by %d KB during the cut", took, grown>>10)
+	if took > 5*time.Second || grown > 32<<20 {
+		t.Error("want at most 5 s and 32 MB")
+	}
+	busy.want(us, hits, "RATELIMIT.PEEK", "KEY", "s")
+	for _, cmd := range users.do(eu, "RATELIMIT.PEEK", "KEY", "s")[busy.size:] {
+		if numberOf(cmd) != 2 {
+			t.Fatalf("want 2 hits: %v", cmd)
+		}
+	}
+}

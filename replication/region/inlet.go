@@ -1,0 +1,101 @@
+package region
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/klauspost/compress/s2"
+
+	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/wire"
+)
+
+// A frame from an inlet is pieces of news, each its kind and then:
+const (
+	newsAck     = iota // how many more frames have been merged
+	newsTenure         // a partition, and this node's tenure of it
+	newsScope          // which keys are global here
+	newsMembers        // a count, and so many addresses of this cluster's other nodes
+	newsKinds
+)
+
+const (
+	maxMembers = 4096
+	// maxFrameBytes bounds a frame of counts once it is unpacked.
+	maxFrameBytes = 16 << 20
+)
+
+// An Inlet is a link on which this node receives counts. It holds what the other end has been told.
+type Inlet struct {
+	send    func(frame []byte)
+	tenures []uint64
+	scope   string
+	members []string
+}
+
+// OpenInlet starts on a link from a node of a peer region. send must copy the frame and not wait or call back.
+func (m *Machine) OpenInlet(send func(frame []byte)) *Inlet {
+	in := &Inlet{send: send, tenures: make([]uint64, len(m.tenures))}
+	m.inlets = append(m.inlets, in)
+	m.announce(in)
+	return in
+}
+
+// CloseInlet forgets a link.
+func (m *Machine) CloseInlet(in *Inlet) {
+	m.inlets = slices.DeleteFunc(m.inlets, func(other *Inlet) bool { return other == in })
+}
+
+func (m *Machine) announce(in *Inlet) {
+	var news []byte
+	if in.scope != m.scopeText {
+		in.scope, news = m.scopeText, wire.AppendBytes(wire.Append(news, newsScope), m.scopeText)
+	}
+	if !slices.Equal(in.members, m.members) {
+		in.members, news = m.members, wire.Append(news, newsMembers, uint64(len(m.members)))
+		for _, addr := range m.members {
+			news = wire.AppendBytes(news, addr)
+		}
+	}
+	for i, tenure := range m.tenures {
+		if in.tenures[i] != tenure {
+			in.tenures[i], news = tenure, wire.Append(news, newsTenure, uint64(i), tenure)
+		}
+	}
+	if len(news) > 0 {
+		in.send(news)
+	}
+}
+
+// ReceiveCounts merges a frame from the other end of an inlet. After an error the caller closes the link.
+func (m *Machine) ReceiveCounts(now time.Duration, in *Inlet, frame []byte) (err error) {
+	if size, err := s2.DecodedLen(frame); err != nil || size > maxFrameBytes {
+		return wire.ErrMalformed
+	}
+	if m.packed, err = s2.Decode(m.packed[:cap(m.packed)], frame); err != nil {
+		return wire.ErrMalformed
+	}
+	fields := wire.NewReader(m.packed)
+	// Taking the frame to be new, and rounding up, makes a hit expire late rather than early.
+	shiftMs := now.Milliseconds() - fields.UpTo(ringbuf.Never) + 1
+	for fields.More() && err == nil {
+		partition, ofWhole, ops := fields.Below(len(m.tenures)), fields.Bool(), fields.Bytes()
+		// A whole partition may hold parts that their own region has lost, and that no third region has had.
+		err = m.merge(now, partition, ops, shiftMs, ofWhole && len(m.regions) > 1)
+	}
+	in.send([]byte{newsAck, 1})
+	return cmp.Or(err, fields.Err())
+}
+
+// merge drops the parts of a partition that this node no longer decides. They are sent again to the next tenure.
+func (m *Machine) merge(now time.Duration, partition int, ops []byte, shiftMs int64, passOn bool) error {
+	m.Table.MakeRoom(now.Milliseconds())
+	shard := m.Table.Shard(partition)
+	shard.Lock(now.Milliseconds())
+	defer shard.Unlock()
+	if m.Tenure(partition) == 0 {
+		return nil
+	}
+	return shard.MergeShared(ops, shiftMs, passOn)
+}

@@ -1,0 +1,167 @@
+package ringbuf
+
+import (
+	"math/bits"
+	"slices"
+	"strings"
+
+	"github.com/ringlimit/ringlimit/ringbuf/op"
+	"github.com/ringlimit/ringlimit/ringbuf/wire"
+)
+
+// Some counts are shared with tables that decide on their own, as those of other regions do. Only parts are shared:
+// they are sent whole, and merged as any other copy's would be.
+
+// maxChangeBytes bounds the list of a shard's changed parts, and maxChangeOpBytes their export.
+const (
+	maxChangeBytes   = 512 << 10
+	maxChangeOpBytes = 4 << 20
+)
+
+// A Scope says which keys are shared. It is never changed.
+type Scope struct {
+	Counted  bool     // all of that kind
+	Policies []string // those of kind Policy whose Service is one of these, or starts with one that ends in a colon
+}
+
+func (c *Scope) has(key *Key) bool {
+	if key.Kind != Policy {
+		return key.Kind == Counted && c.Counted
+	}
+	return slices.ContainsFunc(c.Policies, func(prefix string) bool {
+		service := key.Service
+		if strings.HasSuffix(prefix, ":") {
+			service = service[:min(len(service), len(prefix))]
+		}
+		return string(service) == prefix
+	})
+}
+
+// sharing is what a shard with a scope keeps.
+type sharing struct {
+	scope   *Scope
+	changes []byte // for each part: origin, kind, type, id, user, service
+	listed  map[uint64]struct{}
+	lost    bool // changes was full
+	muted   bool
+}
+
+// Share makes the shard list the parts that change in a scope. nil ends that.
+func (s *Shard) Share(scope *Scope) {
+	s.sharing = nil
+	if scope != nil {
+		s.sharing = &sharing{scope: scope, listed: map[uint64]struct{}{}}
+	}
+}
+
+func (r *Record) inScope() bool { return r.shard.sharing != nil && r.shard.sharing.scope.has(r.key) }
+
+// isShared leaves out a count that only callers' own limits have charged.
+func (r *Record) isShared(e *Entry) bool {
+	t := &types[e.Type()]
+	return t.Parted && t.ByRule(*r, e)
+}
+
+// listChange lists a part once, however often it changes.
+func (r *Record) listChange(e *Entry) {
+	sh := r.shard.sharing
+	if sh.muted || !types[e.Type()].Parted || !sh.scope.has(r.key) {
+		return
+	}
+	origin := r.Dot(e).Origin
+	name := uint64(e.id)<<16 | uint64(e.Type())<<8 | uint64(r.key.Kind)
+	hash := r.key.hash ^ bits.RotateLeft64(origin, 7) ^ name // the first is seeded, so no client can cause a collision
+	if _, listed := sh.listed[hash]; listed {
+		return
+	}
+	if len(sh.changes) >= maxChangeBytes {
+		sh.lost = true
+		return
+	}
+	sh.listed[hash] = struct{}{}
+	sh.changes = wire.Append(sh.changes, origin, uint64(r.key.Kind), uint64(e.Type()), uint64(e.id))
+	sh.changes = wire.AppendBytes(wire.AppendBytes(sh.changes, r.key.User), r.key.Service)
+}
+
+// A putWriter appends whole entries to a list of ops.
+type putWriter struct {
+	list   []byte
+	writer op.Writer
+	op     op.Op
+}
+
+func (w *putWriter) add(r *Record, e *Entry) {
+	r.describe(&w.op, op.Put, e)
+	w.op.Body = r.appendBody(w.op.Body[:0], e)
+	w.list = w.writer.Append(w.list, &w.op)
+}
+
+// ExportChanges returns, in buffer's memory, puts for the shared parts that have changed since the last call.
+// If there were too many, whole is false, and only ExportShared makes up for them.
+func (s *Shard) ExportChanges(buffer []byte) (ops []byte, whole bool) {
+	sh := s.sharing
+	if sh == nil || len(sh.changes) == 0 {
+		return buffer[:0], true
+	}
+	w := putWriter{list: buffer[:0]}
+	var key Key
+	var r Record
+	fields := wire.NewReader(sh.changes)
+	for fields.More() && len(w.list) < maxChangeOpBytes {
+		origin, kind, t, id := fields.Uint(), Kind(fields.Uint()), op.Type(fields.Uint()), uint32(fields.Uint())
+		key.Set(s.table, kind, fields.Bytes(), fields.Bytes())
+		r = s.Open(&key)
+		if e := r.Part(t, id, origin); e != nil && r.isShared(e) {
+			w.add(&r, e)
+		}
+	}
+	whole = !sh.lost && !fields.More()
+	if len(sh.changes) > 4*keptJournalBytes {
+		s.Share(sh.scope)
+	} else {
+		sh.changes = sh.changes[:0]
+		clear(sh.listed)
+	}
+	return w.list, whole
+}
+
+// ExportShared returns, in buffer's memory, puts for the shared parts of up to maxRecords records after c.
+func (s *Shard) ExportShared(buffer []byte, c *Cursor, maxRecords int) (ops []byte, done bool) {
+	w := putWriter{list: buffer[:0]}
+	done = s.sharing == nil || s.Walk(c, maxRecords, func(r *Record) bool {
+		if r.inScope() {
+			for e := range r.Entries() {
+				if r.isShared(e) {
+					w.add(r, e)
+				}
+			}
+		}
+		return len(w.list) < maxChangeOpBytes/16
+	})
+	return w.list, done
+}
+
+// MergeShared merges the parts that another table has shared, if they are in this shard's scope too. shiftMs turns their
+// times into ours. What that changes is journaled, and with passOn it is listed as a change too.
+func (s *Shard) MergeShared(ops []byte, shiftMs int64, passOn bool) error {
+	if s.sharing == nil {
+		return nil
+	}
+	s.sharing.muted = !passOn
+	defer func() { s.sharing.muted = false }()
+	var o op.Op
+	var key Key
+	var r Record
+	for list := op.NewReader(ops); list.More(); {
+		if list.Next(&o) != nil || o.Action != op.Put || !types[o.Type].Parted || !valid(&o) {
+			return op.ErrMalformed
+		}
+		key.Set(s.table, Kind(o.Kind), o.User, o.Service)
+		o.DeadlineMs = min(o.DeadlineMs+shiftMs, Never-1)
+		if o.DeadlineMs > s.now && s.sharing.scope.has(&key) {
+			r = s.Open(&key)
+			r.merge(&o, nil)
+		}
+	}
+	return nil
+}
