@@ -53,6 +53,16 @@ func shortHeaders(n int) string {
 	return text.String()
 }
 
+// unfinishedBlock starts an HTTP/2 request in which each byte is a header from the static table.
+func unfinishedBlock(t *testing.T, n int) []byte {
+	const age = 0x80 | 21
+	sent := bytes.NewBufferString(http2.ClientPreface)
+	frames := http2.NewFramer(sent, nil)
+	harness.Check(t, frames.WriteSettings())
+	harness.Check(t, frames.WriteHeaders(http2.HeadersFrameParam{StreamID: 1, BlockFragment: bytes.Repeat([]byte{age}, n)}))
+	return sent.Bytes()
+}
+
 // unfinishedCalls opens gRPC streams that each send the start of a long message.
 func unfinishedCalls(t *testing.T, n int) []byte {
 	sent := bytes.NewBufferString(http2.ClientPreface)
@@ -78,6 +88,7 @@ func TestUnfinishedRequestsAreBounded(t *testing.T) {
 	for _, c := range []struct{ name, port, sent string }{
 		{"headers", "proxy", start + shortHeaders(6000)},
 		{"bodies", "proxy", start + shortHeaders(6000) + "\r\n"},
+		{"HTTP2", "proxy", string(unfinishedBlock(t, 1800))},
 		{"monitoring", "admin", start + shortHeaders(6000)},
 		{"node", "node", start + shortHeaders(2000)},
 		{"calls", "envoy", string(unfinishedCalls(t, 30))},

@@ -24,6 +24,7 @@ type holding struct {
 	greeting   int64 // of a connection that has yet to show its use
 	unfinished int64 // what has been read of requests that no handler has yet
 	running    int64 // the headers of requests being served
+	protocol   int   // the major version of HTTP, once it is known
 	closed     bool
 }
 
@@ -33,7 +34,11 @@ func (c *conn) Read(p []byte) (int, error) {
 	n, err := c.TCPConn.Read(p)
 	if n > 0 {
 		c.change(func(h *holding) {
-			if h.running == 0 { // otherwise it is a body, which is streamed
+			switch {
+			case h.running > 0: // it is a body, which is streamed
+			case h.protocol == 2:
+				h.unfinished = min(h.unfinished+int64(n)*http2Expansion, maxHeaderBlockBytes)
+			default:
 				h.unfinished += int64(n) * c.port.expansion
 			}
 		})

@@ -1,6 +1,7 @@
 package intake
 
 import (
+	"cmp"
 	"context"
 	"net"
 	"net/http"
@@ -12,6 +13,10 @@ const (
 	requestBytes  = 2 << 10
 	fieldBytes    = 192 // a proxy holds each header twice
 
+	http2Expansion      = 48        // one byte can name a whole header
+	maxHeaderBlockBytes = 192 << 10 // an HTTP/2 connection has one unfinished block at most; the rest is thrown away
+	maxFrameBytes       = 16 << 10  // a connection keeps a buffer for its largest frame
+
 	callExpansion = 2        // a message waits in the buffers that it was read into
 	greetingBytes = 64 << 10 // a gRPC connection's buffers, which count until it has made a whole call
 	callBytes     = 16 << 10 // a gRPC stream and its goroutine
@@ -21,10 +26,11 @@ const (
 // GuardHTTP makes server keep p's accounts. Its Handler must be set, and it must serve a listener from p.Listen.
 func (p *Port) GuardHTTP(server *http.Server) {
 	p.expansion = httpExpansion
+	server.HTTP2 = &http.HTTP2Config{MaxReadFrameSize: maxFrameBytes}
 	next := server.Handler
 	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		c, size := r.Context().Value(http.LocalAddrContextKey).(localAddr).conn, sizeOf(r)
-		c.change(func(h *holding) { h.unfinished, h.running = 0, h.running+size })
+		c.change(func(h *holding) { h.unfinished, h.running, h.protocol = 0, h.running+size, r.ProtoMajor })
 		if r.ProtoMajor > 1 { // HTTP/1 keeps the request while it reads the rest of the body, until the connection is idle
 			defer c.update(func(h *holding) { h.running = max(0, h.running-size) })
 		}
@@ -35,7 +41,8 @@ func (p *Port) GuardHTTP(server *http.Server) {
 	}
 	server.ConnState = func(c net.Conn, state http.ConnState) {
 		if state == http.StateIdle {
-			c.LocalAddr().(localAddr).conn.update(func(h *holding) { *h = holding{} })
+			// Only HTTP/2 is idle before its first request.
+			c.LocalAddr().(localAddr).conn.update(func(h *holding) { *h = holding{protocol: cmp.Or(h.protocol, 2)} })
 		}
 	}
 }

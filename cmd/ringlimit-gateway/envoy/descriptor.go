@@ -102,7 +102,7 @@ func (q *question) readCost(d *common.RateLimitDescriptor, hits uint32) {
 }
 
 func (s *service) routeOf(e *entries) (route *routes.Route, isPreflight bool, err error) {
-	if e.method != "OPTIONS" {
+	if e.method != "OPTIONS" || e.authorization != "" || e.caller.Key != "" { // a preflight has no credentials
 		e.preflight = ""
 	}
 	if e.service == "" || e.service == routes.DefaultService {

@@ -1,6 +1,7 @@
 package front
 
 import (
+	"errors"
 	"io"
 	"net/http"
 	"sync"
@@ -13,8 +14,9 @@ type timedBody struct {
 	timeout time.Duration            // 0 for none
 	early   *http.ResponseController // set if the response started before the body ended
 
-	mu   sync.Mutex               // guards conn: the transport may read after the handler has returned
+	mu   sync.Mutex               // guards the rest: the transport may read after the handler has returned
 	conn *http.ResponseController // nil once the body or the handler has ended
+	end  error                    // io.EOF, or why the body broke off
 }
 
 // timeBody returns a copy of r with a timedBody. The server looks at the original's to decide whether to keep the
@@ -26,13 +28,37 @@ func timeBody(w http.ResponseWriter, r *http.Request, timeout time.Duration) (*h
 	return &timed, body
 }
 
+// Read repeats the body's end. The server closes a body when the response begins, and if the transport's last read
+// then failed, it would cut that response short.
 func (b *timedBody) Read(p []byte) (int, error) {
+	if err := b.ending(); err != nil {
+		return 0, err
+	}
 	b.setTimeout(b.timeout, false)
 	n, err := b.ReadCloser.Read(p)
 	if err == nil || err == io.EOF {
 		b.setTimeout(0, err == io.EOF)
 	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.end = err
 	return n, err
+}
+
+func (b *timedBody) ending() error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.end
+}
+
+// bodyError is why the client's body could not be read, or nil.
+func bodyError(r *http.Request) error {
+	if b, hasBody := r.Body.(*timedBody); hasBody {
+		if err := b.ending(); !errors.Is(err, io.EOF) {
+			return err
+		}
+	}
+	return nil
 }
 
 // release bounds the server's own wait for a body that the handler left unread.

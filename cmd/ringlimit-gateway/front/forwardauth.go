@@ -93,7 +93,7 @@ func (g *Gate) forwardedTarget(r *http.Request) (Target, error) {
 	if method == "" || host == "" || uri == "" || r.Header.Get("X-Forwarded-For") == "" {
 		return noRoute, errors.New("the proxy must send X-Forwarded-Method, X-Forwarded-Host, X-Forwarded-Uri and X-Forwarded-For")
 	}
-	return g.TargetOf(host, method, httplimit.PreflightFor(&http.Request{Method: method, Header: r.Header}), uri)
+	return g.TargetOf(host, method, g.Identity.PreflightFor(&http.Request{Method: method, Header: r.Header}), uri)
 }
 
 // Trust refuses a question from any peer but a trusted proxy, since it could spend another user's quota.

@@ -7,9 +7,12 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"net/url"
+	"os"
 	"strings"
 	"sync"
 	"time"
+
+	"golang.org/x/net/http/httpguts"
 
 	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/routes"
 	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/upstream"
@@ -22,7 +25,10 @@ const (
 	reasonBroken      = "broken"
 )
 
-var errNotPath = errors.New("the request's target is not a path")
+var (
+	errNotPath   = errors.New("the request's target is not a path")
+	errMalformed = errors.New("the request's method, host or query holds a space or another forbidden character")
+)
 
 // A Proxy forwards the requests that its Gate allows.
 type Proxy struct {
@@ -68,11 +74,17 @@ func (p *Proxy) route(r *http.Request) (Target, error) {
 	if !strings.HasPrefix(r.URL.Path, "/") && (r.URL.Path != "" || r.URL.Opaque != "" || r.Method == http.MethodConnect) {
 		return noRoute, errNotPath
 	}
+	// The server checks these only in HTTP/1. An application would read them otherwise than the routes do.
+	if r.ProtoMajor > 1 && (!isToken(r.Method) || !httpguts.ValidHostHeader(r.Host) || strings.Contains(r.URL.RawQuery, " ")) {
+		return noRoute, errMalformed
+	}
 	if strings.Contains(r.URL.Path, "/.") {
 		r.URL = r.URL.ResolveReference(&url.URL{})
 	}
-	return p.gate.find(r.Host, r.Method, httplimit.PreflightFor(r), r.URL.EscapedPath())
+	return p.gate.find(r.Host, r.Method, p.gate.Identity.PreflightFor(r), r.URL.EscapedPath())
 }
+
+func isToken(text string) bool { return httpguts.ValidHeaderFieldName(text) }
 
 func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, route *routes.Route, verdict *httplimit.Verdict) {
 	p.gate.Monitor.inFlight.Inc()
@@ -99,7 +111,7 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, route *routes.Ro
 	reverse.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, err error) {
 		answerEarly(w, r)
 		verdict.SetHeaders(w.Header())
-		p.gate.answer(w, r, p.failure(r.Context(), route, err))
+		p.gate.answer(w, r, p.failure(r, route, err))
 	}
 	reverse.ServeHTTP(w, r)
 }
@@ -116,9 +128,12 @@ func (p *Proxy) endBroken(ctx context.Context, route *routes.Route, body *relaye
 	_ = body.client.Flush()
 }
 
-func (p *Proxy) failure(ctx context.Context, route *routes.Route, err error) httplimit.Problem {
-	if ctx.Err() != nil {
+func (p *Proxy) failure(r *http.Request, route *routes.Route, err error) httplimit.Problem {
+	switch unread := bodyError(r); {
+	case r.Context().Err() != nil || errors.Is(unread, os.ErrDeadlineExceeded):
 		return httplimit.NewProblem(http.StatusRequestTimeout, "The request was not completed.")
+	case unread != nil:
+		return httplimit.NewProblem(http.StatusBadRequest, "The request's body is malformed.")
 	}
 	reason, status := reasonBroken, http.StatusBadGateway
 	if errors.Is(err, upstream.ErrUnreachable) {

@@ -1,9 +1,12 @@
 package front
 
 import (
+	"io"
 	"net/http"
 	"net/http/httputil"
 	"strings"
+
+	"golang.org/x/net/http/httpguts"
 
 	"github.com/ringlimit/ringlimit/resp/client/httplimit"
 )
@@ -39,6 +42,9 @@ func (w *rewriter) rewrite(r *httputil.ProxyRequest) {
 			delete(r.Out.Header, name)
 		}
 	}
+	if len(r.Out.Trailer) > 0 && r.Out.Body != nil {
+		w.passTrailers(r)
+	}
 	if !trusted {
 		r.SetXForwarded()
 		return
@@ -48,6 +54,32 @@ func (w *rewriter) rewrite(r *httputil.ProxyRequest) {
 	if proto := r.In.Header["X-Forwarded-Proto"]; proto != nil {
 		r.Out.Header["X-Forwarded-Proto"] = proto
 	}
+}
+
+// passTrailers sends on those that the request announced. None can name the sender, as it comes after the charge.
+func (w *rewriter) passTrailers(r *httputil.ProxyRequest) {
+	for name := range r.Out.Trailer {
+		if !httpguts.ValidTrailerHeader(name) || !w.passes(name, false) || name == w.keyHeader {
+			delete(r.Out.Trailer, name)
+		}
+	}
+	r.Out.Body = &trailedBody{ReadCloser: r.Out.Body, from: r.In.Trailer, to: r.Out.Trailer}
+}
+
+// A trailedBody fills in the trailers at its end. ReverseProxy copies them before they have values.
+type trailedBody struct {
+	io.ReadCloser
+	from, to http.Header
+}
+
+func (b *trailedBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if err == io.EOF {
+		for name := range b.to {
+			b.to[name] = b.from[name]
+		}
+	}
+	return n, err
 }
 
 // passes reports whether the application may see a header. One that only looks like an identity header never does:

@@ -7,7 +7,6 @@ import (
 	"net"
 	"net/http"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 )
@@ -32,11 +31,10 @@ type direct struct {
 	sweep *time.Timer
 }
 
-// suitsDirect leaves streamed bodies, tunnels and 100-continue to http.Transport, and also a method that HTTP/2
-// let through and that would not stay one word.
+// suitsDirect leaves streamed bodies, tunnels and 100-continue to http.Transport.
 func suitsDirect(r *http.Request) bool {
 	return 0 <= r.ContentLength && r.ContentLength <= maxDirectBody && len(r.Trailer) == 0 &&
-		r.Header["Upgrade"] == nil && r.Header["Expect"] == nil && !strings.ContainsAny(r.Method, " \t")
+		r.Header["Upgrade"] == nil && r.Header["Expect"] == nil
 }
 
 func (d *direct) RoundTrip(r *http.Request) (*http.Response, error) {

@@ -4,14 +4,13 @@ import (
 	"cmp"
 	"net/http"
 	"strconv"
-	"strings"
 )
 
-// appendHead writes r's request line and headers. Request.Write would sort them, and check again what the server
-// checked when it read them: that no name or value holds a line break.
+// appendHead writes r's request line and headers. Request.Write would sort them, and check again what the caller
+// must ensure: that the method, target and host hold no space, and no name or value a line break.
 func appendHead(out []byte, r *http.Request) []byte {
 	out = append(append(out, r.Method...), ' ')
-	out = append(out, strings.ReplaceAll(r.URL.RequestURI(), " ", "%20")...) // HTTP/2 lets a space into a query
+	out = append(out, r.URL.RequestURI()...)
 	out = append(out, " HTTP/1.1\r\n"...)
 	out = appendField(out, "Host", cmp.Or(r.Host, r.URL.Host))
 	if r.ContentLength > 0 || r.Method == http.MethodPost || r.Method == http.MethodPut || r.Method == http.MethodPatch {

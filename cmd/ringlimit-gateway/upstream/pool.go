@@ -118,7 +118,9 @@ func (p *Pool) RoundTrip(r *http.Request) (response *http.Response, err error) {
 	}
 	for s := range p.candidates {
 		if err != nil {
+			trailer := r.Trailer     // its values come with the body's end
 			r = r.Clone(r.Context()) // the failed attempt may still hold the original
+			r.Trailer = trailer
 		}
 		response, err = s.roundTrip(r) //nolint:bodyclose // it is the result
 		if !errors.Is(err, ErrUnreachable) || r.Context().Err() != nil {

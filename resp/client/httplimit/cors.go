@@ -62,9 +62,15 @@ func (o Origins) AllowOrigin(h http.Header, origin string) {
 }
 
 // PreflightFor returns the method that a browser's CORS preflight asks about, or "" for any other request.
-func PreflightFor(r *http.Request) string {
+// A browser sends no body and no credentials in one.
+func (id *Identity) PreflightFor(r *http.Request) string {
 	if r.Method != http.MethodOptions || r.ContentLength != 0 || r.Header.Get("Origin") == "" {
 		return ""
+	}
+	for _, name := range []string{"Authorization", "Cookie", id.KeyHeader} {
+		if r.Header.Values(name) != nil {
+			return ""
+		}
 	}
 	return r.Header.Get("Access-Control-Request-Method")
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/netip"
+	"net/textproto"
 	"strings"
 )
 
@@ -76,7 +77,7 @@ func (id *Identity) forwarded(proxy netip.Addr, h *headerReader) netip.Addr {
 // ReadToken fills in what a caller lacks from the JSON Web Token in an Authorization header, if it has a good one.
 func (id *Identity) ReadToken(caller *Caller, authorization string) {
 	token := withoutScheme(authorization)
-	if id.Tokens == nil || strings.Count(token, ".") != 2 || !strings.HasPrefix(token, "ey") { // a JWT starts with '{' in base64
+	if id.Tokens == nil || !looksLikeJWT(token) {
 		return
 	}
 	if caller.Key == authorization {
@@ -87,6 +88,11 @@ func (id *Identity) ReadToken(caller *Caller, authorization string) {
 		caller.Name, caller.Group = claims.Name, cmp.Or(caller.Group, claims.Group)
 		caller.Account = cmp.Or(caller.Account, claims.Account)
 	}
+}
+
+// looksLikeJWT looks for three parts, and a '{' in base64 that a quote, a space or a line break follows.
+func looksLikeJWT(token string) bool {
+	return strings.Count(token, ".") == 2 && (strings.HasPrefix(token, "ey") || strings.HasPrefix(token, "ew"))
 }
 
 // A headerReader keeps its first error.
@@ -102,7 +108,7 @@ func (h *headerReader) sole(name string) string {
 	}
 	values := h.header.Values(name)
 	if len(values) == 1 {
-		return values[0]
+		return textproto.TrimString(values[0]) // HTTP/2 keeps spaces that an application would drop
 	}
 	if len(values) > 1 && h.err == nil {
 		h.err = fmt.Errorf("%w: the header %s is repeated", ErrIdentity, name)

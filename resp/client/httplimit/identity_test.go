@@ -1,6 +1,7 @@
 package httplimit
 
 import (
+	"encoding/base64"
 	"errors"
 	"net/http"
 	"net/netip"
@@ -77,5 +78,22 @@ func TestKindsOfUserNeverCollide(t *testing.T) {
 	}
 	if want := "key:2bb80d537b1da3e38bd30361aa855686"; key != want || KeyUser("bearer  secret") != want {
 		t.Errorf("got %s and %s, want %s", key, KeyUser("bearer  secret"), want)
+	}
+}
+
+// anyToken takes every token for alice's.
+type anyToken struct{}
+
+func (anyToken) Verify(string) (Claims, bool) { return Claims{Name: "alice"}, true }
+func (anyToken) NamesAccounts() bool          { return false }
+
+func TestATokenIsReadHoweverItsJSONIsLaidOut(t *testing.T) {
+	for _, space := range []string{"", " ", "\n  ", "\r\n", "\t"} {
+		var caller Caller
+		header := base64.RawURLEncoding.EncodeToString([]byte("{" + space + `"alg":"ES256"}`))
+		(&Identity{Tokens: anyToken{}}).ReadToken(&caller, "Bearer "+header+".e30.c2ln")
+		if caller.Name != "alice" {
+			t.Errorf("with %q, the token was not read", space)
+		}
 	}
 }

@@ -48,7 +48,7 @@ func (l *Limiter) Handler(service string, next http.Handler, options ...client.O
 func (l *Limiter) Route(route Route, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var a Admission
-		if PreflightFor(r) != "" {
+		if l.Identity.PreflightFor(r) != "" {
 			a = l.Free(&route, l.CheckPreflight(r))
 		} else {
 			a = l.Admit(r, &route)
