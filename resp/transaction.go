@@ -150,8 +150,8 @@ func (c *conn) gather(queued []node.Queued) []node.Queued {
 		case changesLater(q):
 			return queued[:i+1]
 		}
-		if q := &queued[i]; q.batched && !c.batch.KeepsOrder(q.Command) {
-			q.batched = false
+		if q := &queued[i]; q.Batched && !c.batch.KeepsOrder(q.Command) {
+			q.Batched = false
 			return queued[:i]
 		}
 	}
