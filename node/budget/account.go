@@ -93,7 +93,7 @@ func (a *Account) fits(bytes int) bool {
 
 // Crowded reports whether memory is short, so that a client should take on no more than it must.
 func (a *Account) Crowded() bool {
-	return a != nil && !(a.budget.hasRoom(0) && a.budget.reserving.empty())
+	return a != nil && !a.budget.isFreeFor(0)
 }
 
 // Bytes is all that the account is charged for.
@@ -122,7 +122,7 @@ func (a *Account) TryReserve(bytes int) bool {
 	if a == nil {
 		return true
 	}
-	if bytes > smallBytes && !(a.budget.reserving.empty() && a.budget.hasRoom(int64(bytes))) {
+	if bytes > smallBytes && !a.budget.isFreeFor(int64(bytes)) {
 		return false
 	}
 	a.reserve(int64(bytes))
@@ -142,11 +142,11 @@ func (a *Account) Reserve(bytes int) error {
 	return b.reserving.wait(a.gone, a.timeout, func(first time.Duration) bool {
 		// Other work ends by itself. What idle clients hold does not, so in the end they make way.
 		alone := b.reserved.Load() <= smallBytes
-		if !b.hasRoom(int64(bytes)) && !(alone && (a.fits(bytes) || first > Patience)) {
-			return false
+		admitted := b.hasRoom(int64(bytes)) || alone && (a.fits(bytes) || first > Patience)
+		if admitted {
+			a.reserve(int64(bytes))
 		}
-		a.reserve(int64(bytes))
-		return true
+		return admitted
 	})
 }
 

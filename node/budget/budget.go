@@ -66,6 +66,9 @@ func (b *Budget) Stats() Stats { return Stats{b.used.Load(), b.limit, b.evicted.
 
 func (b *Budget) hasRoom(bytes int64) bool { return b.used.Load()+bytes <= b.limit/4*3 }
 
+// isFreeFor is hasRoom for a newcomer, who may not pass those that wait.
+func (b *Budget) isFreeFor(bytes int64) bool { return b.reserving.empty() && b.hasRoom(bytes) }
+
 // shed evicts the largest holders, until the rest fit.
 func (b *Budget) shed() {
 	b.mu.Lock()
