@@ -99,6 +99,7 @@ func TestOptions(t *testing.T) {
 		"quick":                            "ERR unknown option 'quick'; the options are LIMIT, COST, FAST, SLOW",
 		"limit,1.5,1s":                     "ERR LIMIT '1.5' must be a whole number",
 		"limit,5,1y":                       "ERR window '1y' must be",
+		"limit,5,concurrent":               `ERR a limit with spaces is one argument, so write LIMIT "5 concurrent"`,
 		"limit,5/month":                    `ERR limit "5/month" is ambiguous`,
 		"cost," + strings.Repeat("9", 100): "ERR COST '" + strings.Repeat("9", 64) + "...' must be",
 	} {

@@ -124,6 +124,12 @@ func (o *Options) Limit(known KnownLimits) (limit.Limit, error) {
 		return limit.Limit{}, err
 	}
 	windowMs, err := limit.ParseWindow(window)
+	if err != nil {
+		text := string(o.Value) + " " + string(window)
+		if _, notOne := limit.Parse(text); notOne == nil {
+			return limit.Limit{}, fmt.Errorf("ERR a limit with spaces is one argument, so write LIMIT %q", text)
+		}
+	}
 	return limit.Limit{Max: int64(most), WindowMs: windowMs}, BadValue("window", window, err)
 }
 
