@@ -29,7 +29,6 @@ type Batch struct {
 	env    command.Env
 	calls  []call
 	limits *limits.Batch
-	sender command.Sender
 
 	order     []int32      // the calls' indexes, in the order in which they run
 	passed    partitionSet // those passed over

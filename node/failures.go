@@ -8,12 +8,12 @@ import (
 
 // SetSender names the client whose failed commands the batch reports. Without one it reports none, so a forwarded call
 // counts once, on the node that knows who sent it.
-func (b *Batch) SetSender(sender command.Sender) { b.sender = sender }
+func (b *Batch) SetSender(sender command.Sender) { b.env.Sender = sender }
 
 // noteFailure reports a command's reply if it is an error.
 func (b *Batch) noteFailure(row *command.Command, reply []byte) {
-	if len(reply) > 0 && reply[0] == '-' && b.sender != nil {
-		b.node.Commands.Failures.Note(row, bytes.TrimSpace(reply[1:]), b.sender)
+	if len(reply) > 0 && reply[0] == '-' && b.env.Sender != nil {
+		b.node.Commands.Failures.Note(row, bytes.TrimSpace(reply[1:]), b.env.Sender)
 	}
 }
 

@@ -20,8 +20,10 @@ import (
 	"github.com/ringlimit/ringlimit/node/limits"
 	"github.com/ringlimit/ringlimit/node/rules/live"
 	"github.com/ringlimit/ringlimit/node/rules/manage"
+	"github.com/ringlimit/ringlimit/node/scan"
 	"github.com/ringlimit/ringlimit/node/script"
 	"github.com/ringlimit/ringlimit/node/status"
+	"github.com/ringlimit/ringlimit/node/support"
 	"github.com/ringlimit/ringlimit/node/tally"
 	"github.com/ringlimit/ringlimit/node/values"
 	"github.com/ringlimit/ringlimit/replication"
@@ -57,6 +59,8 @@ type Node struct {
 	Budget  *budget.Budget
 	Rules   *live.Rules
 	Status  *status.Reporter
+	Scanner *scan.Scanner
+	Support *support.Desk
 	// Commands has all but those that concern a connection.
 	Commands *command.Table
 
@@ -90,6 +94,7 @@ func New(config Config) (*Node, error) {
 	n.Status = &status.Reporter{
 		Cluster: n.Cluster, Table: table, Tally: n.Tally, Rules: n.Rules, Version: config.Version, Started: time.Now(),
 	}
+	n.openSupport()
 	n.Status.Serve()
 	n.scripts.Serve(n.Cluster)
 	n.Commands = command.NewTable(config.Log, n.rows()...)
@@ -98,7 +103,8 @@ func New(config Config) (*Node, error) {
 
 func (n *Node) rows() []*command.Command {
 	return slices.Concat(limits.Commands(), values.Commands(), n.scripts.Commands(), n.Status.Commands(),
-		keyspace.Commands(n.Config.Log, func() int { return n.Cluster.Status().Keys }), manage.Commands(n.ctx, n.Rules, n.Config.Log), backup.Commands(n.Do))
+		keyspace.Commands(n.Config.Log, func() int { return n.Cluster.Status().Keys }),
+		n.supportRows(), manage.Commands(n.ctx, n.Rules, n.Support, n.Config.Log), backup.Commands(n.Do))
 }
 
 // CommandNames returns a table like a node's, in which commands can be found but not run.

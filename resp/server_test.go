@@ -135,9 +135,14 @@ func TestClientInfoNamesTheUser(t *testing.T) {
 func TestInputSplitAtEveryByteGetsTheSameReplies(t *testing.T) {
 	s := startServer(t)
 	input := string(encode("RATELIMIT", "a", "s", "LIMIT", "5", "1h")) + "PING\r\n" + string(encode("RATELIMIT.RESET", "a", "s")) + "*1\r\n$x"
+	tcp, err := net.Dial("tcp", s.Node.Cluster.ClientAddr) // only for its address, which a reset logs
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer tcp.Close()
 	for at := range len(input) {
 		var client, other fakeStream
-		c, neighbour := &conn{server: s, stream: &client}, &conn{server: s, stream: &other}
+		c, neighbour := &conn{server: s, stream: &client, socket: &socket{TCPConn: tcp.(*net.TCPConn)}}, &conn{server: s, stream: &other}
 		c.setAuthenticated(true)
 		neighbour.setAuthenticated(true)
 		for _, piece := range []string{input[:at], input[at:]} {

@@ -7,7 +7,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -15,6 +14,7 @@ import (
 	"github.com/ringlimit/ringlimit/node/rules"
 	"github.com/ringlimit/ringlimit/node/rules/manage"
 	"github.com/ringlimit/ringlimit/node/rules/rulefile"
+	"github.com/ringlimit/ringlimit/node/support"
 )
 
 const (
@@ -90,7 +90,8 @@ func (f *checkRules) Run(in *invocation) error {
 
 type applyRules struct {
 	rulesFile
-	DryRun bool `env:"-" help:"Show the difference and change nothing."`
+	DryRun bool `env:"-" help:"Show the difference and whom it would deny now, and change nothing."`
+	jsonFlag
 	connectFlags
 }
 
@@ -101,26 +102,78 @@ func (f *applyRules) Run(in *invocation) error {
 		return err
 	}
 	return f.printFrom(in, func(client *redis.Client) (string, error) {
-		var options []any
-		end := "\n"
-		if f.DryRun {
-			options, end = []any{"DRYRUN"}, " (dry run: nothing was changed)\n"
+		id, size, err := uploadRules(in, client, file)
+		if err != nil {
+			return "", err
 		}
-		lines, err := sendRules(in, client, file, options...)
-		return strings.Join(lines, "\n") + end, err
+		done := applied{DryRun: f.DryRun}
+		args := []any{ruleCommand, "APPLY", id, size}
+		if f.DryRun {
+			if done.WouldDeny, err = askImpact(in, client, id, size); err != nil {
+				return "", err
+			}
+			args = append(args, "DRYRUN")
+		}
+		lines, err := client.Do(in.ctx, args...).StringSlice()
+		if err != nil {
+			return "", err
+		}
+		done.Changes, done.Summary = lines[:len(lines)-1], lines[len(lines)-1]
+		return f.format(done), nil
 	})
 }
 
-// sendRules applies a file, and returns the lines of the difference.
-func sendRules(in *invocation, client *redis.Client, file *rulefile.File, options ...any) ([]string, error) {
-	id, size := rand.Text(), 0
+func uploadRules(in *invocation, client *redis.Client, file *rulefile.File) (id string, size int, err error) {
+	id = rand.Text()
 	for piece := range slices.Chunk(manage.EncodeUpload(file), uploadPieceBytes) {
 		if err := client.Do(in.ctx, ruleCommand, "UPLOAD", id, size, piece).Err(); err != nil {
-			return nil, err
+			return "", 0, err
 		}
 		size += len(piece)
 	}
-	return client.Do(in.ctx, append([]any{ruleCommand, "APPLY", id, size}, options...)...).StringSlice()
+	return id, size, nil
+}
+
+// sendRules applies a file, and returns the lines of the difference.
+func sendRules(in *invocation, client *redis.Client, file *rulefile.File) ([]string, error) {
+	id, size, err := uploadRules(in, client, file)
+	if err != nil {
+		return nil, err
+	}
+	return client.Do(in.ctx, ruleCommand, "APPLY", id, size).StringSlice()
+}
+
+type applied struct {
+	Changes   []string        `json:"changes"`
+	Summary   string          `json:"summary"`
+	DryRun    bool            `json:"dry_run"`
+	WouldDeny *support.Impact `json:"would_deny,omitempty"`
+}
+
+func askImpact(in *invocation, client *redis.Client, id string, size int) (*support.Impact, error) {
+	var all support.Impact
+	err := scanCluster(in, func(at support.Cursor) (support.Cursor, error) {
+		part, err := askJSON[support.Impact](in, client, ruleCommand, "IMPACT", id, size, int64(at))
+		all.Add(part)
+		return part.Next, err
+	})
+	return &all, err
+}
+
+func (a applied) String() string {
+	text := strings.Join(append(a.Changes, a.Summary), "\n")
+	if !a.DryRun {
+		return text + "\n"
+	}
+	text += " (dry run: nothing was changed)\n"
+	if a.WouldDeny.Users == 0 {
+		return text + "Nobody who passes now would be denied.\n"
+	}
+	rows := [][]string{{"POLICY", "SUBJECT", "SERVICE", "USED", "NEW LIMIT"}}
+	for _, s := range a.WouldDeny.Heaviest {
+		rows = append(rows, []string{s.Policy, orAny(s.Subject), orAny(s.Service), fmt.Sprint(s.Used), s.Limit})
+	}
+	return text + fmt.Sprintf("%d who pass now would be denied. The heaviest:\n", a.WouldDeny.Users) + formatTable(rows)
 }
 
 type exportRules struct{ connectFlags }
@@ -174,11 +227,5 @@ func (f *explainRules) explainFile(in *invocation, words [][]byte) error {
 }
 
 func formatFields(fields []string) string {
-	var text strings.Builder
-	columns := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	for field := range slices.Chunk(fields, 2) {
-		fmt.Fprintln(columns, strings.Join(field, "\t"))
-	}
-	_ = columns.Flush() // a Builder cannot fail
-	return text.String()
+	return formatTable(slices.Collect(slices.Chunk(fields, 2)))
 }

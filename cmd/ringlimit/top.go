@@ -14,6 +14,7 @@ type topCommand struct {
 	connectFlags
 	Count   int    `short:"n" default:"20" env:"-" help:"How many to show."`
 	Service string `env:"-" help:"Show only this service."`
+	Shadow  bool   `env:"-" help:"Show whom shadow rules would have denied."`
 	JSON    bool   `name:"json" env:"-" help:"Print JSON."`
 }
 
@@ -28,6 +29,9 @@ func (f *topCommand) Run(in *invocation) error {
 	if f.Service != "" {
 		args = append(args, "SERVICE", f.Service)
 	}
+	if f.Shadow {
+		args = append(args, "SHADOW")
+	}
 	reply, err := client.Do(in.ctx, args...).Slice()
 	if err != nil {
 		return err
@@ -40,6 +44,10 @@ func (f *topCommand) Run(in *invocation) error {
 	}
 	if f.JSON {
 		return json.NewEncoder(in.stdout).Encode(rows)
+	}
+	if f.Shadow && len(rows) == 0 {
+		_, err := fmt.Fprintln(in.stdout, "No shadow rule would have denied anybody in the last minute.")
+		return err
 	}
 	return printTop(in.stdout, rows)
 }

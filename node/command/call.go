@@ -21,6 +21,8 @@ type Env struct {
 
 	// Client is set while a client's command without keys runs.
 	Client Client
+	// Sender is set in a client's batch, and not in that of calls which a peer has forwarded.
+	Sender Sender
 	// Shard is locked while a keyed command runs.
 	Shard *ringbuf.Shard
 	// ScriptSteps is the work that scripts have done since Shard was locked.

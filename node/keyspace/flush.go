@@ -19,8 +19,8 @@ import (
 var flushPartition = &command.Command{
 	Name: "flushpartition", Arity: 3, Write: true, Internal: true, Frees: command.Always, Parse: locateStep,
 	Run: func(c *command.Call) error {
+		c.Out = wire.Append(append(c.Out, '+'), 0, uint64(c.Shard.Keys()))
 		c.Shard.Flush()
-		c.Out = wire.Append(append(c.Out, '+'), 0)
 		return nil
 	},
 }
@@ -39,7 +39,7 @@ var flushStep = &command.Command{
 		for i := range doomed {
 			forget(c.Shard, &doomed[i])
 		}
-		c.Out = wire.Append(append(c.Out, '+'), position)
+		c.Out = wire.Append(append(c.Out, '+'), position, uint64(len(doomed)))
 		return nil
 	},
 }
@@ -59,21 +59,22 @@ func flusher(log *slog.Logger) command.Handler {
 			return command.ErrSyntax
 		}
 		everything := c.Command.Name == "flushall"
-		if err := flush(c, everything); err != nil {
-			log.Warn("a client's flush did not finish", "client", c.Client.Addr(), "error", err)
+		keys, err := flush(c, everything)
+		if err != nil {
+			log.Warn("a client's flush did not finish", "client", c.Client.Addr(), "keys", keys, "error", err)
 			return err
 		}
 		if everything || c.DB == 0 {
-			log.Warn("a client flushed every count", "client", c.Client.Addr())
+			log.Warn("a client flushed every count", "client", c.Client.Addr(), "keys", keys)
 		} else {
-			log.Warn("a client flushed a database", "client", c.Client.Addr(), "database", c.DB)
+			log.Warn("a client flushed a database", "client", c.Client.Addr(), "database", c.DB, "keys", keys)
 		}
 		return command.ReplyOK(c)
 	}
 }
 
-// flush's error is a reply.
-func flush(c *command.Call, everything bool) error {
+// flush returns how many keys it forgot. Its error is a reply.
+func flush(c *command.Call, everything bool) (keys uint64, err error) {
 	var whole, shared [][][]byte
 	for partition := range ring.Partitions {
 		switch db := command.DatabaseIn(partition); {
@@ -84,25 +85,30 @@ func flush(c *command.Call, everything bool) error {
 		}
 	}
 	all := len(whole) + len(shared)
-	failures := slices.Concat(runSteps(c, flushPartition, whole), runSteps(c, flushStep, shared))
+	failures := slices.Concat(runSteps(c, flushPartition, whole, &keys), runSteps(c, flushStep, shared, &keys))
 	switch {
 	case len(failures) == 0:
-		return nil
+		return keys, nil
 	case len(failures) == all && failures[0].Error() == command.ErrLoading.Error():
-		return command.ErrLoading
+		return 0, command.ErrLoading
 	}
-	return fmt.Errorf("ERR unavailable: %d of %d partitions may have kept their counts, and the rest were flushed; send it again",
+	return keys, fmt.Errorf("ERR unavailable: %d of %d partitions may have kept their counts, and the rest were flushed; send it again",
 		len(failures), all)
 }
 
-// runSteps takes each partition to its end, or to an error.
-func runSteps(c *command.Call, step *command.Command, calls [][][]byte) (failures []error) {
+// runSteps takes each partition to its end, or to an error, and adds up the keys that the steps forget.
+func runSteps(c *command.Call, step *command.Command, calls [][][]byte, keys *uint64) (failures []error) {
 	for len(calls) > 0 {
 		var unfinished [][][]byte
 		for i, reply := range c.Node.DoEach(c.DB, step, calls) {
-			if fields, err := readStep(reply); err != nil {
+			fields, err := readStep(reply)
+			if err != nil {
 				failures = append(failures, err)
-			} else if position := fields.Uint(); position != 0 {
+				continue
+			}
+			position := fields.Uint()
+			*keys += fields.Uint()
+			if position != 0 {
 				calls[i][2] = strconv.AppendUint(nil, position, 10)
 				unfinished = append(unfinished, calls[i])
 			}

@@ -56,7 +56,7 @@ const noQuery = -1
 
 // NewBatch returns an empty batch.
 func NewBatch(table *ringbuf.Table, set func() *rules.Set, counts *tally.Tally) *Batch {
-	return &Batch{table: table, rules: set, tally: counts, known: command.KnownLimits{}}
+	return &Batch{table: table, rules: set, tally: counts, runner: runner{tally: counts}, known: command.KnownLimits{}}
 }
 
 func batchOf(c *command.Call) *Batch {
@@ -240,9 +240,12 @@ func (b *Batch) decideDirect(c *command.Call, r *request) error {
 			b.recorder.Note(&p.Key, tally.Unheld)
 		}
 	case quick:
+		b.tally.LastDenials.Note(c.Slot, p, &p.Limits[0])
 		b.recorder.Denied(&p.Key, tally.Denial{Limit: p.Limits[0], Capacity: d.Limit, WindowMs: d.WindowMs, RetryMs: d.RetryMs})
 	default:
-		b.recorder.Denied(&p.Key, denialBy(limit.Binding(call.Rows)))
+		row := limit.Binding(call.Rows)
+		b.tally.LastDenials.Note(c.Slot, p, &row.Limit)
+		b.recorder.Denied(&p.Key, denialBy(row))
 	}
 	c.Out = b.replies.decisions.append(c.Out, d)
 	return nil

@@ -70,6 +70,9 @@ func parser(v verb) command.Handler {
 		if c.InScript {
 			b.Reset()
 		}
+		if v == reset {
+			b.logResetAsked(c)
+		}
 		return b.parse(c, v)
 	}
 }

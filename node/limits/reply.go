@@ -109,7 +109,11 @@ func (b *Batch) record(p *plan, allowed bool, binding shownRow) {
 	}
 	if i := slices.IndexFunc(p.steps, func(s *step) bool { return s.shadowDenied >= 0 }); i >= 0 {
 		s := p.steps[i]
-		b.recorder.ShadowDenied(&p.pairs[s.shadowPairs[s.shadowDenied]].Key)
+		why := denialBy(&s.shadowRow)
+		if policy := b.ruleSet().Policy(string(WhoseKey(&s.shadows[s.shadowDenied].Key).Policy)); policy != nil {
+			why.Policy = policy.Name // which, unlike the key, outlasts the batch
+		}
+		b.recorder.ShadowDenied(&p.pairs[s.shadowPairs[s.shadowDenied]].Key, why)
 	}
 }
 

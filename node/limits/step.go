@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/ringlimit/ringlimit/node/rules"
+	"github.com/ringlimit/ringlimit/node/tally"
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
@@ -44,7 +45,8 @@ type result struct {
 	ok           bool // the call was allowed, or a settle or a reset found something
 	repeat       bool
 	unheld       bool
-	shadowDenied int // which shadow would have denied the call, or -1
+	shadowDenied int       // which shadow would have denied the call, or -1
+	shadowRow    limit.Row // of the limit by which it would
 	rows         []limit.Row
 	note         []byte // of the receipt that a repeat or a settle found
 	err          error
@@ -96,9 +98,10 @@ var actions = [verbs]limit.Action{take: limit.Take, peek: limit.Peek, refund: li
 
 // A runner runs steps, and keeps its buffers.
 type runner struct {
-	call limit.Call
-	text []byte
-	key  ringbuf.Key
+	tally *tally.Tally
+	call  limit.Call
+	text  []byte
+	key   ringbuf.Key
 }
 
 // run leaves the result in the step. The shard is locked.
@@ -120,6 +123,7 @@ func (r *runner) run(table *ringbuf.Table, shard *ringbuf.Shard, s *step) {
 	case reset:
 		for _, count := range s.counts {
 			r.key = count.Key
+			r.logReset(shard, &r.key)
 			s.ok = limit.Reset(shard, &r.key)
 			r.key.Kind = shadowKind(r.key.Kind)
 			limit.Reset(shard, &r.key)
@@ -145,6 +149,10 @@ func (r *runner) decide(shard *ringbuf.Shard, s *step) {
 		return
 	}
 	s.ok, s.repeat, s.unheld = c.Decision.Allowed, c.Repeat, c.Unheld
+	if !s.ok && s.verb == take && len(s.rows) > 0 {
+		row := limit.Binding(s.rows)
+		r.tally.LastDenials.Note(s.slot, &s.counts[row.Pair], &row.Limit)
+	}
 	if s.repeat {
 		s.note = append(s.note, c.Note...)
 	}
@@ -164,7 +172,7 @@ func (r *runner) decideShadows(table *ringbuf.Table, shard *ringbuf.Shard, s *st
 	switch err := c.Run(shard); {
 	case err != nil || c.Action != limit.Take:
 	case !c.Decision.Allowed:
-		s.shadowDenied = c.Decision.Pair
+		s.shadowDenied, s.shadowRow = c.Decision.Pair, *limit.Binding(c.Rows)
 	case s.undoable && s.ok:
 		s.charges[1] = append(s.charges[1], c.Charges...)
 	}

@@ -121,6 +121,9 @@ func (s *step) readCharges(r *wire.Reader) {
 func (s *step) appendResult(out []byte) []byte {
 	out = wire.AppendBool(wire.AppendBool(wire.AppendBool(out, s.ok), s.repeat), s.unheld)
 	out = s.appendCharges(wire.AppendBytes(wire.Append(out, uint64(s.shadowDenied+1)), s.note))
+	if s.shadowDenied >= 0 {
+		out = s.shadowRow.AppendBinary(out)
+	}
 	for i := range s.rows {
 		out = s.rows[i].AppendBinary(out)
 	}
@@ -137,6 +140,9 @@ func (s *step) readResult(reply []byte) {
 	s.ok, s.repeat, s.unheld, s.shadowDenied = r.Bool(), r.Bool(), r.Bool(), r.Below(len(s.shadows)+1)-1
 	s.note = append(s.note, r.Bytes()...)
 	s.readCharges(&r)
+	if s.shadowDenied >= 0 {
+		s.shadowRow = limit.ReadRow(&r)
+	}
 	for r.More() {
 		s.rows = append(s.rows, limit.ReadRow(&r))
 	}

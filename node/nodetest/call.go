@@ -34,6 +34,7 @@ func Words(line string) [][]byte {
 func Pipeline(n *node.Node, lines ...string) []string {
 	var out []byte
 	b := n.NewBatch()
+	b.SetSender(client{})
 	for _, line := range lines {
 		args := Words(line)
 		switch row := n.Commands.Find(args[0]); {

@@ -203,6 +203,9 @@ func (t *Table) Diff(want *Table, wanted ...Kind) Batch {
 	counts := func(r record) bool { return r != nil && !r.deleted() && slices.Contains(wanted, r.kind()) }
 	var change Batch
 	for i := range t.shards {
+		if t.summaries[i].digest == want.summaries[i].digest {
+			continue
+		}
 		for held, r := range pairs(t.shards[i].data, want.shards[i].data) {
 			switch {
 			case counts(r) && (!counts(held) || !bytes.Equal(held.value(), r.value())):

@@ -28,17 +28,19 @@ func (r *Reporter) status(c *command.Call) error {
 }
 
 const (
-	topSyntax = "[COUNT <n>] [SERVICE <service>] [DETAIL]"
+	topSyntax = "[COUNT <n>] [SERVICE <service>] [DETAIL] [SHADOW]"
 
 	optionCount command.Option = 1 << iota
 	optionService
 	optionDetail
+	optionShadow
 )
 
 var topKeywords = command.Keywords{
 	{Name: "count", Value: "<n>", Option: optionCount},
 	{Name: "service", Value: "<service>", Option: optionService},
 	{Name: "detail", Option: optionDetail},
+	{Name: "shadow", Option: optionShadow},
 }
 
 func parseTop(args [][]byte) (q Question, detail bool, err error) {
@@ -62,6 +64,7 @@ func parseTop(args [][]byte) (q Question, detail bool, err error) {
 			q.Service = tally.Name(service)
 		}
 	}
+	q.Shadow = o.Seen&optionShadow != 0
 	return q, o.Seen&optionDetail != 0, nil
 }
 

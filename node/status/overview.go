@@ -19,6 +19,7 @@ const overviewTopic = "overview"
 type Question struct {
 	Top     int        `json:"top"`     // rows, up to tally.MaxTop
 	Service tally.Name `json:"service"` // of those rows; empty for any
+	Shadow  bool       `json:"shadow"`  // those rows are of whom shadow rules would have denied
 	Seconds int        `json:"seconds"` // of history, up to tally.HistorySeconds
 }
 
@@ -50,8 +51,12 @@ func (r *Reporter) overview(q Question) Overview {
 	for _, second := range lastOf(history, tally.RecentSeconds) {
 		self.Recent = self.Recent.Plus(second)
 	}
+	top := r.Tally.Top
+	if q.Shadow {
+		top = r.Tally.TopShadow
+	}
 	return Overview{
-		Nodes: []NodeOverview{self}, History: lastOf(history, q.Seconds), Top: r.Tally.Top(max(q.Top, 0), q.Service),
+		Nodes: []NodeOverview{self}, History: lastOf(history, q.Seconds), Top: top(max(q.Top, 0), q.Service),
 		Services: slices.DeleteFunc(r.Tally.Services(), func(s tally.Service) bool { return s.Recent == tally.Counts{} }),
 	}
 }

@@ -11,7 +11,7 @@ import (
 // Keys must stay unchanged until Flush.
 type Recorder struct {
 	outcomes []outcome
-	denials  []Denial // one for each outcome that is Denied
+	denials  []Denial // one for each outcome that is not Allowed
 	events   []event
 	column   int // of the sheet that was free last time
 }
@@ -37,8 +37,8 @@ func (r *Recorder) Denied(key *ringbuf.Key, why Denial) {
 }
 
 // ShadowDenied notes that a rule on trial would have denied a pair.
-func (r *Recorder) ShadowDenied(key *ringbuf.Key) {
-	r.outcomes = append(r.outcomes, outcome{key, ShadowDenied})
+func (r *Recorder) ShadowDenied(key *ringbuf.Key, why Denial) {
+	r.outcomes, r.denials = append(r.outcomes, outcome{key, ShadowDenied}), append(r.denials, why)
 }
 
 // Note notes an event of a call, by its first pair.
@@ -62,8 +62,8 @@ func (r *Recorder) Flush(t *Tally) {
 		}
 		service.columns[s.column].Counts[o.result]++
 		s.totals[o.result]++
-		if o.result == Denied {
-			s.countDenial(o.key, &denials[0])
+		if o.result != Allowed {
+			s.countDenial(o, &denials[0])
 			denials = denials[1:]
 		}
 	}
@@ -74,11 +74,14 @@ func (r *Recorder) Flush(t *Tally) {
 	s.mu.Unlock()
 }
 
-func (s *sheet) countDenial(key *ringbuf.Key, why *Denial) {
-	if e := s.denials.count(key.Hash(), key.User, key.Service); e != nil {
+func (s *sheet) countDenial(o outcome, why *Denial) {
+	if o.result == ShadowDenied && s.shadows == nil {
+		s.shadows = new(watch)
+	}
+	if e := s.watchOf(o.result).count(o.key.Hash(), o.key.User, o.key.Service); e != nil {
 		e.denial = *why
 	}
-	if why.Policy != "" {
+	if why.Policy != "" && o.result == Denied {
 		s.countPolicy(why.Policy)
 	}
 }

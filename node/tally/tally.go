@@ -13,6 +13,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 )
@@ -57,20 +58,22 @@ func (c Counts) Calls() uint64 { return c[Allowed] + c[Denied] }
 
 // A Tally is safe for concurrent use.
 type Tally struct {
-	Latency  prometheus.Histogram
-	Commands Meter // of every kind, from clients
+	Latency     prometheus.Histogram
+	Commands    Meter // of every kind, from clients
+	LastDenials LastDenials
 
 	sheets   []sheet
 	services services
 	log      *slog.Logger
 	logLines int
+	audited  atomic.Int64 // in this second
 
 	mu      sync.Mutex // guards the rest; it comes before any sheet's lock
 	ticks   int
 	closed  Counts   // the totals at the last Tick
 	history []Counts // oldest first
 	unheld  unheldLog
-	seconds [TopSeconds][]Throttled
+	seconds [TopSeconds][results][]Throttled // for Denied and ShadowDenied
 }
 
 // A sheet is what one goroutine at a time writes to.
@@ -81,6 +84,7 @@ type sheet struct {
 	valuesDenied uint64 // by Redis commands, in this second
 	denials      watch  // by user and service
 	strangers    watch  // services that have no name in the metrics
+	shadows      *watch // as denials, for rules on trial; nil until one denies
 
 	byPolicy      map[string]uint64 // denials, but for the default policy's
 	events        [events]uint64
@@ -137,20 +141,25 @@ func (t *Tally) Tick() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	var totals Counts
-	var rows []Throttled
+	var rows, shadows []Throttled
 	var valuesDenied uint64
 	t.eachSheet(func(s *sheet) {
-		totals, rows = totals.Plus(s.totals), s.appendDenials(rows)
+		totals, rows = totals.Plus(s.totals), s.denials.appendRows(rows)
 		valuesDenied, s.valuesDenied = valuesDenied+s.valuesDenied, 0
 		s.denials.restart()
+		if s.shadows != nil {
+			shadows = s.shadows.appendRows(shadows)
+			s.shadows.restart()
+		}
 	})
 	second := totals.minus(t.closed)
 	t.closed, t.history = totals, append(t.history[max(len(t.history)+1-HistorySeconds, 0):], second)
 	t.ticks++
 	rows = Merge(rows, rowsPerSecond)
-	t.seconds[t.ticks%TopSeconds] = rows
+	t.seconds[t.ticks%TopSeconds] = [results][]Throttled{Denied: rows, ShadowDenied: Merge(shadows, rowsPerSecond)}
 	t.logThrottled(rows, second[Denied]+valuesDenied)
 	t.logUnheld()
+	t.logUnaudited()
 	t.tickServices()
 	t.Commands.tick()
 }

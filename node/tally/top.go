@@ -29,8 +29,11 @@ type Throttled struct {
 	LimitText  string `json:"limit_text"`
 }
 
-func (s *sheet) appendDenials(rows []Throttled) []Throttled {
-	s.denials.each(func(e *entry) {
+func (w *watch) appendRows(rows []Throttled) []Throttled {
+	if w == nil {
+		return rows
+	}
+	w.each(func(e *entry) {
 		names := Name(e.names)
 		why := &e.denial
 		rows = append(rows, Throttled{
@@ -42,13 +45,25 @@ func (s *sheet) appendDenials(rows []Throttled) []Throttled {
 	return rows
 }
 
+func (s *sheet) watchOf(result Result) *watch {
+	if result == ShadowDenied {
+		return s.shadows
+	}
+	return &s.denials
+}
+
 // Top returns the n pairs denied most in the last TopSeconds, of one service or, if that is empty, of all.
-func (t *Tally) Top(n int, service Name) []Throttled {
+func (t *Tally) Top(n int, service Name) []Throttled { return t.top(Denied, n, service) }
+
+// TopShadow is Top for the calls that shadow rules would have denied.
+func (t *Tally) TopShadow(n int, service Name) []Throttled { return t.top(ShadowDenied, n, service) }
+
+func (t *Tally) top(result Result, n int, service Name) []Throttled {
 	t.mu.Lock()
 	var rows []Throttled
-	t.eachSheet(func(s *sheet) { rows = s.appendDenials(rows) })
+	t.eachSheet(func(s *sheet) { rows = s.watchOf(result).appendRows(rows) })
 	for age := range min(t.ticks, TopSeconds) {
-		for _, row := range t.seconds[(t.ticks-age)%TopSeconds] {
+		for _, row := range t.seconds[(t.ticks-age)%TopSeconds][result] {
 			row.SecondsAgo = age + 1
 			rows = append(rows, row)
 		}

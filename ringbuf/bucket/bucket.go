@@ -84,6 +84,16 @@ func (b Bucket) Debt(r *ringbuf.Record) int64 {
 	return debt
 }
 
+// Lacks returns the tokens that the bucket lacks, and how long it takes to fill at the rate that it last had.
+func (b Bucket) Lacks(r *ringbuf.Record) (tokens, fullMs int64) {
+	e := r.Find(b.Type, b.WindowMs)
+	if e == nil {
+		return 0, 0
+	}
+	l := levelOf(r, e)
+	return b.Tokens(l.debt(e.DeadlineMs(), r.Now())), e.DeadlineMs() - l.earlyMs - r.Now()
+}
+
 // Take adds tokens to the debt, whether or not the bucket holds them, and returns how long that now takes to repay.
 func (b Bucket) Take(r *ringbuf.Record, tokens int64, worth ringbuf.Worth) (repayMs int64) {
 	var debt int64

@@ -97,7 +97,7 @@ func (c *cluster) open(name string) *node {
 	n := &node{cluster: c, name: name}
 	s, err := live.Open(live.Config{Source: c.source, Dir: c.dirs[name], Cluster: n, Log: log})
 	check(c.t, err)
-	n.Rules, n.commands = s, command.NewTable(log, manage.Commands(context.Background(), s, log)...)
+	n.Rules, n.commands = s, command.NewTable(log, manage.Commands(context.Background(), s, nil, log)...)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.nodes[name] = n

@@ -116,7 +116,18 @@ func (r *Rules) publish() {
 	old := r.set.Swap(set)
 	r.logOutOfReach(old, set)
 	if old != nil && old.Stored != set.Stored && r.kind != Embedded {
-		r.log.Info("rules changed", "source", r.location, "rules", countRules(set.Stored), "members", set.Stored.Count(rules.Member))
+		change := old.Stored.Diff(set.Stored, rules.Definition, rules.Enforced, rules.Shadow, rules.Member)
+		Audit(r.log, "rules changed", old.Stored, change, "source", r.location)
+	}
+}
+
+// maxAuditEdits is how many entries of one change the log shows.
+const maxAuditEdits = 20
+
+// Audit logs a change to a table, if it has any effect. by says who made it.
+func Audit(log *slog.Logger, event string, before *rules.Table, change rules.Batch, by, who string) {
+	if edits, summary := before.Describe(change, maxAuditEdits); len(edits) > 0 {
+		log.Info(event, "change", summary, "edits", edits, by, who)
 	}
 }
 

@@ -7,11 +7,13 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/rules"
 	"github.com/ringlimit/ringlimit/node/rules/rulefile"
+	"github.com/ringlimit/ringlimit/node/support"
 )
 
 // All the rules may not fit one command, so they arrive in pieces (UPLOAD) and are then put in force at once (APPLY).
@@ -44,6 +46,7 @@ type uploads struct {
 type upload struct {
 	data   []byte
 	expiry *time.Timer
+	trial  atomic.Pointer[rules.Set] // the rules as they would be, once IMPACT has asked
 }
 
 var errUploadLost = errors.New("the upload is incomplete or has expired; send all of it to one node")
@@ -66,6 +69,18 @@ func (u *uploads) add(id, offset string, piece []byte) error {
 	up.expiry.Reset(uploadLife)
 	up.data, u.bytes = rules.Append(up.data, piece), u.bytes+len(piece)
 	return nil
+}
+
+// find returns an upload with its bytes so far, and lets it live longer.
+func (u *uploads) find(id string) (*upload, []byte) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	up := u.byID[id]
+	if up == nil {
+		return nil, nil
+	}
+	up.expiry.Reset(uploadLife)
+	return up, up.data
 }
 
 func (u *uploads) take(id string) []byte {
@@ -101,9 +116,13 @@ func (m *manager) apply(c *command.Call) error {
 		return refusal(err)
 	}
 	var lines []string
+	var before *rules.Table
+	var made rules.Batch
 	plan := func(current *rules.Table) (rules.Batch, error) {
 		change, err := changeFor(file, current, m.rules.Set().Stored)
-		lines = describeChange(current, change)
+		before, made = current, change
+		edits, summary := current.Describe(change, maxDiffLines)
+		lines = append(edits, summary)
 		if n := current.Count(rules.Member); n > 0 && !file.HasGroups {
 			lines = slices.Insert(lines, 0, fmt.Sprintf(`the file has no groups, so memberships stay (%d); "groups: {}" clears them`, n))
 		}
@@ -112,10 +131,38 @@ func (m *manager) apply(c *command.Call) error {
 	if o.Seen&dryRun != 0 {
 		_, err = plan(m.rules.Set().Stored)
 	} else if err = m.rules.Replace(m.ctx, plan); err == nil {
-		m.log.Info("rules applied", "change", lines[len(lines)-1], "client", c.Client.Addr())
+		m.audit(c, "rules applied", before, made)
 	}
 	replyTexts(c, lines)
 	return refusal(err)
+}
+
+// impact replies with whom an upload would deny in the partitions at a cursor.
+func (m *manager) impact(c *command.Call) error {
+	at, err := support.ParseCursor(c.Args[4])
+	if err != nil {
+		return err
+	}
+	up, data := m.uploads.find(string(c.Args[2]))
+	if up == nil {
+		return refusal(errUploadLost)
+	}
+	if up.trial.Load() == nil {
+		file, err := decodeUpload(data, string(c.Args[3]))
+		if err != nil {
+			return refusal(err)
+		}
+		today := m.rules.Set()
+		change, err := changeFor(file, today.Stored, today.Stored)
+		if err != nil {
+			return refusal(err)
+		}
+		next, _ := today.Stored.With(change)
+		up.trial.Store(rules.NewSet(next, today.Overrides))
+	}
+	impact, err := m.desk.Impact(up.trial.Load(), at)
+	support.ReplyJSON(c, impact)
+	return err
 }
 
 func decodeUpload(data []byte, size string) (*rulefile.File, error) {
@@ -149,41 +196,4 @@ func changeFor(file *rulefile.File, source, inForce *rules.Table) (rules.Batch, 
 		return rules.Append(change, source.Diff(file.Table, rules.Member)), nil
 	}
 	return rules.Append(change, source.Diff(inForce, rules.Member)), nil
-}
-
-// describeChange gives a line for each entry of a change, up to a bound, and then a summary.
-func describeChange(before *rules.Table, change rules.Batch) (lines []string) {
-	var added, changed, removed int
-	shown := func(yield func(rules.Entry) bool) {
-		for e := range change.All() {
-			if added+changed+removed < maxDiffLines && !yield(e) {
-				return
-			}
-			switch _, existed := before.Get(e.Key); {
-			case e.Deleted:
-				removed++
-			case existed:
-				changed++
-			default:
-				added++
-			}
-		}
-	}
-	for _, e := range rules.Sort(shown) {
-		lines = append(lines, describeEdit(before, e))
-	}
-	if hidden := added + changed + removed - len(lines); hidden > 0 {
-		lines = append(lines, fmt.Sprintf("and %d more", hidden))
-	}
-	return append(lines, fmt.Sprintf("%d added, %d changed, %d removed", added, changed, removed))
-}
-
-func describeEdit(before *rules.Table, e *rules.Entry) string {
-	switch old, existed := before.Get(e.Key); {
-	case e.Deleted:
-		return "- " + old.String()
-	case existed:
-		return "~ " + old.String() + " -> " + e.Value()
-	}
-	return "+ " + e.String()
 }

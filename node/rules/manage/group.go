@@ -38,7 +38,7 @@ func (m *manager) changeMembers(c *command.Call, event string, turn func(rules.K
 	group, users := names[0], names[1:]
 	slices.Sort(users)
 	var count int64
-	err := m.update(rules.Member, func(current *rules.Table) (change rules.Batch, _ error) {
+	err := m.update(c, event, rules.Member, func(current *rules.Table) (change rules.Batch, _ error) {
 		for _, user := range slices.Compact(users) {
 			key := rules.Key{Kind: rules.Member, User: user}
 			if held, _ := current.Get(key); turn(key, held.MemberOf == group, &change) {
@@ -47,9 +47,6 @@ func (m *manager) changeMembers(c *command.Call, event string, turn func(rules.K
 		}
 		return change, nil
 	})
-	if err == nil && count > 0 {
-		m.log.Info(event, "group", group, "users", count, "client", c.Client.Addr())
-	}
 	c.Int(count)
 	return err
 }

@@ -10,20 +10,23 @@ import (
 	"log/slog"
 
 	"github.com/ringlimit/ringlimit/node/command"
+	"github.com/ringlimit/ringlimit/node/rules"
 	"github.com/ringlimit/ringlimit/node/rules/live"
+	"github.com/ringlimit/ringlimit/node/support"
 )
 
 // A manager is safe for concurrent use.
 type manager struct {
 	ctx     context.Context // ends when the node stops
 	rules   *live.Rules
+	desk    *support.Desk
 	log     *slog.Logger
 	uploads uploads
 }
 
 // Commands returns the rows for a node's rules.
-func Commands(ctx context.Context, rules *live.Rules, log *slog.Logger) []*command.Command {
-	m := &manager{ctx: ctx, rules: rules, log: log, uploads: uploads{byID: map[string]*upload{}}}
+func Commands(ctx context.Context, inForce *live.Rules, desk *support.Desk, log *slog.Logger) []*command.Command {
+	m := &manager{ctx: ctx, rules: inForce, desk: desk, log: log, uploads: uploads{byID: map[string]*upload{}}}
 	const key = "[POLICY <name>] [USER <user> | GROUP <group> | ADDRESS <range>] [SERVICE <service>]"
 	return []*command.Command{
 		m.row("ratelimit.rule", "Changes, lists and explains rules.", []*command.Command{
@@ -37,6 +40,8 @@ func Commands(ctx context.Context, rules *live.Rules, log *slog.Logger) []*comma
 			{Name: "export", Arity: 2, Run: m.export, Summary: "Returns the rules, policies and groups as a file."},
 			{Name: "upload", Arity: 5, Admin: true, Run: m.upload, Summary: "Takes a piece from `ringlimit rules apply`.",
 				Syntax: "<id> <offset> <bytes>"},
+			{Name: "impact", Arity: 5, Admin: true, Run: m.impact, Summary: "Says whom an upload would deny, a part at a time.",
+				Syntax: "<id> <size> <cursor>"},
 			{Name: "apply", Arity: -4, Admin: true, Run: m.apply, Summary: "Puts an upload in force.",
 				Syntax: "<id> <size> [DRYRUN]"},
 		}),
@@ -99,6 +104,11 @@ func sendEach[T any](c *command.Call, items iter.Seq[T], add func(T)) {
 			return
 		}
 	}
+}
+
+// audit logs a change by a client: each entry's old and new value or, for many, the first few and a sum.
+func (m *manager) audit(c *command.Call, event string, before *rules.Table, change rules.Batch) {
+	live.Audit(m.log, event, before, change, "client", c.Client.Addr())
 }
 
 func replyTexts(c *command.Call, texts []string) {

@@ -24,7 +24,7 @@ func (m *manager) setPolicy(c *command.Call) error {
 	if e.Policy == "" && e.Per == rules.DefaultPer && e.Global == m.rules.Set().Default().Global {
 		return command.ReplyOK(c)
 	}
-	err = m.update(e.Kind, func(current *rules.Table) (change rules.Batch, err error) {
+	err = m.update(c, "policy set", e.Kind, func(current *rules.Table) (change rules.Batch, err error) {
 		if _, exists := current.Get(e.Key); !exists && e.Policy != "" { // a split may have left rules of an earlier policy of this name
 			change = current.WithoutRulesOf(e.Policy, rules.Enforced, rules.Shadow)
 		}
@@ -34,7 +34,6 @@ func (m *manager) setPolicy(c *command.Call) error {
 	if err != nil {
 		return err
 	}
-	m.log.Info("policy set", "policy", e.String(), "client", c.Client.Addr())
 	return command.ReplyOK(c)
 }
 
@@ -64,7 +63,7 @@ func (m *manager) deletePolicy(c *command.Call) error {
 		return errDeleteDefault
 	}
 	var existed bool
-	err = m.update(e.Kind, func(current *rules.Table) (rules.Batch, error) {
+	err = m.update(c, "policy deleted", e.Kind, func(current *rules.Table) (rules.Batch, error) {
 		_, existed = current.Get(e.Key)
 		change := current.WithoutRulesOf(e.Policy, rules.Enforced, rules.Shadow)
 		change.Add(rules.Entry{Key: e.Key, Deleted: true})
@@ -73,11 +72,8 @@ func (m *manager) deletePolicy(c *command.Call) error {
 	if err != nil {
 		return err
 	}
-	if existed {
-		m.log.Info("policy deleted", "policy", e.Policy, "client", c.Client.Addr())
-	}
 	c.Bool(existed)
-	return m.update(rules.Override, func(current *rules.Table) (rules.Batch, error) {
+	return m.update(c, "rule deleted", rules.Override, func(current *rules.Table) (rules.Batch, error) {
 		return current.WithoutRulesOf(e.Policy, rules.Override), nil
 	})
 }

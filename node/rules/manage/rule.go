@@ -23,7 +23,7 @@ func (m *manager) setRule(c *command.Call) error {
 	}
 	e := o.rule
 	e.UntilMs = m.rules.NowMs() + int64(o.forMs)
-	err = m.update(e.Kind, func(current *rules.Table) (rules.Batch, error) {
+	err = m.update(c, "rule set", e.Kind, func(current *rules.Table) (rules.Batch, error) {
 		if e.Kind == rules.Override {
 			current = m.rules.Set().Stored // which has the policies
 		}
@@ -32,7 +32,6 @@ func (m *manager) setRule(c *command.Call) error {
 	if err != nil {
 		return err
 	}
-	m.log.Info("rule set", "rule", e.String(), "client", c.Client.Addr())
 	return command.ReplyOK(c)
 }
 
@@ -42,23 +41,31 @@ func (m *manager) deleteRule(c *command.Call) error {
 		return err
 	}
 	key, existed := o.rule.Key, false
-	err = m.update(key.Kind, func(current *rules.Table) (rules.Batch, error) {
+	err = m.update(c, "rule deleted", key.Kind, func(current *rules.Table) (rules.Batch, error) {
 		_, existed = current.Get(key)
 		return rules.BatchOf(rules.Entry{Key: key, Deleted: true}), nil
 	})
-	if err == nil && existed {
-		m.log.Info("rule deleted", "rule", key.String(), "client", c.Client.Addr())
-	}
 	c.Bool(existed)
 	return err
 }
 
-// update carries out a plan on the table that holds entries of a kind. Its error is a reply.
-func (m *manager) update(kind rules.Kind, plan rules.Plan) error {
+// update carries out a plan on the table that holds entries of a kind, and logs what changed. Its error is a reply.
+func (m *manager) update(c *command.Call, event string, kind rules.Kind, plan rules.Plan) error {
+	update := m.rules.Update
 	if kind == rules.Override {
-		return refusal(m.rules.UpdateOverrides(m.ctx, plan))
+		update = m.rules.UpdateOverrides
 	}
-	return refusal(m.rules.Update(m.ctx, plan))
+	var before *rules.Table
+	var made rules.Batch
+	err := update(m.ctx, func(current *rules.Table) (change rules.Batch, err error) {
+		change, err = plan(current)
+		before, made = current, change
+		return change, err
+	})
+	if err == nil {
+		m.audit(c, event, before, made)
+	}
+	return refusal(err)
 }
 
 func (m *manager) listRules(c *command.Call) error {

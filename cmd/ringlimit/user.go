@@ -1,0 +1,157 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/ringlimit/ringlimit/node/support"
+)
+
+const userCommand = "RATELIMIT.USER"
+
+type userCommands struct {
+	Show    showUser    `cmd:"" help:"Show every count of a user, and what blocks them."`
+	Unblock unblockUser `cmd:"" help:"Lift what denies a user now."`
+}
+
+type userFlags struct {
+	User    string `arg:"" help:"The user."`
+	Service string `env:"-" placeholder:"NAME" help:"Only this service."`
+	Group   string `env:"-" placeholder:"NAME" help:"The group that the user's calls pass."`
+	Account string `env:"-" placeholder:"NAME" help:"The account that the user's calls pass."`
+	Address string `env:"-" placeholder:"IP" help:"The address that the user's calls come from."`
+	jsonFlag
+	connectFlags
+}
+
+func (f *userFlags) args(subcommand string) []any {
+	args := []any{userCommand, subcommand, f.User}
+	for _, option := range [][2]string{{"SERVICE", f.Service}, {"GROUP", f.Group}, {"ACCOUNT", f.Account}, {"ADDRESS", f.Address}} {
+		if option[1] != "" {
+			args = append(args, option[0], option[1])
+		}
+	}
+	return args
+}
+
+type showUser struct{ userFlags }
+
+// Run changes nothing.
+func (f *showUser) Run(in *invocation) error {
+	return f.printFrom(in, func(client *redis.Client) (string, error) {
+		answer, err := askJSON[report](in, client, f.args("SHOW")...)
+		return f.format(answer), err
+	})
+}
+
+type report support.Report
+
+func (r report) String() string {
+	text := r.User.String()
+	if r.Group != "" {
+		text += ", in the group " + r.Group.String() + ","
+	}
+	switch {
+	case len(r.Counts) == 0:
+		return text + " has no counts, and is not blocked.\n"
+	case r.Blocked:
+		text += " is blocked.\n"
+	default:
+		text += " is not blocked.\n"
+	}
+	if text += formatCounts(r.Counts); r.More > 0 {
+		text += fmt.Sprintf("and %d more; give --service\n", r.More)
+	}
+	return text
+}
+
+func formatCounts(counts []support.Count) string {
+	rows := [][]string{{"NEXT CALL", "SERVICE", "POLICY", "COUNT OF", "USED", "LIMIT", "FROM"}}
+	for _, c := range counts {
+		subject, limit := c.Subject.String(), c.Limit
+		if c.Shared {
+			subject = "(all callers)"
+		}
+		if limit == "" && c.Kind == "window" {
+			limit = "?/" + formatWait(c.WindowMs)
+		}
+		rows = append(rows, []string{
+			formatNextCall(c), orAny(c.Service), c.Policy, subject, fmt.Sprint(c.Used), cmp.Or(limit, "? ("+c.Kind+")"),
+			cmp.Or(c.Rule, sourceWords[c.Source]),
+		})
+	}
+	return formatTable(rows)
+}
+
+var sourceWords = map[string]string{support.FromBuiltIn: "the built-in default", support.FromCaller: "the caller's LIMIT"}
+
+func formatNextCall(c support.Count) string {
+	const secondMs = 1000
+	wait := formatWait((c.RetryMs + secondMs - 1) / secondMs * secondMs)
+	switch {
+	case c.RetryMs < 0:
+		return "never"
+	case c.LockedMs > 0:
+		return "in " + wait + " (locked out)"
+	case c.Blocked:
+		return "in " + wait
+	case c.Limit == "":
+		return "?"
+	}
+	return "now"
+}
+
+type unblockUser struct {
+	userFlags
+	Calendar bool `env:"-" help:"Also forget a calendar count that is spent. Its usage is then lost to billing."`
+	Shared   bool `env:"-" help:"Also forget a count that all callers share."`
+}
+
+// Run succeeds even if something still blocks, and says what.
+func (f *unblockUser) Run(in *invocation) error {
+	args := f.args("UNBLOCK")
+	if f.Calendar {
+		args = append(args, "CALENDAR")
+	}
+	if f.Shared {
+		args = append(args, "SHARED")
+	}
+	return f.printFrom(in, func(client *redis.Client) (string, error) {
+		answer, err := askJSON[unblocked](in, client, args...)
+		return f.format(answer), err
+	})
+}
+
+type unblocked support.Unblocked
+
+func (u unblocked) String() string {
+	text := "Nothing was lifted.\n"
+	if len(u.Lifted) > 0 {
+		text = "Lifted:\n" + formatCounts(u.Lifted)
+	}
+	if len(u.Blocking) == 0 {
+		return text + "Nothing blocks the user now.\n"
+	}
+	text += "Still blocking:\n" + formatCounts(u.Blocking)
+	for _, way := range waysToLift {
+		if slices.ContainsFunc(u.Blocking, way.fits) {
+			text += way.advice + "\n"
+		}
+	}
+	return text
+}
+
+var waysToLift = []struct {
+	fits   func(support.Count) bool
+	advice string
+}{
+	{func(c support.Count) bool { return c.RetryMs < 0 }, "A limit of 0 holds until its rule or override changes."},
+	{func(c support.Count) bool { return c.RetryMs > 0 && c.Shared }, "--shared forgets a count that all callers share."},
+	{
+		func(c support.Count) bool { return c.RetryMs > 0 && c.Kind == "calendar" },
+		"--calendar forgets a calendar count. An override lifts it and keeps the usage.",
+	},
+}

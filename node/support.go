@@ -1,0 +1,35 @@
+package node
+
+import (
+	"slices"
+
+	"github.com/ringlimit/ringlimit/node/command"
+	"github.com/ringlimit/ringlimit/node/scan"
+	"github.com/ringlimit/ringlimit/node/support"
+)
+
+// copyShare is how much less than the table a scan's copies may take. They hold 1/64 of the cluster's keys.
+const copyShare = 2
+
+func (n *Node) openSupport() {
+	n.Scanner = scan.New(n.doAll, &n.Clock, n.Config.MaxMemory/copyShare)
+	n.Support = &support.Desk{
+		Context: n.ctx, Table: n.Table, Rules: n.Rules.Set, Scanner: n.Scanner, Do: n.doAll,
+		Denials: &n.Tally.LastDenials, Log: n.Config.Log,
+	}
+}
+
+func (n *Node) supportRows() []*command.Command {
+	rows := n.Support.Commands()
+	if n.Scanner != nil { // CommandNames has none
+		rows = append(rows, n.Scanner.Command())
+	}
+	return rows
+}
+
+func (n *Node) doAll(row *command.Command, calls ...[][]byte) [][]byte {
+	for i, args := range calls {
+		calls[i] = slices.Insert(args, 0, nil) // for the name
+	}
+	return n.DoEach(0, row, calls)
+}

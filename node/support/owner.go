@@ -1,0 +1,104 @@
+package support
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/ringlimit/ringlimit/node/command"
+	"github.com/ringlimit/ringlimit/node/limits"
+	"github.com/ringlimit/ringlimit/node/scan"
+	"github.com/ringlimit/ringlimit/ring"
+	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
+)
+
+// The commands of this file run on a key's owner. Their arguments start with the key's user, service and kind.
+
+var errBadKey = errors.New("ERR that is not the key of a count")
+
+func keyArgs(key *ringbuf.Key, more ...[]byte) [][]byte {
+	return append([][]byte{key.User, key.Service, {byte(key.Kind)}}, more...)
+}
+
+func parseKey(c *command.Call) error {
+	user, service, kind := c.Args[1], c.Args[2], c.Args[3]
+	if len(kind) != 1 || !slices.Contains(countKinds, ringbuf.Kind(kind[0])) || len(service) == 0 {
+		return errBadKey
+	}
+	c.Slot = ring.Slot(user)
+	c.Key.Set(c.Table, ringbuf.Kind(kind[0]), user, service)
+	return nil
+}
+
+// A denial is the limit that last denied a key.
+type denial struct {
+	limit  limit.Limit
+	byRule bool
+}
+
+// lastDenialCommand replies with nothing, or with a flag for byRule and then the limit.
+func (d *Desk) lastDenialCommand() *command.Command {
+	return &command.Command{Name: "lastdenial", Arity: 4, Internal: true, Parse: parseKey, Run: func(c *command.Call) error {
+		var reply []byte
+		if l, byRule, found := d.Denials.Find(c.Slot, &c.Key); found {
+			reply = append(flag(byRule), l.String()...)
+		}
+		c.Bulk(reply)
+		return nil
+	}}
+}
+
+func flag(on bool) []byte {
+	if on {
+		return []byte{'1'}
+	}
+	return []byte{'0'}
+}
+
+func isSet(flag []byte) bool { return len(flag) > 0 && flag[0] == '1' }
+
+func (d *Desk) lastDenials(keys []ringbuf.Key) (map[keyName]denial, error) {
+	denials := map[keyName]denial{}
+	for some := range slices.Chunk(keys, maxCounts) {
+		var calls [][][]byte
+		for i := range some {
+			calls = append(calls, keyArgs(&some[i]))
+		}
+		for i, reply := range d.Do(d.lastDenialCommand(), calls...) {
+			text, err := scan.Bulk(reply)
+			if err != nil {
+				return nil, err
+			}
+			if l, err := limit.Parse(string(text[min(1, len(text)):])); err == nil {
+				denials[nameOf(&some[i])] = denial{l, isSet(text)}
+			}
+		}
+	}
+	return denials, nil
+}
+
+// liftCommand takes a key, a flag for ByRule, the key's limits, and the one of them to lift. With none, it ends lockouts.
+func (d *Desk) liftCommand() *command.Command {
+	return &command.Command{Name: "lift", Arity: 7, Internal: true, Write: true, Frees: command.Always, Parse: parseKey, Run: d.lift}
+}
+
+func (d *Desk) lift(c *command.Call) error {
+	c.Bulk(nil)
+	if len(c.Args[6]) == 0 {
+		limit.EndLockouts(new(c.Shard.Open(&c.Key)))
+		return nil
+	}
+	all, err := limit.ParseList(string(c.Args[5]))
+	lifted, badLimit := limit.Parse(string(c.Args[6]))
+	if err != nil || badLimit != nil {
+		return command.ErrSyntax
+	}
+	// A window that a rule has just brought in must first take over the hits that would block it.
+	pair := limit.Pair{Key: c.Key, Limits: all, ByRule: isSet(c.Args[4])}
+	if policy := d.Rules().Policy(limits.WhoseKey(&c.Key).PolicyName()); policy != nil {
+		pair.Siblings = policy.Siblings()
+	}
+	peek(new(limit.Call), c.Shard, pair)
+	lifted.Unblock(new(c.Shard.Open(&c.Key)))
+	return nil
+}

@@ -1,0 +1,153 @@
+package support
+
+import (
+	"slices"
+
+	"github.com/ringlimit/ringlimit/node/limits"
+	"github.com/ringlimit/ringlimit/node/rules"
+	"github.com/ringlimit/ringlimit/node/scan"
+	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
+	"github.com/ringlimit/ringlimit/ringbuf/op"
+	"github.com/ringlimit/ringlimit/ringbuf/window"
+)
+
+// A sheet turns the copy of a partition into the counts of a report.
+type sheet struct {
+	*scan.Copy
+	keys     []ringbuf.Key
+	denials  map[keyName]denial
+	detailed bool // one service was asked for
+
+	counts []Count
+	under  map[keyName][]limit.Limit // the limits that each key has been read under
+	call   limit.Call
+}
+
+// read adds the counts that a call meets in a policy, and whatever else their key holds.
+func (s *sheet) read(p *rules.Policy, q rules.Query) {
+	why, key := p.Explain(q), limits.KeyOf(s.Table(), p, &q)
+	if rule := why.Deciding(); rule != nil {
+		source := FromRule
+		if why.Override != nil {
+			source = FromOverride
+		} else if why.BuiltIn {
+			source = FromBuiltIn
+		}
+		s.peek(limit.Pair{Key: key, Limits: rule.Limits, Siblings: p.Siblings(), ByRule: true}, source, rule)
+	}
+	if last, denied := s.denials[nameOf(&key)]; denied && why.Override == nil && !s.wasRead(&key, last.limit) {
+		s.readAsDenied(p, q, key, last)
+	}
+	if p.Name == "" {
+		s.readRest(&key)
+	}
+}
+
+// readAsDenied reads a key under the limit that last denied it, which the caller's LIMIT, GROUP or ADDRESS had chosen.
+// A rule that has changed since is no longer found.
+func (s *sheet) readAsDenied(p *rules.Policy, q rules.Query, key ringbuf.Key, last denial) {
+	if r := s.Open(&key); last.limit.LockedMs(&r) == 0 && usedOf(&r, last.limit) == 0 {
+		return
+	}
+	if !last.byRule {
+		s.peek(limit.Pair{Key: key, Limits: []limit.Limit{last.limit}}, FromCaller, nil)
+	} else if rule := p.RuleWith(last.limit, q.Service); rule != nil && len(q.Group) == 0 {
+		s.peek(limit.Pair{Key: key, Limits: rule.Limits}, FromRule, rule)
+	}
+}
+
+func (s *sheet) wasRead(key *ringbuf.Key, l limit.Limit) bool {
+	return slices.Contains(s.under[nameOf(key)], l)
+}
+
+func (s *sheet) peek(pair limit.Pair, source string, rule *rules.Entry) {
+	add := func(c Count) {
+		c.Source, c.pair = source, pair
+		if rule != nil && source != FromBuiltIn {
+			c.Rule = rule.String()
+		}
+		if s.detailed || c.Used > 0 || c.Blocked {
+			s.counts = append(s.counts, c)
+		}
+	}
+	if len(pair.Limits) == 0 {
+		c := newCount(&pair.Key, KindUnlimited)
+		c.Limit = limit.Unlimited
+		add(c)
+	}
+	for _, row := range peek(&s.call, s.Shard, pair) {
+		if name := nameOf(&pair.Key); !s.wasRead(&pair.Key, row.Limit) {
+			s.under[name] = append(s.under[name], row.Limit)
+			add(s.countOf(&pair.Key, row))
+		}
+	}
+}
+
+// peek returns what each limit says of a call of cost 1. It is good until the call is next used.
+func peek(call *limit.Call, shard *ringbuf.Shard, pair limit.Pair) []limit.Row {
+	pair.Cost = 1
+	call.Action, call.Pairs = limit.Peek, append(call.Pairs[:0], pair)
+	_ = call.Run(shard) // a caller's ninth window is the only error, and has no row
+	return call.Rows
+}
+
+func (s *sheet) countOf(key *ringbuf.Key, row limit.Row) Count {
+	r, l := s.Open(key), row.Limit
+	c := newCount(key, kindNames[l.Kind])
+	c.Limit, c.Capacity, c.Used, c.Remaining = l.String(), row.Capacity, usedOf(&r, l), row.Remaining
+	c.RetryMs, c.ResetMs, c.WindowMs, c.Blocked = row.RetryMs, row.ResetMs, row.WindowMs, !row.Allowed
+	if l.LockoutMs > 0 {
+		c.LockedMs = l.LockedMs(&r)
+	}
+	if l.Kind == limit.Window {
+		c.Hits = s.hitsOf(key, l.Calls, row.WindowMs)
+	}
+	return c
+}
+
+func usedOf(r *ringbuf.Record, l limit.Limit) int64 {
+	for _, h := range limit.Holdings(r) {
+		if h.Is(r, l) {
+			return h.Used
+		}
+	}
+	return 0
+}
+
+func (s *sheet) hitsOf(key *ringbuf.Key, calls bool, windowMs int64) (hits [][2]int64) {
+	if !s.detailed {
+		return nil
+	}
+	for _, ring := range limit.Windows(s.Shard, key) {
+		if int64(ring.WindowMs) == windowMs && (ring.Type == op.CallWindow) == calls {
+			for _, hit := range ring.Hits {
+				hits = append(hits, [2]int64{s.Now() - hit.TimeMs, hit.Weight})
+			}
+		}
+	}
+	return hits
+}
+
+// readRest adds what a key holds under limits that are not known: those that callers gave, and that have not denied.
+func (s *sheet) readRest(key *ringbuf.Key) {
+	r, known := s.Open(key), s.under[nameOf(key)]
+	for _, h := range limit.Holdings(&r) {
+		isKnown := slices.ContainsFunc(known, func(l limit.Limit) bool { return h.Is(&r, l) })
+		if isKnown || h.Kind == limit.Window && h.Owner == window.Retired {
+			continue
+		}
+		c := newCount(key, kindNames[h.Kind])
+		c.Used, c.ResetMs, c.WindowMs = h.Used, h.ResetMs, h.WindowMs
+		if h.Kind == limit.Window {
+			c.Hits = s.hitsOf(key, h.Calls, h.WindowMs)
+		}
+		s.counts = append(s.counts, c)
+	}
+	leftMs := limit.LongestLockoutMs(&r)
+	if leftMs > 0 && !slices.ContainsFunc(known, func(l limit.Limit) bool { return l.LockedMs(&r) == leftMs }) {
+		c := newCount(key, KindLockout)
+		c.Blocked, c.LockedMs, c.RetryMs, c.ResetMs = true, leftMs, leftMs, leftMs
+		s.counts = append(s.counts, c)
+	}
+}

@@ -1,0 +1,109 @@
+// Package support answers people's questions from the counts on record: who is blocked and why, what was used, and
+// whom a change of rules would stop.
+//
+// Each answer is worked out on a private copy of the keys (see package scan), by the code that decides calls. So it
+// agrees with RATELIMIT.PEEK, and changes nothing.
+package support
+
+import (
+	"context"
+	"encoding/json"
+	"log/slog"
+
+	"github.com/ringlimit/ringlimit/node/command"
+	"github.com/ringlimit/ringlimit/node/rules"
+	"github.com/ringlimit/ringlimit/node/scan"
+	"github.com/ringlimit/ringlimit/node/tally"
+	"github.com/ringlimit/ringlimit/ringbuf"
+)
+
+// A Desk is safe for concurrent use. Its errors are replies.
+type Desk struct {
+	Context context.Context // ends when the node stops
+	Table   *ringbuf.Table
+	Rules   func() *rules.Set
+	Scanner *scan.Scanner
+	Do      scan.Do
+	Denials *tally.LastDenials
+	Log     *slog.Logger
+}
+
+var countKinds = []ringbuf.Kind{ringbuf.Counted, ringbuf.Policy}
+
+// Commands returns the package's rows of the table.
+func (d *Desk) Commands() []*command.Command {
+	const who = "<user> [SERVICE <service>] [GROUP <name>] [ACCOUNT <name>] [ADDRESS <ip>]"
+	return []*command.Command{
+		{Name: "ratelimit.user", Arity: -2, Summary: "Shows or unblocks a user.", Subcommands: []*command.Command{
+			{Name: "show", Arity: -3, Run: d.show, Syntax: who, Summary: "Describes every count of a user, as JSON."},
+			{
+				Name: "unblock", Arity: -3, Admin: true, Run: d.unblock, Syntax: who + " [CALENDAR] [SHARED]",
+				Summary: "Lifts what denies a user now, and says what still does, as JSON.",
+			},
+		}},
+		{
+			Name: "ratelimit.usage", Arity: -3, Run: d.usage, Syntax: "<policy> <cursor> [PREVIOUS] [CALLS]",
+			Summary: "Replies the next cursor and some of a policy's calendar counts.",
+		},
+		d.lastDenialCommand(), d.liftCommand(),
+	}
+}
+
+const (
+	optionService command.Option = 1 << iota
+	optionGroup
+	optionAccount
+	optionAddress
+	optionCalendar
+	optionShared
+	optionPrevious
+	optionCalls
+)
+
+var (
+	unblockKeywords = command.Keywords{
+		{Name: "service", Value: "<service>", Option: optionService, Excludes: optionService},
+		{Name: "group", Value: "<name>", Option: optionGroup, Excludes: optionGroup},
+		{Name: "account", Value: "<name>", Option: optionAccount, Excludes: optionAccount},
+		{Name: "address", Value: "<ip>", Option: optionAddress, Excludes: optionAddress},
+		{Name: "calendar", Option: optionCalendar},
+		{Name: "shared", Option: optionShared},
+	}
+	showKeywords = unblockKeywords[:4]
+)
+
+func parseQuestion(c *command.Call, keywords command.Keywords) (q Question, given command.Option, err error) {
+	q.User = c.Args[2]
+	o := command.Options{Args: c.Args[3:]}
+	for err == nil && o.More() {
+		var option command.Option
+		switch option, err = o.Next(keywords); option {
+		case optionService:
+			q.Service, err = o.Name()
+		case optionGroup:
+			q.Group, err = o.Name()
+		case optionAccount:
+			q.Account, err = o.Name()
+		case optionAddress:
+			q.Address, err = rules.ParseAddress(o.Value)
+			err = command.BadValue("ADDRESS", o.Value, err)
+		}
+	}
+	return q, o.Seen, err
+}
+
+func (d *Desk) show(c *command.Call) error {
+	q, _, err := parseQuestion(c, showKeywords)
+	if err != nil {
+		return err
+	}
+	report, err := d.Show(q)
+	ReplyJSON(c, report)
+	return err
+}
+
+// ReplyJSON replies with one of the package's types.
+func ReplyJSON[T any](c *command.Call, value T) {
+	text, _ := json.Marshal(value) // none of them can fail
+	c.Bulk(text)
+}

@@ -1,0 +1,45 @@
+package support
+
+import (
+	"slices"
+
+	"github.com/ringlimit/ringlimit/node/command"
+	"github.com/ringlimit/ringlimit/node/scan"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
+)
+
+// Unblocked is what UNBLOCK did.
+type Unblocked struct {
+	Lifted   []Count `json:"lifted"` // as they were
+	Blocking []Count `json:"still_blocking"`
+}
+
+func (d *Desk) unblock(c *command.Call) error {
+	q, given, err := parseQuestion(c, unblockKeywords)
+	if err != nil {
+		return err
+	}
+	before, err := d.Show(q)
+	if err != nil {
+		return err
+	}
+	done := Unblocked{Lifted: slices.DeleteFunc(before.Counts, func(count Count) bool { return !count.mayLift(given) })}
+	for _, count := range done.Lifted {
+		args := keyArgs(&count.pair.Key, flag(count.pair.ByRule), []byte(limit.FormatList(count.pair.Limits)), []byte(count.Limit))
+		if _, err := scan.Bulk(d.Do(d.liftCommand(), args)[0]); err != nil {
+			return err
+		}
+		d.Log.Info("user unblocked", "user", before.User, "policy", count.Policy, "subject", count.Subject, "service", count.Service,
+			"limit", count.Limit, "used", count.Used, "locked_ms", count.LockedMs, "client", c.Client.Addr())
+	}
+	after, err := d.Show(q)
+	done.Blocking = slices.DeleteFunc(after.Counts, func(count Count) bool { return !count.Blocked })
+	ReplyJSON(c, done)
+	return err
+}
+
+// mayLift is false for a limit of 0, which only a change of rules lifts.
+func (c *Count) mayLift(given command.Option) bool {
+	return c.Blocked && c.RetryMs >= 0 && (!c.Shared || given&optionShared != 0) &&
+		(c.Kind != kindNames[limit.Period] || given&optionCalendar != 0)
+}

@@ -1,0 +1,127 @@
+package support
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/ringlimit/ringlimit/node/command"
+	"github.com/ringlimit/ringlimit/node/limits"
+	"github.com/ringlimit/ringlimit/node/scan"
+	"github.com/ringlimit/ringlimit/ring"
+	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/op"
+	"github.com/ringlimit/ringlimit/ringbuf/period"
+)
+
+var (
+	usageKeywords = command.Keywords{{Name: "previous", Option: optionPrevious}, {Name: "calls", Option: optionCalls}}
+	errCursor     = errors.New("ERR invalid cursor; start with 0")
+)
+
+// A Cursor is how far a scan of the cluster has got, and when it began, so that all of it is about one period.
+// It is 0 at the start and at the end.
+type Cursor int64
+
+// ParseCursor reads one from a client.
+func ParseCursor(text []byte) (Cursor, error) {
+	n, ok := command.ParseInt(text)
+	switch {
+	case !ok || n < 0 || n%scan.SpanPartitions != 0:
+		return 0, errCursor
+	case n == 0:
+		return Cursor(time.Now().UnixMilli() * ring.Partitions), nil
+	}
+	return Cursor(n), nil
+}
+
+func (c Cursor) beganMs() int64    { return int64(c) / ring.Partitions }
+func (c Cursor) partitions() []int { return scan.Span(int(c % ring.Partitions)) }
+
+func (c Cursor) next() Cursor {
+	if c += scan.SpanPartitions; c%ring.Partitions == 0 {
+		return 0
+	}
+	return c
+}
+
+// Percent is how much of the scan is done, for a cursor that is not 0.
+func (c Cursor) Percent() int { return int(c % ring.Partitions * 100 / ring.Partitions) }
+
+func (d *Desk) usage(c *command.Call) error {
+	policy := d.Rules().Policy(string(c.Args[1]))
+	if policy == nil {
+		return fmt.Errorf("ERR there is no policy %s", command.Quote(c.Args[1]))
+	}
+	at, err := ParseCursor(c.Args[2])
+	o := command.Options{Args: c.Args[3:]}
+	for err == nil && o.More() {
+		_, err = o.Next(usageKeywords)
+	}
+	if err != nil {
+		return err
+	}
+	u := usage{policy: policy.Name, atMs: at.beganMs(), given: o.Seen}
+	account, charged := c.Client.Account(), 0
+	defer func() { account.Add(-charged) }()
+	err = d.Scanner.Each(d.Context, at.partitions(), scan.Filter{Kinds: countKinds, Type: op.Period}, func(keys *scan.Copy) error {
+		keys.Each(u.add)
+		account.Add(len(u.reply.Out) - charged)
+		charged = len(u.reply.Out)
+		return account.Pace()
+	})
+	if err != nil {
+		return err
+	}
+	c.Array(2)
+	c.Int(int64(at.next()))
+	c.Array(u.rows)
+	for piece := range slices.Chunk(u.reply.Out, 64<<10) {
+		var gone error
+		if c.Out, gone = account.Spill(append(c.Out, piece...)); gone != nil {
+			break
+		}
+	}
+	return nil
+}
+
+// usage gathers the rows of one reply.
+type usage struct {
+	policy string
+	atMs   int64
+	given  command.Option
+
+	reply  command.Reply
+	rows   int
+	totals []period.Total
+}
+
+func (u *usage) add(r *ringbuf.Record) {
+	whose := limits.WhoseKey(r.Key())
+	if string(whose.Policy) != u.policy {
+		return
+	}
+	u.totals = period.Totals(u.totals[:0], r)
+	for _, t := range u.totals {
+		if u.wants(t) {
+			u.rows++
+			u.reply.Array(5)
+			u.reply.Bulk(whose.Subject)
+			u.reply.Bulk(whose.Service)
+			u.reply.Int(t.StartMs)
+			u.reply.Int(t.EndMs)
+			u.reply.Int(t.Used)
+		}
+	}
+}
+
+// wants takes one total for each period, where a subject has counted both its calls and their costs.
+func (u *usage) wants(t period.Total) bool {
+	if ended := t.EndMs <= u.atMs; t.StartMs > u.atMs || ended != (u.given&optionPrevious != 0) {
+		return false
+	}
+	return t.Calls == (u.given&optionCalls != 0) || !slices.ContainsFunc(u.totals, func(other period.Total) bool {
+		return other.StartMs == t.StartMs && other.EndMs == t.EndMs && other.Calls != t.Calls
+	})
+}

@@ -1,0 +1,118 @@
+package limit
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/hold"
+	"github.com/ringlimit/ringlimit/ringbuf/op"
+	"github.com/ringlimit/ringlimit/ringbuf/period"
+	"github.com/ringlimit/ringlimit/ringbuf/window"
+)
+
+// A Holding is a count that a record holds now. A record does not keep the number that its count was limited to.
+type Holding struct {
+	Kind     Kind
+	Calls    bool
+	WindowMs int64
+	Used     int64
+	ResetMs  int64
+	Owner    window.Owner // of a window
+
+	entry op.Type
+	id    uint32
+}
+
+// Holdings returns the counts of a record that are not empty. It leaves out periods that have ended.
+func Holdings(r *ringbuf.Record) (all []Holding) {
+	for _, w := range heldWindows(nil, r) {
+		used, resetMs := w.Read(r)
+		all = append(all, Holding{Window, w.Type == op.CallWindow, int64(w.WindowMs), used, resetMs, w.owner, w.Type, w.WindowMs})
+	}
+	for _, t := range period.Totals(nil, r) {
+		if now := r.Shard().WallMs(); t.StartMs <= now && now < t.EndMs {
+			all = append(all, Holding{
+				Kind: Period, Calls: t.Calls, WindowMs: t.EndMs - t.StartMs, Used: t.Used, ResetMs: t.EndMs - now,
+				entry: op.Period, id: t.ID,
+			})
+		}
+	}
+	for e := range r.Entries() {
+		if t := e.Type(); (t == op.Bucket || t == op.CallBucket) && !e.IsMark() {
+			l := Limit{Kind: Bucket, WindowMs: e.ID(), Calls: t == op.CallBucket}
+			tokens, fullMs := l.bucket().Lacks(r)
+			all = append(all, Holding{
+				Kind: Bucket, Calls: l.Calls, WindowMs: int64(l.WindowMs), Used: tokens, ResetMs: fullMs, entry: t, id: e.ID(),
+			})
+		}
+	}
+	open, _, lastMs := hold.Open(r)
+	all = append(all, Holding{Kind: Concurrent, Used: open, ResetMs: lastMs, entry: op.Holds})
+	return slices.DeleteFunc(all, func(h Holding) bool { return h.Used == 0 })
+}
+
+// Is reports whether a holding of a record is the count of a limit.
+func (h *Holding) Is(r *ringbuf.Record, l Limit) bool {
+	entry, id := counters[l.Kind].entry(r, &l)
+	return h.entry == entry && h.id == id
+}
+
+// String gives a form such as "3 in 1m".
+func (h *Holding) String() string {
+	text := strconv.FormatInt(h.Used, 10)
+	if h.Calls {
+		text += " calls"
+	}
+	switch h.Kind {
+	case Period:
+		return text + " this period"
+	case Concurrent:
+		return text + " in flight"
+	case Bucket:
+		return text + " from the " + FormatWindow(uint32(h.WindowMs)) + " bucket"
+	}
+	return text + " in " + FormatWindow(uint32(h.WindowMs))
+}
+
+// LockedMs is how long the lockout of a limit's count goes on, whether or not the limit still has one.
+func (l *Limit) LockedMs(r *ringbuf.Record) int64 { return l.lockout(r).LeftMs(r) }
+
+// LongestLockoutMs is how long any lockout of a record goes on.
+func LongestLockoutMs(r *ringbuf.Record) (leftMs int64) {
+	for e := range r.Entries() {
+		if e.Type() == op.Lockout && !e.IsMark() {
+			leftMs = max(leftMs, e.DeadlineMs()-r.Now())
+		}
+	}
+	return leftMs
+}
+
+// Unblock ends a limit's lockout, and forgets its count if that has no room for a call. The record's other counts stay.
+func (l *Limit) Unblock(r *ringbuf.Record) {
+	if l.Capacity() > 0 && counters[l.Kind].read(r, l, 1, new(Row)) > 0 {
+		entry, id := counters[l.Kind].entry(r, l)
+		for e := r.Find(entry, id); e != nil; e = r.Find(entry, id) {
+			ResetEntry(r, e)
+		}
+	}
+	if e := r.Find(op.Lockout, uint32(l.lockout(r))); e != nil {
+		ResetEntry(r, e)
+	}
+}
+
+// EndLockouts ends every lockout of a record.
+func EndLockouts(r *ringbuf.Record) {
+	for e := firstLockout(r); e != nil; e = firstLockout(r) {
+		ResetEntry(r, e)
+	}
+}
+
+func firstLockout(r *ringbuf.Record) *ringbuf.Entry {
+	for e := range r.Entries() {
+		if e.Type() == op.Lockout && !e.IsMark() {
+			return e
+		}
+	}
+	return nil
+}
