@@ -33,7 +33,10 @@ func (c *Cluster) savedLosses() (lost []Loss) {
 
 // noteLosses carries the losses on from the view before. A member under a new name replaces one lost in its zone.
 func (v *View) noteLosses(before *View) {
-	v.lost = before.Lost()
+	v.lost, v.LastDeparture = before.Lost(), before.LastDeparture
+	if slices.ContainsFunc(before.Peers, func(peer *Peer) bool { return !v.has(peer.Name) }) {
+		v.LastDeparture = time.Now()
+	}
 	for _, peer := range v.Peers {
 		if before.has(peer.Name) {
 			continue

@@ -16,9 +16,12 @@ type View struct {
 	Peers []*Peer // those linked and heard from, by name
 	// Changed is closed when there is a newer View.
 	Changed chan struct{}
-	phases  map[*Peer]custody.Phase
-	routes  []route
-	lost    []Loss
+	// LastDeparture is when a peer last went out of sight, whether it left or was lost.
+	LastDeparture time.Time
+
+	phases map[*Peer]custody.Phase
+	routes []route
+	lost   []Loss
 }
 
 type route struct {

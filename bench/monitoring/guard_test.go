@@ -11,7 +11,7 @@ import (
 
 var (
 	openPaths    = []string{"/healthz", "/readyz", "/metrics"}
-	privatePaths = []string{"/", "/page.js", "/api/overview", "/api/pair?user=alice&service=search", "/debug/pprof/heap"}
+	privatePaths = []string{"/", "/page.js", "/api/overview", "/api/user?user=alice&service=search", "/debug/pprof/heap"}
 )
 
 func expect(t *testing.T, n *harness.Node, paths []string, want int, headers ...string) {
@@ -41,8 +41,8 @@ func TestOtherOriginsGetNothingFromANodeWithoutAPassword(t *testing.T) {
 		expect(t, n, privatePaths[1:], http.StatusForbidden, "Sec-Fetch-Site", site)
 	}
 	expect(t, n, []string{"/debug/pprof/cmdline"}, http.StatusNotFound)
-	expect(t, n, []string{"/api/pair?user=alice", "/api/pair?service=s&user=" + strings.Repeat("x", 513)}, http.StatusBadRequest)
-	expect(t, n, []string{"/api/overview?seconds=-5", "/api/overview?seconds=99999999999999999999"}, http.StatusOK)
+	expect(t, n, []string{"/api/user?service=s", "/api/user?user=a&address=x", "/api/user?service=s&user=" + strings.Repeat("x", 513)}, http.StatusBadRequest)
+	expect(t, n, []string{"/api/overview?seconds=-5&rows=-5", "/api/overview?seconds=99999999999999999999&rows=99999999999999999999"}, http.StatusOK)
 }
 
 func TestThePasswordGuardsUsersAndRules(t *testing.T) {

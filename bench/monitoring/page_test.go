@@ -1,147 +1,307 @@
 package monitoring
 
 import (
-	"context"
-	"flag"
+	"crypto/sha256"
+	"encoding/base64"
 	"fmt"
-	"os"
-	"path/filepath"
+	"net"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
-	"time"
 
-	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 
 	"github.com/ringlimit/ringlimit/bench/harness"
 )
 
-// A tab is a page open in Chromium.
-type tab struct {
-	t   *testing.T
-	ctx context.Context
-}
-
-func openTab(t *testing.T) *tab {
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(harness.Need(t, "chromium")), chromedp.WSURLReadTimeout(harness.Patience))
-	ctx, closeBrowser := chromedp.NewExecAllocator(context.Background(), options...)
-	t.Cleanup(closeBrowser)
-	ctx, closeTab := chromedp.NewContext(ctx)
-	t.Cleanup(closeTab)
-	b := &tab{t, ctx}
-	b.do(chromedp.EmulateViewport(1280, 800))
-	return b
-}
-
-func (b *tab) do(steps ...chromedp.Action[chromedp.Void]) {
-	b.t.Helper()
-	harness.Check(b.t, chromedp.Do(b.ctx, steps...))
-}
-
-// await waits until an expression's value, as text, matches a pattern.
-func (b *tab) await(expression, pattern string) {
-	b.t.Helper()
-	harness.Check(b.t, harness.Eventually(func() error {
-		text, err := chromedp.Run(b.ctx, chromedp.Evaluate[string]("String("+expression+")"))
-		if err == nil && !regexp.MustCompile(pattern).MatchString(text) {
-			err = fmt.Errorf("%s is %q, want %s", expression, text, pattern)
-		}
-		return err
-	}))
-}
-
-// awaitText is await for the texts of some elements, joined by bars.
-func (b *tab) awaitText(selector, pattern string) {
-	b.t.Helper()
-	b.await(fmt.Sprintf("[...document.querySelectorAll(%q)].map(e => e.textContent).join('|')", selector), pattern)
-}
-
-// watchConsole returns a check that nothing has been written to it.
-func (b *tab) watchConsole() (check func()) {
-	ctx, stop := context.WithCancel(b.ctx)
-	messages := chromedp.Console(ctx)
-	return func() {
-		defer stop()
-		b.await("console.log('end')", "")
-		for message, err := range messages {
-			if harness.Check(b.t, err); message.Text == "end" {
-				return
-			}
-			b.t.Errorf("console: %v", message)
-		}
-	}
+// A visit is a tab on the status page of the first of three nodes.
+type visit struct {
+	*tab
+	nodes   []*harness.Node
+	options harness.Options
 }
 
 func TestStatusPage(t *testing.T) {
-	const markup, binary = `<script>document.title='x'</script><img src=x onerror=alert(1)>`, "\xff\x00é"
-	b := openTab(t)
-	nodes := harness.ClusterFor(t, 3, harness.Options{Password: "secret"}).Nodes
-	call(t, nodes[1], 1, "RATELIMIT.RULE", "SET", "SERVICE", markup, "LIMIT", 5, "1h")
-	call(t, nodes[1], 1, "RATELIMIT.RULE", "SET", "USER", markup, "SERVICE", "export", "UNLIMITED", "FOR", "2h")
-	checkConsole := b.watchConsole()
-	b.do(chromedp.Navigate(strings.Replace(nodes[0].URL("/"), "//", "//me:secret@", 1)))
-	b.awaitText("#verdict, #top", `^Healthy\|Nobody was throttled`)
-
-	call(t, nodes[1], 35, "RATELIMIT", markup, markup)
-	call(t, nodes[2], 15, "RATELIMIT", binary, "search", "LIMIT", 3, "1d")
-	quoted := regexp.QuoteMeta(markup)
-	b.awaitText("#top td", `^`+quoted+`\|`+quoted+`\|30\|\|5/1h\|.*\|"\\xff\\x00é"\|search\|12\|\|3/1d\|`)
-	b.awaitText("#share, #keys", `^· 84%\|2$`)
-	b.awaitText("#services .name", `^`+quoted+`\|search$`)
-	b.awaitText("#rules td", `100/10sbuilt in\|`+quoted+`\|export\|unlimitedoverride, 1h left\|everyone\|`+quoted+`\|5/1h$`)
-	b.awaitText("#rings text", `^now\|5\|of 5 in 1h\|full for 5\dm$`)
-	b.await("document.querySelectorAll('#chart .curve').length", "^2$")
-
-	b.do(chromedp.Click("#top tr:nth-child(2) button"))
-	b.awaitText("#rings text", `\|3\|of 3 in 1d\|full for 23h$`)
-	call(t, nodes[0], 4, "RATELIMIT", "carol", markup, "LIMIT", 2, "1h") // the rule's window, with a lower limit
-	b.do(chromedp.Click("#top tr:nth-child(3) button"))
-	b.awaitText("#rings text, #why", `^now\|2\|of 2 in 1h\|full for 5\dm\|5/1h, .* The last denial was under 2/1h`)
-	b.do(chromedp.SetValue("[name=service]", "search"), chromedp.SetValue("[name=user]", "nobody"), chromedp.Click("#lookup button"))
-	b.awaitText("#rings text, #why", `^now\|0\|of 100 in 10s\|100 left\|100/10s, by the built-in default`)
-
-	call(t, nodes[1], 5000, "EXISTS", "counter")
-	b.awaitText("#commands", `^([5-9]\d\d|\d,\d+)$`) // over ten seconds, or the node's life if that is shorter
-
-	nodes[2].Kill()
-	b.awaitText("#verdict, #keys, #partitions", `^1 node down\|3\|2 of 3 up`)
-	b.awaitText(".node.bad", `^`+regexp.QuoteMeta(nodes[2].Addr())+`lost \d+s ago`)
-	b.await("[document.scripts.length, document.images.length, document.title]", `^1,1,⚠ 1 node down`)
-	b.do(chromedp.EmulateViewport(360, 740, chromedp.EmulateMobile))
-	b.await("document.documentElement.scrollWidth", "^360$")
-	checkConsole()
-
-	nodes[0].Kill()
-	b.awaitText("#verdict", "^No answer from this node")
-}
-
-var screenshots = flag.String("screenshots", "", "a folder for pictures of the demo's status page")
-
-func TestScreenshots(t *testing.T) {
-	if *screenshots == "" {
-		t.Skip("this is for -screenshots")
+	for _, scheme := range []string{"http", "https"} {
+		t.Run(scheme, func(t *testing.T) {
+			t.Parallel()
+			v := startVisit(t, scheme)
+			checkConsole := v.watchConsole()
+			v.open("")
+			v.awaitText("#verdict, #top", `^Healthy\|Nobody was throttled`)
+			for _, step := range []func(){
+				v.namesStayText, v.aUserAlone, v.callersLimits, v.exactFigures, v.aRaisedLimit, v.agreementWithPeek,
+				v.linksAndBack, v.aLongList, v.theKeyboard, v.smallScreens, v.aNodeDies,
+			} {
+				step()
+			}
+			checkConsole()
+			v.aChangedPassword()
+		})
 	}
-	s, b := startDemo(t), openTab(t)
-	defer b.watchConsole()()
-	time.Sleep(time.Minute) // to fill the chart
-	b.do(chromedp.Navigate(s.Cluster.Nodes[0].URL("/#user=partner-acme&service=checkout")))
-	b.awaitText("#rings text", "of 100")
-	b.save("light", "light", 1280)
-	b.save("dark", "dark", 1280)
-	s.Cluster.Nodes[2].Kill()
-	b.awaitText("#verdict", "1 node down")
-	b.save("node-lost", "light", 1280)
-	b.save("phone", "dark", 390)
 }
 
-func (b *tab) save(name, scheme string, width int64) {
-	_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
-		Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}},
-	})
-	harness.Check(b.t, err)
-	b.do(chromedp.EmulateViewport(width, 800), chromedp.Sleep(200*time.Millisecond))
-	picture, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
-	harness.Check(b.t, err)
-	harness.Check(b.t, os.WriteFile(filepath.Join(*screenshots, name+".png"), picture, 0o644))
+func startVisit(t *testing.T, scheme string) *visit {
+	options := harness.Options{Password: "secret"}
+	var flags []chromedp.ExecAllocatorOption
+	if scheme == "https" {
+		options.TLS = harness.CertificatesFor(t)
+		key := sha256.Sum256(options.TLS.Leaf().RawSubjectPublicKeyInfo)
+		flags = append(flags, chromedp.Flag("ignore-certificate-errors-spki-list", base64.StdEncoding.EncodeToString(key[:])))
+	}
+	return &visit{openTab(t, flags...), harness.ClusterFor(t, 3, options).Nodes, options}
+}
+
+// open loads the page afresh.
+func (v *visit) open(hash string) {
+	url := strings.Replace(v.nodes[0].URL("/"+hash), "//", "//me:"+v.options.Password+"@", 1)
+	if v.options.TLS != nil {
+		url = strings.Replace(url, "http:", "https:", 1)
+	}
+	v.do(chromedp.Navigate("about:blank"), chromedp.Navigate(url))
+}
+
+// send cuts a command at its spaces, and makes each ~ a space. It goes to the page's node, which has new rules at once.
+func (v *visit) send(times int, command string) {
+	v.t.Helper()
+	call(v.t, v.nodes[0], times, wordsOf(command)...)
+}
+
+func wordsOf(command string) (words []any) {
+	for word := range strings.FieldsSeq(command) {
+		words = append(words, strings.ReplaceAll(word, "~", " "))
+	}
+	return words
+}
+
+// setRule waits until every node has the rule.
+func (v *visit) setRule(command string) {
+	v.send(1, command)
+	for _, node := range v.nodes[1:] {
+		first, other := v.nodes[0].ClientFor(v.t), node.ClientFor(v.t)
+		harness.Check(v.t, harness.Eventually(func() error {
+			if want := first.Do(v.t.Context(), "RATELIMIT.RULE", "EXPORT").Val(); other.Do(v.t.Context(), "RATELIMIT.RULE", "EXPORT").Val() != want {
+				return fmt.Errorf("%s lacks %s", node.Addr(), command)
+			}
+			return nil
+		}))
+	}
+}
+
+// lookUp fills in the form with user, service, account and address, as far as they are given.
+func (v *visit) lookUp(values ...string) {
+	for i, field := range []string{"user", "service", "account", "address"} {
+		v.await(fmt.Sprintf("document.forms.lookup.%s.value = %q", field, append(values, "", "", "")[i]), "")
+	}
+	v.do(chromedp.Click("#lookup button"))
+}
+
+const answer = "#report h3 .name, #report h3 .tag, .counts .state, .counts .limit"
+
+func (v *visit) namesStayText() {
+	const markup, binary = `<script>document.title='x'</script><img~src=x~onerror=alert(1)>`, "\xff\x00é"
+	v.setRule("RATELIMIT.RULE SET SERVICE " + markup + " LIMIT 5 1h")
+	v.send(1, "RATELIMIT.RULE SET USER "+markup+" SERVICE export UNLIMITED FOR 2h")
+	v.send(35, "RATELIMIT "+markup+" "+markup)
+	v.send(15, "RATELIMIT "+binary+" search LIMIT 3 1d")
+	quoted := regexp.QuoteMeta(strings.ReplaceAll(markup, "~", " "))
+	v.awaitText("#top td", `^`+quoted+`\|`+quoted+`\|30\|\|5/1h\|.*\|"\\xff\\x00é"\|search\|12\|\|3/1d\|`)
+	v.awaitText("#share, #keys", `^· 84%\|2$`)
+	v.awaitText("#services .name", `^`+quoted+`\|search$`)
+	v.awaitText("#rules td", `100/10sbuilt in\|`+quoted+`\|export\|unlimitedoverride, (2h|1h59m\w*) left\|everyone\|`+quoted+`\|5/1h$`)
+	v.await("document.querySelectorAll('#chart .curve:not(.partial)').length", "^2$")
+
+	v.do(chromedp.Click("#top tr:nth-child(1) a"))
+	v.awaitText(answer, `^`+quoted+`\|`+quoted+`\|blocked for (1h|5\dm\w*)\|blocked for \w+\|5/1h$`)
+	v.do(chromedp.Click("#top tr:nth-child(2) td:nth-child(3)"))
+	v.awaitText(".dials text", `\|"\\xff\\x00é"\|3\|of 3 in 1d\|blocked`)
+	v.await("[document.scripts.length, document.images.length, document.title]", `^1,1,ringlimit$`)
+	v.send(5000, "EXISTS counter")
+	v.awaitText("#commands", `^([5-9]\d\d|\d,\d+)$`) // over ten seconds, or the node's life if that is shorter
+}
+
+func (v *visit) aUserAlone() {
+	v.setRule("RATELIMIT.RULE SET USER alice LIMIT 4 1h")
+	v.send(1, "RATELIMIT alice mail")
+	v.send(4, "RATELIMIT alice search")
+	v.lookUp("alice")
+	v.awaitText(answer+", .scope", `^alice\|blocked for \w+\|search\|blocked for \w+\|4/1h\|mail\|3 left\|4/1h$`)
+	v.do(chromedp.Click(".counts li:nth-child(2) a"))
+	v.awaitText(answer, `^alice\|mail\|not blocked\|3 left\|4/1h$`)
+}
+
+// callersLimits filters the throttled list to nothing, as it is a minute after the denials.
+func (v *visit) callersLimits() {
+	v.setRule("RATELIMIT.RULE SET GROUP trial LIMIT 2 1d")
+	v.send(4, "RATELIMIT bob search LIMIT 3 1h")
+	v.send(3, "RATELIMIT carol search GROUP trial")
+	v.filter("nobody")
+	v.awaitText("#top", "^Nobody throttled matches")
+	v.lookUp("bob", "search")
+	v.awaitText(answer+", .source", `^bob\|search\|blocked for (1h|5\dm\w*)\|blocked for \w+\|3/1h\|the caller’s limit\|`)
+	v.lookUp("carol", "search")
+	v.awaitText(answer+", .source", `^carol\|search\|blocked for (1d|23h5\w*)\|blocked for \w+\|2/1d\|rule group=trial`)
+	v.filter("")
+}
+
+func (v *visit) filter(text string) {
+	v.await(fmt.Sprintf("Object.assign(document.getElementById('filter'), {value: %q}).dispatchEvent(new Event('input'))", text), "")
+}
+
+func (v *visit) exactFigures() {
+	v.setRule("RATELIMIT.RULE SET USER dave LIMIT 1234567 2h")
+	v.send(1, "RATELIMIT dave search COST 1234567")
+	v.lookUp("dave", "search")
+	v.awaitText(".dials text, .usage", `\|dave\|1,234,567\|of 1,234,567 in 2h\|blocked\|1,234,567 used$`)
+	v.awaitText("#report h3 .tag", `^blocked for 1h59m\d+s$`)
+	v.await("(import('./draw.js').then(draw => window.waits = [1, 1001, 7197001, 7199999].map(draw.wait)), window.waits)", `^1ms,2s,1h59m58s,2h$`)
+}
+
+func (v *visit) aRaisedLimit() {
+	v.send(2, "RATELIMIT alice search")
+	v.lookUp("alice", "search")
+	v.awaitText(answer, `\|blocked for \w+\|4/1h$`)
+	v.setRule("RATELIMIT.RULE SET USER alice LIMIT 10 1h")
+	v.awaitText(answer, `^alice\|search\|not blocked\|6 left\|10/1h$`)
+	v.awaitText("#top td", `alice\|search\|2\|\|4/1h`) // while the list still tells of the old denial
+}
+
+func (v *visit) agreementWithPeek() {
+	for _, command := range []string{
+		"POLICY SET plan PER account", "POLICY SET capacity PER service", "POLICY SET guessing PER address,service",
+		"RULE SET SERVICE llm LIMIT 900/1h LIMIT 60~calls/1h LIMIT 2~concurrent",
+		"RULE SET POLICY plan SERVICE llm LIMIT 5000000/calendar~year",
+		"RULE SET POLICY capacity SERVICE llm LIMIT 1/1h~burst~50",
+		"RULE SET POLICY guessing SERVICE llm LIMIT 20/15m~lockout~1h",
+	} {
+		v.setRule("RATELIMIT." + command)
+	}
+	v.awaitText("#rules .policy", `^Policy default per user, service\|Policy capacity per service\|Policy guessing .*\|Policy plan per account$`)
+	v.lookUp("erin", "llm", "acme", "192.0.2.7")
+	const pair = " erin llm ACCOUNT acme ADDRESS 192.0.2.7"
+	for _, step := range []struct{ command, state string }{
+		{"RATELIMIT" + pair + " COST 7 ID a", ` left$`},
+		{"RATELIMIT" + pair + " COST 0 ID b", `^blocked until a call ends\|`},
+		{"RATELIMIT.SETTLE erin llm ID b", ` left$`},
+		{"RATELIMIT" + pair + " COST 14", `^locked out for \w+\|`},
+	} {
+		v.send(1, step.command)
+		v.awaitText(".counts .state", step.state)
+		reply, err := v.nodes[1].ClientFor(v.t).Do(v.t.Context(), wordsOf("RATELIMIT.PEEK"+pair+" DETAIL")...).Slice()
+		harness.Check(v.t, err)
+		v.awaitText("#report h3 .tag", map[any]string{int64(1): "^not blocked$", int64(0): "^blocked for"}[reply[0]])
+		rows := reply[6].([]any)
+		v.await("document.querySelectorAll('.counts li').length", fmt.Sprintf("^%d$", len(rows)))
+		for _, row := range rows {
+			v.expectRow(row.([]any))
+		}
+	}
+	v.awaitText(".scope", `policy capacity, shared by all callers`)
+	v.awaitText(".scope, .usage", `policy plan, for acme\|7 used, starts again in`)
+	v.lookUp("erin", "llm")
+	v.awaitText("#report h3 .tag, .notes", `^lately denied by guessing\|.*address, add it to see its counts in guessing\..*account, .* in plan\.$`)
+}
+
+// expectRow takes a row of DETAIL, and waits until the page says the same of that limit.
+func (v *visit) expectRow(row []any) {
+	state := fmt.Sprintf(`^%d left$`, row[3])
+	if row[2] == int64(0) {
+		state = `^(blocked|locked out) `
+	}
+	v.await(fmt.Sprintf(`[...document.querySelectorAll('.counts li')].find(item => item.querySelector('.limit').textContent === %q)
+		?.querySelector('.state').textContent.replaceAll(',', '')`, row[1]), state)
+}
+
+func (v *visit) linksAndBack() {
+	const inView = "(({top, bottom}) => top >= 0 && bottom <= innerHeight)(document.querySelector('#report h3').getBoundingClientRect())"
+	v.do(chromedp.EmulateViewport(1280, 600))
+	v.open("#user=alice")
+	v.awaitText(answer, `^alice\|not blocked by these counts\|`)
+	v.await(inView, "true")
+	v.lookUp("dave", "search")
+	v.awaitText(".dials text", `\|dave\|`)
+	v.do(chromedp.SendKeys("[name=user]", "x"))
+	v.await("getComputedStyle(document.getElementById('report')).opacity < 1", "true")
+	v.await("(scrollTo(0, 0), history.back())", "")
+	v.awaitText(answer, `^alice\|not blocked by these counts\|`)
+	v.await("[document.forms.lookup.user.value, document.forms.lookup.service.value, "+inView+"]", "^alice,,true$")
+}
+
+const longUser, longService = "alexandria.featherstonehaugh@subsidiary.example.com", "billing-reconciliation-and-export-service-v2"
+
+func (v *visit) aLongList() {
+	for i := range 13 {
+		v.send(50+i, fmt.Sprintf("RATELIMIT member-%d list LIMIT 0 1s", i))
+	}
+	const shown = "[document.querySelectorAll('#top a').length, document.getElementById('more').hidden]"
+	v.do(chromedp.SendKeys("#filter", "MEMBER"))
+	v.await(shown, "^12,false$")
+	v.do(chromedp.Click("#more"))
+	v.await(shown, "^13,true$")
+	v.do(chromedp.SendKeys("#filter", "-0"))
+	v.awaitText("#top a", "^member-0$")
+	v.filter("")
+	v.awaitText("#top a", `^member-12\|member-11\|`)
+}
+
+func (v *visit) theKeyboard() {
+	const focus = "[document.activeElement.textContent, document.activeElement.closest('tr')?.sectionRowIndex]"
+	v.do(chromedp.Focus("#filter"), chromedp.KeyEvent(kb.Tab), chromedp.KeyEvent(kb.Tab))
+	v.await(focus, "^member-11,1$")
+	v.send(200, "RATELIMIT "+longUser+" "+longService+" LIMIT 0/calendar~month~from~15~in~Europe/Berlin")
+	v.await(focus, "^member-11,2$")
+	for i := range 11 {
+		v.send(100, fmt.Sprintf("RATELIMIT other-%d list LIMIT 0 1s", i))
+	}
+	v.await(focus, "^member-11,12$") // though it has left the first twelve
+	v.do(chromedp.KeyEvent(kb.Enter))
+	v.awaitText(answer, `^member-11\|list\|`)
+}
+
+func (v *visit) smallScreens() {
+	const spilling = `[...document.querySelectorAll('section')].flatMap(card => [...card.querySelectorAll('*')].filter(part =>
+		!part.closest('.scroll, svg') && part.getBoundingClientRect().right > card.getBoundingClientRect().right).map(part => part.outerHTML))`
+	v.lookUp(longUser, longService)
+	v.awaitText(answer, "^"+longUser)
+	for _, width := range []int64{1024, 360} {
+		v.do(chromedp.EmulateViewport(width, 740, chromedp.EmulateMobile))
+		v.await("[innerWidth, document.documentElement.scrollWidth]", fmt.Sprintf("^%d,%[1]d$", width))
+		v.await(spilling, "^$")
+		v.await("document.querySelector('#top tr').innerText", `(?s)^`+longUser+`.*0/calendar month from 15 in Europe/Berlin\s+(now|\d+s ago)`)
+	}
+	v.do(chromedp.EmulateViewport(1280, 800))
+}
+
+func (v *visit) aNodeDies() {
+	const marks = "[document.querySelectorAll('#chart .gap').length, document.getElementById('rates-gap').textContent]"
+	keys, err := chromedp.Run(v.ctx, chromedp.Evaluate[string]("document.getElementById('keys').textContent"))
+	harness.Check(v.t, err)
+	harness.LetCopiesCatchUp()
+	v.nodes[2].Kill()
+	v.await(marks, `,These rates are incomplete`)
+	v.awaitText("#verdict, #keys, #partitions", `^1 node down\|`+keys+`\|2 of 3 up`)
+	v.awaitText(".node.bad", `^`+regexp.QuoteMeta(v.nodes[2].Addr())+`lost \d+s ago`)
+	v.await("document.title", `^⚠ 1 node down`)
+
+	// A new page has only the survivors' share of the past, and draws none of it as if it were whole.
+	v.open("")
+	const wholeFollowsGap = `(gap => [...document.querySelectorAll('#chart .curve:not(.partial)')].map(curve =>
+		curve.getBBox().x >= gap.x + gap.width - 1))(document.querySelector('#chart .gap')?.getBBox() ?? {})`
+	v.await(wholeFollowsGap, "^true,true$")
+	v.await(marks, `^1,$`) // the rates are whole again after ten seconds
+}
+
+func (v *visit) aChangedPassword() {
+	v.nodes[1].Kill()
+	v.nodes[0].Kill()
+	v.awaitText("#verdict", "^No answer from this node")
+	_, port, _ := net.SplitHostPort(v.nodes[0].Addr())
+	v.options.Port, _ = strconv.Atoi(port)
+	v.options.Password = "another"
+	v.nodes[0] = harness.NodeFor(v.t, v.options)
+	v.await("[document.getElementById('verdict').textContent, document.getElementById('sign-in').checkVisibility()]", "^The password has changed,true$")
+	v.open("")
+	v.awaitText("#verdict", "^Healthy")
 }

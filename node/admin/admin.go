@@ -8,6 +8,7 @@ import (
 	"crypto/tls"
 	"embed"
 	"io"
+	"io/fs"
 	"log/slog"
 	"net"
 	"net/http"
@@ -66,9 +67,8 @@ const (
 
 func (c *Config) handler() http.Handler {
 	private := http.NewServeMux()
-	for path, file := range map[string]string{"/{$}": "index.html", "/page.css": "page.css", "/page.js": "page.js", "/draw.js": "draw.js", "/icon.svg": "icon.svg"} {
-		private.HandleFunc("GET "+path, func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, page, "page/"+file) })
-	}
+	files, _ := fs.Sub(page, "page") // the name is valid
+	private.Handle("GET /", http.FileServerFS(files))
 	(&api{node: c.Node}).route(private)
 	if c.Pprof { // without /cmdline, which may hold secrets
 		private.HandleFunc("GET /debug/pprof/", pprof.Index)

@@ -6,22 +6,17 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/ringlimit/ringlimit/node"
 	"github.com/ringlimit/ringlimit/node/command"
-	"github.com/ringlimit/ringlimit/node/limits"
 	"github.com/ringlimit/ringlimit/node/rules"
 	"github.com/ringlimit/ringlimit/node/status"
+	"github.com/ringlimit/ringlimit/node/support"
 	"github.com/ringlimit/ringlimit/node/tally"
 	"github.com/ringlimit/ringlimit/ring"
-	"github.com/ringlimit/ringlimit/ringbuf/limit"
-)
-
-const (
-	topRows   = 12
-	ruleLines = 200
 )
 
 // An api gives the status page its figures.
@@ -35,7 +30,7 @@ type api struct {
 
 func (a *api) route(mux *http.ServeMux) {
 	mux.HandleFunc("GET /api/overview", a.overview)
-	mux.HandleFunc("GET /api/pair", a.pair)
+	mux.HandleFunc("GET /api/user", a.user)
 }
 
 func reply[T any](w http.ResponseWriter, value T) {
@@ -45,120 +40,79 @@ func reply[T any](w http.ResponseWriter, value T) {
 
 type overview struct {
 	status.Overview
-	Self        string   `json:"self"`
-	Second      int64    `json:"second"`      // the Unix time at which the history ends
-	Millisecond int      `json:"millisecond"` // how far into the next second the answer was made
-	Partitions  int      `json:"partitions"`
-	Rules       ruleList `json:"rules"`
+	More         bool     `json:"more"` // throttled pairs than those in Top
+	Self         string   `json:"self"`
+	Second       int64    `json:"second"`        // the Unix time at which the history ends
+	Millisecond  int      `json:"millisecond"`   // how far into the next second the answer was made
+	WholeSeconds int64    `json:"whole_seconds"` // how many of the last seconds lack no node's figures
+	Partitions   int      `json:"partitions"`
+	Rules        ruleList `json:"rules"`
 }
 
 func (a *api) overview(w http.ResponseWriter, r *http.Request) {
 	seconds, _ := strconv.Atoi(r.FormValue("seconds"))
-	second := time.Now().Unix()
-	all := a.node.Status.Overview(status.Question{Top: topRows, Seconds: seconds})
-	reply(w, overview{all, a.node.Cluster.Name, second, time.Now().Nanosecond() / 1e6, ring.Partitions, a.rules()})
-}
-
-type ruleList struct {
-	Source   string `json:"source"`
-	Location string `json:"location"`
-	BuiltIn  string `json:"built_in"`
-	Total    int    `json:"total"`
-	Members  int    `json:"members"`
-	Lines    []rule `json:"lines"`
-}
-
-type rule struct {
-	Kind    string     `json:"kind"`
-	Policy  string     `json:"policy,omitempty"`
-	Address string     `json:"address,omitempty"`
-	User    tally.Name `json:"user"`
-	Group   tally.Name `json:"group"`
-	Service tally.Name `json:"service"`
-	Limits  string     `json:"limits"`
-	LeftMs  int64      `json:"left_ms,omitempty"` // of an override
-}
-
-func (a *api) describe(e *rules.Entry) rule {
-	r := rule{
-		Kind: e.Kind.String(), Policy: e.Policy, Address: rules.FormatRange(e.Address),
-		User: tally.Name(e.User), Group: tally.Name(e.Group), Service: tally.Name(e.Service), Limits: e.Value(),
+	rows, _ := strconv.Atoi(r.FormValue("rows"))
+	rows = min(max(rows, 1), tally.MaxTop)
+	question, filter := status.Question{Top: min(rows+1, tally.MaxTop), Seconds: seconds}, strings.ToLower(r.FormValue("filter"))
+	if filter != "" {
+		question.Top = tally.MaxTop
 	}
-	if e.Kind == rules.Override {
-		r.LeftMs = e.UntilMs - a.node.Rules.NowMs()
-	}
-	return r
+	o := overview{Self: a.node.Cluster.Name, Second: time.Now().Unix(), Partitions: ring.Partitions, Rules: a.rules()}
+	o.Overview = a.node.Status.Overview(question)
+	o.Top = slices.DeleteFunc(o.Top, func(row tally.Throttled) bool {
+		return !strings.Contains(strings.ToLower(row.User.String()+"\n"+row.Service.String()+"\n"+row.Policy), filter)
+	})
+	o.Top, o.More = o.Top[:min(rows, len(o.Top))], len(o.Top) > rows
+	o.WholeSeconds, o.Millisecond = wholeSeconds(o.Nodes, a.node.Cluster.View().LastDeparture), time.Now().Nanosecond()/1e6
+	reply(w, o)
 }
 
-func (a *api) rules() ruleList {
-	health := a.node.Rules.Health()
-	list := ruleList{health.Source, health.Location, rules.Default.String(), health.Rules + health.Overrides, health.Members, []rule{}}
-	for _, e := range a.firstRules() {
-		list.Lines = append(list.Lines, a.describe(&e))
+// wholeSeconds ends where a node's figures are missing. Each keeps its own in memory, so they go when it stops.
+func wholeSeconds(nodes []status.NodeOverview, lastDeparture time.Time) int64 {
+	const (
+		startTogetherSeconds = 5
+		marginSeconds        = 2 // the newest second of the history began up to this long ago
+	)
+	whole := min(int64(time.Since(lastDeparture).Seconds()), tally.HistorySeconds+marginSeconds)
+	var oldest int64
+	for _, n := range nodes {
+		oldest = max(oldest, n.Seconds)
 	}
-	return list
-}
-
-// firstRules returns overrides and then the most general rules. There may be a million, so it looks once for each change.
-func (a *api) firstRules() []rules.Entry {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if set := a.node.Rules.Set(); set != a.listedSet {
-		a.listedSet, a.listed = set, slices.Concat(first(set.Overrides, rules.Override), first(set.Stored, rules.Enforced, rules.Shadow))
-	}
-	return a.listed
-}
-
-func first(table *rules.Table, kinds ...rules.Kind) (kept []rules.Entry) {
-	for e := range table.All(kinds...) {
-		if len(kept) == ruleLines && e.Compare(kept[ruleLines-1].Key) > 0 {
-			continue
+	for _, n := range nodes {
+		if n.Phase == "lost" || n.Phase == "unreachable" || n.Seconds < oldest-startTogetherSeconds {
+			whole = min(whole, n.Seconds) // since it started or was lost; 0 if it did not answer
 		}
-		at, _ := slices.BinarySearchFunc(kept, e.Key, rules.Entry.Compare)
-		kept = slices.Insert(kept[:min(len(kept), ruleLines-1)], at, e)
 	}
-	return kept
+	return max(whole-marginSeconds, 0)
 }
 
-type pair struct {
-	Rule    rule          `json:"rule"` // the one that holds unless the caller gives LIMIT or GROUP
-	BuiltIn bool          `json:"built_in"`
-	Group   tally.Name    `json:"group"`
-	Limits  []shownLimit  `json:"limits"`
-	Rings   []limits.Ring `json:"rings"`
-	Owner   string        `json:"owner"`
-}
-
-type shownLimit struct {
-	Max      int64  `json:"max"`
-	WindowMs uint32 `json:"window_ms"`
-}
-
-func (a *api) pair(w http.ResponseWriter, r *http.Request) {
-	user, service := string(tally.ParseName(r.FormValue("user"))), string(tally.ParseName(r.FormValue("service")))
-	if err := cmp.Or(command.CheckName("user", []byte(user)), command.CheckName("service", []byte(service))); err != nil {
-		http.Error(w, err.Error(), http.StatusBadRequest)
-		return
-	}
-	rings, err := limits.Inspect(a.node.Do, []byte(user), []byte(service))
+// user gives the answer of RATELIMIT.USER SHOW.
+func (a *api) user(w http.ResponseWriter, r *http.Request) {
+	question, err := questionOf(r)
 	if err != nil {
-		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		http.Error(w, strings.TrimPrefix(err.Error(), "ERR "), http.StatusBadRequest)
 		return
 	}
-	why := a.node.Rules.Set().Default().Explain(rules.Query{User: []byte(user), Service: []byte(service)})
-	rule := why.Deciding()
-	builtIn := why.BuiltIn && why.Override == nil
-	p := pair{a.describe(rule), builtIn, tally.Name(why.Group), limitsOf(rule.Limits), rings, a.node.Cluster.Name}
-	if peer, _ := a.node.Cluster.View().Route(ring.PartitionOf(ring.Slot([]byte(user)))); peer != nil {
-		p.Owner = peer.Name
+	report, err := a.node.Support.Show(question)
+	if err != nil {
+		http.Error(w, strings.TrimPrefix(err.Error(), "ERR "), http.StatusServiceUnavailable)
+		return
 	}
-	reply(w, p)
+	reply(w, report)
 }
 
-func limitsOf(limits []limit.Limit) []shownLimit {
-	converted := make([]shownLimit, len(limits))
-	for i, l := range limits {
-		converted[i] = shownLimit{l.Max, l.WindowMs}
+func questionOf(r *http.Request) (q support.Question, err error) {
+	name := func(field string) []byte {
+		value := []byte(tally.ParseName(r.FormValue(field)))
+		if len(value) > 0 || field == "user" {
+			err = cmp.Or(err, command.CheckName(field, value))
+		}
+		return value
 	}
-	return converted
+	q = support.Question{User: name("user"), Service: name("service"), Group: name("group"), Account: name("account")}
+	if address := []byte(strings.TrimSpace(r.FormValue("address"))); len(address) > 0 && err == nil {
+		q.Address, err = rules.ParseAddress(address)
+		err = command.BadValue("address", address, err)
+	}
+	return q, err
 }

@@ -30,7 +30,10 @@ func (c *Config) guard(next http.Handler) http.Handler {
 		case len(c.Passwords) == 0 && r.TLS == nil && !c.knowsHost(r.Host):
 			http.Error(w, "This node has no password, so it answers only to an IP address, to localhost, or to a name given as --http-host.", http.StatusForbidden)
 		case len(c.Passwords) > 0 && !c.hasPassword(r):
-			w.Header().Set("WWW-Authenticate", `Basic realm="ringlimit", charset="UTF-8"`)
+			// An open page whose password has changed says so itself. The browser's prompt would return with each refresh.
+			if _, _, given := r.BasicAuth(); !given || r.Header.Get("X-Requested-With") == "" {
+				w.Header().Set("WWW-Authenticate", `Basic realm="ringlimit", charset="UTF-8"`)
+			}
 			http.Error(w, "Give the node's password, with any user name.", http.StatusUnauthorized)
 		default:
 			next.ServeHTTP(w, r)

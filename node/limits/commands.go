@@ -61,7 +61,7 @@ func Commands() []*command.Command {
 	for _, row := range rows {
 		row.Keys, row.Run, row.Scriptable, row.Counts = command.OneKey, run, true, true
 	}
-	return append(rows, stepCommand, inspectPair)
+	return append(rows, stepCommand)
 }
 
 func parser(v verb) command.Handler {

@@ -10,7 +10,10 @@ function fill(element, attributes, children) {
 }
 
 export const html = (tag, classes, ...children) => fill(document.createElement(tag), {class: classes}, children);
-const svg = (tag, attributes, ...children) => fill(document.createElementNS('http://www.w3.org/2000/svg', tag), attributes, children);
+export const svg = (tag, attributes, ...children) => fill(document.createElementNS('http://www.w3.org/2000/svg', tag), attributes, children);
+export const name = text => html('span', 'name', text);
+export const tag = (tone, text) => html('span', `tag ${tone}`, text);
+export const emptyRow = text => html('tr', '', Object.assign(html('td', 'empty', text), {colSpan: 6}));
 
 const compact = new Intl.NumberFormat('en', {notation: 'compact', maximumSignificantDigits: 3});
 export const whole = n => Math.round(n).toLocaleString('en');
@@ -33,6 +36,9 @@ export function duration(ms, units = 5) {
   return parts.join('') || '0s';
 }
 
+// wait gives a time to the second, or under a second to the millisecond. It is never rounded down.
+export const wait = ms => duration(ms > 1000 ? Math.ceil(ms / 1000) * 1000 : ms);
+
 // bar takes [share, classes] for each of its parts.
 export function bar(...parts) {
   return html('div', 'bar', parts.map(([share, classes]) => {
@@ -49,22 +55,25 @@ function roundUp(n) {
 }
 
 // runsOf averages the history into at most 300 points, and breaks the line where seconds are missing.
+// A run is partial if it lacks some node's figures.
 function runsOf(history, end, span) {
   const step = Math.ceil(span / 300), runs = [[]];
   for (let first = Math.ceil((end - span) / step) * step; first <= end; first += step) {
     const seconds = Array.from({length: step}, (_, i) => history.get(first + i)).filter(Boolean);
-    const mean = result => seconds.reduce((sum, counts) => sum + counts[result], 0) / seconds.length;
-    if (seconds.length) runs.at(-1).push({second: first, counts: [mean(ALLOWED), mean(DENIED)]});
-    else if (runs.at(-1).length) runs.push([]);
+    const mean = result => seconds.reduce((sum, {counts}) => sum + counts[result], 0) / seconds.length;
+    const partial = seconds.some(second => second.partial);
+    if (!seconds.length || partial !== runs.at(-1)[0]?.partial) runs.push([]);
+    if (seconds.length) runs.at(-1).push({second: first, partial, counts: [mean(ALLOWED), mean(DENIED)]});
   }
   return runs.filter(run => run.length);
 }
 
 const clock = second => new Date(second * 1000).toLocaleTimeString('en-GB');
 
-// drawChart draws the span seconds up to end, from a map of seconds to counts, with a reading at pointerX.
+// drawChart draws the span seconds up to end, from a map of seconds to {counts, partial}, with a reading at pointerX.
 export function drawChart(chart, history, end, span, pointerX) {
   const {width, height} = chart.getBoundingClientRect(), left = 40, right = width - 4, top = 22, bottom = height - 20;
+  if (right <= left) return;
   const runs = runsOf(history, end, span), points = runs.flat();
   const most = roundUp(Math.max(10, ...points.flatMap(point => point.counts)));
   const x = second => right - (end - second) / span * (right - left), y = n => bottom - n / most * (bottom - top);
@@ -76,41 +85,25 @@ export function drawChart(chart, history, end, span, pointerX) {
   for (let second = Math.floor(end / every) * every; x(second) > left + 20; second -= every) {
     if (x(second) < right - 24) parts.push(svg('text', {x: x(second), y: height - 3, 'text-anchor': 'middle'}, clock(second)));
   }
+  for (const run of runs.filter(run => run[0].partial)) {
+    const from = x(run[0].second), width = Math.min(x(run.at(-1).second + 1), right) - from;
+    parts.push(svg('rect', {class: 'gap', x: from, y: top, width, height: bottom - top}));
+    if (width > 70) parts.push(svg('text', {x: from + width / 2, y: top + 14, 'text-anchor': 'middle'}, 'incomplete'));
+  }
   const tones = ['allowed', 'denied'];
   tones.forEach((tone, result) => runs.forEach(run => {
     const line = 'M' + run.map(point => `${x(point.second)} ${y(point.counts[result])}`).join('L');
-    parts.push(svg('path', {class: `area ${tone}`, d: `${line}V${bottom}H${x(run[0].second)}Z`}), svg('path', {class: `curve ${tone}`, d: line}));
+    if (!run[0].partial) parts.push(svg('path', {class: `area ${tone}`, d: `${line}V${bottom}H${x(run[0].second)}Z`}));
+    parts.push(svg('path', {class: `curve ${tone}${run[0].partial ? ' partial' : ''}`, d: line}));
   }));
   if (pointerX !== null && points.length) {
     const distance = point => Math.abs(x(point.second) - pointerX);
-    const {second, counts} = points.reduce((a, b) => distance(a) <= distance(b) ? a : b);
+    const {second, counts, partial} = points.reduce((a, b) => distance(a) <= distance(b) ? a : b);
     parts.push(
       svg('path', {class: 'grid', d: `M${x(second)} ${top}V${bottom}`}),
       ...tones.map((tone, result) => svg('circle', {class: `point ${tone}`, cx: x(second), cy: y(counts[result]), r: 4})),
       svg('text', {class: 'reading', x: Math.min(Math.max(x(second), 140), width - 140), y: 12, 'text-anchor': 'middle'},
-        `${clock(second)} · ${count(counts[ALLOWED])} allowed · ${count(counts[DENIED])} denied`));
+        `${clock(second)} · ${count(counts[ALLOWED])} allowed · ${count(counts[DENIED])} denied${partial ? ' · incomplete' : ''}`));
   }
   chart.replaceChildren(...parts);
-}
-
-// stateOf says what a call of cost 1 would be told.
-function stateOf(hits, used, max, windowMs) {
-  if (max === undefined) return 'the caller’s limit';
-  if (used < max) return `${count(max - used)} left`;
-  const freeing = hits.find(([, cost]) => (used -= cost) < max);
-  return freeing ? `full for ${duration(windowMs - freeing[0], 1)}` : 'always denied';
-}
-
-// ring draws one window as a dial. A hit comes in at the top, and expires when it has gone round.
-export function ring({window_ms: windowMs, hits, max}) {
-  const used = hits.reduce((sum, [, cost]) => sum + cost, 0), heaviest = Math.max(...hits.map(([, cost]) => cost));
-  const marks = hits.map(([ageMs, cost]) => {
-    const reach = 3 + 6 * cost / heaviest;
-    return svg('path', {class: 'hit', d: `M0 ${-86 - reach}v${2 * reach}`, transform: `rotate(${360 * ageMs / windowMs})`, opacity: 1 - .6 * ageMs / windowMs});
-  });
-  const of = `${max === undefined ? '' : `of ${count(max)} `}in ${duration(windowMs)}`;
-  return svg('svg', {class: used >= max ? 'denied' : 'allowed', viewBox: '-105 -114 210 218', role: 'img', 'aria-label': `${used} ${of}`},
-    svg('circle', {class: 'track', r: 86}), svg('path', {class: 'grid', d: 'M0 -101v30'}), svg('text', {y: -104}, 'now'), marks,
-    svg('text', {class: 'used', y: -4}, count(used)), svg('text', {y: 15}, of),
-    svg('text', {class: 'state', y: 34}, stateOf(hits, used, max, windowMs)));
 }

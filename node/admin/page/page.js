@@ -1,50 +1,35 @@
 // The status page. It asks its node for an overview of the cluster every second, and redraws from that.
-import {ALLOWED, DENIED, SHADOW, bar, bytes, count, drawChart, duration, html, plural, ring, whole} from './draw.js';
+import {ALLOWED, DENIED, SHADOW, bar, bytes, count, drawChart, duration, emptyRow, html, name, plural, tag, wait, whole} from './draw.js';
+import {$, TIMEOUT_MS, ask, show} from './live.js';
+import {refreshLookUp} from './lookup.js';
+import {onTopQuestion, showTop, topQuestion} from './top.js';
 
-const RECENT_SECONDS = 10, NODE_HISTORY_SECONDS = 300, PAGE_HISTORY_SECONDS = 3600;
-const HIDDEN_PAUSE_MS = 15000, TIMEOUT_MS = 5000;
+const RECENT_SECONDS = 10, TOP_SECONDS = 60, NODE_HISTORY_SECONDS = 300, PAGE_HISTORY_SECONDS = 3600;
+const HIDDEN_PAUSE_MS = 15000;
 
-const $ = id => document.getElementById(id);
 const sum = (items, value) => items.reduce((total, item) => total + value(item), 0);
-const name = text => html('span', 'name', text);
-const tag = (tone, text) => html('span', `tag ${tone}`, text);
-const emptyRow = text => html('tr', '', Object.assign(html('td', 'empty', text), {colSpan: 6}));
 
-const seconds = new Map(); // counts by Unix time
-let latest = null, latestAt = 0, span = 60, pointerX = null, timer = 0;
-let chosen = null; // the pair being looked up
+const seconds = new Map(); // {counts, partial} by Unix time
+let latest = null, latestAt = 0, span = 60, pointerX = null, timer = 0, refreshes = 0;
 
-// show changes only what differs, so that a click, the focus or a selection outlives a refresh.
-function show(id, ...children) {
-  patch($(id), html('div', '', ...children));
-}
+// A node that stops takes its share of the history with it.
+const isPartial = (overview, age) => age >= overview.whole_seconds;
 
-function patch(old, fresh) {
-  const wanted = [...fresh.childNodes];
-  wanted.forEach((child, i) => {
-    const had = old.childNodes[i];
-    if (!had) old.append(child);
-    else if (had.cloneNode().isEqualNode(child.cloneNode())) patch(had, child);
-    else had.replaceWith(child);
-  });
-  while (old.childNodes.length > wanted.length) old.lastChild.remove();
-}
-
-async function ask(path, parameters) {
-  // Without the credentials that the page's own address may hold, which fetch refuses.
-  const url = new URL(`api/${path}?${new URLSearchParams(parameters)}`, location.origin + location.pathname);
-  const response = await fetch(url, {signal: AbortSignal.timeout(TIMEOUT_MS)});
-  if (!response.ok) throw new Error((await response.text()).trim());
-  return response.json();
-}
-
-// remember keeps the seconds that it has: a node that dies takes its share of the history with it.
-function remember({history, second: end}) {
+// remember keeps a whole second that it has, rather than take a partial one.
+function remember(overview) {
+  const {history, second: end} = overview;
   history?.forEach((counts, i) => {
-    const age = history.length - 1 - i;
-    if (age < 3 || !seconds.has(end - age)) seconds.set(end - age, counts);
+    const age = history.length - 1 - i, had = seconds.get(end - age), partial = isPartial(overview, age);
+    if (!had || (partial === had.partial ? age < 3 : !partial)) seconds.set(end - age, {counts, partial});
   });
   for (const second of seconds.keys()) if (second < end - PAGE_HISTORY_SECONDS) seconds.delete(second);
+}
+
+function showGaps(overview) {
+  const mark = span => isPartial(overview, span - 1) && tag('warning', 'incomplete');
+  show('rates-gap', mark(RECENT_SECONDS) && 'These rates are incomplete: a node has just stopped or started, or does not answer.');
+  show('services-gap', mark(RECENT_SECONDS));
+  show('top-gap', mark(TOP_SECONDS));
 }
 
 const isDown = node => node.phase === 'lost' || node.phase === 'unreachable';
@@ -108,21 +93,6 @@ function showNodes({nodes, partitions}) {
     html('div', 'zone', html('h3', '', zone ? `Zone ${zone}` : 'No zone'), zones.get(zone).map(node => nodeCard(node, partitions)))));
 }
 
-const limitOf = denial => (denial.policy === 'default' ? '' : `${denial.policy}: `) + denial.limit_text;
-const isChosen = row => row.user === chosen?.user && row.service === chosen?.service;
-
-function showTop({top}) {
-  show('top', top.map(row => {
-    const line = html('tr', isChosen(row) ? 'chosen' : '',
-      html('td', '', html('button', 'name', row.user)), html('td', '', name(row.service)), html('td', 'number', count(row.denied)),
-      html('td', 'wide', bar([row.denied / top[0].denied, 'denied'])), html('td', 'wide muted', limitOf(row)),
-      html('td', 'wide number muted', row.seconds_ago <= 1 ? 'now' : `${row.seconds_ago}s ago`));
-    line.title = `${row.user} · ${row.service}`; // a long name is cut short
-    Object.assign(line.dataset, {user: row.user, service: row.service});
-    return line;
-  }), !top.length && emptyRow('Nobody was throttled in the last minute.'));
-}
-
 function showServices({services, nodes}) {
   const oldest = nodes.filter(node => !isDown(node)).reduce((a, b) => a.seconds >= b.seconds ? a : b);
   const most = services && services[0].recent[ALLOWED] + services[0].recent[DENIED];
@@ -139,20 +109,23 @@ function ruleRow(rule) {
   return html('tr', '',
     html('td', '', rule.user ? name(rule.user) : kind ? [any(`${kind} `), name(rule[kind])] : any('everyone')),
     html('td', '', rule.service ? name(rule.service) : any('any')),
-    html('td', '', rule.limits, rule.policy && tag('', `policy ${rule.policy}`), rule.kind === 'shadow' && tag('warning', 'shadow'),
-      rule.kind === 'override' && tag('bad', `override, ${duration(rule.left_ms ?? 0, 1)} left`),
+    html('td', '', rule.limits, rule.kind === 'shadow' && tag('warning', 'shadow'),
+      rule.kind === 'override' && tag('bad', `override, ${wait(rule.left_ms ?? 0)} left`),
       rule.kind === 'built-in' && tag('', 'built in')));
 }
 
-function scopeOf(rule) {
-  return ['user', 'group', 'address', 'service'].filter(field => rule[field]).map(field => `${field} ${rule[field]}`).join(' and ');
+function policyRows({name: policy, per}, {lines, built_in: builtIn, policies}) {
+  const own = lines.filter(rule => rule.policy === policy);
+  const isDefault = rule => rule.kind === 'rule' && !(rule.user || rule.group || rule.address || rule.service);
+  if (policy === 'default' && !own.some(isDefault)) own.unshift({kind: 'built-in', limits: builtIn});
+  const title = html('th', 'policy', 'Policy ', name(policy), html('small', '', per === 'none' ? ' one count for everything' : ` per ${per}`));
+  return [policies.length > 1 && html('tr', '', Object.assign(title, {colSpan: 3})), ...own.map(ruleRow)];
 }
 
 function showRules({rules}) {
   const unlisted = rules.total - rules.lines.length;
   show('source', [rules.location || rules.source, rules.members && plural(rules.members, 'group member')].filter(Boolean).join(' · '));
-  const hasDefault = rules.lines.some(rule => rule.kind === 'rule' && !rule.policy && !scopeOf(rule));
-  show('rules', !hasDefault && ruleRow({kind: 'built-in', limits: rules.built_in}), rules.lines.map(ruleRow),
+  show('rules', rules.policies.flatMap(policy => policyRows(policy, rules)),
     unlisted > 0 && emptyRow(`And ${whole(unlisted)} more. Look a user up to see their rule.`));
 }
 
@@ -160,92 +133,36 @@ function showChart() {
   if (latest) drawChart($('chart'), seconds, latest.second, span, pointerX);
 }
 
-// strayDenial is the pair's last denial, if its limit is not the rule's: the caller gave one, or the rule has changed.
-function strayDenial({limits}) {
-  const denial = latest?.top.find(isChosen);
-  return limits.some(limit => limit.window_ms === denial?.window_ms && limit.max === denial.limit) ? undefined : denial;
-}
-
-function explain({rule, built_in: builtIn, group, owner}, denial) {
-  const source = builtIn ? 'the built-in default' : `the ${rule.kind} for ${scopeOf(rule) || 'everyone'}`;
-  return [
-    `${rule.limits}, by ${source}${rule.kind === 'override' ? '' : ', unless the caller passes LIMIT or GROUP'}.`,
-    denial && `The last denial was under ${limitOf(denial)}.`, group && `In group ${group}.`, `Held by ${owner}.`,
-  ].filter(Boolean).join(' ');
-}
-
-// windowsOf joins the rule's windows with those that have hits, and with the one that denied. An override beats that.
-function windowsOf({rule, limits, rings}, denial) {
-  const windows = new Map(limits.map(limit => [limit.window_ms, {...limit, hits: []}]));
-  if (denial && rule.kind !== 'override') windows.set(denial.window_ms, {window_ms: denial.window_ms, max: denial.limit, hits: []});
-  for (const held of rings) windows.set(held.window_ms, {...windows.get(held.window_ms), ...held});
-  return [...windows.values()].sort((a, b) => a.window_ms - b.window_ms);
-}
-
-function describe(pair) {
-  const denial = strayDenial(pair);
-  return [windowsOf(pair, denial).map(ring), explain(pair, denial)];
-}
-
-async function lookUp() {
-  const asked = chosen;
-  if (!asked) return;
-  const [rings, why] = await ask('pair', asked).then(describe, error => [[], error.message]);
-  if (asked !== chosen) return;
-  show('rings', rings);
-  show('why', why);
-}
-
-function choose(user, service) {
-  chosen = {user, service};
-  $('lookup').user.value = user;
-  $('lookup').service.value = service;
-  if (latest) showTop(latest);
-  lookUp();
-}
-
-// pick is a choice of the operator's. It goes into the address, so that a link to the page shows it too.
-function pick(user, service) {
-  choose(user, service);
-  history.replaceState(null, '', `#${new URLSearchParams(chosen)}`);
-}
-
-function chooseFromAddress() {
-  const given = new URLSearchParams(location.hash.slice(1));
-  if (given.get('user') && given.get('service')) choose(given.get('user'), given.get('service'));
-}
-
 function showOverview(overview) {
   [latest, latestAt] = [overview, Date.now()];
   remember(overview);
   showVerdict(...verdictOf(overview));
-  for (const part of [showFigures, showChart, showNodes, showTop, showServices, showRules]) part(overview);
-  const typing = $('lookup').user.value || $('lookup').service.value;
-  if (!chosen && !typing && overview.top.length) choose(overview.top[0].user, overview.top[0].service);
-  else if (!document.hidden) lookUp();
+  for (const part of [showFigures, showGaps, showChart, showNodes, showTop, showServices, showRules]) part(overview);
+  if (!document.hidden) refreshLookUp(overview);
+}
+
+function showFailure(error) {
+  if (error.status === 401) showVerdict('bad', 'The password has changed');
+  else showVerdict('bad', `No answer from this node${latest ? ` for ${duration(Date.now() - latestAt, 1)}` : ''}`);
 }
 
 async function refresh() {
-  const missing = Math.min(Math.ceil((Date.now() - latestAt + 2 * TIMEOUT_MS) / 1000), NODE_HISTORY_SECONDS);
-  const overview = await ask('overview', {seconds: missing}).catch(() => null);
+  // While a node's figures are missing, ask for all of the history: they may come back.
+  const sinceMs = latest?.whole_seconds === 0 ? Infinity : Date.now() - latestAt + 2 * TIMEOUT_MS, turn = ++refreshes;
+  const question = {seconds: Math.min(Math.ceil(sinceMs / 1000), NODE_HISTORY_SECONDS), ...topQuestion()};
+  const [overview, error] = await ask('overview', question).then(answer => [answer], error => [null, error]);
+  if (turn !== refreshes) return;
   clearTimeout(timer);
   // Half-way through the node's next second, when every node has closed the one before.
   timer = setTimeout(refresh, document.hidden ? HIDDEN_PAUSE_MS : overview ? 1500 - overview.millisecond : 1000);
   document.body.classList.toggle('stale', !overview);
+  $('sign-in').hidden = error?.status !== 401;
   if (overview) showOverview(overview);
-  else showVerdict('bad', `No answer from this node${latest ? ` for ${duration(Date.now() - latestAt, 1)}` : ''}`);
+  else showFailure(error);
 }
 
-$('lookup').onsubmit = event => {
-  event.preventDefault();
-  pick(event.target.user.value, event.target.service.value);
-};
-$('top').onclick = event => {
-  const {user, service} = event.target.closest('tr').dataset;
-  if (!user) return;
-  pick(user, service);
-  $('lookup').parentNode.scrollIntoView({block: 'nearest', behavior: 'smooth'});
-};
+$('sign-in').onclick = () => location.reload(); // for which the browser asks
+onTopQuestion(refresh);
 $('chart').onpointermove = $('chart').onpointerleave = event => {
   pointerX = event.type === 'pointermove' ? event.clientX - $('chart').getBoundingClientRect().left : null;
   showChart();
@@ -257,7 +174,5 @@ spanButtons.forEach(button => button.onclick = () => {
   showChart();
 });
 addEventListener('resize', showChart);
-addEventListener('hashchange', chooseFromAddress);
 document.addEventListener('visibilitychange', refresh);
-chooseFromAddress();
 refresh();

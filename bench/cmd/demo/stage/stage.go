@@ -21,6 +21,8 @@ const routes = `routes:
   - {path: /search, service: search}
   - {path: /export, service: export}
   - {path: /checkout, service: checkout}
+  - {path: /llm, service: llm, cost: 20}
+  - {path: /render, service: render}
   - {path: /, service: catalog}
 `
 

@@ -3,6 +3,7 @@ package stage
 import (
 	"context"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"math"
 	"math/rand/v2"
@@ -39,6 +40,8 @@ var crowds = []crowd{
 	{"partner-acme", 1, "/checkout", 6, 20, 41 * time.Second},
 	{"password-guesser", 3, "/login", 2, 9, 13 * time.Second},
 	{"price-bot", 2, "/", 14, 34, 53 * time.Second},
+	{"agent", 2, "/llm", 3, 6, 43 * time.Second},
+	{"designer", 40, "/render", 25, 60, 33 * time.Second},
 	{"007", 1, "/export", 0, 1, 11 * time.Second},
 }
 
@@ -52,6 +55,12 @@ func (c *crowd) someone() string {
 		return c.user
 	}
 	return fmt.Sprintf("%s-%d", c.user, 1+rand.IntN(c.size))
+}
+
+// addressOf gives each user an address of their own, from the range for documentation.
+func addressOf(user string) string {
+	hash := crc32.ChecksumIEEE([]byte(user))
+	return fmt.Sprintf("2001:db8:%x:%x::1", hash>>16, hash&0xffff)
 }
 
 // drive sends the crowds' requests until ctx ends.
@@ -91,7 +100,9 @@ func (c *crowd) visit(ctx context.Context, client *http.Client, gateway string) 
 	if err != nil {
 		return
 	}
-	request.Header.Set(userHeader, c.someone())
+	user := c.someone()
+	request.Header.Set(userHeader, user)
+	request.Header.Set("X-Forwarded-For", addressOf(user))
 	if response, err := client.Do(request); err == nil {
 		_, _ = io.Copy(io.Discard, response.Body)
 		_ = response.Body.Close()
