@@ -87,6 +87,7 @@ func (s *Shard) evict(b *block) {
 	for e := b.first(); e != nil; e = e.Next() {
 		if s.release(e) {
 			s.table.evicted.Add(1)
+			s.history.lose(e.Type(), s.rows.expand(e.dot))
 		}
 	}
 }

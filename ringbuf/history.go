@@ -14,12 +14,14 @@ import (
 // maxOrigins bounds a history. A write of an origin that is forgotten counts as unseen, so it is joined, not replaced.
 const maxOrigins = 256
 
-// A History says which writes a shard has seen, and which of those it has flushed. The latest origin comes last.
+// A History says which writes a shard has seen, and which of those it has flushed or may have lost.
+// The latest origin comes last.
 type History []originHistory
 
 type originHistory struct {
 	origin        uint64
 	seen, flushed uint64 // batches
+	lost          uint64 // values up to this batch may be missing by eviction, a gap in a log or a wrong clock
 }
 
 func (h History) of(origin uint64) originHistory {
@@ -45,15 +47,35 @@ func (h History) hasFlushed(dot op.Dot) bool {
 	return flushed > 0 && dot.Batch <= flushed
 }
 
-// flushedMoreThan reports whether h has flushed a write that other has not.
-func (h History) flushedMoreThan(other History) bool {
-	return slices.ContainsFunc(h, func(o originHistory) bool { return o.flushed > other.of(o.origin).flushed })
+// vouchesFor reports whether a shard that lacks an entry must have ended it on purpose. Only values need that: a write
+// can bring a value's deadline forward, and it then expires with no mark while older copies of it live on.
+func (h History) vouchesFor(t op.Type, dot op.Dot) bool {
+	if t != op.Value {
+		return false
+	}
+	known := h.of(dot.Origin)
+	return known.lost < dot.Batch && dot.Batch <= known.seen
+}
+
+// lose notes that an entry is missing for some other reason.
+func (h *History) lose(t op.Type, dot op.Dot) {
+	if t == op.Value {
+		h.add(originHistory{origin: dot.Origin, lost: dot.Batch})
+	}
+}
+
+// Distrust says that the shard may lack entries that it has seen, as one that was loaded from a disk may.
+func (s *Shard) Distrust() {
+	for i := range s.history {
+		s.history[i].lost = max(s.history[i].lost, s.history[i].seen)
+	}
 }
 
 func (h *History) add(news originHistory) {
 	if i := h.find(news.origin); i >= 0 {
 		known := &(*h)[i]
 		known.seen, known.flushed = max(known.seen, news.seen), max(known.flushed, news.flushed)
+		known.lost = max(known.lost, news.lost)
 		return
 	}
 	if len(*h) == maxOrigins {
@@ -66,7 +88,7 @@ func (h *History) see(dot op.Dot) { h.add(originHistory{origin: dot.Origin, seen
 
 func (h History) append(body []byte) []byte {
 	for _, o := range h {
-		body = wire.Append(body, o.origin, o.seen, o.flushed)
+		body = wire.Append(body, o.origin, o.seen, o.flushed, o.lost)
 	}
 	return body
 }
@@ -75,7 +97,7 @@ func (h History) append(body []byte) []byte {
 func (h *History) read(body []byte) error {
 	fields := wire.NewReader(body)
 	for fields.More() {
-		h.add(originHistory{fields.Uint(), fields.Uint(), fields.Uint()})
+		h.add(originHistory{fields.Uint(), fields.Uint(), fields.Uint(), fields.Uint()})
 	}
 	return fields.Err()
 }

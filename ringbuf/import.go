@@ -47,6 +47,7 @@ func (r *Record) importPut(o *op.Op) {
 	if o.Dot.Origin != s.writing.Origin {
 		s.history.see(o.Dot) // so that a later flush covers it
 	}
+	s.history.add(originHistory{origin: o.Dot.Origin, lost: o.Dot.Batch}) // earlier writes may be in pieces yet to come
 	e := r.Part(o.Type, o.ID, o.Dot.Origin)
 	switch {
 	case e == nil || r.Dot(e).Origin == o.Dot.Origin:

@@ -6,14 +6,14 @@ import "github.com/ringlimit/ringlimit/ringbuf/op"
 // whether it reached the end. This shard may go on changing between calls; the other must not.
 //
 // It goes key by key. An entry that one side lacks proves nothing, since copies evict and logs leave out, so it is
-// kept unless that side has flushed it.
+// kept unless that side has flushed it, or its history vouches that it has ended.
 func (s *Shard) Merge(other *Shard, c *Cursor, maxKeys int) (done bool) {
 	s.now = max(s.now, other.now)
 	other.now = s.now
 	s.closeBatch()
 	other.closeBatch()
 	if !c.floored {
-		if !s.dropFlushed(other.history, c, maxKeys) {
+		if !s.dropEnded(other, c, maxKeys) {
 			return false
 		}
 		*c = Cursor{floored: true}
@@ -23,6 +23,9 @@ func (s *Shard) Merge(other *Shard, c *Cursor, maxKeys int) (done bool) {
 	done = other.Walk(c, maxKeys, func(theirs *Record) bool {
 		mine = s.Open(theirs.key)
 		for e := range theirs.Entries() {
+			if s.hasEnded(theirs, e) {
+				continue
+			}
 			theirs.describe(&o, op.Put, e)
 			o.Body = theirs.appendBody(o.Body[:0], e)
 			mine.merge(&o, &other.history)
@@ -38,14 +41,21 @@ func (s *Shard) Merge(other *Shard, c *Cursor, maxKeys int) (done bool) {
 	return done
 }
 
-// dropFlushed deletes the entries that another copy has flushed and nobody has written since.
-func (s *Shard) dropFlushed(theirs History, c *Cursor, maxKeys int) (done bool) {
-	if !theirs.flushedMoreThan(s.history) {
-		return true
+// hasEnded reports whether the shard has had an entry of another copy, and has since ended it without a mark.
+func (s *Shard) hasEnded(theirs *Record, e *Entry) bool {
+	dot := theirs.Dot(e)
+	if e.IsMark() || !s.history.vouchesFor(e.Type(), dot) {
+		return false
 	}
+	mine := s.Open(theirs.key)
+	return mine.Part(e.Type(), e.id, dot.Origin) == nil
+}
+
+// dropEnded deletes the entries that another copy has flushed or ended, and nobody has written since.
+func (s *Shard) dropEnded(other *Shard, c *Cursor, maxKeys int) (done bool) {
 	return s.Walk(c, maxKeys, func(r *Record) bool {
 		for e := r.First(); e != nil; {
-			if theirs.hasFlushed(r.Dot(e)) {
+			if other.history.hasFlushed(r.Dot(e)) || other.hasEnded(r, e) {
 				r.Delete(e)
 				e = r.First()
 			} else {

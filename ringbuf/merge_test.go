@@ -226,3 +226,64 @@ func TestPastTheBoundOnPartsTheSmallestGoesAsAnEviction(t *testing.T) {
 		t.Errorf("a copy has %q and %d hits", other.get("kept"), other.used("a", l))
 	}
 }
+
+func TestAValueThatExpiredEarlierThanItsOldCopyStaysGone(t *testing.T) {
+	for name, shorten := range map[string]func(c *replica){
+		"deleted and set": func(c *replica) { value.Delete(c.value("k")); c.set("k", "7", 1000) },
+		"set":             func(c *replica) { c.set("k", "7", 1000) },
+		"given less time": func(c *replica) { value.Expire(c.value("k"), c.nowMs+1000) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			for _, ttlMs := range []int64{60_000, ringbuf.Never} {
+				before := func(c *replica) { c.set("k", "50", ttlMs); c.set("kept", "1", ttlMs) }
+				get := func(c *replica) string { return c.get("k") + c.get("kept") }
+				split(t, before, func(_, taker *replica) { shorten(taker); taker.pass(2000) }, get, "1")
+				split(t, before, func(old, _ *replica) { shorten(old); old.pass(2000) }, get, "1")
+				split(t, before, func(old, taker *replica) { old.set("k", "2", ttlMs); shorten(taker); taker.pass(2000) },
+					func(c *replica) bool { return c.get("k") != "" }, true)
+			}
+		})
+	}
+}
+
+func TestADeletedValueGivesItsMemoryBack(t *testing.T) {
+	const keys = 500
+	c := newReplica(t, 7, 4<<20)
+	for i := range keys {
+		c.set(strconv.Itoa(i), string(make([]byte, 6*i)), ringbuf.Never)
+	}
+	copied := c.fork(8, 0)
+	c.SetJournaling(true)
+	for i := range keys {
+		value.Delete(c.value(strconv.Itoa(i)))
+	}
+	ops, _ := c.TakeJournal()
+	copied.load(copied.Shard, c, ops, 0)
+	for _, each := range []*replica{c, copied} {
+		if stats := each.table.Stats(); stats.UsedBytes > 100*keys || stats.Keys != 0 || stats.Expired != 0 {
+			t.Errorf("origin %d: %+v", each.Origin(), stats)
+		}
+	}
+}
+
+func TestACopyThatLostValuesCostsNone(t *testing.T) {
+	const keys = 2000
+	whole := newReplica(t, 7, 4<<20)
+	for i := range keys {
+		whole.set(strconv.Itoa(i), "1", 60_000)
+	}
+	evicted, aheadOfTime := newReplica(t, 8, 32<<10), newReplica(t, 9, 4<<20)
+	evicted.load(evicted.Shard, whole, whole.export(), 0)
+	aheadOfTime.load(aheadOfTime.Shard, whole, whole.export(), -120_000)
+	aheadOfTime.Distrust()
+	for _, partial := range []*replica{evicted, aheadOfTime} {
+		roomy, other := partial.fork(10, 0), whole.fork(11, 0)
+		other.merge(roomy)
+		roomy.merge(whole)
+		for i := range keys {
+			if name := strconv.Itoa(i); other.get(name) != "1" || roomy.get(name) != "1" {
+				t.Fatalf("origin %d: key %d is gone", partial.Origin(), i)
+			}
+		}
+	}
+}

@@ -153,7 +153,11 @@ func (r *Record) Stamp(e *Entry, o *op.Op) {
 
 // Erase turns an entry whose type is not Parted into a mark, and journals that.
 func (r *Record) Erase(e *Entry, untilMs int64, worth Worth) {
-	e = r.Resize(r.SetObject(e, nil), 0, 0)
+	t, id := e.Type(), e.id
+	if r.removeIfLarge(e) {
+		e = r.append(t, id, 0, 0)
+	}
+	e = r.Resize(e, 0, 0)
 	r.SetMark(e, true)
 	r.SetDeadline(e, untilMs)
 	e.SetWorth(worth)

@@ -112,8 +112,10 @@ func (r *Record) apply(o *op.Op) {
 			r.remove(e)
 		}
 	case o.Mark && !types[o.Type].Parted:
-		e, _ := r.Accept(o, 0, 0)
-		r.SetObject(e, nil)
+		if e := r.Part(o.Type, o.ID, o.Dot.Origin); e != nil {
+			r.removeIfLarge(e)
+		}
+		r.Accept(o, 0, 0)
 	default:
 		types[o.Type].Apply(r, o)
 	}

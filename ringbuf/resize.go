@@ -122,6 +122,18 @@ func (r *Record) remove(e *Entry) {
 	}
 }
 
+// removeIfLarge comes before an entry turns into a mark. A block does not shrink and a heap cell is not given up, so the
+// mark, which may last for days, starts anew. A walk may then miss it, but the journal has it.
+func (r *Record) removeIfLarge(e *Entry) (removed bool) {
+	const spareBytes = 64
+	alone := e == r.First() && e.Next() == nil
+	if !e.onHeap() && (!alone || r.block.bodyBytes() <= r.block.keyBytes()+entryBytes+spareBytes) {
+		return false
+	}
+	r.remove(e)
+	return true
+}
+
 // dropExpired closes up a block's live entries, and returns the last. If there is none, the caller must add one
 // or remove the block.
 func (s *Shard) dropExpired(b *block) (last *Entry) {

@@ -110,6 +110,9 @@ func (m *Machine) EndLoad() {
 	for i := range m.parts {
 		p := &m.parts[i]
 		m.dropLoadedExport(p)
+		p.shard.Lock(m.nowMs())
+		p.shard.Distrust()
+		p.shard.Unlock()
 		if p.role == holder && !p.log.intact {
 			m.nextBatch(p)
 		}
