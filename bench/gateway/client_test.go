@@ -232,7 +232,7 @@ func TestTheClientInAnotherModule(t *testing.T) {
 		return text
 	}
 	dir := filepath.Dir(writeFile(t, "main.go", block("go")))
-	script := exec.CommandContext(t.Context(), "sh", "-ec", "go mod init example\n"+block("sh")+"go build\n./example\ngo version -m example")
+	script := exec.CommandContext(t.Context(), "sh", "-ec", "go mod init example\n"+block("sh")+"go build -ldflags=-s\n./example\ngo version -m example")
 	script.Dir, script.Env = dir, append(os.Environ(), "GOWORK=off")
 	out, err := script.CombinedOutput()
 	if err != nil {

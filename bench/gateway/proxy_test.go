@@ -224,6 +224,7 @@ func TestMistakesAtStartNameTheFix(t *testing.T) {
 		upstream + " --redis redis://:hunter2%":      "percent-encode",
 		upstream + " --jwt-keys keys.json":           "--jwt-issuer",
 		upstream + " --cors-origins app.example.com": "https://app.example.com",
+		upstream + " --api-key-header X-Key:":        "only its name",
 		"--envoy-config .":                           "--envoy-listen",
 		"--trusted-proxies ::1 --envoy-listen 127.0.0.1:0 --envoy-config " + t.TempDir():                                   "no .yaml file",
 		"--trusted-proxies ::1 --auth-listen 127.0.0.1:0 --config " + writeFile(t, "r.yaml", "routes: [{cost_header: X}]"): "needs the response",

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"net"
@@ -17,6 +18,12 @@ import (
 
 	"github.com/ringlimit/ringlimit/bench/harness"
 )
+
+// TestMain runs more tests at once than there may be cores, as most of them wait for a process or a window.
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "6") // -parallel still overrides it
+	m.Run()
+}
 
 // A gateway is a running ringlimit-gateway.
 type gateway struct {

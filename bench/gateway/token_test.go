@@ -100,12 +100,18 @@ func TestTokens(t *testing.T) {
 
 func TestKeysFromAURL(t *testing.T) {
 	t.Parallel()
+	for name, keyIDs := range map[string][2]string{"a new id": {"one", "two"}, "the same id": {"one", "one"}, "no id": {}} {
+		t.Run(name, func(t *testing.T) { checkKeysFromAURL(t, keyIDs[0], keyIDs[1]) })
+	}
+}
+
+func checkKeysFromAURL(t *testing.T, oldID, newID string) {
 	var id atomic.Pointer[issuer]
-	id.Store(new(newIssuer(t, "one")))
+	id.Store(new(newIssuer(t, oldID)))
 	server := startApp(t, func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte(id.Load().keys())) })
 	s := startStack(t, "[{limits: 50/1h}]", nil, append([]string{"--jwt-keys", server.URL}, tokenFlags...)...)
 	get(t, s.addr, "/", id.Load().bearer(claims{"sub": "alice"}))
-	id.Store(new(newIssuer(t, "two")))
+	id.Store(new(newIssuer(t, newID)))
 	get(t, s.addr, "/", id.Load().bearer(claims{"sub": "alice"}))
 	equal(t, "hits under both keys", s.used(t, "alice", "default", "1h"), 2)
 	passes(t, 20, s.addr, "/", newIssuer(t, "unknown").bearer(claims{"sub": "alice"}))

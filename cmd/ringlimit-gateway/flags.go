@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/alecthomas/kong"
+	"golang.org/x/net/http/httpguts"
 
 	"github.com/ringlimit/ringlimit/node/logs"
 	"github.com/ringlimit/ringlimit/resp/client"
@@ -106,6 +107,11 @@ func (f *flags) Validate() error {
 		return errors.New("--store-timeout must be above zero")
 	case min(f.UpstreamTimeout, f.BodyTimeout, f.DenialCache, f.DrainDelay, f.DrainTimeout) < 0:
 		return errors.New("a duration cannot be negative")
+	}
+	for _, name := range []string{f.UserHeader, f.GroupHeader, f.AccountHeader, f.APIKeyHeader, f.AddressHeader} {
+		if name != "" && !httpguts.ValidHeaderFieldName(name) {
+			return fmt.Errorf("no request has the header %q; give only its name, such as X-Api-Key", name)
+		}
 	}
 	address, err := net.ResolveTCPAddr("tcp", f.Listen)
 	if err != nil {

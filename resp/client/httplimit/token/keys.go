@@ -9,7 +9,6 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -29,13 +28,14 @@ const (
 	maxVerified    = 1 << 16 // tokens remembered, as checking a signature costs more than the rest of a request
 	fetchTimeout   = 2 * time.Second
 	fetchEvery     = 5 * time.Minute
-	minFetchPause  = 10 * time.Second // however many tokens name an unknown key
+	minFetchPause  = 10 * time.Second // however many tokens no key has signed
 )
 
 var errAway = errors.New("its server does not answer")
 
 // A keySet is the keys at one time, and the tokens that they have verified.
 type keySet struct {
+	digest   [sha256.Size]byte // of the text that they were read from
 	keys     []jose.JSONWebKey
 	verified *lru.Cache[[sha256.Size]byte, verified]
 }
@@ -53,6 +53,7 @@ func parseKeys(text []byte) (*keySet, error) {
 		return nil, fmt.Errorf(`it is not a JSON Web Key Set, {"keys": [...]}: %w`, err)
 	}
 	set := newKeySet()
+	set.digest = sha256.Sum256(text)
 	for _, raw := range file.Keys {
 		var key jose.JSONWebKey
 		if key.UnmarshalJSON(raw) != nil || key.Use == "enc" {
@@ -66,10 +67,6 @@ func parseKeys(text []byte) (*keySet, error) {
 		return nil, errors.New(`it has no "keys" list with a public key for signatures; an issuer names that list as its jwks_uri`)
 	}
 	return set, nil
-}
-
-func (s *keySet) has(id string) bool {
-	return slices.ContainsFunc(s.keys, func(key jose.JSONWebKey) bool { return id == "" || key.KeyID == id })
 }
 
 func (s *keySet) verify(signed *jose.JSONWebSignature) ([]byte, error) {
@@ -119,7 +116,7 @@ func followURL(ctx context.Context, url string, report func(error)) (keySource, 
 	last.Store(newKeySet())
 	load := func() error {
 		keys, err := fetchKeys(ctx, url)
-		if err == nil {
+		if err == nil && keys.digest != last.Load().digest { // or every token would be verified anew
 			last.Store(keys)
 		}
 		return err

@@ -96,11 +96,14 @@ func (v *Verifier) verify(token string) (httplimit.Claims, error) {
 		return httplimit.Claims{}, err
 	}
 	keys := v.keys.current()
-	if !keys.has(signed.Signatures[0].Header.KeyID) {
-		v.keys.refresh() // the issuer may have a new key
-		keys = v.keys.current()
-	}
 	payload, err := keys.verify(signed)
+	if err != nil {
+		v.keys.refresh() // the issuer may have a new key, with or without a new id
+		if newer := v.keys.current(); newer != keys {
+			keys = newer
+			payload, err = keys.verify(signed)
+		}
+	}
 	if err != nil {
 		return httplimit.Claims{}, err
 	}
