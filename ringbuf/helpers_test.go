@@ -146,9 +146,9 @@ func (c *replica) dump() map[string]string {
 			c.Fatal(err)
 		}
 		name := fmt.Sprint(o.Action, o.Kind, strconv.Quote(string(o.User)), o.Type, o.ID, o.Dot)
-		entries[name] = fmt.Sprint(o.DeadlineMs-c.nowMs, o.Worth, o.Mark, o.Body)
+		entries[name] = fmt.Sprintf("%d %d %v %x", o.DeadlineMs-c.nowMs, o.Worth, o.Mark, o.Body)
 		if o.Action == op.History {
-			entries[name] = fmt.Sprint(o.Body)
+			entries[name] = fmt.Sprintf("%x", o.Body)
 		}
 		if o.Type == op.Holds { // in no particular order
 			entries[name] = fmt.Sprint(o.DeadlineMs-c.nowMs, c.used(string(o.User), "100 concurrent"))

@@ -5,6 +5,7 @@
 package rawio
 
 import (
+	"errors"
 	"io"
 	"net"
 	"syscall"
@@ -27,10 +28,10 @@ type attempt struct {
 
 func (a *attempt) prepare(call func(fd uintptr, p []byte) (int, error)) {
 	a.try = func(fd uintptr) bool {
-		for a.err = syscall.EINTR; a.err == syscall.EINTR; {
+		for a.err = syscall.EINTR; errors.Is(a.err, syscall.EINTR); {
 			a.n, a.err = call(fd, a.buffer)
 		}
-		return a.err != syscall.EAGAIN
+		return !errors.Is(a.err, syscall.EAGAIN)
 	}
 }
 

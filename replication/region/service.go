@@ -117,9 +117,9 @@ func (s *Service) review(ctx context.Context) {
 				s.workers.Go(func() { s.keepLinked(ctx, status.Name, addr) })
 			}
 		}
-		switch {
-		case status.Problem == p.logged:
-		case status.Problem == "":
+		switch status.Problem {
+		case p.logged:
+		case "":
 			s.host.Log.Info("a peer region is in step again", "region", status.Name)
 		default:
 			s.host.Log.Warn("a peer region "+status.Problem, "region", status.Name, "last_error", p.failure)

@@ -45,7 +45,7 @@ func join(r *ringbuf.Record, e *ringbuf.Entry, o *op.Op, _ *ringbuf.History) (ch
 // joinVersions returns the later version, less what was given back only in the earlier. It puts the hits in dst.
 func joinVersions(earlier, later *version, windowMs int64, dst []Hit) part {
 	joined := later.part
-	joined.hits = append(dst, later.hits...)
+	joined.hits = dst[:copy(dst[:cap(dst)], later.hits)]
 	if !continues(earlier, later, windowMs) {
 		return joined
 	}
@@ -68,14 +68,15 @@ func continues(earlier, later *version, windowMs int64) bool {
 	lastChargeMs := earlier.deadlineMs - windowMs
 	allYounger := len(later.hits) > 0 && later.hits[0].TimeMs > lastChargeMs+windowMs/2
 	allLive := totalWeight(later.hits)+later.givenBack == later.charged
-	return later.charged >= earlier.charged && !(later.batch != earlier.batch && allYounger && allLive)
+	beganAgain := later.charged < earlier.charged || later.batch != earlier.batch && allYounger && allLive
+	return !beganAgain
 }
 
 // withEarlierRefunds keeps the earlier version's hits, and those charged since. Of what the two gave back, the larger
 // counts: a hit that is missing for any other reason frees nothing.
 func withEarlierRefunds(dst []Hit, earlier, later *version) []Hit {
 	var room room
-	laterHits, used := append(room[:0], later.hits...), totalWeight(later.hits)
+	laterHits, used := room[:copy(room[:], later.hits)], totalWeight(later.hits)
 	since, least := later.charged-earlier.charged, used-(earlier.givenBack-later.givenBack)
 	kept := totalWeight(earlier.hits) + min(since, used)
 	if kept < least || kept > used {

@@ -122,7 +122,7 @@ func (m *manager) apply(c *command.Call) error {
 		change, err := changeFor(file, current, m.rules.Set().Stored)
 		before, made = current, change
 		edits, summary := current.Describe(change, maxDiffLines)
-		lines = append(edits, summary)
+		lines = slices.Concat(edits, []string{summary})
 		if n := current.Count(rules.Member); n > 0 && !file.HasGroups {
 			lines = slices.Insert(lines, 0, fmt.Sprintf(`the file has no groups, so memberships stay (%d); "groups: {}" clears them`, n))
 		}
