@@ -22,7 +22,11 @@ func (d *simDisk) last() *simFile { return &d.files[len(d.files)-1] }
 func (d *simDisk) HasRoom() bool  { return !d.full }
 
 func (d *simDisk) Add(head, ops []byte) {
-	d.last().records = append(append(d.last().records, head...), ops...)
+	file := d.last()
+	if len(file.records)+len(head)+len(ops) > cap(file.records) {
+		file.records = slices.Grow(file.records, max(2*len(file.records), 8<<10)) // append would copy it far more often
+	}
+	file.records = append(append(file.records, head...), ops...)
 }
 
 func (d *simDisk) open(skew time.Duration) {

@@ -115,7 +115,7 @@ func (w *world) receive(l *simLink) {
 	n, down := l.to, w.now-l.lastHeard > PeerTimeout
 	for !down && len(l.queue) > 0 && l.queue[0].at <= w.now && !w.isCut(l.from, n) {
 		p := l.queue[0]
-		l.queue, l.lastHeard, down = l.queue[1:], w.now, p.reset
+		l.queue, l.lastHeard, down = slices.Delete(l.queue, 0, 1), w.now, p.reset
 		if p.frame != nil {
 			w.check(n.m.Receive(w.clock(n), l.fromBoot, p.frame))
 		}

@@ -3,6 +3,7 @@ package custody
 import (
 	"flag"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -295,6 +296,7 @@ func (w *world) decider(partition int) *simNode {
 func TestSchedules(t *testing.T) { runSeeds(t, *schedules, runSchedule) }
 
 func runSeeds(t *testing.T, count uint64, run func(t *testing.T, seed uint64)) {
+	defer debug.SetGCPercent(debug.SetGCPercent(1500)) // the live heap is tiny, so the collector would hardly pause
 	var next atomic.Uint64
 	var workers sync.WaitGroup
 	for range runtime.GOMAXPROCS(0) {
