@@ -4,7 +4,9 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -26,7 +28,7 @@ func startLoad(t *testing.T, config load.Config) *load.Generator {
 		Args: []string{"RATELIMIT", load.ID, "search"}, KeyArg: 1,
 		Check: func(n []int64) (admitted, valid bool) { return n[0] == 1, len(n) == 6 },
 	}
-	config.Cluster, config.Keys = true, *keyCount/2
+	config.Keys = *keyCount / 2
 	generator, err := load.Dial(config)
 	harness.Check(t, err)
 	t.Cleanup(generator.Close)
@@ -44,7 +46,7 @@ func TestSupportCommandsUnderLoad(t *testing.T) {
 	_, err := startLoad(t, load.Config{Addr: addr, Order: load.InTurn, Conns: 6, Pipeline: 64}).Run(t.Context(), load.Span{Calls: int64(users)})
 	harness.Check(t, err)
 	expect(t, c.Nodes[1].ClientFor(t), "RATELIMIT heavy search COST 1000", "[1 ")
-	steady := startLoad(t, load.Config{Addr: addr, Rate: *callRate})
+	steady := startLoad(t, load.Config{Addr: addr, Cluster: true, Rate: *callRate})
 
 	run := func(want string, args ...string) string {
 		t.Helper()
@@ -54,11 +56,19 @@ func TestSupportCommandsUnderLoad(t *testing.T) {
 			result, _ := steady.Run(ctx, load.Span{})
 			meanwhile <- result
 		}()
+		// A buffer that grew in this process would stall the load, whose latency is being measured.
+		file, err := os.Create(filepath.Join(t.TempDir(), "output"))
+		harness.Check(t, err)
+		defer file.Close()
+		command := exec.Command(harness.BinaryFor(t, "ringlimit"), append(args, "--addr", addr)...)
+		command.Stdout, command.Stderr = file, file
 		began := time.Now()
-		out, _ := exec.Command(harness.BinaryFor(t, "ringlimit"), append(args, "--addr", addr)...).CombinedOutput()
+		_ = command.Run() // what it printed tells
 		took := time.Since(began)
 		stop()
 		result := <-meanwhile
+		out, err := os.ReadFile(file.Name())
+		harness.Check(t, err)
 		if !strings.Contains(string(out), want) || result == nil || result.Errors > 0 {
 			t.Fatalf("%v printed %.500q; want %q. The load gave %+v", args, out, want, result)
 		}
@@ -68,7 +78,7 @@ func TestSupportCommandsUnderLoad(t *testing.T) {
 	run("heavy is blocked", "user", "show", "heavy")
 	run(`"blocked":true`, "user", "show", "heavy", "--json")
 	csv := run("subject,service,period_start,period_end,used\n", "usage", "--policy", "plan")
-	if rows := strings.Count(csv, "\n") - 1; rows != users+1 || !strings.Contains(csv, "\n'000000000007,,") {
+	if rows := strings.Count(csv, "\n") - 1; rows != users+1 || !strings.Contains(csv, "\n'"+load.Expand(load.ID, 7)+",,") {
 		t.Errorf("usage has %d rows for %d accounts, or a name that is not text", rows, users+1)
 	}
 	stricter := writeFile(t, fmt.Sprintf(supportRules, 1))

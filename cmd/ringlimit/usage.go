@@ -8,6 +8,7 @@ import (
 	"io"
 	"regexp"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -101,7 +102,8 @@ var notText = regexp.MustCompile(`(?i)^(?:[\s=+\-@'＝＋－＠]|[\d\s.,:/%$€�
 // asText puts an apostrophe before a name that a spreadsheet would change or run.
 func asText(name tally.Name) string {
 	text := name.String()
-	if notText.MatchString(text) {
+	isNumber := text != "" && strings.TrimLeft(text, "0123456789") == "" // the usual id, which spares the slow match
+	if isNumber || text != "" && notText.MatchString(text) {
 		return "'" + text
 	}
 	return text

@@ -2,6 +2,7 @@ package support
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/ringlimit/ringlimit/node/limits"
@@ -56,31 +57,42 @@ type trial struct {
 	today, next *rules.Set
 	services    map[*rules.Policy][]string // that a policy's rules name, and the empty one for any other
 	call        limit.Call
+	changes     []change // of the partition in hand
 }
 
 // A change is a count whose limits would differ.
 type change struct {
 	key         ringbuf.Key
-	today, next limit.Pair // without their keys
-	policy      string     // of next
+	today, next []limit.Limit
+	was, will   *rules.Policy // that the key belongs to
+	policy      string        // that next comes from
+
+	denier limit.Limit // of next, once the change has been tried
+	used   int64
 }
 
 // run counts each subject once, as all its counts are in one partition.
 func (t *trial) run(c *scan.Copy) (found Impact) {
-	var changes []change
+	changes := t.changes[:0]
 	c.Each(func(r *ringbuf.Record) { changes = t.appendChanges(changes, r) })
-	stopped := map[string]Stopped{}
+	t.changes = changes
+	heaviest := map[string]*change{}
 	for i := range changes {
-		if s, denied := t.try(c.Shard, &changes[i]); denied && s.Used >= stopped[string(changes[i].key.User)].Used {
-			stopped[string(changes[i].key.User)] = s
+		if ch := &changes[i]; t.try(c.Shard, ch) {
+			if other := heaviest[string(ch.key.User)]; other == nil || ch.used > other.used {
+				heaviest[string(ch.key.User)] = ch
+			}
 		}
 		if i%64 == 0 {
 			c.Pace()
 		}
 	}
-	for _, s := range stopped {
-		found.Users, found.Heaviest = found.Users+1, append(found.Heaviest, s)
+	all := slices.SortedFunc(maps.Values(heaviest), func(a, b *change) int { return cmp.Compare(b.used, a.used) })
+	for _, ch := range all[:min(len(all), maxHeaviest)] {
+		w := limits.WhoseKey(&ch.key)
+		found.Heaviest = append(found.Heaviest, Stopped{ch.policy, tally.Name(w.Subject), tally.Name(w.Service), ch.used, ch.denier.String()})
 	}
+	found.Users = len(all)
 	return found
 }
 
@@ -114,11 +126,7 @@ func (t *trial) appendChange(changes []change, r *ringbuf.Record, today, next *r
 	}
 	key := *r.Key()
 	key.User, key.Service = slices.Clone(key.User), slices.Clone(key.Service)
-	return append(changes, change{
-		key: key, policy: by.String(),
-		today: limit.Pair{Limits: before.Limits, Siblings: today.Siblings(), ByRule: true},
-		next:  limit.Pair{Limits: after.Limits, Siblings: next.Siblings(), ByRule: by == next},
-	})
+	return append(changes, change{key: key, today: before.Limits, next: after.Limits, was: today, will: next, policy: by.String()})
 }
 
 // outright returns a policy besides the default one that gives a call a limit of 0, which needs no count to deny it.
@@ -142,17 +150,19 @@ func onlyCallers(r *ringbuf.Record) bool {
 	return true
 }
 
-func (t *trial) try(shard *ringbuf.Shard, c *change) (s Stopped, denied bool) {
+// try reports whether a count passes today and would not under the next rules.
+func (t *trial) try(shard *ringbuf.Shard, c *change) bool {
 	denies := func(row limit.Row) bool { return !row.Allowed }
-	c.today.Key, c.next.Key = c.key, c.key
-	if slices.ContainsFunc(peek(&t.call, shard, c.today), denies) {
-		return s, false
+	pair := limit.Pair{Key: c.key, Limits: c.today, Siblings: c.was.Siblings(), ByRule: true}
+	if slices.ContainsFunc(peek(&t.call, shard, pair), denies) {
+		return false
 	}
-	rows := peek(&t.call, shard, c.next)
+	// Another policy's limit takes over none of this key's hits.
+	pair.Limits, pair.Siblings, pair.ByRule = c.next, c.will.Siblings(), c.policy == c.will.String()
+	rows := peek(&t.call, shard, pair)
 	i := slices.IndexFunc(rows, denies)
-	if i < 0 {
-		return s, false
+	if i >= 0 {
+		c.denier, c.used = rows[i].Limit, usedOf(new(shard.Open(&c.key)), rows[i].Limit)
 	}
-	r, w := shard.Open(&c.key), limits.WhoseKey(&c.key)
-	return Stopped{c.policy, tally.Name(w.Subject), tally.Name(w.Service), usedOf(&r, rows[i].Limit), rows[i].Limit.String()}, true
+	return i >= 0
 }
