@@ -34,7 +34,7 @@ func TestCalls(t *testing.T) {
 	)
 	for line, want := range map[string]string{
 		"MOVE {a}1 {a}2 b": "+OK",
-		"MOVE a b":         "-CROSSSLOT Keys in request don't hash to the same slot",
+		"MOVE a b":         "-CROSSSLOT Keys in request don't hash to the same slot. Give them one hash tag, or use a database from 1 to 15, where any keys go together",
 		"half":             "-ERR late",
 		"Box GET a":        "+OK",
 		"box get":          "-ERR wrong number of arguments for 'box|get' command; write BOX GET <name>",
