@@ -3,6 +3,8 @@ package ringbuf
 import (
 	"slices"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/ringlimit/ringlimit/ringbuf/op"
 	"github.com/ringlimit/ringlimit/ringbuf/wire"
 )
@@ -136,4 +138,8 @@ func (s *Shard) Flush() {
 	}
 	s.dropRecords()
 	s.noteHistory(op.Flush)
+	if s.sharing != nil && s.Origin() != 0 {
+		// Other regions keep this origin's parts, and would take one that starts from nothing for a version of those.
+		s.SetOrigin(max(xxhash.Sum64(wire.Append(nil, s.writing.Origin, s.writing.Batch)), 2))
+	}
 }

@@ -160,6 +160,7 @@ func (m *Machine) demote(p *partition) {
 func (m *Machine) stopDeciding(p *partition) {
 	p.shard.Lock(m.nowMs())
 	m.tenures[p.index].Store(0)
+	p.origin = p.shard.Origin() // a flush may have begun another
 	p.shard.Unlock()
 	m.commit(p)
 }

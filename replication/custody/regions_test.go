@@ -300,3 +300,29 @@ func TestRegions(t *testing.T) {
 		}
 	})
 }
+
+// A flush begins an origin, which a hand-off must pass on in place of the one that other regions still have hits of.
+func TestRegionsKeepTheirHitsThroughAFlushAndAHandOff(t *testing.T) {
+	g := newGlobe(t, 1)
+	g.converged()
+	w := g.worlds[0]
+	hitAll := func() {
+		for partition := range simPartitions {
+			g.act(w, w.decider(partition), partition, limit.Take)
+		}
+		w.run(2 * (g.maxDelay + region.TickInterval))
+		w.until("the regions are in step", g.inStep)
+	}
+	hitAll()
+	for partition := range simPartitions {
+		w.withShard(w.decider(partition), partition, (*ringbuf.Shard).Flush)
+	}
+	w.add()
+	w.oracle.converged()
+	hitAll()
+	for partition := range simPartitions {
+		if totals := g.totals(partition); !slices.Equal(totals, []int64{1, 2, 2}) {
+			t.Errorf("partition %d: the regions count %v", partition, totals)
+		}
+	}
+}

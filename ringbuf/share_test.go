@@ -1,0 +1,37 @@
+package ringbuf_test
+
+import (
+	"testing"
+
+	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
+)
+
+// chargeAndShare makes a call under a rule, and sends what has changed to another table.
+func (c *replica) chargeAndShare(to *replica, limits string, cost uint32) {
+	pair := c.pair("alice", limits, cost)
+	pair.ByRule = true
+	if err := limit.Decide(c.Shard, limit.Take, []limit.Pair{pair}, &limit.Decision{}); err != nil {
+		c.Fatal(err)
+	}
+	ops, _ := c.ExportChanges(nil)
+	if err := to.MergeShared(ops, 0, false); err != nil {
+		c.Fatal(err)
+	}
+}
+
+func TestAFlushCostsAnotherRegionNoHits(t *testing.T) {
+	for _, limits := range []string{"100/1h", "100/calendar month"} {
+		eu, us := newReplica(t, 7, 1<<20), newReplica(t, 8, 1<<20)
+		eu.Share(&ringbuf.Scope{Counted: true})
+		us.Share(&ringbuf.Scope{Counted: true})
+		for _, cost := range []uint32{7, 2} {
+			eu.chargeAndShare(us, limits, cost)
+			eu.Flush()
+		}
+		eu.chargeAndShare(us, limits, 1)
+		if here, there := eu.used("alice", limits), us.used("alice", limits); here != 1 || there != 10 {
+			t.Errorf("%s: the flushed region counts %d and the other %d; want 1 and 10", limits, here, there)
+		}
+	}
+}
