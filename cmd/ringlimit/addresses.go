@@ -49,6 +49,9 @@ func (f *serveCommand) addresses() (at addresses, err error) {
 	}
 	if len(f.ClusterSecret) == 0 {
 		if !at.bind.IsLoopback() {
+			if len(f.PeerRegion) > 0 {
+				return at, errors.New("--peer-region needs --cluster-secret, even on one node: without it, no other region can reach this one")
+			}
 			at.peerBind = loopback
 		}
 		at.peer = hostPort(at.peerBind.String(), f.Port)

@@ -56,6 +56,8 @@ func (f *regionFlags) addPeerRegion(text string) error {
 		return errors.New("write a region's name and some of its nodes, such as us=10.1.0.5:6379,10.1.0.6:6379")
 	case name == f.Region:
 		return errors.New("that is this region's own name")
+	case strings.Contains(seeds, "="):
+		return errors.New("repeat the flag for each region, or put a semicolon between them")
 	}
 	for seed := range strings.SplitSeq(seeds, ",") {
 		seed = strings.TrimSpace(seed)
