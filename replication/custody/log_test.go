@@ -8,6 +8,7 @@ import (
 
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
+	"github.com/ringlimit/ringlimit/ringbuf/value"
 )
 
 // A loggedNode is a lone machine with one partition, and its log.
@@ -113,5 +114,30 @@ func TestPartitionDroppedDuringItsExportIsNotSaved(t *testing.T) {
 	n.finishSaving()
 	if loaded := n.reload(); loaded.Holds() || loaded.Table.Stats().Keys > 0 {
 		t.Errorf("%d keys were loaded", loaded.Table.Stats().Keys)
+	}
+}
+
+func TestAValueThatALogLeftOutComesBackInAMerge(t *testing.T) {
+	n := newLoggedNode(t)
+	record := func(n *loggedNode, name string) *ringbuf.Record {
+		return new(n.Table.Shard(0).Open(new(n.Table.Key(ringbuf.Value, []byte(name), nil))))
+	}
+	for _, name := range []string{"before", "left out", "after"} {
+		n.full = name == "left out"
+		value.Set(record(n, name), value.Value{Data: []byte("1"), DeadlineMs: ringbuf.Never})
+		n.Flush(n.now)
+	}
+	loaded := n.reload()
+	ops, _ := n.Table.Shard(0).Export(nil, &ringbuf.Cursor{}, 1<<20)
+	if _, found := value.Peek(record(loaded, "left out")); found {
+		t.Fatal("the log left nothing out")
+	}
+	if err := loaded.replay.Add(loaded.Table.Spare(0), ops, 0); err != nil {
+		t.Fatal(err)
+	}
+	loaded.replay.Run(loaded.nowMs())
+	loaded.Table.Shard(0).Merge(loaded.Table.Spare(0), &ringbuf.Cursor{}, mergeKeys)
+	if _, found := value.Peek(record(loaded, "left out")); !found {
+		t.Error("the value was taken to have ended")
 	}
 }
