@@ -19,8 +19,9 @@ test: ## Run the tests; those that need a missing program skip by name
 	cd bench && go test -count=1 -p 1 ./...
 
 # The programs need no cgo, but the race detector does. The tests in bench/ start other processes, which it cannot see into.
+# It makes sync.Pool drop items on purpose, so tests of allocation are left out.
 race: ## Run the tests of the packages with goroutines under the race detector; needs a C compiler
-	CGO_ENABLED=1 go test -race $$(go list ./cmd/... ./node/... ./replication/... ./resp/... ./ring/gossip | grep -v /custody)
+	CGO_ENABLED=1 go test -race -skip Allocate $$(go list ./cmd/... ./node/... ./replication/... ./resp/... ./ring/gossip | grep -v /custody)
 
 lint: ## Check types and run golangci-lint, in both modules
 	for module in . bench; do (cd $$module && go mod tidy -diff && go build ./... && go vet -tags chaos ./... && golangci-lint run) || exit 1; done

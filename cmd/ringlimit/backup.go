@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -28,12 +27,13 @@ type transfer struct {
 	Counts int    `json:"counts"` // with values; one that changed meanwhile may be counted twice
 	Rules  string `json:"rules"`  // what became of them
 
+	verb     string
 	terminal io.Writer // or nil
 	shown    rate.Sometimes
 }
 
-func newTransfer(in *invocation) *transfer {
-	t := &transfer{shown: rate.Sometimes{Interval: 200 * time.Millisecond}}
+func newTransfer(in *invocation, verb string) *transfer {
+	t := &transfer{verb: verb, shown: rate.Sometimes{Interval: 200 * time.Millisecond}}
 	if file, ok := in.stderr.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
 		t.terminal = file
 	}
@@ -54,20 +54,20 @@ func (t *transfer) add(partition int, piece []byte) {
 	}
 }
 
-func (t *transfer) summary(verb string, asJSON bool) string {
+func (t *transfer) summary(output jsonFlag) string {
 	if t.terminal != nil {
-		fmt.Fprint(t.terminal, "\r\033[K")
+		fmt.Fprint(t.terminal, "\r\x1b[K")
 	}
-	if asJSON {
-		text, _ := json.Marshal(t) // a number and a string
-		return string(text) + "\n"
-	}
-	return fmt.Sprintf("%s %d counts and values. Rules: %s.\n", verb, t.Counts, t.Rules)
+	return output.format(t)
+}
+
+func (t *transfer) String() string {
+	return fmt.Sprintf("%s %d counts and values. Rules: %s.\n", t.verb, t.Counts, t.Rules)
 }
 
 type backupCommand struct {
 	File string `arg:"" help:"The file to write, or - for standard output."`
-	JSON bool   `name:"json" env:"-" help:"Print JSON."`
+	jsonFlag
 	connectFlags
 }
 
@@ -86,7 +86,7 @@ func (f *backupCommand) Run(in *invocation) error {
 
 func (f *backupCommand) write(in *invocation, file io.Writer, finish func() error) error {
 	return f.printFrom(in, func(client *redis.Client) (string, error) {
-		t := newTransfer(in)
+		t := newTransfer(in, "Saved")
 		_, err := file.Write(backupFormat.Header(""))
 		if err == nil {
 			t.Rules, err = backUpRules(in, client, file)
@@ -100,7 +100,7 @@ func (f *backupCommand) write(in *invocation, file io.Writer, finish func() erro
 		if err == nil {
 			err = finish()
 		}
-		return t.summary("Saved", f.JSON), err
+		return t.summary(f.jsonFlag), err
 	})
 }
 

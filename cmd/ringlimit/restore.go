@@ -18,7 +18,7 @@ type restoreCommand struct {
 	File         string `arg:"" help:"A file from ringlimit backup, or - for standard input."`
 	KeepRules    bool   `env:"-" xor:"rules" help:"Leave the cluster's rules as they are."`
 	ReplaceRules bool   `env:"-" xor:"rules" help:"Put the backup's rules in place of other rules that the cluster has."`
-	JSON         bool   `name:"json" env:"-" help:"Print JSON."`
+	jsonFlag
 	connectFlags
 }
 
@@ -43,7 +43,7 @@ func (f *restoreCommand) Run(in *invocation) error {
 
 func (f *restoreCommand) restore(in *invocation, file io.Reader) error {
 	return f.printFrom(in, func(client *redis.Client) (string, error) {
-		t, id := newTransfer(in), rand.Text()
+		t, id := newTransfer(in, "Restored"), rand.Text()
 		t.Rules = "none in the backup"
 		err := readBackup(file, func(kind, partition int, data []byte) (err error) {
 			if kind == backupRules {
@@ -56,7 +56,7 @@ func (f *restoreCommand) restore(in *invocation, file io.Reader) error {
 		if err != nil && t.Counts > 0 {
 			err = fmt.Errorf("%w (a part may have been restored; restoring again doubles nothing)", err)
 		}
-		return t.summary("Restored", f.JSON), err
+		return t.summary(f.jsonFlag), err
 	})
 }
 

@@ -6,7 +6,7 @@ const (
 	// LogBytesPerSecond is the log's budget for batches: about 600,000 hits a second.
 	LogBytesPerSecond = 32 << 20
 	// burst is how much of the budget may be spent ahead. After leaving out it is less, so a load that goes on costs little.
-	burst, retryBurst = time.Second, 50 * time.Millisecond
+	burst, retryBurst = 250 * time.Millisecond, 50 * time.Millisecond
 	// leaveOutFor is how long the log goes without brief ops before it tries to take them all again.
 	leaveOutFor = 10 * time.Second
 )

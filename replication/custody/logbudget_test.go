@@ -5,14 +5,14 @@ import (
 	"time"
 )
 
-func TestBudgetHoldsASteadyLoadAndOneSecondOfBurst(t *testing.T) {
+func TestBudgetHoldsASteadyLoadAndABurst(t *testing.T) {
 	const step = 10 * time.Millisecond
 	perStep := int(LogBytesPerSecond * step / time.Second)
 	var b logBudget
 	for now := time.Hour; now < time.Hour+time.Minute; now += step {
 		b.spend(now, perStep)
 	}
-	b.spend(2*time.Hour, LogBytesPerSecond)
+	b.spend(2*time.Hour, int(LogBytesPerSecond*burst/time.Second))
 	if b.leavingOut {
 		t.Error("a load within the budget is left out")
 	}
