@@ -58,6 +58,12 @@ func appendSubject(out []byte, address netip.Addr, subject Subject) []byte {
 	return appendRange(append(out, addressMark...), netip.PrefixFrom(address, bits).Masked())
 }
 
+// StartOfSubnet returns the first address of a subnet that a policy counts under this name.
+func StartOfSubnet(subject []byte) netip.Addr {
+	subnet, _ := netip.ParsePrefix(strings.TrimPrefix(string(subject), addressMark))
+	return subnet.Addr()
+}
+
 // ParseRange reads the address of a rule: one, or a range such as 192.0.2.0/24.
 func ParseRange(text string) (netip.Prefix, error) {
 	written, err := netip.ParsePrefix(text)

@@ -103,6 +103,9 @@ func (t *trial) appendChanges(changes []change, r *ringbuf.Record) []change {
 		return changes // it would start empty
 	}
 	q := rules.Query{User: w.Subject, Service: w.Service}
+	if w.Per.Subject == rules.Subnet {
+		q.Address = rules.StartOfSubnet(w.Subject) // only a single address is read from the user
+	}
 	if w.Per.Service {
 		return t.appendChange(changes, r, today, next, &q)
 	}

@@ -35,6 +35,7 @@ policies:
   plan: {per: [account], rules: [{service: llm, limits: [10/calendar year, 5 calls/calendar year]}]}
   capacity: {per: [service], rules: [{service: render, limits: [1/1h burst 2]}]}
   guessing: {per: [subnet], rules: [{service: signup, limits: [1/1h]}]}
+  trials: {per: [subnet, service], rules: [{service: trial, limits: [9/1h]}]}
 `
 
 // start returns three nodes that have someRules.
@@ -225,7 +226,9 @@ func TestImpactOfNewRules(t *testing.T) {
 		calls = append(calls, fmt.Sprintf("RATELIMIT u%d a COST %d", i, i), fmt.Sprintf("RATELIMIT u%d b COST %d", i, i))
 	}
 	nodetest.Pipeline(nodes[0], append(calls, "RATELIMIT own a LIMIT 500 1h COST 99", "RATELIMIT k llm ACCOUNT acme COST 7")...)
+	nodetest.Pipeline(nodes[0], "RATELIMIT v4 trial COST 2 ADDRESS 192.0.2.9", "RATELIMIT v6 trial ADDRESS 2001:db8::1")
 	for edit, want := range map[[2]string]string{
+		{"[9/1h]", "[1/1h]"}: "2 trials ip:192.0.2.0/24 2 1/1h",
 		{"100/1h", "100/1h"}: "0",
 		{"100/1h", "80/1h"}:  "20 default u99 99 80/1h", // u100 is denied already
 		{"100/1h", "90/2h"}:  "10 default u99 99 90/2h",
