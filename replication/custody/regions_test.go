@@ -254,15 +254,12 @@ func (g *globe) giveBack(w *world, partition int) {
 
 // returnEmpty replaces a region by one that has nothing.
 func (g *globe) returnEmpty(w *world) {
-	nodes := w.running()
-	w.crash(nodes...)
+	w.crash(w.running()...)
 	for i := range w.oracle.partitions {
 		w.oracle.partitions[i].writes = nil
 	}
 	for _, n := range w.nodes {
 		n.disk, n.known = simDisk{}, nil
-	}
-	for _, n := range nodes {
 		w.start(n)
 	}
 }
