@@ -262,7 +262,7 @@ func (b *Batch) lock(partition int, nowMs int64) bool {
 	if shard := b.node.Table.Shard(partition); shard != b.env.Shard {
 		b.unlock()
 		shard.Lock(nowMs)
-		b.env.Shard, b.env.ScriptSteps = shard, 0
+		b.env.Shard, b.env.ScriptWork = shard, command.ScriptWork{}
 	}
 	return b.decides(partition, nowMs)
 }

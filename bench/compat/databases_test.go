@@ -89,7 +89,7 @@ func TestAScriptThatResetsSeesTheWholeDatabase(t *testing.T) {
 		w.want("SELECT "+db, "+OK")
 		w.want("SET spared 1", "+OK")
 		for i, script := range scripts {
-			keys := []int{5100, 1200}[i] // more than one call of DEL takes
+			keys := []int{20_000, 1200}[i] // more than one call of DEL takes
 			fillKeys(w, keys, ":1", incr)
 			if got := w.do("EVAL", script, "1", "k*"); got != fmt.Sprint(":", keys) {
 				t.Errorf("database %s: got %q", db, got)

@@ -25,8 +25,8 @@ type Env struct {
 	Sender Sender
 	// Shard is locked while a keyed command runs.
 	Shard *ringbuf.Shard
-	// ScriptSteps is the work that scripts have done since Shard was locked.
-	ScriptSteps int
+	// ScriptWork is what scripts have done since Shard was locked.
+	ScriptWork ScriptWork
 	// Collection is for the command that is running to open.
 	Collection value.Collection
 }
@@ -111,4 +111,10 @@ func (c *Call) Execute() {
 		c.Out = c.Out[:min(start, len(c.Out))]
 		c.Error(err)
 	}
+}
+
+// ScriptWork is an amount of what a script's meter counts.
+type ScriptWork struct {
+	Steps int // beside those that items have earned
+	Items int // of the lists that commands have returned
 }

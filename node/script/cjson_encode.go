@@ -85,7 +85,7 @@ func (j *cjson) appendTable(text []byte, table *lua.LTable, depth int) []byte {
 // arrayLength takes a table for an array if it has keys, and all of them are positive integers.
 func (j *cjson) arrayLength(table *lua.LTable) (length int, isArray bool) {
 	if meta, ok := table.Metatable.(*lua.LTable); ok && lua.LVAsBool(meta.RawGetString(arrayMark)) {
-		return table.Len(), true
+		return j.ListLength(table), true
 	}
 	items := 0
 	for key, _ := table.Next(lua.LNil); key != lua.LNil; key, _ = table.Next(key) {

@@ -78,8 +78,8 @@ func (r *runner) command(raise bool) int {
 	if err != nil {
 		r.env.Error(err)
 	}
-	r.Charge(len(r.env.Out) / interp.StepBytes)
 	reply, _ := r.fromReply(r.env.Out)
+	r.Charge(len(r.env.Out) / interp.StepBytes)
 	if r.env.Out[0] == '-' {
 		r.keepRefusal(r.env.Out[1:])
 		if raise {

@@ -89,7 +89,8 @@ func (r *runner) fromReply(reply []byte) (v lua.LValue, rest []byte) {
 	case reply[0] == '$':
 		return r.intern(rest[:n]), rest[n+2:]
 	}
-	list := r.CreateTable(int(n), 0)
+	r.Earn(int(n))
+	list := r.CreateTable(min(int(n), interp.MaxValues+1), 0)
 	for i := range int(n) {
 		v, rest = r.fromReply(rest)
 		list.RawSetInt(i+1, v)

@@ -14,6 +14,8 @@ const (
 	maxInternedBytes = 10
 	// maxHoldSteps is shared by the scripts that run under one hold of a shard's lock, which replication waits for.
 	maxHoldSteps = 5 * interp.MaxSteps
+	// maxHoldItems bounds the items for which they earn more.
+	maxHoldItems = interp.MaxListItems
 	// After more work than this a runner's stacks may hold much, so it is not used again.
 	maxReusedSteps = interp.MaxSteps / 4
 )
@@ -67,7 +69,7 @@ func (s *Script) Run(c *command.Call) error {
 	buffers := command.Env{Reply: command.Reply{Out: r.env.Out}, Collection: r.env.Collection}
 	r.env = *c.Env
 	r.env.Reply, r.env.Collection = buffers.Reply, buffers.Collection
-	err := r.run(s, c.Args[3+count:], &c.ScriptSteps, &c.Reply)
+	err := r.run(s, c.Args[3+count:], &c.ScriptWork, &c.Reply)
 	r.reportRefusal(c, err)
 	if r.Steps() < maxReusedSteps {
 		r.keys, r.env, r.call = nil, command.Env{Reply: r.env.Reply, Collection: r.env.Collection}, command.Call{}
@@ -76,16 +78,18 @@ func (s *Script) Run(c *command.Call) error {
 	return err
 }
 
-var errLongArgument = fmt.Errorf("ERR a script's keys and arguments can be at most %d, of %d bytes each", interp.MaxListItems, interp.MaxStringBytes)
+var errLongArgument = fmt.Errorf("ERR a script's keys and arguments can be at most %d, of %d bytes each", interp.MaxValues, interp.MaxStringBytes)
 
-// run adds its work to the steps spent.
-func (r *runner) run(s *Script, args [][]byte, spent *int, out *command.Reply) error {
+// run adds its work to that spent.
+func (r *runner) run(s *Script, args [][]byte, spent *command.ScriptWork, out *command.Reply) error {
 	if !r.setList("KEYS", r.keys) || !r.setList("ARGV", args) {
 		return errLongArgument
 	}
 	r.json.reset()
-	value, failure := r.Run(s.program, maxHoldSteps-*spent)
-	*spent += r.Steps()
+	value, failure := r.Run(s.program, command.ScriptWork{Steps: maxHoldSteps - spent.Steps, Items: maxHoldItems - spent.Items})
+	work := r.Spent()
+	spent.Steps += work.Steps
+	spent.Items += work.Items
 	switch {
 	case failure == nil:
 		r.replyEnd = len(out.Out) + maxReplyBytes
@@ -99,7 +103,7 @@ func (r *runner) run(s *Script, args [][]byte, spent *int, out *command.Reply) e
 func (r *runner) setList(name string, words [][]byte) (ok bool) {
 	list := r.CreateTable(len(words), 0)
 	for i, word := range words {
-		if i == interp.MaxListItems || len(word) > interp.MaxStringBytes {
+		if i == interp.MaxValues || len(word) > interp.MaxStringBytes {
 			return false
 		}
 		list.RawSetInt(i+1, r.intern(word))

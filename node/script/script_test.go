@@ -78,7 +78,7 @@ func TestRunawayScriptsGetAnError(t *testing.T) {
 		"cjson.encode_sparse_array(false, 0) return cjson.encode{[2^40] = 1}":                 "at most 65536 bytes",
 		"cjson.encode_max_depth(1e9) local t = {} t.t = t cjson.encode(t)":                    "excessive nesting",
 		"cjson.decode_max_depth(1e9) cjson.decode(('['):rep(60000))":                          "too many nested",
-		"cjson.decode('[' .. ('1,'):rep(30000) .. '1]')":                                      "ERR",
+		"local t = {} for i = 1, 8191 do t[i] = 1 end table.insert(t, -2^30, 1)":              "steps",
 		"local s = '[' .. ('{\"a\":1},'):rep(8000) .. '1]' while true do cjson.decode(s) end": "steps",
 		big + "return struct.pack('ss', big, big)":                                            "at most 65536 bytes",
 		big + "return struct.unpack(('b'):rep(60000), big)":                                   "ERR",
@@ -139,7 +139,7 @@ func TestNoStateIsLeftForTheNextScript(t *testing.T) {
 			s, _ := Compile([]byte(source))
 			r.env, r.keys = *call.Env, [][]byte{[]byte("k")}
 			var reply command.Reply
-			_ = r.run(s, nil, new(int), &reply)
+			_ = r.run(s, nil, new(command.ScriptWork), &reply)
 			got = reply.Out
 		}
 		if string(got) != clean {
@@ -162,7 +162,7 @@ func TestScriptsInARowShareAnAllowance(t *testing.T) {
 	if got := eval(call, modest); !strings.Contains(got, "the scripts just before it on these keys ran too long") {
 		t.Errorf("got %q", got)
 	}
-	call.ScriptSteps = 0
+	call.ScriptWork = command.ScriptWork{}
 	if got := eval(call, modest); got != ":1\r\n" {
 		t.Errorf("with a new allowance: got %q", got)
 	}
@@ -172,7 +172,7 @@ func TestScriptsInARowShareAnAllowance(t *testing.T) {
 func TestScriptsCannotOutgrowTheTable(t *testing.T) {
 	call := newCall(t)
 	for i := 0; ; i++ {
-		call.ScriptSteps = 0
+		call.ScriptWork = command.ScriptWork{}
 		got := eval(call, fmt.Sprintf("for i = 1, 200 do redis.call('set', '{k}%d:' .. i, ('v'):rep(1000)) end", i))
 		if strings.HasPrefix(got, "-OOM") {
 			break
@@ -216,7 +216,7 @@ func FuzzScript(f *testing.F) {
 	f.Add("#!lua flags=no-writes\nfor i = 1, 3 do goto x end ::x:: return ...")
 	call := newCall(f)
 	f.Fuzz(func(t *testing.T, source string) {
-		call.ScriptSteps = 0
+		call.ScriptWork = command.ScriptWork{}
 		if got := eval(call, source); got == "" || len(got) > maxReplyBytes {
 			t.Errorf("got %d bytes", len(got))
 		}
@@ -236,7 +236,7 @@ func FuzzLibraries(f *testing.F) {
 		assert(not ok or cjson.encode(cjson.decode(cjson.encode(value))) == cjson.encode(value))`))
 	r := newRunner()
 	f.Fuzz(func(t *testing.T, text, format string) {
-		err := r.run(s, [][]byte{[]byte(text), []byte(format)}, new(int), &command.Reply{})
+		err := r.run(s, [][]byte{[]byte(text), []byte(format)}, new(command.ScriptWork), &command.Reply{})
 		if err != nil && len(text)+len(format) < 1000 && !strings.Contains(err.Error(), "steps") {
 			t.Error(err)
 		}

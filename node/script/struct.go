@@ -201,7 +201,7 @@ func (r *runner) popSize() int {
 }
 
 func (r *runner) unpackOne(m member, data string) (size int) {
-	if r.GetTop() == interp.MaxListItems {
+	if r.GetTop() == interp.MaxValues {
 		r.Fail("stack overflow (too many results)")
 	}
 	switch m.code {

@@ -14,23 +14,29 @@ import (
 	"math/rand/v2"
 
 	lua "github.com/yuin/gopher-lua"
+
+	"github.com/ringlimit/ringlimit/node/command"
 )
 
 // Bounds on a script's values.
 const (
 	MaxStringBytes = 64 << 10
-	MaxListItems   = 8190
+	MaxListItems   = 250_000 // more than a full sorted set with its scores
+	MaxValues      = 8190    // passed or returned at once
 )
 
 const (
 	maxCallDepth   = 200
-	maxStackValues = 2 * MaxListItems
+	maxStackValues = 2 * MaxValues
+	// arrayItems is how much of a list gopher-lua keeps in an array, which it fills up to any index in one step.
+	// The rest is in its map, where its Len, RawGetInt and Remove do not look.
+	arrayItems = MaxValues + 1
 )
 
 // gopher-lua takes these as globals.
 func init() {
-	lua.MaxArrayIndex = MaxListItems + 2 // it fills a table up to any smaller index in one step
-	lua.CompatVarArg = false             // or every run builds an "arg" table
+	lua.MaxArrayIndex = arrayItems + 1
+	lua.CompatVarArg = false // or every run builds an "arg" table
 }
 
 // A Machine is an interpreter with its libraries. It runs one script at a time.
@@ -92,10 +98,11 @@ type Failure struct {
 	Place   string // "user_script:3", if it is known
 }
 
-// Run stops the program after so many steps, or after MaxSteps.
-func (vm *Machine) Run(p *Program, steps int) (lua.LValue, *Failure) {
+// Run stops the program when it has spent the allowance, of which it gets MaxSteps at most.
+func (vm *Machine) Run(p *Program, limit command.ScriptWork) (lua.LValue, *Failure) {
 	vm.random, vm.errorAt = nil, ""
-	vm.meter.start(steps)
+	vm.meter.start(limit)
+	defer vm.meter.stopTiming()
 	main := vm.NewFunctionFromProto(p.proto)
 	if !p.assignsGlobal {
 		main.Env = vm.globals
@@ -111,4 +118,9 @@ func (vm *Machine) Run(p *Program, steps int) (lua.LValue, *Failure) {
 }
 
 // Steps is the work of the last run. It is 0 for a short one.
-func (vm *Machine) Steps() int { return vm.meter.steps }
+func (vm *Machine) Steps() int { return max(vm.meter.steps, vm.meter.bytes/StepBytes) }
+
+// Spent is what the last run took of its allowance.
+func (vm *Machine) Spent() command.ScriptWork {
+	return command.ScriptWork{Steps: vm.meter.unearned(), Items: vm.meter.items}
+}

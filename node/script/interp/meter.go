@@ -4,36 +4,50 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"runtime/metrics"
 	"time"
+
+	"github.com/ringlimit/ringlimit/node/command"
 )
 
-// Work is counted in steps. An instruction is one, and so is each stepTime or StepBytes where those come to more.
+// Work is counted in steps. An instruction is one, and so is each stepTime of the processor where that comes to more.
+// Time for which the machine did not run the script is not counted. Each step also allows StepBytes of allocation.
 const (
-	stepTime  = 100 * time.Nanosecond
+	stepTime  = 200 * time.Nanosecond
 	StepBytes = 128
-	// MaxSteps is the most for one script: about 20 ms, or 25 MB allocated. A limiter's script takes about 100.
+	// MaxSteps is the most for a script that has earned none: about 20 ms, or 25 MB. A limiter's script takes about 100.
 	MaxSteps = 200_000
+	// itemSteps and itemBytes are earned for each item of a list that a command returns: enough to go through the list.
+	itemSteps = 32
+	itemBytes = 1 << 10
 	// lapSteps is how often time and memory are read. A script that ends within one lap never pays for that, and is never stopped.
 	lapSteps = 256
-	// maxLapSteps keeps a pause of the process, or another goroutine's allocations, from ending a script on their own.
+	// maxLapSteps keeps one long turn at collecting garbage, or a pause of a virtual machine, from ending a script.
 	maxLapSteps = MaxSteps / 4
+	// Go counts the allocations of the whole process. Any above this rate were those of other threads.
+	maxBytesPerNs = 8
 )
 
 var (
-	errSpent     = fmt.Errorf("the script passed its limit of %d steps, which also count its time and memory", MaxSteps)
+	errSpent = fmt.Errorf("the script passed its limit of %d steps and %d more for each item that it read, which also count its time and memory",
+		MaxSteps, itemSteps)
 	errHoldSpent = errors.New("the script was stopped, as the scripts just before it on these keys ran too long")
 )
 
 // A meter is the interpreter's context. gopher-lua calls Done before every instruction, which is its only hook.
 type meter struct {
 	context.Context
-	limit, steps int // steps is up to the last lap
+	limit        command.ScriptWork
+	items        int
+	steps, bytes int // up to the last lap
 	lap          int // steps since then
-	lapStart     time.Time
-	lapBytes     uint64
-	allocated    [1]metrics.Sample
 	err          error
+
+	timing    bool // the goroutine is tied to its thread, whose clock lapStart is from
+	lapStart  time.Duration
+	lapBytes  uint64
+	allocated [1]metrics.Sample
 }
 
 var closed = func() chan struct{} {
@@ -42,8 +56,17 @@ var closed = func() chan struct{} {
 	return c
 }()
 
-func (m *meter) start(limit int) {
-	m.limit, m.steps, m.lap, m.err = min(limit, MaxSteps), 0, 0, nil
+func (m *meter) start(limit command.ScriptWork) {
+	m.limit = command.ScriptWork{Steps: min(limit.Steps, MaxSteps), Items: max(limit.Items, 0)}
+	m.items, m.steps, m.bytes, m.lap, m.err = 0, 0, 0, 0, nil
+}
+
+// stopTiming leaves time and memory out of the count until the next lap.
+func (m *meter) stopTiming() {
+	if m.timing {
+		m.timing = false
+		runtime.UnlockOSThread()
+	}
 }
 
 func (m *meter) Done() <-chan struct{} {
@@ -61,21 +84,38 @@ func (m *meter) allocatedBytes() uint64 {
 	return m.allocated[0].Value.Uint64()
 }
 
+// measure returns the time and memory of the lap, and starts the next.
+func (m *meter) measure() (took time.Duration, bytes int) {
+	if !m.timing {
+		runtime.LockOSThread()
+	}
+	allocated, now := m.allocatedBytes(), threadTime()
+	if m.timing {
+		took = now - m.lapStart
+		bytes = int(min(allocated-m.lapBytes, uint64(took)*maxBytesPerNs))
+	}
+	m.timing, m.lapStart, m.lapBytes = true, now, allocated
+	return took, bytes
+}
+
+// unearned is the work so far that items have not paid for.
+func (m *meter) unearned() int {
+	return max(m.steps-m.items*itemSteps, (m.bytes-m.items*itemBytes)/StepBytes, 0)
+}
+
 // endLap reports whether the script may go on. Once it has said no it always does, so pcall cannot catch that.
 func (m *meter) endLap() bool {
 	if m.err != nil {
 		return false
 	}
-	now, allocated := time.Now(), m.allocatedBytes()
-	if m.steps > 0 {
-		measured := max(int(now.Sub(m.lapStart)/stepTime), int((allocated-m.lapBytes)/StepBytes))
-		m.lap = max(m.lap, min(measured, maxLapSteps))
-	}
-	if m.steps += m.lap; m.steps <= m.limit {
-		m.lap, m.lapStart, m.lapBytes = 0, now, allocated
+	took, bytes := m.measure()
+	m.steps += max(m.lap, min(int(took/stepTime), maxLapSteps))
+	m.bytes += min(bytes, maxLapSteps*StepBytes+m.items*itemBytes/4)
+	if m.unearned() <= m.limit.Steps {
+		m.lap = 0
 		return true
 	}
-	if m.err = errSpent; m.limit < MaxSteps {
+	if m.err = errSpent; m.limit.Steps < MaxSteps {
 		m.err = errHoldSpent
 	}
 	m.lap = lapSteps
@@ -89,10 +129,16 @@ func (vm *Machine) Charge(steps int) {
 	}
 }
 
+// Earn allows the work of going through a list that the script is about to be given.
+func (vm *Machine) Earn(items int) {
+	vm.limitList(items)
+	vm.meter.items = min(vm.meter.items+items, vm.meter.limit.Items)
+}
+
 // Unmetered runs something that waits, and leaves its time and memory out of the count.
 func (vm *Machine) Unmetered(wait func()) {
+	vm.meter.stopTiming()
 	wait()
-	vm.meter.lapStart, vm.meter.lapBytes = time.Now(), vm.meter.allocatedBytes()
 }
 
 // reserve is called before a string of that size is made.

@@ -56,7 +56,7 @@ func mend(node any) ast.PositionHolder {
 		if value, ok := ParseNumber(n.Value); ok {
 			n.Value = strconv.FormatFloat(value, 'e', -1, 64)
 		}
-	case *ast.UnaryLenOpExpr: // miscount a list beyond MaxListItems
+	case *ast.UnaryLenOpExpr: // miscount a list beyond arrayItems
 		return callOf(lengthName, n, n.Expr)
 	case *ast.StringConcatOpExpr: // double a string without limit, and write numbers as Go does
 		return callOf(concatName, n, chain(n)...)

@@ -99,7 +99,8 @@ func (vm *Machine) baseLibrary(stock *lua.LTable) *lua.LTable {
 		}
 	}, "select")
 	vm.borrow(library, stock, (*Machine).checkWritable, "rawset", "setmetatable")
-	vm.borrow(library, stock, func(vm *Machine) { vm.ListLength(vm.CheckTable(1)) }, "ipairs")
+	nextItem := vm.Function((*Machine).nextItem)
+	library.RawSetString("ipairs", vm.Function(func(vm *Machine) int { return vm.Results(nextItem, vm.CheckTable(1), lua.LNumber(0)) }))
 	library.RawSetString("_VERSION", lua.LString(lua.LuaVersion))
 	return library
 }

@@ -25,12 +25,38 @@ func (vm *Machine) length() int {
 	return vm.Fail("attempt to get length of a %s value", vm.Get(1).Type())
 }
 
+// ListLength is an index whose item is set while the next is nil, as in Lua.
 func (vm *Machine) ListLength(list *lua.LTable) int {
 	length := list.Len()
-	if length > MaxListItems {
-		vm.Fail("a list can have at most %d items in a script", MaxListItems)
+	if length == arrayItems {
+		length += sort.Search(MaxListItems+1-arrayItems, func(i int) bool { return Item(list, arrayItems+1+i) == lua.LNil })
+		vm.limitList(length)
 	}
 	return length
+}
+
+func (vm *Machine) limitList(items int) {
+	if items > MaxListItems {
+		vm.Fail("a list can have at most %d items in a script", MaxListItems)
+	}
+}
+
+// Item is RawGetInt for any index.
+func Item(list *lua.LTable, i int) lua.LValue {
+	if 1 <= i && i <= arrayItems {
+		return list.RawGetInt(i)
+	}
+	return list.RawGetH(lua.LNumber(i))
+}
+
+// nextItem is the function that ipairs returns.
+func (vm *Machine) nextItem() int {
+	i := vm.ArgInt(2) + 1
+	item := Item(vm.CheckTable(1), i)
+	if item == lua.LNil {
+		return 0
+	}
+	return vm.Results(lua.LNumber(i), item)
 }
 
 func (vm *Machine) writableList() (list *lua.LTable, length int) {
@@ -47,9 +73,9 @@ func (vm *Machine) insert() int {
 	if vm.GetTop() == 3 {
 		at = vm.ArgInt(2)
 	}
-	vm.Charge(max(length-at, 0) / scanBytes)
+	vm.chargeShift(at, length)
 	for i := length; i >= at; i-- {
-		list.RawSetInt(i+1, list.RawGet(lua.LNumber(i)))
+		list.RawSetInt(i+1, Item(list, i))
 	}
 	list.RawSetInt(at, vm.Get(-1))
 	return 0
@@ -61,8 +87,22 @@ func (vm *Machine) remove() int {
 	if at < 1 || at > length {
 		return 0
 	}
-	vm.Charge((length - at) / StepBytes)
-	return vm.Result(list.Remove(at))
+	if length <= arrayItems {
+		vm.Charge((length - at) / StepBytes)
+		return vm.Result(list.Remove(at))
+	}
+	vm.chargeShift(at, length)
+	removed := Item(list, at)
+	for i := at; i <= length; i++ {
+		list.RawSetInt(i, Item(list, i+1))
+	}
+	return vm.Result(removed)
+}
+
+// chargeShift counts moving the items from first to last. Each outside the array is a step.
+func (vm *Machine) chargeShift(first, last int) {
+	inArray := max(min(last, arrayItems)-max(first, 1), 0)
+	vm.Charge(max(last-first, 0) - inArray + inArray/scanBytes)
 }
 
 func (vm *Machine) sortList() int {
@@ -73,7 +113,7 @@ func (vm *Machine) sortList() int {
 	}
 	items := make([]lua.LValue, length)
 	for i := range items {
-		items[i] = list.RawGetInt(i + 1)
+		items[i] = Item(list, i+1)
 	}
 	sort.Slice(items, func(i, j int) bool {
 		text, _ := items[i].(lua.LString)
@@ -105,7 +145,7 @@ func (vm *Machine) joinList() int {
 	}
 	var text []byte
 	for i, last := vm.OptionalInt(3, 1), vm.OptionalInt(4, vm.ListLength(list)); i <= last; i++ {
-		item := list.RawGet(lua.LNumber(i))
+		item := Item(list, i)
 		if !lua.LVCanConvToString(item) {
 			vm.Fail("invalid value (%s) at index %d in table for 'concat'", item.Type(), i)
 		}
@@ -116,17 +156,16 @@ func (vm *Machine) joinList() int {
 	return vm.Result(lua.LString(text))
 }
 
-// unpack reads by RawGet, since gopher-lua's RawGetInt does not find an index below 1.
 func (vm *Machine) unpack() int {
 	list := vm.CheckTable(1)
 	first, last := vm.OptionalInt(2, 1), vm.OptionalInt(3, vm.ListLength(list))
 	n := max(last-first+1, 0)
-	if n > MaxListItems {
+	if n > MaxValues {
 		vm.Fail("too many results to unpack")
 	}
 	vm.Charge(n)
 	for i := first; i <= last; i++ {
-		vm.Push(list.RawGet(lua.LNumber(i)))
+		vm.Push(Item(list, i))
 	}
 	return n
 }
