@@ -174,6 +174,38 @@ func TestACopyThatLostACollectionCatchesUpAsItIsTrimmed(t *testing.T) {
 	}
 }
 
+func TestAFragmentOfACollectionDoesNotReplaceTheWhole(t *testing.T) {
+	for name, test := range map[string]struct {
+		trim bool
+		want []member
+	}{
+		"a fragment":             {false, []member{{name: "a"}, {name: "b"}, {name: "c"}, {name: "d"}}},
+		"one that has caught up": {true, []member{{name: "d"}, {name: "e"}}},
+	} {
+		for _, wholeFirst := range []bool{false, true} {
+			primary, follower := journaling(t), newReplica(t, 0, 4<<20)
+			primary.push("a", "b", "c")
+			primary.journal() // the follower has evicted these
+			primary.push("d")
+			follower.load(follower.Shard, primary, primary.journal(), 0)
+			whole := primary.fork(9, 0)
+			if test.trim {
+				primary.change(value.List, func(list *value.Collection) { list.Cut(0, 3) })
+				follower.load(follower.Shard, primary, primary.journal(), 0)
+			}
+			a, b := follower.fork(8, 0), whole
+			a.push("e")
+			if wholeFirst {
+				a, b = b, a
+			}
+			a.merge(b)
+			if got := a.members(value.List); !slices.Equal(got, test.want) {
+				t.Errorf("%s, whole first %v: got %v", name, wholeFirst, got)
+			}
+		}
+	}
+}
+
 func TestOfTwoCollectionsThatWereBothWrittenTheLongerIsKept(t *testing.T) {
 	for _, longerFirst := range []bool{false, true} {
 		a := newReplica(t, 7, 4<<20)
@@ -208,7 +240,7 @@ func FuzzCollectionChanges(f *testing.F) {
 			return
 		}
 		replay.Run(c.nowMs)
-		if kind := value.Kind(body[0]); !slices.Equal(c.fork(8, 0).members(kind), c.members(kind)) {
+		if kind := value.Kind(body[0] &^ 0x80); !slices.Equal(c.fork(8, 0).members(kind), c.members(kind)) {
 			t.Errorf("a copy differs from %v", c.members(kind))
 		}
 	})

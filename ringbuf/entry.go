@@ -115,6 +115,9 @@ type Type struct {
 	// Join merges another copy's Put into an entry when neither is known to be newer, or the type is Parted. It
 	// reports whether it changed the entry, which it does not journal. Joining must survive repeats and any order.
 	Join func(r *Record, e *Entry, theirs *op.Op, theyHaveSeen *History) (changed bool)
+	// Lacks, if set, reports whether the newer of an entry and a Put, neither a mark, is only a fragment of what the
+	// older has. They are then joined.
+	Lacks func(r *Record, e *Entry, theirs *op.Op, theirsIsNewer bool) bool
 	// Use describes an entry for eviction.
 	Use func(r Record, e *Entry) Use
 }

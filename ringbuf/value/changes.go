@@ -11,6 +11,10 @@ import (
 //
 // A copy that has evicted a collection has only what was added since. So a cut says how many items are left, not how
 // many go: such a copy then loses none that the primary has, and is whole again once the older ones are gone there too.
+// Until then it is a fragment, which the kind of its Put says, and a merge does not let it replace a fuller copy.
+const fragmentBit = 0x80
+
+func kindOf(body []byte) Kind { return Kind(body[0] &^ fragmentBit) }
 
 // A change is a byte, and then its arguments. The numbers are stored.
 type change uint8
@@ -31,7 +35,7 @@ type step struct {
 
 // readSteps passes on the steps of an op, as far as they are well-formed.
 func readSteps(o *op.Op, do func(step)) error {
-	kind, fields := Kind(o.Body[0]), wire.NewReader(o.Body[1:])
+	kind, fields := kindOf(o.Body), wire.NewReader(o.Body[1:])
 	for fields.More() {
 		s := step{change: putChange, rank: MaxItems}
 		if o.Action == op.Change {
@@ -61,7 +65,7 @@ func readSteps(o *op.Op, do func(step)) error {
 }
 
 func applyCollection(r *ringbuf.Record, o *op.Op) {
-	kind, deadlineMs := Kind(o.Body[0]), o.DeadlineMs
+	kind, deadlineMs := kindOf(o.Body), o.DeadlineMs
 	// The primary had the collection when it changed it. So it has not expired, whatever this copy had last heard.
 	for e := r.First(); e != nil && o.Action == op.Change; e = e.Next() {
 		r.SetDeadline(e, ringbuf.Never)
@@ -73,6 +77,9 @@ func applyCollection(r *ringbuf.Record, o *op.Op) {
 	e, fresh := r.Accept(o, least, mostPayload)
 	if fresh || o.Action == op.Put || Kind(r.Data(e)[0]) != kind {
 		e = empty(r, e, kind, fresh)
+		if o.Action == op.Change || o.Body[0]&fragmentBit != 0 {
+			r.Data(e)[fragmentAt] = fragmentBit
+		}
 	}
 	noteUse(r.Data(e), r.Now())
 	// Nothing may find the entry expired while it is resized.
@@ -95,6 +102,9 @@ func (c *Collection) take(s step) {
 	switch {
 	case s.change == cutChange:
 		c.Cut(rank, min(rank+c.Len()-s.left, c.Len()))
+		if c.Len() == s.left {
+			c.record.Data(c.entry)[fragmentAt] = 0
+		}
 	case s.change == removeChange:
 		c.Remove(s.item.Name)
 	case !c.Fits(1, func(int) Item { return s.item }):
@@ -105,7 +115,22 @@ func (c *Collection) take(s step) {
 	}
 }
 
+// lacksItems reports whether the newer of an entry and a Put is a fragment with fewer items than the older.
+func lacksItems(r *ringbuf.Record, e *ringbuf.Entry, theirs *op.Op, theirsIsNewer bool) bool {
+	kind := kindOf(theirs.Body)
+	if !kind.IsCollection() || valueOf(r, e).Kind != kind {
+		return false
+	}
+	mine := Collection{record: *r}
+	mine.load(e, kind)
+	if theirsIsNewer {
+		return theirs.Body[0]&fragmentBit != 0 && len(itemsOf(theirs.Body)) < mine.Len()
+	}
+	return r.Data(e)[fragmentAt] != 0 && mine.Len() < len(itemsOf(theirs.Body))
+}
+
 func exportCollection(body []byte, r *ringbuf.Record, e *ringbuf.Entry, kind Kind) []byte {
+	body = append(body, byte(kind)|r.Data(e)[fragmentAt])
 	c := Collection{record: *r}
 	c.load(e, kind)
 	if c.tree == nil {

@@ -20,10 +20,11 @@ const (
 
 // After the header, a collection's payload has its items if it is packed. Otherwise the entry owns a tree.
 //
-//	| header | count | bytes of the items | items | spare room
-//	     6       1             2
+//	| header | fragmentBit or 0 | count | bytes of the items | items | spare room
+//	     6            1             1             2
 const (
-	countAt     = headerBytes
+	fragmentAt  = headerBytes
+	countAt     = fragmentAt + 1
 	sizeAt      = countAt + 1
 	itemsAt     = sizeAt + 2
 	mostPayload = itemsAt + maxPackedBytes

@@ -13,14 +13,16 @@ import (
 )
 
 func init() {
-	ringbuf.Register(op.Value, ringbuf.Type{Revives: true, Valid: valid, Export: export, Apply: apply, Join: join, Use: use})
+	ringbuf.Register(op.Value, ringbuf.Type{
+		Revives: true, Valid: valid, Export: export, Apply: apply, Join: join, Lacks: lacksItems, Use: use,
+	})
 }
 
 func valid(o *op.Op) bool {
 	switch {
-	case len(o.Body) == 0 || Kind(o.Body[0]) >= kinds:
+	case len(o.Body) == 0 || kindOf(o.Body) >= kinds:
 		return false
-	case Kind(o.Body[0]).IsCollection():
+	case kindOf(o.Body).IsCollection():
 		return readSteps(o, func(step) {}) == nil
 	}
 	return o.Action == op.Put && len(o.Body)-1 <= MaxBytes
@@ -28,21 +30,20 @@ func valid(o *op.Op) bool {
 
 func export(body []byte, r ringbuf.Record, e *ringbuf.Entry) []byte {
 	v := valueOf(&r, e)
-	body = append(body, byte(v.Kind))
 	if v.Kind.IsCollection() {
 		return exportCollection(body, &r, e, v.Kind)
 	}
-	return append(body, v.Data...)
+	return append(append(body, byte(v.Kind)), v.Data...)
 }
 
 func apply(r *ringbuf.Record, o *op.Op) {
-	if Kind(o.Body[0]).IsCollection() {
+	if kindOf(o.Body).IsCollection() {
 		applyCollection(r, o)
 		return
 	}
 	size := headerBytes + len(o.Body) - 1
 	e, fresh := r.Accept(o, size, size)
-	fill(r, r.SetObject(e, nil), Kind(o.Body[0]), o.Body[1:], fresh)
+	fill(r, r.SetObject(e, nil), kindOf(o.Body), o.Body[1:], fresh)
 }
 
 // join keeps the greater value, with the later deadline.
@@ -60,8 +61,8 @@ func join(r *ringbuf.Record, e *ringbuf.Entry, o *op.Op, _ *ringbuf.History) (ch
 
 // compare orders the bodies of two Puts. The greater collection has more items, or else the first greater one.
 func compare(a, b []byte) int {
-	if a[0] != b[0] || !Kind(a[0]).IsCollection() {
-		return cmp.Or(cmp.Compare(a[0], b[0]), compareText(a[1:], b[1:]))
+	if kindOf(a) != kindOf(b) || !kindOf(a).IsCollection() {
+		return cmp.Or(cmp.Compare(kindOf(a), kindOf(b)), compareText(a[1:], b[1:]))
 	}
 	mine, theirs := itemsOf(a), itemsOf(b)
 	return cmp.Or(cmp.Compare(len(mine), len(theirs)), slices.CompareFunc(mine, theirs, func(a, b Item) int {
