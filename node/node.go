@@ -103,7 +103,7 @@ func New(config Config) (*Node, error) {
 
 func (n *Node) rows() []*command.Command {
 	return slices.Concat(limits.Commands(), values.Commands(), n.scripts.Commands(), n.Status.Commands(),
-		keyspace.Commands(n.Config.Log, func() int { return n.Cluster.Status().Keys }),
+		keyspace.Commands(n.Config.Log, func() int { return n.OwnKeys()[0] }),
 		n.supportRows(), manage.Commands(n.ctx, n.Rules, n.Support, n.Config.Log), backup.Commands(n.Do))
 }
 
@@ -134,4 +134,15 @@ func (n *Node) Close() error {
 	n.cancel()
 	n.workers.Wait()
 	return errors.Join(n.Cluster.Close(), n.Rules.Close())
+}
+
+// OwnKeys counts the keys that the node decides for, by database.
+func (n *Node) OwnKeys() (keys [command.Databases]int) {
+	status := n.Cluster.Status()
+	keys[0] = status.Keys
+	for partition, apart := range status.KeysApart {
+		keys[0] = max(keys[0]-apart, 0) // the two are read a moment apart
+		keys[command.DatabaseIn(partition)] += apart
+	}
+	return keys
 }

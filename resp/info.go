@@ -81,8 +81,17 @@ func (s *Server) infoSections() []infoSection {
 			field("cluster_partitions_without_room", status.NoRoom), field("cluster_replication_lag_ms", status.LagMs),
 		}},
 		rulesInfo(n),
-		{"Keyspace", []string{fmt.Sprintf("db0:keys=%d,expires=%[1]d,avg_ttl=0", status.Keys)}},
+		{"Keyspace", keyspaceInfo(n)},
 	}
+}
+
+func keyspaceInfo(n *node.Node) (lines []string) {
+	for db, keys := range n.OwnKeys() {
+		if db == 0 || keys > 0 {
+			lines = append(lines, fmt.Sprintf("db%d:keys=%d,expires=%[2]d,avg_ttl=0", db, keys))
+		}
+	}
+	return lines
 }
 
 func rulesInfo(n *node.Node) infoSection {

@@ -103,6 +103,16 @@ func TestConversations(t *testing.T) {
 	}
 }
 
+func TestEachDatabaseCountsItsOwnKeys(t *testing.T) {
+	const sizes = "SELECT 0\nDBSIZE\nINFO keyspace\n"
+	expect(t, startServer(t), [][2]string{
+		{"SET a 1\nRATELIMIT a s\nSELECT 3\nMSET a 1 b 1 c 1\nSADD " + strings.Repeat("k", 600) + " m\nDEL c\n" + sizes,
+			`.* :2 \$\d+ # Keyspace db0:keys=2,\S+ db3:keys=3,\S+`},
+		{"SELECT 3\nFLUSHDB\n" + sizes, `.* :2 \$\d+ # Keyspace db0:keys=2,\S+`},
+		{"SELECT 3\nSET c 1\nFLUSHALL\n" + sizes, `.* :0 \$\d+ # Keyspace db0:keys=0,\S+`},
+	})
+}
+
 func TestPassword(t *testing.T) {
 	expect(t, startServer(t, "new", "old"), [][2]string{
 		{"RATELIMIT a s\nPING\nnosuch\nMULTI\nHELLO 3\n", `(-NOAUTH [^-]*){5}`},

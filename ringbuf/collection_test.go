@@ -60,9 +60,10 @@ func journaling(t testing.TB) *replica {
 // changeBoth makes one random change to a collection and to its model.
 func changeBoth(random *rand.Rand, kind value.Kind, items *value.Collection, model []member) []member {
 	m := member{name: strconv.Itoa(random.IntN(400)) + strings.Repeat("x", random.IntN(20)/19*200)}
-	if kind == value.Hash {
+	switch kind {
+	case value.Hash:
 		m.value = strings.Repeat("v", random.IntN(40))
-	} else if kind == value.SortedSet {
+	case value.SortedSet:
 		m.score = float64(random.IntN(50))
 	}
 	old := slices.IndexFunc(model, func(other member) bool { return other.name == m.name })
@@ -203,6 +204,17 @@ func TestAFragmentOfACollectionDoesNotReplaceTheWhole(t *testing.T) {
 				t.Errorf("%s, whole first %v: got %v", name, wholeFirst, got)
 			}
 		}
+	}
+}
+
+func TestAChangeThatLeavesACopyNothingDoesNotEndTheWhole(t *testing.T) {
+	primary, follower := journaling(t), newReplica(t, 0, 4<<20)
+	primary.push("a", "b")
+	primary.journal()
+	value.Expire(primary.value("k"), primary.nowMs+60_000)
+	follower.load(follower.Shard, primary, primary.journal(), 0)
+	if primary.merge(follower); len(primary.members(value.List)) != 2 {
+		t.Errorf("got %v", primary.members(value.List))
 	}
 }
 

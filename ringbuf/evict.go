@@ -85,7 +85,7 @@ func (t *Table) evict(nowMs int64) {
 // evict releases the live entries of a block that is about to be removed.
 func (s *Shard) evict(b *block) {
 	for e := b.first(); e != nil; e = e.Next() {
-		if s.release(e) {
+		if s.release(b, e) {
 			s.table.evicted.Add(1)
 			s.history.lose(e.Type(), s.rows.expand(e.dot))
 		}

@@ -66,6 +66,9 @@ func (h *History) lose(t op.Type, dot op.Dot) {
 	}
 }
 
+// NoteLost says that the record lacks an entry that another copy has just written.
+func (r *Record) NoteLost(o *op.Op) { r.shard.history.lose(o.Type, o.Dot) }
+
 // Distrust says that the shard may lack entries that it has seen, as one that was loaded from a disk may.
 func (s *Shard) Distrust() {
 	for i := range s.history {

@@ -1,6 +1,7 @@
 package ringbuf
 
 import (
+	"crypto/sha256"
 	"encoding/binary"
 	"hash/maphash"
 	"math/bits"
@@ -29,6 +30,9 @@ type Key struct {
 	Kind          Kind
 	hash          uint64
 }
+
+// IsApart reports whether a value's service starts with the number of a database other than 0. A SHA-256 may follow.
+func IsApart(service []byte) bool { return len(service)%sha256.Size != 0 }
 
 // Hash is the same for a user and service of any kind, for the life of the table.
 func (k *Key) Hash() uint64 { return k.hash }

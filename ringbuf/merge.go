@@ -75,6 +75,9 @@ func (r *Record) merge(theirs *op.Op, theyHaveSeen *History) {
 	newer := theirsIsNewer
 	if e != nil {
 		newer = r.compare(e, theirs, theyHaveSeen)
+		if t.Lacks != nil && !e.IsMark() && !theirs.Mark && t.Lacks(r, e, theirs, newer == theirsIsNewer) {
+			newer = neitherIsNewer
+		}
 	}
 	switch newer {
 	case mineIsNewer:

@@ -40,7 +40,7 @@ func (r *Record) append(t op.Type, id uint32, least, most int) *Entry {
 	} else {
 		r.block = s.reserve(r.block, r.key, need)
 	}
-	s.keys.Add(1)
+	s.countKey(r.block, 1)
 	e := r.block.entryAt(at)
 	*e = Entry{word: uint64(t) << typeShift, id: id}
 	if last == nil && fitsInline(need, most) { // the usual new key
@@ -143,7 +143,7 @@ func (s *Shard) dropExpired(b *block) (last *Entry) {
 		if e.DeadlineMs() > s.now {
 			copy(b.body[to:], b.body[from:from+size])
 			last, to = b.entryAt(to), to+size
-		} else if s.release(e) {
+		} else if s.release(b, e) {
 			s.expired++
 		}
 		e = next
@@ -155,13 +155,13 @@ func (s *Shard) dropExpired(b *block) (last *Entry) {
 }
 
 // release frees what an entry holds outside its block, and reports whether it was a key rather than a mark.
-func (s *Shard) release(e *Entry) (wasKey bool) {
+func (s *Shard) release(b *block, e *Entry) (wasKey bool) {
 	if e.onHeap() {
 		s.heap.free(s.arena, e)
 	}
 	if e.IsMark() {
 		return false
 	}
-	s.keys.Add(-1)
+	s.countKey(b, -1)
 	return true
 }

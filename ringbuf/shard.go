@@ -8,7 +8,7 @@ import (
 	"github.com/ringlimit/ringlimit/ringbuf/op"
 )
 
-// A Shard holds the keys of one partition. Except for Lock and Keys, its methods need the lock.
+// A Shard holds the keys of one partition. Except for Lock, Keys and KeysApart, its methods need the lock.
 type Shard struct {
 	shardState
 	_ [64 - unsafe.Sizeof(shardState{})%64]byte // each shard starts a cache line
@@ -37,8 +37,9 @@ type shardState struct {
 	contents
 
 	records    atomic.Int64
-	expired    uint64 // entries, since the table's total last got them
-	generation uint64 // counts wholesale replacements, which void cursors
+	apart      atomic.Int64 // see KeysApart
+	expired    uint64       // entries, since the table's total last got them
+	generation uint64       // counts wholesale replacements, which void cursors
 	table      *Table
 	index      int
 }
@@ -89,6 +90,17 @@ func (s *Shard) Table() *Table { return s.table }
 // Keys counts the entries but for marks, expired ones included until they are swept.
 func (s *Shard) Keys() int { return int(s.keys.Load()) }
 
+// KeysApart is how many of Keys are values of a database other than 0.
+func (s *Shard) KeysApart() int { return int(s.apart.Load()) }
+
+// countKey notes that a block has gained or lost an entry that is no mark.
+func (s *Shard) countKey(b *block, change int64) {
+	s.keys.Add(change)
+	if b.kind() == Value && IsApart(b.service()) {
+		s.apart.Add(change)
+	}
+}
+
 // Bytes is how much of the cap the shard takes.
 func (s *Shard) Bytes() int64 {
 	pages := len(s.bucketPages())
@@ -113,6 +125,7 @@ func (s *Shard) dropRecords() {
 	s.contents = contents{history: s.history}
 	s.dot = s.shorten(s.writing)
 	s.keys.Store(0)
+	s.apart.Store(0)
 	s.records.Store(0)
 }
 
@@ -123,6 +136,7 @@ func (s *Shard) Swap(other *Shard) {
 	s.contents, other.contents = other.contents, s.contents
 	s.directory.Store(other.directory.Swap(s.directory.Load()))
 	s.keys.Store(other.keys.Swap(s.keys.Load()))
+	s.apart.Store(other.apart.Swap(s.apart.Load()))
 	s.records.Store(other.records.Swap(s.records.Load()))
 	nowMs := max(s.now, other.now)
 	for _, each := range [...]*Shard{s, other} {

@@ -54,7 +54,7 @@ func (e *Env) SetKey(key *ringbuf.Key, name []byte) {
 
 // DatabaseOf is the database of a key. Counts belong to database 0.
 func DatabaseOf(key *ringbuf.Key) uint8 {
-	if key.Kind != ringbuf.Value || len(key.Service)%sha256.Size == 0 {
+	if key.Kind != ringbuf.Value || !ringbuf.IsApart(key.Service) {
 		return 0
 	}
 	return key.Service[0]

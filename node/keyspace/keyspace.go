@@ -30,7 +30,7 @@ const (
 var errLongWalk = fmt.Errorf("ERR in a script or transaction, KEYS and DBSIZE can visit at most %d keys in ringlimit; use SCAN",
 	maxLockedRecords)
 
-// Commands returns the package's rows of the table. ownKeys counts the keys that this node decides for.
+// Commands returns the package's rows of the table. ownKeys counts the keys of database 0 that this node decides for.
 func Commands(log *slog.Logger, ownKeys func() int) []*command.Command {
 	flush := func(name, summary string) *command.Command {
 		return &command.Command{
@@ -43,7 +43,7 @@ func Commands(log *slog.Logger, ownKeys func() int) []*command.Command {
 		{Name: "keys", Arity: 2, Scriptable: true, Parse: locate, Run: keys,
 			Syntax: "<pattern>", Summary: "Replies the keys of the database that match, from every node."},
 		{Name: "dbsize", Arity: 1, Scriptable: true, Parse: locate, Run: sizer(ownKeys),
-			Summary: "Counts the keys of database 1 to 15, or in database 0 all that this node decides for."},
+			Summary: "Counts the keys of database 1 to 15, or in database 0 those that this node decides for."},
 		flush("flushall", "Forgets every count and value of the whole cluster. Rules stay."),
 		flush("flushdb", "Forgets the values of the database, and in database 0 every count."),
 		walkStep, flushStep, flushPartition,

@@ -42,13 +42,14 @@ type Status struct {
 	Counters
 	Phase     Phase
 	Replicas  int
-	Primaries int  // partitions that it decides for
-	Copies    int  // partitions that it holds for another primary
-	Keys      int  // in its primaries
-	Short     int  // primaries with fewer copies in sync than Replicas
-	NoRoom    int  // partitions that placement gives it and that it declines for lack of memory
-	Placed    bool // it has every partition that placement gives it and that it can get
-	Settled   bool // all nodes in sight agree on the members, and nothing is left to move from or to this one
+	Primaries int         // partitions that it decides for
+	Copies    int         // partitions that it holds for another primary
+	Keys      int         // in its primaries
+	KeysApart map[int]int // by partition, those of Keys that are of a database other than 0
+	Short     int         // primaries with fewer copies in sync than Replicas
+	NoRoom    int         // partitions that placement gives it and that it declines for lack of memory
+	Placed    bool        // it has every partition that placement gives it and that it can get
+	Settled   bool        // all nodes in sight agree on the members, and nothing is left to move from or to this one
 	// Unacked is whether a peer has yet to acknowledge something, and Lag is how long the oldest such frame has waited.
 	Unacked bool
 	Lag     time.Duration
@@ -57,6 +58,7 @@ type Status struct {
 // Status describes the node now.
 func (m *Machine) Status(now time.Duration) Status {
 	s := Status{Counters: m.counters, Phase: m.self.phase, Replicas: m.replicas, Placed: m.self.phase == Active, Settled: true}
+	s.KeysApart = map[int]int{}
 	for _, p := range m.peers {
 		s.Settled = s.Settled && p.phase == Active && p.view == m.self.view
 		s.Unacked, s.Lag = s.Unacked || len(p.unacked) > 0, max(s.Lag, p.lag(now))
@@ -93,6 +95,9 @@ func (m *Machine) count(now time.Duration, p *partition, s *Status) {
 	case primary:
 		s.Primaries++
 		s.Keys += p.shard.Keys()
+		if apart := p.shard.KeysApart(); apart > 0 {
+			s.KeysApart[p.index] = apart
+		}
 		s.Settled = s.Settled && m.allTargets(p, (*partition).confirmedBy) && len(p.claims) == len(p.targets)-1
 		if p.copiesInSync(now) < m.replicas {
 			s.Short++

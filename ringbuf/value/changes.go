@@ -91,6 +91,7 @@ func applyCollection(r *ringbuf.Record, o *op.Op) {
 	c.store()
 	if c.Len() == 0 {
 		deadlineMs = 0
+		r.NoteLost(o)
 	}
 	*r = c.record
 	r.SetDeadline(c.entry, deadlineMs)
