@@ -76,6 +76,9 @@ func (f *backupCommand) Run(in *invocation) error {
 	if f.File == "-" {
 		return f.write(&invocation{in.ctx, in.stderr, in.stderr}, in.stdout, func() error { return nil })
 	}
+	if info, err := os.Lstat(f.File); err == nil && !info.Mode().IsRegular() {
+		return fmt.Errorf("%s is not a plain file, and would be replaced: name a file, or - for standard output", f.File)
+	}
 	file, err := renameio.NewPendingFile(f.File, renameio.WithTempDir(filepath.Dir(f.File)), renameio.WithPermissions(0o600))
 	if err != nil {
 		return err

@@ -22,7 +22,7 @@ type restoreCommand struct {
 	connectFlags
 }
 
-// Run checks a file before it changes anything. Standard input can only be checked as it comes.
+// Run checks a file before it changes anything. Standard input or a pipe can only be checked as it comes.
 func (f *restoreCommand) Run(in *invocation) error {
 	if f.File == "-" {
 		return f.restore(in, os.Stdin)
@@ -32,6 +32,9 @@ func (f *restoreCommand) Run(in *invocation) error {
 		return err
 	}
 	defer file.Close()
+	if info, err := file.Stat(); err == nil && info.Mode()&os.ModeNamedPipe != 0 {
+		return f.restore(in, file)
+	}
 	if err := readBackup(file, func(int, int, []byte) error { return nil }); err != nil {
 		return fmt.Errorf("cannot restore %s: %w", f.File, err)
 	}
