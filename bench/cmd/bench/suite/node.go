@@ -14,7 +14,7 @@ import (
 func speedRows() []trial.Row {
 	pipelined := []report.Target{beats(redisIncrex, 2), beats(redisLua, 12)}
 	return []trial.Row{
-		headline(steady(race("1 million keys", work{}, pipelined...))),
+		headline(steady(race("1 million keys", work{}, beats(redisIncrex, 3), beats(redisLua, 16)))),
 		headline(race("1,000 keys", work{keys: 1000}, pipelined...)),
 		headline(race("one hot key", work{keys: 1}, pipelined...)),
 		race("no pipelining", work{pipeline: 1},
@@ -28,8 +28,8 @@ func memoryRows() []trial.Row {
 	grow := work{keys: 10 * million, hits: 1, limits: per(100, 20*time.Second)}
 	flood := work{keys: 5 * million, hits: 1, limits: minute, server: trial.Server{Args: []string{"--maxmemory", "64mb"}}}
 	return []trial.Row{
-		footprint("bytes per key, one hit", work{keys: 2 * million, hits: 1, limits: minute}, 500_000, 90),
-		footprint("bytes per key, 100 hits", work{keys: 300_000, hits: 100, limits: minute}, 10_000, 500),
+		footprint("bytes per key, one hit", work{keys: 2 * million, hits: 1, limits: minute}, 500_000, 59),
+		footprint("bytes per key, 100 hits", work{keys: 300_000, hits: 100, limits: minute}, 10_000, 290),
 		// A log of this many hits takes megabytes a key.
 		once(row("bytes per key, large limit", trial.Footprint,
 			alone(work{keys: 300_000, hits: 110, cost: million, limits: per(4000*million, 31*24*time.Hour)}),

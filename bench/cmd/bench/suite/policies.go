@@ -5,6 +5,7 @@ package suite
 import (
 	"github.com/redis/go-redis/v9"
 
+	"github.com/ringlimit/ringlimit/bench/cmd/bench/report"
 	"github.com/ringlimit/ringlimit/bench/cmd/bench/trial"
 	"github.com/ringlimit/ringlimit/bench/load"
 )
@@ -12,15 +13,20 @@ import (
 const redisScript = "Redis Lua"
 
 func policyRows() []trial.Row {
-	besideIncrex := func(name, limit string) trial.Row {
-		e := underRules(work{}, "rules: [{limits: ["+limit+"]}]", load.Command{Args: plainCall, Check: decisionOf(100)})
-		return row(name, trial.Speed, []trial.Entry{e, increx(redisIncrex, trial.Redis, work{})}, beats(redisIncrex, 3))
+	underLimits := func(limits string) trial.Entry {
+		return underRules(work{}, "rules: [{limits: ["+limits+"]}]", load.Command{Args: plainCall, Check: decisionOf(100)})
 	}
+	besideIncrex := func(name, limit string) trial.Row {
+		return row(name, trial.Speed, []trial.Entry{underLimits(limit), increx(redisIncrex, trial.Redis, work{})}, beats(redisIncrex, 3))
+	}
+	const one = "ringlimit, one limit"
 	return []trial.Row{
-		besideIncrex("token bucket", "10/1m burst 100"),
-		besideIncrex("calendar month", "100/calendar month"),
-		row("three policies", trial.Speed, threePolicies(), beats(redisScript, 8)),
-		row("reserve and settle", trial.Speed, reserveAndSettle(), beats(redisScript, 8)),
+		steady(row("two limits in a rule", trial.Speed,
+			[]trial.Entry{underLimits("100/10s, 200/20s"), named(one, underLimits("100/10s"))}, near(report.CPU, one, 1.3))),
+		steady(besideIncrex("token bucket", "10/1m burst 100")),
+		steady(besideIncrex("calendar month", "100/calendar month")),
+		steady(row("three policies", trial.Speed, threePolicies(), beats(redisScript, 8))),
+		steady(row("reserve and settle", trial.Speed, reserveAndSettle(), beats(redisScript, 8))),
 	}
 }
 

@@ -30,6 +30,7 @@ func All() []Suite {
 		{"log", logRows()},
 		{"gateway", gatewayRows()},
 		{"cluster", clusterRows()},
+		{"regions", regionRows()},
 		{"lifecycle", lifecycleRows()},
 		{"scale", scaleRows()},
 		{"planned", plannedRows()},

@@ -35,13 +35,15 @@ type Server struct {
 	TLS       bool
 	Overrides int    // ringlimit reads a rules file with 100 services and this many users; 0 for no file
 	Rules     string // or a rules file with this text
+	Abroad    bool   // one node has a peer region, which runs on the load's core and whose CPU is not counted
 }
 
 // A deployment is the processes of one Server.
 type deployment struct {
 	servers []*harness.Server
 	cluster *harness.Cluster // ringlimit only
-	dir     string           // certificates and rules
+	abroad  *harness.Node
+	dir     string // certificates and rules
 	started time.Time
 }
 
@@ -82,6 +84,8 @@ func (d *deployment) start(server Server, s Settings) (err error) {
 	}
 	d.started = time.Now()
 	switch {
+	case server.Abroad:
+		return d.startRegions(o, s.LoadCPUs)
 	case server.Program == Ringlimit:
 		return d.startNodes(server.Nodes, o)
 	case server.Nodes == 0:
@@ -101,6 +105,25 @@ func (d *deployment) startNodes(count int, o harness.Options) error {
 		}
 	}
 	return d.settle()
+}
+
+func (d *deployment) startRegions(o harness.Options, abroadCPUs string) error {
+	home, abroad := o, o
+	var homeErr, abroadErr error
+	home.Port, homeErr = harness.FreePort()
+	abroad.Port, abroadErr = harness.FreePort()
+	if err := errors.Join(homeErr, abroadErr); err != nil {
+		return err
+	}
+	linked := func(name, peer string, port int) []string {
+		return append(slices.Clip(o.Args), "--region", name, "--peer-region", peer+"="+harness.Loopback(port), "--region-secret", "for this benchmark only")
+	}
+	home.Args = linked("home", "abroad", abroad.Port)
+	abroad.Args, abroad.CPUs = linked("abroad", "home", home.Port), abroadCPUs
+	if d.abroad, abroadErr = harness.NewNode(abroad); abroadErr != nil {
+		return abroadErr
+	}
+	return cmp.Or(d.abroad.Start(), d.startNodes(1, home))
 }
 
 func (d *deployment) addNode() (*harness.Node, error) {
@@ -187,6 +210,9 @@ func (d *deployment) loadScript(ctx context.Context, script string) error {
 func (d *deployment) close() {
 	for _, s := range d.servers {
 		s.Close()
+	}
+	if d.abroad != nil {
+		d.abroad.Close()
 	}
 	_ = os.RemoveAll(d.dir) // a leftover temporary directory harms no result
 }
