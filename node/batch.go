@@ -8,14 +8,14 @@ import (
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/limits"
 	"github.com/ringlimit/ringlimit/node/tally"
-	"github.com/ringlimit/ringlimit/replication"
+	"github.com/ringlimit/ringlimit/replication/forward"
 	"github.com/ringlimit/ringlimit/ring"
 	"github.com/ringlimit/ringlimit/ringbuf"
 )
 
 const (
 	// MaxBatchCalls bounds a batch, and so a transaction.
-	MaxBatchCalls = replication.MaxCalls
+	MaxBatchCalls = forward.MaxCalls
 	// LocalCalls is enough to overlap cache misses, and few enough to stay in the cache.
 	LocalCalls = 256
 	// remoteCalls applies while calls go to peers. A connection then gets one batch done in a round trip.

@@ -27,6 +27,7 @@ import (
 	"github.com/ringlimit/ringlimit/node/tally"
 	"github.com/ringlimit/ringlimit/node/values"
 	"github.com/ringlimit/ringlimit/replication"
+	"github.com/ringlimit/ringlimit/replication/forward"
 	"github.com/ringlimit/ringlimit/ring"
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/clock"
@@ -81,7 +82,7 @@ func New(config Config) (*Node, error) {
 	n.Budget = budget.New(cmp.Or(config.MaxClientMemory, budget.Default(config.MaxMemory)))
 	cluster := config.Cluster
 	cluster.Table, cluster.Clock, cluster.Log = table, n.Clock, config.Log
-	cluster.NewServer = func() replication.Server { return n.newPeerServer() }
+	cluster.NewServer = func() forward.Server { return n.newPeerServer() }
 	cluster.GlobalScope = func() ringbuf.Scope { return limits.GlobalScope(n.Rules.Set()) }
 	if n.Cluster, err = replication.New(cluster); err != nil {
 		return nil, errors.Join(err, table.Close())

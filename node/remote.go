@@ -45,7 +45,7 @@ func (b *Batch) runElsewhere(transaction bool) {
 	}
 	n, out := b.node, b.replies
 	if b.remote == nil {
-		b.remote = &remote{forwarder: n.Cluster.NewForwarder(nil)}
+		b.remote = &remote{forwarder: n.Cluster.NewForwarder()}
 	}
 	r, view, loading := b.remote, n.Cluster.View(), n.Cluster.Loading()
 	r.calls, r.origins, r.requests = r.calls[:0], r.origins[:0], r.requests[:0]

@@ -124,7 +124,7 @@ func (h *stageHost) planRound() bool {
 
 func (h *stageHost) forwardRound() {
 	if h.forwarder == nil {
-		h.forwarder = h.batch.node.Cluster.NewForwarder(nil)
+		h.forwarder = h.batch.node.Cluster.NewForwarder()
 	}
 	h.forwarder.Forward(h.round)
 	for j, i := range h.places {

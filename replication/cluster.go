@@ -67,7 +67,7 @@ type Config struct {
 	Clock clock.Clock
 	Log   *slog.Logger
 	// NewServer makes what answers forwarded calls. Each Server is used by one goroutine at a time.
-	NewServer func() Server
+	NewServer func() forward.Server
 }
 
 // A Cluster is this node's part in the cluster. Its methods are safe for concurrent use.

@@ -13,7 +13,7 @@ import (
 
 // collectionRows run the same commands on ringlimit and on Redis.
 func collectionRows() []trial.Row {
-	const onRedis, short, full = "Redis", "1,000 members", "99,999 members"
+	const onRedis, short, full = "Redis", "ringlimit, 1,000 members", "ringlimit, 99,999 members"
 	onBoth := func(limiter func(name, program string, w work) trial.Entry, w work) []trial.Entry {
 		return []trial.Entry{limiter(ours, trial.Ringlimit, w), limiter(onRedis, trial.Redis, w)}
 	}

@@ -8,7 +8,7 @@ import (
 )
 
 func regionRows() []trial.Row {
-	const regional, global = "regional counts", "global counts"
+	const regional, global = "ringlimit, regional counts", "ringlimit, global counts"
 	compare := func(name string, w work) trial.Row {
 		linked := w
 		linked.server.Abroad = true
