@@ -82,6 +82,9 @@ func (r *Record) merge(theirs *op.Op, theyHaveSeen *History) {
 	switch newer {
 	case mineIsNewer:
 		return
+	case bothAreReplaced:
+		r.Delete(e)
+		return
 	case theirsIsNewer:
 		r.apply(theirs)
 	case neitherIsNewer:
@@ -101,6 +104,7 @@ const (
 	neitherIsNewer order = iota
 	mineIsNewer
 	theirsIsNewer
+	bothAreReplaced
 )
 
 // compare finds the copy that has seen the other's last write of an entry and has written since.
@@ -114,7 +118,14 @@ func (r *Record) compare(e *Entry, theirs *op.Op, theyHaveSeen *History) order {
 	if mine.Origin == theirs.Dot.Origin {
 		iKnowTheirs, theyKnowMine = mine.Batch >= theirs.Dot.Batch, mine.Batch <= theirs.Dot.Batch
 	}
+	// Among three copies, a write can beat one erasure after another has ended it. Whoever has seen it, and has not
+	// lost it, knows that.
+	mineIsReplaced := mine.Origin != theirs.Dot.Origin && !e.IsMark() && theyHaveSeen.vouchesFor(e.Type(), mine)
 	switch {
+	case mineIsReplaced && !theirs.Mark && r.shard.history.vouchesFor(e.Type(), theirs.Dot):
+		return bothAreReplaced
+	case mineIsReplaced:
+		return theirsIsNewer
 	case iKnowTheirs && (!theyKnowMine || mine.Origin != theirs.Dot.Origin):
 		// If each has seen the other's write and they still differ, theirs came from a log that left mine out.
 		return mineIsNewer

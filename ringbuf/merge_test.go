@@ -287,3 +287,18 @@ func TestACopyThatLostValuesCostsNone(t *testing.T) {
 		}
 	}
 }
+
+func TestValuesThatWereEachDeletedElsewhereStayGone(t *testing.T) {
+	a, b, c := newReplica(t, 7, 1<<20), newReplica(t, 8, 1<<20), newReplica(t, 9, 1<<20)
+	a.set("k", "1", 60_000)
+	b.set("k", "2", 60_000)
+	staleA, staleB := a.fork(10, 0), b.fork(11, 0)
+	c.merge(a)
+	value.Delete(c.value("k"))
+	value.Delete(b.value("k"))
+	c.merge(staleB) // each deletion now meets the write that it had not seen
+	b.merge(staleA)
+	if c.merge(b); c.get("k") != "" {
+		t.Errorf("%q came back", c.get("k"))
+	}
+}
