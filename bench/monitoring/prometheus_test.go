@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -95,6 +96,16 @@ func dashboardQueries(t *testing.T) (queries []string) {
 	return queries
 }
 
+const regionProblem = "ringlimit_region_problem"
+
+func TestARegionOutOfReachSetsTheSeriesOfItsAlert(t *testing.T) {
+	t.Parallel()
+	n := harness.NodeFor(t, harness.Options{
+		Args: []string{"--region", "eu", "--peer-region", "us=" + harness.Loopback(harness.PortFor(t)), "--region-secret", "shared"},
+	})
+	awaitMetric(t, n, regionProblem+`{peer_region="us"} 1`)
+}
+
 func TestPrometheusScrapesTheDemo(t *testing.T) {
 	harness.Need(t, "prometheus")
 	s := startDemo(t)
@@ -103,6 +114,7 @@ func TestPrometheusScrapesTheDemo(t *testing.T) {
 
 	// A healthy cluster gives an alert no result, so ask for each series that it reads.
 	selectors := regexp.MustCompile(`ringlimit_\w+(\{.*?\})?`).FindAllString(readDeployed(t, "prometheus/alerts.yml"), -1)
+	selectors = slices.DeleteFunc(selectors, func(name string) bool { return name == regionProblem }) // the demo has one region
 	queries := dashboardQueries(t)
 	if len(queries) == 0 || len(selectors) == 0 {
 		t.Fatal("found no queries")

@@ -43,8 +43,11 @@ func TestSupportCommandsUnderLoad(t *testing.T) {
 	for _, n := range c.Nodes {
 		awaitInfo(t, n, "rules_count", "2")
 	}
-	_, err := startLoad(t, load.Config{Addr: addr, Order: load.InTurn, Conns: 6, Pipeline: 64}).Run(t.Context(), load.Span{Calls: int64(users)})
+	filled, err := startLoad(t, load.Config{Addr: addr, Order: load.InTurn, Conns: 6, Pipeline: 64}).Run(t.Context(), load.Span{Calls: int64(users)})
 	harness.Check(t, err)
+	if filled.Admitted != int64(users) {
+		t.Fatalf("the first hits of %d users gave %+v", users, filled)
+	}
 	expect(t, c.Nodes[1].ClientFor(t), "RATELIMIT heavy search COST 1000", "[1 ")
 	steady := startLoad(t, load.Config{Addr: addr, Cluster: true, Rate: *callRate})
 

@@ -171,7 +171,9 @@ func (o *oracle) crash(victims ...*simNode) {
 
 func (o *oracle) survives(partition int, e *write, victims ...*simNode) bool {
 	return !e.inGap && slices.ContainsFunc(o.w.nodes, func(n *simNode) bool {
-		return n.m != nil && n.drainedAt == 0 && !slices.Contains(victims, n) && n.sees(partition, e)
+		// A node that is short of memory drops a stale copy to make room for a new one, which may never arrive.
+		keeps := n.m != nil && n.drainedAt == 0 && (!o.flooded || n.m.parts[partition].role != holder)
+		return keeps && !slices.Contains(victims, n) && n.sees(partition, e)
 	})
 }
 

@@ -123,12 +123,16 @@ func (w *world) fault(n *simNode, kind int) {
 	}
 }
 
+// stallRoundTrips is what slow links add to a stall: a takeover, and the hand-offs back to a node that has restarted.
+const stallRoundTrips = 5
+
 // stallEpisode has one fault alone, for which the stall is bounded.
 func (w *world) stallEpisode() {
 	w.run(wakeWait)
 	if n := w.pick(1); n != nil {
 		kind := w.rng.IntN(4)
 		w.maxStall = []time.Duration{500, 500, 2000, 2000}[kind] * time.Millisecond
+		w.maxStall += 2 * stallRoundTrips * w.maxDelay
 		w.fault(n, kind)
 		w.run(2100 * time.Millisecond)
 		w.settle()
