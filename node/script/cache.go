@@ -5,9 +5,9 @@ import (
 )
 
 const (
-	// maxCacheBytes holds about a thousand scripts the size of a limiter's. With the garbage that compiling leaves
-	// beside them, that is 32 MiB.
-	maxCacheBytes = 10 << 20
+	// maxCacheBytes holds about 800 scripts the size of a limiter's. With the garbage that compiling leaves
+	// beside them, that is under 32 MiB.
+	maxCacheBytes = 8 << 20
 	// longSourceBytes is the length from which scripts are compiled one at a time. That can take 1,000 times the length.
 	longSourceBytes = 1 << 10
 )
