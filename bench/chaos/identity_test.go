@@ -67,7 +67,8 @@ func TestNodesThatLostTheirFoldersRejoin(t *testing.T) {
 	onlyInLongForm(t)
 	s := newScenario(t, 3, "--replicas", "2")
 	s.pause()
-	s.stop(s.Nodes...)
+	s.stop(s.Nodes[:2]...)
+	s.stop(s.Nodes[2]) // last, or it would hand counts to the folders that are about to go
 	for _, n := range s.Nodes[:2] {
 		s.check(os.RemoveAll(n.Dir))
 		s.start(n)
