@@ -52,6 +52,15 @@ var scenarios = []struct {
 		w.freeze(3*time.Second, w.nodes[0])
 		w.run(3 * time.Second)
 	}},
+	{"a leaving node wakes with counts and no links", 3, func(w *world) {
+		n := w.nodes[0]
+		w.leave(n)
+		w.freeze(3*time.Second, n)
+		w.until("it wakes", func() bool { return len(n.m.former) > 0 })
+		if n.m.Drained() {
+			w.t.Fatal("it would exit before its peers are back")
+		}
+	}},
 	{"every node freezes", 3, func(w *world) {
 		w.replaced = true
 		for _, n := range w.nodes {
