@@ -18,8 +18,6 @@ import (
 	"github.com/ringlimit/ringlimit/ring"
 )
 
-const partitionSlots = ring.Slots / ring.Partitions
-
 func clusterCommands() []*command.Command {
 	const anyNode = "Accepted for cluster clients; any node answers any key."
 	return []*command.Command{
@@ -95,11 +93,11 @@ func (s *Server) shards() []*shard {
 	var previous *shard
 	for partition := range ring.Partitions {
 		peer, _ := view.Route(partition)
-		owner, first := cmp.Or(byPeer[peer], self), partition*partitionSlots
+		owner, first := cmp.Or(byPeer[peer], self), ring.FirstSlot(partition)
 		if owner != previous {
 			owner.ranges, previous = append(owner.ranges, [2]int{first}), owner
 		}
-		owner.ranges[len(owner.ranges)-1][1] = first + partitionSlots - 1
+		owner.ranges[len(owner.ranges)-1][1] = ring.FirstSlot(partition+1) - 1
 	}
 	return shards
 }

@@ -18,6 +18,9 @@ const (
 // PartitionOf returns the partition of a slot. Each has 16 consecutive slots.
 func PartitionOf(slot int) int { return int(uint(slot) / (Slots / Partitions)) }
 
+// FirstSlot returns the lowest slot of a partition.
+func FirstSlot(partition int) int { return partition * (Slots / Partitions) }
+
 // Slot returns the Redis Cluster hash slot of key. If the first '{' is followed
 // by a '}' with something between them, only that tag is hashed.
 func Slot(key []byte) int {

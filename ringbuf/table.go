@@ -113,6 +113,12 @@ func (t *Table) Stats() Stats {
 // Room is how many bytes are left under the cap.
 func (t *Table) Room() int64 { return t.arena.maxBytes - t.arena.usedBytes() }
 
+// HasRoomFor reports whether the keys that some ops describe would fit under the cap.
+func (t *Table) HasRoomFor(ops []byte) bool {
+	const bytesPerOpByte = 4 // more than the table needs
+	return t.Room() >= int64(bytesPerOpByte*len(ops))
+}
+
 func (t *Table) records() (n int) {
 	for i := range t.shards {
 		n += int(t.shards[i].records.Load())

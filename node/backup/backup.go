@@ -63,7 +63,7 @@ func locate(c *command.Call) error {
 	if err != nil || partition < 0 || partition >= ring.Partitions {
 		return fmt.Errorf("ERR the partition must be from 0 to %d", ring.Partitions-1)
 	}
-	c.Slot = partition * (ring.Slots / ring.Partitions)
+	c.Slot = ring.FirstSlot(partition)
 	return nil
 }
 
@@ -92,10 +92,9 @@ func (s *service) exportPiece(c *command.Call) error {
 }
 
 func importPiece(c *command.Call) error {
-	const bytesPerOpByte = 4 // more than the table needs
 	fields := wire.NewReader(c.Args[2])
 	stepMs := fields.Int()
-	if c.Table.Room() < int64(bytesPerOpByte*len(c.Args[2])) {
+	if !c.Table.HasRoomFor(c.Args[2]) {
 		return errFull
 	}
 	if fields.Err() != nil || c.Shard.Import(fields.Rest(), stepMs-c.Clock.StepMs()) != nil {

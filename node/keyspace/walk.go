@@ -140,7 +140,7 @@ func stepArgs(partition int, position uint64) [][]byte {
 
 func locateStep(c *command.Call) error {
 	partition, _ := command.ParseInt(c.Args[1])
-	c.Slot = int(uint64(partition)%ring.Partitions) * (ring.Slots / ring.Partitions)
+	c.Slot = ring.FirstSlot(int(uint64(partition) % ring.Partitions))
 	return nil
 }
 

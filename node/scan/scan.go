@@ -150,7 +150,7 @@ func (r *run) read(ctx context.Context, partitions []int, visit func(*Copy) erro
 		}
 		var calls [][][]byte
 		for _, c := range open {
-			calls = append(calls, [][]byte{SlotArg(c.Partition * (ring.Slots / ring.Partitions)), c.cursor, r.filter})
+			calls = append(calls, [][]byte{SlotArg(ring.FirstSlot(c.Partition)), c.cursor, r.filter})
 		}
 		for i, reply := range r.do(r.piece, calls...) {
 			if err := r.take(open[i], reply, visit); err != nil {
@@ -177,7 +177,7 @@ func (r *run) take(c *Copy, reply []byte, visit func(*Copy) error) error {
 		c.Clear()
 		c.Unlock()
 	}
-	if r.table.Room() < int64(4*len(p.ops)) {
+	if !r.table.HasRoomFor(p.ops) {
 		return errTooMuch
 	}
 	if err := r.replay.Add(c.Shard, p.ops, nowMs-p.nowMs); err != nil {
