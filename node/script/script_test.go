@@ -97,7 +97,11 @@ func TestRunawayScriptsGetAnError(t *testing.T) {
 		call := newCall(t)
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
-		got := eval(call, source)
+		run := eval
+		if want == "steps" {
+			run = evalTimed
+		}
+		got := run(call, source)
 		runtime.ReadMemStats(&after)
 		if got[0] != '-' || !strings.Contains(got, want) {
 			t.Errorf("%.100s: got %.200q, want an error with %q", source, got, want)

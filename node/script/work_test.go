@@ -4,14 +4,33 @@ import (
 	"fmt"
 	"runtime"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/ringlimit/ringlimit/node/command"
+	"github.com/ringlimit/ringlimit/node/script/interp"
 	"github.com/ringlimit/ringlimit/ringbuf/value"
 )
+
+var realClock = interp.Clock
+
+// A script that must finish runs on a clock by which every lap takes the same time, however slow the machine is.
+func TestMain(m *testing.M) {
+	var readings atomic.Int64
+	interp.Clock = func() time.Duration { return time.Duration(readings.Add(1)) * 25 * time.Microsecond }
+	m.Run()
+}
+
+// evalTimed is for a script that the meter must stop, which on a slower machine it only does sooner.
+func evalTimed(call *command.Call, source string) string {
+	steady := interp.Clock
+	defer func() { interp.Clock = steady }()
+	interp.Clock = realClock
+	return evalAlone(call, source)
+}
 
 func evalAlone(call *command.Call, source string) string {
 	call.ScriptWork = command.ScriptWork{}
@@ -33,8 +52,6 @@ func TestAScriptCanGoThroughAFullSortedSet(t *testing.T) {
 		all + "local second = all[2] table.remove(all, 1) table.remove(all) table.insert(all, 9000, 'x') " +
 			"return all[1] == second and all[9000] == 'x' and #all": ":99999\r\n",
 		"return #cjson.encode(cjson.decode('[' .. ('1,'):rep(9000) .. '1]'))": ":18003\r\n",
-		"while true do " + all + "end":                                        "steps",
-		all + "while true do all = {all} all[8000] = 1 end":                   "steps",
 	} {
 		if got := evalAlone(call, source); !strings.Contains(got, want) {
 			t.Errorf("%s: got %.200q, want %q", source, got, want)
@@ -43,9 +60,40 @@ func TestAScriptCanGoThroughAFullSortedSet(t *testing.T) {
 	if eval(call, "for i = 1, 3 do "+all+"end"); call.ScriptWork.Items != maxHoldItems {
 		t.Errorf("scripts in a row earned for %d items", call.ScriptWork.Items)
 	}
+	const counted = "redis.call('del', '{k}reads') while true do " + all + "redis.call('incr', '{k}reads') end"
+	if got := evalAlone(call, counted); !strings.Contains(got, "steps") {
+		t.Errorf("a loop that reads the set got %.200q", got)
+	}
+	if got := evalAlone(call, "return redis.call('get', '{k}reads')"); got != "$1\r\n4\r\n" {
+		t.Errorf("a loop read the set %q times", got)
+	}
+	if got := evalTimed(call, all+"while true do all = {all} all[8000] = 1 end"); !strings.Contains(got, "steps") {
+		t.Errorf("a loop that fills memory got %.200q", got)
+	}
+}
+
+func TestSlowInstructionsAreStoppedByTheirTime(t *testing.T) {
+	steady := interp.Clock
+	defer func() { interp.Clock = steady }()
+	const source = "for i = 1, 10000 do end return 1"
+	for slowness, want := range map[time.Duration]string{10: ":1", 1000: "steps"} {
+		interp.Clock = func() time.Duration { return slowness * steady() }
+		if got := eval(newCall(t), source); !strings.Contains(got, want) {
+			t.Errorf("%d times slower: got %q", slowness, got)
+		}
+	}
 }
 
 func TestAStallIsNotTheScriptsWork(t *testing.T) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	const pause = 300 * time.Millisecond
+	before := realClock()
+	time.Sleep(pause)
+	if took := realClock() - before; took >= pause && runtime.GOOS == "linux" {
+		t.Errorf("a sleep counted as %v", took)
+	}
+
 	r := newRunner()
 	r.Define("stall", r.NewFunction(func(*lua.LState) int {
 		done := make(chan []byte)

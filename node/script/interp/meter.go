@@ -11,16 +11,18 @@ import (
 	"github.com/ringlimit/ringlimit/node/command"
 )
 
-// Work is counted in steps. An instruction is one, and so is each stepTime of the processor where that comes to more.
-// Time for which the machine did not run the script is not counted. Each step also allows StepBytes of allocation.
+// Work is counted in steps, of which an instruction is one. Each step also allows StepBytes of allocation and stepTime of
+// the processor. Time is there for the few instructions that can be slow, such as comparing long strings, so it is
+// about ten times what a step needs. Time for which the machine did not run the script is not counted.
 const (
-	stepTime  = 200 * time.Nanosecond
+	stepTime  = 500 * time.Nanosecond
 	StepBytes = 128
-	// MaxSteps is the most for a script that has earned none: about 20 ms, or 25 MB. A limiter's script takes about 100.
+	// MaxSteps is the most for a script that has earned none: about 10 ms, or 25 MB. A limiter's script takes about 100.
 	MaxSteps = 200_000
-	// itemSteps and itemBytes are earned for each item of a list that a command returns: enough to go through the list.
+	// These are earned for each item of a list that a command returns: enough to go through the list.
 	itemSteps = 32
 	itemBytes = 1 << 10
+	itemTime  = 6 * time.Microsecond
 	// lapSteps is how often time and memory are read. A script that ends within one lap never pays for that, and is never stopped.
 	lapSteps = 256
 	// maxLapSteps keeps one long turn at collecting garbage, or a pause of a virtual machine, from ending a script.
@@ -35,14 +37,18 @@ var (
 	errHoldSpent = errors.New("the script was stopped, as the scripts just before it on these keys ran too long")
 )
 
+// Clock is how long the processor has run the calling thread. Tests replace it, so as not to depend on its speed.
+var Clock = threadTime
+
 // A meter is the interpreter's context. gopher-lua calls Done before every instruction, which is its only hook.
 type meter struct {
 	context.Context
-	limit        command.ScriptWork
-	items        int
-	steps, bytes int // up to the last lap
-	lap          int // steps since then
-	err          error
+	limit          command.ScriptWork
+	items, surplus int           // that have earned, and that came after those
+	steps, bytes   int           // up to the last lap
+	took           time.Duration // likewise
+	lap            int           // steps since then
+	err            error
 
 	timing    bool // the goroutine is tied to its thread, whose clock lapStart is from
 	lapStart  time.Duration
@@ -58,7 +64,7 @@ var closed = func() chan struct{} {
 
 func (m *meter) start(limit command.ScriptWork) {
 	m.limit = command.ScriptWork{Steps: min(limit.Steps, MaxSteps), Items: max(limit.Items, 0)}
-	m.items, m.steps, m.bytes, m.lap, m.err = 0, 0, 0, 0, nil
+	m.items, m.surplus, m.steps, m.bytes, m.took, m.lap, m.err = 0, 0, 0, 0, 0, 0, nil
 }
 
 // stopTiming leaves time and memory out of the count until the next lap.
@@ -89,7 +95,7 @@ func (m *meter) measure() (took time.Duration, bytes int) {
 	if !m.timing {
 		runtime.LockOSThread()
 	}
-	allocated, now := m.allocatedBytes(), threadTime()
+	allocated, now := m.allocatedBytes(), Clock()
 	if m.timing {
 		took = now - m.lapStart
 		bytes = int(min(allocated-m.lapBytes, uint64(took)*maxBytesPerNs))
@@ -100,7 +106,8 @@ func (m *meter) measure() (took time.Duration, bytes int) {
 
 // unearned is the work so far that items have not paid for.
 func (m *meter) unearned() int {
-	return max(m.steps-m.items*itemSteps, (m.bytes-m.items*itemBytes)/StepBytes, 0)
+	overtime := m.took - time.Duration(m.items)*itemTime
+	return max(m.steps-m.items*itemSteps, (m.bytes-m.items*itemBytes)/StepBytes, int(overtime/stepTime), m.surplus)
 }
 
 // endLap reports whether the script may go on. Once it has said no it always does, so pcall cannot catch that.
@@ -109,7 +116,8 @@ func (m *meter) endLap() bool {
 		return false
 	}
 	took, bytes := m.measure()
-	m.steps += max(m.lap, min(int(took/stepTime), maxLapSteps))
+	m.steps += m.lap
+	m.took += min(took, maxLapSteps*stepTime)
 	m.bytes += min(bytes, maxLapSteps*StepBytes+m.items*itemBytes/4)
 	if m.unearned() <= m.limit.Steps {
 		m.lap = 0
@@ -130,9 +138,13 @@ func (vm *Machine) Charge(steps int) {
 }
 
 // Earn allows the work of going through a list that the script is about to be given.
+// An item past those that can earn is a step, so a loop that reads long lists ends before it has built many.
 func (vm *Machine) Earn(items int) {
 	vm.limitList(items)
-	vm.meter.items = min(vm.meter.items+items, vm.meter.limit.Items)
+	earning := min(items, vm.meter.limit.Items-vm.meter.items)
+	vm.meter.items += earning
+	vm.meter.surplus += items - earning
+	vm.Charge(items - earning)
 }
 
 // Unmetered runs something that waits, and leaves its time and memory out of the count.
