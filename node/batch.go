@@ -73,11 +73,6 @@ func (n *Node) NewBatch() *Batch {
 	return b
 }
 
-// Do runs one keyed command for the node itself, wherever its slot is, and returns the reply.
-func (n *Node) Do(row *command.Command, args ...[]byte) []byte {
-	return n.DoEach(0, row, [][][]byte{append([][]byte{nil}, args...)})[0]
-}
-
 // DoEach implements command.Node.
 func (n *Node) DoEach(db uint8, row *command.Command, calls [][][]byte) (replies [][]byte) {
 	for some := range slices.Chunk(calls, remoteCalls) {

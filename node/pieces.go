@@ -144,20 +144,10 @@ func (b *Batch) sendReady(out []byte, first int) (_ []byte, next int, err error)
 				return out, first, nil
 			}
 		}
-		out, err = b.Append(out, b.replyOf(calls))
+		out, err = b.account.Append(out, b.replyOf(calls))
 		first += len(calls)
 	}
 	return out, first, err
-}
-
-// Append appends a reply to out, and sends the client each piece that this completes.
-func (b *Batch) Append(out, reply []byte) (_ []byte, err error) {
-	for len(reply) > 0 && err == nil {
-		n := min(len(reply), budget.PieceBytes)
-		out, err = b.account.Spill(append(out, reply[:n]...))
-		reply = reply[n:]
-	}
-	return out, err
 }
 
 // dropSent keeps only the replies that wait for an earlier call's.

@@ -1,8 +1,6 @@
 package node
 
 import (
-	"slices"
-
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/scan"
 	"github.com/ringlimit/ringlimit/node/support"
@@ -12,9 +10,9 @@ import (
 const copyShare = 2
 
 func (n *Node) openSupport() {
-	n.Scanner = scan.New(n.doAll, &n.Clock, n.Config.MaxMemory/copyShare)
+	n.Scanner = scan.New(n, &n.Clock, n.Config.MaxMemory/copyShare)
 	n.Support = &support.Desk{
-		Context: n.ctx, Table: n.Table, Rules: n.Rules.Set, Scanner: n.Scanner, Do: n.doAll,
+		Context: n.ctx, Table: n.Table, Rules: n.Rules.Set, Scanner: n.Scanner, Node: n,
 		Denials: &n.Tally.LastDenials, Log: n.Config.Log,
 	}
 }
@@ -25,11 +23,4 @@ func (n *Node) supportRows() []*command.Command {
 		rows = append(rows, n.Scanner.Command())
 	}
 	return rows
-}
-
-func (n *Node) doAll(row *command.Command, calls ...[][]byte) [][]byte {
-	for i, args := range calls {
-		calls[i] = slices.Insert(args, 0, nil) // for the name
-	}
-	return n.DoEach(0, row, calls)
 }

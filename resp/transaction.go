@@ -164,7 +164,7 @@ func (c *conn) execPart(queued []node.Queued) int {
 	replies := c.batch.RunTransaction()
 	for _, q := range queued {
 		if q.Batched {
-			c.out, _ = c.batch.Append(c.out, replies[0]) // a client that has gone still has its transaction run
+			c.out, _ = c.account.Append(c.out, replies[0]) // a client that has gone still has its transaction run
 			replies = replies[1:]
 		} else {
 			c.out = c.batch.RunNow(c.out, c, q.Command, q.Args)

@@ -1,5 +1,7 @@
 package ringbuf
 
+import "github.com/ringlimit/ringlimit/ringbuf/wire"
+
 // A Cursor is a place in a walk over a shard's records. The zero Cursor is the start.
 type Cursor struct {
 	class      int // counted from 1
@@ -78,3 +80,19 @@ type tableCursor struct {
 }
 
 func (c *tableCursor) nextShard(shards int) { *c = tableCursor{shard: (c.shard + 1) % shards} }
+
+// AppendCursor appends a form of a cursor that only this shard's ReadCursor understands.
+func (s *Shard) AppendCursor(dst []byte, c Cursor) []byte {
+	return wire.Append(dst, c.generation, uint64(c.class), uint64(c.left))
+}
+
+// ReadCursor is the inverse of AppendCursor. If the shard's keys have been replaced since, it returns the start and false.
+func (s *Shard) ReadCursor(fields *wire.Reader) (c Cursor, valid bool) {
+	const maxRecords = 1 << 31
+	c.generation = fields.Uint()
+	c.class, c.left = int(fields.UpTo(int64(len(s.classes)))), int(fields.UpTo(maxRecords-1))
+	if fields.Err() != nil || c.generation != s.generation {
+		return Cursor{}, false
+	}
+	return c, true
+}

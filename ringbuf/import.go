@@ -57,13 +57,3 @@ func (r *Record) importPut(o *op.Op) {
 		r.NotePut(r.Part(o.Type, o.ID, o.Dot.Origin))
 	}
 }
-
-// Append encodes a cursor of Walk or Export, which means something only to the table that it came from.
-func (c *Cursor) Append(dst []byte) []byte {
-	return wire.Append(dst, uint64(c.class), uint64(c.left), c.generation)
-}
-
-// ReadCursor decodes what Append wrote.
-func ReadCursor(r *wire.Reader) Cursor {
-	return Cursor{class: r.Below(len(Shard{}.classes) + 1), left: r.Below(MaxTableBytes), generation: r.Uint()}
-}

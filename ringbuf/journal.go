@@ -140,24 +140,3 @@ func (r *Record) appendBody(body []byte, e *Entry) []byte {
 	}
 	return types[e.Type()].Export(body, *r, e)
 }
-
-// leastOpBytes is the size of an op with no key or body.
-const leastOpBytes = 16
-
-// Export appends about maxBytes of puts for the live keys after c, and reports whether it reached the end.
-// The shard may change between calls: a key that is there throughout is exported at least once, so the puts,
-// interleaved with the journal in the order they were taken, rebuild the shard exactly.
-func (s *Shard) Export(dst []byte, c *Cursor, maxBytes int) (ops []byte, done bool) {
-	s.closeBatch()
-	w, end := putWriter{list: dst}, len(dst)+maxBytes
-	done = s.Walk(c, maxBytes/leastOpBytes+1, func(r *Record) bool {
-		for e := range r.Entries() {
-			w.add(r, e)
-		}
-		return len(w.list) < end
-	})
-	if done && len(s.history) > 0 {
-		return w.writer.Append(w.list, &op.Op{Action: op.History, Body: s.history.append(nil)}), true
-	}
-	return w.list, done
-}

@@ -14,7 +14,6 @@ import (
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/rules"
 	"github.com/ringlimit/ringlimit/node/status"
-	"github.com/ringlimit/ringlimit/node/support"
 	"github.com/ringlimit/ringlimit/node/tally"
 	"github.com/ringlimit/ringlimit/ring"
 )
@@ -88,12 +87,12 @@ func wholeSeconds(nodes []status.NodeOverview, lastDeparture time.Time) int64 {
 
 // user gives the answer of RATELIMIT.USER SHOW.
 func (a *api) user(w http.ResponseWriter, r *http.Request) {
-	question, err := questionOf(r)
+	query, err := queryOf(r)
 	if err != nil {
 		http.Error(w, strings.TrimPrefix(err.Error(), "ERR "), http.StatusBadRequest)
 		return
 	}
-	report, err := a.node.Support.Show(question)
+	report, err := a.node.Support.Show(query)
 	if err != nil {
 		http.Error(w, strings.TrimPrefix(err.Error(), "ERR "), http.StatusServiceUnavailable)
 		return
@@ -101,7 +100,7 @@ func (a *api) user(w http.ResponseWriter, r *http.Request) {
 	reply(w, report)
 }
 
-func questionOf(r *http.Request) (q support.Question, err error) {
+func queryOf(r *http.Request) (q rules.Query, err error) {
 	name := func(field string) []byte {
 		value := []byte(tally.ParseName(r.FormValue(field)))
 		if len(value) > 0 || field == "user" {
@@ -109,7 +108,7 @@ func questionOf(r *http.Request) (q support.Question, err error) {
 		}
 		return value
 	}
-	q = support.Question{User: name("user"), Service: name("service"), Group: name("group"), Account: name("account")}
+	q = rules.Query{User: name("user"), Service: name("service"), Group: name("group"), Account: name("account")}
 	if address := []byte(strings.TrimSpace(r.FormValue("address"))); len(address) > 0 && err == nil {
 		q.Address, err = rules.ParseAddress(address)
 		err = command.BadValue("address", address, err)

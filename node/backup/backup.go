@@ -7,14 +7,11 @@ package backup
 
 import (
 	"errors"
-	"fmt"
-	"math/rand/v2"
 	"strconv"
 	"sync"
 
 	"github.com/ringlimit/ringlimit/node/command"
-	"github.com/ringlimit/ringlimit/ring"
-	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/node/scan"
 	"github.com/ringlimit/ringlimit/ringbuf/wire"
 )
 
@@ -27,12 +24,8 @@ var (
 	errFull  = errors.New("OOM the node that holds this partition is at --maxmemory; add memory or nodes, and restore again")
 )
 
-// A Do runs a keyed command wherever its slot is, and returns the reply.
-type Do func(row *command.Command, args ...[]byte) []byte
-
 type service struct {
-	do           Do
-	run          uint64 // tells this node's cursors from those of other nodes and runs
+	pager        scan.Pager
 	export, join *command.Command
 
 	mu       sync.Mutex // guards the rest, which is the start of a piece that is too long for one command
@@ -41,10 +34,12 @@ type service struct {
 }
 
 // Commands returns the rows.
-func Commands(do Do) []*command.Command {
-	s := &service{do: do, run: rand.Uint64()}
-	s.export = &command.Command{Name: "exportpiece", Arity: 3, Internal: true, Parse: locate, Run: s.exportPiece}
-	s.join = &command.Command{Name: "importpiece", Arity: 3, Internal: true, Write: true, Parse: locate, Run: importPiece}
+func Commands() []*command.Command {
+	s := &service{pager: scan.NewPager()}
+	s.export = &command.Command{Name: "exportpiece", Arity: 3, Internal: true, Parse: command.LocatePartition, Run: s.exportPiece}
+	s.join = &command.Command{
+		Name: "importpiece", Arity: 3, Internal: true, Write: true, Parse: command.LocatePartition, Run: importPiece,
+	}
 	return []*command.Command{s.export, s.join, {
 		Name: "ratelimit.backup", Arity: -2, Write: true, Summary: "Serves `ringlimit backup` and `restore`.",
 		Subcommands: []*command.Command{
@@ -58,35 +53,24 @@ func Commands(do Do) []*command.Command {
 	}}
 }
 
-func locate(c *command.Call) error {
-	partition, err := strconv.Atoi(string(c.Args[1]))
-	if err != nil || partition < 0 || partition >= ring.Partitions {
-		return fmt.Errorf("ERR the partition must be from 0 to %d", ring.Partitions-1)
-	}
-	c.Slot = ring.FirstSlot(partition)
-	return nil
+// relay replies with what the partition's primary replies to an internal command.
+func relay(c *command.Call, row *command.Command, partition, argument []byte) {
+	replies := c.Node.DoEach(0, row, [][][]byte{{nil, partition, argument}})
+	c.Out = append(c.Out, replies[0]...)
 }
 
 func (s *service) read(c *command.Call) error {
-	c.Out = append(c.Out, s.do(s.export, c.Args[2], c.Args[3])...)
+	relay(c, s.export, c.Args[2], c.Args[3])
 	return nil
 }
 
-// exportPiece gives a piece as how far the wall clock is ahead of the table's, and ops.
+// exportPiece replies with the next cursor and a piece: how far the wall clock is ahead of the table's, and then ops.
 func (s *service) exportPiece(c *command.Call) error {
-	fields := wire.NewReader(c.Args[2])
-	run, cursor := fields.Uint(), ringbuf.ReadCursor(&fields)
-	if run != s.run || fields.Err() != nil {
-		cursor = ringbuf.Cursor{}
-	}
+	at, _ := s.pager.Resume(c.Shard, c.Args[2])
 	piece := wire.AppendInt(make([]byte, 0, pieceBytes+1024), c.Clock.StepMs())
-	piece, done := c.Shard.Export(piece, &cursor, pieceBytes)
+	piece, done := c.Shard.Export(piece, &at, pieceBytes)
 	c.Array(2)
-	if done {
-		c.Bulk(nil)
-	} else {
-		c.Bulk(cursor.Append(wire.Append(nil, s.run)))
-	}
+	c.Bulk(s.pager.Cursor(c.Shard, at, done))
 	c.Bulk(piece)
 	return nil
 }
@@ -119,7 +103,7 @@ func (s *service) write(c *command.Call) error {
 	piece, err := s.extend(c.Args[2:])
 	s.mu.Unlock()
 	if err == nil {
-		c.Out = append(c.Out, s.do(s.join, c.Args[5], piece)...)
+		relay(c, s.join, c.Args[5], piece)
 	}
 	return err
 }

@@ -171,3 +171,13 @@ func (a *Account) Spill(out []byte) ([]byte, error) {
 	}
 	return out[:0], a.client.Send(out)
 }
+
+// Append appends a reply to out, and sends the client each piece that this completes, as Spill does.
+func (a *Account) Append(out, reply []byte) (_ []byte, err error) {
+	for len(reply) > 0 && err == nil {
+		n := min(len(reply), PieceBytes)
+		out, err = a.Spill(append(out, reply[:n]...))
+		reply = reply[n:]
+	}
+	return out, err
+}

@@ -17,7 +17,8 @@ import (
 
 // flushPartition is a step that forgets every key of a partition at once.
 var flushPartition = &command.Command{
-	Name: "flushpartition", Arity: 3, Write: true, Internal: true, Frees: command.Always, Parse: locateStep,
+	Name: "flushpartition", Arity: 3, Write: true, Internal: true, Frees: command.Always,
+	Parse: command.LocatePartition,
 	Run: func(c *command.Call) error {
 		c.Out = wire.Append(append(c.Out, '+'), 0, uint64(c.Shard.Keys()))
 		c.Shard.Flush()
@@ -27,7 +28,8 @@ var flushPartition = &command.Command{
 
 // flushStep forgets keys of one database, for a partition that may hold another as well.
 var flushStep = &command.Command{
-	Name: "flushstep", Arity: 3, Write: true, Internal: true, Frees: command.Always, Parse: locateStep,
+	Name: "flushstep", Arity: 3, Write: true, Internal: true, Frees: command.Always,
+	Parse: command.LocatePartition,
 	Run: func(c *command.Call) error {
 		var doomed []ringbuf.Key
 		position := visit(c.Shard, positionOf(c), func(r *ringbuf.Record) bool {

@@ -135,13 +135,7 @@ func (w *walk) take(reply []byte) (position uint64, err error) {
 // wire fields, of which the first is the next position, or 0 at the end of the partition.
 
 func stepArgs(partition int, position uint64) [][]byte {
-	return [][]byte{nil, strconv.AppendInt(nil, int64(partition), 10), strconv.AppendUint(nil, position, 10)}
-}
-
-func locateStep(c *command.Call) error {
-	partition, _ := command.ParseInt(c.Args[1])
-	c.Slot = ring.FirstSlot(int(uint64(partition) % ring.Partitions))
-	return nil
+	return command.PartitionArgs(partition, strconv.AppendUint(nil, position, 10))
 }
 
 func positionOf(c *command.Call) uint64 {
@@ -167,7 +161,7 @@ func visit(s *ringbuf.Shard, position uint64, each func(*ringbuf.Record) (more b
 
 // walkStep goes on with the options of SCAN. Its further fields are those of a finding.
 var walkStep = &command.Command{
-	Name: "walkstep", Arity: -3, Internal: true, Parse: locateStep,
+	Name: "walkstep", Arity: -3, Internal: true, Parse: command.LocatePartition,
 	Run: func(c *command.Call) error {
 		var o values.ScanOptions
 		err := o.Parse(c.Args[3:], false, true)

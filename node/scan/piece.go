@@ -4,14 +4,11 @@ import (
 	"bytes"
 	"errors"
 	"slices"
-	"strconv"
 
 	"github.com/tidwall/redcon"
 
 	"github.com/ringlimit/ringlimit/node/command"
-	"github.com/ringlimit/ringlimit/ring"
 	"github.com/ringlimit/ringlimit/ringbuf"
-	"github.com/ringlimit/ringlimit/ringbuf/limit"
 	"github.com/ringlimit/ringlimit/ringbuf/op"
 	"github.com/ringlimit/ringlimit/ringbuf/wire"
 )
@@ -71,16 +68,6 @@ func (f *Filter) passes(r *ringbuf.Record) bool {
 	return false
 }
 
-// SlotArg is the first argument of a command that ParseSlot reads.
-func SlotArg(slot int) []byte { return strconv.AppendInt(nil, int64(slot), 10) }
-
-// ParseSlot is the Parse of an internal command that names its slot.
-func ParseSlot(c *command.Call) error {
-	slot, err := limit.ParseCount(c.Args[1])
-	c.Slot = int(slot % ring.Slots)
-	return command.BadValue("slot", c.Args[1], err)
-}
-
 // Bulk returns the string that a reply is, or its error.
 func Bulk(reply []byte) ([]byte, error) {
 	_, value := redcon.ReadNextRESP(reply)
@@ -97,27 +84,20 @@ type piece struct {
 	ops       []byte
 }
 
-// pieceCommand takes a slot, a cursor and a filter. A cursor starts with the number of the node that it is good at.
-func pieceCommand(node uint64) *command.Command {
+// pieceCommand takes a partition, a cursor and a filter.
+func pieceCommand(pager Pager) *command.Command {
 	run := func(c *command.Call) error {
 		filter, err := readFilter(c.Args[3])
 		if err != nil {
 			return errMalformed
 		}
-		var at ringbuf.Cursor
-		continues := false
-		if fields := wire.NewReader(c.Args[2]); fields.Uint() == node {
-			at, continues = c.Shard.ReadCursor(&fields)
-		}
-		p := piece{restarted: len(c.Args[2]) > 0 && !continues, nowMs: c.Shard.Now()}
-		var done bool
-		if p.ops, done = c.Shard.Extract(nil, &at, pieceRecords, pieceBytes, filter.passes); !done {
-			p.cursor = c.Shard.AppendCursor(wire.Append(nil, node), at)
-		}
+		at, restarted := pager.Resume(c.Shard, c.Args[2])
+		ops, done := c.Shard.Extract(nil, &at, pieceRecords, pieceBytes, filter.passes)
+		p := piece{restarted: restarted, nowMs: c.Shard.Now(), cursor: pager.Cursor(c.Shard, at, done), ops: ops}
 		c.Bulk(p.append(nil))
 		return nil
 	}
-	return &command.Command{Name: "scanpiece", Arity: 4, Internal: true, Parse: ParseSlot, Run: run}
+	return &command.Command{Name: "scanpiece", Arity: 4, Internal: true, Parse: command.LocatePartition, Run: run}
 }
 
 func (p *piece) append(dst []byte) []byte {

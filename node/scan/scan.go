@@ -9,7 +9,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -34,12 +33,9 @@ var (
 	errTooMuch = errors.New("OOM some partitions are too large for this node to copy")
 )
 
-// Do runs calls of one keyed command wherever their slots are, and returns their replies.
-type Do func(row *command.Command, calls ...[][]byte) [][]byte
-
 // A Scanner is safe for concurrent use.
 type Scanner struct {
-	do       Do
+	node     command.Node
 	clock    *clock.Clock
 	maxBytes int64
 	turns    chan struct{}
@@ -47,8 +43,8 @@ type Scanner struct {
 }
 
 // New returns a scanner whose copies take up to maxBytes for each scan.
-func New(do Do, clock *clock.Clock, maxBytes int64) *Scanner {
-	return &Scanner{do, clock, maxBytes, make(chan struct{}, maxScans), pieceCommand(rand.Uint64())}
+func New(node command.Node, clock *clock.Clock, maxBytes int64) *Scanner {
+	return &Scanner{node, clock, maxBytes, make(chan struct{}, maxScans), pieceCommand(NewPager())}
 }
 
 // Command returns the row that answers scans.
@@ -150,9 +146,9 @@ func (r *run) read(ctx context.Context, partitions []int, visit func(*Copy) erro
 		}
 		var calls [][][]byte
 		for _, c := range open {
-			calls = append(calls, [][]byte{SlotArg(ring.FirstSlot(c.Partition)), c.cursor, r.filter})
+			calls = append(calls, command.PartitionArgs(c.Partition, c.cursor, r.filter))
 		}
-		for i, reply := range r.do(r.piece, calls...) {
+		for i, reply := range r.node.DoEach(0, r.piece, calls) {
 			if err := r.take(open[i], reply, visit); err != nil {
 				return err
 			}

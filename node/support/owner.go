@@ -17,7 +17,7 @@ import (
 var errBadKey = errors.New("ERR that is not the key of a count")
 
 func keyArgs(key *ringbuf.Key, more ...[]byte) [][]byte {
-	return append([][]byte{key.User, key.Service, {byte(key.Kind)}}, more...)
+	return append([][]byte{nil, key.User, key.Service, {byte(key.Kind)}}, more...)
 }
 
 func parseKey(c *command.Call) error {
@@ -64,7 +64,7 @@ func (d *Desk) lastDenials(keys []ringbuf.Key) (map[keyName]denial, error) {
 		for i := range some {
 			calls = append(calls, keyArgs(&some[i]))
 		}
-		for i, reply := range d.Do(d.lastDenialCommand(), calls...) {
+		for i, reply := range d.Node.DoEach(0, d.lastDenialCommand(), calls) {
 			text, err := scan.Bulk(reply)
 			if err != nil {
 				return nil, err

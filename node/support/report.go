@@ -2,7 +2,6 @@ package support
 
 import (
 	"cmp"
-	"net/netip"
 	"slices"
 
 	"github.com/ringlimit/ringlimit/node/limits"
@@ -13,12 +12,6 @@ import (
 
 // maxCounts bounds a Report, and the services that go into it.
 const maxCounts = 1000
-
-// A Question names a user, and may add what their calls say.
-type Question struct {
-	User, Service, Group, Account []byte
-	Address                       netip.Addr
-}
 
 // A Report is every count of a user.
 type Report struct {

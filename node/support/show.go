@@ -16,12 +16,11 @@ import (
 )
 
 // Show returns every count of a user that is in use or blocks. For one service, it returns all that a call would meet.
-func (d *Desk) Show(q Question) (Report, error) {
+func (d *Desk) Show(q rules.Query) (Report, error) {
 	if err := command.CheckName("user", q.User); err != nil {
 		return Report{}, err
 	}
-	l := lookup{Desk: d, set: d.Rules(), used: map[string]bool{}}
-	l.query = rules.Query{User: q.User, Service: q.Service, Group: q.Group, Account: q.Account, Address: q.Address}
+	l := lookup{Desk: d, set: d.Rules(), query: q, used: map[string]bool{}}
 	l.report = Report{User: tally.Name(q.User), Group: tally.Name(l.set.Default().Explain(l.query).Group)}
 	if err := l.read(l.ownSubjects(), l.readOwn); err != nil {
 		return Report{}, err

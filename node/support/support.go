@@ -23,7 +23,7 @@ type Desk struct {
 	Table   *ringbuf.Table
 	Rules   func() *rules.Set
 	Scanner *scan.Scanner
-	Do      scan.Do
+	Node    command.Node
 	Denials *tally.LastDenials
 	Log     *slog.Logger
 }
@@ -70,11 +70,14 @@ var (
 		{Name: "shared", Option: optionShared},
 	}
 	showKeywords = unblockKeywords[:4]
+	// CallerKeywords are what a call can say of its sender: GROUP, ACCOUNT and ADDRESS.
+	CallerKeywords = showKeywords[1:]
 )
 
-func parseQuestion(c *command.Call, keywords command.Keywords) (q Question, given command.Option, err error) {
-	q.User = c.Args[2]
-	o := command.Options{Args: c.Args[3:]}
+// ParseQuery reads the options that describe a user's calls. The keywords must be this package's.
+func ParseQuery(user []byte, args [][]byte, keywords command.Keywords) (q rules.Query, given command.Option, err error) {
+	q.User = user
+	o := command.Options{Args: args}
 	for err == nil && o.More() {
 		var option command.Option
 		switch option, err = o.Next(keywords); option {
@@ -93,7 +96,7 @@ func parseQuestion(c *command.Call, keywords command.Keywords) (q Question, give
 }
 
 func (d *Desk) show(c *command.Call) error {
-	q, _, err := parseQuestion(c, showKeywords)
+	q, _, err := ParseQuery(c.Args[2], c.Args[3:], showKeywords)
 	if err != nil {
 		return err
 	}

@@ -15,7 +15,7 @@ type Unblocked struct {
 }
 
 func (d *Desk) unblock(c *command.Call) error {
-	q, given, err := parseQuestion(c, unblockKeywords)
+	q, given, err := ParseQuery(c.Args[2], c.Args[3:], unblockKeywords)
 	if err != nil {
 		return err
 	}
@@ -25,16 +25,23 @@ func (d *Desk) unblock(c *command.Call) error {
 	}
 	done := Unblocked{Lifted: slices.DeleteFunc(before.Counts, func(count Count) bool { return !count.mayLift(given) })}
 	for _, count := range done.Lifted {
-		args := keyArgs(&count.pair.Key, flag(count.pair.ByRule), []byte(limit.FormatList(count.pair.Limits)), []byte(count.Limit))
-		if _, err := scan.Bulk(d.Do(d.liftCommand(), args)[0]); err != nil {
+		if err := d.askToLift(&count); err != nil {
 			return err
 		}
-		d.Log.Info("user unblocked", "user", before.User, "policy", count.Policy, "subject", count.Subject, "service", count.Service,
-			"limit", count.Limit, "used", count.Used, "locked_ms", count.LockedMs, "client", c.Client.Addr())
+		d.Log.Info("user unblocked", "user", before.User, "policy", count.Policy, "subject", count.Subject,
+			"service", count.Service, "limit", count.Limit, "used", count.Used, "locked_ms", count.LockedMs,
+			"client", c.Client.Addr())
 	}
 	after, err := d.Show(q)
 	done.Blocking = slices.DeleteFunc(after.Counts, func(count Count) bool { return !count.Blocked })
 	ReplyJSON(c, done)
+	return err
+}
+
+func (d *Desk) askToLift(count *Count) error {
+	pair := &count.pair
+	args := keyArgs(&pair.Key, flag(pair.ByRule), []byte(limit.FormatList(pair.Limits)), []byte(count.Limit))
+	_, err := scan.Bulk(d.Node.DoEach(0, d.liftCommand(), [][][]byte{args})[0])
 	return err
 }
 

@@ -77,12 +77,7 @@ func (d *Desk) usage(c *command.Call) error {
 	c.Array(2)
 	c.Int(int64(at.next()))
 	c.Array(u.rows)
-	for piece := range slices.Chunk(u.reply.Out, 64<<10) {
-		var gone error
-		if c.Out, gone = account.Spill(append(c.Out, piece...)); gone != nil {
-			break
-		}
-	}
+	c.Out, _ = account.Append(c.Out, u.reply.Out) // it fails only if the client has gone
 	return nil
 }
 

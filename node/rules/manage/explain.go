@@ -6,16 +6,11 @@ import (
 
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/rules"
+	"github.com/ringlimit/ringlimit/node/support"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 const none = "none"
-
-var explainKeywords = command.Keywords{
-	{Name: "group", Value: "<group>", Option: group, Excludes: group},
-	{Name: "account", Value: "<name>", Option: account, Excludes: account},
-	{Name: "address", Value: "<ip>", Option: address, Excludes: address},
-}
 
 func (m *manager) explain(c *command.Call) error {
 	fields, err := Explain(m.rules.Set(), c.Args[2:], m.rules.NowMs())
@@ -42,22 +37,11 @@ func Explain(set *rules.Set, args [][]byte, nowMs int64) ([]string, error) {
 	return fields, nil
 }
 
-func parseQuery(args [][]byte) (q rules.Query, err error) {
-	q.User, q.Service = args[0], args[1]
-	err = cmp.Or(command.CheckName("user", q.User), command.CheckName("service", q.Service))
-	for o := (command.Options{Args: args[2:]}); err == nil && o.More(); {
-		var option command.Option
-		switch option, err = o.Next(explainKeywords); option {
-		case group:
-			q.Group, err = o.Name()
-		case account:
-			q.Account, err = o.Name()
-		case address:
-			q.Address, err = rules.ParseAddress(o.Value)
-			err = command.BadValue("ADDRESS", o.Value, err)
-		}
-	}
-	return q, err
+func parseQuery(args [][]byte) (rules.Query, error) {
+	user, service := args[0], args[1]
+	q, _, err := support.ParseQuery(user, args[2:], support.CallerKeywords)
+	q.Service = service
+	return q, cmp.Or(command.CheckName("user", user), command.CheckName("service", service), err)
 }
 
 func explainPolicy(p *rules.Policy, q rules.Query, nowMs int64) []string {

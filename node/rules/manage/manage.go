@@ -36,7 +36,7 @@ func Commands(ctx context.Context, inForce *live.Rules, desk *support.Desk, log 
 				Syntax: key + " [SHADOW | OVERRIDE]"},
 			{Name: "list", Arity: 2, Run: m.listRules, Summary: "Lists the overrides and rules."},
 			{Name: "explain", Arity: -4, Run: m.explain, Summary: "Shows each policy's rule for a call.",
-				Syntax: "<user> <service> [GROUP <group>] [ACCOUNT <name>] [ADDRESS <ip>]"},
+				Syntax: "<user> <service> [GROUP <name>] [ACCOUNT <name>] [ADDRESS <ip>]"},
 			{Name: "export", Arity: 2, Run: m.export, Summary: "Returns the rules, policies and groups as a file."},
 			{Name: "upload", Arity: 5, Admin: true, Run: m.upload, Summary: "Takes a piece from `ringlimit rules apply`.",
 				Syntax: "<id> <offset> <bytes>"},

@@ -41,7 +41,7 @@ func (c *client) do(line string) string {
 	args := bytes.Fields([]byte(line))
 	row := c.node.Commands.Find(args[0])
 	if row.Keyed() {
-		return string(c.node.Do(row, args[1:]...))
+		return string(c.node.DoEach(0, row, [][][]byte{args})[0])
 	}
 	c.pieces = nil
 	rest := c.node.NewBatch().RunNow(nil, c, row, args)

@@ -21,7 +21,6 @@ const (
 	shadow
 	temporary
 	override
-	account
 	per
 	global
 	dryRun
