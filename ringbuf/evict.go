@@ -145,7 +145,8 @@ func (t *Table) plan(nowMs int64) (round eviction) {
 func (t *Table) sample(nowMs int64) []rank {
 	t.samples = t.samples[:0]
 	stride := t.records()/evictSamples + 1
-	skip := rand.IntN(stride)
+	random := rand.New(&t.sampler)
+	skip := random.IntN(stride)
 	for i := range t.shards {
 		s := &t.shards[i]
 		if records := int(s.records.Load()); skip >= records {
@@ -156,7 +157,7 @@ func (t *Table) sample(nowMs int64) []rank {
 		for class := range s.classes {
 			count := s.classes[class].count
 			for ; skip < count; skip += stride {
-				t.samples = append(t.samples, s.rankOf(s.arena.block(s.nth(class, rand.IntN(count)))))
+				t.samples = append(t.samples, s.rankOf(s.arena.block(s.nth(class, random.IntN(count)))))
 			}
 			skip -= count
 		}

@@ -12,6 +12,7 @@ package ringbuf
 
 import (
 	"hash/maphash"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 
@@ -41,6 +42,7 @@ type Table struct {
 	compactAt                 int
 	sweepAt, evictAt          tableCursor
 	samples                   []rank
+	sampler                   rand.PCG // starts the same in every table, so that a simulation repeats
 	expired, evicted, skipped atomic.Uint64
 }
 

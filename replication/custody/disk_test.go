@@ -1,7 +1,9 @@
 package custody
 
 import (
+	"bytes"
 	"slices"
+	"sync"
 	"time"
 )
 
@@ -14,28 +16,36 @@ type simDisk struct {
 }
 
 type simFile struct {
-	records []byte
+	records *bytes.Buffer
 	skew    time.Duration // of the clock that wrote it
+}
+
+// fileBuffers passes memory from one schedule to the next. Growing it anew took a fifth of their time.
+var fileBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+func (d *simDisk) removeOldest(files int) {
+	for _, file := range d.files[:files] {
+		file.records.Reset()
+		fileBuffers.Put(file.records)
+	}
+	d.files = d.files[files:]
 }
 
 func (d *simDisk) last() *simFile { return &d.files[len(d.files)-1] }
 func (d *simDisk) HasRoom() bool  { return !d.full }
 
 func (d *simDisk) Add(head, ops []byte) {
-	file := d.last()
-	if len(file.records)+len(head)+len(ops) > cap(file.records) {
-		file.records = slices.Grow(file.records, max(2*len(file.records), 8<<10)) // append would copy it far more often
-	}
-	file.records = append(append(file.records, head...), ops...)
+	d.last().records.Write(head)
+	d.last().records.Write(ops)
 }
 
 func (d *simDisk) open(skew time.Duration) {
-	d.files, d.unsaved, d.saving = append(d.files, simFile{skew: skew}), nil, false
+	d.files, d.unsaved, d.saving = append(d.files, simFile{fileBuffers.Get().(*bytes.Buffer), skew}), nil, false
 }
 
 func (w *world) load(n *simNode) {
 	for _, file := range n.disk.files {
-		w.check(n.m.Load(w.clock(n), file.records, (n.skew-file.skew).Milliseconds()+1))
+		w.check(n.m.Load(w.clock(n), file.records.Bytes(), (n.skew-file.skew).Milliseconds()+1))
 	}
 	n.m.EndLoad()
 	n.disk.full = false
@@ -56,16 +66,17 @@ func (w *world) write(n *simNode) {
 	d := &n.disk
 	n.m.SaveSome(w.clock(n))
 	if d.saving && !n.m.Saving() {
-		d.files, d.unsaved, d.saving = d.files[len(d.files)-1:], nil, false
+		d.removeOldest(len(d.files) - 1)
+		d.unsaved, d.saving = nil, false
 	}
 	if len(d.unsaved) == int(lossWindow/simStep)-1 {
 		d.unsaved = slices.Delete(d.unsaved, 0, 1)
 	}
-	d.unsaved = append(d.unsaved, len(d.last().records))
+	d.unsaved = append(d.unsaved, d.last().records.Len())
 }
 
 func (w *world) loseLastWrites(d *simDisk) {
 	if len(d.unsaved) > 0 {
-		d.last().records = d.last().records[:d.unsaved[w.rng.IntN(len(d.unsaved))]]
+		d.last().records.Truncate(d.unsaved[w.rng.IntN(len(d.unsaved))])
 	}
 }

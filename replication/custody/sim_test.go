@@ -2,6 +2,7 @@ package custody
 
 import (
 	"flag"
+	"reflect"
 	"runtime"
 	"runtime/debug"
 	"slices"
@@ -295,12 +296,32 @@ func (w *world) decider(partition int) *simNode {
 	return nil
 }
 
-// TestSchedules runs random schedules. One replays with -seed SEED -schedules 1. After a flood the replay may differ,
-// as the table evicts at random.
-func TestSchedules(t *testing.T) { runSeeds(t, *schedules, runSchedule) }
+// TestSchedules runs random schedules. One replays with -seed SEED -schedules 1.
+func TestSchedules(t *testing.T) {
+	runSeeds(t, *schedules, func(t *testing.T, seed uint64) { runSchedule(t, seed) })
+}
+
+// Floods are the hard case, as a table samples its keys to evict.
+func TestSeedGivesOneRun(t *testing.T) {
+	type run struct {
+		end     time.Duration
+		next    uint64
+		evicted map[Boot]uint64
+	}
+	for seed := uint64(0); seed < 4*floodEvery; seed += floodEvery {
+		var runs [2]run
+		for i := range runs {
+			w := runSchedule(t, seed)
+			runs[i] = run{w.now, w.rng.Uint64(), w.oracle.evicted}
+		}
+		if !reflect.DeepEqual(runs[0], runs[1]) {
+			t.Errorf("seed %d: %+v", seed, runs)
+		}
+	}
+}
 
 func runSeeds(t *testing.T, count uint64, run func(t *testing.T, seed uint64)) {
-	defer debug.SetGCPercent(debug.SetGCPercent(1500)) // the live heap is tiny, so the collector would hardly pause
+	defer debug.SetGCPercent(debug.SetGCPercent(500)) // the live heap is tiny, so the collector would hardly pause
 	var next atomic.Uint64
 	var workers sync.WaitGroup
 	for range runtime.GOMAXPROCS(0) {
@@ -314,14 +335,17 @@ func runSeeds(t *testing.T, count uint64, run func(t *testing.T, seed uint64)) {
 	workers.Wait()
 }
 
-func runSchedule(t *testing.T, seed uint64) {
+// floodEvery makes floods rare, as one costs as much as ten other episodes.
+const floodEvery = 23
+
+func runSchedule(t *testing.T, seed uint64) *world {
 	w := cluster(t, seed, 2+int(seed%5), 1+int(seed%7)/5)
 	episodes := []func(){
 		w.gracefulEpisode, w.gracefulEpisode, w.faultEpisode, w.faultEpisode, w.faultEpisode, w.stallEpisode,
 		w.splitEpisode, w.splitEpisode, w.splitEpisode, w.restartEpisode, w.lateRestartEpisode, w.blackoutEpisode,
 		w.fullDiskEpisode, w.blipEpisode, w.blipEpisode, w.stuckEpisode,
 	}
-	if seed%23 == 0 { // a flood costs as much as ten other episodes
+	if seed%floodEvery == 0 {
 		w.floodEpisode()
 		w.oracle.converged()
 	}
@@ -329,4 +353,5 @@ func runSchedule(t *testing.T, seed uint64) {
 		episodes[w.rng.IntN(len(episodes))]()
 		w.oracle.converged()
 	}
+	return w
 }

@@ -75,6 +75,9 @@ func newWorld(t testing.TB, seed uint64) *world {
 		for _, n := range w.running() {
 			_ = n.m.Table.Close()
 		}
+		for _, n := range w.nodes {
+			n.disk.removeOldest(len(n.disk.files))
+		}
 		if t.Failed() {
 			t.Logf("what happened:\n%s", strings.Join(w.history, "\n"))
 		}
