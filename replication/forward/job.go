@@ -163,6 +163,15 @@ func (c *Call) addDoubt(boot Boot) {
 	}
 }
 
+// takeDoubt takes the doubt with which a call has come back. That may be none, if the doubted node has said that the
+// call did not run. Only a Once call is cleared by that, as any other may have run at a later try elsewhere.
+func (c *Call) takeDoubt(boot Boot) {
+	if c.Once {
+		c.doubt = 0
+	}
+	c.addDoubt(boot)
+}
+
 func (m *Machine) endLeg(id uint64, l *leg) {
 	job := l.job
 	delete(l.to.legs, id)

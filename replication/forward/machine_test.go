@@ -145,6 +145,13 @@ func TestCallRunsOnceAndGetsItsTrueReply(t *testing.T) {
 			n.route(owner, relay)
 			n.link(entry, owner)
 		},
+		"the owner says that it did not run, and then hands on": func(n *network) {
+			n.route(owner, 0)
+			n.link(entry, owner)
+			n.settle()
+			n.route(relay, relay)
+			n.route(entry, relay)
+		},
 		"the token crosses it and it comes back": func(n *network) {
 			n.route(entry, entry)
 			n.route(owner, entry)

@@ -56,7 +56,7 @@ func readOutcomes(fields *wire.Reader, l *leg) error {
 	for _, call := range l.calls {
 		outcome := Outcome(fields.Below(int(outcomes)))
 		if outcome == Pending {
-			call.addDoubt(fields.Uint())
+			call.takeDoubt(fields.Uint())
 		} else if reply := fields.Bytes(); fields.Err() == nil {
 			l.job.settle(call, outcome, reply)
 		}
