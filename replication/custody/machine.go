@@ -32,7 +32,8 @@ const (
 	// silenceWait those calls have timed out.
 	resetWait   = 500 * time.Millisecond
 	silenceWait = 4 * time.Second
-	// gatherWait is how long a node that takes over waits for writes that other holders have and it lacks.
+	// gatherWait is how long a node that takes over waits for writes that other holders have and it lacks, while no
+	// merge gets any further.
 	gatherWait = time.Second
 	// maxSyncLag is how far behind a replica may be and still count as in sync: a crash may lose that much.
 	maxSyncLag = 100 * time.Millisecond
@@ -106,8 +107,9 @@ type Machine struct {
 	statusChanged  bool // peers have not heard our status
 	revision       uint64
 	counters       Counters
-	merging        []*partition // those with a merge under way, oldest first
-	mergeKeys      int          // in one piece of a merge
+	merging        []*partition  // those with a merge under way, in their turn
+	mergedAt       time.Duration // when keys to merge last arrived, or were merged
+	mergeKeys      int           // in one piece of a merge
 	dirty          []int
 	passedOver     []int
 	scratch        []byte

@@ -11,6 +11,7 @@ const (
 	// mergeKeys is how many keys are merged in one piece, under one hold of the shard's lock.
 	mergeKeys = 512
 	// maxMerging bounds the copies that wait in memory to be merged. Past it, more are refused for now.
+	// Partitions whose calls wait may have as many again.
 	maxMerging = 4
 	// mergeWindowBytes is how far behind a replica may be before a merge waits for it.
 	mergeWindowBytes = 1 << 20
@@ -23,10 +24,21 @@ type merge struct {
 	cursor  ringbuf.Cursor
 }
 
-// beginMerge does the first piece at once, which for most partitions is all.
+func (m *Machine) hasRoomToMerge(p *partition) bool {
+	if m.Decides(p.index) {
+		return len(m.merging) < maxMerging
+	}
+	return len(m.merging) < 2*maxMerging
+}
+
+// beginMerge does the first piece at once, which for most partitions is all. One whose calls wait goes first in line.
 func (m *Machine) beginMerge(p *partition, version Version) {
 	p.in.merge = &merge{version: version}
-	m.merging = append(m.merging, p)
+	place := len(m.merging)
+	for place > 0 && !m.Decides(p.index) && m.Decides(m.merging[place-1].index) {
+		place--
+	}
+	m.merging = slices.Insert(m.merging, place, p)
 	if p.version.covers(version) || m.mergePiece(p) {
 		m.endMerge(p)
 	}
@@ -58,6 +70,7 @@ func (m *Machine) MergeSome(now time.Duration) {
 
 // mergePiece takes on the spare's version with the last piece, so no copy claims writes that it has only in part.
 func (m *Machine) mergePiece(p *partition) (done bool) {
+	m.mergedAt = m.now
 	m.Table.MakeRoom(m.nowMs())
 	p.shard.Lock(m.nowMs())
 	p.spare.Lock(m.nowMs())

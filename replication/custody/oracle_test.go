@@ -41,6 +41,7 @@ type write struct {
 	lost bool // it need not be there even when the cluster has converged
 	// A copy that has seen the write may yet lack it: for good after an eviction, or while a log with gaps is in use.
 	evicted, inGap bool
+	leftOut        bool // the cluster has converged on a log with gaps, so a later, whole log may lack it too
 }
 
 func (e *write) doubtful() bool { return e.evicted || e.inGap }
@@ -129,7 +130,7 @@ func (o *oracle) started(n *simNode) {
 		switch {
 		case !n.sees(partition, e):
 		case n.m.parts[partition].log.intact:
-			e.lost = false
+			e.lost = e.leftOut
 		default:
 			e.inGap = true
 		}
@@ -206,7 +207,10 @@ func (o *oracle) converged() {
 	w.run(150 * time.Millisecond)
 	w.settle()
 	o.noteEvictions()
-	o.eachWrite(func(_ int, e *write) { e.owed, e.inGap = !e.lost, e.inGap && e.lost })
+	o.eachWrite(func(_ int, e *write) {
+		e.owed, e.inGap = !e.lost, e.inGap && e.lost
+		e.leftOut = e.inGap
+	})
 	for partition := range o.partitions {
 		o.checkCopies(partition)
 	}

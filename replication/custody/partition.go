@@ -58,7 +58,7 @@ type partition struct {
 
 	orphaned    bool
 	orphanedAt  time.Duration // since when this node has been the one to take over
-	gatherUntil time.Duration // until this, a new primary decides only once it has every holder's writes
+	gatherUntil time.Duration // until this at least, a new primary decides only once it has every holder's writes
 	retryAt     time.Duration // no transfer starts before this
 	askAt       time.Duration // no holder is asked to give or let go before this
 }

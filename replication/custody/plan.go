@@ -14,7 +14,8 @@ func (m *Machine) reconcile() {
 	}
 	m.updateAgreed()
 	founder := m.founder()
-	mayTakeOver := m.self.phase >= Active && !m.stopped && !m.awaitsSomeone()
+	// With no active member left, the cluster is stopping. The latest counts may have gone with a node that has exited.
+	mayTakeOver := m.self.phase >= Active && !m.stopped && !m.awaitsSomeone() && len(m.active) > 0
 	for i := range m.parts {
 		p := &m.parts[i]
 		m.chooseTargets(p)
@@ -81,8 +82,7 @@ func compareClaims(a, b claim) int {
 
 // watch takes a partition over once this node has been first in line for it throughout the grace.
 func (m *Machine) watch(p *partition, firstInLine bool) {
-	// Started empty by a leaving node, a partition would hand out fresh quota while the cluster stops.
-	if !firstInLine || p.role > holder || p.role == none && m.self.phase == Leaving {
+	if !firstInLine || p.role > holder {
 		p.orphaned = false
 		return
 	}
@@ -145,7 +145,8 @@ func (m *Machine) chooseRoute(p *partition, founder *peer) *peer {
 // lead is a primary's step.
 func (m *Machine) lead(p *partition) {
 	behind := m.gather(p)
-	if (!behind || m.now >= p.gatherUntil) && !m.Decides(p.index) {
+	waits := behind && p.gatherUntil > 0 && m.now < max(p.gatherUntil, m.mergedAt+gatherWait)
+	if !waits && !m.Decides(p.index) {
 		p.gatherUntil = 0
 		m.lastTenure++
 		m.tenures[p.index].Store(m.lastTenure)
@@ -182,18 +183,16 @@ func (m *Machine) gather(p *partition) bool {
 	return i >= 0
 }
 
-// meetRivals yields to the first in rank of several primaries, and reports whether there are several.
+// meetRivals yields to the first in rank of several primaries, and reports whether there may be several.
 func (m *Machine) meetRivals(p *partition) (rivals bool) {
 	if slices.ContainsFunc(p.out, func(s *stream) bool { return s.purpose == yield }) {
 		return true
 	}
 	winner := m.self
 	for _, c := range p.claims {
-		if c.role == primary {
-			rivals = true
-			if compareNodes(c.peer, winner) > 0 {
-				winner = c.peer
-			}
+		rivals = rivals || c.role >= passing // a token that is refused goes back
+		if c.role == primary && compareNodes(c.peer, winner) > 0 {
+			winner = c.peer
 		}
 	}
 	if winner != m.self && (m.agreed || m.now >= m.viewsChangedAt+agreementWait) && m.now >= p.retryAt {

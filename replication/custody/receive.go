@@ -112,6 +112,9 @@ func (m *Machine) decode(r *wire.Reader, msg *message) {
 func (m *Machine) receiveOps(msg *message, shiftMs int64) error {
 	p := msg.part
 	if p.in.is(msg.from, msg.stream) {
+		if p.in.purpose != replicate {
+			m.mergedAt = m.now
+		}
 		return m.replay.Add(p.spare, msg.ops, shiftMs)
 	}
 	if !p.follows(msg.from, msg.stream) {
@@ -182,7 +185,7 @@ func (m *Machine) receiveBegin(msg *message) {
 	if in.purpose == replicate {
 		wanted = wanted && p.role <= holder && msg.version.covers(p.version) && m.makeRoomForCopy(p, in.bytes)
 	} else {
-		wanted = wanted && p.role == primary && len(m.merging) < maxMerging
+		wanted = wanted && p.role == primary && m.hasRoomToMerge(p)
 	}
 	if !wanted {
 		m.send(msg.from, msgRefuse, p, msg.stream)

@@ -68,6 +68,16 @@ var scenarios = []struct {
 		}
 		w.run(3 * time.Second)
 	}},
+	{"a lone node restarts from a log with gaps, and then from a whole one", 1, func(w *world) {
+		n := w.nodes[0]
+		n.disk.full = true
+		w.run(time.Second)
+		n.disk.full = false
+		w.run(time.Second)
+		w.fault(n, 1)
+		w.oracle.converged()
+		w.restartAll(true, []int{0})
+	}},
 	{"one direction of one link is cut", 3, func(w *world) {
 		w.split(4*time.Second, func(from, to int) bool { return from == 0 && to == 1 })
 	}},

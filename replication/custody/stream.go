@@ -53,8 +53,20 @@ func (m *Machine) openStream(p *partition, to *peer, purpose purpose) {
 	}
 	m.lastStream++
 	s := &stream{part: p, peer: to, id: m.lastStream, purpose: purpose}
-	p.out, to.transfers = append(p.out, s), append(to.transfers, s)
+	p.out = append(p.out, s)
+	to.enqueue(s)
 }
+
+// enqueue puts keys to merge, which calls may be waiting for, ahead of the copies that have yet to begin.
+func (p *peer) enqueue(s *stream) {
+	place := len(p.transfers)
+	for place > 0 && s.purpose != replicate && p.transfers[place-1].mayWait() {
+		place--
+	}
+	p.transfers = slices.Insert(p.transfers, place, s)
+}
+
+func (s *stream) mayWait() bool { return s.purpose == replicate && s.state != exporting }
 
 // endStream forgets a stream without a word to its peer.
 func (m *Machine) endStream(s *stream) {
