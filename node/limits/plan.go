@@ -157,10 +157,10 @@ func (p *plan) enforced(policy *rules.Policy, m *rules.Match, given []limit.Limi
 	return limit.Normalize(p.limits[first:])
 }
 
-// siblings adds the windows of a rule under an override to the policy's. The rule will be back, so the override's
-// windows do not take their place.
+// siblings adds to the policy's windows those of a rule whose override has no window to take their hits.
 func (p *plan) siblings(policy *rules.Policy, m *rules.Match) []limit.Limit {
-	if !m.Override {
+	holdsHits := func(l limit.Limit) bool { return l.Kind == limit.Window && l.Max > 0 }
+	if !m.Override || slices.ContainsFunc(m.Limits, holdsHits) {
 		return policy.Siblings()
 	}
 	first := len(p.limits)

@@ -3,6 +3,7 @@ package limits
 import (
 	"cmp"
 	"encoding/binary"
+	"math/rand/v2"
 	"slices"
 
 	"github.com/cespare/xxhash/v2"
@@ -17,7 +18,7 @@ import (
 // A call with an ID leaves a receipt in each slot that it reaches. Each has a note, by which a repeat gets the first
 // reply and a SETTLE finds the other slots, whatever the rules have become. The note is:
 //
-//	whether there are shadows | the number of counts | each one's source | at home, each other slot and mark
+//	whether there are shadows | the number of counts | each one's source | at home, the use and each other slot and mark
 
 func (p *plan) addReceipts() {
 	if p.verb == settle {
@@ -25,11 +26,17 @@ func (p *plan) addReceipts() {
 		return
 	}
 	p.fingerprint = p.hashPairs()
+	use := uint32(0)
+	if len(p.steps) > 1 {
+		use = rand.Uint32() | 1
+	}
 	for _, s := range p.steps {
 		p.addReceipt(s)
+		s.id.Use = use
 		start := len(p.text)
 		p.text = appendSources(wire.AppendBool(p.text, len(s.shadows) > 0), s.sources)
-		if s == p.steps[0] {
+		if s == p.steps[0] && use != 0 {
+			p.text = wire.Append(p.text, uint64(use))
 			p.noteOthers()
 		}
 		s.id.Note = p.text[start:]
@@ -83,7 +90,7 @@ func (p *plan) addReceipt(s *step) {
 	p.text = binary.LittleEndian.AppendUint16(append(p.text, 0), uint16(s.slot))
 	p.text = append(append(append(p.text, byte(len(p.id))), p.id...), first.Service...)
 	s.id.Key.Set(p.table, ringbuf.Receipt, first.User, p.text[start:])
-	s.id.Note = nil
+	s.id.Note, s.id.Use = nil, 0
 	if p.verb == take {
 		s.id.Fingerprint, s.id.HoldMs = p.fingerprint, cmp.Or(p.holdMs, defaultHoldMs)+p.unseenDelayMs(s)
 	} else if p.given&optionCost != 0 {
@@ -91,11 +98,11 @@ func (p *plan) addReceipt(s *step) {
 	}
 }
 
-// shadowReceipt is the key of the receipt that a step's shadow rules keep apart. It is good until the next step.
-func (r *runner) shadowReceipt(table *ringbuf.Table, enforced *ringbuf.Key) *ringbuf.Key {
-	r.text = append(append(r.text[:0], 1), enforced.Service[1:]...)
-	r.key.Set(table, ringbuf.Receipt, enforced.User, r.text)
-	return &r.key
+// shadowID is for the receipt that a step's shadow rules keep apart. It is good until the next step.
+func (r *runner) shadowID(table *ringbuf.Table, enforced *limit.ID) limit.ID {
+	r.text = append(append(r.text[:0], 1), enforced.Key.Service[1:]...)
+	key := table.Key(ringbuf.Receipt, enforced.Key.User, r.text)
+	return limit.ID{Key: key, Fingerprint: enforced.Fingerprint, HoldMs: enforced.HoldMs, Use: enforced.Use}
 }
 
 // unseenDelayMs is how long a bucket in another slot may make the caller wait. HOLD must not start before that ends.
@@ -125,13 +132,15 @@ func (p *plan) hashPairs() uint64 {
 // follow makes the plan's other steps those that the home receipt names. A count that the first call did not reach
 // is not charged, but a limit of 0 still denies.
 func (p *plan) follow(others []byte) {
-	home := p.steps[0]
-	for r := wire.NewReader(others); r.More(); {
+	home, r := p.steps[0], wire.NewReader(others)
+	use := uint32(r.Uint())
+	for r.More() {
 		s := p.stepAt(r.Below(ring.Slots))
 		s.marks, s.noted = append(s.marks, mark(r.Uint())), true
 		if !s.hasID() {
 			p.addReceipt(s)
 		}
+		s.id.Use = use
 	}
 	p.steps = slices.DeleteFunc(p.steps, func(s *step) bool { return s != home && !s.noted && !s.deniesAll() })
 }

@@ -74,3 +74,52 @@ func TestASettlementFindsTheWindowThatReplacedALapsedOne(t *testing.T) {
 			RATELIMIT.PEEK u b => 1 50 43 .*`)
 	})
 }
+
+func TestACallThatIsSettledAndThenDeniedKeepsNothing(t *testing.T) {
+	const own = "20/1m, 20/calendar year, 20/1h burst 20, 20 calls/1m, 20 concurrent"
+	for _, cost := range []string{"", " COST 0", " COST 2", " COST 4", " COST 9"} {
+		for trips := 1; trips <= 3; trips++ {
+			r := newRig(t, fmt.Sprintf(threePolicies, own, own, "3/1m"), everywhere)
+			rival := r.rival()
+			r.expect("RATELIMIT a s ACCOUNT x COST 3 => 1 .*")
+			const peek = "RATELIMIT.PEEK a s ACCOUNT x DETAIL"
+			before := r.pipeline(peek)[0]
+			r.roundTrips, r.betweenStages = 0, func() {
+				if r.roundTrips == trips {
+					r.betweenStages = func() {}
+					rival.expect("RATELIMIT.SETTLE a s ID i" + cost + " => 1")
+				}
+			}
+			r.expect("RATELIMIT a s ACCOUNT x COST 3 ID i => 0 .*")
+			if after := r.pipeline(peek)[0]; after != before {
+				t.Errorf("settled with%s after %d trips\n got %s\nwant %s", cost, trips, after, before)
+			}
+		}
+	}
+}
+
+func TestASettlementThatRacesItsCallOrARepeatHoldsInEverySlot(t *testing.T) {
+	const call, own = "RATELIMIT a s ACCOUNT x COST 5 ID i => 1 .*", "20/1m, 3 concurrent"
+	for _, repeat := range []bool{false, true} {
+		for _, cost := range []int{0, 2, 9} {
+			for trips := 1; trips <= 3; trips++ {
+				t.Run(fmt.Sprintf("repeat=%t,cost=%d,trips=%d", repeat, cost, trips), func(t *testing.T) {
+					r := newRig(t, fmt.Sprintf(threePolicies, own, own, own), everywhere)
+					rival := r.rival()
+					if repeat {
+						r.expect(call)
+					}
+					r.roundTrips, r.betweenStages = 0, func() {
+						if r.roundTrips == trips {
+							r.betweenStages = func() {}
+							rival.expect(fmt.Sprintf("RATELIMIT.SETTLE a s ID i COST %d => 1", cost))
+						}
+					}
+					const peek = `RATELIMIT.PEEK a s ACCOUNT x DETAIL => .*(\[\w+ 20/1m 1 %d \d+ \d+\] \[\w+ 3 concurrent 1 %d [^[]*){3}`
+					r.expect(call + "\n" + fmt.Sprintf(peek, 20-cost, 3))
+					r.expect(call + "\n" + fmt.Sprintf(peek, 15-cost, 2)) // a settled id is decided afresh
+				})
+			}
+		}
+	}
+}

@@ -24,11 +24,11 @@ func TestRulesDecide(t *testing.T) {
 		RATELIMIT 007 export => 0 0 0 -1 .*
 		RATELIMIT {a}x search AND {a} login => 1 5 4 .*
 		RATELIMIT.RULE SET USER alice LIMIT 1 1h FOR 1h => OK
-		RATELIMIT alice search LIMIT 9 1d => 1 1 0 .*
-		RATELIMIT alice search LIMIT 9 1d => 0 1 0 .*
+		RATELIMIT alice maps LIMIT 9 1d => 1 1 0 .*
+		RATELIMIT alice maps LIMIT 9 1d => 0 1 0 .*
 		RATELIMIT bob search LIMIT 9 1d => 1 9 8 .*
 		RATELIMIT.RULE DEL USER alice OVERRIDE => 1
-		RATELIMIT alice search LIMIT 9 1d => 1 9 8 .*
+		RATELIMIT alice maps LIMIT 9 1d => 1 9 8 .*
 		RATELIMIT.RULE DEL => ERR the rules come from the file `+sample+`.*`, n)
 }
 

@@ -115,10 +115,11 @@ func (r *runner) run(table *ringbuf.Table, shard *ringbuf.Shard, s *step) {
 	s.forgetCharges()
 	switch s.verb {
 	case settle:
-		found, note := r.call.Settle(shard, &s.id.Key, s.cost)
+		found, note := r.call.Settle(shard, &s.id, s.cost)
 		s.ok, s.note = found, append(s.note, note...)
-		if hasShadows(s.note) {
-			r.call.Settle(shard, r.shadowReceipt(table, &s.id.Key), s.cost)
+		if !found || hasShadows(s.note) {
+			r.call.ID = r.shadowID(table, &s.id)
+			r.call.Settle(shard, &r.call.ID, s.cost)
 		}
 	case reset:
 		for _, count := range s.counts {
@@ -167,7 +168,7 @@ func (r *runner) decideShadows(table *ringbuf.Table, shard *ringbuf.Shard, s *st
 		c.Action = limit.Denied
 	}
 	if s.ok && s.hasID() {
-		c.ID = limit.ID{Key: *r.shadowReceipt(table, &s.id.Key), Fingerprint: s.id.Fingerprint, HoldMs: s.id.HoldMs}
+		c.ID = r.shadowID(table, &s.id)
 	}
 	switch err := c.Run(shard); {
 	case err != nil || c.Action != limit.Take:

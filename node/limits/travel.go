@@ -42,7 +42,7 @@ func (s *step) appendOrder(out []byte) []byte {
 	out = wire.AppendInt(wire.Append(out, uint64(s.slot), uint64(s.verb), uint64(s.delayMs)), s.cost)
 	out = wire.AppendBool(wire.AppendBool(out, s.undoable), s.hasID())
 	if s.hasID() {
-		out = wire.Append(limit.AppendKey(out, &s.id.Key), s.id.Fingerprint, uint64(s.id.HoldMs))
+		out = wire.Append(limit.AppendKey(out, &s.id.Key), s.id.Fingerprint, uint64(s.id.HoldMs), uint64(s.id.Use))
 		out = wire.AppendBytes(out, s.id.Note)
 	}
 	return s.appendCharges(appendCounts(appendCounts(out, s.counts), s.shadows))
@@ -54,7 +54,9 @@ func (p *plan) readOrder(s *step, order []byte) error {
 	s.undoable = r.Bool()
 	hasID := r.Bool()
 	if hasID {
-		s.id = limit.ID{Key: limit.ReadKey(&r, p.table), Fingerprint: r.Uint(), HoldMs: uint32(r.Uint()), Note: r.Bytes()}
+		s.id = limit.ID{
+			Key: limit.ReadKey(&r, p.table), Fingerprint: r.Uint(), HoldMs: uint32(r.Uint()), Use: uint32(r.Uint()), Note: r.Bytes(),
+		}
 	}
 	if (hasID || s.verb == settle) && (!s.hasID() || len(s.id.Key.Service) == 0) || s.cost > limit.MaxCount {
 		r.Fail()

@@ -29,6 +29,9 @@ type Call struct {
 	scratch []byte
 	details []byte
 	walk    ledgerWalk
+
+	overtaken   bool // by its settlement, which takes effect once the call is charged
+	settledCost int64
 }
 
 // Run answers the call on a locked shard: it checks every limit, and then charges all of them or none.

@@ -2,6 +2,7 @@ package limit
 
 import (
 	"math"
+	"slices"
 
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/hold"
@@ -97,19 +98,21 @@ func (w *ledgerWalk) readPair(fields *wire.Reader, table *ringbuf.Table, ch char
 // Its own may have lapsed since. If no heir has anything on record, its own stays the rule's, for the next to inherit from.
 func (w *ledgerWalk) addHeirs(ch charge) {
 	held, p := heldWindows(nil, &w.record), &w.pair
-	for i := range p.Limits {
-		old := p.Limits[i]
+	own := len(p.Limits)
+	for i, old := range p.Limits {
 		at := indexOf(held, old.window())
 		if old.Kind != Window || at >= 0 && held[at].owner == window.Rule {
 			continue
 		}
 		for _, heir := range held {
 			if heir.Type == old.window().Type && p.replaces(heir) {
-				w.charges[i].owner = window.Retired
 				ch.amount, ch.owner = w.charges[i].amount, window.Rule
 				p.Limits = append(p.Limits, Limit{Max: old.Max, WindowMs: heir.WindowMs, Calls: old.Calls})
 				w.charges = append(w.charges, ch)
 			}
+		}
+		if slices.ContainsFunc(p.Limits[own:], func(heir Limit) bool { return heir.Calls == old.Calls }) {
+			w.charges[i].owner = window.Retired
 		}
 	}
 }
@@ -140,7 +143,7 @@ func (c *Call) appendUndoHead(dst []byte, nowMs int64) []byte {
 // Its pairs that have Force keep their costs.
 //
 // A call with an ID and its repeats share one charge, and any of them may yet be allowed elsewhere. So only the last
-// of them to be undone gives it back, and none does once a settlement has made it final.
+// of them to be undone gives it back, as any settlement has left it.
 func Undo(s *ringbuf.Shard, charges []byte) {
 	fields := wire.NewReader(charges)
 	timeMs := int64(fields.Uint())
@@ -150,24 +153,28 @@ func Undo(s *ringbuf.Shard, charges []byte) {
 	c := calls.Get().(*Call)
 	defer calls.Put(c)
 	w := &c.walk
-	undo := func(l *Limit) {
-		if !w.pair.Force || l.Kind == Concurrent {
-			w.undo(l)
-		}
-	}
 	receipt, found := hold.Receipt{}, false
 	if fields.Bool() {
 		w.pair.Key = ReadKey(&fields, s.Table())
 		receipt, found = c.loadReceipt(s, &w.pair.Key)
 	}
+	first := readDetails(receipt.Details)
+	undo := func(l *Limit) {
+		if w.pair.Force && l.Kind != Concurrent {
+			return
+		}
+		if receipt.Settled {
+			w.unsettle(l, first.cost, s.Now()-receipt.ChargedAtMs-first.settledAfterMs)
+		}
+		w.undo(l)
+	}
 	switch {
 	case !found:
 		w.each(s, fields.Rest(), timeMs, undo)
-	case receipt.Settled:
 	case receipt.Repeats > 0:
 		hold.CountRepeat(&c.record, -1)
 	default:
 		hold.DropReceipt(&c.record)
-		w.each(s, readDetails(receipt.Details).ledger, receipt.ChargedAtMs, undo)
+		w.each(s, first.ledger, receipt.ChargedAtMs, undo)
 	}
 }

@@ -22,6 +22,7 @@ type ID struct {
 	Key         ringbuf.Key // of kind Receipt
 	Fingerprint uint64      // the same for a repeat
 	HoldMs      uint32
+	Use         uint32 // of a call across slots: the same from its first charge to its settlement, and then another
 	Note        []byte // kept for the caller
 }
 
@@ -29,16 +30,28 @@ func (id *ID) holdID() uint64 {
 	return (31*xxhash.Sum64(id.Key.User) + xxhash.Sum64(id.Key.Service)) | 1
 }
 
-// details are the part of a receipt that this package fills in. Of a settled one, only the note is left.
+// details are the part of a receipt that this package fills in. Of a settled one without a use, only the note is left.
+// One whose settlement has come before its call has only the use and the cost.
 type details struct {
-	note         []byte
-	fingerprint  uint64
-	rows, ledger []byte
+	note                 []byte
+	use                  uint32
+	cost, settledAfterMs int64 // of the settlement
+	fingerprint          uint64
+	rows, ledger         []byte
+}
+
+func (d *details) append(dst []byte) []byte {
+	dst = wire.AppendInt(wire.Append(wire.AppendBytes(dst, d.note), uint64(d.use)), d.cost)
+	dst = wire.Append(dst, uint64(d.settledAfterMs), d.fingerprint)
+	return append(wire.AppendBytes(dst, d.rows), d.ledger...)
 }
 
 func readDetails(data []byte) details {
 	fields := wire.NewReader(data)
-	return details{note: fields.Bytes(), fingerprint: fields.Uint(), rows: fields.Bytes(), ledger: fields.Rest()}
+	return details{
+		note: fields.Bytes(), use: uint32(fields.Uint()), cost: fields.Int(), settledAfterMs: int64(fields.Uint()),
+		fingerprint: fields.Uint(), rows: fields.Bytes(), ledger: fields.Rest(),
+	}
 }
 
 func (c *Call) leaveReceipt(s *ringbuf.Shard, ledger []byte) {
@@ -48,10 +61,13 @@ func (c *Call) leaveReceipt(s *ringbuf.Shard, ledger []byte) {
 			worth = ringbuf.Vital
 		}
 	}
-	c.details = wire.Append(wire.AppendBytes(c.details[:0], c.ID.Note), c.ID.Fingerprint)
-	c.details, c.scratch = append(wire.AppendBytes(c.details, rows), ledger...), rows
+	left := details{note: c.ID.Note, use: c.ID.Use, fingerprint: c.ID.Fingerprint, rows: rows, ledger: ledger}
+	c.details, c.scratch = left.append(c.details[:0]), rows
 	c.record = s.Open(&c.ID.Key)
 	hold.PutReceipt(&c.record, hold.Receipt{ChargedAtMs: s.Now(), UntilMs: c.charge.untilMs, Details: c.details}, worth)
+	if c.overtaken {
+		c.Settle(s, &c.ID, c.settledCost)
+	}
 }
 
 // loadReceipt opens a receipt, and copies its details out of the shard.
@@ -63,13 +79,21 @@ func (c *Call) loadReceipt(s *ringbuf.Shard, key *ringbuf.Key) (hold.Receipt, bo
 	return receipt, found
 }
 
-// repeat answers a call that has an open receipt, and renews that.
+// repeat answers a call that has an open receipt, and renews that. It also answers one that a settlement has overtaken.
 func (c *Call) repeat(s *ringbuf.Shard) (answered bool, err error) {
 	receipt, found := c.loadReceipt(s, &c.ID.Key)
-	if !found || receipt.Settled {
+	c.overtaken = false
+	if !found {
 		return false, nil
 	}
 	first := readDetails(receipt.Details)
+	if receipt.Settled && (first.use == 0 || first.use != c.ID.Use) {
+		return false, nil
+	}
+	if len(first.ledger) == 0 {
+		c.overtaken, c.settledCost = true, first.cost
+		return false, nil
+	}
 	if first.fingerprint != c.ID.Fingerprint {
 		return false, ErrOtherCall
 	}
@@ -106,7 +130,7 @@ func (c *Call) blocked(s *ringbuf.Shard) bool {
 
 func (c *Call) renew(s *ringbuf.Shard, receipt hold.Receipt, ledger []byte) {
 	untilMs := min(s.Now()+int64(c.ID.HoldMs), receipt.ChargedAtMs+MaxHoldMs)
-	if untilMs <= receipt.UntilMs {
+	if receipt.Settled || untilMs <= receipt.UntilMs {
 		return
 	}
 	w, worth := &c.walk, ringbuf.Busy
@@ -118,44 +142,4 @@ func (c *Call) renew(s *ringbuf.Shard, receipt hold.Receipt, ledger []byte) {
 	})
 	c.record, receipt.UntilMs = s.Open(&c.ID.Key), untilMs
 	hold.PutReceipt(&c.record, receipt, worth)
-}
-
-// Settle ends the call that has a receipt, and unless cost is -1, makes that the cost of each of its pairs.
-// Only the first settlement has an effect. It returns the ID's Note, good until c is used again.
-func (c *Call) Settle(s *ringbuf.Shard, key *ringbuf.Key, cost int64) (found bool, note []byte) {
-	receipt, found := c.loadReceipt(s, key)
-	first := readDetails(receipt.Details)
-	if !found || receipt.Settled {
-		return found, first.note
-	}
-	c.scratch = wire.AppendBytes(c.scratch[:0], first.note)
-	receipt.Settled, receipt.Details = true, c.scratch
-	hold.PutReceipt(&c.record, receipt, ringbuf.Light)
-	c.walk.each(s, first.ledger, receipt.ChargedAtMs, func(l *Limit) { c.walk.settle(l, cost) })
-	return true, first.note
-}
-
-// Settle is Call.Settle for a caller that keeps no Call.
-func Settle(s *ringbuf.Shard, key *ringbuf.Key, cost int64) (found bool, note []byte) {
-	c := calls.Get().(*Call)
-	defer calls.Put(c)
-	found, note = c.Settle(s, key, cost)
-	return found, slices.Clone(note)
-}
-
-func (w *ledgerWalk) settle(l *Limit, cost int64) {
-	ch := w.charge
-	switch charged := ch.amount; {
-	case l.Kind == Concurrent || cost == 0:
-		w.undo(l)
-	case cost < 0 || l.Calls:
-	case cost < charged:
-		ch.amount = charged - cost
-		counters[l.Kind].giveBack(&w.record, l, ch)
-	case cost > charged:
-		counters[l.Kind].read(&w.record, l, 0, &w.row)
-		ch.amount = cost - charged
-		ch.worth = ringbuf.WorthOf(l.Capacity()-w.row.Remaining+ch.amount, l.Capacity())
-		counters[l.Kind].charge(&w.record, l, ch)
-	}
 }
