@@ -302,3 +302,28 @@ func TestValuesThatWereEachDeletedElsewhereStayGone(t *testing.T) {
 		t.Errorf("%q came back", c.get("k"))
 	}
 }
+
+func TestACountIsOneKeyHoweverManyPartsItHas(t *testing.T) {
+	for _, l := range sums {
+		before := func(c *replica) { c.hit("a", l, 5) }
+		bothAdmit := func(old, taker *replica) { old.hit("a", l, 2); taker.hit("a", l, 1) }
+		split(t, before, bothAdmit, (*replica).Keys, 1)
+
+		for name, end := range map[string]func(c *replica){
+			"reset":    func(c *replica) { limit.Reset(c.Shard, c.key("a")) },
+			"refunded": func(c *replica) { c.decide(limit.Refund, "a", l, 1); c.decide(limit.Refund, "a", l, 5) },
+			"expired": func(c *replica) {
+				c.pass(100 * 24 * 3_600_000)
+				c.table.Sweep(c.nowMs)
+			},
+		} {
+			old := newReplica(t, 7, 4<<20)
+			before(old)
+			taker := old.fork(8, 5)
+			taker.hit("a", l, 1)
+			if end(taker); taker.Keys() != 0 {
+				t.Errorf("%s, %s: %d keys are left", l, name, taker.Keys())
+			}
+		}
+	}
+}

@@ -106,10 +106,10 @@ func (r *Record) SetMark(e *Entry, on bool) {
 	case on == e.IsMark():
 	case on:
 		e.word |= markBit
-		r.shard.countKey(r.block, -1)
+		r.shard.countKey(r.block, e, -1)
 	default:
 		e.word &^= markBit
-		r.shard.countKey(r.block, 1)
+		r.shard.countKey(r.block, e, 1)
 	}
 }
 

@@ -40,9 +40,9 @@ func (r *Record) append(t op.Type, id uint32, least, most int) *Entry {
 	} else {
 		r.block = s.reserve(r.block, r.key, need)
 	}
-	s.countKey(r.block, 1)
 	e := r.block.entryAt(at)
 	*e = Entry{word: uint64(t) << typeShift, id: id}
+	s.countKey(r.block, e, 1)
 	if last == nil && fitsInline(need, most) { // the usual new key
 		e.setSize(min(most, r.block.bodyBytes()-at-entryBytes))
 		return e
@@ -137,14 +137,17 @@ func (r *Record) removeIfLarge(e *Entry) (removed bool) {
 // dropExpired closes up a block's live entries, and returns the last. If there is none, the caller must add one
 // or remove the block.
 func (s *Shard) dropExpired(b *block) (last *Entry) {
+	for e := b.first(); e != nil; e = e.Next() {
+		if e.DeadlineMs() <= s.now && s.release(b, e) {
+			s.expired++
+		}
+	}
 	to := b.keyBytes()
 	for e := b.first(); e != nil; {
 		next, from, size := e.Next(), b.offsetOf(e), entryBytes+e.size()
 		if e.DeadlineMs() > s.now {
 			copy(b.body[to:], b.body[from:from+size])
 			last, to = b.entryAt(to), to+size
-		} else if s.release(b, e) {
-			s.expired++
 		}
 		e = next
 	}
@@ -155,6 +158,7 @@ func (s *Shard) dropExpired(b *block) (last *Entry) {
 }
 
 // release frees what an entry holds outside its block, and reports whether it was a key rather than a mark.
+// It leaves a mark in the block.
 func (s *Shard) release(b *block, e *Entry) (wasKey bool) {
 	if e.onHeap() {
 		s.heap.free(s.arena, e)
@@ -162,6 +166,7 @@ func (s *Shard) release(b *block, e *Entry) (wasKey bool) {
 	if e.IsMark() {
 		return false
 	}
-	s.countKey(b, -1)
+	e.word |= markBit
+	s.countKey(b, e, -1)
 	return true
 }

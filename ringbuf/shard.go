@@ -87,14 +87,19 @@ func (s *Shard) WallMs() int64 { return s.now + s.table.wallStepMs.Load() }
 // Table is the shard's table.
 func (s *Shard) Table() *Table { return s.table }
 
-// Keys counts the entries but for marks, expired ones included until they are swept.
+// Keys is the number of counts and values, expired ones included until they are swept.
 func (s *Shard) Keys() int { return int(s.keys.Load()) }
 
 // KeysApart is how many of Keys are values of a database other than 0.
 func (s *Shard) KeysApart() int { return int(s.apart.Load()) }
 
-// countKey notes that a block has gained or lost an entry that is no mark.
-func (s *Shard) countKey(b *block, change int64) {
+// countKey notes that a block has gained or lost an entry that is no mark. The parts of a count are one key.
+func (s *Shard) countKey(b *block, e *Entry, change int64) {
+	for other := b.first(); other != nil; other = other.Next() {
+		if other != e && other.Is(e.Type(), e.id) && !other.IsMark() {
+			return
+		}
+	}
 	s.keys.Add(change)
 	if b.kind() == Value && IsApart(b.service()) {
 		s.apart.Add(change)
