@@ -12,7 +12,6 @@ import (
 	"math"
 	"math/rand/v2"
 	"net"
-	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -148,13 +147,6 @@ func member(h link.Hello) custody.Member {
 	return custody.Member{Name: h.Name, Zone: h.Zone, Boot: custody.Boot(h.Boot), Replicas: h.Replicas}
 }
 
-func signal(ch chan struct{}) {
-	select {
-	case ch <- struct{}{}:
-	default:
-	}
-}
-
 // Start loads the counts and looks for the other nodes. A node with none to look for is active when it returns.
 func (c *Cluster) Start() (err error) {
 	if err := c.loadCounts(); err != nil {
@@ -182,96 +174,6 @@ func (c *Cluster) Start() (err error) {
 // Failed receives an error if the node cannot go on, as when another has its name.
 func (c *Cluster) Failed() <-chan error { return c.gossip.Conflict() }
 
-// step runs one input of the machine, and publishes what it changed.
-func (c *Cluster) step(input func(now time.Duration)) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	now := c.Clock.Now()
-	if now.Milliseconds() >= c.leaseUntil.Load() {
-		c.wake(now)
-	}
-	input(now)
-	if c.machine.Revision() != c.revision {
-		c.publish()
-	}
-	if c.machine.Merging() {
-		signal(c.merging)
-	}
-	if c.machine.Saving() {
-		c.counts.Wake()
-	}
-}
-
-// every calls f at intervals until it returns false or the cluster closes.
-func (c *Cluster) every(interval time.Duration, f func() (again bool)) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-c.ctx.Done():
-			return
-		case <-ticker.C:
-			if !f() {
-				return
-			}
-		}
-	}
-}
-
-func (c *Cluster) tick() {
-	c.every(custody.TickInterval, func() bool {
-		c.step(func(now time.Duration) {
-			c.machine.Tick(now)
-			if !c.ready.Load() && c.machine.Status(now).Placed {
-				c.ready.Store(true)
-			}
-		})
-		return true
-	})
-}
-
-func (c *Cluster) flush() {
-	for {
-		select {
-		case <-c.ctx.Done():
-			return
-		case <-c.dirty:
-			if len(c.View().Peers) == 0 {
-				time.Sleep(loneFlushDelay)
-			} else {
-				time.Sleep(flushDelay)
-			}
-			c.step(func(now time.Duration) {
-				c.machine.Flush(now)
-				for _, partition := range c.machine.PassedOver() {
-					c.workers.Go(func() { c.flushWhenFree(partition) })
-				}
-			})
-		}
-	}
-}
-
-// flushWhenFree waits for a shard without holding up the machine.
-func (c *Cluster) flushWhenFree(partition int) {
-	shard := c.Table.Shard(partition)
-	shard.Lock(c.Clock.NowMs())
-	shard.Unlock()
-	c.step(func(now time.Duration) { c.machine.FlushPartition(now, partition) })
-}
-
-// merge goes a piece at a time, so that the machine's other work comes in between.
-func (c *Cluster) merge() {
-	for {
-		select {
-		case <-c.ctx.Done():
-			return
-		case <-c.merging:
-			c.step(c.machine.MergeSome)
-			runtime.Gosched()
-		}
-	}
-}
-
 // Ready reports whether the node has come to hold its partitions, and is not leaving.
 func (c *Cluster) Ready() bool { return c.ready.Load() && c.View().Phase == custody.Active }
 
@@ -285,7 +187,8 @@ func (c *Cluster) Leave(ctx context.Context) {
 
 func (c *Cluster) await(ctx context.Context, done func(now time.Duration) bool) (ok bool) {
 	for {
-		if c.step(func(now time.Duration) { ok = done(now) }); ok || ctx.Err() != nil {
+		c.step(func(now time.Duration) { ok = done(now) })
+		if ok || ctx.Err() != nil {
 			return ok
 		}
 		time.Sleep(pollInterval)

@@ -53,7 +53,8 @@ func (c *Cluster) keepMembers() {
 	started, failing := c.Clock.Now(), false
 	for last := started; c.ctx.Err() == nil; {
 		view, now := c.ageMembers(last)
-		if last = now; view.Phase >= custody.Active && now-started > disk.ForgetAfter {
+		last = now
+		if view.Phase >= custody.Active && now-started > disk.ForgetAfter {
 			c.step(func(time.Duration) { c.firmUp(kept) })
 		}
 		err := c.members.Save()

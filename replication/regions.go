@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/tls"
 	"maps"
-	"net"
 	"slices"
 	"time"
 
@@ -39,12 +38,7 @@ func (c *Cluster) openRegions() error {
 }
 
 func (c *Cluster) dialRegion(ctx context.Context, secure *tls.Config, addr string) (*link.Link, error) {
-	host, port, err := peerAddr(addr)
-	if err != nil {
-		return nil, err
-	}
-	dialer := net.Dialer{Timeout: regionDialTimeout}
-	conn, err := dialer.DialContext(ctx, "tcp", net.JoinHostPort(host, port))
+	conn, err := dialPeerPort(ctx, addr, regionDialTimeout)
 	if err != nil {
 		return nil, err
 	}

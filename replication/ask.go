@@ -1,9 +1,12 @@
 package replication
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"sync"
+	"time"
 
 	"github.com/ringlimit/ringlimit/replication/link"
 	"github.com/ringlimit/ringlimit/ringbuf/wire"
@@ -18,43 +21,32 @@ const (
 
 var errLinkLost = errors.New("the link to the peer was lost")
 
-// A request is a frame that awaits a reply with the same number. It can be used again once it is done.
-type request struct {
-	id    uint64
-	frame []byte
-	reply []byte
-	done  chan error
-}
-
-func newRequest() request { return request{done: make(chan error, 1)} }
-
-// begin numbers a request and starts its frame. If it is true, done will receive exactly once.
-func (p *Peer) begin(r *request) bool {
+// begin numbers a question. reply receives the rest of the frame that answers it, or is closed if the link is lost.
+func (p *Peer) begin() (id uint64, reply chan []byte, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.waiting == nil {
-		return false
+		return 0, nil, errLinkLost
 	}
 	p.lastID++
-	r.id, r.frame = p.lastID, wire.Append(r.frame[:0], p.lastID)
-	p.waiting[r.id] = r
-	return true
+	p.waiting[p.lastID] = make(chan []byte, 1)
+	return p.lastID, p.waiting[p.lastID], nil
 }
 
-func (p *Peer) take(id uint64) *request {
+// take ends the wait for a reply. It returns nil if that has ended already.
+func (p *Peer) take(id uint64) chan []byte {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	r := p.waiting[id]
+	reply := p.waiting[id]
 	delete(p.waiting, id)
-	return r
+	return reply
 }
 
 // answer passes a reply on. Its asker may have given up.
 func (p *Peer) answer(frame []byte) error {
 	fields := wire.NewReader(frame)
-	if r := p.take(fields.Uint()); r != nil {
-		r.reply = append(r.reply[:0], fields.Rest()...)
-		r.done <- nil
+	if reply := p.take(fields.Uint()); reply != nil {
+		reply <- bytes.Clone(fields.Rest())
 	}
 	return fields.Err()
 }
@@ -62,8 +54,8 @@ func (p *Peer) answer(frame []byte) error {
 func (p *Peer) failRequests() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for _, r := range p.waiting {
-		r.done <- errLinkLost
+	for _, reply := range p.waiting {
+		close(reply)
 	}
 	p.waiting = nil
 }
@@ -89,21 +81,25 @@ func (c *Cluster) Ask(ctx context.Context, peer *Peer, topic string, question []
 	if len(question) > MaxAskBytes {
 		return nil, fmt.Errorf("a question of %d bytes is too long", len(question))
 	}
-	r := newRequest()
-	if !peer.begin(&r) {
-		return nil, errLinkLost
+	id, reply, err := peer.begin()
+	if err != nil {
+		return nil, err
 	}
-	peer.link.Send(kindAsk, append(wire.AppendBytes(r.frame, topic), question...))
+	peer.link.Send(kindAsk, append(wire.AppendBytes(wire.Append(nil, id), topic), question...))
 	select {
 	case <-ctx.Done():
-		peer.take(r.id)
+		peer.take(id)
 		return nil, ctx.Err()
-	case err := <-r.done:
-		if err != nil {
-			return nil, err
+	case frame, answered := <-reply:
+		if !answered {
+			return nil, errLinkLost
 		}
+		return readAnswer(frame)
 	}
-	fields := wire.NewReader(r.reply)
+}
+
+func readAnswer(frame []byte) ([]byte, error) {
+	fields := wire.NewReader(frame)
 	if problem := fields.Bytes(); len(problem) > 0 {
 		return nil, errors.New(string(problem))
 	}
@@ -111,7 +107,7 @@ func (c *Cluster) Ask(ctx context.Context, peer *Peer, topic string, question []
 }
 
 func (c *Cluster) serveAsk(peer *Peer, frame []byte) error {
-	fields := wire.NewReader(append([]byte(nil), frame...))
+	fields := wire.NewReader(bytes.Clone(frame))
 	id, topic := fields.Uint(), string(fields.Bytes())
 	if fields.Err() != nil {
 		return fields.Err()
@@ -137,4 +133,31 @@ func (c *Cluster) serveAsk(peer *Peer, frame []byte) error {
 		})
 	}
 	return nil
+}
+
+// AskTimeout is how long AskAll waits.
+const AskTimeout = time.Second
+
+// An Answer is what one peer said, or why it did not.
+type Answer struct {
+	Peer *Peer
+	Body []byte
+	Err  error
+}
+
+// AskAll puts one question to every peer at once.
+func (c *Cluster) AskAll(topic string, question []byte) []Answer {
+	ctx, cancel := context.WithTimeout(c.ctx, AskTimeout)
+	defer cancel()
+	peers := c.View().Peers
+	answers := make([]Answer, len(peers))
+	var asking sync.WaitGroup
+	for i, peer := range peers {
+		asking.Go(func() {
+			body, err := c.Ask(ctx, peer, topic, question)
+			answers[i] = Answer{peer, body, err}
+		})
+	}
+	asking.Wait()
+	return answers
 }
