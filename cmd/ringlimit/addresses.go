@@ -85,7 +85,8 @@ func advertised(flag, given string, port int) (string, error) {
 		host, portText = strings.Trim(given, "[]"), strconv.Itoa(port)
 	}
 	ip, _ := netip.ParseAddr(host)
-	if n, err := strconv.ParseUint(portText, 10, 16); err != nil || n == 0 || host == "" || ip.IsUnspecified() || strings.ContainsAny(host, " ,/") {
+	badHost := host == "" || ip.IsUnspecified() || strings.ContainsAny(host, " ,/")
+	if n, err := strconv.ParseUint(portText, 10, 16); err != nil || n == 0 || badHost {
 		return "", fmt.Errorf("%s %q must be a host or host:port that others can reach", flag, given)
 	}
 	return net.JoinHostPort(host, portText), nil

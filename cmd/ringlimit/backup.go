@@ -7,12 +7,9 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/google/renameio/v2"
 	"github.com/redis/go-redis/v9"
-	"golang.org/x/term"
-	"golang.org/x/time/rate"
 
 	"github.com/ringlimit/ringlimit/node/rules/live"
 	"github.com/ringlimit/ringlimit/ring"
@@ -28,36 +25,27 @@ type transfer struct {
 	Rules  string `json:"rules"`  // what became of them
 
 	verb     string
-	terminal io.Writer // or nil
-	shown    rate.Sometimes
+	progress *progress
 }
 
 func newTransfer(in *invocation, verb string) *transfer {
-	t := &transfer{verb: verb, shown: rate.Sometimes{Interval: 200 * time.Millisecond}}
-	if file, ok := in.stderr.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
-		t.terminal = file
-	}
-	return t
+	return &transfer{verb: verb, progress: newProgress(in)}
 }
 
 func (t *transfer) add(partition int, piece []byte) {
 	fields := wire.NewReader(piece)
-	fields.Int()
+	fields.Int() // the writer's clock, which comes before the ops
 	var o op.Op
 	for list := op.NewReader(fields.Rest()); list.More() && list.Next(&o) == nil; {
 		if o.Action == op.Put && !o.Mark {
 			t.Counts++
 		}
 	}
-	if t.terminal != nil {
-		t.shown.Do(func() { fmt.Fprintf(t.terminal, "\r%d%%, %d counts", 100*partition/ring.Partitions, t.Counts) })
-	}
+	t.progress.show("%d%%, %d counts", 100*partition/ring.Partitions, t.Counts)
 }
 
 func (t *transfer) summary(output jsonFlag) string {
-	if t.terminal != nil {
-		fmt.Fprint(t.terminal, "\r\x1b[K")
-	}
+	t.progress.clear()
 	return output.format(t)
 }
 

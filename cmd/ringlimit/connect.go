@@ -7,12 +7,16 @@ import (
 	"fmt"
 	"io"
 	"syscall"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/ringlimit/ringlimit/resp/keypair"
 )
+
+// longTimeout bounds a command that may take a while. It allows for a million rules going into PostgreSQL.
+const longTimeout = 3 * time.Minute
 
 // connectFlags say how an operator's command reaches a node.
 type connectFlags struct {
@@ -45,7 +49,8 @@ func (f *connectFlags) connect(in *invocation) (*redis.Client, error) {
 	client := redis.NewClient(options)
 	if err := client.Ping(in.ctx).Err(); err != nil {
 		_ = client.Close()
-		if options.TLSConfig == nil && (errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)) {
+		hungUp := errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
+		if hungUp && options.TLSConfig == nil {
 			err = fmt.Errorf("%w; if it uses TLS, give --tls or --cacert", err)
 		}
 		return nil, fmt.Errorf("cannot use the node at %s: %w", f.Addr, err)
@@ -66,4 +71,21 @@ func (f *connectFlags) tlsConfig() (config *tls.Config, err error) {
 		config.Certificates[0], err = tls.LoadX509KeyPair(f.Cert, f.Key)
 	}
 	return config, err
+}
+
+// printFrom prints what a conversation with a node returns.
+func (f *connectFlags) printFrom(in *invocation, ask func(*redis.Client) (string, error)) error {
+	client, err := f.connect(in)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	text, err := ask(client.WithTimeout(longTimeout))
+	if redis.HasErrorPrefix(err, "NOPERM") {
+		return errors.New("the node needs its admin password: give --adminpass, or set RINGLIMIT_ADMINPASS")
+	}
+	if err == nil {
+		_, err = fmt.Fprint(in.stdout, text)
+	}
+	return err
 }

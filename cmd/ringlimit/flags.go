@@ -60,8 +60,8 @@ type serveCommand struct {
 	Pprof        bool     `group:"Monitoring" help:"Serve Go profiles at /debug/pprof/, guarded like the status page."`
 }
 
-// check finds what is wrong with the flags before anything is opened, and reads the secrets that are in files.
-func (f *serveCommand) check() (err error) {
+// check finds what is wrong with the flags before anything is opened.
+func (f *serveCommand) check() error {
 	switch {
 	case f.Port < 0 || f.Port > math.MaxUint16-ports.HTTPOffset:
 		return fmt.Errorf("--port must be from 0 to %d, as a node also uses ports up to %d above it", math.MaxUint16-ports.HTTPOffset, ports.HTTPOffset)
@@ -84,6 +84,11 @@ func (f *serveCommand) check() (err error) {
 	case f.TLSCACertFile != "" && f.TLSCertFile == "":
 		return errors.New("--tls-ca-cert-file needs --tls-cert-file and --tls-key-file")
 	}
+	return nil
+}
+
+// loadSecrets adds the passwords and secrets that are in files to those given as flags.
+func (f *serveCommand) loadSecrets() (err error) {
 	if f.Requirepass, err = readSecrets("--requirepass", f.Requirepass, f.RequirepassFile); err != nil {
 		return err
 	}
@@ -94,10 +99,7 @@ func (f *serveCommand) check() (err error) {
 		return errors.New("--adminpass must differ from --requirepass, which applications hold")
 	}
 	f.ClusterSecret, err = readSecrets("--cluster-secret", f.ClusterSecret, f.ClusterSecretFile)
-	if err != nil {
-		return err
-	}
-	return f.checkRegions(f.ClusterSecret)
+	return err
 }
 
 func (f *serveCommand) nodeConfig(at addresses, log *logs.Logger) (node.Config, error) {

@@ -4,15 +4,13 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"os"
 	"strings"
 	"text/tabwriter"
 
 	"github.com/redis/go-redis/v9"
-	"golang.org/x/term"
 
-	"github.com/ringlimit/ringlimit/node/support"
 	"github.com/ringlimit/ringlimit/node/tally"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 type jsonFlag struct {
@@ -36,6 +34,24 @@ func askJSON[T any](in *invocation, client *redis.Client, args ...any) (answer T
 	return answer, err
 }
 
+// A replyRow is an array within a reply. A field of another type than expected reads as zero.
+type replyRow []any
+
+func (r replyRow) name(i int) tally.Name {
+	text, _ := r[i].(string)
+	return tally.Name(text)
+}
+
+func (r replyRow) number(i int) int64 {
+	n, _ := r[i].(int64)
+	return n
+}
+
+func rowOf(reply any) replyRow {
+	fields, _ := reply.([]any)
+	return fields
+}
+
 func formatTable(rows [][]string) string {
 	var text strings.Builder
 	columns := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
@@ -48,20 +64,11 @@ func formatTable(rows [][]string) string {
 
 func orAny(name tally.Name) string { return cmp.Or(name.String(), "(any)") }
 
-// scanCluster calls step with each cursor in turn, and shows the progress if standard error is a terminal.
-func scanCluster(in *invocation, step func(support.Cursor) (next support.Cursor, err error)) error {
-	const clearLine = "\r\x1b[K"
-	file, _ := in.stderr.(*os.File)
-	watched := file != nil && term.IsTerminal(int(file.Fd()))
-	at, err := step(0)
-	for err == nil && at != 0 {
-		if watched {
-			fmt.Fprintf(file, "reading the cluster: %d%%\r", at.Percent())
-		}
-		at, err = step(at)
+// formatWait rounds a wait that is longer than any window, as a calendar year's can be, up to days.
+func formatWait(ms int64) string {
+	const dayMs = 24 * 60 * 60 * 1000
+	if ms > limit.MaxWindowMs {
+		return fmt.Sprint((ms+dayMs-1)/dayMs, "d")
 	}
-	if watched {
-		fmt.Fprint(file, clearLine)
-	}
-	return err
+	return limit.FormatWindow(uint32(max(ms, 1)))
 }

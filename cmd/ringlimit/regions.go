@@ -1,18 +1,14 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"io"
-	"maps"
 	"net"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/ringlimit/ringlimit/node/status"
 	"github.com/ringlimit/ringlimit/replication/region"
 )
 
@@ -68,19 +64,4 @@ func (f *regionFlags) addPeerRegion(text string) error {
 		f.regions.Seeds[name] = append(f.regions.Seeds[name], seed)
 	}
 	return nil
-}
-
-// printRegions gives, for each peer region, the worst that any node reports.
-func printRegions(out io.Writer, nodes []status.Node) {
-	worst := map[string]region.Status{}
-	for _, n := range nodes {
-		for _, r := range n.Regions {
-			known := worst[r.Name]
-			worst[r.Name] = region.Status{LagMs: max(r.LagMs, known.LagMs), Problem: cmp.Or(known.Problem, r.Problem)}
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(worst)) {
-		r := worst[name]
-		fmt.Fprintf(out, "The region %s %s. Its lag is %d ms.\n", name, cmp.Or(r.Problem, "is in step"), r.LagMs)
-	}
 }

@@ -76,12 +76,20 @@ func (f *restoreCommand) restoreRules(in *invocation, client *redis.Client, save
 	case !f.ReplaceRules && hasRules(current):
 		return "", errors.New("the cluster has other rules than the backup: give --keep-rules or --replace-rules")
 	}
+	return "restored", applySavedRules(in, client, saved)
+}
+
+func applySavedRules(in *invocation, client *redis.Client, saved []byte) error {
 	file, err := rulefile.Parse(saved)
-	if err == nil {
-		file.HasGroups = true // a backup without groups had none
-		_, err = sendRules(in, client, file)
+	if err != nil {
+		return err
 	}
-	return "restored", err
+	file.HasGroups = true // a backup without groups had none
+	id, size, err := uploadRules(in, client, file)
+	if err != nil {
+		return err
+	}
+	return client.Do(in.ctx, ruleCommand, "APPLY", id, size).Err()
 }
 
 func hasRules(exported string) bool {

@@ -20,7 +20,10 @@ const clientDrainTimeout = 3 * time.Second
 
 // Run is a node's life: take the ports, load, join, serve, hand everything on, save.
 func (f *serveCommand) Run(in *invocation) error {
-	if err := f.check(); err != nil {
+	if err := cmp.Or(f.check(), f.loadSecrets()); err != nil {
+		return err
+	}
+	if err := f.checkRegions(f.ClusterSecret); err != nil {
 		return err
 	}
 	at, err := f.addresses()
@@ -49,11 +52,15 @@ func (f *serveCommand) Run(in *invocation) error {
 	}
 
 	go n.Budget.HurryCollector(in.ctx.Done())
-	front := resp.Serve(clients, resp.Config{Node: n, Passwords: f.Requirepass, AdminPasswords: f.Adminpass, TLS: tlsConfig, MaxClients: f.maxClients(log), Log: log.Logger})
-	defer admin.Serve(web, admin.Config{
+	front := resp.Serve(clients, resp.Config{
+		Node: n, Log: log.Logger, MaxClients: f.maxClients(log),
+		Passwords: f.Requirepass, AdminPasswords: f.Adminpass, TLS: tlsConfig,
+	})
+	pages := admin.Serve(web, admin.Config{
 		Node: n, Log: log, Clients: func() admin.Clients { return clientsOf(front) },
 		Passwords: f.Requirepass, AdminPasswords: f.Adminpass, TLS: tlsConfig, Hosts: f.HTTPHost, Pprof: f.Pprof,
-	}).Close()
+	})
+	defer pages.Close()
 	if err = n.Start(); err == nil {
 		log.Info("listening", "addr", clients.Addr().String(), "http", "http://"+web.Addr().String(),
 			"name", config.Cluster.Name, "zone", f.Zone, "dir", config.Cluster.Dir, "maxmemory", config.MaxMemory, "version", version)
@@ -75,7 +82,10 @@ func (f *serveCommand) listen(at addresses) (clients, web *net.TCPListener, err 
 
 func clientsOf(front *resp.Server) admin.Clients {
 	stats := front.Stats()
-	return admin.Clients{Connected: stats.Clients, Max: front.MaxClients, Rejected: stats.Rejected, Commands: stats.Commands, Unknown: stats.Unknown}
+	return admin.Clients{
+		Connected: stats.Clients, Max: front.MaxClients,
+		Rejected: stats.Rejected, Commands: stats.Commands, Unknown: stats.Unknown,
+	}
 }
 
 func (f *serveCommand) serveUntilStopped(ctx context.Context, n *node.Node, log *slog.Logger) error {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"text/tabwriter"
 
@@ -12,12 +13,13 @@ import (
 
 	"github.com/ringlimit/ringlimit/node/status"
 	"github.com/ringlimit/ringlimit/replication/disk"
+	"github.com/ringlimit/ringlimit/replication/region"
 	"github.com/ringlimit/ringlimit/ring"
 )
 
 type statusCommand struct {
 	connectFlags
-	JSON bool `name:"json" env:"-" help:"Print JSON."`
+	jsonFlag
 }
 
 // Run prints the cluster as one node sees it.
@@ -96,4 +98,19 @@ func partitionsVerdict(nodes []status.Node) string {
 		return fmt.Sprintf("All %d partitions are served, without copies.", ring.Partitions)
 	}
 	return fmt.Sprintf("All %d partitions have their copies.", ring.Partitions)
+}
+
+// printRegions gives, for each peer region, the worst that any node reports.
+func printRegions(out io.Writer, nodes []status.Node) {
+	worst := map[string]region.Status{}
+	for _, n := range nodes {
+		for _, r := range n.Regions {
+			known := worst[r.Name]
+			worst[r.Name] = region.Status{LagMs: max(r.LagMs, known.LagMs), Problem: cmp.Or(known.Problem, r.Problem)}
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(worst)) {
+		r := worst[name]
+		fmt.Fprintf(out, "The region %s %s. Its lag is %d ms.\n", name, cmp.Or(r.Problem, "is in step"), r.LagMs)
+	}
 }

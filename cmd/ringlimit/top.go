@@ -6,8 +6,8 @@ import (
 	"io"
 	"text/tabwriter"
 
+	"github.com/ringlimit/ringlimit/node/rules"
 	"github.com/ringlimit/ringlimit/node/tally"
-	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 type topCommand struct {
@@ -15,7 +15,7 @@ type topCommand struct {
 	Count   int    `short:"n" default:"20" env:"-" help:"How many to show."`
 	Service string `env:"-" help:"Show only this service."`
 	Shadow  bool   `env:"-" help:"Show whom shadow rules would have denied."`
-	JSON    bool   `name:"json" env:"-" help:"Print JSON."`
+	jsonFlag
 }
 
 // Run prints who was denied most in the last minute.
@@ -38,7 +38,7 @@ func (f *topCommand) Run(in *invocation) error {
 	}
 	rows := make([]tally.Throttled, len(reply))
 	for i := range reply {
-		if rows[i], err = decodeThrottled(reply[i]); err != nil {
+		if rows[i], err = decodeThrottled(rowOf(reply[i])); err != nil {
 			return err
 		}
 	}
@@ -52,17 +52,14 @@ func (f *topCommand) Run(in *invocation) error {
 	return printTop(in.stdout, rows)
 }
 
-func decodeThrottled(reply any) (tally.Throttled, error) {
-	fields, _ := reply.([]any)
-	if len(fields) < 9 {
-		return tally.Throttled{}, fmt.Errorf("RATELIMIT.TOP gave a row of %d fields", len(fields))
+func decodeThrottled(r replyRow) (tally.Throttled, error) {
+	if len(r) < 9 {
+		return tally.Throttled{}, fmt.Errorf("RATELIMIT.TOP gave a row of %d fields", len(r))
 	}
-	name := func(i int) tally.Name { text, _ := fields[i].(string); return tally.Name(text) }
-	number := func(i int) int64 { n, _ := fields[i].(int64); return n }
 	return tally.Throttled{
-		User: name(0), Service: name(1), Denied: uint64(number(2)),
-		Limit: number(3), WindowMs: number(4), RetryMs: number(5), SecondsAgo: int(number(6)),
-		Policy: string(name(7)), LimitText: string(name(8)),
+		User: r.name(0), Service: r.name(1), Denied: uint64(r.number(2)),
+		Limit: r.number(3), WindowMs: r.number(4), RetryMs: r.number(5), SecondsAgo: int(r.number(6)),
+		Policy: string(r.name(7)), LimitText: string(r.name(8)),
 	}, nil
 }
 
@@ -79,19 +76,10 @@ func printTop(out io.Writer, rows []tally.Throttled) error {
 			retry = formatWait(row.RetryMs)
 		}
 		rule := row.LimitText
-		if row.Policy != tally.DefaultPolicy {
+		if row.Policy != rules.DefaultPolicy {
 			rule = row.Policy + ": " + rule
 		}
 		fmt.Fprintf(table, "%s\t%s\t%d\t%s\t%s\t%ds ago\n", row.User, row.Service, row.Denied, rule, retry, row.SecondsAgo)
 	}
 	return table.Flush()
-}
-
-// formatWait rounds a wait that is longer than any window, as a calendar year's can be, up to days.
-func formatWait(ms int64) string {
-	const dayMs = 24 * 60 * 60 * 1000
-	if ms > limit.MaxWindowMs {
-		return fmt.Sprint((ms+dayMs-1)/dayMs, "d")
-	}
-	return limit.FormatWindow(uint32(max(ms, 1)))
 }

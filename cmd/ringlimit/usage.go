@@ -45,18 +45,16 @@ func (f *usageCommand) Run(in *invocation) error {
 	out, times := bufio.NewWriter(in.stdout), timeTexts{}
 	write := f.writer(out)
 	return scanCluster(in, func(at support.Cursor) (support.Cursor, error) {
-		next, rows, err := f.ask(in, client.WithTimeout(rulesTimeout), at)
+		next, rows, err := f.ask(in, client.WithTimeout(longTimeout), at)
 		if err != nil {
 			return 0, err
 		}
 		for _, reply := range rows {
-			fields, _ := reply.([]any)
-			if len(fields) < 5 {
+			r := rowOf(reply)
+			if len(r) < 5 {
 				return 0, errUsageReply
 			}
-			name := func(i int) tally.Name { text, _ := fields[i].(string); return tally.Name(text) }
-			number := func(i int) int64 { n, _ := fields[i].(int64); return n }
-			write(usageRow{name(0), name(1), times.of(number(2)), times.of(number(3)), number(4)})
+			write(usageRow{r.name(0), r.name(1), times.of(r.number(2)), times.of(r.number(3)), r.number(4)})
 		}
 		return next, out.Flush() // which also reports an earlier write's error
 	})
@@ -77,9 +75,7 @@ func (f *usageCommand) ask(in *invocation, client *redis.Client, at support.Curs
 	if len(reply) != 2 {
 		return 0, nil, errUsageReply
 	}
-	next, _ := reply[0].(int64)
-	rows, _ := reply[1].([]any)
-	return support.Cursor(next), rows, nil
+	return support.Cursor(replyRow(reply).number(0)), rowOf(reply[1]), nil
 }
 
 // writer starts the output, and returns what adds a row. out is buffered, and keeps the first error.

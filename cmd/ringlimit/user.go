@@ -17,22 +17,38 @@ type userCommands struct {
 	Unblock unblockUser `cmd:"" help:"Lift what denies a user now."`
 }
 
-type userFlags struct {
-	User    string `arg:"" help:"The user."`
-	Service string `env:"-" placeholder:"NAME" help:"Only this service."`
+// callerFlags say what a user's calls pass beside the user and the service.
+type callerFlags struct {
 	Group   string `env:"-" placeholder:"NAME" help:"The group that the user's calls pass."`
 	Account string `env:"-" placeholder:"NAME" help:"The account that the user's calls pass."`
 	Address string `env:"-" placeholder:"IP" help:"The address that the user's calls come from."`
+}
+
+// options gives the flags that are set as a command's words.
+func (f *callerFlags) options() (words [][]byte) {
+	for _, option := range [][2]string{{"GROUP", f.Group}, {"ACCOUNT", f.Account}, {"ADDRESS", f.Address}} {
+		if option[1] != "" {
+			words = append(words, []byte(option[0]), []byte(option[1]))
+		}
+	}
+	return words
+}
+
+type userFlags struct {
+	User    string `arg:"" help:"The user."`
+	Service string `env:"-" placeholder:"NAME" help:"Only this service."`
+	callerFlags
 	jsonFlag
 	connectFlags
 }
 
 func (f *userFlags) args(subcommand string) []any {
 	args := []any{userCommand, subcommand, f.User}
-	for _, option := range [][2]string{{"SERVICE", f.Service}, {"GROUP", f.Group}, {"ACCOUNT", f.Account}, {"ADDRESS", f.Address}} {
-		if option[1] != "" {
-			args = append(args, option[0], option[1])
-		}
+	if f.Service != "" {
+		args = append(args, "SERVICE", f.Service)
+	}
+	for _, word := range f.options() {
+		args = append(args, word)
 	}
 	return args
 }

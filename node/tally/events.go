@@ -3,6 +3,7 @@ package tally
 import (
 	"cmp"
 
+	"github.com/ringlimit/ringlimit/node/rules"
 	"github.com/ringlimit/ringlimit/ringbuf"
 )
 
@@ -69,13 +70,10 @@ func (t *Tally) DeniedByPolicy() map[string]uint64 {
 			totals[name] += count
 			rest -= count
 		}
-		totals[DefaultPolicy] += rest
+		totals[rules.DefaultPolicy] += rest
 	})
 	return totals
 }
-
-// DefaultPolicy is how reports name the policy that has no name in a Denial.
-const DefaultPolicy = "default"
 
 // An unheldLog is how far the warnings of calls that hold nothing have got.
 type unheldLog struct {

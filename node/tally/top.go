@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+
+	"github.com/ringlimit/ringlimit/node/rules"
 )
 
 const (
@@ -39,7 +41,8 @@ func (w *watch) appendRows(rows []Throttled) []Throttled {
 		rows = append(rows, Throttled{
 			User: names[:e.userBytes], Service: names[e.userBytes:], Denied: e.count,
 			Limit: why.Capacity, WindowMs: why.WindowMs, RetryMs: why.RetryMs,
-			Policy: cmp.Or(why.Policy, DefaultPolicy), LimitText: strings.TrimSuffix(why.Limit.String(), "/"), // an INCREX may have no window
+			Policy:    cmp.Or(why.Policy, rules.DefaultPolicy),
+			LimitText: strings.TrimSuffix(why.Limit.String(), "/"), // an INCREX may have no window
 		})
 	})
 	return rows

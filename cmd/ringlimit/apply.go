@@ -1,0 +1,93 @@
+package main
+
+import (
+	"crypto/rand"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/ringlimit/ringlimit/node/rules/manage"
+	"github.com/ringlimit/ringlimit/node/rules/rulefile"
+	"github.com/ringlimit/ringlimit/node/support"
+)
+
+type applyRules struct {
+	rulesFile
+	DryRun bool `env:"-" help:"Show the difference and whom it would deny now, and change nothing."`
+	jsonFlag
+	connectFlags
+}
+
+// Run reads the file here and sends it in pieces. The node finds the difference, as only it can do so atomically.
+func (f *applyRules) Run(in *invocation) error {
+	file, err := f.load(in)
+	if err != nil {
+		return err
+	}
+	return f.printFrom(in, func(client *redis.Client) (string, error) {
+		id, size, err := uploadRules(in, client, file)
+		if err != nil {
+			return "", err
+		}
+		done := applied{DryRun: f.DryRun}
+		args := []any{ruleCommand, "APPLY", id, size}
+		if f.DryRun {
+			if done.WouldDeny, err = askImpact(in, client, id, size); err != nil {
+				return "", err
+			}
+			args = append(args, "DRYRUN")
+		}
+		lines, err := client.Do(in.ctx, args...).StringSlice()
+		if err != nil {
+			return "", err
+		}
+		done.Changes, done.Summary = lines[:len(lines)-1], lines[len(lines)-1]
+		return f.format(done), nil
+	})
+}
+
+func uploadRules(in *invocation, client *redis.Client, file *rulefile.File) (id string, size int, err error) {
+	id = rand.Text()
+	for piece := range slices.Chunk(manage.EncodeUpload(file), uploadPieceBytes) {
+		if err := client.Do(in.ctx, ruleCommand, "UPLOAD", id, size, piece).Err(); err != nil {
+			return "", 0, err
+		}
+		size += len(piece)
+	}
+	return id, size, nil
+}
+
+func askImpact(in *invocation, client *redis.Client, id string, size int) (*support.Impact, error) {
+	var all support.Impact
+	err := scanCluster(in, func(at support.Cursor) (support.Cursor, error) {
+		part, err := askJSON[support.Impact](in, client, ruleCommand, "IMPACT", id, size, int64(at))
+		all.Add(part)
+		return part.Next, err
+	})
+	return &all, err
+}
+
+type applied struct {
+	Changes   []string        `json:"changes"`
+	Summary   string          `json:"summary"`
+	DryRun    bool            `json:"dry_run"`
+	WouldDeny *support.Impact `json:"would_deny,omitempty"`
+}
+
+func (a applied) String() string {
+	text := strings.Join(append(a.Changes, a.Summary), "\n")
+	if !a.DryRun {
+		return text + "\n"
+	}
+	text += " (dry run: nothing was changed)\n"
+	if a.WouldDeny.Users == 0 {
+		return text + "Nobody who passes now would be denied.\n"
+	}
+	rows := [][]string{{"POLICY", "SUBJECT", "SERVICE", "USED", "NEW LIMIT"}}
+	for _, s := range a.WouldDeny.Heaviest {
+		rows = append(rows, []string{s.Policy, orAny(s.Subject), orAny(s.Service), fmt.Sprint(s.Used), s.Limit})
+	}
+	return text + fmt.Sprintf("%d who pass now would be denied. The heaviest:\n", a.WouldDeny.Users) + formatTable(rows)
+}
