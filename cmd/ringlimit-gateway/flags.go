@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -86,6 +87,10 @@ func (f *flags) trusted() httplimit.Proxies { return slices.Concat(f.TrustedProx
 
 // Validate is called by kong.
 func (f *flags) Validate() error {
+	return cmp.Or(f.checkSettings(), f.checkHeaders(), f.checkListen())
+}
+
+func (f *flags) checkSettings() error {
 	switch {
 	case f.EnvoyConfig != "" && f.EnvoyListen == "":
 		return errors.New("--envoy-config needs --envoy-listen, such as 127.0.0.1:8082")
@@ -108,11 +113,20 @@ func (f *flags) Validate() error {
 	case min(f.UpstreamTimeout, f.BodyTimeout, f.DenialCache, f.DrainDelay, f.DrainTimeout) < 0:
 		return errors.New("a duration cannot be negative")
 	}
+	return nil
+}
+
+func (f *flags) checkHeaders() error {
 	for _, name := range []string{f.UserHeader, f.GroupHeader, f.AccountHeader, f.APIKeyHeader, f.AddressHeader} {
 		if name != "" && !httpguts.ValidHeaderFieldName(name) {
 			return fmt.Errorf("no request has the header %q; give only its name, such as X-Api-Key", name)
 		}
 	}
+	return nil
+}
+
+// checkListen also gives --admin-listen its default, which follows from --listen.
+func (f *flags) checkListen() error {
 	address, err := net.ResolveTCPAddr("tcp", f.Listen)
 	if err != nil {
 		return fmt.Errorf("--listen must be like 127.0.0.1:8080: %w", err)

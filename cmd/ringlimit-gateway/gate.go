@@ -39,8 +39,9 @@ func newGate(ctx context.Context, f *flags, rdb redis.UniversalClient, monitor *
 	}
 	monitor.WatchStale("routes_stale", "1 while the routes file is missing or invalid.", source.Err)
 	go follow(ctx, source, "routes", f.Config, log)
+	config := client.Config{Timeout: f.StoreTimeout, DenialCache: f.DenialCache, OnStoreFailure: monitor.StoreFailed}
 	limiter := &httplimit.Limiter{
-		Client:   client.New(rdb, client.Config{Timeout: f.StoreTimeout, DenialCache: f.DenialCache, OnStoreFailure: monitor.StoreFailed}),
+		Client:   client.New(rdb, config),
 		Identity: identity, Origins: slices.Concat(f.CORSOrigins...), Preflight: &preflight.Route, Log: log,
 	}
 	return &front.Gate{Limiter: limiter, Routes: source, PreflightRoute: preflight, Monitor: monitor}, nil

@@ -45,7 +45,9 @@ func storeAddresses(text string) (*redis.UniversalOptions, error) {
 		if err != nil {
 			return nil, err
 		}
-		return &redis.UniversalOptions{Addrs: parsed.Addrs, Username: parsed.Username, Password: parsed.Password, TLSConfig: parsed.TLSConfig}, nil
+		return &redis.UniversalOptions{
+			Addrs: parsed.Addrs, Username: parsed.Username, Password: parsed.Password, TLSConfig: parsed.TLSConfig,
+		}, nil
 	}
 	options := &redis.UniversalOptions{}
 	for address := range strings.SplitSeq(text, ",") {

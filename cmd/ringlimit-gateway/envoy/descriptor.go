@@ -94,7 +94,12 @@ func (q *question) readCost(d *common.RateLimitDescriptor, hits uint32) {
 		if own != nil {
 			cost = own.GetValue()
 		}
-		q.cost, q.kind = int64(min(cost, limit.MaxCount)), [...]kind{check, charge, report}[min(cost, 2)]
+		q.cost = int64(min(cost, limit.MaxCount))
+		if cost == 0 {
+			q.kind = check
+		} else if cost > 1 {
+			q.kind = report
+		}
 	}
 	if d.GetIsNegativeHits() {
 		q.kind = refund

@@ -4,9 +4,7 @@ import (
 	"errors"
 	"net/http"
 	"strconv"
-	"strings"
 
-	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/routes"
 	"github.com/ringlimit/ringlimit/resp/client/httplimit"
 )
 
@@ -15,9 +13,6 @@ const (
 	statusHeader  = "X-Ratelimit-Status"
 	refusalHeader = "X-Ratelimit-Refusal" // set if the route has a body of its own, which /nginx/refusal gives
 )
-
-// noRoute stands in for the route of a request that cannot be read.
-var noRoute = Target{Route: &routes.Route{}}
 
 // NewForwardAuth answers other proxies' questions about a request: at /check with the response to give the client,
 // and at /nginx with 403 for any refusal.
@@ -94,21 +89,4 @@ func (g *Gate) forwardedTarget(r *http.Request) (Target, error) {
 		return noRoute, errors.New("the proxy must send X-Forwarded-Method, X-Forwarded-Host, X-Forwarded-Uri and X-Forwarded-For")
 	}
 	return g.TargetOf(host, method, g.Identity.PreflightFor(&http.Request{Method: method, Header: r.Header}), uri)
-}
-
-// Trust refuses a question from any peer but a trusted proxy, since it could spend another user's quota.
-func (g *Gate) Trust(peer string) error {
-	if address := httplimit.ParseAddress(peer); !g.Identity.Proxies.Trusts(address) {
-		return errors.New("the proxy " + address.String() + " is not in --trusted-proxies")
-	}
-	return nil
-}
-
-// TargetOf routes a request that another proxy describes. The URI may have a query.
-func (g *Gate) TargetOf(host, method, preflightFor, uri string) (Target, error) {
-	path, _, _ := strings.Cut(uri, "?")
-	if !strings.HasPrefix(path, "/") {
-		return noRoute, errNotPath
-	}
-	return g.find(host, method, preflightFor, path)
 }

@@ -5,7 +5,9 @@
 package front
 
 import (
+	"errors"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/routes"
@@ -78,3 +80,23 @@ func unlimited(route *routes.Route) httplimit.Verdict {
 	result := client.Result{Allowed: true, Limit: client.Unlimited, Remaining: client.Unlimited}
 	return httplimit.Verdict{Result: result, Service: route.Service}
 }
+
+// Trust refuses a question from any peer but a trusted proxy, since it could spend another user's quota.
+func (g *Gate) Trust(peer string) error {
+	if address := httplimit.ParseAddress(peer); !g.Identity.Proxies.Trusts(address) {
+		return errors.New("the proxy " + address.String() + " is not in --trusted-proxies")
+	}
+	return nil
+}
+
+// TargetOf routes a request that another proxy describes. The URI may have a query.
+func (g *Gate) TargetOf(host, method, preflightFor, uri string) (Target, error) {
+	path, _, _ := strings.Cut(uri, "?")
+	if !strings.HasPrefix(path, "/") {
+		return noRoute, errNotPath
+	}
+	return g.find(host, method, preflightFor, path)
+}
+
+// noRoute stands in for the route of a request that cannot be read.
+var noRoute = Target{Route: &routes.Route{}}

@@ -55,18 +55,21 @@ type topic struct {
 // NewMonitor registers the metrics.
 func NewMonitor(registry prometheus.Registerer, log *slog.Logger) *Monitor {
 	with := promauto.With(prometheus.WrapRegistererWithPrefix("ringlimit_gateway_", registry))
+	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return with.NewCounterVec(prometheus.CounterOpts{Name: name + "_total", Help: help}, labels)
+	}
 	m := &Monitor{
 		log: log, with: with, services: map[string]bool{}, rules: map[string]bool{}, topics: map[string]*topic{},
-		decisions: with.NewCounterVec(prometheus.CounterOpts{Name: "decisions_total", Help: "Decisions, and who made them."},
-			[]string{"service", "result", "source"}),
-		latency: with.NewHistogram(prometheus.HistogramOpts{Name: "decision_seconds", Help: "Time that the limiter added to a request.",
-			Buckets: []float64{.0001, .00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, 1}}),
-		storeFailures: with.NewCounter(prometheus.CounterOpts{Name: "store_failures_total", Help: "Pipelines that the store did not answer."}),
-		descriptors: with.NewCounterVec(prometheus.CounterOpts{Name: "envoy_descriptors_total", Help: "Descriptors in the domains of --envoy-config."},
-			[]string{"domain", "rule", "result"}),
-		badTokens: with.NewCounter(prometheus.CounterOpts{Name: "bad_tokens_total", Help: "Tokens that counted as anonymous."}),
-		upstreamErrors: with.NewCounterVec(prometheus.CounterOpts{Name: "upstream_errors_total", Help: "Requests that no upstream answered in full."},
-			[]string{"reason"}),
+
+		decisions:      counter("decisions", "Decisions, and who made them.", "service", "result", "source"),
+		storeFailures:  counter("store_failures", "Pipelines that the store did not answer.").WithLabelValues(),
+		descriptors:    counter("envoy_descriptors", "Descriptors in the domains of --envoy-config.", "domain", "rule", "result"),
+		badTokens:      counter("bad_tokens", "Tokens that counted as anonymous.").WithLabelValues(),
+		upstreamErrors: counter("upstream_errors", "Requests that no upstream answered in full.", "reason"),
+		latency: with.NewHistogram(prometheus.HistogramOpts{
+			Name: "decision_seconds", Help: "Time that the limiter added to a request.",
+			Buckets: []float64{.0001, .00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, 1},
+		}),
 		inFlight: with.NewGauge(prometheus.GaugeOpts{Name: "requests_in_flight", Help: "Requests and WebSockets being proxied."}),
 	}
 	// A series that starts at zero lets rate() see its first event.

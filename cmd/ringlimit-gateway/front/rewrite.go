@@ -20,7 +20,11 @@ type rewriter struct {
 
 func newRewriter(identity *httplimit.Identity) *rewriter {
 	w := &rewriter{proxies: identity.Proxies, keyHeader: http.CanonicalHeaderKey(identity.KeyHeader), spellings: map[string]string{}}
-	for _, name := range []string{"X-Real-Ip", identity.UserHeader, identity.GroupHeader, identity.KeyHeader, identity.AccountHeader, identity.AddressHeader} {
+	names := []string{
+		"X-Real-Ip", identity.UserHeader, identity.GroupHeader, identity.KeyHeader,
+		identity.AccountHeader, identity.AddressHeader,
+	}
+	for _, name := range names {
 		name = http.CanonicalHeaderKey(name)
 		w.spellings[dashed(name)] = name
 	}

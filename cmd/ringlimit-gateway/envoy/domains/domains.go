@@ -73,7 +73,8 @@ func (n *Node) Match(entries []*entry) Match {
 
 // Override is the Match of a descriptor that brings its own limit.
 func Override(entries []*entry, own *common.RateLimitDescriptor_RateLimitOverride) Match {
-	limit := &rls.RateLimitResponse_RateLimit{RequestsPerUnit: own.GetRequestsPerUnit(), Unit: rls.RateLimitResponse_RateLimit_Unit(own.GetUnit())}
+	unit := rls.RateLimitResponse_RateLimit_Unit(own.GetUnit())
+	limit := &rls.RateLimitResponse_RateLimit{RequestsPerUnit: own.GetRequestsPerUnit(), Unit: unit}
 	return Match{Rule: &Rule{Limit: limit}, User: user(entries, nil), Label: "(override)"}
 }
 
