@@ -95,7 +95,7 @@ func TestMalformedMessageClosesThatLinkOnly(t *testing.T) {
 			t.Errorf("kind %d: the link stayed open", kind)
 		}
 	}
-	if _, err := second.Cluster.Ask(t.Context(), realPeer, "status", nil); err != nil {
+	if _, err := second.Cluster.Ask(t.Context(), realPeer, "overview", []byte("{}")); err != nil {
 		t.Errorf("the real link: %v", err)
 	}
 }

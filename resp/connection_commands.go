@@ -28,7 +28,10 @@ func connectionCommands() []*command.Command {
 		{Name: "quit", Arity: -1, BeforeAuth: true, Immediate: true, Run: quit, Summary: "Closes the connection."},
 		{Name: "ping", Arity: -1, Run: ping, Syntax: "[<message>]", Summary: "Replies PONG, or the message."},
 		{Name: "echo", Arity: 2, Run: ping, Syntax: "<message>", Summary: "Replies the message."},
-		{Name: "select", Arity: 2, Vital: true, Run: selectDatabase, Syntax: "<index>", Summary: "Chooses a database, from 0 to 15. The counts of RATELIMIT are the same in all."},
+		{
+			Name: "select", Arity: 2, Vital: true, Run: selectDatabase, Syntax: "<index>",
+			Summary: "Chooses a database, from 0 to 15. The counts of RATELIMIT are the same in all.",
+		},
 		clientCommand(),
 	}
 }

@@ -15,6 +15,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/ringlimit/ringlimit/node"
 	"github.com/ringlimit/ringlimit/node/auth"
 	"github.com/ringlimit/ringlimit/node/command"
@@ -55,7 +57,7 @@ type Server struct {
 	accepted  uint64
 	rejected  uint64
 
-	strangerLogged time.Time
+	strangerLogged rate.Sometimes
 }
 
 // Stats describes a Server.
@@ -68,6 +70,7 @@ type Stats struct {
 // Serve starts answering on a listener, which the Server then owns.
 func Serve(listener *net.TCPListener, config Config) *Server {
 	s := &Server{Config: config, listener: listener, commands: config.Node.Commands.With(rows()...), conns: map[*conn]struct{}{}}
+	s.strangerLogged.Interval = time.Second
 	s.Node.Tally.Commands.Follow(s.processed.Load)
 	s.running.Go(s.accept)
 	return s

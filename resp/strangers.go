@@ -59,8 +59,7 @@ func (s *Server) dropStranger(c *conn, reason string) {
 	delete(s.conns, c)
 	c.socket.abort()
 	s.rejected++
-	if time.Since(s.strangerLogged) > time.Second {
-		s.strangerLogged = time.Now()
+	s.strangerLogged.Do(func() {
 		s.Log.Info("closed a connection that had not authenticated", "client", c.Addr(), "reason", reason)
-	}
+	})
 }

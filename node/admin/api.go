@@ -52,7 +52,8 @@ func (a *api) overview(w http.ResponseWriter, r *http.Request) {
 	seconds, _ := strconv.Atoi(r.FormValue("seconds"))
 	rows, _ := strconv.Atoi(r.FormValue("rows"))
 	rows = min(max(rows, 1), tally.MaxTop)
-	question, filter := status.Question{Top: min(rows+1, tally.MaxTop), Seconds: seconds}, strings.ToLower(r.FormValue("filter"))
+	question := status.Question{Top: min(rows+1, tally.MaxTop), Seconds: seconds}
+	filter := strings.ToLower(r.FormValue("filter"))
 	if filter != "" {
 		question.Top = tally.MaxTop
 	}
@@ -62,7 +63,8 @@ func (a *api) overview(w http.ResponseWriter, r *http.Request) {
 		return !strings.Contains(strings.ToLower(row.User.String()+"\n"+row.Service.String()+"\n"+row.Policy), filter)
 	})
 	o.Top, o.More = o.Top[:min(rows, len(o.Top))], len(o.Top) > rows
-	o.WholeSeconds, o.Millisecond = wholeSeconds(o.Nodes, a.node.Cluster.View().LastDeparture), time.Now().Nanosecond()/1e6
+	o.WholeSeconds = wholeSeconds(o.Nodes, a.node.Cluster.View().LastDeparture)
+	o.Millisecond = time.Now().Nanosecond() / 1e6
 	reply(w, o)
 }
 

@@ -46,7 +46,8 @@ func (c *Config) guard(next http.Handler) http.Handler {
 func (c *Config) knowsHost(hostPort string) bool {
 	host := hostName(hostPort)
 	_, notIP := netip.ParseAddr(host)
-	return notIP == nil || host == "localhost" || slices.ContainsFunc(c.Hosts, func(known string) bool { return hostName(known) == host })
+	isListed := slices.ContainsFunc(c.Hosts, func(known string) bool { return hostName(known) == host })
+	return notIP == nil || host == "localhost" || isListed
 }
 
 func hostName(hostPort string) string { return strings.ToLower((&url.URL{Host: hostPort}).Hostname()) }

@@ -49,7 +49,10 @@ func (a *api) describe(e *rules.Entry) rule {
 
 func (a *api) rules() ruleList {
 	health := a.node.Rules.Health()
-	list := ruleList{health.Source, health.Location, rules.Default.String(), health.Rules + health.Overrides, health.Members, []rule{}, nil}
+	list := ruleList{
+		Source: health.Source, Location: health.Location, BuiltIn: rules.Default.String(),
+		Total: health.Rules + health.Overrides, Members: health.Members, Lines: []rule{},
+	}
 	for _, p := range a.node.Rules.Set().Policies() {
 		list.Policies = append(list.Policies, policy{p.String(), p.Per.String()})
 	}
@@ -64,7 +67,8 @@ func (a *api) firstRules() []rules.Entry {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if set := a.node.Rules.Set(); set != a.listedSet {
-		a.listedSet, a.listed = set, slices.Concat(first(set.Overrides, rules.Override), first(set.Stored, rules.Enforced, rules.Shadow))
+		a.listedSet = set
+		a.listed = slices.Concat(first(set.Overrides, rules.Override), first(set.Stored, rules.Enforced, rules.Shadow))
 	}
 	return a.listed
 }

@@ -41,7 +41,8 @@ func New(out io.Writer, flags Flags) *Logger {
 	}
 	l := &Logger{lines: make(chan []byte, queueLines), flushed: make(chan struct{}, 1)}
 	options := &slog.HandlerOptions{Level: flags.LogLevel}
-	if file, ok := out.(*os.File); flags.LogFormat == "text" || flags.LogFormat == "auto" && ok && term.IsTerminal(int(file.Fd())) {
+	file, isFile := out.(*os.File)
+	if flags.LogFormat == "text" || flags.LogFormat == "auto" && isFile && term.IsTerminal(int(file.Fd())) {
 		l.Logger = slog.New(slog.NewTextHandler(queue{l}, options))
 	} else {
 		l.Logger = slog.New(slog.NewJSONHandler(queue{l}, options))

@@ -199,38 +199,3 @@ func rank(h hit) int {
 	}
 	return int(scope)
 }
-
-// An Explanation says where a call's limits in one policy come from.
-type Explanation struct {
-	Group                  string
-	GroupStored            bool // Group is a stored membership, not the caller's word
-	BuiltIn                bool // no rule matched, and Rule is the Default
-	Rule, Shadow, Override *Entry
-}
-
-// Explain is Lookup for people.
-func (p *Policy) Explain(q Query) Explanation {
-	var s search
-	s.run(p, &q)
-	e := Explanation{Group: string(q.Group)}
-	for kind, entry := range [...]**Entry{Enforced: &e.Rule, Shadow: &e.Shadow, Override: &e.Override} {
-		if s.hits[kind].found() {
-			*entry = new(s.hits[kind].entry())
-		}
-	}
-	if member, ok := p.tables[Enforced].Get(Key{Kind: Member, User: string(p.userOf(&q))}); ok {
-		e.Group, e.GroupStored = member.MemberOf, true
-	}
-	if e.Rule == nil && p.Name == "" {
-		e.Rule, e.BuiltIn = &Entry{Limits: defaultLimits}, true
-	}
-	return e
-}
-
-// Deciding returns the override or the rule that decides the call, or nil if the policy passes it by.
-func (e Explanation) Deciding() *Entry {
-	if e.Override != nil {
-		return e.Override
-	}
-	return e.Rule
-}

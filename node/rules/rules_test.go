@@ -3,6 +3,7 @@ package rules
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"maps"
 	"math"
 	"math/rand/v2"
@@ -156,7 +157,7 @@ func TestTableMatchesModel(t *testing.T) {
 				m.check(t, set, q)
 			}
 		}
-		if got, want := Sort(table.All(allKinds...)), Sort(maps.Values(m)); !reflect.DeepEqual(got, want) {
+		if got, want := sorted(table.All(allKinds...)), sorted(maps.Values(m)); !reflect.DeepEqual(got, want) {
 			t.Fatalf("seed %d: holds %v; want %v", seed, got, want)
 		}
 	}
@@ -170,11 +171,11 @@ func TestListingsAreInOrder(t *testing.T) {
 	}
 	b.Add(Entry{Key: Key{Group: "g"}})
 	table := NewTable(b)
-	members := Sort(table.All(Member))
+	members := sorted(table.All(Member))
 	slices.SortStableFunc(members, func(a, b *Entry) int { return strings.Compare(a.MemberOf, b.MemberOf) })
 	withOrphan, _ := table.With(BatchOf(Entry{Key: Key{Policy: "gone"}}))
 	for listing, want := range map[*Listing][]*Entry{
-		new(withOrphan.ListRules(Enforced, Shadow)): Sort(table.All(Enforced, Shadow)),
+		new(withOrphan.ListRules(Enforced, Shadow)): sorted(table.All(Enforced, Shadow)),
 		new(table.ListMembers()):                    members,
 		new(table.ListMembersOf("0")):               members[:429],
 	} {
@@ -197,7 +198,7 @@ func TestStampedChangesMergeInAnyOrder(t *testing.T) {
 		changes[i].Stamp(Stamp{Time: uint64(1 + i/3), Origin: uint32(i % 3)})
 	}
 	inOrder := NewTable(slices.Concat(changes...))
-	if got, want := Sort(inOrder.All(allKinds...)), Sort(maps.Values(newest)); !reflect.DeepEqual(got, want) {
+	if got, want := sorted(inOrder.All(allKinds...)), sorted(maps.Values(newest)); !reflect.DeepEqual(got, want) {
 		t.Fatalf("holds %v; want %v", got, want)
 	}
 	changes = append(changes, changes...)
@@ -222,8 +223,8 @@ func TestDiffLeadsToTheWantedRules(t *testing.T) {
 	for range 50 {
 		from, want := NewTable(random()), NewTable(random())
 		got, applied := from.With(from.Diff(want, Enforced, Shadow, Member))
-		if !reflect.DeepEqual(Sort(got.All(Enforced, Shadow, Member)), Sort(want.All(Enforced, Shadow, Member))) ||
-			!reflect.DeepEqual(Sort(got.All(Override)), Sort(from.All(Override))) {
+		if !reflect.DeepEqual(sorted(got.All(Enforced, Shadow, Member)), sorted(want.All(Enforced, Shadow, Member))) ||
+			!reflect.DeepEqual(sorted(got.All(Override)), sorted(from.All(Override))) {
 			t.Fatal("the difference did not lead to the wanted rules with the old overrides")
 		}
 		if len(applied) != len(from.Diff(want, Enforced, Shadow, Member)) || len(got.Diff(want, Enforced, Shadow, Member)) > 0 {
@@ -389,4 +390,13 @@ func TestSiblings(t *testing.T) {
 			t.Errorf("per %s: %s; want %s", per, got, want)
 		}
 	}
+}
+
+// sorted collects entries in the order of their keys.
+func sorted(entries iter.Seq[Entry]) (all []*Entry) {
+	for e := range entries {
+		all = append(all, &e)
+	}
+	slices.SortFunc(all, func(a, b *Entry) int { return a.Compare(b.Key) })
+	return all
 }

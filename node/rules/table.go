@@ -84,7 +84,8 @@ func merge(old Batch, incoming []record, took func(record)) (out Batch, changed 
 			if r := incoming[0]; r.replaces(held) {
 				took(r)
 				changed = true
-				if held = r; r.deleted() && r.stamp() == (Stamp{}) {
+				held = r
+				if r.deleted() && r.stamp() == (Stamp{}) {
 					held = nil
 				}
 			}
@@ -165,15 +166,6 @@ func (t *Table) live(wanted []Kind) iter.Seq2[hit, record] {
 			}
 		}
 	}
-}
-
-// Sort collects entries in the order of their keys.
-func Sort(entries iter.Seq[Entry]) (sorted []*Entry) {
-	for e := range entries {
-		sorted = append(sorted, &e)
-	}
-	slices.SortFunc(sorted, func(a, b *Entry) int { return a.Compare(b.Key) })
-	return sorted
 }
 
 // NextExpiry returns the end of the override that ends first.

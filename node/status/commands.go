@@ -27,9 +27,9 @@ func (r *Reporter) status(c *command.Call) error {
 	return nil
 }
 
-const (
-	topSyntax = "[COUNT <n>] [SERVICE <service>] [DETAIL] [SHADOW]"
+const topSyntax = "[COUNT <n>] [SERVICE <service>] [DETAIL] [SHADOW]"
 
+const (
 	optionCount command.Option = 1 << iota
 	optionService
 	optionDetail

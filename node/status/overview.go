@@ -51,14 +51,20 @@ func (r *Reporter) overview(q Question) Overview {
 	for _, second := range lastOf(history, tally.RecentSeconds) {
 		self.Recent = self.Recent.Plus(second)
 	}
-	top := r.Tally.Top
-	if q.Shadow {
-		top = r.Tally.TopShadow
-	}
 	return Overview{
-		Nodes: []NodeOverview{self}, History: lastOf(history, q.Seconds), Top: top(max(q.Top, 0), q.Service),
+		Nodes: []NodeOverview{self}, History: lastOf(history, q.Seconds), Top: r.topRows(q),
 		Services: slices.DeleteFunc(r.Tally.Services(), func(s tally.Service) bool { return s.Recent == tally.Counts{} }),
 	}
+}
+
+func (r *Reporter) topRows(q Question) []tally.Throttled {
+	switch {
+	case q.Top <= 0:
+		return nil
+	case q.Shadow:
+		return r.Tally.TopShadow(q.Top, q.Service)
+	}
+	return r.Tally.Top(q.Top, q.Service)
 }
 
 func lastOf(history []tally.Counts, seconds int) []tally.Counts {

@@ -2,9 +2,6 @@
 package status
 
 import (
-	"cmp"
-	"encoding/json"
-	"slices"
 	"time"
 
 	"github.com/ringlimit/ringlimit/node/rules/live"
@@ -13,8 +10,6 @@ import (
 	"github.com/ringlimit/ringlimit/replication/region"
 	"github.com/ringlimit/ringlimit/ringbuf"
 )
-
-const statusTopic = "status"
 
 // A Reporter reads the parts of one node, and asks its peers about theirs. It is safe for concurrent use.
 type Reporter struct {
@@ -27,10 +22,7 @@ type Reporter struct {
 }
 
 // Serve makes the reporter answer its peers. Call it before the cluster starts.
-func (r *Reporter) Serve() {
-	r.Cluster.Handle(statusTopic, r.answerStatus)
-	r.Cluster.Handle(overviewTopic, r.answerOverview)
-}
+func (r *Reporter) Serve() { r.Cluster.Handle(overviewTopic, r.answerOverview) }
 
 // A Node describes one node.
 type Node struct {
@@ -64,30 +56,17 @@ func (r *Reporter) Self() Node {
 		Name: r.Cluster.Name, Zone: r.Cluster.Zone, Addr: r.Cluster.ClientAddr, Version: r.Version,
 		Phase: s.Phase.String(), Ready: s.Ready, Settled: s.Settled, Replicas: s.Replicas,
 		Primaries: s.Primaries, Copies: s.Copies, Short: s.Short, NoRoom: s.NoRoom, Keys: s.Keys,
-		UsedBytes: r.Table.Stats().UsedBytes, LagMs: s.Lag.Milliseconds(), Allowed: totals[tally.Allowed], Denied: totals[tally.Denied],
+		UsedBytes: r.Table.Stats().UsedBytes, LagMs: s.Lag.Milliseconds(),
+		Allowed: totals[tally.Allowed], Denied: totals[tally.Denied],
 		LogLeavesOut: s.Disk.LogLeavesOut.String(), Regions: r.Cluster.Regions(),
 	}
 }
 
-func (r *Reporter) answerStatus(*replication.Peer, []byte) ([]byte, error) {
-	return json.Marshal(r.Self())
-}
-
 // All describes this node and every peer in its sight or lost, by name.
-func (r *Reporter) All() []Node {
-	all := []Node{r.Self()}
-	for _, answer := range r.Cluster.AskAll(statusTopic, nil) {
-		var s Node
-		if answer.Err != nil || json.Unmarshal(answer.Body, &s) != nil {
-			s = unreachable(answer.Peer)
-		}
-		all = append(all, s)
+func (r *Reporter) All() (all []Node) {
+	for _, n := range r.Overview(Question{}).Nodes {
+		all = append(all, n.Node)
 	}
-	for _, loss := range r.Cluster.View().Lost() {
-		// It may have been lost while it was being asked.
-		all = append(slices.DeleteFunc(all, func(s Node) bool { return s.Name == loss.Name }), lostStatus(loss))
-	}
-	slices.SortFunc(all, func(a, b Node) int { return cmp.Compare(a.Name, b.Name) })
 	return all
 }
 

@@ -90,7 +90,10 @@ func (t *trial) run(c *scan.Copy) (found Impact) {
 	all := slices.SortedFunc(maps.Values(heaviest), func(a, b *change) int { return cmp.Compare(b.used, a.used) })
 	for _, ch := range all[:min(len(all), maxHeaviest)] {
 		w := limits.WhoseKey(&ch.key)
-		found.Heaviest = append(found.Heaviest, Stopped{ch.policy, tally.Name(w.Subject), tally.Name(w.Service), ch.used, ch.denier.String()})
+		found.Heaviest = append(found.Heaviest, Stopped{
+			Policy: ch.policy, Subject: tally.Name(w.Subject), Service: tally.Name(w.Service),
+			Used: ch.used, Limit: ch.denier.String(),
+		})
 	}
 	found.Users = len(all)
 	return found

@@ -40,14 +40,6 @@ func newPlansSeen() *plansSeen {
 	return &plansSeen{newCache[plan](maxCallersSeen), newCache[usual](maxClassesSeen), newCache[per](maxPoliciesSeen)}
 }
 
-func newCache[V any](capacity uint32) *freelru.LRU[digest, V] {
-	cache, err := freelru.New[digest, V](capacity, func(key digest) uint32 { return uint32(key) })
-	if err != nil {
-		panic(err)
-	}
-	return cache
-}
-
 // of gives the best guess at a pair's plan.
 func (s *plansSeen) of(r *request, pair int) plan {
 	class := r.classOf(pair)

@@ -97,7 +97,8 @@ func (p *peers) claimIdle(names []string) map[string]*peerState {
 		if state == nil {
 			state = &peerState{unsynced: errFetching}
 		}
-		if states[name] = state; !state.busy {
+		states[name] = state
+		if !state.busy {
 			state.busy, idle[name] = true, state
 		}
 	}
@@ -135,7 +136,8 @@ func (r *Rules) syncWith(ctx context.Context, name string) (theirs status, err e
 func (r *Rules) finish(name string, state *peerState, theirs status, err error) {
 	r.peers.mu.Lock()
 	defer r.peers.mu.Unlock()
-	if state.busy = false; err == nil || state.unsynced != nil {
+	state.busy = false
+	if err == nil || state.unsynced != nil {
 		state.unsynced, state.joined = err, theirs.Joined && err == nil
 	}
 	if err != nil {

@@ -47,7 +47,7 @@ func Commands(ctx context.Context, inForce *live.Rules, desk *support.Desk, log 
 		}),
 		m.row("ratelimit.policy", "Changes and lists policies.", []*command.Command{
 			{Name: "set", Arity: -3, Admin: true, Run: m.setPolicy, Summary: "Makes a policy, or changes whom it counts.",
-				Syntax: "<name> [PER <fields>]"},
+				Syntax: "<name> [PER <fields>] [GLOBAL]"},
 			{Name: "del", Arity: 3, Admin: true, Run: m.deletePolicy, Summary: "Deletes a policy with its rules.", Syntax: "<name>"},
 			{Name: "list", Arity: 2, Run: m.listPolicies, Summary: "Lists the policies."},
 		}),

@@ -25,7 +25,8 @@ func (m *manager) setPolicy(c *command.Call) error {
 		return command.ReplyOK(c)
 	}
 	err = m.update(c, "policy set", e.Kind, func(current *rules.Table) (change rules.Batch, err error) {
-		if _, exists := current.Get(e.Key); !exists && e.Policy != "" { // a split may have left rules of an earlier policy of this name
+		// A split may have left rules of an earlier policy of this name.
+		if _, exists := current.Get(e.Key); !exists && e.Policy != "" {
 			change = current.WithoutRulesOf(e.Policy, rules.Enforced, rules.Shadow)
 		}
 		change.Add(e)

@@ -83,10 +83,12 @@ func write(ctx context.Context, tx pgx.Tx, progress func(), change rules.Batch) 
 	var pending edit
 	for e := range change.All() {
 		progress()
-		if names := e.User + " " + e.Group + " " + e.Service + " " + e.MemberOf; !utf8.ValidString(names) || strings.Contains(names, "\x00") {
+		names := e.User + " " + e.Group + " " + e.Service + " " + e.MemberOf
+		if !utf8.ValidString(names) || strings.Contains(names, "\x00") {
 			return fmt.Errorf("%s: PostgreSQL holds only names that are UTF-8 text without NUL", e.Key)
 		}
-		if pending.add(e); pending.rows == rowsPerTrip {
+		pending.add(e)
+		if pending.rows == rowsPerTrip {
 			if err := pending.send(ctx, tx); err != nil {
 				return err
 			}

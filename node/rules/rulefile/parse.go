@@ -107,19 +107,15 @@ func (p *parser) policy(key, body yamlfile.Node) error {
 		return err
 	case e.Policy == "" && e.Per == rules.DefaultPer && !e.Global: // it needs no definition
 	case e.Policy == "":
-		if err := p.add(key, e); err != nil {
-			return err
-		}
+		err = p.add(key, e)
 	case p.policies+1 == rules.MaxPolicies:
 		return key.Errorf("%w", rules.ErrTooManyPolicies)
 	default:
 		p.policies++
-		if err := p.add(key, e); err != nil {
-			return err
-		}
+		err = p.add(key, e)
 	}
-	if list.Blank() {
-		return nil
+	if err != nil || list.Blank() {
+		return err
 	}
 	return p.rules(e.Policy, e.Per, list)
 }

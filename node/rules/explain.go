@@ -1,7 +1,6 @@
 package rules
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
@@ -47,43 +46,37 @@ func (p *Policy) RuleWith(l limit.Limit, service []byte) *Entry {
 	return nil
 }
 
-// Describe gives a line for each of the first entries of a change to t, with its old and new value, and a summary of all.
-func (t *Table) Describe(change Batch, maxLines int) (lines []string, summary string) {
-	var added, changed, removed int
-	shown := func(yield func(Entry) bool) {
-		for e := range change.All() {
-			old, existed := t.Get(e.Key)
-			if e.Deleted && !existed || !e.Deleted && existed && e.Kind != Override && old.Text() == e.Text() {
-				continue
-			}
-			if added+changed+removed < maxLines && !yield(e) {
-				return
-			}
-			switch {
-			case e.Deleted:
-				removed++
-			case existed:
-				changed++
-			default:
-				added++
-			}
-		}
-	}
-	for _, e := range Sort(shown) {
-		lines = append(lines, t.describeEdit(e))
-	}
-	if hidden := added + changed + removed - len(lines); hidden > 0 {
-		lines = append(lines, fmt.Sprintf("and %d more", hidden))
-	}
-	return lines, fmt.Sprintf("%d added, %d changed, %d removed", added, changed, removed)
+// An Explanation says where a call's limits in one policy come from.
+type Explanation struct {
+	Group                  string
+	GroupStored            bool // Group is a stored membership, not the caller's word
+	BuiltIn                bool // no rule matched, and Rule is the Default
+	Rule, Shadow, Override *Entry
 }
 
-func (t *Table) describeEdit(e *Entry) string {
-	switch old, existed := t.Get(e.Key); {
-	case e.Deleted:
-		return "- " + old.String()
-	case existed:
-		return "~ " + old.String() + " -> " + e.Value()
+// Explain is Lookup for people.
+func (p *Policy) Explain(q Query) Explanation {
+	var s search
+	s.run(p, &q)
+	e := Explanation{Group: string(q.Group)}
+	for kind, entry := range [...]**Entry{Enforced: &e.Rule, Shadow: &e.Shadow, Override: &e.Override} {
+		if s.hits[kind].found() {
+			*entry = new(s.hits[kind].entry())
+		}
 	}
-	return "+ " + e.String()
+	if member, ok := p.tables[Enforced].Get(Key{Kind: Member, User: string(p.userOf(&q))}); ok {
+		e.Group, e.GroupStored = member.MemberOf, true
+	}
+	if e.Rule == nil && p.Name == "" {
+		e.Rule, e.BuiltIn = &Entry{Limits: defaultLimits}, true
+	}
+	return e
+}
+
+// Deciding returns the override or the rule that decides the call, or nil if the policy passes it by.
+func (e Explanation) Deciding() *Entry {
+	if e.Override != nil {
+		return e.Override
+	}
+	return e.Rule
 }
