@@ -1,8 +1,6 @@
 package harness
 
 import (
-	"fmt"
-	"os"
 	"syscall"
 	"time"
 
@@ -27,15 +25,4 @@ func (p *Process) CPUTime() (time.Duration, error) {
 	var ts unix.Timespec
 	err := unix.ClockGettime(int32(^p.PID()<<3|schedulerClock), &ts)
 	return time.Duration(ts.Nano()), err
-}
-
-// RSS returns the resident memory of the running process in bytes.
-func (p *Process) RSS() (int64, error) {
-	statm, err := os.ReadFile(fmt.Sprintf("/proc/%d/statm", p.PID()))
-	if err != nil {
-		return 0, err
-	}
-	var totalPages, residentPages int64
-	_, err = fmt.Sscan(string(statm), &totalPages, &residentPages)
-	return residentPages * int64(os.Getpagesize()), err
 }

@@ -118,7 +118,8 @@ func take(ctx context.Context, row Row, e Entry, s Settings) (report.Sample, err
 	}
 	e.Load.Addr, e.Load.TLS = d.servers[0].Addr(), d.servers[0].ClientTLS()
 	warmup, duration := cmp.Or(s.Warmup, row.Warmup, defaultWarmup), cmp.Or(s.Duration, row.Duration, defaultDuration)
-	sample, err := row.Method(ctx, &Trial{Entry: e, deployment: d, warmup: warmup, duration: duration, scale: s.Scale, serverCPUs: s.ServerCPUs})
+	t := &Trial{Entry: e, deployment: d, warmup: warmup, duration: duration, scale: s.Scale, serverCPUs: s.ServerCPUs}
+	sample, err := row.Method(ctx, t)
 	if _, underLoad := sample[report.Throughput]; underLoad && d.cluster != nil && e.Server.logs() {
 		sample[report.LeftOut] = d.leftOut()
 	}

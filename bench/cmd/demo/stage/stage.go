@@ -90,7 +90,8 @@ func (s *Stage) applyRules() error {
 	if err != nil {
 		return err
 	}
-	out, err := exec.Command(program, "rules", "apply", filepath.Join(root, "deploy", "rules.yaml"), "--addr", s.Cluster.Nodes[0].Addr()).CombinedOutput()
+	file := filepath.Join(root, "deploy", "rules.yaml")
+	out, err := exec.Command(program, "rules", "apply", file, "--addr", s.Cluster.Nodes[0].Addr()).CombinedOutput()
 	if err != nil {
 		return fmt.Errorf("applying the sample rules: %w\n%s", err, out)
 	}
