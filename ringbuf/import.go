@@ -1,11 +1,9 @@
 package ringbuf
 
-import (
-	"github.com/cespare/xxhash/v2"
+import "github.com/ringlimit/ringlimit/ringbuf/op"
 
-	"github.com/ringlimit/ringlimit/ringbuf/op"
-	"github.com/ringlimit/ringlimit/ringbuf/wire"
-)
+// A flushed write that is imported again comes back under an alias of its origin, which differs only in the top byte.
+const aliasStep = 1 << 56
 
 // Import joins in a piece of any table's Export, as from a backup, and journals what that changes. It takes all of the
 // piece or none. shiftMs turns the writer's times into ours.
@@ -38,10 +36,9 @@ func (s *Shard) Import(ops []byte, shiftMs int64) error {
 
 func (r *Record) importPut(o *op.Op) {
 	s, t, unknown := r.shard, &types[o.Type], History(nil)
-	// A flushed write comes back under another origin, which is the same at every import.
-	for s.history.hasFlushed(o.Dot) {
-		var origin [10]byte
-		o.Dot.Origin = max(xxhash.Sum64(wire.Append(origin[:0], o.Dot.Origin)), 2)
+	r.followAlias(o)
+	for aliases := 255; aliases > 0 && s.history.hasFlushed(o.Dot); aliases-- {
+		o.Dot.Origin += aliasStep
 	}
 	o.Fresh = false
 	if o.Dot.Origin != s.writing.Origin {
@@ -55,5 +52,15 @@ func (r *Record) importPut(o *op.Op) {
 	case e.IsMark() || o.Mark: // nothing says which came first, and an import undoes no deletion and makes none
 	case t.Join(r, e, o, &unknown):
 		r.NotePut(r.Part(o.Type, o.ID, o.Dot.Origin))
+	}
+}
+
+// followAlias gives a part the origin under which the record has it already. Other regions and backups keep a flushed
+// part under its first origin, and it must not be added to itself.
+func (r *Record) followAlias(o *op.Op) {
+	for e := range r.Entries() {
+		if origin := r.Dot(e).Origin; e.Is(o.Type, o.ID) && types[o.Type].Parted && (origin-o.Dot.Origin)%aliasStep == 0 {
+			o.Dot.Origin = origin
+		}
 	}
 }

@@ -160,6 +160,7 @@ func (s *Shard) MergeShared(ops []byte, shiftMs int64, passOn bool) error {
 		o.DeadlineMs = min(o.DeadlineMs+shiftMs, Never-1)
 		if o.DeadlineMs > s.now && s.sharing.scope.has(&key) {
 			r = s.Open(&key)
+			r.followAlias(&o)
 			r.merge(&o, nil)
 		}
 	}

@@ -35,3 +35,42 @@ func TestAFlushCostsAnotherRegionNoHits(t *testing.T) {
 		}
 	}
 }
+
+func TestARestoreAfterAFlushCountsNoHitTwiceInAnyRegion(t *testing.T) {
+	for _, limits := range []string{"100/1h", "100/calendar month"} {
+		eu, us, anew := newReplica(t, 7, 1<<20), newReplica(t, 8, 1<<20), newReplica(t, 9, 1<<20)
+		for _, region := range []*replica{eu, us, anew} {
+			region.Share(&ringbuf.Scope{Counted: true})
+		}
+		restore := func(into *replica, backup []byte) {
+			if err := into.Import(backup, 0); err != nil {
+				t.Fatal(err)
+			}
+		}
+		eu.chargeAndShare(us, limits, 7)
+		backup := eu.export()
+		for range 2 {
+			eu.Flush()
+			restore(eu, backup)
+			eu.chargeAndShare(us, limits, 0)
+		}
+		us.shareAll(anew)
+		restore(anew, eu.export())
+		for name, region := range map[string]*replica{"restored": eu, "other": us, "rebuilt": anew} {
+			if used := region.used("alice", limits); used != 7 {
+				t.Errorf("%s: the %s region counts %d, want 7", limits, name, used)
+			}
+		}
+		limit.Reset(us.Shard, us.key("alice"))
+		if us.shareAll(eu); eu.used("alice", limits) != 0 {
+			t.Errorf("%s: a reset did not reach the restored count", limits)
+		}
+	}
+}
+
+func (c *replica) shareAll(to *replica) {
+	ops, _ := c.ExportShared(nil, &ringbuf.Cursor{}, 100)
+	if err := to.MergeShared(ops, 0, false); err != nil {
+		c.Fatal(err)
+	}
+}
