@@ -130,6 +130,9 @@ func (b *Batch) reset() {
 	b.calls, b.order, b.spreadArgs = b.calls[:0], b.order[:0], b.spreadArgs[:0]
 	b.prepared, b.staged, b.joins, b.waiting = false, false, false, nil
 	b.limits.Reset()
+	if b.stageHost != nil {
+		b.stageHost.failed = partitionSet{}
+	}
 }
 
 // RunNow appends the reply to a client's command that roams or is not keyed, and whose arity has been checked.

@@ -16,16 +16,21 @@ func (b *Batch) runStages(transaction bool) {
 		b.stagesTravelled = false
 		return
 	}
+	h := b.beginStages()
 	if transaction {
-		b.limits.StageAsTransaction()
+		b.limits.StageAsTransaction(h)
 	}
+	b.limits.RunStages(h, &b.warmer)
+}
+
+func (b *Batch) beginStages() *stageHost {
 	if b.stageHost == nil {
 		b.stageHost = &stageHost{batch: b}
 	}
 	h := b.stageHost
-	h.failed, b.stagesTravelled = partitionSet{}, false
+	b.stagesTravelled = false
 	h.begin()
-	b.limits.RunStages(h, &b.warmer)
+	return h
 }
 
 // isDecided reports whether a call has run in stages, so that only its reply is left to write.
@@ -43,7 +48,7 @@ func (b *Batch) KeepsOrder(row *command.Command) bool {
 		b.scriptSlots = map[int]bool{c.Slot: true}
 	case row.RunsOthers:
 		b.scriptSlots[c.Slot] = true
-	case row.Counts && len(b.scriptSlots) > 0 && b.limits.DropIfStagedIn(b.scriptSlots):
+	case row.Counts && len(b.scriptSlots) > 0 && b.limits.DropIfStagedIn(b.beginStages(), b.scriptSlots):
 		b.calls, b.order = b.calls[:last], b.order[:last]
 		return false
 	}

@@ -1,6 +1,7 @@
 package resp
 
 import (
+	"regexp"
 	"strings"
 	"testing"
 )
@@ -17,5 +18,13 @@ func TestATransactionWithACallAcrossSlotsKeepsItsOrder(t *testing.T) {
 		if got := converse(t, startServer(t), "MULTI\n"+c.commands+"EXEC\n"); !strings.Contains(got, c.want) {
 			t.Errorf("%q\n got %s\nwant %s", c.commands, got, c.want)
 		}
+	}
+}
+
+func TestASettlementInATransactionReachesItsOtherSlotsInOrder(t *testing.T) {
+	const commands = "RATELIMIT a s AND b s ID q\nMULTI\nRATELIMIT.PEEK b s\nRATELIMIT.SETTLE a s ID q COST 9\nRATELIMIT.PEEK b s\nEXEC\n"
+	got := converse(t, startServer(t), commands)
+	if !regexp.MustCompile(`\*3 \*6 :1 :100 :99 [^*]* :1 \*6 :1 :100 :91 `).MatchString(got) {
+		t.Error(got)
 	}
 }

@@ -21,6 +21,7 @@ const (
 	refund
 	denied // a step of a take that another slot has denied: only FORCE records
 	settle
+	locate // a step that only reads a receipt's note
 	reset
 	verbs
 )

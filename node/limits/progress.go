@@ -132,7 +132,7 @@ func (p *plan) afterStop(s *step) {
 
 var (
 	errScriptSlots = errors.New("CROSSSLOT the call has counts in other slots, which a script cannot reach")
-	errHalfSettled = errors.New("CROSSSLOT the call is settled only in this slot; send the SETTLE again, outside a script")
+	errHalfSettled = errors.New("CROSSSLOT the call is settled only in this slot; send the SETTLE again, outside a script or MULTI")
 )
 
 // runAlone runs a plan that has not run in stages, under the lock of its home slot.

@@ -124,15 +124,20 @@ func (r *rig) execute(c *command.Call) []byte {
 	return c.Out
 }
 
-// pipeline returns a reply for each line, as nodetest.Texts gives it.
-func (r *rig) pipeline(lines ...string) []string {
-	batch, calls := r.entry.Limiter.(*limits.Batch), make([]command.Call, len(lines))
+func (r *rig) parse(lines []string) (*limits.Batch, []command.Call) {
+	calls := make([]command.Call, len(lines))
 	for i, line := range lines {
 		args := nodetest.Words(line)
 		if err := calls[i].Start(r.entry, r.entry.Commands.Find(args[0]), args); err != nil {
 			r.t.Fatalf("%s: %v", line, err)
 		}
 	}
+	return r.entry.Limiter.(*limits.Batch), calls
+}
+
+// pipeline returns a reply for each line, as nodetest.Texts gives it.
+func (r *rig) pipeline(lines ...string) []string {
+	batch, calls := r.parse(lines)
 	r.table.MakeRoom(r.nowMs)
 	if batch.NeedsStages() {
 		batch.RunStages(r, new(ringbuf.Warmer))

@@ -122,16 +122,22 @@ func (b *Batch) push(host Host, p *plan) {
 		if i < 0 {
 			return
 		}
-		s := p.steps[i]
-		if shard := host.Lock(s.slot); shard != nil {
-			b.runner.run(b.table, shard, s)
+		if s := p.steps[i]; b.runOrSend(host, s) {
 			p.advance(s)
-			continue
+		} else {
+			s.state, st.sent = sent, append(st.sent, sentStep{p, s})
 		}
-		st.message = s.appendOrder(st.message[:0])
-		host.Send(stepCommand, s.slot, st.message, s.hasCharged() || s.verb == refund || s.verb == reset)
-		s.state, st.sent = sent, append(st.sent, sentStep{p, s})
 	}
+}
+
+func (b *Batch) runOrSend(host Host, s *step) (ran bool) {
+	if shard := host.Lock(s.slot); shard != nil {
+		b.runner.run(b.table, shard, s)
+		return true
+	}
+	b.stages.message = s.appendOrder(b.stages.message[:0])
+	host.Send(stepCommand, s.slot, b.stages.message, s.hasCharged() || s.verb == refund || s.verb == reset)
+	return false
 }
 
 func (st *stages) blocks(p *plan, s *step) bool {

@@ -236,3 +236,21 @@ groups: {pro: [member]}
 		r.expect("RATELIMIT " + user + " s GROUP pro AND guard s UNLESS LISTED LIMIT 0/1s => " + want + " .*")
 	}
 }
+
+// The calls that are not staged run with their slot's other commands, under one hold of its lock.
+func TestATransactionStagesOnlyTheSlotsThatASettlementCrosses(t *testing.T) {
+	onBothRigs(t, "rules: []", func(r *rig) {
+		r.expect("RATELIMIT a s ID alone => 1 .*\nRATELIMIT b s AND c s ID across => 1 .*")
+		lines := []string{
+			"RATELIMIT.SETTLE a s ID alone", "RATELIMIT.SETTLE a s ID unknown", "RATELIMIT a s", "RATELIMIT d s",
+			"RATELIMIT.SETTLE b s ID across", "RATELIMIT b s", "RATELIMIT c s",
+		}
+		batch, _ := r.parse(lines)
+		batch.StageAsTransaction(r)
+		for i, line := range lines {
+			if want := i >= 4; batch.IsStaged(i) != want {
+				r.t.Errorf("%s: want staged %t", line, want)
+			}
+		}
+	})
+}

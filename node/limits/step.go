@@ -121,6 +121,8 @@ func (r *runner) run(table *ringbuf.Table, shard *ringbuf.Shard, s *step) {
 			r.call.ID = r.shadowID(table, &s.id)
 			r.call.Settle(shard, &r.call.ID, s.cost)
 		}
+	case locate:
+		s.note = append(s.note, r.call.NoteOf(shard, &s.id.Key)...)
 	case reset:
 		for _, count := range s.counts {
 			r.key = count.Key

@@ -58,7 +58,7 @@ func (p *plan) readOrder(s *step, order []byte) error {
 			Key: limit.ReadKey(&r, p.table), Fingerprint: r.Uint(), HoldMs: uint32(r.Uint()), Use: uint32(r.Uint()), Note: r.Bytes(),
 		}
 	}
-	if (hasID || s.verb == settle) && (!s.hasID() || len(s.id.Key.Service) == 0) || s.cost > limit.MaxCount {
+	if (hasID || s.verb == settle || s.verb == locate) && (!s.hasID() || len(s.id.Key.Service) == 0) || s.cost > limit.MaxCount {
 		r.Fail()
 	}
 	s.counts = p.readCounts(&r, s.counts)

@@ -34,6 +34,12 @@ func (c *Call) Settle(s *ringbuf.Shard, id *ID, cost int64) (found bool, note []
 	return true, first.note
 }
 
+// NoteOf returns the Note of the call that has a receipt, good until c is used again.
+func (c *Call) NoteOf(s *ringbuf.Shard, key *ringbuf.Key) []byte {
+	receipt, _ := c.loadReceipt(s, key)
+	return readDetails(receipt.Details).note
+}
+
 func (c *Call) putSettled(receipt hold.Receipt, kept details) {
 	c.scratch = kept.append(c.scratch[:0])
 	receipt.Settled, receipt.Details = true, c.scratch
