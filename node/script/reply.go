@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"strconv"
 
 	lua "github.com/yuin/gopher-lua"
 
@@ -104,24 +103,13 @@ func (r *runner) tagged(name, text string) *lua.LTable {
 	return table
 }
 
-// appendArgument writes a number as Redis passes it to a command: with the fewest digits that read back the same.
+// appendArgument writes a number as Redis passes it to a command.
 func appendArgument(dst []byte, n float64) []byte {
-	switch size := math.Abs(n); {
-	case size <= 1<<62 && n == math.Trunc(n):
-		return strconv.AppendInt(dst, int64(n), 10)
-	case size >= 1 && size <= 1<<62:
-		return strconv.AppendFloat(dst, n, 'f', -1, 64)
-	case math.IsInf(n, 0) || math.IsNaN(n):
+	switch {
+	case n == 0: // whatever its sign
+		return append(dst, '0')
+	case math.IsNaN(n):
 		return interp.AppendNumber(dst, n)
 	}
-	mantissa, power, _ := bytes.Cut(strconv.AppendFloat(nil, math.Abs(n), 'e', -1, 64), []byte("e"))
-	exponent, _ := strconv.Atoi(string(power))
-	lastDigit := exponent - max(len(mantissa)-2, 0)
-	if lastDigit > -7 && lastDigit < 8 || exponent < 0 && exponent > -4 {
-		return strconv.AppendFloat(dst, n, 'f', -1, 64)
-	}
-	if n < 0 {
-		dst = append(dst, '-')
-	}
-	return fmt.Appendf(dst, "%se%+d", mantissa, exponent)
+	return command.AppendDouble(dst, n)
 }

@@ -143,7 +143,14 @@ func parseInt(text []byte) (int64, error) {
 	return n, nil
 }
 
-// popCount reads the optional last argument of LPOP and its kin.
+// openToPop opens a collection for LPOP and its kin, whose last argument may be a count.
+func openToPop(c *command.Call, kind value.Kind) (items *value.Collection, count int, given bool, err error) {
+	if count, given, err = popCount(c); err == nil {
+		items, err = open(c, kind)
+	}
+	return items, count, given, err
+}
+
 func popCount(c *command.Call) (count int, given bool, err error) {
 	switch len(c.Args) {
 	case 2:
@@ -205,7 +212,7 @@ func replyScan(c *command.Call, items *value.Collection, kind value.Kind, o *Sca
 		found.Bulk(it.Name)
 		words++
 		if kind == value.SortedSet {
-			found.Bulk(appendScore(nil, it.Score))
+			found.Bulk(command.AppendDouble(nil, it.Score))
 			words++
 		} else if kind == value.Hash && !o.NoValues {
 			found.Bulk(it.Value)

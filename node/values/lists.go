@@ -39,8 +39,6 @@ func listCommands() []*command.Command {
 	}
 }
 
-func negative(number []byte) bool { return len(number) > 0 && number[0] == '-' }
-
 // trimsEachTime is false for an LTRIM that keeps so many elements at one end, which a repeat leaves alone.
 func trimsEachTime(args [][]byte) bool {
 	keepsFront := string(args[2]) == "0" && !negative(args[3])
@@ -77,11 +75,7 @@ func popAt(at end) command.Handler {
 		if len(c.Args) > 3 {
 			return command.WrongArity(c.Command.Name)
 		}
-		count, given, err := popCount(c)
-		if err != nil {
-			return err
-		}
-		list, err := open(c, value.List)
+		list, count, given, err := openToPop(c, value.List)
 		if err != nil {
 			return err
 		}

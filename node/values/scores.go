@@ -27,29 +27,7 @@ func parseScore(text []byte) (score float64, inRange, ok bool) {
 	return score, err == nil && (score != 0 || !bytes.ContainsAny(mantissa, "123456789")), true
 }
 
-// appendScore writes the shortest text that reads back as a score, laid out as Redis does it.
-func appendScore(dst []byte, score float64) []byte {
-	switch {
-	case math.IsInf(score, 1):
-		return append(dst, "inf"...)
-	case math.IsInf(score, -1):
-		return append(dst, "-inf"...)
-	case score == math.Trunc(score) && math.Abs(score) <= math.MaxInt64/2 && score != 0:
-		return strconv.AppendInt(dst, int64(score), 10)
-	}
-	var room [32]byte
-	mantissa, power, _ := bytes.Cut(strconv.AppendFloat(room[:0], score, 'e', -1, 64), []byte("e"))
-	exponent, _ := strconv.Atoi(string(power))
-	_, fraction, _ := bytes.Cut(mantissa, []byte("."))
-	// zeros is how many follow the digits in a whole number, or if negative, how many places follow the point.
-	if zeros := exponent - len(fraction); zeros >= 0 && zeros < 8 || zeros < 0 && (zeros > -7 || max(exponent, -exponent) < 4) {
-		return strconv.AppendFloat(dst, score, 'f', -1, 64)
-	}
-	dst = append(append(dst, mantissa...), 'e', power[0])
-	return append(dst, bytes.TrimLeft(power[1:], "0")...)
-}
-
 func replyScore(c *command.Call, score float64) {
 	var room [32]byte
-	c.Double(appendScore(room[:0], score))
+	c.Double(command.AppendDouble(room[:0], score))
 }

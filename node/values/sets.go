@@ -50,11 +50,7 @@ func listMembers(c *command.Call, set *value.Collection) error {
 }
 
 func popMembers(c *command.Call) error {
-	count, given, err := popCount(c)
-	if err != nil {
-		return err
-	}
-	set, err := open(c, value.PlainSet)
+	set, count, given, err := openToPop(c, value.PlainSet)
 	if err != nil {
 		return err
 	}

@@ -193,11 +193,7 @@ func getRank(from end) command.Handler {
 
 func popScores(at end) command.Handler {
 	return func(c *command.Call) error {
-		count, given, err := popCount(c)
-		if err != nil {
-			return err
-		}
-		set, err := open(c, value.SortedSet)
+		set, count, given, err := openToPop(c, value.SortedSet)
 		if err != nil {
 			return err
 		}

@@ -71,13 +71,8 @@ func expiryCommands() []*command.Command {
 	}
 }
 
-func anyNegative(args [][]byte) bool {
-	for _, arg := range args[2:] {
-		if len(arg) > 0 && arg[0] == '-' {
-			return true
-		}
-	}
-	return false
-}
+func anyNegative(args [][]byte) bool { return slices.ContainsFunc(args[2:], negative) }
 
 var errTooLong = fmt.Errorf("ERR a value can have at most %d bytes in ringlimit", value.MaxBytes)
+
+func negative(number []byte) bool { return len(number) > 0 && number[0] == '-' }

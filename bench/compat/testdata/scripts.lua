@@ -9,7 +9,7 @@ return redis.error_reply('-MY boo')
 return redis.error_reply(1)
 return redis.status_reply('fine')
 return {redis.sha1hex(''), redis.replicate_commands(), redis.LOG_WARNING, redis.REPL_ALL}
-local r = {} for i, v in ipairs{0.1, 1e14, 1e15, 1e18, 1e19, 1e22, 1.5e300, 1e-5, 1.234e-7, 0.0001234, 0.001234, 1/3, 1/300, 1/30000, -1/3, 1/0, -1/0, 2^53, 2^62, 2^63, 123456789012345678901, 315532800.123456} do redis.call('set', KEYS[1], v) r[i] = redis.call('get', KEYS[1]) .. ' ' .. v .. ' ' .. tostring(v) end return r
+local r = {} for i, v in ipairs{0.1, 123456.123456789, 1700000000.1234567, 1700000000.123456, 1e14, 1e15, 1e18, 1e19, 1e22, 1.5e300, 1e-5, 1.234e-7, 0.0001234, 0.001234, 1/3, 1/300, 1/30000, -1/3, 1/0, -1/0, 2^53, 2^62, 2^63, 123456789012345678901, 315532800.123456} do redis.call('set', KEYS[1], v) r[i] = redis.call('get', KEYS[1]) .. ' ' .. v .. ' ' .. tostring(v) end return r
 return {ARGV[1] + 0, ARGV[2] * 2, tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(' 0x1F '), tonumber('ff', 16), -ARGV[1], '7' % -3, 7 % -3, tostring(tonumber('1_0')), tostring(tonumber('')), tostring(tonumber(false))}
 return {math.max(ARGV[1], 3), math.floor('010'), math.ceil(1.2), math.fmod(7, 3), tostring(math.huge), math.random(5, 5), math.pow(2, 10), math.abs(-3), math.min(3, 1, 2)}
 return ('te' .. 'xt') + 1
