@@ -57,7 +57,8 @@ func (s *Server) infoSections() []infoSection {
 		{"Server", []string{
 			field("redis_version", redisVersion), "redis_mode:cluster", field("ringlimit_version", status.Version),
 			field("os", runtime.GOOS+" "+runtime.GOARCH), field("process_id", os.Getpid()),
-			field("run_id", nodeID(status.Name+n.Status.Started.String())), field("tcp_port", s.listener.Addr().(*net.TCPAddr).Port),
+			field("run_id", nodeID(status.Name+n.Status.Started.String())),
+			field("tcp_port", s.listener.Addr().(*net.TCPAddr).Port),
 			field("uptime_in_seconds", int64(time.Since(n.Status.Started).Seconds())),
 		}},
 		{"Clients", []string{field("connected_clients", stats.Clients), "blocked_clients:0", field("maxclients", s.MaxClients)}},
@@ -68,7 +69,8 @@ func (s *Server) infoSections() []infoSection {
 		{"Persistence", []string{flag("loading", n.Cluster.Loading()), field("log_leaves_out", status.LogLeavesOut)}},
 		{"Stats", []string{
 			field("total_connections_received", stats.Accepted), field("total_commands_processed", stats.Commands),
-			field("rejected_connections", stats.Rejected), field("expired_keys", table.Expired), field("evicted_keys", table.Evicted),
+			field("rejected_connections", stats.Rejected), field("expired_keys", table.Expired),
+			field("evicted_keys", table.Evicted),
 			field("evicted_clients", clients.Evicted),
 			field("unknown_commands", stats.Unknown), field("error_replies", s.commands.Failures.Total()),
 			field("ratelimit_allowed", status.Allowed), field("ratelimit_denied", status.Denied),
@@ -104,6 +106,7 @@ func rulesInfo(n *node.Node) infoSection {
 		field("rules_source", health.Source), field("rules_location", oneLine(health.Location)),
 		flag("rules_loaded", health.Loaded), flag("rules_healthy", health.Err == nil), field("rules_error", oneLine(problem)),
 		field("rules_count", health.Rules), field("rules_members", health.Members), field("rules_overrides", health.Overrides),
-		field("rules_disagreeing", oneLine(strings.Join(health.Disagreeing, ","))), field("shadow_denied", n.Tally.Totals()[tally.ShadowDenied]),
+		field("rules_disagreeing", oneLine(strings.Join(health.Disagreeing, ","))),
+		field("shadow_denied", n.Tally.Totals()[tally.ShadowDenied]),
 	}}
 }

@@ -43,7 +43,8 @@ func serve(ctx context.Context, f *flags, gate *front.Gate, options envoy.Option
 		return err
 	}
 	// The admin door opens last and is never drained, so /readyz speaks for the others throughout.
-	admin := httpDoor("admin-listen", f.AdminListen, intake.New(maxAdminConnections, log), adminHandler(ctx, registry, f.Pprof), nil)
+	adminPort := intake.New(maxAdminConnections, log)
+	admin := httpDoor("admin-listen", f.AdminListen, adminPort, adminHandler(ctx, registry, f.Pprof), nil)
 	failed := make(chan error, len(doors)+1)
 	addresses := []any{"version", version}
 	for _, d := range append(doors, admin) {

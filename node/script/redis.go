@@ -44,7 +44,9 @@ func (r *runner) redisLibrary() *lua.LTable {
 			return r.Result(lua.LString(id[:]))
 		},
 	})
-	for _, names := range [][]string{{"LOG_DEBUG", "LOG_VERBOSE", "LOG_NOTICE", "LOG_WARNING"}, {"REPL_NONE", "REPL_AOF", "REPL_REPLICA", "REPL_ALL"}} {
+	logLevels := []string{"LOG_DEBUG", "LOG_VERBOSE", "LOG_NOTICE", "LOG_WARNING"}
+	replicationModes := []string{"REPL_NONE", "REPL_AOF", "REPL_REPLICA", "REPL_ALL"}
+	for _, names := range [][]string{logLevels, replicationModes} {
 		for i, name := range names {
 			library.RawSetString(name, lua.LNumber(i))
 		}

@@ -13,10 +13,12 @@ func hashCommands() []*command.Command {
 	return []*command.Command{
 		{Name: "hset", Arity: -4, Write: true, Run: setFields,
 			Syntax: "<key> (<field> <value>)...", Summary: "Stores fields of a hash, and counts the new ones."},
-		{Name: "hmset", Arity: -4, Write: true, Run: setFields, Syntax: "<key> (<field> <value>)...", Summary: "Stores fields of a hash."},
+		{Name: "hmset", Arity: -4, Write: true, Run: setFields,
+			Syntax: "<key> (<field> <value>)...", Summary: "Stores fields of a hash."},
 		{Name: "hsetnx", Arity: 4, Write: true, Run: hash(setNewField),
 			Syntax: "<key> <field> <value>", Summary: "Stores a field if the hash lacks it."},
-		{Name: "hincrby", Arity: 4, Write: true, Run: addToField, Frees: anyNegative, Syntax: "<key> <field> <n>", Summary: "Adds to a field."},
+		{Name: "hincrby", Arity: 4, Write: true, Run: addToField, Frees: anyNegative,
+			Syntax: "<key> <field> <n>", Summary: "Adds to a field."},
 		{Name: "hincrbyfloat", Arity: 4, Write: true, Run: addFloatToField, Frees: anyNegative,
 			Syntax: "<key> <field> <n>", Summary: "Adds a fraction to a field."},
 		{Name: "hdel", Arity: -3, Write: true, Run: hash(removeNames), Frees: command.Always,
@@ -24,14 +26,17 @@ func hashCommands() []*command.Command {
 
 		{Name: "hget", Arity: 3, Run: hash(getFields), Syntax: "<key> <field>", Summary: "Replies a field of a hash."},
 		{Name: "hmget", Arity: -3, Run: hash(listFields), Syntax: "<key> <field>...", Summary: "Replies fields of a hash."},
-		{Name: "hgetall", Arity: 2, Run: hash(getHash), Syntax: "<key>", Summary: "Replies a hash, in the order its fields were added."},
+		{Name: "hgetall", Arity: 2, Run: hash(getHash),
+			Syntax: "<key>", Summary: "Replies a hash, in the order its fields were added."},
 		{Name: "hkeys", Arity: 2, Run: hash(listNames), Syntax: "<key>", Summary: "Replies the names of a hash's fields."},
 		{Name: "hvals", Arity: 2, Run: hash(listValues), Syntax: "<key>", Summary: "Replies the values of a hash's fields."},
 		{Name: "hlen", Arity: 2, Run: hash(replyLen), Syntax: "<key>", Summary: "Counts the fields of a hash."},
 		{Name: "hexists", Arity: 3, Run: hash(replyHas), Syntax: "<key> <field>", Summary: "Replies whether a hash has a field."},
-		{Name: "hstrlen", Arity: 3, Run: hash(fieldLength), Syntax: "<key> <field>", Summary: "Replies the length of a field's value."},
+		{Name: "hstrlen", Arity: 3, Run: hash(fieldLength),
+			Syntax: "<key> <field>", Summary: "Replies the length of a field's value."},
 		{Name: "hscan", Arity: -3, Run: scanAll(value.Hash),
-			Syntax: "<key> <cursor> [MATCH <pattern>] [COUNT <n>] [NOVALUES]", Summary: "Replies the fields that match, all at once."},
+			Syntax:  "<key> <cursor> [MATCH <pattern>] [COUNT <n>] [NOVALUES]",
+			Summary: "Replies the fields that match, all at once."},
 	}
 }
 

@@ -13,7 +13,8 @@ import (
 func listCommands() []*command.Command {
 	push := func(name string, at end, create bool, summary string) *command.Command {
 		return &command.Command{
-			Name: name, Arity: -3, Write: true, Run: on(value.List, pushAt(at, create)), Syntax: "<key> <element>...", Summary: summary,
+			Name: name, Arity: -3, Write: true, Run: on(value.List, pushAt(at, create)),
+			Syntax: "<key> <element>...", Summary: summary,
 		}
 	}
 	return []*command.Command{
@@ -27,7 +28,8 @@ func listCommands() []*command.Command {
 			Syntax: "<key> [<count>]", Summary: "Removes and replies the last elements."},
 		{Name: "ltrim", Arity: 4, Write: true, Run: trimList, Frees: trimsEachTime,
 			Syntax: "<key> <start> <stop>", Summary: "Keeps only a range of a list."},
-		{Name: "lset", Arity: 4, Write: true, Run: on(value.List, setElement), Syntax: "<key> <index> <element>", Summary: "Replaces an element."},
+		{Name: "lset", Arity: 4, Write: true, Run: on(value.List, setElement),
+			Syntax: "<key> <index> <element>", Summary: "Replaces an element."},
 		{Name: "lrem", Arity: 4, Write: true, Run: removeElements, Frees: command.Always,
 			Syntax: "<key> <count> <element>", Summary: "Removes the elements that equal one."},
 		{Name: "linsert", Arity: 5, Write: true, Run: insertElement,

@@ -19,21 +19,25 @@ const (
 func rangeCommands() []*command.Command {
 	const limit = " [LIMIT <offset> <count>]"
 	read := func(name string, implied command.Option, syntax, summary string) *command.Command {
-		return &command.Command{Name: name, Arity: -4, Run: getRange(name == "zrange", implied), Syntax: "<key> " + syntax, Summary: summary}
+		return &command.Command{Name: name, Arity: -4, Run: getRange(name == "zrange", implied),
+			Syntax: "<key> " + syntax, Summary: summary}
 	}
 	return []*command.Command{
 		read("zrange", byRank, "<start> <stop> [BYSCORE | BYLEX] [REV]"+limit+" [WITHSCORES]", "Replies a range of a sorted set."),
 		read("zrevrange", optionReverse, "<start> <stop> [WITHSCORES]", "Replies a range of ranks, from the highest."),
 		read("zrangebyscore", byScore, "<min> <max> [WITHSCORES]"+limit, "Replies a range of scores."),
-		read("zrevrangebyscore", byScore|optionReverse, "<max> <min> [WITHSCORES]"+limit, "Replies a range of scores, from the highest."),
+		read("zrevrangebyscore", byScore|optionReverse, "<max> <min> [WITHSCORES]"+limit,
+			"Replies a range of scores, from the highest."),
 		read("zrangebylex", byName, "<min> <max>"+limit, "Replies a range of names."),
 		read("zrevrangebylex", byName|optionReverse, "<max> <min>"+limit, "Replies a range of names, from the highest."),
 		{Name: "zcount", Arity: 4, Run: countRange(byScore), Syntax: "<key> <min> <max>", Summary: "Counts a range of scores."},
 		{Name: "zlexcount", Arity: 4, Run: countRange(byName), Syntax: "<key> <min> <max>", Summary: "Counts a range of names."},
 
 		// Every call of a log trims it by score, and a repeat of that frees nothing more.
-		{Name: "zremrangebyscore", Arity: 4, Write: true, Run: cutRange(byScore), Syntax: "<key> <min> <max>", Summary: "Removes a range of scores."},
-		{Name: "zremrangebylex", Arity: 4, Write: true, Run: cutRange(byName), Syntax: "<key> <min> <max>", Summary: "Removes a range of names."},
+		{Name: "zremrangebyscore", Arity: 4, Write: true, Run: cutRange(byScore),
+			Syntax: "<key> <min> <max>", Summary: "Removes a range of scores."},
+		{Name: "zremrangebylex", Arity: 4, Write: true, Run: cutRange(byName),
+			Syntax: "<key> <min> <max>", Summary: "Removes a range of names."},
 		{Name: "zremrangebyrank", Arity: 4, Write: true, Run: cutRange(byRank),
 			Frees:  func(args [][]byte) bool { return negative(args[2]) == negative(args[3]) },
 			Syntax: "<key> <start> <stop>", Summary: "Removes a range of ranks."},

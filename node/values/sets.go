@@ -11,7 +11,8 @@ import (
 func setCommands() []*command.Command {
 	set := func(run func(*command.Call, *value.Collection) error) command.Handler { return on(value.PlainSet, run) }
 	return []*command.Command{
-		{Name: "sadd", Arity: -3, Write: true, Run: set(addMembers), Syntax: "<key> <member>...", Summary: "Adds members to a set."},
+		{Name: "sadd", Arity: -3, Write: true, Run: set(addMembers),
+			Syntax: "<key> <member>...", Summary: "Adds members to a set."},
 		{Name: "srem", Arity: -3, Write: true, Run: set(removeNames), Frees: command.Always,
 			Syntax: "<key> <member>...", Summary: "Removes members from a set."},
 		{Name: "spop", Arity: -2, Write: true, Run: popMembers, Frees: command.Always,
@@ -19,7 +20,8 @@ func setCommands() []*command.Command {
 
 		{Name: "scard", Arity: 2, Run: set(replyLen), Syntax: "<key>", Summary: "Counts the members of a set."},
 		{Name: "sismember", Arity: 3, Run: set(replyHas), Syntax: "<key> <member>", Summary: "Replies whether a set has a member."},
-		{Name: "smismember", Arity: -3, Run: set(hasMembers), Syntax: "<key> <member>...", Summary: "Replies whether a set has each member."},
+		{Name: "smismember", Arity: -3, Run: set(hasMembers),
+			Syntax: "<key> <member>...", Summary: "Replies whether a set has each member."},
 		{Name: "smembers", Arity: 2, Run: set(listMembers), Syntax: "<key>", Summary: "Replies the members of a set."},
 		{Name: "srandmember", Arity: -2, Run: drawMembers, Syntax: "<key> [<count>]", Summary: "Replies random members."},
 		{Name: "sscan", Arity: -3, Run: scanAll(value.PlainSet),

@@ -14,7 +14,8 @@ func sortedSetCommands() []*command.Command {
 	}
 	return []*command.Command{
 		{Name: "zadd", Arity: -4, Write: true, Run: addScores(0), Frees: lowersAScore,
-			Syntax: "<key> [NX | XX] [GT | LT] [CH] [INCR] (<score> <member>)...", Summary: "Adds members to a sorted set, or changes their scores."},
+			Syntax:  "<key> [NX | XX] [GT | LT] [CH] [INCR] (<score> <member>)...",
+			Summary: "Adds members to a sorted set, or changes their scores."},
 		{Name: "zincrby", Arity: 4, Write: true, Run: addScores(optionIncrement), Frees: anyNegative,
 			Syntax: "<key> <n> <member>", Summary: "Adds to a member's score."},
 		{Name: "zrem", Arity: -3, Write: true, Run: set(removeNames), Frees: command.Always,
@@ -27,7 +28,8 @@ func sortedSetCommands() []*command.Command {
 		{Name: "zcard", Arity: 2, Run: set(replyLen), Syntax: "<key>", Summary: "Counts the members of a sorted set."},
 		{Name: "zscore", Arity: 3, Run: set(getScores), Syntax: "<key> <member>", Summary: "Replies a member's score."},
 		{Name: "zmscore", Arity: -3, Run: set(listScores), Syntax: "<key> <member>...", Summary: "Replies members' scores."},
-		{Name: "zrank", Arity: -3, Run: getRank(front), Syntax: "<key> <member> [WITHSCORE]", Summary: "Replies a member's rank from the lowest."},
+		{Name: "zrank", Arity: -3, Run: getRank(front),
+			Syntax: "<key> <member> [WITHSCORE]", Summary: "Replies a member's rank from the lowest."},
 		{Name: "zrevrank", Arity: -3, Run: getRank(back),
 			Syntax: "<key> <member> [WITHSCORE]", Summary: "Replies a member's rank from the highest."},
 		{Name: "zscan", Arity: -3, Run: scanAll(value.SortedSet),

@@ -92,7 +92,8 @@ func (m *matched) isReplacedBy(other matched) bool {
 }
 
 func (s *service) questionOf(request *rls.RateLimitRequest, d *common.RateLimitDescriptor, m *matched) (*question, error) {
-	own, err := limitOf(m.Rule.Limit.GetRequestsPerUnit(), m.Rule.Limit.GetUnit().String(), d.GetLimit().GetUnitMultiplier().GetValue())
+	times := d.GetLimit().GetUnitMultiplier().GetValue()
+	own, err := limitOf(m.Rule.Limit.GetRequestsPerUnit(), m.Rule.Limit.GetUnit().String(), times)
 	q := &question{user: m.User, service: request.GetDomain(), options: []client.Option{own}, onFailure: s.options.OnFailure, cost: 1}
 	q.readCost(d, request.GetHitsAddend())
 	if m.Rule.Shadow {

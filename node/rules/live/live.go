@@ -91,9 +91,10 @@ func (r *Rules) openSource(c Config) (err error) {
 
 // looksLikeConnectionString keeps a mistyped URL, with its password, out of a "no such file" error.
 func looksLikeConnectionString(source string) bool {
-	colon := strings.Index(source, ":")
-	return strings.Contains(source, "://") || strings.Contains(strings.ToLower(source), "password") && strings.Contains(source, "=") ||
-		colon >= 0 && strings.Contains(source[colon:], "@")
+	_, afterColon, _ := strings.Cut(source, ":")
+	hasLogin := strings.Contains(afterColon, "@")
+	hasSettings := strings.Contains(strings.ToLower(source), "password") && strings.Contains(source, "=")
+	return strings.Contains(source, "://") || hasLogin || hasSettings
 }
 
 // Close stops following. The last Set stays readable.

@@ -9,7 +9,8 @@ import (
 // gopher-lua's table functions count the items at a list's end that have been set to nil, so these replace them.
 func (vm *Machine) tableLibrary() *lua.LTable {
 	return vm.library(map[string]func(*Machine) int{
-		"concat": (*Machine).joinList, "insert": (*Machine).insert, "remove": (*Machine).remove, "sort": (*Machine).sortList, "maxn": (*Machine).maxIndex,
+		"concat": (*Machine).joinList, "insert": (*Machine).insert, "remove": (*Machine).remove,
+		"sort": (*Machine).sortList, "maxn": (*Machine).maxIndex,
 		"getn": func(vm *Machine) int { return vm.Result(lua.LNumber(vm.ListLength(vm.CheckTable(1)))) },
 	})
 }
