@@ -63,7 +63,8 @@ func (m *Machine) LinkDown(now time.Duration, boot Boot, silent bool) {
 		return
 	}
 	m.now = now
-	if wait := resetWait; gone.phase == Active {
+	if gone.phase == Active {
+		wait := resetWait
 		if silent {
 			wait = silenceWait
 		}

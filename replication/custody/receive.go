@@ -96,7 +96,7 @@ func (m *Machine) decode(r *wire.Reader, msg *message) {
 		}
 	case msgClaim:
 		msg.detail, msg.number, msg.version = r.Below(int(roles)), r.Uint(), ReadVersion(r)
-		msg.wroteLast, msg.declined = r.Below(2) == 1, r.Below(2) == 1
+		msg.wroteLast, msg.declined = r.Bool(), r.Bool()
 	case msgBegin:
 		msg.version, msg.detail, msg.number = ReadVersion(r), r.Below(int(purposes)), uint64(r.Below(ringbuf.MaxTableBytes))
 	case msgToken:

@@ -14,11 +14,9 @@ func appendLeg(dst []byte, id uint64, hops int, l *leg) []byte {
 	t := l.job.ticket
 	dst = wire.Append(dst, kindLeg, id, uint64(hops), t.entry, t.number, t.job, t.round)
 	for _, call := range l.calls {
-		once := uint64(0)
-		if call.Once {
-			once = 1
-		}
-		dst = wire.Append(dst, uint64(call.index), uint64(call.Partition), once, call.doubt)
+		dst = wire.Append(dst, uint64(call.index), uint64(call.Partition))
+		dst = wire.AppendBool(dst, call.Once)
+		dst = wire.Append(dst, call.doubt)
 		dst = wire.AppendBytes(dst, call.Request)
 	}
 	return dst
@@ -31,7 +29,7 @@ func readLeg(job *Job, partitions int) error {
 	job.ticket = ticket{seat{fields.Uint(), fields.Uint()}, fields.Uint(), fields.Uint()}
 	for previous := -1; fields.More(); {
 		call := Call{index: fields.Below(MaxCalls), Partition: fields.Below(partitions)}
-		call.Once, call.doubt, call.Request = fields.Below(2) == 1, fields.Uint(), fields.Bytes()
+		call.Once, call.doubt, call.Request = fields.Bool(), fields.Uint(), fields.Bytes()
 		if call.index <= previous {
 			return wire.ErrMalformed
 		}

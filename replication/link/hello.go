@@ -2,7 +2,6 @@ package link
 
 import (
 	"cmp"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -80,7 +79,7 @@ func (l *Link) writeHello(timeout time.Duration) error {
 	}
 	_ = l.raw.SetWriteDeadline(time.Now().Add(timeout))
 	defer func() { _ = l.raw.SetWriteDeadline(time.Time{}) }()
-	_, err = l.conn.Write(append(append(binary.LittleEndian.AppendUint32(nil, uint32(len(hello))), kindHello), hello...))
+	_, err = l.conn.Write(append(appendHeader(nil, kindHello, len(hello)), hello...))
 	return err
 }
 
