@@ -12,10 +12,11 @@ import (
 	"math"
 	"math/rand/v2"
 	"net"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/ringlimit/ringlimit/replication/custody"
 	"github.com/ringlimit/ringlimit/replication/disk"
@@ -85,6 +86,8 @@ type Cluster struct {
 	dirty    chan struct{}
 	merging  chan struct{}
 
+	visitorLog rate.Sometimes
+
 	handlers map[string]Handler
 	gates    []Gate
 
@@ -106,13 +109,14 @@ type Cluster struct {
 // New loads what Dir holds and takes the peer port. Nothing runs until Start.
 func New(config Config) (c *Cluster, err error) {
 	c = &Cluster{
-		Config:   config,
-		dirty:    make(chan struct{}, 1),
-		merging:  make(chan struct{}, 1),
-		handlers: map[string]Handler{},
-		peers:    map[custody.Boot]*Peer{},
-		dialing:  map[custody.Boot]bool{},
-		refusals: refusals{},
+		Config:     config,
+		dirty:      make(chan struct{}, 1),
+		merging:    make(chan struct{}, 1),
+		handlers:   map[string]Handler{},
+		peers:      map[custody.Boot]*Peer{},
+		dialing:    map[custody.Boot]bool{},
+		refusals:   refusals{},
+		visitorLog: rate.Sometimes{Interval: visitorLogPause},
 		hello: link.Hello{
 			Name: config.Name, Zone: config.Zone, Boot: rand.Uint64() | 1,
 			Addr: config.Addr, ClientAddr: config.ClientAddr, Replicas: config.Replicas,
@@ -154,7 +158,8 @@ func (c *Cluster) Start() (err error) {
 	}
 	c.gossip, err = gossip.Start(gossip.Config{
 		Self: gossip.Member{Name: c.Name, Zone: c.Zone, Boot: c.hello.Boot, Addr: c.Addr},
-		Bind: c.Bind, Seeds: slices.Concat(c.Seeds, c.savedSeeds()), Secrets: c.Secrets, Log: c.Log,
+		Bind: c.Bind, Seeds: c.Seeds, Saved: c.savedSeeds(), Secrets: c.Secrets, Log: c.Log,
+		Cluster: c.members.Cluster(), Vet: c.vet,
 	})
 	if err != nil {
 		return err

@@ -74,8 +74,9 @@ func (c *Cluster) serveAccepted(l *link.Link) {
 	case c.regions != nil && l.FromRegion():
 		c.regions.Serve(c.ctx, l)
 	case l.Peer.Seeks != c.hello.Boot:
-		// It is after an earlier boot at this address, and hangs up once it has our greeting. Taken up,
+		// It is vetting this address or is after an earlier boot, and hangs up once it has our greeting. Taken up,
 		// this link would replace the real one, and the calls in flight on that would run twice.
+		c.noteVisitor(l.Peer)
 		_, _, _ = l.Read()
 		l.Close(errOtherBoot)
 	default:
@@ -109,7 +110,7 @@ func (c *Cluster) discover() {
 func (c *Cluster) keepLinked(m gossip.Member) {
 	pause, lastSeen, complained := redialPause, c.Clock.Now(), false
 	for c.ctx.Err() == nil && c.Clock.Now() < lastSeen+redialFor {
-		l, err := c.dial(m)
+		l, err := c.dial(c.ctx, m)
 		if err == nil && l.Peer.Boot != m.Boot {
 			l.Close(errOtherBoot)
 			break
@@ -135,14 +136,14 @@ func (c *Cluster) keepLinked(m gossip.Member) {
 	c.mu.Unlock()
 }
 
-func (c *Cluster) dial(m gossip.Member) (*link.Link, error) {
-	conn, err := dialPeerPort(c.ctx, m.Addr, custody.PeerTimeout)
+func (c *Cluster) dial(ctx context.Context, m gossip.Member) (*link.Link, error) {
+	conn, err := dialPeerPort(ctx, m.Addr, custody.PeerTimeout)
 	if err != nil {
 		return nil, err
 	}
 	hello := c.greeting()
 	hello.Seeks = m.Boot
-	return link.Open(c.ctx, conn, c.tls, true, hello, timing)
+	return link.Open(ctx, conn, c.tls, true, hello, timing)
 }
 
 // dialPeerPort connects to the node whose client port is at addr.

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/ringlimit/ringlimit/replication/link"
+	"github.com/ringlimit/ringlimit/ring/gossip"
 )
 
 // A cluster has a random id, and a link comes up only between nodes with the same. A node on an empty folder makes one
@@ -18,10 +19,7 @@ const (
 	kept         // it came from a folder, or has been in use for disk.ForgetAfter; it is never given up
 )
 
-var (
-	errOtherID = errors.New("the two nodes have yet to agree on the cluster's id")
-	errForeign = errors.New("belongs to another cluster")
-)
+var errOtherID = errors.New("the two nodes have yet to agree on the cluster's id")
 
 func loadIdentity(saved string) link.Identity {
 	if saved == "" {
@@ -51,6 +49,9 @@ func (c *Cluster) firmUp(firmness int) {
 	if c.identity.Firmness > fresh {
 		c.members.SetCluster(c.identity.ID)
 	}
+	if c.identity.Firmness == kept {
+		c.gossip.SetCluster(c.identity.ID)
+	}
 }
 
 // agree returns nil if both ends of a link gave the id that this node still has.
@@ -62,11 +63,8 @@ func (c *Cluster) agree(l *link.Link) error {
 	case mine.ID == theirs.ID:
 		c.firmUp(theirs.Firmness)
 		return nil
-	case min(mine.Firmness, theirs.Firmness) == fresh, max(mine.Firmness, theirs.Firmness) < kept:
-	case mine.Firmness == kept, !c.expects(l.Peer):
-		return &link.Refusal{Peer: l.Peer, Why: fmt.Errorf(
-			"%w: its id is %s, and this node's %s. To move a node to another cluster, empty its --dir",
-			errForeign, theirs.ID, mine.ID)}
+	case c.isForeign(l.Peer):
+		return c.refusalOf(l.Peer)
 	}
 	if cmp.Or(cmp.Compare(theirs.Firmness, mine.Firmness), cmp.Compare(theirs.ID, mine.ID)) > 0 {
 		c.identity = theirs
@@ -76,6 +74,21 @@ func (c *Cluster) agree(l *link.Link) error {
 		}
 	}
 	return errOtherID
+}
+
+// isForeign reports whether neither node may take the other's id. It needs c.mu, as does refusalOf.
+func (c *Cluster) isForeign(peer link.Hello) bool {
+	mine, theirs := c.identity, peer.Cluster
+	if mine.ID == theirs.ID || min(mine.Firmness, theirs.Firmness) == fresh || max(mine.Firmness, theirs.Firmness) < kept {
+		return false
+	}
+	return mine.Firmness == kept || !c.expects(peer)
+}
+
+func (c *Cluster) refusalOf(peer link.Hello) error {
+	return &link.Refusal{Peer: peer, Why: fmt.Errorf(
+		"%w: its id is %s, and this node's %s. To move a node to another cluster, empty its --dir",
+		gossip.ErrForeign, peer.Cluster.ID, c.identity.ID)}
 }
 
 // expects reports whether a peer's cluster is the one that this node was meant for, though it has started without it.

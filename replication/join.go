@@ -33,7 +33,12 @@ func (c *Cluster) join() {
 // tryJoin returns why the node is not active yet, or nil.
 func (c *Cluster) tryJoin() (why error) {
 	alone, problem := c.gossip.Alone() || c.members.Last(), c.gossip.Problem()
+	foreignSeed := c.gossip.ForeignSeed()
 	c.step(func(now time.Duration) {
+		if foreignSeed != nil && len(c.peers) == 0 {
+			why = foreignSeed
+			return
+		}
 		if why = c.refusals.blocking(len(c.peers) > 0); why != nil {
 			return
 		}

@@ -39,7 +39,7 @@ func (r refusals) keepOnly(running []gossip.Member) {
 // A node of another cluster holds it back only while it has found no peer of its own.
 func (r refusals) blocking(hasPeers bool) error {
 	for _, err := range r {
-		if !hasPeers || !errors.Is(err, errForeign) {
+		if !hasPeers || !errors.Is(err, gossip.ErrForeign) {
 			return err
 		}
 	}

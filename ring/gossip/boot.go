@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"net"
 	"net/netip"
 	"sync"
@@ -20,24 +21,26 @@ import (
 // metadata, so a release may add fields, but not rename them.
 type boot struct {
 	Member
-	StartedNs int64 // by its own wall clock; only compared between boots with one name or address
+	StartedNs int64  // by its own wall clock; only compared between boots with one name or address
+	Cluster   uint64 `json:",omitempty"` // a hash of its cluster's id, or 0 while that may change
 
 	id         string // its name in memberlist
 	gossipAddr netip.AddrPort
 }
 
 func newBoot(m Member, gossipAddr netip.AddrPort) (boot, error) {
-	b := boot{m, time.Now().UnixNano(), fmt.Sprintf("%s#%x", m.Name, m.Boot), gossipAddr}
+	b := boot{Member: m, StartedNs: time.Now().UnixNano(), id: fmt.Sprintf("%s#%x", m.Name, m.Boot), gossipAddr: gossipAddr}
 	if m.Name == "" || !utf8.ValidString(m.Name) || !utf8.ValidString(m.Zone) {
 		return b, errors.New("--name must not be empty, and it and --zone must be UTF-8")
 	}
-	if over := len(b.meta()) - memberlist.MetaMaxSize; over > 0 {
+	if over := len(b.meta(math.MaxUint64)) - memberlist.MetaMaxSize; over > 0 {
 		return b, fmt.Errorf("--name, --zone and --advertise are together %d bytes too long", over)
 	}
 	return b, nil
 }
 
-func (b boot) meta() []byte {
+func (b boot) meta(cluster uint64) []byte {
+	b.Cluster = cluster
 	meta, _ := json.Marshal(b) // strings and integers always encode
 	return meta
 }
@@ -112,7 +115,7 @@ func (d delegate) NotifyMerge(nodes []*memberlist.Node) error {
 	var pings sync.WaitGroup
 	for _, n := range nodes {
 		live := n.State == memberlist.StateAlive || n.State == memberlist.StateSuspect
-		if b, err := parseBoot(n); err == nil && live && d.precedesSelf(b) {
+		if b, err := parseBoot(n); err == nil && live && !d.isForeign(b) && d.precedesSelf(b) {
 			pings.Go(func() { d.check(b) })
 		}
 	}
@@ -120,7 +123,7 @@ func (d delegate) NotifyMerge(nodes []*memberlist.Node) error {
 	return nil
 }
 
-func (d delegate) NodeMeta(int) []byte { return d.roster.self.meta() }
+func (d delegate) NodeMeta(int) []byte { return d.roster.self.meta(d.cluster.Load()) }
 
 // Gossip carries nothing but membership.
 func (delegate) NotifyMsg([]byte)                {}

@@ -3,8 +3,9 @@
 //
 // It adds what memberlist lacks. Each boot of a node joins under a name of its
 // own, so that a restart is always news; the roster then shows one boot for each
-// name. A loop keeps joining seeds and lost peers, which heals splits. And
-// without a secret, nothing is sent beyond loopback.
+// name. A loop keeps joining seeds and lost peers, which heals splits.
+// Clusters with one secret stay apart. And without a secret, nothing is sent
+// beyond loopback.
 package gossip
 
 import (
@@ -16,6 +17,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/memberlist"
@@ -44,6 +46,9 @@ type Config struct {
 	Self    Member
 	Bind    string   // IP address to listen on
 	Seeds   []string // host or host:port of other nodes; names are looked up again and again
+	Saved   []string // the same, of the members of the last run
+	Cluster string   // as for SetCluster, or empty
+	Vet     Vet      // if it is nil, every address is joined
 	Secrets []string // none, one or two; all are accepted, and the first is used to send
 	Log     *slog.Logger
 }
@@ -56,6 +61,11 @@ type Gossip struct {
 	changed  signal
 	conflict chan error
 
+	vet        Vet
+	cluster    atomic.Uint64 // as boot.Cluster
+	newCluster signal
+
+	guard   *guard
 	list    *memberlist.Memberlist
 	created chan struct{} // closed once list is set; callbacks can come sooner
 
@@ -84,7 +94,14 @@ func start(c Config, nw network) (*Gossip, error) {
 	if err != nil {
 		return nil, err
 	}
-	g := &Gossip{log: newLogger(c.Log), changed: make(signal, 1), conflict: make(chan error, 1), created: make(chan struct{})}
+	g := &Gossip{
+		log: newLogger(c.Log), vet: c.Vet,
+		changed: make(signal, 1), newCluster: make(signal, 1), conflict: make(chan error, 1), created: make(chan struct{}),
+	}
+	if g.vet == nil {
+		g.vet = func(context.Context, string, bool) error { return nil }
+	}
+	g.cluster.Store(hashCluster(c.Cluster))
 	g.roster = newRoster(self, g.changed)
 	if g.seeds, err = newSeeds(c, at, nw.lookup, g.changed); err != nil {
 		return nil, err
@@ -95,6 +112,7 @@ func start(c Config, nw network) (*Gossip, error) {
 	ctx, stop := context.WithCancel(context.Background())
 	g.stop = stop
 	g.loops.Go(func() { g.checkBoots(ctx) })
+	g.loops.Go(func() { g.announceCluster(ctx) })
 	g.loops.Go(func() { newJoiner(g).run(ctx) })
 	for _, s := range g.seeds.named() {
 		g.loops.Go(func() { g.followSeed(ctx, s) })
@@ -108,7 +126,7 @@ func (g *Gossip) create(secrets []string, bind netip.AddrPort, nw network) error
 	self := g.roster.self
 	conf.Name, conf.AdvertiseAddr, conf.AdvertisePort = self.id, self.gossipAddr.Addr().String(), int(self.gossipAddr.Port())
 	conf.Logger = log.New(g.log, "", 0)
-	conf.Delegate, conf.Events, conf.Merge = delegate{g}, delegate{g}, delegate{g}
+	conf.Delegate, conf.Events, conf.Merge, conf.Alive = delegate{g}, delegate{g}, delegate{g}, delegate{g}
 	var err error
 	if conf.Keyring, err = keyring(secrets); err != nil {
 		return err
@@ -117,7 +135,8 @@ func (g *Gossip) create(secrets []string, bind netip.AddrPort, nw network) error
 	if err != nil {
 		return fmt.Errorf("cannot open the gossip port (--port + %d): %w", PortOffset, err)
 	}
-	conf.Transport = newGuard(sockets, len(secrets) > 0)
+	g.guard = newGuard(sockets, len(secrets) > 0)
+	conf.Transport = g.guard
 	if g.list, err = memberlist.Create(conf); err != nil {
 		_ = conf.Transport.Shutdown()
 	}

@@ -59,7 +59,7 @@ func (j *joiner) run(ctx context.Context) {
 				j.greet(ctx)
 			}
 		case <-next:
-			pause := j.round()
+			pause := j.round(ctx)
 			next = time.After(pause + rand.N(pause))
 		}
 	}
@@ -82,7 +82,7 @@ func (j *joiner) greet(ctx context.Context) {
 }
 
 // round starts the joins that are due, and returns the pause before the next.
-func (j *joiner) round() time.Duration {
+func (j *joiner) round(ctx context.Context) time.Duration {
 	live, lost := j.roster.addrs()
 	lonely := len(live) == 0
 	rest := map[netip.AddrPort]time.Duration{}
@@ -108,7 +108,7 @@ func (j *joiner) round() time.Duration {
 		if len(j.busy) < maxJoins && !j.busy[addr] && time.Since(j.last[addr].at) >= rest[addr] {
 			j.busy[addr] = true
 			go func() {
-				err := j.join(addr)
+				err := j.vetAndJoin(ctx, addr)
 				j.results <- attempt{addr, time.Now(), err}
 			}()
 		}

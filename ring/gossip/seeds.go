@@ -2,6 +2,7 @@ package gossip
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -20,6 +21,7 @@ const (
 type seed struct {
 	endpoint
 	text      string
+	saved     bool // it is where a member was, and was not given by the user
 	resolved  bool
 	lookupErr error
 	// addrs leaves this node out, and holds why the last join of each failed.
@@ -38,7 +40,7 @@ type seeds struct {
 
 func newSeeds(c Config, at location, lookup lookupFunc, changed signal) (*seeds, error) {
 	ss := &seeds{at: at, lookup: lookup, changed: changed}
-	for _, text := range c.Seeds {
+	for i, text := range slices.Concat(c.Seeds, c.Saved) {
 		if text = strings.TrimSpace(text); text == "" || text == c.Self.Addr {
 			continue
 		}
@@ -46,7 +48,7 @@ func newSeeds(c Config, at location, lookup lookupFunc, changed signal) (*seeds,
 		if err != nil {
 			return nil, fmt.Errorf("--join: %w", err)
 		}
-		s := &seed{endpoint: e, text: text}
+		s := &seed{endpoint: e, text: text, saved: i >= len(c.Seeds)}
 		ss.all = append(ss.all, s)
 		// Names are looked up in the background, unless they must be vetted first.
 		if _, literal := e.ip(); literal || len(c.Secrets) == 0 {
@@ -119,6 +121,28 @@ func (ss *seeds) addrs() (addrs []netip.AddrPort) {
 		}
 	}
 	return addrs
+}
+
+func (ss *seeds) isGiven(addr netip.AddrPort) bool {
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	return slices.ContainsFunc(ss.all, func(s *seed) bool {
+		_, has := s.addrs[addr]
+		return has && !s.saved
+	})
+}
+
+func (ss *seeds) foreign() error {
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	for _, s := range ss.all {
+		for _, err := range s.addrs {
+			if !s.saved && errors.Is(err, ErrForeign) {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // record notes how a join of addr went.
