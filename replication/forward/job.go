@@ -15,13 +15,14 @@ type Job struct {
 	// Calls is set before Start, and is the Machine's until the job is done.
 	Calls []Call
 
-	ticket   ticket
-	deadline time.Duration
-	expired  bool
-	replies  []byte
-	round    round
-	visit    visit         // unused at the entry node
-	done     chan struct{} // for a Forwarder
+	ticket     ticket
+	deadline   time.Duration
+	doubtUntil time.Duration // 0 until a Once call is in doubt
+	expired    bool
+	replies    []byte
+	round      round
+	visit      visit         // unused at the entry node
+	done       chan struct{} // for a Forwarder
 }
 
 // A ticket names one round of one job. The jobs of a seat follow each other, with growing numbers.
@@ -55,7 +56,8 @@ func (m *Machine) Start(now time.Duration, job *Job) {
 	m.now = now
 	m.lastJob++
 	job.ticket = ticket{seat: seat{m.Self, m.takeSeat()}, job: m.lastJob}
-	job.deadline, job.expired, job.replies = now+Timeout-2*TickInterval, false, reuse(job.replies)
+	job.deadline, job.doubtUntil = now+Timeout-2*TickInterval, 0
+	job.expired, job.replies = false, reuse(job.replies)
 	for i := range job.Calls {
 		job.Calls[i].index, job.Calls[i].doubt = i, 0
 	}
@@ -95,9 +97,18 @@ func pop[T any](stack *[]T) (top T, ok bool) {
 func (m *Machine) startRound(job *Job) {
 	job.ticket.round++
 	job.round.revision, job.round.advanced = m.revision, false
+	var detours map[int]Boot
+	if job.ticket.round > 1 {
+		detours = m.detours(job)
+	}
 	for i := range job.Calls {
-		if call := &job.Calls[i]; call.Outcome == Pending {
-			m.addToLeg(job, call)
+		call := &job.Calls[i]
+		switch {
+		case call.Outcome != Pending:
+		case detours != nil && detours[call.Partition] != 0:
+			m.addToLeg(job, call, detours[call.Partition])
+		default:
+			m.addToLeg(job, call, m.routes[call.Partition])
 		}
 	}
 	m.sendLegs(job)
@@ -105,8 +116,7 @@ func (m *Machine) startRound(job *Job) {
 }
 
 // addToLeg leaves a call where it is if its route has no link, or one that is backed up.
-func (m *Machine) addToLeg(job *Job, call *Call) {
-	route := m.routes[call.Partition]
+func (m *Machine) addToLeg(job *Job, call *Call, route Boot) {
 	for _, l := range job.round.legs {
 		if l.to.boot == route {
 			l.calls = append(l.calls, call)
@@ -154,22 +164,6 @@ func (m *Machine) loseLegs(to *peer, lost func(*Job) bool) {
 			m.endLeg(id, l)
 		}
 	}
-}
-
-// addDoubt keeps the first doubt: only that node can say that a Once call has not run, so later tries go through it.
-func (c *Call) addDoubt(boot Boot) {
-	if c.doubt == 0 {
-		c.doubt = boot
-	}
-}
-
-// takeDoubt takes the doubt with which a call has come back. That may be none, if the doubted node has said that the
-// call did not run. Only a Once call is cleared by that, as any other may have run at a later try elsewhere.
-func (c *Call) takeDoubt(boot Boot) {
-	if c.Once {
-		c.doubt = 0
-	}
-	c.addDoubt(boot)
 }
 
 func (m *Machine) endLeg(id uint64, l *leg) {

@@ -29,9 +29,9 @@ type keeper struct {
 type record struct {
 	job, round uint64
 	usedAt     time.Duration
-	running    bool   // some of the job's calls are with a Server
-	relayed    bool   // some were sent on, and may have run elsewhere
-	outcomes   []byte // for each call that was settled here: its index, outcome and reply
+	running    bool         // some of the job's calls are with a Server
+	relayed    map[int]bool // by index, the Once calls that were sent on, and may have run elsewhere
+	outcomes   []byte       // for each call that was settled here: its index, outcome and reply
 }
 
 // admit returns the record for a visit, or nil if its calls must go back: when a later round or job has overtaken it,

@@ -88,7 +88,9 @@ func (n *network) serve(at Boot) {
 
 func (n *network) settle() {
 	for range 20 {
+		n.now += doubtWait / 10
 		for from := entry; from <= owner; from++ {
+			n.nodes[from].Tick(n.now)
 			n.nodes[from].Retry()
 			n.serve(from)
 			for to := entry; to <= owner; to++ {
@@ -169,6 +171,36 @@ func TestCallRunsOnceAndGetsItsTrueReply(t *testing.T) {
 	}
 }
 
+func TestCallGetsItsTrueReplyWhenTheLinkToARelayIsReset(t *testing.T) {
+	for name, before := range map[string]func(n *network){
+		"before it arrives": func(*network) {},
+		"after it has run": func(n *network) {
+			n.deliver(entry, relay)
+			n.deliver(relay, owner)
+			n.serve(owner)
+		},
+		"after the owner has sent it back": func(n *network) {
+			n.route(owner, 0)
+			n.deliver(entry, relay)
+			n.deliver(relay, owner)
+			n.deliver(owner, relay)
+			n.route(owner, owner)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := newNetwork(t)
+			n.route(entry, relay)
+			job := n.start(1, true)
+			before(n)
+			n.route(entry, owner)
+			n.cut(entry, relay)
+			n.deliver(entry, owner)
+			n.link(entry, relay)
+			n.expect(job, Answered, "1", 1)
+		})
+	}
+}
+
 func TestAfterATakeoverOnlyACallThatMayRepeatRunsAgain(t *testing.T) {
 	for _, once := range []bool{false, true} {
 		n := newNetwork(t)
@@ -237,7 +269,7 @@ func TestLongRepliesArriveWholeThroughARelayInBoundedMemory(t *testing.T) {
 	if n.runs != 20 || kept.bytes > maxKeptBytes/2 {
 		t.Errorf("%d runs, %d bytes kept", n.runs, kept.bytes)
 	}
-	if n.nodes[owner].Tick(keepFor); kept.bytes != 0 || len(kept.records) != 0 {
+	if n.nodes[owner].Tick(n.now + keepFor); kept.bytes != 0 || len(kept.records) != 0 {
 		t.Errorf("%d bytes are kept for good", kept.bytes)
 	}
 }

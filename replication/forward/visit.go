@@ -57,7 +57,7 @@ func (m *Machine) place(job *Job) {
 	v := &job.visit
 	for i := range job.Calls {
 		call := &job.Calls[i]
-		if call.doubt == m.Self && !v.record.relayed {
+		if call.doubt == m.Self && !v.record.relayed[call.index] {
 			call.doubt = 0 // unless it was recalled, the earlier try came to nothing, and now never will
 		}
 		switch local := m.routes[call.Partition] == m.Self; {
@@ -67,10 +67,10 @@ func (m *Machine) place(job *Job) {
 		case local:
 			v.local = append(v.local, call)
 		case v.hops < maxHops:
-			m.addToLeg(job, call)
+			v.record.noteRelayed(call)
+			m.addToLeg(job, call, m.routes[call.Partition])
 		}
 	}
-	v.record.relayed = v.record.relayed || len(job.round.legs) > 0
 	m.sendLegs(job)
 	if len(v.local) > 0 {
 		v.record.running = true
@@ -119,6 +119,9 @@ func (m *Machine) Served(job *Job) {
 
 func (m *Machine) endVisit(job *Job) {
 	v := &job.visit
+	if v.record != nil {
+		v.record.noteReturned(job)
+	}
 	if !v.from.closed {
 		m.scratch = appendOutcomes(reuse(m.scratch), job)
 		m.send(v.from, m.scratch)
