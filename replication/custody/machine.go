@@ -222,10 +222,10 @@ func (m *Machine) Leave(now time.Duration) {
 }
 
 // Drained reports whether a leaving node has nothing left, or nobody to give it to.
-// The peers that it had before a freeze count while it awaits them.
+// The peers that it had before a freeze, and those whose links have only just ended, count while it awaits them.
 func (m *Machine) Drained() bool {
 	mayTake := func(p *peer) bool { return p.phase == Active || p.phase < Active && m.now < p.linkedAt+joinerWait }
-	alone := len(m.former) == 0 && !slices.ContainsFunc(m.peers, mayTake)
+	alone := len(m.former) == 0 && len(m.absent) == 0 && !slices.ContainsFunc(m.peers, mayTake)
 	return m.self.phase != Leaving || alone ||
 		!slices.ContainsFunc(m.parts, func(p partition) bool { return p.role != none })
 }

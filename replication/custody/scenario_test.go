@@ -61,6 +61,15 @@ var scenarios = []struct {
 			w.t.Fatal("it would exit before its peers are back")
 		}
 	}},
+	{"the link of a leaving node to its only peer is reset", 2, func(w *world) {
+		n := w.nodes[0]
+		w.leave(n)
+		w.hangUp(n.links[w.nodes[1].m.Self.Boot])
+		w.replaced = true
+		if n.m.Drained() {
+			w.t.Fatal("it would exit before its peer is back")
+		}
+	}},
 	{"every node freezes", 3, func(w *world) {
 		w.replaced = true
 		for _, n := range w.nodes {
