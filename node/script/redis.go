@@ -31,8 +31,6 @@ var (
 
 func (r *runner) redisLibrary() *lua.LTable {
 	library := r.library(map[string]func(*runner) int{
-		"call":               func(r *runner) int { return r.command(true) },
-		"pcall":              func(r *runner) int { return r.command(false) },
 		"error_reply":        func(r *runner) int { return r.makeReply("err", errorText) },
 		"status_reply":       func(r *runner) int { return r.makeReply("ok", func(text string) string { return text }) },
 		"replicate_commands": func(r *runner) int { return r.Result(lua.LTrue) },
@@ -44,6 +42,11 @@ func (r *runner) redisLibrary() *lua.LTable {
 			return r.Result(lua.LString(id[:]))
 		},
 	})
+	for name, raise := range map[string]bool{"call": true, "pcall": false} {
+		call := r.NewFunction(func(*lua.LState) int { r.command(raise); return r.Result(r.lastReply()) })
+		library.RawSetString(name, call)
+		r.ForEffect(call, r.NewFunction(func(*lua.LState) int { r.command(raise); return 0 }))
+	}
 	logLevels := []string{"LOG_DEBUG", "LOG_VERBOSE", "LOG_NOTICE", "LOG_WARNING"}
 	replicationModes := []string{"REPL_NONE", "REPL_AOF", "REPL_REPLICA", "REPL_ALL"}
 	for _, names := range [][]string{logLevels, replicationModes} {
@@ -70,8 +73,8 @@ func errorText(text string) string {
 	return text
 }
 
-// command is redis.call and redis.pcall.
-func (r *runner) command(raise bool) int {
+// command is redis.call and redis.pcall, but for their result.
+func (r *runner) command(raise bool) {
 	r.env.Out = r.env.Out[:0]
 	err := r.readWords()
 	if err == nil {
@@ -80,15 +83,18 @@ func (r *runner) command(raise bool) int {
 	if err != nil {
 		r.env.Error(err)
 	}
-	reply, _ := r.fromReply(r.env.Out)
 	r.Charge(len(r.env.Out) / interp.StepBytes)
 	if r.env.Out[0] == '-' {
 		r.keepRefusal(r.env.Out[1:])
 		if raise {
-			r.Error(reply, 0)
+			r.Error(r.lastReply(), 0)
 		}
 	}
-	return r.Result(reply)
+}
+
+func (r *runner) lastReply() lua.LValue {
+	reply, _ := r.fromReply(r.env.Out)
+	return reply
 }
 
 func (r *runner) readWords() error {

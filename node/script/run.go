@@ -23,8 +23,9 @@ const (
 // A runner is an interpreter with Redis's libraries.
 type runner struct {
 	*interp.Machine
-	json     *cjson
-	interned [256]lua.LValue
+	json             *cjson
+	keyList, argList *lua.LTable // KEYS and ARGV
+	interned         [256]lua.LValue
 
 	// These are for one run.
 	keys     [][]byte
@@ -43,7 +44,9 @@ var runners = sync.Pool{New: func() any { return newRunner() }}
 
 func newRunner() *runner {
 	r := &runner{Machine: interp.New()}
-	r.json = newCJSON(r)
+	r.json, r.keyList, r.argList = newCJSON(r), r.NewTable(), r.NewTable()
+	r.Define("KEYS", r.keyList)
+	r.Define("ARGV", r.argList)
 	for name, library := range map[string]*lua.LTable{
 		"redis": r.redisLibrary(), "bit": r.bitLibrary(), "struct": r.structLibrary(), "cjson": r.json.library(),
 	} {
@@ -82,7 +85,7 @@ var errLongArgument = fmt.Errorf("ERR a script's keys and arguments can be at mo
 
 // run adds its work to that spent.
 func (r *runner) run(s *Script, args [][]byte, spent *command.ScriptWork, out *command.Reply) error {
-	if !r.setList("KEYS", r.keys) || !r.setList("ARGV", args) {
+	if !r.setList(r.keyList, r.keys) || !r.setList(r.argList, args) {
 		return errLongArgument
 	}
 	r.json.reset()
@@ -100,15 +103,15 @@ func (r *runner) run(s *Script, args [][]byte, spent *command.ScriptWork, out *c
 	return fmt.Errorf("%.1024s script: %s, on @%s.", failure.Problem, s.ID[:], failure.Place) //nolint:staticcheck // Redis's words
 }
 
-func (r *runner) setList(name string, words [][]byte) (ok bool) {
-	list := r.CreateTable(len(words), 0)
+// setList leaves nothing of what the last script did to the list.
+func (r *runner) setList(list *lua.LTable, words [][]byte) (ok bool) {
+	*list = *r.CreateTable(len(words), 0)
 	for i, word := range words {
 		if i == interp.MaxValues || len(word) > interp.MaxStringBytes {
 			return false
 		}
 		list.RawSetInt(i+1, r.intern(word))
 	}
-	r.Define(name, list)
 	return true
 }
 

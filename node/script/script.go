@@ -12,7 +12,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"unicode"
 
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/script/interp"
@@ -41,7 +40,10 @@ func ParseID(text []byte) (id ID, ok bool) {
 		return id, false
 	}
 	for i, c := range text {
-		id[i] = byte(unicode.ToLower(rune(c)))
+		if 'A' <= c && c <= 'F' {
+			c += 'a' - 'A'
+		}
+		id[i] = c
 	}
 	return id, true
 }

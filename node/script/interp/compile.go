@@ -16,8 +16,6 @@ const chunkName = "user_script"
 type Program struct {
 	Bytes int // about how much memory it takes
 	proto *lua.FunctionProto
-	// assignsGlobal is set if some instruction might. Other scripts need no guard on the globals, which slows each look-up.
-	assignsGlobal bool
 }
 
 // Compile's error names the line.
@@ -26,13 +24,7 @@ func Compile(source []byte) (*Program, error) {
 	if err != nil {
 		return nil, errors.New(describeSyntaxError(err))
 	}
-	return &Program{Bytes: shrink(proto), proto: proto, assignsGlobal: assignsGlobal(proto)}, nil
-}
-
-func assignsGlobal(proto *lua.FunctionProto) bool {
-	const operandBits = 26
-	return slices.ContainsFunc(proto.Code, func(instruction uint32) bool { return int(instruction>>operandBits) == lua.OP_SETGLOBAL }) ||
-		slices.ContainsFunc(proto.FunctionPrototypes, assignsGlobal)
+	return &Program{Bytes: shrink(proto), proto: proto}, nil
 }
 
 func compile(body []byte) (proto *lua.FunctionProto, err error) {

@@ -46,9 +46,13 @@ type Machine struct {
 	protected   int // calls of pcall under way
 
 	meter   meter
-	globals *lua.LTable          // what scripts see through Env
-	frozen  map[*lua.LTable]bool // the read-only views
+	globals *lua.LTable                 // what scripts see through Env
+	frozen  map[*lua.LTable]*lua.LTable // what each read-only view shows
 	onError *lua.LFunction
+
+	linked      map[*Program]*lua.LFunction
+	linkedBytes int
+	twins       map[lua.LValue]*lua.LFunction // see ForEffect
 
 	// These are for one run.
 	random  *rand.Rand // nil unless seeded
@@ -57,7 +61,10 @@ type Machine struct {
 
 // New has the base functions, string, table and math.
 func New() *Machine {
-	vm := &Machine{frozen: map[*lua.LTable]bool{}, LState: newState()}
+	vm := &Machine{
+		LState: newState(), frozen: map[*lua.LTable]*lua.LTable{},
+		linked: map[*Program]*lua.LFunction{}, twins: map[lua.LValue]*lua.LFunction{},
+	}
 	vm.meter.Context = context.Background()
 	vm.onError = vm.Function((*Machine).noteError)
 	vm.openLibraries()
@@ -89,7 +96,7 @@ func (vm *Machine) Function(f func(*Machine) int) *lua.LFunction {
 	return vm.NewFunction(func(*lua.LState) int { return f(vm) })
 }
 
-// Define sets a global. A table that outlives one script must come from Freeze.
+// Define sets a global, before the first run. A table must come from Freeze, or be emptied for each script.
 func (vm *Machine) Define(name string, v lua.LValue) { vm.globals.RawSetString(name, v) }
 
 // A Failure is why a script ended without a result.
@@ -103,11 +110,7 @@ func (vm *Machine) Run(p *Program, limit command.ScriptWork) (lua.LValue, *Failu
 	vm.random, vm.errorAt = nil, ""
 	vm.meter.start(limit)
 	defer vm.meter.stopTiming()
-	main := vm.NewFunctionFromProto(p.proto)
-	if !p.assignsGlobal {
-		main.Env = vm.globals
-	}
-	vm.Push(main)
+	vm.Push(vm.mainOf(p))
 	if err := vm.callProtected(0, 1, vm.onError); err != nil || vm.meter.err != nil {
 		vm.LState = vm.takeStack() // after an error gopher-lua can leave upvalues open
 		return nil, vm.describe(err)

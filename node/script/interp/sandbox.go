@@ -57,7 +57,7 @@ func (vm *Machine) Freeze(table *lua.LTable) *lua.LTable {
 	guard := vm.library(map[string]func(*Machine) int{"__newindex": func(vm *Machine) int { return vm.Fail(readOnlyMessage) }})
 	guard.RawSetString("__index", table)
 	guard.RawSetString("__metatable", lua.LFalse)
-	view.Metatable, vm.frozen[view] = guard, true
+	view.Metatable, vm.frozen[view] = guard, table
 	return view
 }
 
@@ -67,7 +67,7 @@ func (vm *Machine) missingGlobal() int {
 
 // checkWritable guards the functions that change a table without asking its metatable.
 func (vm *Machine) checkWritable() {
-	if vm.frozen[vm.CheckTable(1)] {
+	if vm.frozen[vm.CheckTable(1)] != nil {
 		vm.Error(lua.LString(readOnlyMessage), 0)
 	}
 }
