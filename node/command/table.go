@@ -15,6 +15,7 @@ const maxNameBytes = 32
 // A Table finds commands by name. Its rows never change, and it is safe for concurrent use.
 type Table struct {
 	byName   map[string]*Command
+	likely   [1 << 10]*Command // by guessOf; it spares most look-ups the map, and lower-casing for it
 	Unknown  *Unknown
 	Failures *Failures
 }
@@ -36,11 +37,28 @@ func (t *Table) With(rows ...*Command) *Table {
 		}
 		byName[row.Name] = row
 	}
-	return &Table{byName, t.Unknown, t.Failures}
+	more := &Table{byName: byName, likely: t.likely, Unknown: t.Unknown, Failures: t.Failures}
+	for _, row := range rows {
+		if !row.Internal {
+			more.likely[guessOf([]byte(row.Name))] = row
+		}
+	}
+	return more
+}
+
+// guessOf is a hash that ignores letter case.
+func guessOf(name []byte) (hash uint) {
+	for _, c := range name[:min(len(name), maxNameBytes)] {
+		hash = hash*33 + uint(c|0x20)
+	}
+	return hash % uint(len(Table{}.likely))
 }
 
 // Find returns the command that a client or a script means by a name in any letter case, or nil.
 func (t *Table) Find(name []byte) *Command {
+	if command := t.likely[guessOf(name)]; command != nil && Is(name, command.Name) {
+		return command
+	}
 	var room [maxNameBytes]byte
 	lower := room[:copy(room[:], name)]
 	for i, c := range lower {

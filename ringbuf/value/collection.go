@@ -40,6 +40,8 @@ type Collection struct {
 	packed
 	tree *tree // if set, packed has only the kind
 
+	wanted int // by the first items, as Fits has found, so that a new entry has room for them all
+
 	changed, created bool
 	noting           bool   // changes are wanted for the journal
 	changes          []byte // the body of a Change
@@ -146,6 +148,9 @@ func (c *Collection) Fits(count int, item func(i int) Item) bool {
 		}
 		size += c.kind.itemBytes(&it)
 	}
+	if c.entry == nil && count <= maxPackedItems && size <= maxPackedBytes {
+		c.wanted = size
+	}
 	within := func() bool { return items <= MaxItems && size <= MaxCollectionBytes }
 	if within() || c.kind == List {
 		return within()
@@ -232,7 +237,7 @@ func (c *Collection) begin(what change) bool {
 	switch {
 	case c.changed:
 	case c.entry == nil:
-		e, _ := c.record.Write(op.Value, 0, itemsAt, mostPayload)
+		e, _ := c.record.Write(op.Value, 0, itemsAt+c.wanted, mostPayload)
 		c.record.SetDeadline(e, ringbuf.Never)
 		c.load(empty(&c.record, e, c.kind, true), c.kind)
 		c.created = true
