@@ -33,7 +33,7 @@ const PortOffset = 2000
 
 const (
 	// flushDelay is how long writes gather before they go to the copies.
-	flushDelay = 4 * time.Millisecond
+	flushDelay = 10 * time.Millisecond
 	// loneFlushDelay is the same for a node without peers, whose writes go only to the log. Fewer batches cost less.
 	loneFlushDelay = 20 * time.Millisecond
 	// lingerQuiet is how long a drained node must have had no forwarded call before it stops.

@@ -18,7 +18,7 @@ import (
 
 const (
 	// writeDelay is how long records gather before they are written.
-	writeDelay   = 10 * time.Millisecond
+	writeDelay   = 20 * time.Millisecond
 	syncInterval = time.Second
 	// An export pauses after each paceBytes, so that calls get the processor, and waits for the disk after each
 	// exportAheadBytes.
