@@ -105,7 +105,11 @@ func appendHold(body []byte, hold slot, deadlineMs int64) []byte {
 }
 
 func readHold(fields *wire.Reader, deadlineMs int64) slot {
-	return slot{fields.Uint(), deadlineMs - fields.UpTo(ringbuf.Never), op.Dot{Origin: fields.Uint(), Batch: fields.Uint()}}
+	return slot{
+		id:      fields.Uint(),
+		untilMs: deadlineMs - fields.UpTo(ringbuf.Never),
+		dot:     op.Dot{Origin: fields.Uint(), Batch: fields.Uint()},
+	}
 }
 
 func export(body []byte, r ringbuf.Record, e *ringbuf.Entry) []byte {

@@ -28,7 +28,10 @@ type Holding struct {
 func Holdings(r *ringbuf.Record) (all []Holding) {
 	for _, w := range heldWindows(nil, r) {
 		used, resetMs := w.Read(r)
-		all = append(all, Holding{Window, w.Type == op.CallWindow, int64(w.WindowMs), used, resetMs, w.owner, w.Type, w.WindowMs})
+		all = append(all, Holding{
+			Kind: Window, Calls: w.Type == op.CallWindow, WindowMs: int64(w.WindowMs), Used: used, ResetMs: resetMs,
+			Owner: w.owner, entry: w.Type, id: w.WindowMs,
+		})
 	}
 	for _, t := range period.Totals(nil, r) {
 		if now := r.Shard().WallMs(); t.StartMs <= now && now < t.EndMs {

@@ -78,9 +78,10 @@ func (w *ledgerWalk) each(s *ringbuf.Shard, ledger []byte, timeMs int64, visit f
 
 func (w *ledgerWalk) readPair(fields *wire.Reader, table *ringbuf.Table, ch charge) {
 	p := &w.pair
-	p.Key, p.Cost, p.Limits, w.charges = ReadKey(fields, table), uint32(fields.UpTo(MaxCount)), p.Limits[:0], w.charges[:0]
+	p.Limits, p.Siblings, w.charges = p.Limits[:0], p.Siblings[:0], w.charges[:0]
+	p.Key, p.Cost = ReadKey(fields, table), uint32(fields.UpTo(MaxCount))
 	limits := fields.Below(math.MaxUint16)
-	p.Force, p.ByRule, p.Siblings = fields.Bool(), fields.Bool(), p.Siblings[:0]
+	p.Force, p.ByRule = fields.Bool(), fields.Bool()
 	for range fields.Below(math.MaxUint8) {
 		p.Siblings = append(p.Siblings, Limit{WindowMs: uint32(fields.UpTo(MaxWindowMs)), Calls: fields.Bool()})
 	}

@@ -118,7 +118,8 @@ func Normalize(limits []Limit) []Limit {
 		return limits
 	}
 	slices.SortFunc(limits, func(a, b Limit) int {
-		return cmp.Or(compareCounts(a, b), cmp.Compare(a.Max, b.Max), cmp.Compare(a.Burst, b.Burst), cmp.Compare(b.LockoutMs, a.LockoutMs))
+		strictness := cmp.Or(cmp.Compare(a.Max, b.Max), cmp.Compare(a.Burst, b.Burst), cmp.Compare(b.LockoutMs, a.LockoutMs))
+		return cmp.Or(compareCounts(a, b), strictness)
 	})
 	kept := limits[:1]
 	for _, l := range limits[1:] {

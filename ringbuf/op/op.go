@@ -172,11 +172,14 @@ func (r *Reader) Next(o *Op) error {
 	userEnd := int(stamp >> lengthBits & MaxKeyBytes)
 	serviceEnd := userEnd + int(stamp&MaxKeyBytes)
 	bodyEnd := serviceEnd + int(min(bodyBytes, MaxBodyBytes))
-	if o.Action == setOrigin || o.Action >= actions || batchBytes <= 0 || lengthBytes <= 0 || bodyBytes > MaxBodyBytes || bodyEnd > len(rest) {
+	known := o.Action != setOrigin && o.Action < actions
+	whole := batchBytes > 0 && lengthBytes > 0 && bodyBytes <= MaxBodyBytes && bodyEnd <= len(rest)
+	if !known || !whole {
 		return ErrMalformed
 	}
 	o.Dot = Dot{r.origin, batch}
-	o.User, o.Service, o.Body, r.rest = rest[:userEnd], rest[userEnd:serviceEnd], rest[serviceEnd:bodyEnd], rest[bodyEnd:]
+	o.User, o.Service, o.Body = rest[:userEnd], rest[userEnd:serviceEnd], rest[serviceEnd:bodyEnd]
+	r.rest = rest[bodyEnd:]
 	return nil
 }
 

@@ -141,7 +141,9 @@ func Totals(totals []Total, r *ringbuf.Record) []Total {
 }
 
 func init() {
-	ringbuf.Register(op.Period, ringbuf.Type{Parted: true, ByRule: byRule, Valid: valid, Export: export, Apply: apply, Join: join, Use: use})
+	ringbuf.Register(op.Period, ringbuf.Type{
+		Parted: true, ByRule: byRule, Valid: valid, Export: export, Apply: apply, Join: join, Use: use,
+	})
 }
 
 // A Put's body is seven uvarints: charged, given back, reset position, start and length in seconds,
