@@ -22,6 +22,8 @@ const (
 type Scope struct {
 	Counted  bool     // all of that kind
 	Policies []string // those of kind Policy whose Service is one of these, or starts with one that ends in a colon
+	// Counts has a digest of the counts that each policy's rules use, by its name. Tables that share must agree on them.
+	Counts map[string]uint64
 }
 
 func (c *Scope) has(key *Key) bool {

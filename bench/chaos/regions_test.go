@@ -138,6 +138,17 @@ func TestRegionsShareGlobalCounts(t *testing.T) {
 	want(there, 20, "paid")
 }
 
+func TestRegionWithOtherWindowsIsReported(t *testing.T) {
+	const text = "policies: {plan: {per: [account], global: true, rules: [{limits: [%s]}]}}"
+	eu, us := newRegion(t, "eu", 1, fmt.Sprintf(text, "5/1h")), newRegion(t, "us", 1, fmt.Sprintf(text, "5/2h"))
+	addPeerRegion(eu, "us", us.Nodes[0].Addr())
+	addPeerRegion(us, "eu", eu.Nodes[0].Addr())
+	startRegions(t, eu, us)
+	harness.Check(t, eu.Nodes[0].WaitLog("has other windows or calendars in the rules of the global policy plan"))
+	harness.Check(t, os.WriteFile(us.Nodes[0].Args[1], fmt.Appendf(nil, text, "9/1h"), 0o600))
+	harness.Check(t, eu.Nodes[0].WaitLog("a peer region is in step again"))
+}
+
 func TestRegionThatIsSetUpWronglyIsReported(t *testing.T) {
 	for problem, spoil := range map[string]func(us *harness.Node){
 		"another --region-secret": func(us *harness.Node) { us.Env = []string{"RINGLIMIT_REGION_SECRET=other"} },

@@ -18,7 +18,11 @@ func appendPolicyPrefix(text []byte, policy *rules.Policy) []byte {
 
 // GlobalScope names the keys of the global policies.
 func GlobalScope(set *rules.Set) (scope ringbuf.Scope) {
+	scope.Counts = map[string]uint64{}
 	for _, policy := range set.Policies() {
+		if policy.Global {
+			scope.Counts[policy.String()] = policy.Sums
+		}
 		switch {
 		case !policy.Global:
 		case policy.Name == "":

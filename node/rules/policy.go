@@ -128,6 +128,7 @@ type usage struct {
 	ranges  rangeSizes
 	windows windows
 	lockout bool
+	sums    uint64 // see Policy.Sums
 }
 
 func (u *usage) add(o *usage) {
@@ -140,6 +141,7 @@ func (u *usage) add(o *usage) {
 	u.ranges.addAll(o.ranges)
 	u.windows.addAll(o.windows)
 	u.lockout = u.lockout || o.lockout
+	u.sums += o.sums
 }
 
 func (t *Table) usage(policy string) (u usage) {

@@ -57,6 +57,8 @@ type Policy struct {
 	Name   string // empty for the default policy
 	Per    Per
 	Global bool // its windows and calendar counts hold the hits of all regions
+	// Sums is a digest of which rules have which windows and calendars, whatever their numbers.
+	Sums uint64
 
 	name           name
 	tables         [ruleKinds]*Table
@@ -74,6 +76,7 @@ type Policy struct {
 func (s *Set) newPolicy(policy string) *Policy {
 	stored, overrides := s.Stored.usage(policy), s.Overrides.usage(policy)
 	p := &Policy{Name: policy, Per: stored.per, Global: stored.global, name: nameOf([]byte(policy)), scopes: stored.scopes}
+	p.Sums = stored.sums
 	p.tables = [...]*Table{Enforced: s.Stored, Shadow: s.Stored, Override: s.Overrides}
 	p.scopes[Override] = overrides.scopes[Override]
 	for kind := range ruleKinds {

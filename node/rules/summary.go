@@ -4,6 +4,10 @@ import (
 	"bytes"
 	"cmp"
 	"math"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 // A summary is what is known of a shard or a table without reading its records.
@@ -73,6 +77,9 @@ func (s *summary) addLive(in *shard, r record) {
 	u.scopes[r.kind()] |= 1 << scope
 	u.lockout = u.lockout || hasLockout(in.limitsOf(r))
 	u.windows.addRule(scope, in.limitsOf(r))
+	if r.kind() == Enforced {
+		u.sums += digestOfSums(r, in.limitsOf(r))
+	}
 	if addressScopes.has(scope) {
 		u.ranges.add(r.address())
 	}
@@ -84,4 +91,20 @@ func (s *summary) addLive(in *shard, r record) {
 			s.outOfReach, s.firstReason = s.outOfReach+1, cmp.Or(s.firstReason, err)
 		}
 	}
+}
+
+// digestOfSums stands for a rule's key with each of its windows and calendars that can hold hits.
+func digestOfSums(r record, limits []limit.Limit) (digest uint64) {
+	key := xxh3.HashSeed(r[r.subjectAt():r.valueAt()], uint64(r.shape()))
+	for _, l := range limits {
+		seed := key + uint64(l.WindowMs)<<1 + uint64(compareBool(l.Calls, false))
+		switch {
+		case l.Max == 0:
+		case l.Kind == limit.Window:
+			digest += xxh3.HashStringSeed("window", seed)
+		case l.Kind == limit.Period:
+			digest += xxh3.HashStringSeed(l.Calendar.String(), seed)
+		}
+	}
+	return digest
 }

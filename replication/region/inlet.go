@@ -2,6 +2,7 @@ package region
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -15,13 +16,14 @@ import (
 const (
 	newsAck     = iota // how many more frames have been merged
 	newsTenure         // a partition, and this node's tenure of it
-	newsScope          // which keys are global here
+	newsScope          // which keys are global here; a count, and so many policies, each with the digest of its counts
 	newsMembers        // a count, and so many addresses of this cluster's other nodes
 	newsKinds
 )
 
 const (
-	maxMembers = 4096
+	maxMembers  = 4096
+	maxPolicies = 256
 	// maxFrameBytes bounds a frame of counts once it is unpacked.
 	maxFrameBytes = 16 << 20
 )
@@ -31,6 +33,7 @@ type Inlet struct {
 	send    func(frame []byte)
 	tenures []uint64
 	scope   string
+	counts  map[string]uint64
 	members []string
 }
 
@@ -49,8 +52,12 @@ func (m *Machine) CloseInlet(in *Inlet) {
 
 func (m *Machine) announce(in *Inlet) {
 	var news []byte
-	if in.scope != m.scopeText {
-		in.scope, news = m.scopeText, wire.AppendBytes(wire.Append(news, newsScope), m.scopeText)
+	if in.scope != m.scopeText || !maps.Equal(in.counts, m.scope.Counts) {
+		in.scope, in.counts = m.scopeText, m.scope.Counts
+		news = wire.Append(wire.AppendBytes(wire.Append(news, newsScope), in.scope), uint64(len(in.counts)))
+		for policy, digest := range in.counts {
+			news = wire.Append(wire.AppendBytes(news, policy), digest)
+		}
 	}
 	if !slices.Equal(in.members, m.members) {
 		in.members, news = m.members, wire.Append(news, newsMembers, uint64(len(m.members)))

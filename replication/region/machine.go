@@ -13,6 +13,7 @@ package region
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -67,6 +68,7 @@ func (m *Machine) region(name string) *region { return m.regions[slices.Index(m.
 
 // SetScope says which keys are global.
 func (m *Machine) SetScope(now time.Duration, scope ringbuf.Scope) {
+	m.scope.Counts = scope.Counts
 	if scope.Counted == m.scope.Counted && slices.Equal(scope.Policies, m.scope.Policies) {
 		return
 	}
@@ -137,10 +139,24 @@ type Status struct {
 func (m *Machine) Status(now time.Duration) (all []Status) {
 	for _, r := range m.regions {
 		s := Status{Name: r.name, Links: len(r.outlets), LagMs: (now - r.syncedAt).Milliseconds(), SentBytes: r.sent}
-		if slices.ContainsFunc(r.outlets, func(out *Outlet) bool { return out.scope != "" && out.scope != m.scopeText }) {
-			s.Problem = "has other global policies; only those that are global in both regions are shared"
+		for _, out := range r.outlets {
+			s.Problem = max(s.Problem, m.disagreement(out)) // the same in any order of links
 		}
 		all = append(all, s)
 	}
 	return all
+}
+
+// disagreement says how the policies at the other end of an outlet differ from this node's, if they do.
+func (m *Machine) disagreement(out *Outlet) string {
+	if out.scope != "" && out.scope != m.scopeText {
+		return "has other global policies; only those that are global in both regions are shared"
+	}
+	for _, policy := range slices.Sorted(maps.Keys(out.counts)) {
+		if out.counts[policy] != m.scope.Counts[policy] {
+			return "has other windows or calendars in the rules of the global policy " + policy +
+				"; a hit counts only where its rule has the same"
+		}
+	}
+	return ""
 }

@@ -29,7 +29,8 @@ const (
 type Outlet struct {
 	region   *region
 	send     func(frame []byte)
-	scope    string // the other end's, once it has said
+	scope    string            // the other end's, once it has said
+	counts   map[string]uint64 // of that scope
 	feeds    []feed
 	frame    []byte
 	unacked  []sentFrame
@@ -73,7 +74,11 @@ func (m *Machine) ReceiveNews(out *Outlet, frame []byte) error {
 			partition := fields.Below(len(out.feeds))
 			out.feeds[partition] = feed{theirs: fields.Uint()}
 		case newsScope:
-			out.scope = string(fields.Bytes())
+			out.scope, out.counts = string(fields.Bytes()), map[string]uint64{}
+			for range fields.Below(maxPolicies) {
+				policy := string(fields.Bytes())
+				out.counts[policy] = fields.Uint()
+			}
 		case newsMembers:
 			var members []string
 			for n := fields.Below(maxMembers); n > 0 && fields.Err() == nil; n-- {

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/ringlimit/ringlimit/node/rules"
 )
 
 const samplePolicies = `rules: []
@@ -81,6 +83,28 @@ func TestGlobalPoliciesAreWrittenBackAsTheyWereRead(t *testing.T) {
 			t.Error(err)
 		} else if got := format(file.Table); got != text {
 			t.Errorf("%s came back as\n%s", text, got)
+		}
+	}
+}
+
+func TestSumsDifferWhereRegionsWouldCountApart(t *testing.T) {
+	sums := func(a, b string) uint64 {
+		file, err := Parse([]byte("rules: [{service: a, limits: [" + a + "]}, {service: b, limits: [" + b + "]}]"))
+		check(t, err)
+		return rules.NewSet(file.Table, file.Table).Default().Sums
+	}
+	for limits, wantSame := range map[[2]string]bool{
+		{"9/1h lockout 1h", "7/calendar month, 5 concurrent, 1/1s burst 2"}: true,
+
+		{"5/2h", "5/calendar month"}:                  false,
+		{"5 calls/1h", "5/calendar month"}:            false,
+		{"5/1h, 5/1m", "5/calendar month"}:            false,
+		{"5/1h", "5/calendar month in Europe/Berlin"}: false,
+		{"5/1h", "5/calendar month from 15"}:          false,
+		{"5/calendar month", "5/1h"}:                  false,
+	} {
+		if same := sums(limits[0], limits[1]) == sums("5/1h", "5/calendar month"); same != wantSame {
+			t.Errorf("%q: the same is %t", limits, same)
 		}
 	}
 }
