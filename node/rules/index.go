@@ -3,6 +3,7 @@ package rules
 import (
 	"bytes"
 	"math/bits"
+	"sync/atomic"
 
 	"github.com/zeebo/xxh3"
 
@@ -54,12 +55,13 @@ func startsWith(data, name []byte) bool { return len(name) == 0 || bytes.HasPref
 // shard, so that they stay in the processor's cache.
 func shardOf(subjectHash uint64) uint8 { return uint8(subjectHash >> 56) }
 
-// A shard holds records and an index of the live ones.
+// A shard holds records and an index of them.
 type shard struct {
-	filter  []uint64      // a Bloom filter of the subjects; most users have no entry, and it is small enough to stay cached
+	filter  []uint64      // a Bloom filter of live subjects; most users have no entry, and it is small enough to stay cached
 	buckets []bucket      // a record is in its home bucket or, if that was full, the next with room
 	data    Batch         // sorted by key; includes stamped deletions
 	limits  []limit.Limit // each distinct list once
+	layers  []shard       // oldest first; the filter has their subjects too
 }
 
 // entriesPerWord lets the filter pass about one absent subject in a hundred.
@@ -77,7 +79,7 @@ func (s *shard) filterWord(subjectHash uint64) *uint64 {
 // mayName is false only if no live entry has the subject.
 func (t *Table) mayName(subjectHash uint64) bool {
 	s, want := &t.shards[shardOf(subjectHash)], filterBits(subjectHash)
-	return len(s.filter) > 0 && *s.filterWord(subjectHash)&want == want
+	return len(s.filter) > 0 && atomic.LoadUint64(s.filterWord(subjectHash))&want == want
 }
 
 // A bucket is half a cache line. Its tags are all compared at once, so a look-up has no branch that is hard to predict.
@@ -111,21 +113,19 @@ func (s *shard) after(i int) int {
 
 // indexShard takes data, and writes in each record where its limits are.
 func indexShard(data Batch) shard {
-	s, live := shard{data: data}, 0
+	s, records := shard{data: data}, 0
 	for r := range data.records() {
 		clear(r[limitsAt:headerBytes])
-		if !r.deleted() {
-			live++
-		}
+		records++
 	}
-	if live == 0 {
+	if records == 0 {
 		return s
 	}
-	s.filter, s.buckets = make([]uint64, live/entriesPerWord+1), make([]bucket, live*2/5+1)
+	s.filter, s.buckets = make([]uint64, records/entriesPerWord+1), make([]bucket, records*2/5+1)
 	offset, firstWith := 0, map[string]record{}
 	for r := range data.records() {
+		s.insert(r, offset)
 		if !r.deleted() {
-			s.insert(r, offset)
 			s.placeLimits(r, firstWith)
 		}
 		offset += len(r)
@@ -135,7 +135,9 @@ func indexShard(data Batch) shard {
 
 func (s *shard) insert(r record, offset int) {
 	policy, subject, service := r.names()
-	*s.filterWord(subject.hash) |= filterBits(subject.hash)
+	if !r.deleted() {
+		*s.filterWord(subject.hash) |= filterBits(subject.hash)
+	}
 	hash := probe{r.shape(), &policy, &subject, &service}.hash()
 	i := pick(hash, len(s.buckets))
 	for s.buckets[i].full() {
@@ -178,7 +180,7 @@ func (s *shard) limitsOf(r record) []limit.Limit {
 
 func (s *shard) entry(r record) Entry { return r.entry(s.limitsOf(r)) }
 
-// A hit is a live record and its shard. The zero hit is none.
+// A hit is a record and its shard or layer. The zero hit is none.
 type hit struct {
 	shard *shard
 	at    uint32
@@ -189,8 +191,21 @@ func (h hit) record() record        { return record(h.shard.data[h.at:]) }
 func (h hit) limits() []limit.Limit { return h.shard.limitsOf(h.record()) }
 func (h hit) entry() Entry          { return h.shard.entry(h.record()) }
 
+// find returns the live record of a key.
 func (t *Table) find(key probe) hit {
-	s := &t.shards[shardOf(key.subject.hash)]
+	if h := t.shards[shardOf(key.subject.hash)].find(key); h.found() && !h.record().deleted() {
+		return h
+	}
+	return hit{}
+}
+
+// find returns the uppermost record of a key, which may be a deletion.
+func (s *shard) find(key probe) hit {
+	if len(s.layers) > 0 {
+		if h := findInLayers(s.layers, key); h.found() {
+			return h
+		}
+	}
 	if len(s.buckets) == 0 {
 		return hit{}
 	}

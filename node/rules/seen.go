@@ -29,10 +29,8 @@ func markKey(origin uint32) Key {
 
 // Marks returns the marks of a table.
 func (t *Table) Marks() (marks Batch) {
-	for r := range t.shards[shardOf(nameOf([]byte(marksSubject)).hash)].data.records() {
-		if r.kind() == mark {
-			marks = append(marks, r...)
-		}
+	for _, r := range t.live([]Kind{mark}) {
+		marks = append(marks, r...)
 	}
 	return marks
 }
@@ -61,7 +59,7 @@ func (b Batch) Unseen(seen Seen) (news Batch) {
 func (t *Table) CatchUp(shards map[int]Batch, marks Batch) (change Batch) {
 	ours, theirs := t.Marks().Seen(), marks.Seen()
 	for i, data := range shards {
-		for held, r := range pairs(t.shards[i].data, data) {
+		for held, r := range pairs(t.Shard(i), data) {
 			same := held != nil && r != nil && held.stamp() == r.stamp()
 			isNews := r != nil && r.kind() != mark && (same || !ours.Covers(r.stamp()))
 			if isNews && r.replaces(held) {
@@ -83,7 +81,7 @@ func (t *Table) DeletedBytes() int { return t.total.deletedBytes }
 // Forget returns the change that drops the deletions whose stamps are chosen.
 func (t *Table) Forget(choose func(Stamp) bool) (change Batch) {
 	for i := range t.shards {
-		for r := range t.shards[i].data.records() {
+		for r := range t.Shard(i).records() {
 			if r.deleted() && choose(r.stamp()) {
 				change.addDeletion(r)
 			}

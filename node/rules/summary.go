@@ -52,20 +52,28 @@ func (s *summary) usage(policy []byte) *usage {
 }
 
 func summarize(s *shard) summary {
-	sum := summary{bytes: len(s.data), nextUntilMs: math.MaxInt64}
+	sum := summary{nextUntilMs: math.MaxInt64}
 	for r := range s.data.records() {
-		sum.digest += r.digest()
-		if r.deleted() {
-			sum.deletedBytes += len(r)
-		} else {
+		sum.count(r, 1)
+		if !r.deleted() {
 			sum.addLive(s, r)
 		}
 	}
 	return sum
 }
 
+// count adds a record to the totals or, with a sign of -1, takes it out.
+func (s *summary) count(r record, sign int) {
+	s.digest += uint64(sign) * r.digest()
+	s.bytes += sign * len(r)
+	if r.deleted() {
+		s.deletedBytes += sign * len(r)
+	} else {
+		s.live[r.kind()] += int32(sign)
+	}
+}
+
 func (s *summary) addLive(in *shard, r record) {
-	s.live[r.kind()]++
 	if r.kind() == Definition {
 		e := in.entry(r)
 		s.usage(r.policy()).add(&usage{defined: true, per: e.Per, global: e.Global})

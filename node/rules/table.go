@@ -55,21 +55,26 @@ func (t *Table) with(change Batch, took func(record)) *Table {
 		for _, at := range offsets {
 			incoming = append(incoming, change[at:].first())
 		}
-		if data, changed := merge(t.shards[i].data, incoming, took); changed {
-			next.shards[i] = indexShard(data)
-			next.summaries[i] = summarize(&next.shards[i])
+		if len(incoming) > 0 {
+			next.shards[i].take(incoming, &next.summaries[i], took)
 		}
 		next.total.add(&next.summaries[i])
 	}
 	return &next
 }
 
-// merge returns old with the incoming records worked in, and calls took for those that had an effect.
-func merge(old Batch, incoming []record, took func(record)) (out Batch, changed bool) {
-	if len(incoming) == 0 {
-		return old, false
-	}
+func (s *shard) take(incoming []record, sum *summary, took func(record)) {
 	slices.SortStableFunc(incoming, record.compareKey)
+	if s.takesLayer(incoming) {
+		s.addLayer(incoming, sum, took)
+	} else if data, changed := merge(s.whole(), incoming, took); changed {
+		*s = indexShard(data)
+		*sum = summarize(s)
+	}
+}
+
+// merge returns old with the sorted incoming records worked in, and calls took for those that had an effect.
+func merge(old Batch, incoming []record, took func(record)) (out Batch, changed bool) {
 	size := len(old)
 	for _, r := range incoming {
 		size += len(r)
@@ -85,7 +90,7 @@ func merge(old Batch, incoming []record, took func(record)) (out Batch, changed 
 				took(r)
 				changed = true
 				held = r
-				if r.deleted() && r.stamp() == (Stamp{}) {
+				if r.erased() {
 					held = nil
 				}
 			}
@@ -127,14 +132,17 @@ func (t *Table) OutOfReach() (rules int, reason error) {
 // Digest is equal for tables with the same entries, stamps and deletions.
 func (t *Table) Digest() uint64 { return t.total.digest }
 
-// Shard returns the entries of one shard, which the caller must not change, and their digest.
-func (t *Table) Shard(i int) (Batch, uint64) { return t.shards[i].data, t.summaries[i].digest }
+// Shard returns the entries of one shard, which the caller must not change.
+func (t *Table) Shard(i int) Batch { return t.shards[i].whole() }
+
+// ShardDigest is Digest for one shard.
+func (t *Table) ShardDigest(i int) uint64 { return t.summaries[i].digest }
 
 // Encode returns the whole table.
 func (t *Table) Encode() Batch {
 	all := make(Batch, 0, t.Bytes())
 	for i := range t.shards {
-		all = Append(all, t.shards[i].data)
+		all = Append(all, t.Shard(i))
 	}
 	return all
 }
@@ -154,15 +162,9 @@ func (t *Table) All(wanted ...Kind) iter.Seq[Entry] {
 func (t *Table) live(wanted []Kind) iter.Seq2[hit, record] {
 	return func(yield func(hit, record) bool) {
 		for i := range t.shards {
-			if !slices.ContainsFunc(wanted, func(k Kind) bool { return t.summaries[i].live[k] > 0 }) {
-				continue
-			}
-			h := hit{shard: &t.shards[i]}
-			for r := range h.shard.data.records() {
-				if !r.deleted() && slices.Contains(wanted, r.kind()) && !yield(h, r) {
-					return
-				}
-				h.at += uint32(len(r))
+			has := func(k Kind) bool { return t.summaries[i].live[k] > 0 }
+			if slices.ContainsFunc(wanted, has) && !t.shards[i].live(wanted, yield) {
+				return
 			}
 		}
 	}
@@ -198,7 +200,7 @@ func (t *Table) Diff(want *Table, wanted ...Kind) Batch {
 		if t.summaries[i].digest == want.summaries[i].digest {
 			continue
 		}
-		for held, r := range pairs(t.shards[i].data, want.shards[i].data) {
+		for held, r := range t.shards[i].pairsWith(&want.shards[i]) {
 			switch {
 			case counts(r) && (!counts(held) || !bytes.Equal(held.value(), r.value())):
 				change = Append(change, r)

@@ -37,12 +37,12 @@ func (r *Replica) Answer(request []byte) ([]byte, error) {
 	case len(request) == 1 && request[0] == askDigests:
 		reply := make([]byte, 0, 8*rules.Shards)
 		for i := range rules.Shards {
-			_, digest := table.Shard(i)
-			reply = le.AppendUint64(reply, digest)
+			reply = le.AppendUint64(reply, table.ShardDigest(i))
 		}
 		return append(reply, table.Marks()...), nil
 	case len(request) == 7 && request[0] == askShard && le.Uint16(request[1:]) < rules.Shards:
-		data, digest := table.Shard(int(le.Uint16(request[1:])))
+		i := int(le.Uint16(request[1:]))
+		data, digest := table.Shard(i), table.ShardDigest(i)
 		reply := le.AppendUint32(le.AppendUint64(nil, digest), uint32(len(data)))
 		rest := data.Shifted(-r.NowMs())[min(int(le.Uint32(request[3:])), len(data)):]
 		return append(reply, rest[:min(len(rest), MaxMessageBytes)]...), nil
@@ -56,7 +56,7 @@ func (r *Replica) Pull(ctx context.Context, ask Ask) error {
 	p := pull{ask: ask, nowMs: r.NowMs, shards: map[int]rules.Batch{}}
 	table := r.Table()
 	for i := range p.digests {
-		_, p.digests[i] = table.Shard(i)
+		p.digests[i] = table.ShardDigest(i)
 	}
 	for range maxRounds {
 		settled, err := p.round(ctx)

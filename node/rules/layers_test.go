@@ -1,0 +1,121 @@
+package rules
+
+import (
+	"bytes"
+	"fmt"
+	"math/rand/v2"
+	"runtime"
+	"slices"
+	"testing"
+)
+
+// usersOfOneShard makes a shard large without a large table.
+func usersOfOneShard(n int) (users []string) {
+	for i := 0; len(users) < n; i++ {
+		if user := fmt.Sprint("user", i); shardOf(nameOf([]byte(user)).hash) == shardOf(nameOf([]byte(marksSubject)).hash) {
+			users = append(users, user)
+		}
+	}
+	return users
+}
+
+func member(user, group string) Entry {
+	return Entry{Key: Key{Kind: Member, User: user}, MemberOf: group}
+}
+
+func TestLayersReadAsATableBuiltAtOnce(t *testing.T) {
+	users, rng := usersOfOneShard(2000), rand.New(rand.NewPCG(1, 0))
+	history := BatchOf(Entry{Key: Key{Group: "g1"}, Limits: perSecond(1)})
+	for _, user := range users[:1200] {
+		history.Add(member(user, "g0"))
+	}
+	table, mostLayers := NewTable(history), 0
+	for range 150 {
+		change := randomMembers(rng, users)
+		before, flatBefore := table, NewTable(history)
+		history = append(history, change...)
+		want, wantApplied := flatBefore.withoutLayers(change)
+		var applied Batch
+		table, applied = table.With(change)
+		mostLayers = max(mostLayers, len(table.shards[shardOf(nameOf([]byte(users[0])).hash)].layers))
+		expectSameTable(t, table, want, users)
+		if !bytes.Equal(applied, wantApplied) || !bytes.Equal(before.Diff(table, Member), flatBefore.Diff(want, Member)) {
+			t.Fatal("the change has another effect")
+		}
+		if !bytes.Equal(before.Encode(), flatBefore.Encode()) {
+			t.Fatal("the table before has changed")
+		}
+	}
+	if mostLayers < 2 {
+		t.Errorf("there were at most %d layers", mostLayers)
+	}
+}
+
+func randomMembers(rng *rand.Rand, users []string) (change Batch) {
+	for range 1 + rng.IntN(1<<rng.IntN(6)) {
+		e := member(users[1150+rng.IntN(1+rng.IntN(850))], fmt.Sprint("g", rng.IntN(3)))
+		if rng.IntN(3) == 0 {
+			e = Entry{Key: e.Key, Deleted: true}
+		}
+		change.Add(e)
+	}
+	if rng.IntN(3) > 0 {
+		stamp := Stamp{Time: 1 + rng.Uint64N(1000), Origin: 1 + rng.Uint32N(3)}
+		change.Stamp(stamp)
+		change = append(change, Mark(stamp)...)
+	}
+	return change
+}
+
+// withoutLayers is With. The deletion of a rule that is not there has the shard rebuilt.
+func (t *Table) withoutLayers(change Batch) (*Table, Batch) {
+	return t.With(append(BatchOf(Entry{Key: Key{Group: marksSubject}, Deleted: true}), change...))
+}
+
+func expectSameTable(t *testing.T, got, want *Table, users []string) {
+	t.Helper()
+	if !bytes.Equal(got.Encode(), want.Encode()) || got.Digest() != want.Digest() || got.total.live != want.total.live ||
+		got.Bytes() != want.Bytes() || got.DeletedBytes() != want.DeletedBytes() {
+		t.Fatal("the tables or their summaries differ")
+	}
+	all := func(Stamp) bool { return true }
+	if fmt.Sprint(got.Marks().Seen()) != fmt.Sprint(want.Marks().Seen()) || !bytes.Equal(got.Forget(all), want.Forget(all)) {
+		t.Fatal("the marks or the deletions differ")
+	}
+	same := func(a, b Entry) bool { return a.Key == b.Key && a.MemberOf == b.MemberOf }
+	if !slices.EqualFunc(slices.Collect(got.ListMembers().All()), slices.Collect(want.ListMembers().All()), same) {
+		t.Fatal("the listings differ")
+	}
+	set := NewSet(got, got)
+	for _, user := range users[1100:] {
+		var m Match
+		e, _ := want.Get(Key{Kind: Member, User: user})
+		if set.Default().Lookup(&Query{User: []byte(user)}, &m); (m.Limits[0].Max == 1) != (e.MemberOf == "g1") {
+			t.Fatalf("%s of the group %q has %v", user, e.MemberOf, m.Limits)
+		}
+	}
+}
+
+// The memory that is allocated stands for the work, whatever the machine's speed.
+func TestAddingMembersTakesWorkByTheirNumber(t *testing.T) {
+	users := usersOfOneShard(16_000)
+	bytesEach := func(users []string) uint64 {
+		var start, end runtime.MemStats
+		runtime.ReadMemStats(&start)
+		table := new(Table)
+		for some := range slices.Chunk(users, 50) {
+			var change Batch
+			for _, user := range some {
+				change.Add(member(user, "g"))
+			}
+			next, _ := table.With(change)
+			table.Diff(next, Member)
+			table = next
+		}
+		runtime.ReadMemStats(&end)
+		return (end.TotalAlloc - start.TotalAlloc) / uint64(len(users))
+	}
+	if few, many := bytesEach(users[:1000]), bytesEach(users); many > 3*few {
+		t.Errorf("a member takes %d bytes among 1,000, and %d among 16,000", few, many)
+	}
+}
