@@ -75,6 +75,25 @@ func (t *Table) CatchUp(shards map[int]Batch, marks Batch) (change Batch) {
 	return Append(change, marks)
 }
 
+// HasOverridesIn reports whether a shard has a live override.
+func (t *Table) HasOverridesIn(shard int) bool { return t.summaries[shard].live[Override] > 0 }
+
+// LaterEnds returns the change that gives overrides the ends which they have in another table's shards, where those
+// are later by more than a link's delay.
+func (t *Table) LaterEnds(shards map[int]Batch) (change Batch) {
+	const delayMs = 1000
+	for i, data := range shards {
+		for held, r := range pairs(t.shards[i].data, data) {
+			same := held != nil && r != nil && held.stamp() == r.stamp() && !held.deleted() && !r.deleted()
+			if same && r.temporary() && r.untilMs() > held.untilMs()+delayMs {
+				change.addDeletion(held)
+				change = Append(change, r)
+			}
+		}
+	}
+	return change
+}
+
 // DeletedBytes returns the part of Bytes that deletions take.
 func (t *Table) DeletedBytes() int { return t.total.deletedBytes }
 

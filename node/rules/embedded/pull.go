@@ -51,12 +51,14 @@ func (r *Replica) Answer(request []byte) ([]byte, error) {
 }
 
 // Pull fetches the shards in which a peer differs, and merges them as one change, so that a write of many entries
-// arrives whole.
-func (r *Replica) Pull(ctx context.Context, ask Ask) error {
+// arrives whole. With takeEnds, it also puts off the end of each override that has longer to go there.
+func (r *Replica) Pull(ctx context.Context, ask Ask, takeEnds bool) error {
 	p := pull{ask: ask, nowMs: r.NowMs, shards: map[int]rules.Batch{}}
 	table := r.Table()
 	for i := range p.digests {
-		p.digests[i] = table.ShardDigest(i)
+		if !takeEnds || !table.HasOverridesIn(i) { // a digest leaves ends out
+			p.digests[i] = table.ShardDigest(i)
+		}
 	}
 	for range maxRounds {
 		settled, err := p.round(ctx)
@@ -67,7 +69,13 @@ func (r *Replica) Pull(ctx context.Context, ask Ask) error {
 			break
 		}
 	}
-	r.merge(func(current *rules.Table) rules.Batch { return current.CatchUp(p.shards, p.marks) })
+	r.merge(func(current *rules.Table) rules.Batch {
+		change := current.CatchUp(p.shards, p.marks)
+		if takeEnds {
+			change = rules.Append(change, current.LaterEnds(p.shards))
+		}
+		return change
+	})
 	return nil
 }
 

@@ -7,6 +7,8 @@
 // Replicas converge in whatever order they hear from each other.
 //
 // An override's end is held on this process's steady clock, stored as wall-clock time, and sent as time remaining.
+// An end that has come is a deletion, which spreads. The wall clock of a starting node may be wrong, so until that node
+// has joined it deletes none, and takes the ends that running peers have.
 package embedded
 
 import (
@@ -41,6 +43,7 @@ type Replica struct {
 	rules.Published
 	log     *slog.Logger
 	started time.Time
+	joined  func() bool
 	origin  uint32
 	wake    chan struct{} // tells Run that the next expiry may have moved
 
@@ -51,7 +54,7 @@ type Replica struct {
 }
 
 // Open loads the replica kept in dir, or starts an empty one.
-func Open(dir string, log *slog.Logger, onChange func()) (*Replica, error) {
+func Open(dir string, log *slog.Logger, joined func() bool, onChange func()) (*Replica, error) {
 	j, saved, _, err := journal.Open(filepath.Join(dir, FileName), "embedded")
 	if _, newer := errors.AsType[*section.NewerError](err); newer {
 		return nil, err
@@ -59,18 +62,25 @@ func Open(dir string, log *slog.Logger, onChange func()) (*Replica, error) {
 		return nil, fmt.Errorf("%w; restore it, or move it away to take the rules from the other nodes", err)
 	}
 	r := &Replica{
-		log: log, started: time.Now(), wake: make(chan struct{}, 1),
+		log: log, started: time.Now(), joined: joined, wake: make(chan struct{}, 1),
 		origin: firstOrigin + rand.Uint32N(math.MaxUint32-firstOrigin), journal: j, lastTime: saved.Newest(),
 	}
-	table := rules.NewTable(saved)
-	table, _ = table.With(table.Expired(r.NowMs()))
-	r.Publish(table)
+	r.Publish(rules.NewTable(saved))
 	r.OnChange = onChange
 	return r, nil
 }
 
 // NowMs reads the clock that overrides end by. A step of the wall clock does not move it.
 func (r *Replica) NowMs() int64 { return r.started.UnixMilli() + time.Since(r.started).Milliseconds() }
+
+// InForce is Table without the overrides whose end has come.
+func (r *Replica) InForce() *rules.Table {
+	table := r.Table()
+	if ended := table.Expired(r.NowMs()); len(ended) > 0 {
+		table, _ = table.With(ended)
+	}
+	return table
+}
 
 // Update implements rules.Source.
 func (r *Replica) Update(_ context.Context, plan rules.Plan) error {
@@ -139,8 +149,11 @@ func (r *Replica) accept(change rules.Batch) {
 	if len(applied) == 0 && r.Err() == nil && !r.journal.Lost() {
 		return
 	}
-	next, expired := next.With(next.Expired(r.NowMs()))
-	applied = rules.Append(applied, expired)
+	if r.joined() {
+		var expired rules.Batch
+		next, expired = next.With(next.Expired(r.NowMs()))
+		applied = rules.Append(applied, expired)
+	}
 	_ = r.save(applied, next) // save reports it
 	r.publish(next, applied)
 }
@@ -165,7 +178,7 @@ func (r *Replica) publish(next *rules.Table, applied rules.Batch) {
 	}
 	for e := range applied.All() {
 		if e.Kind == rules.Override {
-			r.logOverride(e, old)
+			r.logOverride(e, old, next)
 		}
 	}
 	select {
@@ -174,11 +187,14 @@ func (r *Replica) publish(next *rules.Table, applied rules.Batch) {
 	}
 }
 
-func (r *Replica) logOverride(e rules.Entry, old *rules.Table) {
+func (r *Replica) logOverride(e rules.Entry, old, next *rules.Table) {
 	if !e.Deleted {
 		left := time.Duration(e.UntilMs-r.NowMs()) * time.Millisecond
 		r.log.Warn("override in force", "override", e.String(), "for", left.Round(time.Second).String())
-	} else if was, ok := old.Get(e.Key); ok {
+		return
+	}
+	_, goesOn := next.Get(e.Key)
+	if was, ok := old.Get(e.Key); ok && !goesOn {
 		r.log.Warn("override ended", "override", was.String())
 	}
 }
@@ -186,8 +202,11 @@ func (r *Replica) logOverride(e rules.Entry, old *rules.Table) {
 // Run ends overrides on time, saves again what failed or was lost, and forgets deletions.
 func (r *Replica) Run(ctx context.Context) {
 	for forgetting := time.Tick(forgetInterval); ; {
-		wait := retryInterval
-		if untilMs, ok := r.Table().NextExpiry(); ok {
+		wait, table := retryInterval, r.Table()
+		if !r.joined() {
+			table = r.InForce()
+		}
+		if untilMs, ok := table.NextExpiry(); ok {
 			wait = min(wait, time.Duration(untilMs-r.NowMs())*time.Millisecond)
 		}
 		select {
@@ -197,11 +216,20 @@ func (r *Replica) Run(ctx context.Context) {
 		case <-forgetting:
 			r.forget()
 		case <-time.After(wait):
-			r.mu.Lock()
-			r.accept(r.Table().Expired(r.NowMs()))
-			r.mu.Unlock()
+			r.endOverrides()
 		}
 	}
+}
+
+func (r *Replica) endOverrides() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	ended := r.Table().Expired(r.NowMs())
+	if len(ended) > 0 && !r.joined() {
+		ended = nil
+		r.OnChange() // InForce has changed
+	}
+	r.accept(ended)
 }
 
 // Close releases the journal.

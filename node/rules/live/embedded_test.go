@@ -1,9 +1,11 @@
 package live_test
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -11,6 +13,7 @@ import (
 	"time"
 
 	"github.com/ringlimit/ringlimit/node/rules"
+	"github.com/ringlimit/ringlimit/node/rules/journal"
 )
 
 // embedded runs a test on a fake clock with the nodes a, b and c.
@@ -190,4 +193,31 @@ func TestBadCommandsChangeNothing(t *testing.T) {
 		a.expect("RULE APPLY id 4", "ERR the upload is not from...")
 		a.expect("RULE EXPORT", "rules: []\n")
 	})
+}
+
+// The test has one clock, so it moves the saved end back instead.
+func TestANodeThatStartsWithItsClockAheadEndsNoOverrideEarly(t *testing.T) {
+	for _, ahead := range []time.Duration{30 * time.Second, time.Hour} {
+		embedded(t, func(t *testing.T, c *cluster) {
+			c.node("a").expect("RULE SET USER u LIMIT 0 1s FOR 1m", "OK")
+			end := time.Now().Add(time.Minute)
+			c.stop("b")
+			path := filepath.Join(c.dirs["b"], "rules.journal")
+			j, saved, _, err := journal.Open(path, "embedded")
+			check(t, errors.Join(err, j.Close()))
+			check(t, errors.Join(j.Append(nil, rules.NewTable(saved), -ahead.Milliseconds()), j.Close()))
+			c.start("b").expect("RULE LIST", "override user=u: 0/1s (1m left)")
+			c.stop("b")
+			c.start("b")
+			time.Sleep(time.Until(end) - time.Millisecond)
+			for _, name := range c.names() {
+				c.node(name).expect("RULE LIST", "override user=u: 0/1s (1s left)")
+			}
+			if strings.Contains(c.log(), "override ended") {
+				t.Error(c.log())
+			}
+			time.Sleep(2 * time.Millisecond)
+			c.node("b").expect("RULE LIST", "")
+		})
+	}
 }

@@ -55,7 +55,7 @@ type Rules struct {
 func Open(c Config) (*Rules, error) {
 	r := &Rules{log: c.Log, cluster: c.Cluster, opened: time.Now(), peers: newPeers()}
 	var err error
-	if r.replica, err = embedded.Open(c.Dir, c.Log, r.publish); err != nil {
+	if r.replica, err = embedded.Open(c.Dir, c.Log, c.Cluster.Joined, r.publish); err != nil {
 		return nil, err
 	}
 	if err := r.openSource(c); err != nil {
@@ -113,7 +113,7 @@ func (r *Rules) NowMs() int64 { return r.replica.NowMs() }
 func (r *Rules) publish() {
 	r.publishMu.Lock()
 	defer r.publishMu.Unlock()
-	set := rules.NewSet(cmp.Or(r.source.Table(), noRules), r.replica.Table())
+	set := rules.NewSet(cmp.Or(r.source.Table(), noRules), r.replica.InForce())
 	old := r.set.Swap(set)
 	r.logOutOfReach(old, set)
 	if old != nil && old.Stored != set.Stored && r.kind != Embedded {

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/ringlimit/ringlimit/node/rules"
 )
 
 const (
@@ -117,7 +119,9 @@ func (r *Rules) syncWith(ctx context.Context, name string) (theirs status, err e
 	if err == nil {
 		err = json.Unmarshal(reply, &theirs)
 	}
-	if err != nil || theirs.ReplicaDigest == r.replica.Table().Digest() {
+	mine := r.replica.Table()
+	takeEnds := theirs.Joined && !r.cluster.Joined() && mine.Count(rules.Override) > 0
+	if err != nil || theirs.ReplicaDigest == mine.Digest() && !takeEnds {
 		return theirs, err
 	}
 	select {
@@ -128,7 +132,7 @@ func (r *Rules) syncWith(ctx context.Context, name string) (theirs status, err e
 	}
 	return theirs, r.replica.Pull(ctx, func(ctx context.Context, request []byte) ([]byte, error) {
 		return ask(ctx, askReplica, request)
-	})
+	}, takeEnds)
 }
 
 // finish ends a sync, and says so when a peer starts or stops disagreeing about the source. Paths and host names

@@ -242,7 +242,7 @@ func TestMistypedURLKeepsItsPassword(t *testing.T) {
 		"postgres://u:hunter2%zz@127.0.0.1/db", "postgres://127.0.0.1/db?password=hunter2&sslmode=wrong",
 		"postgress://u:hunter2@127.0.0.1/db", "postgres:/u:hunter2@127.0.0.1/db", "host=127.0.0.1 password=hunter2",
 	} {
-		_, err := live.Open(live.Config{Source: source, Dir: t.TempDir(), Log: slog.New(slog.DiscardHandler)})
+		_, err := live.Open(live.Config{Cluster: new(node), Source: source, Dir: t.TempDir(), Log: slog.New(slog.DiscardHandler)})
 		if err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s gave %v", source, err)
 		}

@@ -31,8 +31,7 @@ type status struct {
 func message(kind byte, body []byte) []byte { return append([]byte{protocolVersion, kind}, body...) }
 
 func (r *Rules) status() status {
-	set := r.Set()
-	return status{r.kind, r.location, r.cluster.Joined(), set.Overrides.Digest(), set.Stored.Digest()}
+	return status{r.kind, r.location, r.cluster.Joined(), r.replica.Table().Digest(), r.Set().Stored.Digest()}
 }
 
 // Answer serves a request from a peer.
