@@ -75,6 +75,8 @@ func (r report) String() string {
 		return text + " has no counts, and is not blocked.\n"
 	case r.Blocked:
 		text += " is blocked.\n"
+	case slices.ContainsFunc(r.Counts, func(c support.Count) bool { return c.Limit == "" }):
+		text += " may be blocked: the limit of a count is not known, as only its callers give it.\n"
 	default:
 		text += " is not blocked.\n"
 	}

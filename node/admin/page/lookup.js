@@ -72,11 +72,12 @@ function unasked() {
   return overview.rules.policies.map(policy => ({...policy, field: fieldOf(policy)})).filter(policy => lacks[policy.field]);
 }
 
-function verdictOf(blocked, retryMs) {
+function verdictOf(blocked, retryMs, counts) {
   if (blocked) return tag('denied', blockedFor(retryMs));
   const others = unasked().map(policy => policy.name);
   const denial = overview.top.find(row => row.user === chosen.user && row.service === (chosen.service ?? row.service) && others.includes(row.policy));
   if (denial) return tag('warning', `lately denied by ${denial.policy}`);
+  if (counts.some(count => !count.limit)) return tag('', 'may be blocked');
   return others.length ? tag('', 'not blocked by these counts') : tag('allowed', 'not blocked');
 }
 
@@ -86,7 +87,7 @@ function describe({user, group, blocked, retry_after_ms: retryMs, counts, more})
   const notes = [!counts.length && 'No hits are on record.', more > 0 && `And ${whole(more)} more counts.`, group && `In group ${group}.`, ...hints];
   const windows = chosen.service ? counts.filter(count => count.kind === 'window').slice(0, MAX_DIALS) : [];
   return [
-    html('h3', '', html('span', '', name(user), chosen.service && [' · ', name(chosen.service)]), verdictOf(blocked, retryMs)),
+    html('h3', '', html('span', '', name(user), chosen.service && [' · ', name(chosen.service)]), verdictOf(blocked, retryMs, counts)),
     html('div', 'dials', windows.map(dial)), html('ul', 'counts', counts.map(count => countItem(count, user))),
     html('p', 'muted notes', notes.filter(Boolean).join(' ')),
   ];
