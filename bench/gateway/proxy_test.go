@@ -130,6 +130,33 @@ func TestBodiesStreamBothWays(t *testing.T) {
 	}
 }
 
+func TestTLSCarriesBothProtocolsAndWebSockets(t *testing.T) {
+	t.Parallel()
+	certificates := harness.CertificatesFor(t)
+	s := startStack(t, "[]", func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Scheme", r.Header.Get("X-Forwarded-Proto"))
+		if r.URL.Path == "/socket" {
+			echoSocket(w, r)
+		}
+	}, "--tls-cert-file", certificates.CertFile, "--tls-key-file", certificates.KeyFile)
+	clientFor := func(http2 bool) *http.Client {
+		return &http.Client{Transport: &http.Transport{TLSClientConfig: certificates.ClientConfig(), ForceAttemptHTTP2: http2}}
+	}
+	for major := 1; major <= 2; major++ {
+		response, err := clientFor(major == 2).Get("https://" + s.addr)
+		harness.Check(t, err)
+		harness.Check(t, response.Body.Close())
+		equal(t, "protocol", response.ProtoMajor, major)
+		equal(t, "scheme", response.Header.Get("Scheme"), "https")
+	}
+	options := &websocket.DialOptions{HTTPClient: clientFor(false)}
+	conn, _, err := websocket.Dial(t.Context(), "wss://"+s.addr+"/socket", options) //nolint:bodyclose // the library owns it
+	harness.Check(t, err)
+	socket := websocket.NetConn(t.Context(), conn, websocket.MessageText)
+	checkEcho(t, socket, socket)
+	harness.Check(t, socket.Close())
+}
+
 func TestARenewedCertificateIsServed(t *testing.T) {
 	t.Parallel()
 	certificates := harness.CertificatesFor(t)

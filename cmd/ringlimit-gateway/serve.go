@@ -55,7 +55,7 @@ func serve(ctx context.Context, f *flags, gate *front.Gate, options envoy.Option
 		defer listener.Close()
 		addresses = append(addresses, d.flag, listener.Addr().String())
 		gate.Monitor.CountDropped(d.flag, d.port.Dropped)
-		go func() { failed <- d.serve(d.port.Listen(listener)) }()
+		go func() { failed <- d.serve(listener) }()
 	}
 	log.Info("ready", addresses...)
 	select {
@@ -86,7 +86,8 @@ func trafficDoors(ctx context.Context, f *flags, gate *front.Gate, options envoy
 	if f.EnvoyListen != "" {
 		port := newPort()
 		server := envoy.NewServer(ctx, gate, options, port)
-		doors = append(doors, door{"envoy-listen", f.EnvoyListen, port, server.Serve, server.GracefulStop})
+		serve := func(listener net.Listener) error { return server.Serve(port.Listen(listener)) }
+		doors = append(doors, door{"envoy-listen", f.EnvoyListen, port, serve, server.GracefulStop})
 	}
 	return doors, nil
 }
@@ -99,7 +100,10 @@ func serverTLS(f *flags, log *slog.Logger) (*tls.Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--tls-cert-file: %w", err)
 	}
-	return &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return pair.Current(), nil }}, nil
+	return &tls.Config{
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return pair.Current(), nil },
+		NextProtos:     []string{"h2", "http/1.1"},
+	}, nil
 }
 
 func httpDoor(flag, address string, port *intake.Port, handler http.Handler, config *tls.Config) door {
@@ -110,21 +114,22 @@ func httpDoor(flag, address string, port *intake.Port, handler http.Handler, con
 			defer running.Done()
 			handler.ServeHTTP(w, r)
 		}),
-		TLSConfig: config, Protocols: new(http.Protocols),
+		Protocols:         new(http.Protocols),
 		ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
 	}
 	server.Protocols.SetHTTP1(true)
-	server.Protocols.SetHTTP2(true)
 	server.Protocols.SetUnencryptedHTTP2(true)
 	port.GuardHTTP(server)
-	d := door{flag: flag, address: address, port: port, serve: server.Serve, drain: func() {
+	serve := func(listener net.Listener) error {
+		if config != nil {
+			return server.Serve(port.ListenTLS(listener, config))
+		}
+		return server.Serve(port.Listen(listener))
+	}
+	return door{flag: flag, address: address, port: port, serve: serve, drain: func() {
 		_ = server.Shutdown(context.Background()) // an error in closing the listener changes nothing
 		running.Wait()
 	}}
-	if config != nil {
-		d.serve = func(listener net.Listener) error { return server.ServeTLS(listener, "", "") }
-	}
-	return d
 }
 
 // drain reports whether every door emptied in time.

@@ -2,6 +2,7 @@ package intake
 
 import (
 	"context"
+	"crypto/tls"
 	"net"
 	"sync"
 	"time"
@@ -14,6 +15,10 @@ type conn struct {
 	sender *sender
 	opened time.Time
 
+	// These are the reader's.
+	tls    *tls.ConnectionState // set by the handshake of a port that has ListenTLS
+	frames frameScanner
+
 	mu     sync.Mutex // guards the rest; taken after the port's
 	held   holding
 	cancel context.CancelFunc // of its requests
@@ -24,7 +29,7 @@ type holding struct {
 	greeting   int64 // of a connection that has yet to show its use
 	unfinished int64 // what has been read of requests that no handler has yet
 	running    int64 // the headers of requests being served
-	protocol   int   // the major version of HTTP, once it is known
+	http2      bool
 	closed     bool
 }
 
@@ -32,18 +37,40 @@ func (h *holding) total() int64 { return h.greeting + h.unfinished + h.running }
 
 func (c *conn) Read(p []byte) (int, error) {
 	n, err := c.TCPConn.Read(p)
-	if n > 0 {
-		c.change(func(h *holding) {
-			switch {
-			case h.running > 0: // it is a body, which is streamed
-			case h.protocol == 2:
-				h.unfinished = min(h.unfinished+int64(n)*http2Expansion, maxHeaderBlockBytes)
-			default:
-				h.unfinished += int64(n) * c.port.expansion
-			}
-		})
+	if c.tls == nil {
+		c.count(p[:n])
 	}
 	return n, err
+}
+
+// count takes note of what the server has read.
+func (c *conn) count(data []byte) {
+	if len(data) == 0 {
+		return
+	}
+	if c.port.headerTimeout > 0 {
+		c.scanFrames(data)
+	}
+	c.change(func(h *holding) {
+		switch h.http2 = c.frames.isHTTP2(); {
+		case h.http2:
+			h.unfinished = min(c.frames.blockBytes*http2Expansion, maxHeaderBlockBytes)
+		case h.running == 0: // otherwise it is a body, which is streamed
+			h.unfinished += int64(len(data)) * c.port.expansion
+		}
+	})
+}
+
+// scanFrames gives an HTTP/2 header block the time-out that net/http gives only those of HTTP/1.
+func (c *conn) scanFrames(data []byte) {
+	timed, blocks := c.frames.blockBytes > 0, c.frames.blocks
+	c.frames.scan(data)
+	switch unfinished := c.frames.blockBytes > 0; {
+	case unfinished && (!timed || c.frames.blocks != blocks):
+		_ = c.SetReadDeadline(time.Now().Add(c.port.headerTimeout)) // the next read reports any failure
+	case timed && !unfinished:
+		_ = c.SetReadDeadline(time.Time{})
+	}
 }
 
 func (c *conn) Close() error {

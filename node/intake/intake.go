@@ -25,14 +25,15 @@ const (
 
 // A Port keeps the accounts of one listener.
 type Port struct {
-	maxConns  int
-	maxBytes  int64
-	expansion int64 // bytes of memory for each byte of an unfinished request
-	greeting  int64 // bytes that a new connection counts for
-	log       *slog.Logger
-	logged    rate.Sometimes
-	bytes     atomic.Int64
-	dropped   atomic.Uint64
+	maxConns      int
+	maxBytes      int64
+	expansion     int64         // bytes of memory for each byte of an unfinished request
+	greeting      int64         // bytes that a new connection counts for
+	headerTimeout time.Duration // 0 unless the port serves HTTP
+	log           *slog.Logger
+	logged        rate.Sometimes
+	bytes         atomic.Int64
+	dropped       atomic.Uint64
 
 	mu      sync.Mutex // guards the rest, and each sender's conns
 	conns   int

@@ -23,14 +23,20 @@ const (
 	framingBytes  = 1 << 10  // what a call may send besides its message
 )
 
-// GuardHTTP makes server keep p's accounts. Its Handler must be set, and it must serve a listener from p.Listen.
+// GuardHTTP makes server keep p's accounts. Its Handler and a time-out for reading must be set, and it must serve a
+// listener from p.
 func (p *Port) GuardHTTP(server *http.Server) {
-	p.expansion = httpExpansion
+	p.expansion, p.headerTimeout = httpExpansion, cmp.Or(server.ReadHeaderTimeout, server.ReadTimeout)
 	server.HTTP2 = &http.HTTP2Config{MaxReadFrameSize: maxFrameBytes}
 	next := server.Handler
 	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		c, size := r.Context().Value(http.LocalAddrContextKey).(localAddr).conn, sizeOf(r)
-		c.change(func(h *holding) { h.unfinished, h.running, h.protocol = 0, h.running+size, r.ProtoMajor })
+		c.change(func(h *holding) {
+			if h.running += size; !h.http2 {
+				h.unfinished = 0
+			}
+		})
+		r.TLS = cmp.Or(r.TLS, c.tls)
 		if r.ProtoMajor > 1 { // HTTP/1 keeps the request while it reads the rest of the body, until the connection is idle
 			defer c.update(func(h *holding) { h.running = max(0, h.running-size) })
 		}
@@ -41,8 +47,11 @@ func (p *Port) GuardHTTP(server *http.Server) {
 	}
 	server.ConnState = func(c net.Conn, state http.ConnState) {
 		if state == http.StateIdle {
-			// Only HTTP/2 is idle before its first request.
-			c.LocalAddr().(localAddr).conn.update(func(h *holding) { *h = holding{protocol: cmp.Or(h.protocol, 2)} })
+			c.LocalAddr().(localAddr).conn.update(func(h *holding) {
+				if !h.http2 {
+					*h = holding{}
+				}
+			})
 		}
 	}
 }
