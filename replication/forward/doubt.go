@@ -1,6 +1,9 @@
 package forward
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // A call is in doubt once a link on which it was sent has ended with no answer. A Once call then runs nowhere until the
 // node at the other end has said that it neither ran the call nor passed it on.
@@ -27,20 +30,23 @@ func (c *Call) takeDoubt(boot Boot) {
 // detours says, by partition, where a job's calls go in place of their routes: through the node that can lift a doubt.
 // The calls that follow a Once call go with it, to keep their order.
 func (m *Machine) detours(job *Job) (detours map[int]Boot) {
+	until := cmp.Or(job.doubtUntil, m.now+doubtWait)
+	job.doubtUntil = 0
 	for i := range job.Calls {
 		call := &job.Calls[i]
 		if call.Outcome != Pending || !call.Once || call.doubt == 0 || detours[call.Partition] != 0 {
 			continue
 		}
-		if job.doubtUntil == 0 {
-			job.doubtUntil = m.now + doubtWait
-		}
-		if m.peer(call.doubt) != nil || m.now < job.doubtUntil {
-			if detours == nil {
-				detours = map[int]Boot{}
+		if m.peer(call.doubt) == nil {
+			job.doubtUntil = until
+			if m.now >= until {
+				continue
 			}
-			detours[call.Partition] = call.doubt
 		}
+		if detours == nil {
+			detours = map[int]Boot{}
+		}
+		detours[call.Partition] = call.doubt
 	}
 	return detours
 }

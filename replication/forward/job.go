@@ -17,7 +17,7 @@ type Job struct {
 
 	ticket     ticket
 	deadline   time.Duration
-	doubtUntil time.Duration // 0 until a Once call is in doubt
+	doubtUntil time.Duration // 0 unless a Once call is in doubt at a node with no link
 	expired    bool
 	replies    []byte
 	round      round

@@ -174,6 +174,13 @@ func TestCallRunsOnceAndGetsItsTrueReply(t *testing.T) {
 func TestCallGetsItsTrueReplyWhenTheLinkToARelayIsReset(t *testing.T) {
 	for name, before := range map[string]func(n *network){
 		"before it arrives": func(*network) {},
+		"long after an earlier reset": func(n *network) {
+			n.route(relay, 0)
+			n.link(entry, relay)
+			n.settle()
+			n.route(relay, owner)
+			n.nodes[entry].Retry()
+		},
 		"after it has run": func(n *network) {
 			n.deliver(entry, relay)
 			n.deliver(relay, owner)
