@@ -13,6 +13,16 @@ type Seen map[uint32]uint64
 // Covers reports whether a write has been seen.
 func (s Seen) Covers(write Stamp) bool { return write.Time <= s[write.Origin] }
 
+// CoversAll reports whether every write that another table has seen has been seen.
+func (s Seen) CoversAll(other Seen) bool {
+	for origin, time := range other {
+		if s[origin] < time {
+			return false
+		}
+	}
+	return true
+}
+
 // Mark returns the change which says that all of an origin's writes up to a stamp have been seen.
 func Mark(upTo Stamp) Batch {
 	b := BatchOf(Entry{Key: markKey(upTo.Origin)})

@@ -221,3 +221,24 @@ func TestANodeThatStartsWithItsClockAheadEndsNoOverrideEarly(t *testing.T) {
 		})
 	}
 }
+
+func TestALargeTableGetsAMissedWriteWhileOthersKeepComing(t *testing.T) {
+	embedded(t, func(_ *testing.T, c *cluster) {
+		c.stop("c")
+		for part := range 2 {
+			var users []string
+			for i := range 2000 {
+				users = append(users, fmt.Sprintf("%d-%0300d", part, i))
+			}
+			c.node("a").do("GROUP ADD g", users...)
+		}
+		c.moveTo(1, "b")
+		c.node("a").expect("RULE SET LIMIT 1 1s", "OK")
+		c.moveTo(0, "b")
+		for i := range 11 {
+			c.node(c.names()[i%2]).expect(fmt.Sprint("GROUP ADD g u", i), "1")
+			time.Sleep(100 * time.Millisecond)
+		}
+		c.node("b").expect("RULE LIST", "rule default: 1/1s")
+	})
+}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/ringlimit/ringlimit/node/rules"
+	"github.com/ringlimit/ringlimit/node/rules/embedded"
 )
 
 const (
@@ -46,6 +47,7 @@ type peerState struct {
 	hasRules  bool      // it has rules from this node's own database
 	agreedAt  time.Time // when it last had the same rules
 	disagrees bool
+	seen      rules.Seen // when it last differed; only the sync under way uses it
 }
 
 var errFetching = errors.New("still fetching them")
@@ -82,7 +84,7 @@ func (r *Rules) followPeers(ctx context.Context) {
 		}
 		for name, state := range r.peers.claimIdle(r.cluster.Peers()) {
 			r.running.Go(func() {
-				theirs, err := r.syncWith(ctx, name)
+				theirs, err := r.syncWith(ctx, name, state)
 				r.finish(name, state, theirs, err)
 			})
 		}
@@ -109,7 +111,7 @@ func (p *peers) claimIdle(names []string) map[string]*peerState {
 }
 
 // syncWith takes whatever a peer's replica has that ours lacks.
-func (r *Rules) syncWith(ctx context.Context, name string) (theirs status, err error) {
+func (r *Rules) syncWith(ctx context.Context, name string, state *peerState) (theirs status, err error) {
 	ask := func(ctx context.Context, kind byte, body []byte) ([]byte, error) {
 		ctx, cancel := context.WithTimeout(ctx, askTimeout)
 		defer cancel()
@@ -124,6 +126,11 @@ func (r *Rules) syncWith(ctx context.Context, name string) (theirs status, err e
 	if err != nil || theirs.ReplicaDigest == mine.Digest() && !takeEnds {
 		return theirs, err
 	}
+	earlier := state.seen
+	state.seen = theirs.Seen
+	if r.cluster.Joined() && keepsUp(mine, earlier, theirs.Seen) {
+		return theirs, nil
+	}
 	select {
 	case r.peers.pulling <- struct{}{}:
 		defer func() { <-r.peers.pulling }()
@@ -133,6 +140,13 @@ func (r *Rules) syncWith(ctx context.Context, name string) (theirs status, err e
 	return theirs, r.replica.Pull(ctx, func(ctx context.Context, request []byte) ([]byte, error) {
 		return ask(ctx, askReplica, request)
 	}, takeEnds)
+}
+
+// keepsUp reports whether a large table may differ from a peer's only by writes that are on their way, as during a bulk
+// load. A pull would then copy all of it in vain. If one of those is missed, the next sync pulls.
+func keepsUp(table *rules.Table, peerSawEarlier, peerSees rules.Seen) bool {
+	seen := table.Marks().Seen()
+	return table.Bytes() > embedded.MaxMessageBytes && !maps.Equal(seen, peerSees) && seen.CoversAll(peerSawEarlier)
 }
 
 // finish ends a sync, and says so when a peer starts or stops disagreeing about the source. Paths and host names

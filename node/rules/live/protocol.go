@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+
+	"github.com/ringlimit/ringlimit/node/rules"
 )
 
 // protocolVersion starts every request. Requests may be added within a version.
@@ -21,17 +23,19 @@ const (
 var errUnknownRequest = errors.New("unknown rule sync request")
 
 type status struct {
-	Source        string `json:"source"`
-	Location      string `json:"location"`
-	Joined        bool   `json:"joined"`
-	ReplicaDigest uint64 `json:"replica"`
-	SourceDigest  uint64 `json:"rules"`
+	Source        string     `json:"source"`
+	Location      string     `json:"location"`
+	Joined        bool       `json:"joined"`
+	ReplicaDigest uint64     `json:"replica"`
+	SourceDigest  uint64     `json:"rules"`
+	Seen          rules.Seen `json:"seen"`
 }
 
 func message(kind byte, body []byte) []byte { return append([]byte{protocolVersion, kind}, body...) }
 
 func (r *Rules) status() status {
-	return status{r.kind, r.location, r.cluster.Joined(), r.replica.Table().Digest(), r.Set().Stored.Digest()}
+	replica := r.replica.Table()
+	return status{r.kind, r.location, r.cluster.Joined(), replica.Digest(), r.Set().Stored.Digest(), replica.Marks().Seen()}
 }
 
 // Answer serves a request from a peer.
