@@ -2,6 +2,9 @@ package ringbuf
 
 import "github.com/ringlimit/ringlimit/ringbuf/wire"
 
+// walkAhead is how many blocks before it needs them a walk fetches. The processor cannot guess where the next page lies.
+const walkAhead = 12
+
 // A Cursor is a place in a walk over a shard's records. The zero Cursor is the start.
 type Cursor struct {
 	class      int // counted from 1
@@ -41,6 +44,10 @@ func (s *Shard) next(c *Cursor) *block {
 		c.class, c.left = c.class+1, s.classes[c.class].count
 	}
 	c.left = min(c.left, s.classes[c.class-1].count) - 1
+	if ahead := c.left - walkAhead; ahead >= 0 {
+		start := s.arena.address(s.nth(c.class-1, ahead))
+		prefetch([]uintptr{start, start + lineBytes})
+	}
 	return s.arena.block(s.nth(c.class-1, c.left))
 }
 

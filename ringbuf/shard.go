@@ -20,7 +20,6 @@ type shardState struct {
 	journal []byte
 	writer  op.Writer // of journal
 	writing op.Dot    // the shard's origin and its open batch
-	keys    atomic.Int64
 
 	// What the usual call needs lies in the second.
 	mu         sync.Mutex
@@ -34,8 +33,10 @@ type shardState struct {
 	journaling bool
 	skipBrief  bool
 	filling    bool // the journal is not empty
+	shares     bool // sharing is not nil
 	contents
 
+	keys       atomic.Int64
 	records    atomic.Int64
 	apart      atomic.Int64 // see KeysApart
 	expired    uint64       // entries, since the table's total last got them
@@ -221,7 +222,15 @@ func (s *Shard) push(class int) ref {
 		c.pages = append(c.pages, s.arena.take())
 	}
 	c.count++
-	return s.nth(class, c.count-1)
+	at := s.nth(class, c.count-1)
+	s.warmBeside(at, classBytes[class])
+	return at
+}
+
+// warmBeside fetches a block's neighbour, which the next push or pop of its class will need. That comes much later.
+func (s *Shard) warmBeside(at ref, distance int) {
+	start := s.arena.address(at) + uintptr(distance)
+	prefetch([]uintptr{start, start + lineBytes})
 }
 
 // pop fills the hole that an unlinked block left with the last block of its class.
@@ -229,6 +238,7 @@ func (s *Shard) pop(class int, hole ref) {
 	c := &s.classes[class]
 	c.count--
 	last := s.nth(class, c.count)
+	s.warmBeside(last, -classBytes[class])
 	if last != hole {
 		s.move(last, hole)
 	}

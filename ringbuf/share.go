@@ -50,13 +50,13 @@ type sharing struct {
 
 // Share makes the shard list the parts that change in a scope. nil ends that.
 func (s *Shard) Share(scope *Scope) {
-	s.sharing = nil
+	s.sharing, s.shares = nil, scope != nil
 	if scope != nil {
 		s.sharing = &sharing{scope: scope, listed: map[uint64]struct{}{}}
 	}
 }
 
-func (r *Record) inScope() bool { return r.shard.sharing != nil && r.shard.sharing.scope.has(r.key) }
+func (r *Record) inScope() bool { return r.shard.shares && r.shard.sharing.scope.has(r.key) }
 
 // isShared leaves out a count that only callers' own limits have charged.
 func (r *Record) isShared(e *Entry) bool {

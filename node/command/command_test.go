@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 type client struct {
@@ -66,17 +67,19 @@ func TestOnlyPeersReachInternalCommandsAndOnlyKeyedOnes(t *testing.T) {
 }
 
 func readOptions(line string, known KnownLimits) (read []string, err error) {
-	const limit, cost, fast, slow = 1, 2, 4, 8
+	const limits, cost, fast, slow = 1, 2, 4, 8
 	keywords := Keywords{
-		{"limit", "<n> <window>", limit, 0}, {"cost", "<n>", cost, cost}, {"fast", "", fast, slow}, {"slow", "", slow, fast},
+		{"limit", "<n> <window>", limits, 0}, {"cost", "<n>", cost, cost}, {"fast", "", fast, slow}, {"slow", "", slow, fast},
 	}
 	o := Options{Args: bytes.Split([]byte(line), []byte(","))}
 	for o.More() && err == nil {
 		var option Option
 		var value any
 		switch option, err = o.Next(keywords); option {
-		case limit:
-			value, err = o.Limit(known)
+		case limits:
+			var l limit.Limit
+			err = o.Limit(known, &l)
+			value = l
 		case cost:
 			value, err = o.Count()
 		default:

@@ -109,28 +109,29 @@ func (o *Options) number(n uint32, err error) (uint32, error) {
 	return n, nil
 }
 
-// Limit returns the last option's value, which is one limit: as text, or as a count with a window after it.
-// known may be nil.
-func (o *Options) Limit(known KnownLimits) (limit.Limit, error) {
+// Limit reads the last option's value into a zero limit. It is text, or a count with a window after it. known may be nil.
+func (o *Options) Limit(known KnownLimits, l *limit.Limit) error {
 	most, err := limit.ParseCount(o.Value)
 	if err != nil && bytes.ContainsFunc(o.Value, func(r rune) bool { return r == '/' || r >= 'A' }) {
-		return known.parse(o.Value)
+		*l, err = known.parse(o.Value)
+		return err
 	}
 	if _, err := o.number(most, err); err != nil {
-		return limit.Limit{}, err
+		return err
 	}
 	window, err := o.Another()
 	if err != nil {
-		return limit.Limit{}, err
+		return err
 	}
 	windowMs, err := limit.ParseWindow(window)
 	if err != nil {
 		text := string(o.Value) + " " + string(window)
 		if _, notOne := limit.Parse(text); notOne == nil {
-			return limit.Limit{}, fmt.Errorf("ERR a limit with spaces is one argument, so write LIMIT %q", text)
+			return fmt.Errorf("ERR a limit with spaces is one argument, so write LIMIT %q", text)
 		}
 	}
-	return limit.Limit{Max: int64(most), WindowMs: windowMs}, BadValue("window", window, err)
+	l.Max, l.WindowMs = int64(most), windowMs
+	return BadValue("window", window, err)
 }
 
 // maxKnownLimits is more texts than a service's callers use. Past it, all are forgotten.

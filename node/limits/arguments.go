@@ -91,17 +91,17 @@ type options struct {
 // parse reads a call into a request.
 func (b *Batch) parse(c *command.Call, v verb) error {
 	c.Slot = ring.Slot(c.Args[1])
-	r := request{verb: v, slot: uint16(c.Slot), first: int32(len(b.pairs)), query: noQuery}
-	if err := b.addPair(c.Args[1], c.Args[2]); err != nil {
+	index, r := len(b.requests), push(&b.requests)
+	r.verb, r.slot, r.first, r.query = v, uint16(c.Slot), int32(len(b.pairs)), noQuery
+	err := b.addPair(c.Args[1], c.Args[2])
+	if err == nil && (len(c.Args) > 3 || v == reset) {
+		err = b.parseOptions(r, c.Args[3:])
+	}
+	if err != nil {
+		b.requests = b.requests[:index]
 		return err
 	}
-	if len(c.Args) > 3 || v == reset {
-		if err := b.parseOptions(&r, c.Args[3:]); err != nil {
-			return err
-		}
-	}
-	r.end = int32(len(b.pairs))
-	c.Index, b.requests = len(b.requests), append(b.requests, r)
+	c.Index, r.end = index, int32(len(b.pairs))
 	return nil
 }
 
@@ -109,8 +109,7 @@ func (b *Batch) addPair(user, service []byte) error {
 	if !command.IsName(user) || !command.IsName(service) {
 		return cmp.Or(command.CheckName("user", user), command.CheckName("service", service))
 	}
-	b.pairs = append(b.pairs, limit.Pair{})
-	p := &b.pairs[len(b.pairs)-1]
+	p := push(&b.pairs)
 	p.Key.Set(b.table, ringbuf.Counted, user, service)
 	p.Cost = 1
 	return nil
@@ -202,9 +201,7 @@ func (b *Batch) addLimit(o *command.Options, first int) error {
 	if len(b.limits)-first == maxLimitOptions {
 		return errTooManyLimits
 	}
-	l, err := o.Limit(b.known)
-	b.limits = append(b.limits, l)
-	return err
+	return o.Limit(b.known, push(&b.limits))
 }
 
 func checkLimits(limits []limit.Limit) error {

@@ -56,7 +56,9 @@ const noQuery = -1
 
 // NewBatch returns an empty batch.
 func NewBatch(table *ringbuf.Table, set func() *rules.Set, counts *tally.Tally) *Batch {
-	return &Batch{table: table, rules: set, tally: counts, runner: runner{tally: counts}, known: command.KnownLimits{}}
+	b := &Batch{table: table, rules: set, tally: counts, known: command.KnownLimits{}}
+	b.runner = runner{tally: counts, recorder: &b.recorder}
+	return b
 }
 
 func batchOf(c *command.Call) *Batch {
@@ -86,9 +88,16 @@ func (b *Batch) ruleSet() *rules.Set {
 	return b.set
 }
 
+// push adds a zero item to a list, for the caller to fill in. An item that was filled in elsewhere and then copied
+// would stall the processor, which cannot read as one word what it has just written in pieces.
+func push[T any](list *[]T) *T {
+	var zero T
+	*list = append(*list, zero)
+	return &(*list)[len(*list)-1]
+}
+
 func (b *Batch) addQuery(p *limit.Pair) *rules.Query {
-	b.queries = append(b.queries, rules.Query{})
-	q := &b.queries[len(b.queries)-1]
+	q := push(&b.queries)
 	q.User, q.Service = p.Key.User, p.Key.Service
 	return q
 }
@@ -227,7 +236,7 @@ func (b *Batch) decideDirect(c *command.Call, r *request) error {
 	quick := r.verb == take && limit.TakeDirectly(c.Shard, p, d)
 	if !quick {
 		call.Action, call.Pairs = actions[r.verb], b.pairs[r.first:r.end]
-		call.DelayMs, call.Undoable, call.ID = 0, false, limit.ID{}
+		call.DelayMs, call.Undoable, call.ID.Key.Kind = 0, false, ringbuf.Counted
 		if err := call.Run(c.Shard); err != nil {
 			return fmt.Errorf("ERR %w", err)
 		}
@@ -240,11 +249,11 @@ func (b *Batch) decideDirect(c *command.Call, r *request) error {
 			b.recorder.Note(&p.Key, tally.Unheld)
 		}
 	case quick:
-		b.tally.LastDenials.Note(c.Slot, p, &p.Limits[0])
+		b.recorder.DeniedBy(p, &p.Limits[0])
 		b.recorder.Denied(&p.Key, tally.Denial{Limit: p.Limits[0], Capacity: d.Limit, WindowMs: d.WindowMs, RetryMs: d.RetryMs})
 	default:
 		row := limit.Binding(call.Rows)
-		b.tally.LastDenials.Note(c.Slot, p, &row.Limit)
+		b.recorder.DeniedBy(p, &row.Limit)
 		b.recorder.Denied(&p.Key, denialBy(row))
 	}
 	c.Out = b.replies.decisions.append(c.Out, d)

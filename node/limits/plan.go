@@ -118,7 +118,8 @@ func (p *plan) addCounts(set *rules.Set, pair int, q *rules.Query) {
 		count.Limits, count.ByRule, count.Siblings = enforced, isByRule(given, &m), p.siblings(policy, &m)
 		s := p.place(policy, pair, q, &count.Key)
 		if len(enforced) > 0 && p.join(&s.counts, &count) {
-			s.sources = append(s.sources, source{policy.Name, policy.Per, pair, p.counts})
+			from := push(&s.sources)
+			from.policy, from.per, from.pair, from.place = policy.Name, policy.Per, pair, p.counts
 			p.counts++
 		}
 		if len(m.Shadow) == 0 {

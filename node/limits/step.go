@@ -98,10 +98,11 @@ var actions = [verbs]limit.Action{take: limit.Take, peek: limit.Peek, refund: li
 
 // A runner runs steps, and keeps its buffers.
 type runner struct {
-	tally *tally.Tally
-	call  limit.Call
-	text  []byte
-	key   ringbuf.Key
+	tally    *tally.Tally
+	recorder *tally.Recorder
+	call     limit.Call
+	text     []byte
+	key      ringbuf.Key
 }
 
 // run leaves the result in the step. The shard is locked.
@@ -154,7 +155,7 @@ func (r *runner) decide(shard *ringbuf.Shard, s *step) {
 	s.ok, s.repeat, s.unheld = c.Decision.Allowed, c.Repeat, c.Unheld
 	if !s.ok && s.verb == take && len(s.rows) > 0 {
 		row := limit.Binding(s.rows)
-		r.tally.LastDenials.Note(s.slot, &s.counts[row.Pair], &row.Limit)
+		r.recorder.DeniedBy(&s.counts[row.Pair], &row.Limit)
 	}
 	if s.repeat {
 		s.note = append(s.note, c.Note...)

@@ -40,7 +40,7 @@ type denial struct {
 func (d *Desk) lastDenialCommand() *command.Command {
 	return &command.Command{Name: "lastdenial", Arity: 4, Internal: true, Parse: parseKey, Run: func(c *command.Call) error {
 		var reply []byte
-		if l, byRule, found := d.Denials.Find(c.Slot, &c.Key); found {
+		if l, byRule, found := d.Denials.Find(&c.Key); found {
 			reply = append(flag(byRule), l.String()...)
 		}
 		c.Bulk(reply)

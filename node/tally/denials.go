@@ -1,16 +1,20 @@
 package tally
 
 import (
-	"github.com/ringlimit/ringlimit/ring"
+	"sync"
+
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 // LastDenials remembers which limit last denied a key, as a count does not keep the limit that a caller gave. It has
-// room for some thirty thousand keys; a newer denial takes an older one's place. A key's shard must be locked.
-type LastDenials [ring.Partitions][denialsPerShard]lastDenial
+// room for some thirty thousand keys; a newer denial takes an older one's place.
+type LastDenials struct {
+	mu     sync.Mutex
+	places [denialPlaces][2]lastDenial // the newer of each two first
+}
 
-const denialsPerShard = 32
+const denialPlaces = 1 << 14
 
 type lastDenial struct {
 	hash   uint64
@@ -18,23 +22,31 @@ type lastDenial struct {
 	byRule bool
 }
 
-// places returns the two that a key may have.
-func (d *LastDenials) places(slot int, key *ringbuf.Key) []lastDenial {
-	return d[ring.PartitionOf(slot)][key.Hash()%(denialsPerShard/2)*2:][:2]
+// DeniedBy notes for LastDenials that a limit has denied one of this node's counts.
+func (r *Recorder) DeniedBy(p *limit.Pair, l *limit.Limit) {
+	r.lasts = append(r.lasts, lastDenial{})
+	last := &r.lasts[len(r.lasts)-1]
+	last.hash, last.limit, last.byRule = p.Key.Hash(), *l, p.ByRule
 }
 
-// Note remembers that a limit has denied a pair.
-func (d *LastDenials) Note(slot int, p *limit.Pair, l *limit.Limit) {
-	places := d.places(slot, &p.Key)
-	if places[0].hash != p.Key.Hash() {
-		places[1] = places[0]
+// add takes a batch's denials together, so that their cache misses overlap.
+func (d *LastDenials) add(denials []lastDenial) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for i := range denials {
+		places := &d.places[denials[i].hash%denialPlaces]
+		if places[0].hash != denials[i].hash {
+			places[1] = places[0]
+		}
+		places[0] = denials[i]
 	}
-	places[0] = lastDenial{p.Key.Hash(), *l, p.ByRule}
 }
 
 // Find returns the limit that last denied a key, and whether it was a rule's.
-func (d *LastDenials) Find(slot int, key *ringbuf.Key) (l limit.Limit, byRule, found bool) {
-	for _, last := range d.places(slot, key) {
+func (d *LastDenials) Find(key *ringbuf.Key) (l limit.Limit, byRule, found bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, last := range d.places[key.Hash()%denialPlaces] {
 		if last.hash == key.Hash() {
 			return last.limit, last.byRule, true
 		}

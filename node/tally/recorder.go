@@ -12,6 +12,7 @@ import (
 type Recorder struct {
 	outcomes []outcome
 	denials  []Denial // one for each outcome that is not Allowed
+	lasts    []lastDenial
 	events   []event
 	column   int // of the sheet that was free last time
 }
@@ -46,6 +47,10 @@ func (r *Recorder) Note(key *ringbuf.Key, what Event) { r.events = append(r.even
 
 // Flush counts what was noted.
 func (r *Recorder) Flush(t *Tally) {
+	if len(r.lasts) > 0 {
+		t.LastDenials.add(r.lasts)
+		r.lasts = r.lasts[:0]
+	}
 	if len(r.outcomes) == 0 && len(r.events) == 0 {
 		return
 	}

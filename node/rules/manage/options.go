@@ -108,8 +108,8 @@ func (o *ruleOptions) name() (string, error) {
 // takeLimits reads all that follow one LIMIT, as in LIMIT 5 1m 20 1h.
 func (o *ruleOptions) takeLimits() error {
 	for len(o.rule.Limits) < 2*limit.MaxLimits {
-		l, err := o.Limit(nil)
-		if err != nil {
+		var l limit.Limit
+		if err := o.Limit(nil, &l); err != nil {
 			return err
 		}
 		o.rule.Limits = append(o.rule.Limits, l)
