@@ -1,7 +1,7 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 export CGO_ENABLED ?= 0
 
-.PHONY: help run build test race lint bench chaos simulate cluster dist demo
+.PHONY: help run build test race lint bench profile chaos simulate cluster dist demo
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -12,6 +12,9 @@ run: ## Run a node on 127.0.0.1:6379; flags go in ARGS
 
 build: ## Build the node and the gateway into bin/
 	go build -ldflags '-X main.version=$(VERSION)' -o bin/ ./cmd/...
+
+# A build that follows the node's profile shares no compiled package with any other, which would cost the tests minutes.
+test race chaos: export GOFLAGS += -pgo=off
 
 # Tests in bench/ run the built programs, which Go's test cache cannot see; and they need the processors to themselves.
 test: ## Run the tests; those that need a missing program skip by name
@@ -28,6 +31,14 @@ lint: ## Check types and run golangci-lint, in both modules
 
 bench: ## Compare with Redis, side by side; options go in ARGS
 	cd bench && go run ./cmd/bench $(ARGS)
+
+PROFILED = ^1 million keys|^1,000 keys|^no pipelining|mostly denied|cost 5|large limit$$|UUID|two limits in|^token bucket|calendar|three policies|reserve|^INCR|THROTTLE|redis_rate|MULTI$$|3 nodes, one
+
+profile: ## Record the profile that guides the compiler; do so after reshaping a hot path
+	rm -rf bin/profiles && mkdir -p bin/profiles
+	cd bench && go run ./cmd/bench speed shapes rules policies commands collections cluster --rows '$(PROFILED)' \
+		--servers '^ringlimit$$' --rounds 1 --warmup 2s --duration 4s --profiles ../bin/profiles $(ARGS)
+	go tool pprof -proto bin/profiles/*.prof > cmd/ringlimit/default.pgo
 
 chaos: ## Check every promise of the cluster under real faults; splits need root
 	cd bench && go test -tags chaos -count=1 -v -timeout 20m ./chaos

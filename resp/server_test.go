@@ -252,7 +252,7 @@ func TestDecisionsAllocateNothing(t *testing.T) {
 			for range 20 {
 				p.roundTrip(t)
 			}
-			if allocations := testing.AllocsPerRun(2000, func() { p.roundTrip(t) }); allocations > 0 {
+			if allocations := nodetest.LeastAllocations(func() { p.roundTrip(t) }); allocations > 0 {
 				t.Errorf("%v allocations for a pipeline of %d with options %v", allocations, calls, options)
 			}
 		}

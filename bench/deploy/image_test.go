@@ -33,7 +33,7 @@ func (b builder) standInForGo() (flags string) {
 	harness.Shell(b.t, nil, "cd %q && mkdir -p usr tmp && ln -s usr/bin usr/lib usr/lib64 . && "+
 		"install -D /etc/ssl/certs/ca-certificates.crt etc/ssl/certs/ca-certificates.crt", b.run("mount %s", container))
 	b.run("config --env PATH=/goroot/bin:/usr/bin --env HOME=/root --env GOROOT=/goroot --env GOMODCACHE=/modules "+
-		"--env GOCACHE=/cache --env GOPROXY=off %s", container)
+		"--env GOCACHE=/cache --env GOPROXY=off --env GOFLAGS=-pgo=off %s", container)
 	b.run("commit -q %s docker.io/library/%s", container, name)
 	return fmt.Sprintf("-v /usr:/usr:ro -v %q:/goroot:ro -v %q:/modules -v %q:/cache", paths[0], paths[1], paths[2])
 }

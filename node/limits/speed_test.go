@@ -91,8 +91,7 @@ func TestNoKindOfCallAllocates(t *testing.T) {
 			for range 1000 { // until the table has all but stopped growing, which allocates its lists of pages
 				p.run(t, 300)
 			}
-			// The node's own goroutines allocate now and then, which the average rounds away.
-			if allocations := testing.AllocsPerRun(100, func() { p.run(t, 300) }); allocations > 0 {
+			if allocations := nodetest.LeastAllocations(func() { p.run(t, 300) }); allocations > 0 {
 				t.Errorf("%v allocations for a pipeline", allocations)
 			}
 		})

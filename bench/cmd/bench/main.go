@@ -39,6 +39,7 @@ type flags struct {
 	ServerCPUs string         `help:"Cores for the servers, as a taskset list." default:"0" name:"server-cpus"`
 	LoadCPUs   string         `help:"Cores for the load." default:"1" name:"load-cpus"`
 	Chart      string         `help:"Write an SVG chart of the headline rows." type:"path" placeholder:"FILE"`
+	Profiles   string         `help:"Save a CPU profile of ringlimit from each speed sample in this folder." type:"existingdir" placeholder:"DIR"`
 }
 
 func (f *flags) Validate() error {
@@ -79,7 +80,7 @@ func run(ctx context.Context, f flags, out, progress io.Writer) error {
 	failures := 0
 	settings := trial.Settings{
 		Warmup: f.Warmup, Duration: f.Duration, Rounds: int(f.Rounds), Scale: f.Scale,
-		Binary: f.Ringlimit, ServerCPUs: f.ServerCPUs, LoadCPUs: f.LoadCPUs,
+		Binary: f.Ringlimit, ServerCPUs: f.ServerCPUs, LoadCPUs: f.LoadCPUs, Profiles: f.Profiles,
 		Progress: func(row, entry string, sample report.Sample, err error) {
 			outcome := sample.String()
 			if err != nil {

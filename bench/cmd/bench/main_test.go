@@ -58,6 +58,15 @@ func TestChartOfOneRow(t *testing.T) {
 	}
 }
 
+func TestProfileOfOneRow(t *testing.T) {
+	f := miniature()
+	f.Rows, f.Servers, f.Profiles = regexp.MustCompile("hot key"), regexp.MustCompile("ringlimit"), t.TempDir()
+	harness.Check(t, run(t.Context(), f, io.Discard, io.Discard))
+	if out := harness.Shell(t, nil, "go tool pprof -raw %q/*.prof", f.Profiles); !strings.Contains(out, "cpu/nanoseconds") {
+		t.Errorf("the folder has no CPU profile:\n%s", out)
+	}
+}
+
 func TestAChoiceOfNothingIsAnError(t *testing.T) {
 	for want, f := range map[string]flags{
 		`no suite is called "sped"`: {Suites: []string{"sped"}},

@@ -54,7 +54,7 @@ func footprint(name string, w work, logKeys uint64, mostBytes float64) trial.Row
 
 func shapeRows() []trial.Row {
 	twice := beats(redisIncrex, 2)
-	return []trial.Row{
+	rows := []trial.Row{
 		race("pipeline 4", work{pipeline: 4}),
 		race("pipeline 16", work{pipeline: 16}, beats(redisIncrex, 1.5), beats(redisLua, 6)),
 		race("pipeline 1,000", work{pipeline: 1000}, twice),
@@ -77,6 +77,10 @@ func shapeRows() []trial.Row {
 		race("TLS", work{server: trial.Server{TLS: true}}, twice),
 		race("two cores", work{server: trial.Server{BothCores: true}}, twice),
 	}
+	for i := range rows {
+		rows[i] = steady(rows[i])
+	}
+	return rows
 }
 
 // ruled is the usual work under a rules file.

@@ -65,6 +65,9 @@ func (d *deployment) start(server Server, s Settings) (err error) {
 	if server.BothCores && s.ServerCPUs != "" && s.LoadCPUs != "" {
 		o.CPUs += "," + s.LoadCPUs
 	}
+	if s.Profiles != "" && server.Program == Ringlimit {
+		o.Args = append(o.Args, "--pprof")
+	}
 	if server.TLS {
 		if o.TLS, err = harness.NewCertificates(d.dir); err != nil {
 			return err

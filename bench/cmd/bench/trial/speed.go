@@ -31,8 +31,9 @@ func Speed(ctx context.Context, t *Trial) (report.Sample, error) {
 	if err != nil {
 		return nil, err
 	}
+	awaitProfile := t.profile()
 	r, err := clean(g.Run(ctx, load.Span{Duration: t.duration}))
-	if err != nil {
+	if err := errors.Join(err, awaitProfile()); err != nil {
 		return nil, err
 	}
 	after, err := t.drained()

@@ -56,6 +56,7 @@ type Settings struct {
 	Binary     string        // the build of ringlimit
 	ServerCPUs string
 	LoadCPUs   string
+	Profiles   string // a folder for CPU profiles of ringlimit, or empty
 	Progress   func(row, entry string, sample report.Sample, err error)
 }
 
@@ -73,6 +74,7 @@ type Trial struct {
 	warmup, duration time.Duration
 	scale            float64
 	serverCPUs       string
+	profiles         string
 }
 
 // Run measures a row. If ctx ends, it returns the samples that were complete.
@@ -118,7 +120,10 @@ func take(ctx context.Context, row Row, e Entry, s Settings) (report.Sample, err
 	}
 	e.Load.Addr, e.Load.TLS = d.servers[0].Addr(), d.servers[0].ClientTLS()
 	warmup, duration := cmp.Or(s.Warmup, row.Warmup, defaultWarmup), cmp.Or(s.Duration, row.Duration, defaultDuration)
-	t := &Trial{Entry: e, deployment: d, warmup: warmup, duration: duration, scale: s.Scale, serverCPUs: s.ServerCPUs}
+	t := &Trial{
+		Entry: e, deployment: d, warmup: warmup, duration: duration,
+		scale: s.Scale, serverCPUs: s.ServerCPUs, profiles: s.Profiles,
+	}
 	sample, err := row.Method(ctx, t)
 	if _, underLoad := sample[report.Throughput]; underLoad && d.cluster != nil && e.Server.logs() {
 		sample[report.LeftOut] = d.leftOut()
