@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/csv"
 	"encoding/json"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -33,6 +35,8 @@ type usageRow struct {
 	Used    int64      `json:"used"`
 }
 
+const usageBufferBytes = 64 << 10
+
 var errUsageReply = errors.New("RATELIMIT.USAGE gave a reply of an unknown form")
 
 // Run prints each part as it arrives, so a failure leaves the output incomplete.
@@ -42,22 +46,30 @@ func (f *usageCommand) Run(in *invocation) error {
 		return err
 	}
 	defer client.Close()
-	out, times := bufio.NewWriter(in.stdout), timeTexts{}
+	out, times := bufio.NewWriterSize(in.stdout, usageBufferBytes), timeTexts{}
 	write := f.writer(out)
-	return scanCluster(in, func(at support.Cursor) (support.Cursor, error) {
-		next, rows, err := f.ask(in, client.WithTimeout(longTimeout), at)
-		if err != nil {
-			return 0, err
-		}
+	printRows := func(rows []any) error {
 		for _, reply := range rows {
 			r := rowOf(reply)
 			if len(r) < 5 {
-				return 0, errUsageReply
+				return errUsageReply
 			}
 			write(usageRow{r.name(0), r.name(1), times.of(r.number(2)), times.of(r.number(3)), r.number(4)})
 		}
-		return next, out.Flush() // which also reports an earlier write's error
+		return out.Flush() // which also reports an earlier write's error
+	}
+	var printing sync.WaitGroup // one part, while the node works on the next
+	var printErr error
+	err = scanCluster(in, func(at support.Cursor) (support.Cursor, error) {
+		next, rows, err := f.ask(in, client.WithTimeout(longTimeout), at)
+		if printing.Wait(); err != nil || printErr != nil {
+			return 0, err
+		}
+		printing.Go(func() { printErr = printRows(rows) })
+		return next, nil
 	})
+	printing.Wait()
+	return cmp.Or(printErr, err)
 }
 
 func (f *usageCommand) ask(in *invocation, client *redis.Client, at support.Cursor) (support.Cursor, []any, error) {

@@ -92,7 +92,7 @@ func pieceCommand(pager Pager) *command.Command {
 			return errMalformed
 		}
 		at, restarted := pager.Resume(c.Shard, c.Args[2])
-		ops, done := c.Shard.Extract(nil, &at, pieceRecords, pieceBytes, filter.passes)
+		ops, done := c.Shard.Extract(make([]byte, 0, pieceBytes+1024), &at, pieceRecords, pieceBytes, filter.passes)
 		p := piece{restarted: restarted, nowMs: c.Shard.Now(), cursor: pager.Cursor(c.Shard, at, done), ops: ops}
 		c.Bulk(p.append(nil))
 		return nil

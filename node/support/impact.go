@@ -2,7 +2,6 @@ package support
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
 	"github.com/ringlimit/ringlimit/node/limits"
@@ -39,14 +38,38 @@ func (i *Impact) Add(other Impact) {
 	i.Users, i.Heaviest = i.Users+other.Users, append([]Stopped{}, all[:min(len(all), maxHeaviest)]...)
 }
 
-// Impact tries the next rules on the counts of the partitions at a cursor.
-func (d *Desk) Impact(next *rules.Set, at Cursor) (Impact, error) {
-	t := trial{today: d.Rules(), next: next, services: map[*rules.Policy][]string{}}
-	for _, p := range next.Policies() {
+// A Proposal is the rules as they would be.
+type Proposal struct {
+	rules *rules.Set
+	// onlyDefault says that the other policies would stay as they are, so their counts need not be read.
+	onlyDefault bool
+}
+
+// Propose applies a change to today's rules.
+func Propose(today *rules.Set, change rules.Batch) *Proposal {
+	next, _ := today.Stored.With(change)
+	p := &Proposal{rules: rules.NewSet(next, today.Overrides), onlyDefault: true}
+	for e := range change.All() {
+		if e.Policy != "" || e.Kind == rules.Member {
+			p.onlyDefault = false
+			break
+		}
+	}
+	return p
+}
+
+// Impact tries a proposal on the counts of the partitions at a cursor.
+func (d *Desk) Impact(proposal *Proposal, at Cursor) (Impact, error) {
+	t := trial{today: d.Rules(), next: proposal.rules, services: map[*rules.Policy][]string{}, heaviest: map[string]*change{}}
+	filter := scan.Filter{Kinds: countKinds}
+	if proposal.onlyDefault {
+		filter.Kinds = []ringbuf.Kind{ringbuf.Counted}
+	}
+	for _, p := range t.next.Policies() {
 		t.services[p] = append(p.Services(rules.Query{}), "")
 	}
 	all := Impact{Next: at.next()}
-	err := d.Scanner.Each(d.Context, at.partitions(), scan.Filter{Kinds: countKinds}, func(c *scan.Copy) error {
+	err := d.Scanner.Each(d.Context, at.partitions(), filter, func(c *scan.Copy) error {
 		all.Add(t.run(c))
 		return nil
 	})
@@ -57,7 +80,12 @@ type trial struct {
 	today, next *rules.Set
 	services    map[*rules.Policy][]string // that a policy's rules name, and the empty one for any other
 	call        limit.Call
-	changes     []change // of the partition in hand
+	record      ringbuf.Record
+
+	// These are for the partition in hand.
+	changes  []change
+	names    []byte // of their keys
+	heaviest map[string]*change
 }
 
 // A change is a count whose limits would differ.
@@ -73,10 +101,11 @@ type change struct {
 
 // run counts each subject once, as all its counts are in one partition.
 func (t *trial) run(c *scan.Copy) (found Impact) {
-	changes := t.changes[:0]
+	changes, heaviest := t.changes[:0], t.heaviest
+	t.names = t.names[:0]
+	clear(heaviest)
 	c.Each(func(r *ringbuf.Record) { changes = t.appendChanges(changes, r) })
 	t.changes = changes
-	heaviest := map[string]*change{}
 	for i := range changes {
 		if ch := &changes[i]; t.try(c.Shard, ch) {
 			if other := heaviest[string(ch.key.User)]; other == nil || ch.used > other.used {
@@ -87,16 +116,29 @@ func (t *trial) run(c *scan.Copy) (found Impact) {
 			c.Pace()
 		}
 	}
-	all := slices.SortedFunc(maps.Values(heaviest), func(a, b *change) int { return cmp.Compare(b.used, a.used) })
-	for _, ch := range all[:min(len(all), maxHeaviest)] {
+	for _, ch := range mostUsed(heaviest) {
 		w := limits.WhoseKey(&ch.key)
 		found.Heaviest = append(found.Heaviest, Stopped{
 			Policy: ch.policy, Subject: tally.Name(w.Subject), Service: tally.Name(w.Service),
 			Used: ch.used, Limit: ch.denier.String(),
 		})
 	}
-	found.Users = len(all)
+	found.Users = len(heaviest)
 	return found
+}
+
+// mostUsed returns the first few in order, without sorting the rest.
+func mostUsed(changes map[string]*change) (top []*change) {
+	for _, ch := range changes {
+		at := len(top)
+		for at > 0 && top[at-1].used < ch.used {
+			at--
+		}
+		if at < maxHeaviest {
+			top = slices.Insert(top[:min(len(top), maxHeaviest-1)], at, ch)
+		}
+	}
+	return top
 }
 
 func (t *trial) appendChanges(changes []change, r *ringbuf.Record) []change {
@@ -131,8 +173,13 @@ func (t *trial) appendChange(changes []change, r *ringbuf.Record, today, next *r
 		return changes
 	}
 	key := *r.Key()
-	key.User, key.Service = slices.Clone(key.User), slices.Clone(key.Service)
+	key.User, key.Service = t.keep(key.User), t.keep(key.Service)
 	return append(changes, change{key: key, today: before.Limits, next: after.Limits, was: today, will: next, policy: by.String()})
+}
+
+func (t *trial) keep(name []byte) []byte {
+	t.names = append(t.names, name...)
+	return slices.Clip(t.names[len(t.names)-len(name):])
 }
 
 // outright returns a policy besides the default one that gives a call a limit of 0, which needs no count to deny it.
@@ -168,7 +215,8 @@ func (t *trial) try(shard *ringbuf.Shard, c *change) bool {
 	rows := peek(&t.call, shard, pair)
 	i := slices.IndexFunc(rows, denies)
 	if i >= 0 {
-		c.denier, c.used = rows[i].Limit, usedOf(new(shard.Open(&c.key)), rows[i].Limit)
+		t.record = shard.Open(&c.key)
+		c.denier, c.used = rows[i].Limit, usedOf(&t.record, rows[i].Limit)
 	}
 	return i >= 0
 }

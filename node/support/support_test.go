@@ -237,10 +237,12 @@ func TestImpactOfNewRules(t *testing.T) {
 	} {
 		file, err := rulefile.Parse([]byte(strings.Replace(someRules, edit[0], edit[1], 1)))
 		check(t, err)
+		today := nodes[1].Rules.Set()
+		proposal := support.Propose(today, today.Stored.Diff(file.Table, rules.Definition, rules.Enforced))
 		var all support.Impact
 		at, _ := support.ParseCursor([]byte("0"))
 		for at != 0 {
-			part, err := nodes[1].Support.Impact(rules.NewSet(file.Table, file.Table), at)
+			part, err := nodes[1].Support.Impact(proposal, at)
 			check(t, err)
 			all.Add(part)
 			at = part.Next

@@ -15,6 +15,9 @@ import (
 	"github.com/ringlimit/ringlimit/ringbuf/period"
 )
 
+// maxExpectedBytes bounds the room that is made for rows before they are found.
+const maxExpectedBytes = 4 << 20
+
 var (
 	usageKeywords = command.Keywords{{Name: "previous", Option: optionPrevious}, {Name: "calls", Option: optionCalls}}
 	errCursor     = errors.New("ERR invalid cursor; start with 0")
@@ -67,6 +70,9 @@ func (d *Desk) usage(c *command.Call) error {
 	defer func() { account.Add(-charged) }()
 	err = d.Scanner.Each(d.Context, at.partitions(), scan.Filter{Kinds: countKinds, Type: op.Period}, func(keys *scan.Copy) error {
 		keys.Each(u.add)
+		if charged == 0 { // the other partitions are likely to be as large
+			u.reply.Out = slices.Grow(u.reply.Out, min(len(u.reply.Out)*scan.SpanPartitions, maxExpectedBytes))
+		}
 		account.Add(len(u.reply.Out) - charged)
 		charged = len(u.reply.Out)
 		return account.Pace()

@@ -25,8 +25,12 @@ type Holding struct {
 }
 
 // Holdings returns the counts of a record that are not empty. It leaves out periods that have ended.
-func Holdings(r *ringbuf.Record) (all []Holding) {
-	for _, w := range heldWindows(nil, r) {
+func Holdings(r *ringbuf.Record) []Holding {
+	return fillHoldings(make([]Holding, 0, 4), r) // this is inlined, so a few fit the caller's stack
+}
+
+func fillHoldings(all []Holding, r *ringbuf.Record) []Holding {
+	for _, w := range heldWindows(make([]heldWindow, 0, 4), r) {
 		used, resetMs := w.Read(r)
 		all = append(all, Holding{
 			Kind: Window, Calls: w.Type == op.CallWindow, WindowMs: int64(w.WindowMs), Used: used, ResetMs: resetMs,

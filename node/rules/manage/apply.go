@@ -68,8 +68,7 @@ func (m *manager) impact(c *command.Call) error {
 		if err != nil {
 			return refusal(err)
 		}
-		next, _ := today.Stored.With(change)
-		up.trial.Store(rules.NewSet(next, today.Overrides))
+		up.trial.Store(support.Propose(today, change))
 	}
 	impact, err := m.desk.Impact(up.trial.Load(), at)
 	support.ReplyJSON(c, impact)

@@ -12,6 +12,7 @@ import (
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/rules"
 	"github.com/ringlimit/ringlimit/node/rules/rulefile"
+	"github.com/ringlimit/ringlimit/node/support"
 )
 
 // All the rules may not fit one command, so they arrive in pieces (UPLOAD) and are then put in force at once (APPLY).
@@ -60,7 +61,7 @@ type uploads struct {
 type upload struct {
 	data   []byte
 	expiry *time.Timer
-	trial  atomic.Pointer[rules.Set] // the rules as they would be, once IMPACT has asked
+	trial  atomic.Pointer[support.Proposal] // once IMPACT has asked
 }
 
 var errUploadLost = errors.New("the upload is incomplete or has expired; send all of it to one node")
