@@ -205,7 +205,7 @@ func (o *oracle) converged() {
 	})
 	w.settle()
 	w.run(150 * time.Millisecond)
-	w.settle()
+	w.until("the cluster settles, and agrees on its targets", func() bool { return w.settled() && w.targetsAgree() })
 	o.noteEvictions()
 	o.eachWrite(func(_ int, e *write) {
 		e.owed, e.inGap = !e.lost, e.inGap && e.lost

@@ -265,6 +265,19 @@ func (w *world) settled() bool {
 	})
 }
 
+// targetsAgree is false while news of a node's room is on its way. Each node may be settled by its own lights meanwhile.
+func (w *world) targetsAgree() bool {
+	nodes, sameBoot := w.running(), func(a, b *peer) bool { return a.Boot == b.Boot }
+	for _, n := range nodes {
+		for i := range n.m.parts {
+			if !slices.EqualFunc(n.m.parts[i].targets, nodes[0].m.parts[i].targets, sameBoot) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
 func (w *world) settle() {
 	w.t.Helper()
 	w.until("the cluster settles", w.settled)
