@@ -190,7 +190,7 @@ func (b *Batch) resolveDirect(r *request) bool {
 	if len(m.Shadow) > 0 || m.Override {
 		return false
 	}
-	p.Limits, p.ByRule, p.Siblings = m.Limits, isByRule(p.Limits, &m), set.Default().Siblings()
+	p.Limits, p.ByRule, p.Siblings = m.Limits, isByRule(p.Limits, &m), set.Default().Siblings(m.Open)
 	return true
 }
 

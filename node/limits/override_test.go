@@ -1,6 +1,7 @@
 package limits_test
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/ringlimit/ringlimit/node/rules"
@@ -70,5 +71,21 @@ func TestASettlementFollowsItsChargeIntoAndOutOfAnOverride(t *testing.T) {
 			RATELIMIT.PEEK u s => 1 50 42 .*
 			RATELIMIT.SETTLE u s ID more COST 11 => 1
 			RATELIMIT.PEEK u s => 1 50 32 .*`)
+	})
+}
+
+func TestAWindowIsReplacedThoughRulesThatCannotReachItsCountUseIt(t *testing.T) {
+	const text = `rules: [{service: s, limits: [50/%s]}, {service: other, limits: [9/1h]}, {address: 10.0.0.0/8, limits: [90/1m]}]`
+	onBothRigs(t, fmt.Sprintf(text, "1h"), func(r *rig) {
+		r.expect(`
+			RATELIMIT u s COST 10 => 1 50 40 .*
+			RATELIMIT u s COST 7 ADDRESS 10.0.0.1 => 1 90 83 .*
+			+1s`)
+		r.setRules(fmt.Sprintf(text, "2h"))
+		r.expect("RATELIMIT u s => 1 50 39 .*\n+1s")
+		r.override("100/3h")
+		r.expect("RATELIMIT u s => 1 100 88 .*\n+1s")
+		r.setRules(fmt.Sprintf(text, "2h"))
+		r.expect("RATELIMIT u s => 1 50 37 .*\nRATELIMIT u s ADDRESS 10.0.0.1 => 1 90 82 .*")
 	})
 }

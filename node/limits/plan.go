@@ -162,10 +162,10 @@ func (p *plan) enforced(policy *rules.Policy, m *rules.Match, given []limit.Limi
 func (p *plan) siblings(policy *rules.Policy, m *rules.Match) []limit.Limit {
 	holdsHits := func(l limit.Limit) bool { return l.Kind == limit.Window && l.Max > 0 }
 	if !m.Override || slices.ContainsFunc(m.Limits, holdsHits) {
-		return policy.Siblings()
+		return policy.Siblings(m.Open)
 	}
 	first := len(p.limits)
-	p.limits = append(p.limits, policy.Siblings()...)
+	p.limits = append(p.limits, policy.Siblings(m.Open)...)
 	for _, l := range m.Lifted {
 		if l.Kind == limit.Window {
 			p.limits = append(p.limits, l)

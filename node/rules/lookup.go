@@ -47,6 +47,7 @@ type Match struct {
 	Found    bool // the policy has a rule or an override for the call; the default policy always has
 	Override bool // Limits are an override's, which beats a caller's LIMIT
 	Blocked  bool // Limits are an address rule's and one of them is 0, which also beats a caller's LIMIT
+	Open     bool // other calls that share the count may match another rule
 }
 
 var defaultLimits = []limit.Limit{Default}
@@ -75,9 +76,12 @@ func (p *Policy) match(q *Query, m *Match) {
 	if shadow := s.hits[Shadow]; shadow.found() {
 		m.Shadow = shadow.limits()
 	}
+	deciding := s.hits[Enforced]
 	if override := s.hits[Override]; override.found() {
 		*m = Match{Limits: override.limits(), Shadow: m.Shadow, Lifted: m.Limits, Found: true, Override: true}
+		deciding = override
 	}
+	m.Open = p.allWindows != nil && (p.isOpen(deciding) || p.isOpen(s.hits[Shadow]))
 }
 
 func deniesAll(limits []limit.Limit) bool {

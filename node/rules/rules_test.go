@@ -128,6 +128,7 @@ func (m model) check(t *testing.T, set *Set, q Query) {
 		var got Match
 		p.Lookup(&q, &got)
 		want, explained := m.lookup(policy, definition.Per, q), p.Explain(q).Deciding()
+		want.Open = got.Open // the model has no counts; the tests of package limits show its effect
 		if !reflect.DeepEqual(got, want) || want.Found != (explained != nil) || want.Found && !slices.Equal(explained.Limits, want.Limits) {
 			t.Fatalf("policy %q, %+v gave %+v, by %v; want %+v", policy, q, got, explained, want)
 		}
@@ -386,7 +387,7 @@ func TestSiblings(t *testing.T) {
 	for per, want := range map[Per]string{{Account, false}: "[0/1m 0/1h]", {Account, true}: "[]"} {
 		table := NewTable(BatchOf(Entry{Key: Key{Kind: Definition, Policy: "p"}, Per: per}, blocked,
 			Entry{Key: Key{Policy: "p", Service: "a"}, Limits: hour}, Entry{Key: Key{Policy: "p", User: "u"}, Limits: minute}))
-		if got := fmt.Sprint(NewSet(table, table).Policy("p").Siblings()); got != want {
+		if got := fmt.Sprint(NewSet(table, table).Policy("p").Siblings(true)); got != want {
 			t.Errorf("per %s: %s; want %s", per, got, want)
 		}
 	}

@@ -60,17 +60,17 @@ type Policy struct {
 	// Sums is a digest of which rules have which windows and calendars, whatever their numbers.
 	Sums uint64
 
-	name           name
-	tables         [ruleKinds]*Table
-	scopes         [ruleKinds]scopeSet // in which there are rules
-	anyScopes      scopeSet
-	catchAll       [ruleKinds]hit // the rule that names nothing
-	sizes4, sizes6 []int          // of the address ranges, longest first
-	siblings       []limit.Limit
-	needsAddress   bool
-	general        general
-	needsUser      bool
-	needsMember    bool // a stored membership could decide the rule
+	name                    name
+	tables                  [ruleKinds]*Table
+	scopes                  [ruleKinds]scopeSet // in which there are rules
+	anyScopes               scopeSet
+	catchAll                [ruleKinds]hit // the rule that names nothing
+	sizes4, sizes6          []int          // of the address ranges, longest first
+	openWindows, allWindows []limit.Limit  // see Siblings
+	needsAddress            bool
+	general                 general
+	needsUser               bool
+	needsMember             bool // a stored membership could decide the rule
 }
 
 func (s *Set) newPolicy(policy string) *Policy {
@@ -89,8 +89,8 @@ func (s *Set) newPolicy(policy string) *Policy {
 	if policy == "" && !p.catchAll[Enforced].found() {
 		both.windows.addRule(everyone, defaultLimits)
 	}
-	if both.windows.scopes&p.Per.openScopes() != 0 {
-		p.siblings = both.windows.distinct
+	if open := p.Per.openScopes(); both.windows.scopes&open != 0 {
+		p.openWindows, p.allWindows = both.windows.of(open), both.windows.of(^scopeSet(0))
 	}
 	p.sizes4, p.sizes6 = both.ranges.longestFirst()
 	p.needsAddress = p.anyScopes&addressScopes != 0 || p.countsAddresses()

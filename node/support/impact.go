@@ -92,7 +92,7 @@ type trial struct {
 type change struct {
 	key         ringbuf.Key
 	today, next []limit.Limit
-	was, will   *rules.Policy // that the key belongs to
+	was, will   []limit.Limit // their siblings
 	policy      string        // that next comes from
 
 	denier limit.Limit // of next, once the change has been tried
@@ -174,7 +174,8 @@ func (t *trial) appendChange(changes []change, r *ringbuf.Record, today, next *r
 	}
 	key := *r.Key()
 	key.User, key.Service = t.keep(key.User), t.keep(key.Service)
-	return append(changes, change{key: key, today: before.Limits, next: after.Limits, was: today, will: next, policy: by.String()})
+	was, will := today.Siblings(before.Open), next.Siblings(after.Open)
+	return append(changes, change{key: key, today: before.Limits, next: after.Limits, was: was, will: will, policy: by.String()})
 }
 
 func (t *trial) keep(name []byte) []byte {
@@ -206,12 +207,12 @@ func onlyCallers(r *ringbuf.Record) bool {
 // try reports whether a count passes today and would not under the next rules.
 func (t *trial) try(shard *ringbuf.Shard, c *change) bool {
 	denies := func(row limit.Row) bool { return !row.Allowed }
-	pair := limit.Pair{Key: c.key, Limits: c.today, Siblings: c.was.Siblings(), ByRule: true}
+	pair := limit.Pair{Key: c.key, Limits: c.today, Siblings: c.was, ByRule: true}
 	if slices.ContainsFunc(peek(&t.call, shard, pair), denies) {
 		return false
 	}
 	// Another policy's limit takes over none of this key's hits.
-	pair.Limits, pair.Siblings, pair.ByRule = c.next, c.will.Siblings(), c.policy == c.will.String()
+	pair.Limits, pair.Siblings, pair.ByRule = c.next, c.will, c.policy == limits.WhoseKey(&c.key).PolicyName()
 	rows := peek(&t.call, shard, pair)
 	i := slices.IndexFunc(rows, denies)
 	if i >= 0 {

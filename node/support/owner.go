@@ -5,11 +5,11 @@ import (
 	"slices"
 
 	"github.com/ringlimit/ringlimit/node/command"
-	"github.com/ringlimit/ringlimit/node/limits"
 	"github.com/ringlimit/ringlimit/node/scan"
 	"github.com/ringlimit/ringlimit/ring"
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
+	"github.com/ringlimit/ringlimit/ringbuf/wire"
 )
 
 // The commands of this file run on a key's owner. Their arguments start with the key's user, service and kind.
@@ -77,9 +77,10 @@ func (d *Desk) lastDenials(keys []ringbuf.Key) (map[keyName]denial, error) {
 	return denials, nil
 }
 
-// liftCommand takes a key, a flag for ByRule, the key's limits, and the one of them to lift. With none, it ends lockouts.
+// liftCommand takes a key, a flag for ByRule, the key's limits, the one of them to lift, and their siblings. With none
+// to lift, it ends lockouts.
 func (d *Desk) liftCommand() *command.Command {
-	return &command.Command{Name: "lift", Arity: 7, Internal: true, Write: true, Frees: command.Always, Parse: parseKey, Run: d.lift}
+	return &command.Command{Name: "lift", Arity: 8, Internal: true, Write: true, Frees: command.Always, Parse: parseKey, Run: d.lift}
 }
 
 func (d *Desk) lift(c *command.Call) error {
@@ -95,8 +96,8 @@ func (d *Desk) lift(c *command.Call) error {
 	}
 	// A window that a rule has just brought in must first take over the hits that would block it.
 	pair := limit.Pair{Key: c.Key, Limits: all, ByRule: isSet(c.Args[4])}
-	if policy := d.Rules().Policy(limits.WhoseKey(&c.Key).PolicyName()); policy != nil {
-		pair.Siblings = policy.Siblings()
+	for fields := wire.NewReader(c.Args[7]); fields.More(); {
+		pair.Siblings = append(pair.Siblings, limit.ReadBinary(&fields))
 	}
 	peek(new(limit.Call), c.Shard, pair)
 	lifted.Unblock(new(c.Shard.Open(&c.Key)))

@@ -34,7 +34,9 @@ func (s *sheet) read(p *rules.Policy, q rules.Query) {
 		} else if why.BuiltIn {
 			source = FromBuiltIn
 		}
-		s.peek(limit.Pair{Key: key, Limits: rule.Limits, Siblings: p.Siblings(), ByRule: true}, source, rule)
+		var m rules.Match
+		p.Lookup(&q, &m)
+		s.peek(limit.Pair{Key: key, Limits: rule.Limits, Siblings: p.Siblings(m.Open), ByRule: true}, source, rule)
 	}
 	if last, denied := s.denials[nameOf(&key)]; denied && why.Override == nil && !s.wasRead(&key, last.limit) {
 		s.readAsDenied(p, q, key, last)
