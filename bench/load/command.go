@@ -17,6 +17,7 @@ import (
 const (
 	ID      = "<id-------->"  // the key's id, in 12 digits
 	Service = "<>"            // the id's last two digits: one of 100 services
+	Account = "<acct>"        // its last six: one of a million accounts
 	Serial  = "<serial->"     // a number that no nearby call has
 	Now     = "<now-------->" // the time, in Unix milliseconds
 	Ago     = "<ago-------->" // that time less the command's AgoMs
@@ -41,13 +42,13 @@ func Expand(text string, id uint64) string {
 
 // A template is an encoded command with the places of its marks.
 type template struct {
-	frame                  []byte
-	ids, services, serials []int // offsets in frame
-	nows, agos             []int
-	agoMs                  int64
-	keyStart, keyEnd       int
-	serial                 uint64
-	scratch                []byte
+	frame                            []byte
+	ids, services, accounts, serials []int // offsets in frame
+	nows, agos                       []int
+	agoMs                            int64
+	keyStart, keyEnd                 int
+	serial                           uint64
+	scratch                          []byte
 }
 
 func compile(command Command) template {
@@ -71,7 +72,8 @@ func compile(command Command) template {
 		}
 	}
 	t.nows, t.agos = offsets(t.frame, Now), offsets(t.frame, Ago)
-	t.ids, t.services, t.serials = offsets(t.frame, ID), offsets(t.frame, Service), offsets(t.frame, Serial)
+	t.ids, t.serials = offsets(t.frame, ID), offsets(t.frame, Serial)
+	t.services, t.accounts = offsets(t.frame, Service), offsets(t.frame, Account)
 	return t
 }
 
@@ -101,6 +103,9 @@ func (t *template) stamp(out []byte, id uint64) []byte {
 	}
 	for _, at := range t.services {
 		putDigits(frame[at:at+len(Service)], id)
+	}
+	for _, at := range t.accounts {
+		putDigits(frame[at:at+len(Account)], id)
 	}
 	if len(t.nows) > 0 {
 		t.stampTimes(frame, time.Now().UnixMilli())

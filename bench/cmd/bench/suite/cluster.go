@@ -7,6 +7,7 @@ import (
 
 	"github.com/ringlimit/ringlimit/bench/cmd/bench/report"
 	"github.com/ringlimit/ringlimit/bench/cmd/bench/trial"
+	"github.com/ringlimit/ringlimit/bench/load"
 )
 
 // onThree moves the work to three primaries that keep two copies of every key.
@@ -82,6 +83,7 @@ func scaleRows() []trial.Row {
 func plannedRows() []trial.Row {
 	w := onThree(ruled(100_000))
 	w.keys, w.rate = 1000*million, 115_000
+	w.account, w.server.Rules = "a"+load.Account, planAndCapacity
 	planned := once(row("planned load, a node replaced", trial.Replace, alone(w),
 		atMost(report.Errors, 0), atMost(report.Drift, 1.1), atMost(report.LeftOut, 0)))
 	planned.Duration = 10 * time.Minute

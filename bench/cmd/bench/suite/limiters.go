@@ -25,6 +25,7 @@ type work struct {
 	keys            uint64
 	order           load.Order
 	user, service   string
+	account         string        // empty for none
 	limits          []limit.Limit // shortest window first; none for the server's rule
 	cost            uint32
 	conns, pipeline int
@@ -78,6 +79,9 @@ func ratelimit(w work) trial.Entry {
 	args := []string{"RATELIMIT", w.userShape(), w.serviceShape()}
 	for _, l := range w.limits {
 		args = append(args, "LIMIT", text(l.Max), limit.FormatWindow(l.WindowMs))
+	}
+	if w.account != "" {
+		args = append(args, "ACCOUNT", w.account)
 	}
 	if w.cost > 0 {
 		args = append(args, "COST", text(w.cost))

@@ -58,18 +58,19 @@ func decisionOf(limit int64) load.Check {
 	}
 }
 
+const planAndCapacity = `
+policies:
+  plan: {per: [account], rules: [{limits: [1000000/calendar month]}]}
+  capacity: {per: [service], rules: [{limits: [100000000/1s]}]}
+`
+
 // threePolicies has a window for each user, a monthly quota for each account, and a window that all share.
 // The script gets its limits as constants and the month in its key, and works out no waiting time.
 func threePolicies() []trial.Entry {
 	const (
 		account = "a" + load.ID
-		rules   = `
-rules: [{limits: [100/10s]}]
-policies:
-  plan: {per: [account], rules: [{limits: [1000000/calendar month]}]}
-  capacity: {per: [service], rules: [{limits: [100000000/1s]}]}
-`
-		script = luaNow + `redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', now - 10000)
+		rules   = planAndCapacity + "rules: [{limits: [100/10s]}]"
+		script  = luaNow + `redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', now - 10000)
 redis.call('ZREMRANGEBYSCORE', KEYS[3], '-inf', now - 1000)
 local used = tonumber(redis.call('GET', KEYS[2]) or 0)
 local left = math.min(100 - redis.call('ZCARD', KEYS[1]), 1000000 - used, 100000000 - redis.call('ZCARD', KEYS[3]))

@@ -34,7 +34,7 @@ type Server struct {
 	BothCores bool // also use the load's core
 	TLS       bool
 	Overrides int    // ringlimit reads a rules file with 100 services and this many users; 0 for no file
-	Rules     string // or a rules file with this text
+	Rules     string // the text with which that file starts, or all of it
 	Abroad    bool   // one node has a peer region, which runs on the load's core and whose CPU is not counted
 }
 
@@ -73,15 +73,9 @@ func (d *deployment) start(server Server, s Settings) (err error) {
 			return err
 		}
 	}
-	if server.Overrides > 0 {
+	if server.Overrides > 0 || server.Rules != "" {
 		o.Args = append(o.Args, "--rules", d.rulesFile())
-		if err := writeRules(d.rulesFile(), server.Overrides, 1); err != nil {
-			return err
-		}
-	}
-	if server.Rules != "" {
-		o.Args = append(o.Args, "--rules", d.rulesFile())
-		if err := os.WriteFile(d.rulesFile(), []byte(server.Rules), 0o600); err != nil {
+		if err := server.writeRules(d.rulesFile(), 1); err != nil {
 			return err
 		}
 	}

@@ -16,16 +16,19 @@ import (
 // ServiceShape names the 100 services of the rules file.
 const ServiceShape = "svc" + load.Service
 
-// writeRules gives each service, and the first users, 100 calls in 10 s. Any other call gets
-// defaultLimit, so a call that misses its rule fails the check of its reply.
-func writeRules(path string, overrides, defaultLimit int) error {
-	var text bytes.Buffer
-	fmt.Fprintf(&text, "rules:\n  - limits: [%d/10s]\n", defaultLimit)
-	for id := range uint64(100) {
-		fmt.Fprintf(&text, "  - {service: %s, limits: [100/10s]}\n", load.Expand(ServiceShape, id))
+// writeRules writes the server's Rules. With Overrides, it adds 100 calls in 10 s for each service and the first users.
+// Any other call then gets defaultLimit, so a call that misses its rule fails the check of its reply.
+func (s Server) writeRules(path string, defaultLimit int) error {
+	text := bytes.NewBufferString(s.Rules)
+	if s.Overrides == 0 {
+		return os.WriteFile(path, text.Bytes(), 0o600)
 	}
-	for id := range uint64(overrides) {
-		fmt.Fprintf(&text, "  - {user: %s, limits: [100/10s]}\n", load.Expand(load.ID, id))
+	fmt.Fprintf(text, "rules:\n  - limits: [%d/10s]\n", defaultLimit)
+	for id := range uint64(100) {
+		fmt.Fprintf(text, "  - {service: %s, limits: [100/10s]}\n", load.Expand(ServiceShape, id))
+	}
+	for id := range uint64(s.Overrides) {
+		fmt.Fprintf(text, "  - {user: %s, limits: [100/10s]}\n", load.Expand(load.ID, id))
 	}
 	return os.WriteFile(path, text.Bytes(), 0o600)
 }
@@ -35,7 +38,7 @@ func Reload(ctx context.Context, t *Trial) (report.Sample, error) {
 	const newLimit = 2
 	sample := report.Sample{report.StartTime: time.Since(t.started).Seconds()}
 	next := t.rulesFile() + ".next"
-	if err := writeRules(next, t.Server.Overrides, newLimit); err != nil {
+	if err := t.Server.writeRules(next, newLimit); err != nil {
 		return nil, err
 	}
 	r, err := clean(t.during(ctx, func(ctx context.Context) (err error) {
