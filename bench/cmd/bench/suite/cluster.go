@@ -84,6 +84,7 @@ func plannedRows() []trial.Row {
 	w := onThree(ruled(100_000))
 	w.keys, w.rate = 1000*million, 115_000
 	w.account, w.server.Rules = "a"+load.Account, planAndCapacity
+	w.server.BothCores = true // three nodes would fill one
 	planned := once(row("planned load, a node replaced", trial.Replace, alone(w),
 		atMost(report.Errors, 0), atMost(report.Drift, 1.1), atMost(report.LeftOut, 0)))
 	planned.Duration = 10 * time.Minute
