@@ -16,6 +16,8 @@ import (
 const (
 	maxChangeBytes   = 512 << 10
 	maxChangeOpBytes = 4 << 20
+	// maxWarmedParts is how many of a list's records are fetched into the cache together, before any is opened.
+	maxWarmedParts = 1024
 )
 
 // A Scope says which keys are shared. It is never changed.
@@ -43,16 +45,36 @@ func (c *Scope) has(key *Key) bool {
 type sharing struct {
 	scope   *Scope
 	changes []byte // for each part: origin, kind, type, id, user, service
-	listed  map[uint64]struct{}
-	lost    bool // changes was full
+	lost    bool   // changes was full
 	muted   bool
+	// Most lists are short, and their hashes are all in few, which spares them the cache misses of a map.
+	fewCount uint8
+	few      [11]uint64
+	more     map[uint64]struct{}
+}
+
+// mark notes the hash of a part, and reports whether it is new.
+func (sh *sharing) mark(hash uint64) bool {
+	if slices.Contains(sh.few[:sh.fewCount], hash) {
+		return false
+	}
+	if int(sh.fewCount) < len(sh.few) {
+		sh.few[sh.fewCount] = hash
+		sh.fewCount++
+		return true
+	}
+	_, listed := sh.more[hash]
+	if !listed && !sh.lost {
+		sh.more[hash] = struct{}{}
+	}
+	return !listed
 }
 
 // Share makes the shard list the parts that change in a scope. nil ends that.
 func (s *Shard) Share(scope *Scope) {
 	s.sharing, s.shares = nil, scope != nil
 	if scope != nil {
-		s.sharing = &sharing{scope: scope, listed: map[uint64]struct{}{}}
+		s.sharing = &sharing{scope: scope, more: map[uint64]struct{}{}}
 	}
 }
 
@@ -73,14 +95,13 @@ func (r *Record) listChange(e *Entry) {
 	origin := r.Dot(e).Origin
 	name := uint64(e.id)<<16 | uint64(e.Type())<<8 | uint64(r.key.Kind)
 	hash := r.key.hash ^ bits.RotateLeft64(origin, 7) ^ name // the first is seeded, so no client can cause a collision
-	if _, listed := sh.listed[hash]; listed {
+	if !sh.mark(hash) {
 		return
 	}
 	if len(sh.changes) >= maxChangeBytes {
 		sh.lost = true
 		return
 	}
-	sh.listed[hash] = struct{}{}
 	sh.changes = wire.Append(sh.changes, origin, uint64(r.key.Kind), uint64(e.Type()), uint64(e.id))
 	sh.changes = wire.AppendBytes(wire.AppendBytes(sh.changes, r.key.User), r.key.Service)
 }
@@ -100,7 +121,7 @@ func (w *putWriter) add(r *Record, e *Entry) {
 
 // ExportChanges returns, in buffer's memory, puts for the shared parts that have changed since the last call.
 // If there were too many, whole is false, and only ExportShared makes up for them.
-func (s *Shard) ExportChanges(buffer []byte) (ops []byte, whole bool) {
+func (s *Shard) ExportChanges(buffer []byte, warmer *Warmer) (ops []byte, whole bool) {
 	sh := s.sharing
 	if sh == nil || len(sh.changes) == 0 {
 		return buffer[:0], true
@@ -109,9 +130,13 @@ func (s *Shard) ExportChanges(buffer []byte) (ops []byte, whole bool) {
 	var key Key
 	var r Record
 	fields := wire.NewReader(sh.changes)
+	for ahead, n := fields, 0; ahead.More() && n < maxWarmedParts; n++ {
+		s.readChange(&ahead, &key)
+		warmer.Add(s, &key)
+	}
+	warmer.Run()
 	for fields.More() && len(w.list) < maxChangeOpBytes {
-		origin, kind, t, id := fields.Uint(), Kind(fields.Uint()), op.Type(fields.Uint()), uint32(fields.Uint())
-		key.Set(s.table, kind, fields.Bytes(), fields.Bytes())
+		t, id, origin := s.readChange(&fields, &key)
 		r = s.Open(&key)
 		if e := r.Part(t, id, origin); e != nil && r.isShared(e) {
 			w.add(&r, e)
@@ -121,10 +146,18 @@ func (s *Shard) ExportChanges(buffer []byte) (ops []byte, whole bool) {
 	if len(sh.changes) > 4*keptJournalBytes {
 		s.Share(sh.scope)
 	} else {
-		sh.changes = sh.changes[:0]
-		clear(sh.listed)
+		if int(sh.fewCount) == len(sh.few) {
+			clear(sh.more)
+		}
+		sh.changes, sh.fewCount = sh.changes[:0], 0
 	}
 	return w.list, whole
+}
+
+func (s *Shard) readChange(fields *wire.Reader, key *Key) (t op.Type, id uint32, origin uint64) {
+	origin, kind, t, id := fields.Uint(), Kind(fields.Uint()), op.Type(fields.Uint()), uint32(fields.Uint())
+	key.Set(s.table, kind, fields.Bytes(), fields.Bytes())
+	return t, id, origin
 }
 
 // ExportShared returns, in buffer's memory, puts for the shared parts of up to maxRecords records after c.
@@ -145,7 +178,7 @@ func (s *Shard) ExportShared(buffer []byte, c *Cursor, maxRecords int) (ops []by
 
 // MergeShared merges the parts that another table has shared, if they are in this shard's scope too. shiftMs turns their
 // times into ours. What that changes is journaled, and with passOn it is listed as a change too.
-func (s *Shard) MergeShared(ops []byte, shiftMs int64, passOn bool) error {
+func (s *Shard) MergeShared(ops []byte, shiftMs int64, passOn bool, warmer *Warmer) error {
 	if s.sharing == nil {
 		return nil
 	}
@@ -154,6 +187,11 @@ func (s *Shard) MergeShared(ops []byte, shiftMs int64, passOn bool) error {
 	var o op.Op
 	var key Key
 	var r Record
+	for ahead, n := op.NewReader(ops), 0; n < maxWarmedParts && ahead.Next(&o) == nil; n++ {
+		key.Set(s.table, Kind(o.Kind), o.User, o.Service)
+		warmer.Add(s, &key)
+	}
+	warmer.Run()
 	for list := op.NewReader(ops); list.More(); {
 		if list.Next(&o) != nil || o.Action != op.Put || !types[o.Type].Parted || !valid(&o) {
 			return op.ErrMalformed

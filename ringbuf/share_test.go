@@ -14,8 +14,8 @@ func (c *replica) chargeAndShare(to *replica, limits string, cost uint32) {
 	if err := limit.Decide(c.Shard, limit.Take, []limit.Pair{pair}, &limit.Decision{}); err != nil {
 		c.Fatal(err)
 	}
-	ops, _ := c.ExportChanges(nil)
-	if err := to.MergeShared(ops, 0, false); err != nil {
+	ops, _ := c.ExportChanges(nil, new(ringbuf.Warmer))
+	if err := to.MergeShared(ops, 0, false, new(ringbuf.Warmer)); err != nil {
 		c.Fatal(err)
 	}
 }
@@ -70,7 +70,7 @@ func TestARestoreAfterAFlushCountsNoHitTwiceInAnyRegion(t *testing.T) {
 
 func (c *replica) shareAll(to *replica) {
 	ops, _ := c.ExportShared(nil, &ringbuf.Cursor{}, 100)
-	if err := to.MergeShared(ops, 0, false); err != nil {
+	if err := to.MergeShared(ops, 0, false, new(ringbuf.Warmer)); err != nil {
 		c.Fatal(err)
 	}
 }

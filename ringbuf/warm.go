@@ -78,13 +78,19 @@ func findFirstBlocks(a *arena, probes []probe, addresses []uintptr) []uintptr {
 	return addresses[:len(probes)]
 }
 
-// findJournals returns where the next ops will go. Unlocking a shard waits until they have got there.
+// findJournals returns where the next ops will go, and any list of shared changes. Unlocking a shard waits until they
+// have got there.
 //
 //go:norace
 func findJournals(probes []probe, addresses []uintptr) []uintptr {
 	addresses = addresses[:0]
 	for i := range probes {
-		if s := probes[i].shard; s.filling {
+		s := probes[i].shard
+		if s.shares {
+			list := uintptr(unsafe.Pointer(s.sharing))
+			addresses = append(addresses, list, list+lineBytes)
+		}
+		if s.filling {
 			end := uintptr(unsafe.Pointer(unsafe.SliceData(s.journal))) + uintptr(len(s.journal))
 			addresses = append(addresses, end, end+lineBytes)
 		}

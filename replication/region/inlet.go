@@ -104,5 +104,5 @@ func (m *Machine) merge(now time.Duration, partition int, ops []byte, shiftMs in
 	if m.Tenure(partition) == 0 {
 		return nil
 	}
-	return shard.MergeShared(ops, shiftMs, passOn)
+	return shard.MergeShared(ops, shiftMs, passOn, &m.warmer)
 }

@@ -44,6 +44,7 @@ type Machine struct {
 	tenures   []uint64 // as of the last tick
 	ops       []byte
 	packed    []byte
+	warmer    ringbuf.Warmer
 }
 
 // A region is another region, as this node sends to it.

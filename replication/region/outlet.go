@@ -100,7 +100,7 @@ func (out *Outlet) acknowledged(frames int) {
 func (m *Machine) sendChanges(now time.Duration, partition int) {
 	shard, whole := m.Table.Shard(partition), false
 	shard.Lock(now.Milliseconds())
-	m.ops, whole = shard.ExportChanges(m.ops)
+	m.ops, whole = shard.ExportChanges(m.ops, &m.warmer)
 	shard.Unlock()
 	for _, r := range m.regions {
 		for _, out := range r.outlets {
