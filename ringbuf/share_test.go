@@ -74,3 +74,22 @@ func (c *replica) shareAll(to *replica) {
 		c.Fatal(err)
 	}
 }
+
+func TestAnEvictionCostsAnotherRegionNoMoreThanWasEvicted(t *testing.T) {
+	for _, limits := range []string{"100/1h", "100/calendar month"} {
+		for _, later := range []uint32{2, 7, 20} {
+			eu, us := newReplica(t, 7, 1<<20), newReplica(t, 8, 1<<20)
+			eu.Share(&ringbuf.Scope{Counted: true})
+			us.Share(&ringbuf.Scope{Counted: true})
+			us.chargeAndShare(eu, limits, 30)
+			eu.chargeAndShare(us, limits, 7)
+			for r := eu.Open(eu.key("alice")); r.First() != nil; {
+				r.Delete(r.First())
+			}
+			eu.chargeAndShare(us, limits, later)
+			if lost := 37 + int64(later) - us.used("alice", limits); lost < 0 || lost > 7 {
+				t.Errorf("%s, then %d: the other region has lost %d hits", limits, later, lost)
+			}
+		}
+	}
+}
