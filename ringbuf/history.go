@@ -141,8 +141,8 @@ func (s *Shard) Flush() {
 	}
 	s.dropRecords()
 	s.noteHistory(op.Flush)
-	if s.sharing != nil && s.Origin() != 0 {
-		// Other regions keep this origin's parts, and would take one that starts from nothing for a version of those.
+	if s.Origin() != 0 && s.history.of(s.Origin()).seen > 0 {
+		// Backups and other regions keep this origin's parts, and would take one that starts from nothing for a version of those.
 		s.SetOrigin(max(xxhash.Sum64(wire.Append(nil, s.writing.Origin, s.writing.Batch)), 2))
 	}
 }

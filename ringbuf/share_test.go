@@ -42,20 +42,15 @@ func TestARestoreAfterAFlushCountsNoHitTwiceInAnyRegion(t *testing.T) {
 		for _, region := range []*replica{eu, us, anew} {
 			region.Share(&ringbuf.Scope{Counted: true})
 		}
-		restore := func(into *replica, backup []byte) {
-			if err := into.Import(backup, 0); err != nil {
-				t.Fatal(err)
-			}
-		}
 		eu.chargeAndShare(us, limits, 7)
 		backup := eu.export()
 		for range 2 {
 			eu.Flush()
-			restore(eu, backup)
+			eu.restore(backup)
 			eu.chargeAndShare(us, limits, 0)
 		}
 		us.shareAll(anew)
-		restore(anew, eu.export())
+		anew.restore(eu.export())
 		for name, region := range map[string]*replica{"restored": eu, "other": us, "rebuilt": anew} {
 			if used := region.used("alice", limits); used != 7 {
 				t.Errorf("%s: the %s region counts %d, want 7", limits, name, used)
