@@ -241,6 +241,9 @@ func (m *Machine) Stop(now time.Duration) {
 // its links, which the caller closes unread, and decides nothing until it has heard from those peers again.
 func (m *Machine) Woke(now time.Duration) {
 	m.now = now
+	for i := range m.former { // it froze again before it had found them
+		m.former[i].until = now + wakeWait
+	}
 	for len(m.peers) > 0 {
 		m.former = append(m.former, awaited{m.peers[0].Boot, now + wakeWait})
 		m.forget(m.peers[0])

@@ -70,6 +70,16 @@ var scenarios = []struct {
 			w.t.Fatal("it would exit before its peer is back")
 		}
 	}},
+	{"a node freezes again before it has found its peers", 3, func(w *world) {
+		n := w.nodes[0]
+		w.freeze(2*time.Second, n)
+		w.until("it wakes", func() bool { return len(n.m.former) > 0 })
+		w.freeze(wakeWait, n)
+		w.run(wakeWait + simStep)
+		if len(n.links) == 0 && !n.m.awaitsSomeone() {
+			w.t.Fatal("it would take over before its peers are back")
+		}
+	}},
 	{"every node freezes", 3, func(w *world) {
 		w.replaced = true
 		for _, n := range w.nodes {
