@@ -97,6 +97,9 @@ func (c *Call) check(s *ringbuf.Shard) (fits bool, err error) {
 }
 
 func refund(r *ringbuf.Record, p *Pair) {
+	if p.ByRule {
+		refundRetired(r, p)
+	}
 	for i := range p.Limits {
 		if l := &p.Limits[i]; p.Cost > 0 && !l.countsCalls() && !sharesCount(p.Limits, i) {
 			counters[l.Kind].refund(r, l, int64(p.Cost), int64(p.AgeMs))

@@ -116,6 +116,22 @@ func longestReplaced(p *Pair, held []heldWindow, by window.Count) (longest windo
 	return longest, found
 }
 
+// refundRetired passes a refund from the rule's longest window on to those that it has replaced.
+func refundRetired(r *ringbuf.Record, p *Pair) {
+	var heir window.Count
+	for i := range p.Limits {
+		if l := &p.Limits[i]; l.Kind == Window && !l.Calls {
+			heir = l.window()
+		}
+	}
+	var room [2 * MaxWindows]heldWindow
+	for _, w := range heldWindows(room[:0], r) {
+		if w.owner == window.Retired && w.Type == heir.Type {
+			heir.PassRefund(r, w.Count, int64(p.Cost), int64(p.AgeMs))
+		}
+	}
+}
+
 // makeRoom drops retired windows, shortest first, until the pair's fit within MaxWindows, and reports whether they do.
 func makeRoom(r *ringbuf.Record, p *Pair, held []heldWindow) (fits bool) {
 	held = slices.DeleteFunc(held, func(w heldWindow) bool { return w.empty })

@@ -44,6 +44,22 @@ func (c Count) inheritPart(r *ringbuf.Record, from *ringbuf.Entry) {
 	r.NotePut(p.put(r, c, dot, lastTime(p.hits)+int64(c.WindowMs), min(worth, ringbuf.Heavy)))
 }
 
+// PassRefund comes before Refund. It gives a window that the count has replaced its share, in case that comes back:
+// whatever does not fall on hits that only the count has.
+func (c Count) PassRefund(r *ringbuf.Record, replaced Count, weight, ageMs int64) {
+	lastMs := int64(0)
+	for e := range r.Entries() {
+		if replaced.has(r, e) {
+			lastMs = max(lastMs, e.DeadlineMs()-int64(replaced.WindowMs))
+		}
+	}
+	hits := c.Hits(nil, r)
+	own := max(weightAfter(hits, lastMs)-weightAfter(hits, r.Now()-ageMs), 0)
+	if weight > own {
+		replaced.Refund(r, weight-own, ageMs)
+	}
+}
+
 // Delete drops every part of the count, without a mark.
 func (c Count) Delete(r *ringbuf.Record) {
 	var origins [4]uint64
