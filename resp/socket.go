@@ -77,7 +77,8 @@ func (s *socket) drain() {
 // does not wait for the one that reads.
 func (s *socket) abort() {
 	s.aborted.Store(true)
-	_, _ = s.CloseRead(), s.CloseWrite()
+	_ = s.SetLinger(0) // without a reset, a client that is waiting to write would hear nothing for a minute
+	_, _ = s.CloseWrite(), s.CloseRead()
 }
 
 // errEmpty is temporary, so crypto/tls keeps a record that it interrupts.

@@ -2,8 +2,10 @@ package resp
 
 import (
 	"bufio"
+	"errors"
 	"io"
 	"net"
+	"syscall"
 	"testing"
 	"time"
 
@@ -27,7 +29,7 @@ func wantLine(t *testing.T, c net.Conn, sent, want string) {
 
 func wantClosed(t *testing.T, c net.Conn) {
 	t.Helper()
-	if rest, err := io.ReadAll(c); len(rest) > 0 || err != nil {
+	if rest, err := io.ReadAll(c); len(rest) > 0 || err != nil && !errors.Is(err, syscall.ECONNRESET) {
 		t.Fatalf("got %q, %v", rest, err)
 	}
 }
