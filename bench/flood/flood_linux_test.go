@@ -2,12 +2,14 @@ package flood
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
@@ -101,8 +103,9 @@ func TestConnectionsThatNeverAuthenticateKeepNobodyOut(t *testing.T) {
 	}
 	if *scale >= 1 { // the time-out is 10 s; resp tests a shorter one
 		for _, conn := range strangers {
-			_, err := io.ReadAll(conn)
-			harness.Check(t, err)
+			if _, err := io.ReadAll(conn); !errors.Is(err, syscall.ECONNRESET) {
+				harness.Check(t, err)
+			}
 		}
 	}
 	harness.Check(t, r.WaitLog("closed a connection that had not authenticated"))

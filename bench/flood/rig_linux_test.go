@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net"
 	"strconv"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -81,7 +80,7 @@ func (r *rig) finish() {
 		if peak > r.capBytes {
 			r.t.Errorf("the cap is %d MiB", r.capBytes/mib)
 		}
-		r.t.Logf("peak of %d MiB, %d clients evicted", peak/mib, r.figure(n, "stats", "evicted_clients"))
+		r.t.Logf("peak of %d MiB of %d, %d clients evicted", peak/mib, r.capBytes/mib, r.figure(n, "stats", "evicted_clients"))
 	}
 }
 
@@ -93,7 +92,7 @@ func (r *rig) figure(n *harness.Node, section, field string) int {
 	return figure
 }
 
-// hold opens connections, and then sends the same bytes on all at once. It reads nothing.
+// hold opens connections, and then starts to send the same bytes on all at once. It reads nothing.
 func (r *rig) hold(clients int, sent []byte) (conns []net.Conn) {
 	for range clients {
 		conn, err := net.Dial("tcp", r.Addr())
@@ -103,21 +102,17 @@ func (r *rig) hold(clients int, sent []byte) (conns []net.Conn) {
 		harness.Check(r.t, conn.(*net.TCPConn).SetWriteBuffer(64<<10))
 		conns = append(conns, conn)
 	}
-	var sending sync.WaitGroup
 	for _, conn := range conns {
-		sending.Go(func() {
-			_ = conn.SetDeadline(time.Now().Add(2 * harness.Patience))
-			_, _ = conn.Write(sent) // the node may close it
-		})
+		harness.Check(r.t, conn.SetDeadline(time.Now().Add(2*harness.Patience)))
+		go func() { _, _ = conn.Write(sent) }() // the node may close it, or keep it waiting to the end
 	}
-	sending.Wait()
 	return conns
 }
 
 // wantEviction waits for the log line and the counter, and then for the memory to come back once all have hung up.
 func (r *rig) wantEviction(conns []net.Conn) {
-	r.awaitQuiet()
 	harness.Check(r.t, r.WaitLog("closed a client that held too much of --maxmemory-clients"))
+	r.awaitQuiet()
 	if r.figure(r.Node, "stats", "evicted_clients") == 0 {
 		r.t.Error("no eviction was counted")
 	}
