@@ -13,8 +13,8 @@ run: ## Run a node on 127.0.0.1:6379; flags go in ARGS
 build: ## Build the node and the gateway into bin/
 	go build -ldflags '-X main.version=$(VERSION)' -o bin/ ./cmd/...
 
-# A build that follows the node's profile shares no compiled package with any other, which would cost the tests minutes.
-test race chaos: export GOFLAGS += -pgo=off
+# With these flags the checks, the test programs, the image and the packages all share one compilation, which saves minutes.
+test race chaos lint: export GOFLAGS += -pgo=off -trimpath
 
 # Tests in bench/ run the built programs, which Go's test cache cannot see; and they need the processors to themselves.
 test: ## Run the tests; those that need a missing program skip by name
@@ -28,6 +28,7 @@ race: ## Run the tests of the packages with goroutines under the race detector; 
 
 lint: ## Check types and run golangci-lint, in both modules
 	for module in . bench; do (cd $$module && go mod tidy -diff && go build ./... && go vet -tags chaos ./... && golangci-lint run) || exit 1; done
+	go tool preprofile -i cmd/ringlimit/default.pgo -o /dev/null
 
 bench: ## Compare with Redis, side by side; options go in ARGS
 	cd bench && go run ./cmd/bench $(ARGS)

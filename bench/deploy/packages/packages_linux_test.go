@@ -29,7 +29,6 @@ func TestInstallFromAClone(t *testing.T) {
 	config, err := os.ReadFile("clone/deploy/goreleaser.yaml")
 	harness.Check(t, err)
 	config = regexp.MustCompile(`targets: .*`).ReplaceAll(config, []byte("targets: [linux_"+runtime.GOARCH+"]"))
-	config = regexp.MustCompile(`flags: \[-trimpath\]`).ReplaceAll(config, nil) // it would compile every dependency again
 	harness.Check(t, os.WriteFile("host.yaml", config, 0o644))
 	harness.Shell(t, nil, "make -C clone dist ARGS='--config ../host.yaml' && cd clone/dist && sha256sum -c checksums.txt")
 	name := "ringlimit_99.0.0_linux_" + runtime.GOARCH
