@@ -20,6 +20,8 @@ const (
 	LocalCalls = 256
 	// remoteCalls applies while calls go to peers. A connection then gets one batch done in a round trip.
 	remoteCalls = 1024
+	// maxPlanBytes bounds what policies make a batch hold. It leaves room for 500 calls under three.
+	maxPlanBytes = 2 << 20
 )
 
 // A Batch gathers calls so that they share one reading of the clock, overlap their cache misses, and
@@ -94,6 +96,9 @@ func (b *Batch) Len() int { return len(b.calls) }
 
 // Full reports whether the batch should run before it gathers more.
 func (b *Batch) Full() bool {
+	if b.limits.MostBytes() >= maxPlanBytes {
+		return true
+	}
 	return len(b.calls) >= LocalCalls && (!b.elsewhere && !b.stagesTravelled || len(b.calls) >= remoteCalls)
 }
 
@@ -164,7 +169,13 @@ func (b *Batch) Run(out []byte) []byte {
 		b.node.Tally.EndTiming(started)
 		b.noteFailures(out)
 		b.reset()
+		if b.charged+b.reserved > 0 {
+			b.Release()
+		}
 		return out
+	}
+	if b.limits.MostBytes() > 0 {
+		b.unreserve() // a client that is slow to read must not keep its turn
 	}
 	b.replies, out = out, append(b.replies[:0], out[:base]...)
 	b.runElsewhere(false)
@@ -191,5 +202,7 @@ func (b *Batch) RunTransaction() [][]byte {
 		b.results = append(b.results, b.replyOf(b.calls[i:][:b.calls[i].span]))
 	}
 	b.reset()
+	b.unreserve()
+	b.charge()
 	return b.results
 }

@@ -31,7 +31,7 @@ var errLostReply = fmt.Errorf("%w; this command has run", command.ErrLongReply)
 type memory struct {
 	account  *budget.Account
 	charged  int
-	reserved int   // for one long reply, or one command with many keys
+	reserved int   // for one long reply, one command with many keys, or the plans of calls under policies
 	waiting  *call // whose long reply found no room, so that the round ended before it
 	wanted   int   // by that call
 	// overflowed is set once the unit that is running has passed MaxReplyBytes. Its other reads are not worth doing.
@@ -43,16 +43,43 @@ func (b *Batch) SetAccount(account *budget.Account) { b.account = account }
 
 // charge brings the account up to date.
 func (b *Batch) charge() {
-	bytes := len(b.calls)*callBytes + len(b.replies)
+	bytes := len(b.calls)*callBytes + len(b.replies) + b.limits.Bytes()
 	switch {
 	case bytes < freeBytes:
 		bytes = 0
 	case len(b.replies) >= budget.PieceBytes: // it may wait for long, so count all that it has borrowed
-		bytes = cap(b.calls)*callBytes + cap(b.replies) + b.remote.bytes()
+		bytes = cap(b.calls)*callBytes + cap(b.replies) + b.remote.bytes() + b.limits.Bytes()
 	}
 	bytes = max(bytes-b.reserved, 0)
 	b.account.Add(bytes - b.charged)
 	b.charged = bytes
+}
+
+// PlanBytes is the most that policies can make a batch hold for the commands of a transaction, which it cannot cut short.
+func (b *Batch) PlanBytes(commands []Queued) (bytes int) {
+	for _, q := range commands {
+		if q.Counts {
+			bytes += b.limits.MostBytesOf(q.Args)
+		}
+	}
+	return bytes
+}
+
+// awaitPlans waits for the room that the gathered calls may take under policies. If none comes, they run all the same.
+func (b *Batch) awaitPlans() {
+	if bytes := b.limits.MostBytes(); bytes >= freeBytes {
+		b.charge()
+		_ = b.AwaitTurn(bytes)
+		b.charge()
+	}
+}
+
+// AwaitTurn reserves room for large work until Release, so that its client waits where it would have been evicted.
+func (b *Batch) AwaitTurn(bytes int) error {
+	if b.reserved > 0 || bytes < freeBytes {
+		return nil
+	}
+	return b.reserve(bytes)
 }
 
 func (b *Batch) reserve(bytes int) error {

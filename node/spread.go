@@ -42,15 +42,15 @@ func (b *Batch) spread(row *command.Command, args [][]byte) {
 	b.calls[first].span, b.joins = int32(len(keys)), true
 }
 
-// awaitKeys makes commands with very many keys take turns, so that they wait where they would have been evicted.
+// awaitKeys makes commands with very many keys take turns.
 func (b *Batch) awaitKeys(keys int) error {
 	switch {
 	case keys > maxKeys:
 		return errTooManyKeys
-	case keys <= LocalCalls || b.reserved > 0:
+	case keys <= LocalCalls:
 		return nil
 	}
-	return b.reserve(keys * keyBytes)
+	return b.AwaitTurn(keys * keyBytes)
 }
 
 // replyOf returns the reply to the command that became these calls, and reports it if it is an error.

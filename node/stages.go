@@ -11,6 +11,7 @@ import (
 
 // runStages decides the batch's calls of RATELIMIT and its kin ahead of the rest, if any of them crosses slots.
 func (b *Batch) runStages(transaction bool) {
+	b.awaitPlans()
 	b.staged = b.limits.NeedsStages()
 	if !b.staged {
 		b.stagesTravelled = false

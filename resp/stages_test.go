@@ -1,6 +1,7 @@
 package resp
 
 import (
+	"fmt"
 	"regexp"
 	"strings"
 	"testing"
@@ -26,5 +27,17 @@ func TestASettlementInATransactionReachesItsOtherSlotsInOrder(t *testing.T) {
 	got := converse(t, startServer(t), commands)
 	if !regexp.MustCompile(`\*3 \*6 :1 :100 :99 [^*]* :1 \*6 :1 :100 :91 `).MatchString(got) {
 		t.Error(got)
+	}
+}
+
+func TestATransactionThatPoliciesMakeTooLargeRunsNothing(t *testing.T) {
+	s := startServer(t)
+	for i := range 15 {
+		converse(t, s, fmt.Sprintf("RATELIMIT.POLICY SET p%d PER account\nRATELIMIT.RULE SET POLICY p%[1]d LIMIT 9/1m\n", i))
+	}
+	const call = "RATELIMIT a s AND b s AND c s AND d s AND e s AND f s AND g s AND h s\n"
+	got := converse(t, s, "MULTI\n"+strings.Repeat(call, 2000)+"EXEC\nRATELIMIT a s\n")
+	if !regexp.MustCompile(`QUEUED -OOM this command needs \d+ bytes[^*]* \*6 :1 :9 :8 `).MatchString(got) {
+		t.Error(got[len(got)-200:])
 	}
 }

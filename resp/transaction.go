@@ -121,9 +121,14 @@ func (c *conn) exec(call *command.Call) error {
 	if t.aborted {
 		return errors.New("EXECABORT Transaction discarded because of previous errors.") //nolint:staticcheck // Redis's words
 	}
+	room := c.batch.PlanBytes(t.queued)
+	if err := c.batch.AwaitTurn(room); err != nil {
+		return err
+	}
 	call.Array(len(t.queued))
 	c.out = call.Out // the queued commands reply as the connection's others do
 	for queued := t.queued; len(queued) > 0; {
+		_ = c.batch.AwaitTurn(room) // a transaction that has begun runs to its end, with or without room
 		queued = queued[c.execPart(queued):]
 	}
 	call.Out = c.out

@@ -17,7 +17,7 @@ const (
 
 // Errors are replies, so they start with a Redis error code.
 var (
-	ErrBusy    = errors.New("OOM the node has no room for this reply now (--maxmemory-clients); try again")
+	ErrBusy    = errors.New("OOM the node has no room for this command now (--maxmemory-clients); try again")
 	ErrEvicted = errors.New("OOM this client held the most of --maxmemory-clients, and is being closed")
 )
 
@@ -137,7 +137,7 @@ func (a *Account) Reserve(bytes int) error {
 	}
 	b := a.budget
 	if int64(bytes) > b.limit {
-		return fmt.Errorf("OOM this reply needs %d bytes of memory, and --maxmemory-clients is %d", bytes, b.limit)
+		return fmt.Errorf("OOM this command needs %d bytes of memory, and --maxmemory-clients is %d", bytes, b.limit)
 	}
 	return b.reserving.wait(a.gone, a.timeout, func(first time.Duration) bool {
 		// Other work ends by itself. What idle clients hold does not, so in the end they make way.

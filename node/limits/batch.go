@@ -27,6 +27,7 @@ type Batch struct {
 	known    command.KnownLimits
 	plans    []*plan // the first planned of them are in use
 	planned  int
+	stock    stock
 
 	set        *rules.Set // of this run, once a call has needed it
 	wanted     []int      // the requests that Prepare is for
@@ -74,6 +75,10 @@ func batchOf(c *command.Call) *Batch {
 
 // Reset forgets the calls.
 func (b *Batch) Reset() {
+	for _, p := range b.plans[:b.planned] {
+		clear(p.steps)
+	}
+	b.stock.giveBack()
 	b.requests, b.pairs, b.queries, b.limits = b.requests[:0], b.pairs[:0], b.queries[:0], b.limits[:0]
 	b.set, b.planned, b.reach.calls = nil, 0, 0
 }

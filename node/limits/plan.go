@@ -14,6 +14,7 @@ import (
 // A plan is a call that is not direct: its counts, by slot, and how far it has got. It can be used again.
 type plan struct {
 	table *ringbuf.Table
+	stock *stock
 	options
 	verb        verb
 	pairs       []limit.Pair // as the caller wrote them
@@ -21,9 +22,7 @@ type plan struct {
 	fingerprint uint64       // of the pairs and costs, if the call has an ID
 
 	steps  []*step // in the order in which a take charges them
-	pool   []*step // the first taken of them belong to this call
-	taken  int
-	counts int // added so far
+	counts int     // added so far
 	// The steps' keys, notes and own lists of limits are slices of these.
 	text   []byte
 	limits []limit.Limit
@@ -35,11 +34,11 @@ type plan struct {
 
 func (b *Batch) newPlan() *plan {
 	if b.planned == len(b.plans) {
-		b.plans = append(b.plans, &plan{table: b.table})
+		b.plans = append(b.plans, &plan{table: b.table, stock: &b.stock})
 	}
 	p := b.plans[b.planned]
 	b.planned++
-	p.options, p.steps, p.taken, p.counts, p.text, p.limits = options{}, p.steps[:0], 0, 0, p.text[:0], p.limits[:0]
+	p.options, p.steps, p.counts, p.text, p.limits = options{}, p.steps[:0], 0, p.text[:0], p.limits[:0]
 	p.stopped, p.undone, p.err = false, false, nil
 	return p
 }
@@ -58,11 +57,7 @@ func (p *plan) stepAt(slot int) *step {
 			return s
 		}
 	}
-	if p.taken == len(p.pool) {
-		p.pool = append(p.pool, new(step))
-	}
-	s := p.pool[p.taken]
-	p.taken++
+	s := p.stock.take()
 	s.reset(slot, p.verb)
 	s.delayMs, p.steps = p.delayMs, append(p.steps, s)
 	return s

@@ -57,9 +57,12 @@ type sentStep struct {
 	step *step
 }
 
+// isPlain reports whether the calls need no plans, but for shadow rules and overrides.
+func (b *Batch) isPlain() bool { return len(b.requests) == 0 || b.planned == 0 && b.ruleSet().Plain() }
+
 // NeedsStages reports whether any call reaches beyond its first user's slot.
 func (b *Batch) NeedsStages() bool {
-	if len(b.requests) == 0 || b.planned == 0 && b.ruleSet().Plain() {
+	if b.isPlain() {
 		return false
 	}
 	for i := range b.requests {
@@ -111,6 +114,7 @@ func (b *Batch) runStage(host Host) {
 		s.readResult(reply)
 		p.advance(s)
 	}
+	clear(st.sent)
 	st.waiting = slices.DeleteFunc(st.waiting, (*plan).done)
 }
 

@@ -25,6 +25,24 @@ type step struct {
 	shadowPairs []int    // which of the call's pairs each shadow is for
 	marks       []mark
 	noted       bool // the home receipt names it
+
+	// The lists start out here, so that the usual step is one stretch of memory, which the processor fetches ahead.
+	first struct {
+		marks   [2]mark
+		sources [1]source
+		counts  [1]limit.Pair
+		rows    [1]limit.Row
+		charges [96]byte
+	}
+}
+
+// keptRows is the room for rows or counts past which a step lets its lists go before the next call.
+const keptRows = 16
+
+func (s *step) startLists() {
+	*s = step{}
+	s.marks, s.sources, s.counts = s.first.marks[:0], s.first.sources[:0], s.first.counts[:0]
+	s.rows, s.charges[0] = s.first.rows[:0], s.first.charges[:0]
 }
 
 // An order is all that a slot's owner needs to run a step.
@@ -61,6 +79,9 @@ type source struct {
 }
 
 func (s *step) reset(slot int, v verb) {
+	if s.counts == nil || max(cap(s.counts), cap(s.shadows), cap(s.rows)) > keptRows {
+		s.startLists()
+	}
 	s.slot, s.verb, s.undoable, s.cost, s.id.Key.Kind = slot, v, false, keepCost, ringbuf.Counted
 	s.counts, s.shadows = s.counts[:0], s.shadows[:0]
 	s.result.reset()
