@@ -1,11 +1,13 @@
 package main
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/google/renameio/v2"
@@ -35,13 +37,31 @@ func newTransfer(in *invocation, verb string) *transfer {
 func (t *transfer) add(partition int, piece []byte) {
 	fields := wire.NewReader(piece)
 	fields.Int() // the writer's clock, which comes before the ops
+	t.Counts += countsIn(fields.Rest())
+	t.progress.show("%d%%, %d counts", 100*partition/ring.Partitions, t.Counts)
+}
+
+// countsIn takes the parts of a count, one for each origin, as one. A record's ops lie side by side.
+func countsIn(ops []byte) (counts int) {
 	var o op.Op
-	for list := op.NewReader(fields.Rest()); list.More() && list.Next(&o) == nil; {
-		if o.Action == op.Put && !o.Mark {
-			t.Counts++
+	var record []op.Op
+	for list := op.NewReader(ops); list.More() && list.Next(&o) == nil; {
+		if o.Action != op.Put || o.Mark {
+			continue
+		}
+		if len(record) > 0 && !sameRecord(&record[0], &o) {
+			record = record[:0]
+		}
+		if !slices.ContainsFunc(record, func(part op.Op) bool { return part.Type == o.Type && part.ID == o.ID }) {
+			record = append(record, o)
+			counts++
 		}
 	}
-	t.progress.show("%d%%, %d counts", 100*partition/ring.Partitions, t.Counts)
+	return counts
+}
+
+func sameRecord(a, b *op.Op) bool {
+	return a.Kind == b.Kind && bytes.Equal(a.User, b.User) && bytes.Equal(a.Service, b.Service)
 }
 
 func (t *transfer) summary(output jsonFlag) string {
