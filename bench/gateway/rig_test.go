@@ -39,7 +39,7 @@ func startGateway(t testing.TB, store string, args ...string) *gateway {
 	g := &gateway{addr: freeAddr(t), admin: freeAddr(t)}
 	g.Process = harness.ProcessFor(t, harness.Command{
 		Args: append([]string{harness.BinaryFor(t, "ringlimit-gateway"), "--listen", g.addr, "--admin-listen", g.admin, "--redis", store}, args...),
-		Env:  []string{"RINGLIMIT_GATEWAY_STORE_TIMEOUT=20s"},
+		Env:  []string{"RINGLIMIT_GATEWAY_STORE_TIMEOUT=20s", "RINGLIMIT_GATEWAY_DRAIN_TIMEOUT="}, // an empty one is unset
 	})
 	waitListening(t, g.Process, g.admin)
 	return g

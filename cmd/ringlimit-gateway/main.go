@@ -18,6 +18,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/ringlimit/ringlimit/cmd/internal/release"
+	"github.com/ringlimit/ringlimit/cmd/internal/variables"
 	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/front"
 	"github.com/ringlimit/ringlimit/node/logs"
 )
@@ -31,6 +32,7 @@ var version string
 
 func main() {
 	version = release.Version(version)
+	variables.UnsetEmpty()
 	var f flags
 	command := kong.Parse(&f, flagOptions()...)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

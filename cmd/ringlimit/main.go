@@ -7,12 +7,12 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 
 	"github.com/alecthomas/kong"
 
 	"github.com/ringlimit/ringlimit/cmd/internal/release"
+	"github.com/ringlimit/ringlimit/cmd/internal/variables"
 )
 
 // version is set by the linker, or else by main.
@@ -41,19 +41,10 @@ func main() {
 	version = release.Version(version)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	unsetEmptyVariables()
+	variables.UnsetEmpty()
 	if err := run(&invocation{ctx, os.Stdout, os.Stderr}, os.Args[1:]); err != nil {
 		fmt.Fprintln(os.Stderr, "ringlimit:", err)
 		os.Exit(1)
-	}
-}
-
-// unsetEmptyVariables lets a template leave a setting blank. kong would take the empty text for its value.
-func unsetEmptyVariables() {
-	for _, variable := range os.Environ() {
-		if name, value, _ := strings.Cut(variable, "="); value == "" && strings.HasPrefix(name, "RINGLIMIT_") {
-			_ = os.Unsetenv(name)
-		}
 	}
 }
 
