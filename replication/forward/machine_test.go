@@ -281,6 +281,29 @@ func TestLongRepliesArriveWholeThroughARelayInBoundedMemory(t *testing.T) {
 	}
 }
 
+func TestOnlyLongRepliesAreHeldBackWhileTheirPeerIsBackedUp(t *testing.T) {
+	n := newNetwork(t)
+	m := n.nodes[owner]
+	var visits []*Job
+	for _, size := range []int{backedUpBytes, 2 * keptBufferBytes, 10} {
+		n.start(1, false)
+		n.deliver(entry, owner)
+		job := m.Next()
+		job.Local()[0].Outcome, job.Local()[0].Reply = Answered, make([]byte, size)
+		visits = append(visits, job)
+	}
+	first, long, short := visits[0], visits[1], visits[2]
+	if m.HoldsBack(first) {
+		t.Error("a reply was held back from an idle link")
+	}
+	if m.Served(first); !m.HoldsBack(long) || m.HoldsBack(short) {
+		t.Errorf("held back the long reply: %t; the short one: %t", m.HoldsBack(long), m.HoldsBack(short))
+	}
+	if n.cut(entry, owner); m.HoldsBack(long) {
+		t.Error("a reply waits for a link that has ended")
+	}
+}
+
 func TestReplyTooLongToKeepIsUnknownAndDoesNotRunAgain(t *testing.T) {
 	n := newNetwork(t)
 	n.reply = func() []byte { return make([]byte, maxKeptBytes/2+1) }

@@ -19,6 +19,7 @@ type Service struct {
 
 	mu       sync.Mutex // guards the rest
 	machine  *Machine
+	changed  sync.Cond // after each input of the machine
 	links    map[Boot]*Link
 	workers  int
 	woken    int             // workers that have yet to look for a job
@@ -30,6 +31,7 @@ type Service struct {
 // NewService returns a Service with no links and no routes. Each Server from newServer is used by one goroutine.
 func NewService(self Boot, partitions int, now func() time.Duration, newServer func() Server) *Service {
 	s := &Service{now: now, newServer: newServer, links: map[Boot]*Link{}}
+	s.changed.L = &s.mu
 	s.machine = NewMachine(Config{
 		Self: self, Partitions: partitions,
 		Wake: func(to Boot) { s.links[to].wake() },
@@ -53,6 +55,7 @@ func (s *Service) unlock() {
 		s.retrying = true
 		s.retry.Reset(RetryPause)
 	}
+	s.changed.Broadcast()
 	s.mu.Unlock()
 }
 
@@ -78,6 +81,9 @@ func (s *Service) work() {
 			s.unlock()
 			server.Serve(job.Local())
 			s.mu.Lock()
+			for s.machine.HoldsBack(job) {
+				s.changed.Wait()
+			}
 			s.machine.Served(job)
 			server.Release()
 		}
@@ -151,7 +157,7 @@ func (l *Link) current() bool { return l.service.links[l.boot] == l }
 // Drain appends the next frame's worth of what is waiting for the peer.
 func (l *Link) Drain(dst []byte) []byte {
 	l.service.mu.Lock()
-	defer l.service.mu.Unlock()
+	defer l.service.unlock()
 	if !l.current() {
 		return dst
 	}

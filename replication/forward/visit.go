@@ -105,6 +105,19 @@ func (m *Machine) takeRunnable() *Job {
 	return job
 }
 
+// HoldsBack reports whether a job's replies are long, and their peer has yet to take earlier ones. They should then
+// stay with the Server, whose memory is bounded: many visits can have started before the peer was backed up.
+func (m *Machine) HoldsBack(job *Job) bool {
+	if from := job.visit.from; m.stopped || from.closed || !from.backedUp() {
+		return false
+	}
+	bytes := 0
+	for _, call := range job.visit.local {
+		bytes += len(call.Reply)
+	}
+	return bytes > keptBufferBytes
+}
+
 // Served takes the outcomes of a job from Next, and copies the replies.
 func (m *Machine) Served(job *Job) {
 	m.kept.keep(job)
