@@ -109,6 +109,7 @@ func (b *Batch) addPair(user, service []byte) error {
 	if !command.IsName(user) || !command.IsName(service) {
 		return cmp.Or(command.CheckName("user", user), command.CheckName("service", service))
 	}
+	b.longestName = max(b.longestName, len(user), len(service))
 	p := push(&b.pairs)
 	p.Key.Set(b.table, ringbuf.Counted, user, service)
 	p.Cost = 1

@@ -29,6 +29,8 @@ type Batch struct {
 	planned  int
 	stock    stock
 
+	longestName int // in the pairs
+
 	set        *rules.Set // of this run, once a call has needed it
 	wanted     []int      // the requests that Prepare is for
 	ruleWarmer rules.Warmer
@@ -80,7 +82,7 @@ func (b *Batch) Reset() {
 	}
 	b.stock.giveBack()
 	b.requests, b.pairs, b.queries, b.limits = b.requests[:0], b.pairs[:0], b.queries[:0], b.limits[:0]
-	b.set, b.planned, b.reach.calls = nil, 0, 0
+	b.set, b.planned, b.longestName, b.reach.calls = nil, 0, 0, 0
 }
 
 // Flush counts the decisions made so far.

@@ -4,6 +4,7 @@ import (
 	"sync"
 
 	"github.com/ringlimit/ringlimit/node/command"
+	"github.com/ringlimit/ringlimit/node/rules"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
@@ -14,7 +15,15 @@ import (
 const (
 	pairBytes = 300
 	planBytes = 400
-	stepBytes = 1 << 10
+	// countBytes is for a count with one limit and short names, with a step of its own.
+	countBytes = 1 << 10
+	limitBytes = 300 // past a count's first
+)
+
+const (
+	shortNameBytes = 64
+	// nameCopies is how often a count holds the rest of a longer name: in its key, its receipt and its order.
+	nameCopies = 6
 )
 
 // Bytes is about what the batch holds for its calls now.
@@ -22,7 +31,11 @@ func (b *Batch) Bytes() int {
 	if b.planned == 0 {
 		return 0
 	}
-	return len(b.pairs)*pairBytes + b.planned*planBytes + b.stock.taken*stepBytes
+	counts, set := 0, b.ruleSet()
+	for _, p := range b.plans[:b.planned] {
+		counts += max(p.counts, len(p.steps))
+	}
+	return len(b.pairs)*pairBytes + b.planned*planBytes + counts*(bytesOfCounts(set, b.longestName)/len(set.Policies()))
 }
 
 // MostBytes is what Bytes can come to once the calls have their steps.
@@ -30,21 +43,27 @@ func (b *Batch) MostBytes() int {
 	if b.isPlain() {
 		return 0
 	}
-	return len(b.pairs) * mostBytesOfPair(len(b.ruleSet().Policies()))
+	return len(b.pairs) * (pairBytes + planBytes + bytesOfCounts(b.ruleSet(), b.longestName))
 }
 
 // MostBytesOf is MostBytes for a call that has yet to be parsed.
 func (b *Batch) MostBytesOf(args [][]byte) int {
-	pairs := 1
+	pairs, longestName := 1, 0
 	for _, arg := range args {
 		if command.Is(arg, "and") {
 			pairs++
+		} else if command.IsName(arg) {
+			longestName = max(longestName, len(arg))
 		}
 	}
-	return min(pairs, limit.MaxPairs) * mostBytesOfPair(len(b.rules().Policies()))
+	return min(pairs, limit.MaxPairs) * (pairBytes + planBytes + bytesOfCounts(b.rules(), longestName))
 }
 
-func mostBytesOfPair(policies int) int { return pairBytes + planBytes + policies*stepBytes }
+// bytesOfCounts is for a pair that has a count in every policy.
+func bytesOfCounts(set *rules.Set, longestName int) int {
+	policies := len(set.Policies())
+	return policies*(countBytes+nameCopies*max(longestName-shortNameBytes, 0)) + (set.MostLimits()-policies)*limitBytes
+}
 
 // A stock is the steps that a batch has borrowed.
 type stock struct {

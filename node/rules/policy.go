@@ -129,6 +129,8 @@ type usage struct {
 	windows windows
 	lockout bool
 	sums    uint64 // see Policy.Sums
+
+	mostLimits int // of any one rule
 }
 
 func (u *usage) add(o *usage) {
@@ -142,6 +144,7 @@ func (u *usage) add(o *usage) {
 	u.windows.addAll(o.windows)
 	u.lockout = u.lockout || o.lockout
 	u.sums += o.sums
+	u.mostLimits = max(u.mostLimits, o.mostLimits)
 }
 
 func (t *Table) usage(policy string) (u usage) {

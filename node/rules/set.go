@@ -12,7 +12,8 @@ type Set struct {
 	Stored    *Table // the source's policies, rules, shadow rules and memberships
 	Overrides *Table // only its overrides count; with the embedded source it is Stored
 
-	policies []*Policy
+	policies   []*Policy
+	mostLimits int
 }
 
 // NewSet prepares two tables for look-ups.
@@ -29,6 +30,9 @@ func NewSet(stored, overrides *Table) *Set {
 
 // Policies returns the default policy, and then the others by name. The caller must not change them.
 func (s *Set) Policies() []*Policy { return s.policies }
+
+// MostLimits is the sum over the policies of the most limits that a rule has, and at least 1 for each.
+func (s *Set) MostLimits() int { return s.mostLimits }
 
 // Default returns the default policy.
 func (s *Set) Default() *Policy { return s.policies[0] }
@@ -86,6 +90,7 @@ func (s *Set) newPolicy(policy string) *Policy {
 	var both usage
 	both.add(&stored)
 	both.add(&overrides)
+	s.mostLimits += max(both.mostLimits, 1)
 	if policy == "" && !p.catchAll[Enforced].found() {
 		both.windows.addRule(everyone, defaultLimits)
 	}

@@ -84,6 +84,7 @@ func (s *summary) addLive(in *shard, r record) {
 	u, scope := s.usage(r.policy()), r.shape().scope()
 	u.scopes[r.kind()] |= 1 << scope
 	u.lockout = u.lockout || hasLockout(in.limitsOf(r))
+	u.mostLimits = max(u.mostLimits, len(in.limitsOf(r)))
 	u.windows.addRule(scope, in.limitsOf(r))
 	if r.kind() == Enforced {
 		u.sums += digestOfSums(r, in.limitsOf(r))
