@@ -57,6 +57,7 @@ func (c *conn) dispatch(args [][]byte) {
 			c.transaction.aborted = true
 		}
 	default:
+		c.flushIfFull()
 		c.out = c.batch.RunNow(c.out, c, row, args)
 	}
 }

@@ -42,6 +42,7 @@ type conn struct {
 
 	account      *budget.Account
 	inputBytes   int           // what the account is charged for the workspace
+	sendingBytes int           // the size of the buffer that is being written
 	evictedBytes atomic.Int64  // what the client held, if the budget has closed it
 	stranger     *list.Element // its place in the server's list, until it is known
 
@@ -181,28 +182,32 @@ func (c *conn) protocolError(err error) {
 func (c *conn) runBatch() {
 	if c.batch.Len() > 0 {
 		c.out = c.batch.Run(c.out)
+		c.shrinkBatch(false)
 	}
 	c.settleTransactions()
 }
 
+// flushIfFull keeps nothing back while memory is short, as the next command may wait long for its turn.
 func (c *conn) flushIfFull() {
-	if len(c.out) >= flushBytes {
+	if len(c.out) >= flushBytes || c.account.Crowded() {
 		c.flush()
 	}
 }
 
 func (c *conn) flush() {
-	if len(c.out) == 0 {
-		return
-	}
 	_ = c.Send(c.out) // which notes a failure
-	if c.out = c.out[:0]; cap(c.out) > 4*flushBytes {
+	if c.out = c.out[:0]; cap(c.out) > 4*flushBytes || c.account.Crowded() {
 		c.out = nil
 	}
 }
 
 // Send implements budget.Client. It writes a piece at a time, so that a long reply is not copied whole to the backlog.
 func (c *conn) Send(replies []byte) error {
+	c.sendingBytes = cap(replies)
+	defer func() { c.sendingBytes = 0 }()
+	if len(replies) >= budget.PieceBytes {
+		c.chargeWorkspace() // it stays this large for the commands that follow
+	}
 	for piece := range slices.Chunk(replies, 2*budget.PieceBytes) {
 		if _, err := c.stream.Write(piece); err != nil {
 			c.quitting = true

@@ -132,9 +132,7 @@ func (c *conn) exec(call *command.Call) error {
 		queued = queued[c.execPart(queued):]
 	}
 	call.Out = c.out
-	if t.calls > node.LocalCalls {
-		c.batch = c.newBatch() // let the large buffers go
-	}
+	c.shrinkBatch(t.calls > node.LocalCalls)
 	return nil
 }
 

@@ -64,6 +64,14 @@ func (c *conn) readRoom() []byte {
 	return c.in[len(c.in):end]
 }
 
+// shrinkBatch lets go of the buffers that a run has grown. Nobody is charged for them, and while memory is short,
+// many connections hold a workspace as they wait.
+func (c *conn) shrinkBatch(wasLarge bool) {
+	if wasLarge || c.account.Crowded() {
+		c.batch = c.newBatch()
+	}
+}
+
 // pace waits for the budget without a workspace, and reports whether the client is still there.
 func (c *conn) pace() bool {
 	c.returnWorkspace()
@@ -85,7 +93,7 @@ func (c *conn) chargeInput() {
 
 func (c *conn) chargeWorkspace() {
 	if c.workspace != nil {
-		c.setCharge(cap(c.in) + cap(c.words)*wordOverheadBytes + cap(c.out))
+		c.setCharge(cap(c.in) + cap(c.words)*wordOverheadBytes + max(cap(c.out), c.sendingBytes))
 	}
 }
 

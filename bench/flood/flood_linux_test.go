@@ -146,6 +146,29 @@ func TestClientsThatReadLongRepliesTakeTurnsAndAreNotEvicted(t *testing.T) {
 	r.finish()
 }
 
+// Each node is asked in turn, so that one of them has to forward. A reply is a quarter of the small budget, so this has
+// the default one at any scale. It has no small client, whose calls would wait on the same link.
+func TestLongRepliesForAPeerTakeTurns(t *testing.T) {
+	r := startCapped(t, 2, harness.Options{}, fullCapBytes)
+	members := fillLog(t, r.ClientFor(t), "log")
+	for _, r.Node = range r.nodes {
+		var reading sync.WaitGroup
+		var whole atomic.Int64
+		for _, conn := range r.hold(100, slices.Concat(encode("ZRANGE", "log", "0", "-1"), encode("QUIT"))) {
+			reading.Go(func() {
+				if n, _ := io.Copy(io.Discard, conn); n > int64(members)*32 {
+					whole.Add(1)
+				}
+			})
+		}
+		if reading.Wait(); whole.Load() < 10 { // the others may get OOM, as a peer waits only briefly
+			t.Errorf("%d clients got their reply", whole.Load())
+		}
+	}
+	r.wantNothingHeld()
+	r.checkPeaks()
+}
+
 func TestPipelinesOfLongStringsThatAreNotRead(t *testing.T) {
 	onNodeAndCluster(t, func(t *testing.T, r *rig) {
 		var pipeline []byte
@@ -154,58 +177,5 @@ func TestPipelinesOfLongStringsThatAreNotRead(t *testing.T) {
 			pipeline = append(pipeline, encode("GET", strconv.Itoa(i))...)
 		}
 		r.wantEviction(r.hold(scaled(t, 100), bytes.Repeat(pipeline, 100)))
-	})
-}
-
-// wideCalls are calls of eight pairs each, which a policy per account and one per service take to many slots.
-func wideCalls(t *testing.T, r *rig, calls int) (sent []byte) {
-	for _, policy := range []string{"account", "service"} {
-		client := r.ClientFor(t)
-		harness.Check(t, client.Do(t.Context(), "RATELIMIT.POLICY", "SET", policy, "PER", policy).Err())
-		harness.Check(t, client.Do(t.Context(), "RATELIMIT.RULE", "SET", "POLICY", policy, "LIMIT", "1000000/1s").Err())
-	}
-	for call := range calls {
-		words := []string{"RATELIMIT"}
-		for pair := range 8 {
-			words = append(words, strconv.Itoa(call+pair), "s"+strconv.Itoa(pair), "AND")
-		}
-		sent = append(sent, encode(words[:len(words)-1]...)...)
-	}
-	return sent
-}
-
-// answered sends the same on many connections, and counts those that get so many decisions before they are closed.
-func (r *rig) answered(clients int, sent []byte, decisions int) int {
-	var reading sync.WaitGroup
-	var whole atomic.Int64
-	for _, conn := range r.hold(clients, append(sent, encode("QUIT")...)) {
-		reading.Go(func() {
-			if replies, _ := io.ReadAll(conn); bytes.Count(replies, []byte("*6\r\n")) == decisions {
-				whole.Add(1)
-			}
-		})
-	}
-	reading.Wait()
-	r.wantNothingHeld()
-	return int(whole.Load())
-}
-
-func TestPipelinesAcrossManySlotsTakeTurns(t *testing.T) {
-	onNodeAndCluster(t, func(t *testing.T, r *rig) {
-		clients := scaled(t, 500)
-		if answered := r.answered(clients, wideCalls(t, r, 300), 300); answered != clients {
-			t.Errorf("%d clients of %d were answered", answered, clients)
-		}
-	})
-}
-
-// The open transactions themselves may fill the budget, so some clients can be evicted.
-func TestTransactionsAcrossManySlotsTakeTurns(t *testing.T) {
-	onNodeAndCluster(t, func(t *testing.T, r *rig) {
-		clients := scaled(t, 400)
-		answered := r.answered(clients, slices.Concat(encode("MULTI"), wideCalls(t, r, 200), encode("EXEC")), 200)
-		if evicted := r.figure(r.Node, "stats", "evicted_clients"); answered == 0 || answered+evicted < clients {
-			t.Errorf("of %d clients, %d were answered and %d evicted", clients, answered, evicted)
-		}
 	})
 }

@@ -16,6 +16,8 @@ var scale = flag.Float64("scale", 0.1, "size of the floods; from 1 on, nodes hav
 
 const (
 	mib = 1 << 20
+	// fullCapBytes goes with the default budget.
+	fullCapBytes = 400 * mib
 	// spareFiles are left to the test and the node themselves.
 	spareFiles = 1000
 )
@@ -38,16 +40,23 @@ type rig struct {
 }
 
 func start(t *testing.T, nodes int, o harness.Options) *rig {
-	r := &rig{t: t, capBytes: 400 * mib, smallErr: make(chan error, 1), stop: make(chan struct{})}
+	capBytes := int64(fullCapBytes)
 	if *scale < 1 {
-		r.capBytes, o.Args = 110*mib, append(o.Args, "--maxmemory-clients", "16mb")
+		capBytes, o.Args = 110*mib, append(o.Args, "--maxmemory-clients", "16mb")
 	}
+	r := startCapped(t, nodes, o, capBytes)
+	go func() { r.smallErr <- r.beSmall() }()
+	return r
+}
+
+// startCapped leaves the small client out.
+func startCapped(t *testing.T, nodes int, o harness.Options, capBytes int64) *rig {
+	r := &rig{t: t, capBytes: capBytes, smallErr: make(chan error, 1), stop: make(chan struct{})}
 	r.nodes = harness.ClusterFor(t, nodes, o).Nodes
 	r.Node = r.nodes[0]
 	for _, n := range r.nodes {
 		harness.Check(t, n.CapGrowth(r.capBytes))
 	}
-	go func() { r.smallErr <- r.beSmall() }()
 	return r
 }
 
@@ -74,6 +83,10 @@ func (r *rig) finish() {
 	if err := <-r.smallErr; err != nil {
 		r.t.Errorf("the small client: %v", err)
 	}
+	r.checkPeaks()
+}
+
+func (r *rig) checkPeaks() {
 	for _, n := range r.nodes {
 		peak, err := n.PeakRSS()
 		harness.Check(r.t, err)

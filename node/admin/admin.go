@@ -69,7 +69,7 @@ func (c *Config) handler() http.Handler {
 	private := http.NewServeMux()
 	files, _ := fs.Sub(page, "page") // the name is valid
 	private.Handle("GET /", http.FileServerFS(files))
-	(&api{node: c.Node}).route(private)
+	(&api{node: c.Node, turns: make(chan struct{}, maxOverviews)}).route(private)
 	if c.Pprof { // without /cmdline, which may hold secrets
 		private.HandleFunc("GET /debug/pprof/", pprof.Index)
 		private.HandleFunc("GET /debug/pprof/profile", pprof.Profile)

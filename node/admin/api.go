@@ -18,9 +18,13 @@ import (
 	"github.com/ringlimit/ringlimit/ring"
 )
 
+// maxOverviews is how many are made at once.
+const maxOverviews = 16
+
 // An api gives the status page its figures.
 type api struct {
-	node *node.Node
+	node  *node.Node
+	turns chan struct{} // for overviews, each of which can take megabytes on every node
 
 	mu        sync.Mutex // guards the rest
 	listedSet *rules.Set
@@ -58,7 +62,9 @@ func (a *api) overview(w http.ResponseWriter, r *http.Request) {
 		question.Top = tally.MaxTop
 	}
 	o := overview{Self: a.node.Cluster.Name, Second: time.Now().Unix(), Partitions: ring.Partitions, Rules: a.rules()}
+	a.turns <- struct{}{}
 	o.Overview = a.node.Status.Overview(question)
+	<-a.turns
 	o.Top = slices.DeleteFunc(o.Top, func(row tally.Throttled) bool {
 		return !strings.Contains(strings.ToLower(row.User.String()+"\n"+row.Service.String()+"\n"+row.Policy), filter)
 	})

@@ -18,6 +18,9 @@ import (
 // pieceBytes is about how much is read or written under one hold of a shard's lock. One large collection can exceed it.
 const pieceBytes = 48 << 10
 
+// pieceCopies is how many copies of a piece are made on its way to the client.
+const pieceCopies = 6
+
 var (
 	errPiece = errors.New("ERR the piece is not from `ringlimit backup`")
 	errStage = errors.New("ERR the start of the piece is missing; is another restore running at this node?")
@@ -60,8 +63,10 @@ func relay(c *command.Call, row *command.Command, partition, argument []byte) {
 }
 
 func (s *service) read(c *command.Call) error {
-	relay(c, s.export, c.Args[2], c.Args[3])
-	return nil
+	return c.Client.Account().WithRoom(pieceCopies*pieceBytes, func() error {
+		relay(c, s.export, c.Args[2], c.Args[3])
+		return nil
+	})
 }
 
 // exportPiece replies with the next cursor and a piece: how far the wall clock is ahead of the table's, and then ops.

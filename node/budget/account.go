@@ -150,6 +150,15 @@ func (a *Account) Reserve(bytes int) error {
 	})
 }
 
+// WithRoom does work between a Reserve and its Release.
+func (a *Account) WithRoom(bytes int, work func() error) error {
+	if err := a.Reserve(bytes); err != nil {
+		return err
+	}
+	defer a.Release(bytes)
+	return work()
+}
+
 // Release gives back what was reserved.
 func (a *Account) Release(bytes int) {
 	if a != nil && bytes != 0 {
@@ -175,7 +184,7 @@ func (a *Account) Spill(out []byte) ([]byte, error) {
 // Append appends a reply to out, and sends the client each piece that this completes, as Spill does.
 func (a *Account) Append(out, reply []byte) (_ []byte, err error) {
 	for len(reply) > 0 && err == nil {
-		n := min(len(reply), PieceBytes)
+		n := min(len(reply), PieceBytes-len(out)%PieceBytes)
 		out, err = a.Spill(append(out, reply[:n]...))
 		reply = reply[n:]
 	}

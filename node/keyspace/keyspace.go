@@ -25,6 +25,8 @@ const (
 	maxLockedRecords = 500_000
 	// nameBytes is what KEYS holds for a name beside its text.
 	nameBytes = 64
+	// soughtBytes is about what a walk takes for each name that it looks for, with its steps' replies.
+	soughtBytes = 320
 )
 
 var errLongWalk = fmt.Errorf("ERR in a script or transaction, KEYS and DBSIZE can visit at most %d keys in ringlimit; use SCAN",
@@ -68,22 +70,30 @@ func scan(c *command.Call) error {
 	if w.options.Count > 0 {
 		count = int(min(w.options.Count, stepRecords))
 	}
-	if err := w.advance(count); err != nil {
-		return err
+	return accountOf(c).WithRoom(count*soughtBytes, func() error {
+		if err := w.advance(count); err != nil {
+			return err
+		}
+		c.Array(2)
+		c.Texts(strconv.FormatUint(uint64(w.at), 10))
+		return replyNames(c, w.names)
+	})
+}
+
+// accountOf is nil under a lock, where a call must not wait for its client, or for room.
+func accountOf(c *command.Call) *budget.Account {
+	if c.Shard != nil || c.InScript {
+		return nil
 	}
-	c.Array(2)
-	c.Texts(strconv.FormatUint(uint64(w.at), 10))
-	return replyNames(c, w.names)
+	return c.Client.Account()
 }
 
 func replyNames(c *command.Call, names [][]byte) (err error) {
 	c.Array(len(names))
 	for _, name := range names {
 		c.Bulk(name)
-		if c.Shard == nil && !c.InScript {
-			if c.Out, err = c.Client.Account().Spill(c.Out); err != nil {
-				return err
-			}
+		if c.Out, err = accountOf(c).Spill(c.Out); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -101,11 +111,12 @@ func keys(c *command.Call) error {
 	}
 	account := c.Client.Account()
 	for room := budget.PieceBytes / 2; ; room *= 4 {
-		if err := account.Reserve(room); err != nil {
+		needed := room + stepRecords*soughtBytes // a walk goes past its room by a step
+		if err := account.Reserve(needed); err != nil {
 			return fmt.Errorf("%w; SCAN needs little", err)
 		}
 		err := listKeys(c, room)
-		account.Release(room)
+		account.Release(needed)
 		if !errors.Is(err, errNoRoom) {
 			return err
 		}

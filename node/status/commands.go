@@ -8,7 +8,11 @@ import (
 	"github.com/ringlimit/ringlimit/node/tally"
 )
 
-const defaultTopRows = 10
+const (
+	defaultTopRows = 10
+	// topBytes is about what it takes to add up a minute's denials, whatever the number of rows asked for.
+	topBytes = 4 << 20
+)
 
 // Commands returns the package's rows of the table.
 func (r *Reporter) Commands() []*command.Command {
@@ -73,7 +77,13 @@ func (r *Reporter) top(c *command.Call) error {
 	if err != nil {
 		return err
 	}
-	rows := r.Overview(q).Top
+	return c.Client.Account().WithRoom(topBytes, func() error {
+		replyTop(c, r.Overview(q).Top, detail)
+		return nil
+	})
+}
+
+func replyTop(c *command.Call, rows []tally.Throttled, detail bool) {
 	c.Array(len(rows))
 	for _, row := range rows {
 		numbers := []int64{int64(row.Denied), row.Limit, row.WindowMs, row.RetryMs, int64(row.SecondsAgo)}
@@ -88,5 +98,4 @@ func (r *Reporter) top(c *command.Call) error {
 		}
 		c.Texts(details...)
 	}
-	return nil
 }

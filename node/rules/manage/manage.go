@@ -86,13 +86,10 @@ func refusal(err error) error {
 
 // withMemory runs the work behind a long reply, once the client's budget has room for it.
 func withMemory(c *command.Call, bytes int, work func()) error {
-	account := c.Client.Account()
-	if err := account.Reserve(bytes); err != nil {
-		return err
-	}
-	defer account.Release(bytes)
-	work()
-	return nil
+	return c.Client.Account().WithRoom(bytes, func() error {
+		work()
+		return nil
+	})
 }
 
 // sendEach adds items to a reply, which goes out in pieces. It stops early only if the client has gone.
