@@ -13,10 +13,8 @@ const (
 	// Many clients write a whole pipeline before they read, so replies have to wait here while more calls are read.
 	// Past this bound, or while the budget is crowded, the client's commands are left unread until it takes some replies.
 	maxBacklogBytes = 32 << 20
-	// writeTimeout closes a client that takes no replies at all.
+	// writeTimeout closes a client that takes no replies at all. For one that hogs a crowded budget, budget.Patience does.
 	writeTimeout = time.Minute
-	// While the budget is crowded, budget.Patience applies instead to a client that has more than hogBytes of it.
-	hogBytes = 1 << 20
 	// stallCheck is how often a stalled client is looked at.
 	stallCheck = 250 * time.Millisecond
 )
@@ -80,7 +78,7 @@ func (s *socket) sendSlowly(p []byte) error {
 		if p = p[n:]; n > 0 {
 			lastProgress = time.Now()
 		}
-		if time.Since(lastProgress) > budget.Patience && s.account.Crowded() && s.account.Bytes() > hogBytes {
+		if time.Since(lastProgress) > budget.Patience && s.account.Crowded() && s.account.Hogs() {
 			s.account.Evict()
 		}
 		if !errors.Is(err, os.ErrDeadlineExceeded) || time.Since(lastProgress) > writeTimeout {

@@ -122,6 +122,9 @@ func (c *conn) exec(call *command.Call) error {
 		return errors.New("EXECABORT Transaction discarded because of previous errors.") //nolint:staticcheck // Redis's words
 	}
 	room := c.batch.PlanBytes(t.queued)
+	if err := c.account.CheckAlone(room + t.charged); err != nil {
+		return err
+	}
 	if err := c.batch.AwaitTurn(room); err != nil {
 		return err
 	}

@@ -13,6 +13,7 @@ const (
 	// clientTimeout and peerTimeout bound a wait for room. A peer has to answer before its caller gives up.
 	clientTimeout = time.Minute
 	peerTimeout   = 2 * time.Second
+	hogBytes      = 1 << 20
 )
 
 // Errors are replies, so they start with a Redis error code.
@@ -139,16 +140,53 @@ func (a *Account) Reserve(bytes int) error {
 	if int64(bytes) > b.limit {
 		return fmt.Errorf("OOM this command needs %d bytes of memory, and --maxmemory-clients is %d", bytes, b.limit)
 	}
-	return b.reserving.wait(a.gone, a.timeout, func(first time.Duration) bool {
-		// Other work ends by itself. What idle clients hold does not, so in the end they make way.
-		alone := b.reserved.Load() <= smallBytes
-		admitted := b.hasRoom(int64(bytes)) || alone && (a.fits(bytes) || first > Patience)
+	err := b.reserving.wait(a.gone, a.timeout, func(first time.Duration) bool {
+		admitted := a.hasTurn(bytes, first)
 		if admitted {
 			a.reserve(int64(bytes))
 		}
 		return admitted
 	})
+	if err == nil && a.evicted() { // to make that very room; it would never learn what its work had done
+		a.Release(bytes)
+		return ErrEvicted
+	}
+	return err
 }
+
+// hasTurn is for work that has been first in the queue for some time.
+func (a *Account) hasTurn(bytes int, first time.Duration) bool {
+	b := a.budget
+	others := b.reserved.Load()
+	switch {
+	case b.hasRoom(int64(bytes)):
+		return true
+	case others <= smallBytes: // Other work ends by itself. What idle clients hold does not, so in the end they make way.
+		return a.fits(bytes) || first > Patience
+	}
+	// Work keeps a share of a crowded budget, so that one slow reader does not hold up the rest.
+	return a.fits(bytes) && others+int64(bytes) <= b.limit/8
+}
+
+func (a *Account) evicted() bool {
+	select {
+	case <-a.gone:
+		return true
+	default:
+		return false
+	}
+}
+
+// CheckAlone refuses work that would crowd the budget by itself. The error is a reply.
+func (a *Account) CheckAlone(bytes int) error {
+	if b := a.budget; int64(bytes) > b.crowdedBytes() {
+		return fmt.Errorf("OOM this command needs %d bytes of memory, over three quarters of --maxmemory-clients (%d)", bytes, b.limit)
+	}
+	return nil
+}
+
+// Hogs reports whether the client has so much, or a turn, that others may be waiting for it.
+func (a *Account) Hogs() bool { return a.Bytes() > hogBytes || a.reserved.Load() > smallBytes }
 
 // WithRoom does work between a Reserve and its Release.
 func (a *Account) WithRoom(bytes int, work func() error) error {

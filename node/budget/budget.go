@@ -5,7 +5,7 @@
 //   - Add is for memory that exists already: input, a transaction, replies that have not been read. It never waits.
 //     Past the limit, the clients that hold the most are closed until the rest fit.
 //   - Reserve is for work that has yet to start, such as the sorting behind a long reply. It waits for room, in order
-//     of arrival. What was reserved is never a reason to close a client.
+//     of arrival. A client is closed for what it has reserved only if it stops reading meanwhile.
 //
 // A budget is crowded from three quarters of its limit, so that there is room in which to wait before anyone is closed.
 // A long reply is sent in pieces with Spill, so that it is never held whole.
@@ -64,7 +64,9 @@ func New(limitBytes int64) *Budget {
 // Stats describes the budget now.
 func (b *Budget) Stats() Stats { return Stats{b.used.Load(), b.limit, b.evicted.Load()} }
 
-func (b *Budget) hasRoom(bytes int64) bool { return b.used.Load()+bytes <= b.limit/4*3 }
+func (b *Budget) crowdedBytes() int64 { return b.limit / 4 * 3 }
+
+func (b *Budget) hasRoom(bytes int64) bool { return b.used.Load()+bytes <= b.crowdedBytes() }
 
 // isFreeFor is hasRoom for a newcomer, who may not pass those that wait.
 func (b *Budget) isFreeFor(bytes int64) bool { return b.reserving.empty() && b.hasRoom(bytes) }

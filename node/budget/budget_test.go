@@ -113,6 +113,30 @@ func TestIdleHoldersMakeWayForWorkInTheEnd(t *testing.T) {
 	})
 }
 
+func TestWorkDoesNotStartForAClientThatWasEvictedToMakeItsRoom(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := New(16 * mib)
+		clients := open(b, 7*mib, 6*mib)
+		if err := clients[0].Reserve(8 * mib); !errors.Is(err, ErrEvicted) || b.Stats().UsedBytes != 13*mib {
+			t.Errorf("%v, with %+v", err, b.Stats())
+		}
+	})
+}
+
+func TestSmallWorkPassesASlowReaderInACrowdedBudget(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		clients, start := open(New(16*mib), 13*mib, 0, 0), time.Now()
+		slow := clients[1]
+		if err := errors.Join(slow.Reserve(mib/2), clients[2].Reserve(mib)); err != nil || time.Since(start) != 0 {
+			t.Errorf("%v after %v", err, time.Since(start))
+		}
+		if !slow.Hogs() {
+			t.Error("a client that has a turn may keep it without reading")
+		}
+		wantEvicted(t, clients)
+	})
+}
+
 func TestWorkThatCannotFitIsRefused(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := New(16 * mib)

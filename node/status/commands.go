@@ -11,7 +11,7 @@ import (
 const (
 	defaultTopRows = 10
 	// topBytes is about what it takes to add up a minute's denials, whatever the number of rows asked for.
-	topBytes = 4 << 20
+	topBytes = 1 << 20
 )
 
 // Commands returns the package's rows of the table.
