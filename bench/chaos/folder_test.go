@@ -48,6 +48,10 @@ func TestFolderRemovedUnderRunningNodes(t *testing.T) {
 	}
 	s.awaitSnapshots()
 	for _, n := range s.Nodes {
+		s.check(n.WaitFor(func() error { // the members are saved on a timer of their own
+			_, err := os.Stat(filepath.Join(n.Dir, "members.json"))
+			return err
+		}))
 		n.Join = nil // they must find each other by the members that they have saved again
 	}
 	s.crash(s.Nodes...)
