@@ -63,10 +63,7 @@ func relay(c *command.Call, row *command.Command, partition, argument []byte) {
 }
 
 func (s *service) read(c *command.Call) error {
-	return c.Client.Account().WithRoom(pieceCopies*pieceBytes, func() error {
-		relay(c, s.export, c.Args[2], c.Args[3])
-		return nil
-	})
+	return c.Client.Account().WithRoom(pieceCopies*pieceBytes, func() { relay(c, s.export, c.Args[2], c.Args[3]) })
 }
 
 // exportPiece replies with the next cursor and a piece: how far the wall clock is ahead of the table's, and then ops.

@@ -13,7 +13,8 @@ const (
 	// clientTimeout and peerTimeout bound a wait for room. A peer has to answer before its caller gives up.
 	clientTimeout = time.Minute
 	peerTimeout   = 2 * time.Second
-	hogBytes      = 1 << 20
+	// hogBytes is the most that a client which reads nothing may keep of a crowded budget.
+	hogBytes = 1 << 20
 )
 
 // Errors are replies, so they start with a Redis error code.
@@ -189,12 +190,13 @@ func (a *Account) CheckAlone(bytes int) error {
 func (a *Account) Hogs() bool { return a.Bytes() > hogBytes || a.reserved.Load() > smallBytes }
 
 // WithRoom does work between a Reserve and its Release.
-func (a *Account) WithRoom(bytes int, work func() error) error {
+func (a *Account) WithRoom(bytes int, work func()) error {
 	if err := a.Reserve(bytes); err != nil {
 		return err
 	}
 	defer a.Release(bytes)
-	return work()
+	work()
+	return nil
 }
 
 // Release gives back what was reserved.

@@ -70,14 +70,17 @@ func scan(c *command.Call) error {
 	if w.options.Count > 0 {
 		count = int(min(w.options.Count, stepRecords))
 	}
-	return accountOf(c).WithRoom(count*soughtBytes, func() error {
-		if err := w.advance(count); err != nil {
-			return err
-		}
-		c.Array(2)
-		c.Texts(strconv.FormatUint(uint64(w.at), 10))
-		return replyNames(c, w.names)
-	})
+	account, needed := accountOf(c), count*soughtBytes
+	if err := account.Reserve(needed); err != nil {
+		return err
+	}
+	defer account.Release(needed)
+	if err := w.advance(count); err != nil {
+		return err
+	}
+	c.Array(2)
+	c.Texts(strconv.FormatUint(uint64(w.at), 10))
+	return replyNames(c, w.names)
 }
 
 // accountOf is nil under a lock, where a call must not wait for its client, or for room.
@@ -89,10 +92,11 @@ func accountOf(c *command.Call) *budget.Account {
 }
 
 func replyNames(c *command.Call, names [][]byte) (err error) {
+	account := accountOf(c)
 	c.Array(len(names))
 	for _, name := range names {
 		c.Bulk(name)
-		if c.Out, err = accountOf(c).Spill(c.Out); err != nil {
+		if c.Out, err = account.Spill(c.Out); err != nil {
 			return err
 		}
 	}

@@ -77,10 +77,7 @@ func (r *Reporter) top(c *command.Call) error {
 	if err != nil {
 		return err
 	}
-	return c.Client.Account().WithRoom(topBytes, func() error {
-		replyTop(c, r.Overview(q).Top, detail)
-		return nil
-	})
+	return c.Client.Account().WithRoom(topBytes, func() { replyTop(c, r.Overview(q).Top, detail) })
 }
 
 func replyTop(c *command.Call, rows []tally.Throttled, detail bool) {

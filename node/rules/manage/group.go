@@ -57,7 +57,7 @@ func (m *manager) listGroups(c *command.Call) error {
 		return command.WrongArity("ratelimit.group|list")
 	}
 	table := m.rules.Set().Stored
-	return withMemory(c, table.ListingBytes(rules.Member), func() {
+	return c.Client.Account().WithRoom(table.ListingBytes(rules.Member), func() {
 		if len(c.Args) == 3 {
 			members := table.ListMembersOf(string(c.Args[2]))
 			c.Array(members.Len())

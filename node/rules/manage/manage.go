@@ -84,14 +84,6 @@ func refusal(err error) error {
 	return fmt.Errorf("ERR %w", err)
 }
 
-// withMemory runs the work behind a long reply, once the client's budget has room for it.
-func withMemory(c *command.Call, bytes int, work func()) error {
-	return c.Client.Account().WithRoom(bytes, func() error {
-		work()
-		return nil
-	})
-}
-
 // sendEach adds items to a reply, which goes out in pieces. It stops early only if the client has gone.
 func sendEach[T any](c *command.Call, items iter.Seq[T], add func(T)) {
 	for item := range items {

@@ -71,7 +71,7 @@ func (m *manager) update(c *command.Call, event string, kind rules.Kind, plan ru
 func (m *manager) listRules(c *command.Call) error {
 	set := m.rules.Set()
 	bytes := set.Overrides.ListingBytes(rules.Override) + set.Stored.ListingBytes(rules.Enforced, rules.Shadow)
-	return withMemory(c, bytes, func() {
+	return c.Client.Account().WithRoom(bytes, func() {
 		overrides, stored := set.Overrides.ListRules(rules.Override), set.Stored.ListRules(rules.Enforced, rules.Shadow)
 		add := func(e rules.Entry) { c.Texts(describe(&e, m.rules.NowMs())) }
 		c.Array(overrides.Len() + stored.Len())
@@ -94,7 +94,7 @@ func describe(e *rules.Entry, nowMs int64) string {
 // export writes the file twice, since a string's length comes before it.
 func (m *manager) export(c *command.Call) error {
 	table := m.rules.Set().Stored
-	return withMemory(c, table.ListingBytes(rules.Enforced, rules.Shadow, rules.Member), func() {
+	return c.Client.Account().WithRoom(table.ListingBytes(rules.Enforced, rules.Shadow, rules.Member), func() {
 		lines, size := rulefile.Lines(table), 0
 		for line := range lines {
 			size += len(line)
