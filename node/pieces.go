@@ -43,12 +43,13 @@ func (b *Batch) SetAccount(account *budget.Account) { b.account = account }
 
 // charge brings the account up to date.
 func (b *Batch) charge() {
-	bytes := len(b.calls)*callBytes + len(b.replies) + b.limits.Bytes()
+	plans := b.limits.Bytes()
+	bytes := len(b.calls)*callBytes + len(b.replies) + plans
 	switch {
 	case bytes < freeBytes:
 		bytes = 0
 	case len(b.replies) >= budget.PieceBytes: // it may wait for long, so count all that it has borrowed
-		bytes = cap(b.calls)*callBytes + cap(b.replies) + b.remote.bytes() + b.limits.Bytes()
+		bytes = cap(b.calls)*callBytes + cap(b.replies) + b.remote.bytes() + plans
 	}
 	bytes = max(bytes-b.reserved, 0)
 	b.account.Add(bytes - b.charged)

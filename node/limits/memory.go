@@ -43,7 +43,7 @@ func (b *Batch) MostBytes() int {
 	if b.isPlain() {
 		return 0
 	}
-	return len(b.pairs) * (pairBytes + planBytes + bytesOfCounts(b.ruleSet(), b.longestName))
+	return len(b.pairs) * mostBytesOfPair(b.ruleSet(), b.longestName)
 }
 
 // MostBytesOf is MostBytes for a call that has yet to be parsed.
@@ -56,7 +56,11 @@ func (b *Batch) MostBytesOf(args [][]byte) int {
 			longestName = max(longestName, len(arg))
 		}
 	}
-	return min(pairs, limit.MaxPairs) * (pairBytes + planBytes + bytesOfCounts(b.rules(), longestName))
+	return min(pairs, limit.MaxPairs) * mostBytesOfPair(b.rules(), longestName)
+}
+
+func mostBytesOfPair(set *rules.Set, longestName int) int {
+	return pairBytes + planBytes + bytesOfCounts(set, longestName)
 }
 
 // bytesOfCounts is for a pair that has a count in every policy.
