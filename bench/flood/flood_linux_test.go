@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -151,21 +150,16 @@ func TestClientsThatReadLongRepliesTakeTurnsAndAreNotEvicted(t *testing.T) {
 func TestLongRepliesForAPeerTakeTurns(t *testing.T) {
 	r := startCapped(t, 2, harness.Options{}, fullCapBytes)
 	members := fillLog(t, r.ClientFor(t), "log")
+	hasAll := func(conn io.Reader) bool {
+		n, _ := io.Copy(io.Discard, conn)
+		return n > int64(members)*32
+	}
 	for _, r.Node = range r.nodes {
-		var reading sync.WaitGroup
-		var whole atomic.Int64
-		for _, conn := range r.hold(100, slices.Concat(encode("ZRANGE", "log", "0", "-1"), encode("QUIT"))) {
-			reading.Go(func() {
-				if n, _ := io.Copy(io.Discard, conn); n > int64(members)*32 {
-					whole.Add(1)
-				}
-			})
-		}
-		if reading.Wait(); whole.Load() < 10 { // the others may get OOM, as a peer waits only briefly
-			t.Errorf("%d clients got their reply", whole.Load())
+		// The others may get OOM, as a peer waits only briefly.
+		if answered := r.answered(100, encode("ZRANGE", "log", "0", "-1"), hasAll); answered < 10 {
+			t.Errorf("%d clients got their reply", answered)
 		}
 	}
-	r.wantNothingHeld()
 	r.checkPeaks()
 }
 

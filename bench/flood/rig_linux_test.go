@@ -3,8 +3,11 @@ package flood
 import (
 	"flag"
 	"fmt"
+	"io"
 	"net"
 	"strconv"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -120,6 +123,22 @@ func (r *rig) hold(clients int, sent []byte) (conns []net.Conn) {
 		go func() { _, _ = conn.Write(sent) }() // the node may close it, or keep it waiting to the end
 	}
 	return conns
+}
+
+// answered sends the same on many connections, and counts those whose replies are whole when the node closes them.
+func (r *rig) answered(clients int, sent []byte, isWhole func(io.Reader) bool) int {
+	var reading sync.WaitGroup
+	var whole atomic.Int64
+	for _, conn := range r.hold(clients, append(sent, encode("QUIT")...)) {
+		reading.Go(func() {
+			if isWhole(conn) {
+				whole.Add(1)
+			}
+		})
+	}
+	reading.Wait()
+	r.wantNothingHeld()
+	return int(whole.Load())
 }
 
 // wantEviction waits for the log line and the counter, and then for the memory to come back once all have hung up.

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"sync"
-	"sync/atomic"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
@@ -34,26 +33,18 @@ func wideCalls(t *testing.T, r *rig, calls int) (sent []byte) {
 	return sent
 }
 
-// answered sends the same on many connections, and counts those that get so many decisions before they are closed.
-func (r *rig) answered(clients int, sent []byte, decisions int) int {
-	var reading sync.WaitGroup
-	var whole atomic.Int64
-	for _, conn := range r.hold(clients, append(sent, encode("QUIT")...)) {
-		reading.Go(func() {
-			if replies, _ := io.ReadAll(conn); bytes.Count(replies, []byte("*6\r\n")) == decisions {
-				whole.Add(1)
-			}
-		})
+// hasDecisions is for replies that end after so many decisions.
+func hasDecisions(decisions int) func(io.Reader) bool {
+	return func(conn io.Reader) bool {
+		replies, _ := io.ReadAll(conn)
+		return bytes.Count(replies, []byte("*6\r\n")) == decisions
 	}
-	reading.Wait()
-	r.wantNothingHeld()
-	return int(whole.Load())
 }
 
 func TestPipelinesAcrossManySlotsTakeTurns(t *testing.T) {
 	onNodeAndCluster(t, func(t *testing.T, r *rig) {
 		clients := scaled(t, 500)
-		if answered := r.answered(clients, wideCalls(t, r, 300), 300); answered != clients {
+		if answered := r.answered(clients, wideCalls(t, r, 300), hasDecisions(300)); answered != clients {
 			t.Errorf("%d clients of %d were answered", answered, clients)
 		}
 	})
@@ -63,7 +54,7 @@ func TestPipelinesAcrossManySlotsTakeTurns(t *testing.T) {
 func TestTransactionsAcrossManySlotsTakeTurns(t *testing.T) {
 	onNodeAndCluster(t, func(t *testing.T, r *rig) {
 		clients := scaled(t, 400)
-		answered := r.answered(clients, slices.Concat(encode("MULTI"), wideCalls(t, r, 200), encode("EXEC")), 200)
+		answered := r.answered(clients, slices.Concat(encode("MULTI"), wideCalls(t, r, 200), encode("EXEC")), hasDecisions(200))
 		if evicted := r.figure(r.Node, "stats", "evicted_clients"); answered == 0 || answered+evicted < clients {
 			t.Errorf("of %d clients, %d were answered and %d evicted", clients, answered, evicted)
 		}
