@@ -34,6 +34,8 @@ type shardState struct {
 	skipBrief  bool
 	filling    bool // the journal is not empty
 	shares     bool // sharing is not nil
+	copyAsked  bool
+	doubt      Doubt
 	contents
 
 	keys       atomic.Int64
