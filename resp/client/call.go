@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 type op uint8
@@ -22,8 +24,22 @@ const (
 // commandNames are lower case because go-redis would otherwise make a lower-case copy for each call.
 var commandNames = [...]any{"ratelimit", "ratelimit.peek", "ratelimit.refund", "ratelimit.reset", "ratelimit.settle"}
 
+// An outcome is how a call with an id ends.
+type outcome struct {
+	cost   int64 // of each pair, or keepCost
+	undone bool  // it does not count as a call either
+}
+
 // keepCost settles a call at what it was charged.
 const keepCost = -1
+
+var (
+	asCharged = outcome{cost: keepCost}
+	undone    = outcome{undone: true}
+)
+
+// settledAt is the outcome of a plain settlement, in which a cost of 0 undoes the call.
+func settledAt(cost int64) outcome { return outcome{cost: cost, undone: cost == 0} }
 
 // A call is one command, from its arguments to its answer. The answer belongs to the sender until the call's batch
 // is answered.
@@ -31,8 +47,7 @@ type call struct {
 	request
 	op      op
 	purpose purpose
-	policy  string // that a reset is for
-	settled int64  // a settlement's cost, or keepCost
+	settled outcome // of a settlement
 	// expected is the plan that the reply should bear out. Without one, a decision asks for its rows.
 	expected plan
 
@@ -58,7 +73,7 @@ const (
 
 func newCall(op op, user, service string, options []Option) *call {
 	c := &call{op: op}
-	c.user, c.service, c.cost = user, service, 1
+	c.pair = newPair(user, service)
 	c.apply(options)
 	return c
 }
@@ -80,8 +95,11 @@ func (c *call) encode() {
 		args = c.appendOrigin(appendText(args, "POLICY", c.policy))
 	case opSettle:
 		args = append(args, "ID", c.id)
-		if c.settled != keepCost {
-			args = append(args, "COST", c.settled)
+		if c.settled != asCharged {
+			args = append(args, "COST", c.settled.cost)
+		}
+		if c.settled.cost == 0 && !c.settled.undone {
+			args = append(args, "COST", "calls", c.calls)
 		}
 	default:
 		args = c.appendDecision(args)
@@ -95,6 +113,9 @@ func (c *call) appendDecision(args []any) []any {
 			args = append(args, "AND", p.user, p.service)
 		}
 		args = p.appendOptions(args)
+		if p.ageMs > 0 {
+			args = append(args, "AGE", c.ageOf(p))
+		}
 	}
 	if c.op == opAllow {
 		args = appendSpan(appendText(args, "ID", c.id), "HOLD", c.holdMs)
@@ -108,6 +129,14 @@ func (c *call) appendDecision(args []any) []any {
 	return args
 }
 
+// ageOf keeps a refund's age within the longest window, as the store asks.
+func (c *call) ageOf(p *pair) int64 {
+	if c.op == opRefund {
+		return min(p.ageMs, limit.MaxWindowMs)
+	}
+	return p.ageMs
+}
+
 func (p *pair) appendOptions(args []any) []any {
 	for _, l := range p.limits {
 		args = append(args, "LIMIT", l.String())
@@ -115,12 +144,13 @@ func (p *pair) appendOptions(args []any) []any {
 	if p.cost != 1 {
 		args = append(args, "COST", p.cost)
 	}
+	if p.calls != 1 {
+		args = append(args, "COST", "calls", p.calls)
+	}
 	args = p.appendOrigin(appendText(args, "GROUP", p.group))
+	args = appendText(args, "POLICY", p.policy)
 	if p.force {
 		args = append(args, "FORCE")
-	}
-	if p.ageMs > 0 {
-		args = append(args, "AGE", p.ageMs)
 	}
 	if p.unlessListed {
 		args = append(args, "UNLESS", "LISTED")

@@ -137,7 +137,7 @@ func (c *Client) giveBack(ctx context.Context, call *call) error {
 	if errors.Is(err, ErrUnavailable) {
 		_, _ = c.local.run(call) // the caller needs to hear of the store's failure, not of this copy's
 	}
-	if call.settled != keepCost {
+	if call.settled != asCharged {
 		c.denials.forget(&call.request)
 	}
 	return err

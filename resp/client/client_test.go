@@ -22,6 +22,11 @@ func TestOptionsBecomeArguments(t *testing.T) {
 			ID("x"), Hold(time.Second), Delay(time.Minute), AndAlike("b", Group("g"), UnlessListed()))
 		equal(s.t, "arguments", fmt.Sprint(s.lastArgs), "[ratelimit a service LIMIT 5 concurrent COST 2 ACCOUNT acme ADDRESS 192.0.2.1 "+
 			"AND b service LIMIT 5 concurrent COST 2 GROUP g ADDRESS 192.0.2.1 UNLESS LISTED ID x HOLD 1000ms DELAY 60000ms VERBOSE]")
+		s.allow("a", Force(), Age(90*24*time.Hour), Calls(7), AndAlike("b", OnlyPolicy("default")))
+		equal(s.t, "arguments", fmt.Sprint(s.lastArgs), "[ratelimit a service COST calls 7 FORCE AGE 7776000000 "+
+			"AND b service COST calls 7 POLICY default FORCE AGE 7776000000 VERBOSE]")
+		_ = s.reserve(ID("x")).Finish(s.t.Context(), 0)
+		equal(s.t, "arguments", fmt.Sprint(s.lastArgs), "[ratelimit.settle alice llm ID x COST 0 COST calls 1]")
 		_, _ = s.ResetPolicy(s.t.Context(), "plan", "a", "s", Account("acme"))
 		equal(s.t, "arguments", fmt.Sprint(s.lastArgs), "[ratelimit.reset a s POLICY plan ACCOUNT acme]")
 	})

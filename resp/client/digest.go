@@ -26,7 +26,7 @@ func digestOf[T comparable](d digest, value T) digest { return d.with(maphash.Co
 func (r *request) classOf(i int) digest {
 	p := r.pairAt(i)
 	// A count that several pairs reach is reported only for the first, so a later pair's limits are not a first one's.
-	class := digestOf(digest(0).text(p.service).text(p.group), [...]bool{i > 0, p.unlessListed, p.source().IsValid()})
+	class := digestOf(digest(0).text(p.service).text(p.group).text(p.policy), [...]bool{i > 0, p.unlessListed, p.source().IsValid()})
 	for _, l := range p.limits {
 		class = digestOf(class, l)
 	}
@@ -49,7 +49,7 @@ func (r *request) callerOf(i int, class digest) digest {
 // charges is equal for calls that one ID may stand for.
 func (r *request) charges() (d digest) {
 	for _, p := range r.pairs() {
-		d = digestOf(d.text(p.user).text(p.service), p.cost)
+		d = digestOf(d.text(p.user).text(p.service), [...]uint32{p.cost, p.calls})
 	}
 	return d
 }
@@ -57,7 +57,7 @@ func (r *request) charges() (d digest) {
 // fingerprint is equal for calls that meet the same limits, with the same costs.
 func (r *request) fingerprint() (d digest) {
 	for i, p := range r.pairs() {
-		d = digestOf(d.with(uint64(r.callerOf(i, r.classOf(i)))), p.cost)
+		d = digestOf(d.with(uint64(r.callerOf(i, r.classOf(i)))), [...]uint32{p.cost, p.calls})
 	}
 	return d
 }

@@ -31,6 +31,14 @@ func Cost(n int64) Option {
 	return func(r *request) { r.cost = uint32(n) }
 }
 
+// Calls makes the pair stand for n calls instead of one, in the limits that count calls.
+func Calls(n int64) Option {
+	if n < 0 || n > limit.MaxCount {
+		return invalid("%d calls is not from 0 to %d", n, int64(limit.MaxCount))
+	}
+	return func(r *request) { r.calls = uint32(n) }
+}
+
 func checkCost(n int64) error {
 	if n < 0 || n > limit.MaxCount {
 		return invalidf("cost %d is not from 0 to %d", n, int64(limit.MaxCount))
@@ -88,17 +96,23 @@ func Address(address netip.Addr) Option {
 	return func(r *request) { r.address = address.Unmap().WithZone("") }
 }
 
+// OnlyPolicy lets only that policy count the pair. "default" names the rules outside any policy, and "" is all policies.
+func OnlyPolicy(name string) Option {
+	return func(r *request) { r.policy = name }
+}
+
 // Force records the cost even over the limit, for work that is priced afterwards.
 func Force() Option {
 	return func(r *request) { r.force = true }
 }
 
-// Age makes Refund take only from hits at least this old, so that a charge that has expired gives nothing back.
+// Age, with [Force], records a hit that happened this long ago, in the counts that would still hold it.
+// It makes Refund take only from hits at least this old, so that a charge that has expired gives nothing back.
 func Age(age time.Duration) Option {
 	if age < 0 {
 		return invalid("age %v is negative", age)
 	}
-	return func(r *request) { r.ageMs = uint32(min(age.Milliseconds(), limit.MaxWindowMs)) }
+	return func(r *request) { r.ageMs = age.Milliseconds() }
 }
 
 // UnlessListed, inside And, leaves that pair out if a rule or a group of the store names the call's first user.
@@ -109,7 +123,7 @@ func UnlessListed() Option {
 // And joins another pair to the call, all or nothing. It has its own options, such as Cost and Limit.
 func And(user, service string, options ...Option) Option {
 	options = slices.Clone(options)
-	return func(r *request) { r.join(pair{user: user, service: service, cost: 1}, options) }
+	return func(r *request) { r.join(newPair(user, service), options) }
 }
 
 // AndAlike is And for another user under the options that came before it, but for Group and Account.

@@ -11,11 +11,15 @@ import (
 // A pair is one user and service with their options.
 type pair struct {
 	user, service, group, account string
+	policy                        string // the only one that counts the pair, or that a reset is for
 	address                       netip.Addr
 	limits                        []limit.Limit // shared
-	cost, ageMs                   uint32
+	ageMs                         int64
+	cost, calls                   uint32
 	force, unlessListed           bool
 }
+
+func newPair(user, service string) pair { return pair{user: user, service: service, cost: 1, calls: 1} }
 
 // A request is a call's arguments. They do not change once the call is sent.
 type request struct {
@@ -117,8 +121,8 @@ func (p *pair) validate(op op) error {
 		return invalidf("the group has %d bytes, more than %d", len(p.group), ringbuf.MaxNameBytes)
 	case len(p.account) > ringbuf.MaxNameBytes:
 		return invalidf("the account has %d bytes, more than %d", len(p.account), ringbuf.MaxNameBytes)
-	case p.ageMs > 0 && op != opRefund:
-		return invalidf("Age applies only to Refund")
+	case p.ageMs > 0 && op != opRefund && !p.force:
+		return invalidf("Age applies only with Force, or to Refund")
 	}
 	if len(p.limits) > 1 {
 		if err := limit.Check(p.limits); err != nil {

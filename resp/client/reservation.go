@@ -60,7 +60,7 @@ func (c *Client) Reserve(ctx context.Context, user, service string, options ...O
 
 // undoLater is for a call that was given up, but that the store may yet allow.
 func (c *Client) undoLater(r *request) {
-	time.AfterFunc(c.store.timeout, func() { _, _ = c.settle(context.Background(), r, 0) })
+	time.AfterFunc(c.store.timeout, func() { _, _ = c.settle(context.Background(), r, undone) })
 }
 
 // Settle ends the reservation, and makes cost the cost of each of its pairs, even over a limit. 0 undoes the call.
@@ -69,18 +69,26 @@ func (r *Reservation) Settle(ctx context.Context, cost int64) error {
 	if err := checkCost(cost); err != nil {
 		return err
 	}
-	return r.end(ctx, cost)
+	return r.end(ctx, settledAt(cost))
+}
+
+// Finish is Settle for work that was done. A cost of 0 then still counts in the limits that count calls.
+func (r *Reservation) Finish(ctx context.Context, cost int64) error {
+	if err := checkCost(cost); err != nil {
+		return err
+	}
+	return r.end(ctx, outcome{cost: cost})
 }
 
 // Release is Settle at the cost that was reserved.
-func (r *Reservation) Release(ctx context.Context) error { return r.end(ctx, keepCost) }
+func (r *Reservation) Release(ctx context.Context) error { return r.end(ctx, asCharged) }
 
-func (r *Reservation) end(ctx context.Context, cost int64) error {
+func (r *Reservation) end(ctx context.Context, final outcome) error {
 	if r.lease == nil || r.ended.Swap(true) {
 		return nil
 	}
 	r.cleanup.Stop()
-	return r.lease.end(context.WithoutCancel(ctx), cost)
+	return r.lease.end(context.WithoutCancel(ctx), final)
 }
 
 // A lease keeps a reservation's id alive. It does not point to the Reservation, so that a forgotten one is collected.
@@ -110,7 +118,7 @@ func (c *Client) newLease(r *request, granted *Result, start time.Time) *lease {
 // renew repeats the call. It stops short of a repeat that might find the id lapsed, which would be charged afresh.
 func (l *lease) renew() {
 	if l.forgotten.Load() {
-		_ = l.end(context.Background(), keepCost) // nobody is left to tell
+		_ = l.end(context.Background(), asCharged) // nobody is left to tell
 		return
 	}
 	l.mu.Lock()
@@ -140,24 +148,24 @@ func (l *lease) repeat() bool {
 	return result.Allowed && l.grantor == FromLocal
 }
 
-func (l *lease) end(ctx context.Context, cost int64) error {
+func (l *lease) end(ctx context.Context, final outcome) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.timer != nil {
 		l.timer.Stop()
 		l.timer = nil
 	}
-	found, err := l.client.settle(ctx, l.request, cost)
+	found, err := l.client.settle(ctx, l.request, final)
 	switch {
 	case errors.Is(err, ErrUnavailable) && l.grantor != FromStore:
 		return nil // it was granted without the store, and has ended without it
 	case errors.Is(err, ErrUnavailable) && time.Until(l.until) > settlePause:
-		time.AfterFunc(settlePause, func() { _ = l.end(ctx, cost) })
+		time.AfterFunc(settlePause, func() { _ = l.end(ctx, final) })
 		return err
 	case err != nil || found:
 		return err
 	case l.grantor == FromStore:
-		return l.client.recordRest(ctx, l.request, cost, asked)
+		return l.client.recordRest(ctx, l.request, final.cost, asked)
 	}
-	return l.client.recordRest(ctx, new(l.request.unpaid()), cost, catchingUp) // the store never heard of the call
+	return l.client.recordRest(ctx, new(l.request.unpaid()), final.cost, catchingUp) // the store never heard of the call
 }

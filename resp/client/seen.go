@@ -50,12 +50,15 @@ func (s *plansSeen) of(r *request, pair int) plan {
 	if !ok {
 		u.plan = unseenPlan
 	}
-	own := r.pairAt(pair).limits
-	if len(own) == 0 {
+	p := r.pairAt(pair)
+	switch {
+	case p.policy != "" && p.policy != defaultPolicy && !ok:
+		return nil // nothing is known of that policy, and the default one does not count the pair
+	case p.policy != "" && p.policy != defaultPolicy || len(p.limits) == 0:
 		return u.plan
 	}
 	others := slices.DeleteFunc(slices.Clone(u.plan), func(r rule) bool { return r.policy == defaultPolicy })
-	return slices.Insert(others, 0, defaultRule(own...))
+	return slices.Insert(others, 0, defaultRule(p.limits...))
 }
 
 // learn takes in the reply to a decision, and returns a pair's plan.

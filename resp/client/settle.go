@@ -16,7 +16,7 @@ func (c *Client) Settle(ctx context.Context, user, service, id string, cost int6
 		return err
 	}
 	first := newCall(opSettle, user, service, append(slices.Clip(options), ID(id)))
-	found, err := c.settle(ctx, &first.request, cost)
+	found, err := c.settle(ctx, &first.request, settledAt(cost))
 	if err != nil || found {
 		return err
 	}
@@ -25,12 +25,12 @@ func (c *Client) Settle(ctx context.Context, user, service, id string, cost int6
 
 // Release ends a call that was allowed with [ID], and leaves its cost as it is.
 func (c *Client) Release(ctx context.Context, user, service, id string) error {
-	_, err := c.settle(ctx, &newCall(opSettle, user, service, []Option{ID(id)}).request, keepCost)
+	_, err := c.settle(ctx, &newCall(opSettle, user, service, []Option{ID(id)}).request, asCharged)
 	return err
 }
 
-func (c *Client) settle(ctx context.Context, r *request, cost int64) (found bool, err error) {
-	settlement := &call{op: opSettle, request: *r, settled: cost}
+func (c *Client) settle(ctx context.Context, r *request, final outcome) (found bool, err error) {
+	settlement := &call{op: opSettle, request: *r, settled: final}
 	if err := c.giveBack(ctx, settlement); err != nil {
 		return false, err
 	}

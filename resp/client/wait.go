@@ -17,7 +17,7 @@ const defaultWaitDelay = time.Minute
 // ask once each. One whose ctx is cancelled leaves its turn unused. Under other limits it sleeps as long as each denial
 // says and asks again, in no order.
 func (c *Client) Wait(ctx context.Context, user, service string, options ...Option) (Result, error) {
-	r := request{pair: pair{user: user, service: service, cost: 1}, delayMs: roundUpMs(defaultWaitDelay)}
+	r := request{pair: newPair(user, service), delayMs: roundUpMs(defaultWaitDelay)}
 	r.apply(options)
 	if r.force {
 		return Result{}, invalidf("Wait with Force would charge every attempt")
