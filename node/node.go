@@ -48,6 +48,8 @@ type Config struct {
 	Log     *slog.Logger
 	// LogThrottled is how many throttled pairs the log names each second.
 	LogThrottled int
+	// Time is for tests that set the clock.
+	Time *clock.Manual
 }
 
 // A Node is safe for concurrent use.
@@ -78,7 +80,8 @@ func New(config Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := &Node{Config: config, Table: table, Clock: clock.New(), Tally: tally.New(config.Log, config.LogThrottled)}
+	n := &Node{Config: config, Table: table, Tally: tally.New(config.Log, config.LogThrottled)}
+	n.Clock = clock.New().With(config.Time)
 	n.Budget = budget.New(cmp.Or(config.MaxClientMemory, budget.Default(config.MaxMemory)))
 	cluster := config.Cluster
 	cluster.Table, cluster.Clock, cluster.Log = table, n.Clock, config.Log
