@@ -4,7 +4,6 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -17,38 +16,6 @@ import (
 )
 
 var backupKeys = flag.Int("backup-keys", 20_000, "how many keys are backed up while nodes come and go")
-
-// operate runs one of ringlimit's commands against a node.
-func operate(t *testing.T, n *harness.Node, args ...string) (string, error) {
-	out, err := exec.Command(harness.BinaryFor(t, "ringlimit"), append(args, "--addr", n.Addr())...).CombinedOutput()
-	return string(out), err
-}
-
-func mustOperate(t *testing.T, n *harness.Node, args ...string) string {
-	t.Helper()
-	out, err := operate(t, n, args...)
-	if err != nil {
-		t.Fatalf("%v: %v\n%s", args, err, out)
-	}
-	return out
-}
-
-func wantReplies(t *testing.T, n *harness.Node, callsAndStarts ...[2]string) {
-	t.Helper()
-	for _, read := range callsAndStarts {
-		callForUsers(t, n, read[0], func(number, reply string) {
-			if want := strings.ReplaceAll(read[1], "#", number); !strings.HasPrefix(reply, want) {
-				t.Fatalf("%s, for %s: got %s, want %s", read[0], number, reply, want)
-			}
-		})
-	}
-}
-
-func callAll(t *testing.T, n *harness.Node, calls ...string) {
-	for _, call := range calls {
-		callForUsers(t, n, call, func(_, _ string) {})
-	}
-}
 
 func TestRestoreAddsEachCountOnce(t *testing.T) {
 	t.Parallel()
@@ -99,8 +66,8 @@ func TestRestoreRefusesWhatCouldLoseSomething(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "backup")
 	wantFailure := func(n *harness.Node, cause string, args ...string) {
 		t.Helper()
-		if out, err := operate(t, n, args...); err == nil || !strings.Contains(out, cause) {
-			t.Errorf("%v: want an error that names %q, got %v: %s", args, cause, err, out)
+		if out, _ := n.Operate(args...); out.Status != 1 || !strings.Contains(out.Stderr, cause) {
+			t.Errorf("%v: want an error that names %q, got %+v", args, cause, out)
 		}
 	}
 	wantFailure(source, "--adminpass", "backup", file)

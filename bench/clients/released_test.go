@@ -6,9 +6,9 @@ import (
 	"encoding/json"
 	"errors"
 	"flag"
-	"fmt"
 	"hash/crc32"
 	"io"
+	"math"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -22,10 +22,7 @@ import (
 	"github.com/ringlimit/ringlimit/ringbuf/wire"
 )
 
-var samplesBy = flag.String("write-samples", "", "write testdata/released anew with this `program`, the first release's ringlimit")
-
-// sampleUsers is enough for each of three nodes to hold some. In a call, # stands for each one's number.
-const sampleUsers = 20
+var samplesBy = flag.String("write-samples", "", "record the samples of the test that is run anew, with this `program` of their release")
 
 // sampleWrites made the folders in testdata/released.
 var sampleWrites = []string{
@@ -72,25 +69,6 @@ var sampleReads = [][2]string{
 	{"RATELIMIT mallory any", "[0 0 0 "},
 }
 
-// callForUsers makes a call for each user, or once, and passes on the number and the reply.
-func callForUsers(t *testing.T, n *harness.Node, call string, got func(number, reply string)) {
-	client := n.ClientFor(t)
-	for i := range sampleUsers {
-		var args []any
-		for word := range strings.FieldsSeq(call) {
-			args = append(args, strings.ReplaceAll(word, "#", strconv.Itoa(i)))
-		}
-		reply, err := client.Do(t.Context(), args...).Result()
-		if err != nil {
-			t.Fatalf("%v: %v", args, err)
-		}
-		got(strconv.Itoa(i), fmt.Sprint(reply))
-		if !strings.Contains(call, "#") {
-			return
-		}
-	}
-}
-
 // sampleCluster prepares a node for each name.
 func sampleCluster(t *testing.T, names []string) *harness.Cluster {
 	c := harness.ClusterFor(t, 0, harness.Options{})
@@ -102,9 +80,10 @@ func sampleCluster(t *testing.T, names []string) *harness.Cluster {
 	return c
 }
 
-func sampleDir(n *harness.Node) string { return filepath.Join("testdata", "released", n.Name) }
+// firstSamples has a folder for each node of the first release.
+const firstSamples = "testdata/released"
 
-func TestReleasedFoldersOpenWhole(t *testing.T) {
+func TestFirstReleasesFoldersOpenWhole(t *testing.T) {
 	t.Parallel()
 	for _, names := range [][]string{{"alone"}, {"a", "b", "c"}} {
 		if *samplesBy != "" {
@@ -159,23 +138,53 @@ func writeSamples(t *testing.T, c *harness.Cluster) {
 	}
 	for _, n := range c.Nodes {
 		harness.Check(t, n.Wait())
-		harness.Check(t, os.RemoveAll(sampleDir(n)))
-		harness.Check(t, os.CopyFS(sampleDir(n), os.DirFS(n.Dir)))
+		saveSample(t, n, firstSamples)
+	}
+}
+
+func saveSample(t *testing.T, n *harness.Node, samples string) {
+	dir := filepath.Join(samples, n.Name)
+	harness.Check(t, os.RemoveAll(filepath.Join(n.Dir, "lock")))
+	harness.Check(t, os.RemoveAll(dir))
+	harness.Check(t, os.CopyFS(dir, os.DirFS(n.Dir)))
+}
+
+// editFiles changes each file of a folder whose name matches.
+func editFiles(t *testing.T, dir, pattern string, change func([]byte) []byte) {
+	paths, err := filepath.Glob(filepath.Join(dir, pattern))
+	harness.Check(t, err)
+	for _, path := range paths {
+		content, err := os.ReadFile(path)
+		harness.Check(t, err)
+		harness.Check(t, os.WriteFile(path, change(content), 0o600))
+	}
+}
+
+// editSections changes the body of each section of a file, which keeps its first line.
+func editSections(t *testing.T, name string, file []byte, change func(body []byte) []byte) []byte {
+	r, err := section.Format{Name: name, Version: math.MaxInt}.NewReader(bytes.NewReader(file))
+	harness.Check(t, err)
+	for out := (section.Format{Name: name, Version: r.Version}).Header(r.Label); ; {
+		body, err := r.Next()
+		if errors.Is(err, io.EOF) {
+			return out
+		}
+		harness.Check(t, err)
+		out = section.Append(out, change(body))
 	}
 }
 
 // copySample gives a node its sample as if that had just been written, by nodes at this cluster's addresses.
 func copySample(t *testing.T, c *harness.Cluster, n *harness.Node) {
-	harness.Check(t, os.CopyFS(n.Dir, os.DirFS(sampleDir(n))))
-	edit := func(name string, change func([]byte) []byte) {
-		path := filepath.Join(n.Dir, name)
-		if content, err := os.ReadFile(path); err == nil { // a node that has no peers or partitions lacks that file
-			harness.Check(t, os.WriteFile(path, change(content), 0o600))
-		}
-	}
-	edit("snapshot", redateSnapshot)
-	edit("rules.journal", func(journal []byte) []byte { return redateOverride(t, journal) })
-	edit("members.json", func(file []byte) []byte {
+	const oneLimitBytes = 8
+	harness.Check(t, os.CopyFS(n.Dir, os.DirFS(filepath.Join(firstSamples, n.Name))))
+	editFiles(t, n.Dir, "snapshot", redateSnapshot)
+	redateOverride(t, n, oneLimitBytes)
+	readdressMembers(t, c, n)
+}
+
+func readdressMembers(t *testing.T, c *harness.Cluster, n *harness.Node) {
+	editFiles(t, n.Dir, "members.json", func(file []byte) []byte {
 		var saved struct {
 			Members map[string]struct{ Addr string }
 		}
@@ -200,21 +209,16 @@ func redateSnapshot(file []byte) []byte {
 	return file
 }
 
-// redateOverride has mallory's override end in two hours. The end follows the name, one limit and a stamp.
-func redateOverride(t *testing.T, file []byte) []byte {
-	const endAfterName = 8 + 12
-	format := section.Format{Name: "rules", Version: 1}
-	r, err := format.NewReader(bytes.NewReader(file))
-	harness.Check(t, err)
-	for out := format.Header(r.Label); ; {
-		body, err := r.Next()
-		if errors.Is(err, io.EOF) {
-			return out
-		}
-		harness.Check(t, err)
-		if _, after, found := bytes.Cut(body, []byte("mallory")); found {
-			binary.LittleEndian.PutUint64(after[endAfterName:], uint64(time.Now().Add(2*time.Hour).UnixMilli()))
-		}
-		out = section.Append(out, body)
-	}
+// redateOverride has mallory's override end in two hours. The end follows the name, its limit and a stamp.
+func redateOverride(t *testing.T, n *harness.Node, limitBytes int) {
+	const stampBytes = 12
+	end := uint64(time.Now().Add(2 * time.Hour).UnixMilli())
+	editFiles(t, n.Dir, "rules.journal", func(file []byte) []byte {
+		return editSections(t, "rules", file, func(body []byte) []byte {
+			if _, after, found := bytes.Cut(body, []byte("mallory")); found {
+				binary.LittleEndian.PutUint64(after[limitBytes+stampBytes:], end)
+			}
+			return body
+		})
+	})
 }

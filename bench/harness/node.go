@@ -23,13 +23,18 @@ func NewNode(o Options) (*Node, error) {
 	return &Node{Server: s}, err
 }
 
+func (n *Node) program() (string, error) {
+	if n.Program != "" {
+		return n.Program, nil
+	}
+	return Binary("ringlimit")
+}
+
 // Launch starts a new run without waiting for it. The last run must have ended.
-func (n *Node) Launch() (err error) {
-	program := n.Program
-	if program == "" {
-		if program, err = Binary("ringlimit"); err != nil {
-			return err
-		}
+func (n *Node) Launch() error {
+	program, err := n.program()
+	if err != nil {
+		return err
 	}
 	flags := slices.Concat(flagIfSet("--name", n.Name), flagIfSet("--zone", n.Zone),
 		flagIfSet("--join", strings.Join(n.Join, ",")))
