@@ -32,7 +32,7 @@ func (c *Cluster) wake(now time.Duration) {
 }
 
 func (c *Cluster) extendLease(now time.Duration) {
-	c.leaseUntil.Store((now + custody.Lease).Milliseconds())
+	c.leaseUntil.Store(c.Clock.DeadlineMs(now + custody.Lease))
 }
 
 // Decides reports whether this node decides for a partition. The answer holds while the caller has the shard's lock.
