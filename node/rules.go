@@ -12,7 +12,9 @@ const rulesTopic = "rules"
 
 // openRules starts following the rules, and keeps the node from joining until it has them.
 func (n *Node) openRules() (err error) {
-	n.Rules, err = live.Open(live.Config{Source: n.Config.Rules, Dir: n.Cluster.Dir, Cluster: rulePeers{n}, Log: n.Config.Log})
+	n.Rules, err = live.Open(live.Config{
+		Source: n.Config.Rules, Dir: n.Cluster.Dir, Cluster: rulePeers{n}, Log: n.Config.Log, Time: n.Config.Time,
+	})
 	if err != nil {
 		return err
 	}

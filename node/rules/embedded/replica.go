@@ -25,6 +25,7 @@ import (
 	"github.com/ringlimit/ringlimit/node/rules"
 	"github.com/ringlimit/ringlimit/node/rules/journal"
 	"github.com/ringlimit/ringlimit/replication/disk/section"
+	"github.com/ringlimit/ringlimit/ringbuf/clock"
 )
 
 // FileName is the journal's name in the node's folder.
@@ -42,6 +43,7 @@ func stampTime(t time.Time) uint64 { return uint64(t.UnixMilli()) << logicalBits
 type Replica struct {
 	rules.Published
 	log     *slog.Logger
+	clock   clock.Clock
 	started time.Time
 	joined  func() bool
 	origin  uint32
@@ -54,7 +56,7 @@ type Replica struct {
 }
 
 // Open loads the replica kept in dir, or starts an empty one.
-func Open(dir string, log *slog.Logger, joined func() bool, onChange func()) (*Replica, error) {
+func Open(dir string, clock clock.Clock, log *slog.Logger, joined func() bool, onChange func()) (*Replica, error) {
 	j, saved, _, err := journal.Open(filepath.Join(dir, FileName), "embedded")
 	if _, newer := errors.AsType[*section.NewerError](err); newer {
 		return nil, err
@@ -62,7 +64,7 @@ func Open(dir string, log *slog.Logger, joined func() bool, onChange func()) (*R
 		return nil, fmt.Errorf("%w; restore it, or move it away to take the rules from the other nodes", err)
 	}
 	r := &Replica{
-		log: log, started: time.Now(), joined: joined, wake: make(chan struct{}, 1),
+		log: log, clock: clock, started: time.Now(), joined: joined, wake: make(chan struct{}, 1),
 		origin: firstOrigin + rand.Uint32N(math.MaxUint32-firstOrigin), journal: j, lastTime: saved.Newest(),
 	}
 	r.Publish(rules.NewTable(saved))
@@ -71,7 +73,7 @@ func Open(dir string, log *slog.Logger, joined func() bool, onChange func()) (*R
 }
 
 // NowMs reads the clock that overrides end by. A step of the wall clock does not move it.
-func (r *Replica) NowMs() int64 { return r.started.UnixMilli() + time.Since(r.started).Milliseconds() }
+func (r *Replica) NowMs() int64 { return r.clock.NowMs() }
 
 // InForce is Table without the overrides whose end has come.
 func (r *Replica) InForce() *rules.Table {
@@ -216,12 +218,13 @@ func (r *Replica) Run(ctx context.Context) {
 		case <-forgetting:
 			r.forget()
 		case <-time.After(wait):
-			r.endOverrides()
+			r.EndOverrides()
 		}
 	}
 }
 
-func (r *Replica) endOverrides() {
+// EndOverrides deletes those whose end has come.
+func (r *Replica) EndOverrides() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	ended := r.Table().Expired(r.NowMs())

@@ -16,6 +16,7 @@ import (
 	"github.com/ringlimit/ringlimit/node/rules/embedded"
 	"github.com/ringlimit/ringlimit/node/rules/postgres"
 	"github.com/ringlimit/ringlimit/node/rules/rulefile"
+	"github.com/ringlimit/ringlimit/ringbuf/clock"
 )
 
 // The kinds of source.
@@ -31,6 +32,7 @@ type Config struct {
 	Dir     string // the node's own folder, which exists
 	Cluster Cluster
 	Log     *slog.Logger
+	Time    *clock.Manual // for tests that set the clock
 }
 
 // Rules are those of one node. They are safe for concurrent use.
@@ -55,7 +57,7 @@ type Rules struct {
 func Open(c Config) (*Rules, error) {
 	r := &Rules{log: c.Log, cluster: c.Cluster, opened: time.Now(), peers: newPeers()}
 	var err error
-	if r.replica, err = embedded.Open(c.Dir, c.Log, c.Cluster.Joined, r.publish); err != nil {
+	if r.replica, err = embedded.Open(c.Dir, clock.New().With(c.Time), c.Log, c.Cluster.Joined, r.publish); err != nil {
 		return nil, err
 	}
 	if err := r.openSource(c); err != nil {
@@ -109,6 +111,9 @@ func (r *Rules) Set() *rules.Set { return r.set.Load() }
 
 // NowMs reads the clock that overrides end by.
 func (r *Rules) NowMs() int64 { return r.replica.NowMs() }
+
+// EndOverrides ends those whose time has come, for a test that has moved the clock.
+func (r *Rules) EndOverrides() { r.replica.EndOverrides() }
 
 func (r *Rules) publish() {
 	r.publishMu.Lock()
