@@ -60,6 +60,31 @@ func TestRulesSubcommands(t *testing.T) {
 	prints("0 added, 0 changed, 0 removed", atNode("apply", writeFile(t, mustRunRules(t, atNode("export")...)))...)
 }
 
+func TestApplyNeedsForceToDoHarm(t *testing.T) {
+	t.Parallel()
+	n := harness.NodeFor(t, harness.Options{})
+	const plan = "policies: {%s: {per: [account], rules: [{limits: [5/calendar year]}]}}\n"
+	mustRunRules(t, "apply", writeFile(t, manyRules(1)+fmt.Sprintf(plan, "plan")), "--addr", n.Addr())
+	expect(t, n.ClientFor(t), "RATELIMIT u s", "[1 5 4 ")
+	renamed := writeFile(t, fmt.Sprintf(plan, "plans"))
+	for _, step := range []struct {
+		flags, says string
+		fails       bool
+	}{
+		{"--dry-run", "It needs --force", false},
+		{"--dry-run --json", `"warnings":["abandons 1 `, false},
+		{"", "Give --force to go ahead", true},
+		{"--force", "2 added, 0 changed, 103 removed", false},
+	} {
+		out, err := runRules(t, append([]string{"apply", renamed, "--addr", n.Addr()}, strings.Fields(step.flags)...)...)
+		for _, want := range []string{step.says, "abandons 1 running counts (calendar year) of policy plan", "removes 102 rules"} {
+			if !strings.Contains(out, want) || (err != nil) != step.fails {
+				t.Errorf("apply %s gave %v and printed %s; want %s", step.flags, err, out, want)
+			}
+		}
+	}
+}
+
 // manyRules is a file with rules for 100 services and for a number of users.
 func manyRules(users int) string {
 	var text strings.Builder

@@ -2,6 +2,7 @@ package main
 
 import (
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -16,6 +17,7 @@ import (
 type applyRules struct {
 	rulesFile
 	DryRun bool `env:"-" help:"Show the difference and whom it would deny now, and change nothing."`
+	Force  bool `env:"-" help:"Go ahead even if it abandons calendar counts or removes over 100 rules."`
 	jsonFlag
 	connectFlags
 }
@@ -39,13 +41,24 @@ func (f *applyRules) Run(in *invocation) error {
 			}
 			args = append(args, "DRYRUN")
 		}
+		if f.Force {
+			args = append(args, "FORCE")
+		}
 		lines, err := client.Do(in.ctx, args...).StringSlice()
 		if err != nil {
-			return "", err
+			return "", explainForce(err)
 		}
-		done.Changes, done.Summary = lines[:len(lines)-1], lines[len(lines)-1]
+		done.read(lines)
 		return f.format(done), nil
 	})
+}
+
+// explainForce names the flag where the node names its keyword.
+func explainForce(err error) error {
+	if reasons, ok := strings.CutSuffix(err.Error(), manage.ForceHint); ok {
+		return errors.New(strings.TrimPrefix(reasons, "ERR ") + "Give --force to go ahead")
+	}
+	return err
 }
 
 func uploadRules(in *invocation, client *redis.Client, file *rulefile.File) (id string, size int, err error) {
@@ -71,23 +84,46 @@ func askImpact(in *invocation, client *redis.Client, id string, size int) (*supp
 
 type applied struct {
 	Changes   []string        `json:"changes"`
+	Warnings  []string        `json:"warnings,omitempty"` // why it needs --force
 	Summary   string          `json:"summary"`
 	DryRun    bool            `json:"dry_run"`
 	WouldDeny *support.Impact `json:"would_deny,omitempty"`
 }
 
+// read takes the reply to APPLY.
+func (a *applied) read(lines []string) {
+	a.Changes, a.Summary = []string{}, lines[len(lines)-1]
+	for _, line := range lines[:len(lines)-1] {
+		if warning, ok := strings.CutPrefix(line, manage.WarningMark); ok {
+			a.Warnings = append(a.Warnings, warning)
+		} else {
+			a.Changes = append(a.Changes, line)
+		}
+	}
+}
+
 func (a applied) String() string {
 	text := strings.Join(append(a.Changes, a.Summary), "\n")
 	if !a.DryRun {
-		return text + "\n"
+		return text + "\n" + a.warn("It needed --force, as it:")
 	}
-	text += " (dry run: nothing was changed)\n"
-	if a.WouldDeny.Users == 0 {
-		return text + "Nobody who passes now would be denied.\n"
+	return text + " (dry run: nothing was changed)\n" + formatImpact(a.WouldDeny) + a.warn("It needs --force, as it:")
+}
+
+func (a applied) warn(heading string) string {
+	if len(a.Warnings) == 0 {
+		return ""
+	}
+	return heading + "\n  " + strings.Join(a.Warnings, "\n  ") + "\n"
+}
+
+func formatImpact(impact *support.Impact) string {
+	if impact.Users == 0 {
+		return "Nobody who passes now would be denied.\n"
 	}
 	rows := [][]string{{"POLICY", "SUBJECT", "SERVICE", "USED", "NEW LIMIT"}}
-	for _, s := range a.WouldDeny.Heaviest {
+	for _, s := range impact.Heaviest {
 		rows = append(rows, []string{s.Policy, orAny(s.Subject), orAny(s.Service), fmt.Sprint(s.Used), s.Limit})
 	}
-	return text + fmt.Sprintf("%d who pass now would be denied. The heaviest:\n", a.WouldDeny.Users) + formatTable(rows)
+	return fmt.Sprintf("%d who pass now would be denied. The heaviest:\n", impact.Users) + formatTable(rows)
 }

@@ -5,12 +5,27 @@ import (
 	"slices"
 )
 
-// Describe gives a line for each of the first entries of a change to t, with its old and new value, and a summary of all.
-func (t *Table) Describe(change Batch, maxLines int) (lines []string, summary string) {
+// A Difference is a change as people read it.
+type Difference struct {
+	Lines        []string // for the first entries that have an effect, with their old and new values
+	Summary      string   // of all
+	RulesRemoved int
+	// Abandoning is a line that takes a calendar limit from many subjects at once, or is empty.
+	Abandoning string
+}
+
+// Describe says what a change would do to t.
+func (t *Table) Describe(change Batch, maxLines int) Difference {
+	return t.Draft().Describe(change, maxLines)
+}
+
+// Describe says what a further change would do.
+func (d *Draft) Describe(change Batch, maxLines int) (diff Difference) {
 	var added, changed, removed int
 	var shown []*Entry
 	for e := range change.All() {
-		switch old, existed := t.Get(e.Key); {
+		old, existed := d.Get(e.Key)
+		switch {
 		case e.Deleted && existed:
 			removed++
 		case !e.Deleted && !existed:
@@ -20,22 +35,37 @@ func (t *Table) Describe(change Batch, maxLines int) (lines []string, summary st
 		default:
 			continue // it has no effect
 		}
+		if e.Deleted && (e.Kind == Enforced || e.Kind == Shadow) {
+			diff.RulesRemoved++
+		}
+		if existed && diff.Abandoning == "" && d.abandons(old, e) {
+			diff.Abandoning = d.describeEdit(e)
+		}
 		if len(shown) < maxLines {
 			shown = append(shown, new(e))
 		}
 	}
 	slices.SortFunc(shown, func(a, b *Entry) int { return a.Compare(b.Key) })
 	for _, e := range shown {
-		lines = append(lines, t.describeEdit(e))
+		diff.Lines = append(diff.Lines, d.describeEdit(*e))
 	}
-	if hidden := added + changed + removed - len(lines); hidden > 0 {
-		lines = append(lines, fmt.Sprintf("and %d more", hidden))
+	if hidden := added + changed + removed - len(shown); hidden > 0 {
+		diff.Lines = append(diff.Lines, fmt.Sprintf("and %d more", hidden))
 	}
-	return lines, fmt.Sprintf("%d added, %d changed, %d removed", added, changed, removed)
+	diff.Summary = fmt.Sprintf("%d added, %d changed, %d removed", added, changed, removed)
+	return diff
 }
 
-func (t *Table) describeEdit(e *Entry) string {
-	switch old, existed := t.Get(e.Key); {
+// abandons passes over the rules of single users, which a backend changes all day.
+func (d *Draft) abandons(old, e Entry) bool {
+	if e.Kind == Definition {
+		return e.Policy != "" && (e.Deleted || e.Per != old.Per) && d.table.Calendars(e.Policy) != 0
+	}
+	return e.Kind == Enforced && e.User == "" && CalendarsOf(old.Limits)&^CalendarsOf(e.Limits) != 0
+}
+
+func (d *Draft) describeEdit(e Entry) string {
+	switch old, existed := d.Get(e.Key); {
 	case e.Deleted:
 		return "- " + old.String()
 	case existed:

@@ -2,6 +2,7 @@ package rules
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 )
 
@@ -22,6 +23,9 @@ type Source interface {
 
 // A Plan returns the unstamped change to make to the current rules, or the reason to make none.
 type Plan func(current *Table) (Batch, error)
+
+// ErrRefused is in the error of an Update that changed nothing because of what some entry says.
+var ErrRefused = errors.New("nothing was changed")
 
 // Published is the part of a Source that others read while it works.
 type Published struct {

@@ -141,16 +141,22 @@ func mostUsed(changes map[string]*change) (top []*change) {
 	return top
 }
 
+// queryOf returns what a count's key says of the calls that reach it.
+func queryOf(w limits.Whose) rules.Query {
+	q := rules.Query{User: w.Subject, Service: w.Service}
+	if w.Per.Subject == rules.Subnet {
+		q.Address = rules.StartOfSubnet(w.Subject) // only a single address is read from the user
+	}
+	return q
+}
+
 func (t *trial) appendChanges(changes []change, r *ringbuf.Record) []change {
 	w := limits.WhoseKey(r.Key())
 	today, next := t.today.Policy(w.PolicyName()), t.next.Policy(w.PolicyName())
 	if today == nil || next == nil || today.Per != w.Per || next.Per != w.Per {
 		return changes // it would start empty
 	}
-	q := rules.Query{User: w.Subject, Service: w.Service}
-	if w.Per.Subject == rules.Subnet {
-		q.Address = rules.StartOfSubnet(w.Subject) // only a single address is read from the user
-	}
+	q := queryOf(w)
 	if w.Per.Service {
 		return t.appendChange(changes, r, today, next, &q)
 	}

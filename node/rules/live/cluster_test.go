@@ -97,7 +97,7 @@ func (c *cluster) open(name string) *node {
 	n := &node{cluster: c, name: name}
 	s, err := live.Open(live.Config{Source: c.source, Dir: c.dirs[name], Cluster: n, Log: log})
 	check(c.t, err)
-	n.Rules, n.commands = s, command.NewTable(log, manage.Commands(context.Background(), s, nil, log)...)
+	n.Rules, n.commands = s, command.NewTable(log, manage.Commands(context.Background(), s, noCounts{}, log)...)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.nodes[name] = n
@@ -158,6 +158,11 @@ func (n *node) Ask(ctx context.Context, name string, request []byte) ([]byte, er
 	}
 	return reply, err
 }
+
+// noCounts stands for a cluster that has decided nothing.
+type noCounts struct{ manage.Counts }
+
+func (noCounts) Abandoned(*rules.Table, rules.Batch) ([]string, error) { return nil, nil }
 
 // admin is the client of every command.
 type admin struct{}

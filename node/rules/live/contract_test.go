@@ -1,6 +1,7 @@
 package live_test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -61,6 +62,22 @@ var contract = map[string]func(*testing.T, *cluster){
 		}
 		a.apply("rules: []\ngroups: {}")
 		c.awaitReply("RULE EXPORT", "rules: []\n")
+	},
+	"a change that takes a calendar limit away is logged": func(t *testing.T, c *cluster) {
+		const warning = `may have abandoned calendar counts; undo it and they carry on" edit="`
+		c.replaceRules(somePolicies)
+		c.replaceRules(strings.NewReplacer("[1000/calendar month", "[9/calendar month from 2", "month from 15", "day").Replace(somePolicies))
+		if strings.Contains(c.log(), warning) {
+			t.Fatal(c.log())
+		}
+		for edit, text := range map[string]string{
+			"~ rule policy=plan default: 1000/calendar month -> ": strings.Replace(somePolicies, "[1000/calendar month", "[1000/1h", 1),
+			"~ policy plan: per account -> per user":              strings.Replace(somePolicies, "[account]", "[user]", 1),
+		} {
+			c.replaceRules(somePolicies)
+			c.replaceRules(text)
+			c.await("true", func(*node) string { return fmt.Sprint(strings.Contains(c.log(), warning+edit)) })
+		}
 	},
 	"precedence": func(_ *testing.T, c *cluster) {
 		c.awaitLimits("bob", "search", "50/10s")

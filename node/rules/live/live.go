@@ -123,17 +123,20 @@ func (r *Rules) publish() {
 	r.logOutOfReach(old, set)
 	if old != nil && old.Stored != set.Stored && r.kind != Embedded {
 		change := old.Stored.Diff(set.Stored, rules.Definition, rules.Enforced, rules.Shadow, rules.Member)
-		Audit(r.log, "rules changed", old.Stored, change, "source", r.location)
+		Audit(r.log, "rules changed", old.Stored.Describe(change, MaxAuditEdits), "source", r.location)
 	}
 }
 
-// maxAuditEdits is how many entries of one change the log shows.
-const maxAuditEdits = 20
+// MaxAuditEdits is how many entries of one change the log shows.
+const MaxAuditEdits = 20
 
-// Audit logs a change to a table, if it has any effect. by says who made it.
-func Audit(log *slog.Logger, event string, before *rules.Table, change rules.Batch, by, who string) {
-	if edits, summary := before.Describe(change, maxAuditEdits); len(edits) > 0 {
-		log.Info(event, "change", summary, "edits", edits, by, who)
+// Audit logs a change, if it has any effect. by says who made it.
+func Audit(log *slog.Logger, event string, diff rules.Difference, by, who string) {
+	if len(diff.Lines) > 0 {
+		log.Info(event, "change", diff.Summary, "edits", diff.Lines, by, who)
+	}
+	if diff.Abandoning != "" {
+		log.Warn("a change of rules may have abandoned calendar counts; undo it and they carry on", "edit", diff.Abandoning, by, who)
 	}
 }
 

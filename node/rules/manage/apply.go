@@ -2,7 +2,6 @@ package manage
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/rules"
@@ -12,9 +11,13 @@ import (
 
 const maxDiffLines = 10_000
 
-var applyKeywords = command.Keywords{{Name: "dryrun", Option: dryRun, Excludes: dryRun}}
+// WarningMark starts a line of APPLY's reply that says why the change needs FORCE.
+const WarningMark = "! "
 
-// apply puts an upload in the place of all the rules, and replies with the lines of the difference and a summary.
+var applyKeywords = command.Keywords{{Name: "dryrun", Option: dryRun, Excludes: dryRun}, forceKeyword}
+
+// apply puts an upload in the place of all the rules. It replies with the lines of the difference, any warnings, and
+// a summary.
 func (m *manager) apply(c *command.Call) error {
 	o := command.Options{Args: c.Args[4:]}
 	for o.More() {
@@ -27,25 +30,20 @@ func (m *manager) apply(c *command.Call) error {
 		return refusal(err)
 	}
 	var lines []string
-	var before *rules.Table
-	var made rules.Batch
 	plan := func(current *rules.Table) (rules.Batch, error) {
-		change, err := changeFor(file, current, m.rules.Set().Stored)
-		before, made = current, change
-		edits, summary := current.Describe(change, maxDiffLines)
-		lines = slices.Concat(edits, []string{summary})
-		if n := current.Count(rules.Member); n > 0 && !file.HasGroups {
-			lines = slices.Insert(lines, 0, fmt.Sprintf(`the file has no groups, so memberships stay (%d); "groups: {}" clears them`, n))
-		}
-		return change, err
+		return changeFor(file, current, m.rules.Set().Stored)
 	}
-	if o.Seen&dryRun != 0 {
-		_, err = plan(m.rules.Set().Stored)
-	} else if err = m.rules.Replace(m.ctx, plan); err == nil {
-		m.audit(c, "rules applied", before, made)
+	g := guarded{event: "rules applied", plan: plan, given: o.Seen, maxLines: maxDiffLines}
+	diff, warnings, err := m.carryOut(c, g, m.rules.Replace)
+	if n := m.rules.Set().Stored.Count(rules.Member); n > 0 && !file.HasGroups {
+		lines = append(lines, fmt.Sprintf(`the file has no groups, so memberships stay (%d); "groups: {}" clears them`, n))
 	}
-	replyTexts(c, lines)
-	return refusal(err)
+	lines = append(lines, diff.Lines...)
+	for _, warning := range warnings {
+		lines = append(lines, WarningMark+warning)
+	}
+	replyTexts(c, append(lines, diff.Summary))
+	return err
 }
 
 // impact replies with whom an upload would deny in the partitions at a cursor.
@@ -70,7 +68,7 @@ func (m *manager) impact(c *command.Call) error {
 		}
 		up.trial.Store(support.Propose(today, change))
 	}
-	impact, err := m.desk.Impact(up.trial.Load(), at)
+	impact, err := m.counts.Impact(up.trial.Load(), at)
 	support.ReplyJSON(c, impact)
 	return err
 }

@@ -9,16 +9,16 @@ import (
 )
 
 // addMembers moves users who are in another group, and replies with the number who were not in this one.
-func (m *manager) addMembers(c *command.Call) error {
-	group := string(c.Args[2])
-	return m.changeMembers(c, "users added to a group", func(key rules.Key, inGroup bool, change *rules.Batch) bool {
+func (m *manager) addMembers(args [][]byte) command.Handler {
+	group := string(args[2])
+	return m.changeMembers(args, "users added to a group", func(key rules.Key, inGroup bool, change *rules.Batch) bool {
 		change.Add(rules.Entry{Key: key, MemberOf: group})
 		return !inGroup
 	})
 }
 
-func (m *manager) removeMembers(c *command.Call) error {
-	return m.changeMembers(c, "users removed from a group", func(key rules.Key, inGroup bool, change *rules.Batch) bool {
+func (m *manager) removeMembers(args [][]byte) command.Handler {
+	return m.changeMembers(args, "users removed from a group", func(key rules.Key, inGroup bool, change *rules.Batch) bool {
 		if inGroup {
 			change.Add(rules.Entry{Key: key, Deleted: true})
 		}
@@ -27,28 +27,28 @@ func (m *manager) removeMembers(c *command.Call) error {
 }
 
 // changeMembers makes one change of what each user's turn adds to it, and replies with how many turns counted.
-func (m *manager) changeMembers(c *command.Call, event string, turn func(rules.Key, bool, *rules.Batch) bool) error {
+func (m *manager) changeMembers(args [][]byte, event string, turn func(rules.Key, bool, *rules.Batch) bool) command.Handler {
 	var names []string
-	for _, name := range c.Args[2:] {
+	for _, name := range args[2:] {
 		if err := command.CheckName("a group or user", name); err != nil {
-			return err
+			return failWith(err)
 		}
 		names = append(names, string(name))
 	}
 	group, users := names[0], names[1:]
 	slices.Sort(users)
+	users = slices.Compact(users)
 	var count int64
-	err := m.update(c, event, rules.Member, func(current *rules.Table) (change rules.Batch, _ error) {
-		for _, user := range slices.Compact(users) {
+	return m.write(m.stored, event, func(current *rules.Draft) (change rules.Batch, _ error) {
+		count = 0
+		for _, user := range users {
 			key := rules.Key{Kind: rules.Member, User: user}
 			if held, _ := current.Get(key); turn(key, held.MemberOf == group, &change) {
 				count++
 			}
 		}
 		return change, nil
-	})
-	c.Int(count)
-	return err
+	}, func(c *command.Call) { c.Int(count) })
 }
 
 // listGroups replies with the groups that have members, or with the members of one.

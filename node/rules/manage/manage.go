@@ -15,24 +15,33 @@ import (
 	"github.com/ringlimit/ringlimit/node/support"
 )
 
+// Counts says what a change of rules would do to the counts on record. It is a *support.Desk.
+type Counts interface {
+	Impact(*support.Proposal, support.Cursor) (support.Impact, error)
+	Abandoned(today *rules.Table, change rules.Batch) ([]string, error)
+}
+
 // A manager is safe for concurrent use.
 type manager struct {
 	ctx     context.Context // ends when the node stops
 	rules   *live.Rules
-	desk    *support.Desk
+	counts  Counts
 	log     *slog.Logger
 	uploads uploads
+
+	stored, overrides *queue // apart, as overrides must not wait for a source that is down
 }
 
 // Commands returns the rows for a node's rules.
-func Commands(ctx context.Context, inForce *live.Rules, desk *support.Desk, log *slog.Logger) []*command.Command {
-	m := &manager{ctx: ctx, rules: inForce, desk: desk, log: log, uploads: uploads{byID: map[string]*upload{}}}
+func Commands(ctx context.Context, inForce *live.Rules, counts Counts, log *slog.Logger) []*command.Command {
+	m := &manager{ctx: ctx, rules: inForce, counts: counts, log: log, uploads: uploads{byID: map[string]*upload{}}}
+	m.stored, m.overrides = newQueue(ctx, inForce.Update), newQueue(ctx, inForce.UpdateOverrides)
 	const key = "[POLICY <name>] [USER <user> | GROUP <group> | ADDRESS <range>] [SERVICE <service>]"
 	return []*command.Command{
 		m.row("ratelimit.rule", "Changes, lists and explains rules.", []*command.Command{
-			{Name: "set", Arity: -3, Admin: true, Run: m.setRule, Summary: "Stores a rule or an override.",
+			{Name: "set", Arity: -3, Admin: true, Run: now(m.setRule), Summary: "Stores a rule or an override.",
 				Syntax: key + " (LIMIT <limit>... | UNLIMITED) [SHADOW | FOR <duration>]"},
-			{Name: "del", Arity: -2, Admin: true, Run: m.deleteRule, Summary: "Deletes a rule or an override.",
+			{Name: "del", Arity: -2, Admin: true, Run: now(m.deleteRule), Summary: "Deletes a rule or an override.",
 				Syntax: key + " [SHADOW | OVERRIDE]"},
 			{Name: "list", Arity: 2, Run: m.listRules, Summary: "Lists the overrides and rules."},
 			{Name: "explain", Arity: -4, Run: m.explain, Summary: "Shows each policy's rule for a call.",
@@ -43,17 +52,18 @@ func Commands(ctx context.Context, inForce *live.Rules, desk *support.Desk, log 
 			{Name: "impact", Arity: 5, Admin: true, Run: m.impact, Summary: "Says whom an upload would deny, a part at a time.",
 				Syntax: "<id> <size> <cursor>"},
 			{Name: "apply", Arity: -4, Admin: true, Run: m.apply, Summary: "Puts an upload in force.",
-				Syntax: "<id> <size> [DRYRUN]"},
+				Syntax: "<id> <size> [DRYRUN] [FORCE]"},
 		}),
 		m.row("ratelimit.policy", "Changes and lists policies.", []*command.Command{
 			{Name: "set", Arity: -3, Admin: true, Run: m.setPolicy, Summary: "Makes a policy, or changes whom it counts.",
-				Syntax: "<name> [PER <fields>] [GLOBAL]"},
-			{Name: "del", Arity: 3, Admin: true, Run: m.deletePolicy, Summary: "Deletes a policy with its rules.", Syntax: "<name>"},
+				Syntax: "<name> [PER <fields>] [GLOBAL] [FORCE]"},
+			{Name: "del", Arity: -3, Admin: true, Run: m.deletePolicy, Summary: "Deletes a policy with its rules.",
+				Syntax: "<name> [FORCE]"},
 			{Name: "list", Arity: 2, Run: m.listPolicies, Summary: "Lists the policies."},
 		}),
 		m.row("ratelimit.group", "Changes and lists the members of groups.", []*command.Command{
-			{Name: "add", Arity: -4, Admin: true, Run: m.addMembers, Summary: "Puts users in a group.", Syntax: "<group> <user>..."},
-			{Name: "rem", Arity: -4, Admin: true, Run: m.removeMembers, Summary: "Takes users out of a group.", Syntax: "<group> <user>..."},
+			{Name: "add", Arity: -4, Admin: true, Run: now(m.addMembers), Summary: "Puts users in a group.", Syntax: "<group> <user>..."},
+			{Name: "rem", Arity: -4, Admin: true, Run: now(m.removeMembers), Summary: "Takes users out of a group.", Syntax: "<group> <user>..."},
 			{Name: "list", Arity: -2, Run: m.listGroups, Summary: "Lists the groups, or the members of one.", Syntax: "[<group>]"},
 		}),
 	}
@@ -71,6 +81,10 @@ func (m *manager) row(name, summary string, subcommands []*command.Command) *com
 		}
 	}
 	return &command.Command{Name: name, Arity: -2, Write: true, Summary: summary, Subcommands: subcommands}
+}
+
+func now(begin func([][]byte) command.Handler) command.Handler {
+	return func(c *command.Call) error { return begin(c.Args)(c) }
 }
 
 // refusal makes a reply of an error from the rules. It is nil if err is.
@@ -95,9 +109,9 @@ func sendEach[T any](c *command.Call, items iter.Seq[T], add func(T)) {
 	}
 }
 
-// audit logs a change by a client: each entry's old and new value or, for many, the first few and a sum.
-func (m *manager) audit(c *command.Call, event string, before *rules.Table, change rules.Batch) {
-	live.Audit(m.log, event, before, change, "client", c.Client.Addr())
+// audit logs a change by a client.
+func (m *manager) audit(c *command.Call, event string, diff rules.Difference) {
+	live.Audit(m.log, event, diff, "client", c.Client.Addr())
 }
 
 func replyTexts(c *command.Call, texts []string) {

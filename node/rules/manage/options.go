@@ -24,6 +24,7 @@ const (
 	per
 	global
 	dryRun
+	force
 
 	anySubject = user | group | address
 	anyKind    = shadow | temporary | override
@@ -58,8 +59,8 @@ type ruleOptions struct {
 	forMs uint32
 }
 
-func parseRule(c *command.Call, keywords command.Keywords) (*ruleOptions, error) {
-	o := &ruleOptions{Options: command.Options{Args: c.Args[2:]}}
+func parseRule(args [][]byte, keywords command.Keywords) (*ruleOptions, error) {
+	o := &ruleOptions{Options: command.Options{Args: args[2:]}}
 	for o.More() {
 		option, err := o.Next(keywords)
 		if err == nil {

@@ -9,54 +9,57 @@ import (
 )
 
 var (
-	policyKeywords = command.Keywords{
+	deletePolicyKeywords = command.Keywords{forceKeyword}
+	setPolicyKeywords    = command.Keywords{
 		{Name: "per", Value: "<fields>", Option: per, Excludes: per},
 		{Name: "global", Option: global, Excludes: global},
+		forceKeyword,
 	}
 	errDeleteDefault = errors.New("ERR the policy default cannot be deleted; delete its rules instead")
 )
 
 func (m *manager) setPolicy(c *command.Call) error {
-	e, err := parsePolicy(c)
+	e, given, err := parsePolicy(c, setPolicyKeywords)
 	if err != nil {
 		return err
 	}
 	if e.Policy == "" && e.Per == rules.DefaultPer && e.Global == m.rules.Set().Default().Global {
 		return command.ReplyOK(c)
 	}
-	err = m.update(c, "policy set", e.Kind, func(current *rules.Table) (change rules.Batch, err error) {
+	plan := func(current *rules.Table) (change rules.Batch, err error) {
 		// A split may have left rules of an earlier policy of this name.
 		if _, exists := current.Get(e.Key); !exists && e.Policy != "" {
 			change = current.WithoutRulesOf(e.Policy, rules.Enforced, rules.Shadow)
 		}
 		change.Add(e)
 		return change, cmp.Or(e.Validate(), current.Admit(e))
-	})
-	if err != nil {
+	}
+	if _, _, err := m.carryOut(c, guarded{event: "policy set", plan: plan, given: given}, m.rules.Update); err != nil {
 		return err
 	}
 	return command.ReplyOK(c)
 }
 
-func parsePolicy(c *command.Call) (e rules.Entry, err error) {
+func parsePolicy(c *command.Call, keywords command.Keywords) (e rules.Entry, given command.Option, err error) {
 	e = rules.Entry{Key: rules.Key{Kind: rules.Definition}, Per: rules.DefaultPer}
 	e.Policy, err = rules.ParsePolicyName(string(c.Args[2]))
-	for o := (command.Options{Args: c.Args[3:]}); err == nil && o.More(); {
-		option, problem := o.Next(policyKeywords)
+	o := command.Options{Args: c.Args[3:]}
+	for err == nil && o.More() {
+		option, problem := o.Next(keywords)
 		switch {
 		case problem != nil:
-			return e, problem
+			return e, 0, problem
 		case option == global:
 			e.Global = true
-		default:
+		case option == per:
 			e.Per, err = rules.ParsePer(string(o.Value))
 		}
 	}
-	return e, refusal(err)
+	return e, o.Seen, refusal(err)
 }
 
 func (m *manager) deletePolicy(c *command.Call) error {
-	e, err := parsePolicy(c)
+	e, given, err := parsePolicy(c, deletePolicyKeywords)
 	if err != nil {
 		return err
 	}
@@ -64,19 +67,19 @@ func (m *manager) deletePolicy(c *command.Call) error {
 		return errDeleteDefault
 	}
 	var existed bool
-	err = m.update(c, "policy deleted", e.Kind, func(current *rules.Table) (rules.Batch, error) {
+	plan := func(current *rules.Table) (rules.Batch, error) {
 		_, existed = current.Get(e.Key)
 		change := current.WithoutRulesOf(e.Policy, rules.Enforced, rules.Shadow)
 		change.Add(rules.Entry{Key: e.Key, Deleted: true})
 		return change, nil
-	})
-	if err != nil {
+	}
+	if _, _, err := m.carryOut(c, guarded{event: "policy deleted", plan: plan, given: given}, m.rules.Update); err != nil {
 		return err
 	}
 	c.Bool(existed)
-	return m.update(c, "rule deleted", rules.Override, func(current *rules.Table) (rules.Batch, error) {
-		return current.WithoutRulesOf(e.Policy, rules.Override), nil
-	})
+	return m.write(m.overrides, "rule deleted", func(*rules.Draft) (rules.Batch, error) {
+		return m.rules.Set().Overrides.WithoutRulesOf(e.Policy, rules.Override), nil
+	}, func(*command.Call) {})(c)
 }
 
 func (m *manager) listPolicies(c *command.Call) error {

@@ -13,60 +13,57 @@ import (
 // The commands that write store their entry even if it changes nothing here, so that it wins over older writes that
 // have yet to arrive.
 
-func (m *manager) setRule(c *command.Call) error {
-	o, err := parseRule(c, setKeywords)
+func (m *manager) setRule(args [][]byte) command.Handler {
+	o, err := parseRule(args, setKeywords)
 	if err != nil {
-		return err
+		return failWith(err)
 	}
 	if o.Seen&(limited|unlimited) == 0 {
-		return errNoLimits
+		return failWith(errNoLimits)
 	}
 	e := o.rule
 	e.UntilMs = m.rules.NowMs() + int64(o.forMs)
-	err = m.update(c, "rule set", e.Kind, func(current *rules.Table) (rules.Batch, error) {
+	return m.write(m.queueFor(e.Kind), "rule set", func(current *rules.Draft) (rules.Batch, error) {
 		if e.Kind == rules.Override {
-			current = m.rules.Set().Stored // which has the policies
+			current = m.rules.Set().Stored.Draft() // which has the policies
 		}
 		return rules.BatchOf(e), cmp.Or(e.CheckReach(), current.Admit(e))
-	})
-	if err != nil {
-		return err
-	}
-	return command.ReplyOK(c)
+	}, func(c *command.Call) { c.OK() })
 }
 
-func (m *manager) deleteRule(c *command.Call) error {
-	o, err := parseRule(c, deleteKeywords)
+func (m *manager) deleteRule(args [][]byte) command.Handler {
+	o, err := parseRule(args, deleteKeywords)
 	if err != nil {
-		return err
+		return failWith(err)
 	}
 	key, existed := o.rule.Key, false
-	err = m.update(c, "rule deleted", key.Kind, func(current *rules.Table) (rules.Batch, error) {
+	return m.write(m.queueFor(key.Kind), "rule deleted", func(current *rules.Draft) (rules.Batch, error) {
 		_, existed = current.Get(key)
 		return rules.BatchOf(rules.Entry{Key: key, Deleted: true}), nil
-	})
-	c.Bool(existed)
-	return err
+	}, func(c *command.Call) { c.Bool(existed) })
 }
 
-// update carries out a plan on the table that holds entries of a kind, and logs what changed. Its error is a reply.
-func (m *manager) update(c *command.Call, event string, kind rules.Kind, plan rules.Plan) error {
-	update := m.rules.Update
+func (m *manager) queueFor(kind rules.Kind) *queue {
 	if kind == rules.Override {
-		update = m.rules.UpdateOverrides
+		return m.overrides
 	}
-	var before *rules.Table
-	var made rules.Batch
-	err := update(m.ctx, func(current *rules.Table) (change rules.Batch, err error) {
-		change, err = plan(current)
-		before, made = current, change
-		return change, err
-	})
-	if err == nil {
-		m.audit(c, event, before, made)
-	}
-	return refusal(err)
+	return m.stored
 }
+
+// write queues an edit. The handler waits until it is durable, logs what it changed, and replies.
+func (m *manager) write(q *queue, event string, plan editPlan, reply func(*command.Call)) command.Handler {
+	e := q.add(plan)
+	return func(c *command.Call) error {
+		if err := q.await(e); err != nil {
+			return refusal(err)
+		}
+		m.audit(c, event, e.diff)
+		reply(c)
+		return nil
+	}
+}
+
+func failWith(err error) command.Handler { return func(*command.Call) error { return err } }
 
 func (m *manager) listRules(c *command.Call) error {
 	set := m.rules.Set()

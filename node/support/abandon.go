@@ -1,0 +1,197 @@
+package support
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/ringlimit/ringlimit/node/limits"
+	"github.com/ringlimit/ringlimit/node/rules"
+	"github.com/ringlimit/ringlimit/node/scan"
+	"github.com/ringlimit/ringlimit/ring"
+	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/op"
+	"github.com/ringlimit/ringlimit/ringbuf/period"
+)
+
+// Abandoned says which running calendar counts a change would leave without a rule, and how many, in a line for each
+// policy and kind of count. It reads the cluster only if the rules alone cannot tell that there are none.
+func (d *Desk) Abandoned(today *rules.Table, change rules.Batch) (lines []string, err error) {
+	risks := risksOf(today, change)
+	if len(risks) == 0 {
+		return nil, nil
+	}
+	partitions := make([]int, ring.Partitions)
+	for i := range partitions {
+		partitions[i] = i
+	}
+	found := census{risks: risks, losses: map[lossKey]loss{}}
+	err = d.Scanner.Each(d.Context, partitions, scan.Filter{Kinds: countKinds, Type: op.Period}, func(c *scan.Copy) error {
+		found.nowMs = c.WallMs()
+		c.Each(found.add)
+		return nil
+	})
+	for _, key := range slices.SortedFunc(maps.Keys(found.losses), lossKey.compare) {
+		lines = append(lines, key.describe(found.losses[key], risks[key.policy]))
+	}
+	return lines, err
+}
+
+// A risk is a policy whose calendar counts a change could abandon.
+type risk struct {
+	today, next *rules.Policy // without overrides, which end; next is nil if the policy goes
+	// services are those that the rules of each user name. Under "" are those of all other rules, and "" for any other.
+	services map[string][]string
+	// byCaller are the counts that a rule for a group or an address gives up. No record says whose calls matched it.
+	byCaller rules.Calendars
+}
+
+// risksOf finds them by policy name.
+func risksOf(today *rules.Table, change rules.Batch) map[string]*risk {
+	changed, _ := today.With(change)
+	before, after := rules.NewSet(today, new(rules.Table)), rules.NewSet(changed, new(rules.Table))
+	risks := map[string]*risk{}
+	for _, p := range before.Policies() {
+		r := &risk{today: p, next: after.Policy(p.String())}
+		used := today.Calendars(p.Name)
+		if used == 0 || !r.losesAll() && !r.weigh(today, change, used) {
+			continue
+		}
+		if !p.Per.Service {
+			r.findServices(today, changed)
+		}
+		risks[p.Name] = r
+	}
+	return risks
+}
+
+func (r *risk) losesAll() bool { return r.next == nil || r.next.Per != r.today.Per }
+
+// weigh reports whether a change could take any of the counts that the policy uses from some subject.
+func (r *risk) weigh(today *rules.Table, change rules.Batch, used rules.Calendars) (could bool) {
+	for e := range change.All() {
+		could = could || e.Kind == rules.Member
+		if e.Kind != rules.Enforced || e.Policy != r.today.Name {
+			continue
+		}
+		old, existed := today.Get(e.Key)
+		had := used // a new rule may take the place of any
+		if existed {
+			had = rules.CalendarsOf(old.Limits)
+		}
+		could = could || had&^rules.CalendarsOf(e.Limits) != 0
+		if existed && (e.Group != "" || e.Address.IsValid()) {
+			q := rules.Query{Service: []byte(e.Service), Group: []byte(e.Group), Address: e.Address.Addr()}
+			r.byCaller |= had &^ calendarsFor(r.next, &q)
+		}
+	}
+	return could
+}
+
+func (r *risk) findServices(tables ...*rules.Table) {
+	r.services = map[string][]string{"": {""}}
+	for _, table := range tables {
+		for e := range table.All(rules.Enforced) {
+			if e.Policy == r.today.Name && e.Service != "" && !slices.Contains(r.services[e.User], e.Service) {
+				r.services[e.User] = append(r.services[e.User], e.Service)
+			}
+		}
+	}
+}
+
+func calendarsFor(p *rules.Policy, q *rules.Query) rules.Calendars {
+	var m rules.Match
+	p.Lookup(q, &m)
+	return rules.CalendarsOf(m.Limits)
+}
+
+// lostBy returns the counts of one subject that some call charges today, and none would.
+func (r *risk) lostBy(w limits.Whose) rules.Calendars {
+	if r.losesAll() {
+		return ^rules.Calendars(0)
+	}
+	q := queryOf(w)
+	if w.Per.Service {
+		return calendarsFor(r.today, &q) &^ calendarsFor(r.next, &q)
+	}
+	var had, has rules.Calendars
+	for _, service := range slices.Concat(r.services[""], r.services[string(w.Subject)]) {
+		q.Service = []byte(service)
+		had, has = had|calendarsFor(r.today, &q), has|calendarsFor(r.next, &q)
+	}
+	return had &^ has
+}
+
+// A census tallies the counts that would be abandoned.
+type census struct {
+	risks  map[string]*risk
+	nowMs  int64
+	losses map[lossKey]loss
+	totals []period.Total
+}
+
+type lossKey struct {
+	policy string
+	length period.Unit
+	calls  bool
+}
+
+type loss struct{ sure, possible int }
+
+func (c *census) add(record *ringbuf.Record) {
+	w := limits.WhoseKey(record.Key())
+	r := c.risks[string(w.Policy)]
+	if r == nil || r.today.Per != w.Per {
+		return
+	}
+	lost := r.lostBy(w)
+	c.totals = period.Totals(c.totals[:0], record)
+	for _, t := range c.totals {
+		if t.Used <= 0 || t.EndMs <= c.nowMs {
+			continue
+		}
+		key := lossKey{r.today.Name, lengthOf(t), t.Calls}
+		switch l, count := c.losses[key], rules.CalendarOf(key.length, key.calls); {
+		case lost&count != 0:
+			c.losses[key] = loss{l.sure + 1, l.possible}
+		case r.byCaller&count != 0:
+			c.losses[key] = loss{l.sure, l.possible + 1}
+		}
+	}
+}
+
+func lengthOf(t period.Total) period.Unit {
+	const day = 24 * time.Hour
+	switch length := time.Duration(t.EndMs-t.StartMs) * time.Millisecond; {
+	case length < 3*day:
+		return period.Day
+	case length < 14*day:
+		return period.Week
+	case length < 90*day:
+		return period.Month
+	}
+	return period.Year
+}
+
+func (k lossKey) compare(o lossKey) int {
+	return cmp.Or(cmp.Compare(k.policy, o.policy), cmp.Compare(rules.CalendarOf(k.length, k.calls), rules.CalendarOf(o.length, o.calls)))
+}
+
+func (k lossKey) describe(l loss, r *risk) string {
+	number, what, why := fmt.Sprint(l.sure), "calendar "+period.UnitNames[k.length], "no rule would charge them"
+	if k.calls {
+		what = "calls/" + what
+	}
+	switch {
+	case r.next == nil:
+		why = "the policy is removed or renamed"
+	case r.losesAll():
+		why = fmt.Sprintf("its per changes from [%s] to [%s]", r.today.Per, r.next.Per)
+	case l.possible > 0:
+		number = fmt.Sprintf("%d to %d", l.sure, l.sure+l.possible)
+		why += ", depending on the GROUP or ADDRESS that their calls pass"
+	}
+	return fmt.Sprintf("abandons %s running counts (%s) of policy %s: %s", number, what, r.today, why)
+}
