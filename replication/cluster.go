@@ -134,6 +134,7 @@ func New(config Config) (c *Cluster, err error) {
 		c.folder.Close()
 		return nil, err
 	}
+	c.Handle(forgetTopic, c.answerForget)
 	c.Table.OnDirty(func() { signal(c.dirty) })
 	c.machine = custody.New(custody.Config{
 		Self: member(c.hello), Table: c.Table, Known: c.awaited(), JoinWait: c.JoinWait, Log: c.counts.Log(),

@@ -53,6 +53,7 @@ func (c *Cluster) every(interval time.Duration, f func() (again bool)) {
 func (c *Cluster) tick() {
 	c.every(custody.TickInterval, func() bool {
 		c.step(func(now time.Duration) {
+			c.machine.SetLost(c.View().lostNames()) // a loss lapses with time
 			c.machine.Tick(now)
 			if !c.ready.Load() && c.machine.Status(now).Placed {
 				c.ready.Store(true)

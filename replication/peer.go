@@ -31,6 +31,7 @@ var (
 type Peer struct {
 	link.Hello
 	newName bool // no saved member had it
+	spent   bool // when its link ended, it was not active and held nothing
 	link    *link.Link
 	calls   *forward.Link
 	serving chan struct{} // holds a token for each of its questions in progress
@@ -98,7 +99,9 @@ func (c *Cluster) linkDown(now time.Duration, peer *Peer) {
 	if c.peers[boot] != peer {
 		return
 	}
-	if c.machine.PeerDrained(boot) {
+	phase, _ := c.machine.PeerPhase(boot)
+	peer.spent = phase != custody.Active && !c.machine.PeerHolds(boot)
+	if peer.spent && phase == custody.Leaving {
 		c.members.Drained(peer.Name)
 	}
 	c.machine.LinkDown(now, boot, errors.Is(peer.link.Err(), os.ErrDeadlineExceeded))

@@ -43,7 +43,8 @@ func (v *View) Route(partition int) (peer *Peer, direct bool) {
 	return v.routes[partition].peer, v.routes[partition].direct
 }
 
-func (c *Cluster) publish() {
+// publish makes a new View, in which the members that are forgotten are no longer lost.
+func (c *Cluster) publish(forgotten ...string) {
 	c.revision = c.machine.Revision()
 	v := &View{Phase: c.machine.Phase(), Changed: make(chan struct{}), phases: map[*Peer]custody.Phase{}}
 	for boot, peer := range c.peers {
@@ -57,6 +58,8 @@ func (c *Cluster) publish() {
 	} else {
 		v.lost = c.savedLosses()
 	}
+	v.lost = slices.DeleteFunc(v.lost, func(l Loss) bool { return slices.Contains(forgotten, l.Name) })
+	c.machine.SetLost(v.lostNames())
 	v.routes = make([]route, c.Table.Shards())
 	boots := make([]forward.Boot, len(v.routes))
 	for i := range v.routes {

@@ -19,6 +19,10 @@ func (r *Reporter) Commands() []*command.Command {
 	return []*command.Command{
 		{Name: "ratelimit.status", Arity: 1, Run: r.status, Summary: "Describes every node, as JSON."},
 		{
+			Name: "ratelimit.forget", Arity: 2, Admin: true, Run: r.forget, Syntax: "<node>",
+			Summary: "Says that a lost node is gone for good, with the counts that only it held.",
+		},
+		{
 			Name: "ratelimit.top", Arity: -1, Run: r.top, Syntax: topSyntax,
 			Summary: "Lists who was denied most in the last minute, in the whole cluster.",
 		},
@@ -28,6 +32,19 @@ func (r *Reporter) Commands() []*command.Command {
 func (r *Reporter) status(c *command.Call) error {
 	text, _ := json.Marshal(r.All()) // none of its types can fail
 	c.Bulk(text)
+	return nil
+}
+
+func (r *Reporter) forget(c *command.Call) error {
+	name := string(c.Args[1])
+	switch wasMissed, err := r.Cluster.Forget(name); {
+	case err != nil:
+		return fmt.Errorf("ERR %w", err)
+	case !wasMissed:
+		return fmt.Errorf("ERR no node is missing a member named %s", command.Quote(c.Args[1]))
+	}
+	r.Cluster.Log.Warn("a member is forgotten, with the counts that only it held", "member", name, "client", c.Client.Addr())
+	c.OK()
 	return nil
 }
 

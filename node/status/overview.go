@@ -88,6 +88,9 @@ func (r *Reporter) problems() (problems []string) {
 	if cluster.NoRoom > 0 {
 		problems = append(problems, fmt.Sprintf("has no room for %d of its partitions", cluster.NoRoom))
 	}
+	for _, name := range slices.Sorted(maps.Keys(cluster.Unmet)) {
+		problems = append(problems, "finds that "+startedEmpty(cluster.Unmet[name], name))
+	}
 	if files := cluster.Disk; files.SnapshotError != "" {
 		problems = append(problems, "cannot save its counts: "+files.SnapshotError)
 	} else if files.LogLeavesOut != disk.None {

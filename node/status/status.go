@@ -31,15 +31,20 @@ type Node struct {
 	Addr    string `json:"addr"`
 	Version string `json:"version"`
 	// Phase is waiting, joining, active or leaving; or unreachable or lost, in which case the figures are missing.
-	Phase     string          `json:"phase"`
-	Ready     bool            `json:"ready"`
-	Settled   bool            `json:"settled"`
-	Replicas  int             `json:"replicas"`
-	Primaries int             `json:"primaries"`
-	Copies    int             `json:"copies"`
-	Short     int             `json:"short"`   // primaries that lack a copy in sync
-	NoRoom    int             `json:"no_room"` // partitions that it declines for lack of memory
-	Keys      int             `json:"keys"`    // in its primaries
+	Phase     string `json:"phase"`
+	Ready     bool   `json:"ready"`
+	Settled   bool   `json:"settled"`
+	Replicas  int    `json:"replicas"`
+	Primaries int    `json:"primaries"`
+	Copies    int    `json:"copies"`
+	Short     int    `json:"short"`   // primaries that lack a copy in sync
+	NoRoom    int    `json:"no_room"` // partitions that it declines for lack of memory
+	// Missing names the members that it or a peer has lost.
+	Missing []string `json:"missing,omitempty"`
+	// Unmet counts, by member, the primaries that started empty while that one was missing, and have not met it since.
+	Unmet     map[string]int  `json:"unmet,omitempty"`
+	Merging   int             `json:"merging,omitempty"` // primaries that have yet to merge another node's writes
+	Keys      int             `json:"keys"`              // in its primaries
 	UsedBytes int64           `json:"used_bytes"`
 	LagMs     int64           `json:"lag_ms"`
 	Allowed   uint64          `json:"allowed"`
@@ -56,6 +61,7 @@ func (r *Reporter) Self() Node {
 		Name: r.Cluster.Name, Zone: r.Cluster.Zone, Addr: r.Cluster.ClientAddr, Version: r.Version,
 		Phase: s.Phase.String(), Ready: s.Ready, Settled: s.Settled, Replicas: s.Replicas,
 		Primaries: s.Primaries, Copies: s.Copies, Short: s.Short, NoRoom: s.NoRoom, Keys: s.Keys,
+		Missing: s.Missing, Unmet: s.Unmet, Merging: s.Merging,
 		UsedBytes: r.Table.Stats().UsedBytes, LagMs: s.Lag.Milliseconds(),
 		Allowed: totals[tally.Allowed], Denied: totals[tally.Denied],
 		LogLeavesOut: s.Disk.LogLeavesOut.String(), Regions: r.Cluster.Regions(),

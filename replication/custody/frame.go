@@ -7,13 +7,14 @@ import (
 )
 
 // A frame is the sender's clock in nanoseconds, the number of frames that it acknowledges, and messages.
-// A message is its kind, a partition, a stream number and what the kind adds. All numbers are uvarints.
+// A message is its kind, a partition, a stream number and two byte strings: its fields, and ops. Numbers are uvarints.
+// A reader skips kinds that it does not know, and fields after those that it knows, so a later release can add both.
 const (
-	msgStatus  = iota // phase, view, count, that many boots
+	msgStatus  = iota // phase, view, count, that many boots; the lost members
 	msgClaim          // role, route, version, wroteLast, whether it has no room
 	msgBegin          // version, purpose, the size of the copy in bytes
-	msgOps            // the sender's drops; batch number, or 0 for exported keys; ops
-	msgEnd            // version: the export is whole, or the primary has merged
+	msgOps            // the sender's drops; batch number, or 0 for exported keys
+	msgEnd            // version, unmet members: the export is whole, or these have changed
 	msgConfirm        // the receiver of a stream has taken the copy, or a yielded token
 	msgRefuse         // the receiver of a stream does not want it
 	msgStop           // the sender of a stream has ended it
@@ -21,7 +22,6 @@ const (
 	msgTaken          // the token has arrived
 	msgPull           // a holder is to contribute its keys
 	msgRelease        // version: a holder that it covers is to drop its copy
-	msgKinds
 )
 
 const (
@@ -35,9 +35,15 @@ type sentFrame struct {
 	bytes, bulkBytes int
 }
 
+// send adds a message that has no fields to a peer's frame.
 func (m *Machine) send(to *peer, kind uint64, p *partition, stream uint64) {
+	m.sendWith(to, kind, p, stream, nil, nil)
+}
+
+func (m *Machine) sendWith(to *peer, kind uint64, p *partition, stream uint64, fields, ops []byte) {
 	m.startFrame(to)
 	to.frame = wire.Append(to.frame, kind, uint64(p.index), stream)
+	to.frame = wire.AppendBytes(wire.AppendBytes(to.frame, fields), ops)
 }
 
 func (m *Machine) startFrame(to *peer) {
@@ -47,14 +53,23 @@ func (m *Machine) startFrame(to *peer) {
 	}
 }
 
-func (m *Machine) sendVersion(to *peer, kind uint64, p *partition, stream uint64) {
-	m.send(to, kind, p, stream)
-	to.frame = p.version.Append(to.frame)
+func (m *Machine) sendEnd(s *stream) {
+	m.fields = appendNames(s.part.version.Append(m.fields[:0]), s.part.unmet)
+	m.sendWith(s.peer, msgEnd, s.part, s.id, m.fields, nil)
+}
+
+// sendEnds tells the replicas of a change that is in no batch.
+func (m *Machine) sendEnds(p *partition) {
+	for _, s := range p.out {
+		if s.state >= exported {
+			m.sendEnd(s)
+		}
+	}
 }
 
 func (m *Machine) sendOps(s *stream, batch uint64, ops []byte) {
-	m.send(s.peer, msgOps, s.part, s.id)
-	s.peer.frame = wire.AppendBytes(wire.Append(s.peer.frame, s.part.drops, batch), ops)
+	m.fields = wire.Append(m.fields[:0], s.part.drops, batch)
+	m.sendWith(s.peer, msgOps, s.part, s.id, m.fields, ops)
 	if len(s.peer.frame) > fullFrameBytes {
 		m.sendFrame(s.peer)
 	}
@@ -67,8 +82,9 @@ func (m *Machine) sendStatus(to *peer) {
 			running = append(running, uint64(p.Boot))
 		}
 	}
-	m.send(to, msgStatus, &m.parts[0], 0)
-	to.frame = wire.Append(wire.Append(to.frame, uint64(m.self.phase), m.self.view, uint64(len(running))), running...)
+	m.fields = wire.Append(m.fields[:0], uint64(m.self.phase), m.self.view, uint64(len(running)))
+	m.fields = appendNames(wire.Append(m.fields, running...), m.self.lost)
+	m.sendWith(to, msgStatus, &m.parts[0], 0, m.fields, nil)
 }
 
 func (m *Machine) sendClaim(to *peer, p *partition) {
@@ -76,9 +92,9 @@ func (m *Machine) sendClaim(to *peer, p *partition) {
 	if p.role == holder {
 		version = p.version
 	}
-	m.send(to, msgClaim, p, 0)
-	to.frame = version.Append(wire.Append(to.frame, uint64(p.role), uint64(p.routeBoot())))
-	to.frame = wire.Append(to.frame, bit(p.wroteLast && p.role == holder), bit(p.declinedBy(m.self)))
+	m.fields = version.Append(wire.Append(m.fields[:0], uint64(p.role), uint64(p.routeBoot())))
+	m.fields = wire.Append(m.fields, bit(p.wroteLast && p.role == holder), bit(p.declinedBy(m.self)))
+	m.sendWith(to, msgClaim, p, 0, m.fields, nil)
 }
 
 func bit(set bool) uint64 {

@@ -36,6 +36,10 @@ func (m *Machine) loadRecord(kind int, p *partition, version Version, ops []byte
 		m.LoadBegin(p.index)
 	case recordKeys:
 		return m.addToExport(p, ops, shiftMs)
+	case recordUnmet:
+		names := wire.NewReader(ops)
+		p.unmet = readNames(&names)
+		return names.Err()
 	default:
 		m.endLoadedExport(p, version, kind == recordWhole)
 	}

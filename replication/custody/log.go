@@ -28,6 +28,7 @@ const (
 	recordKeys           // exported ops
 	recordWhole          // version: the export is whole, and replaces what came before it
 	recordPartial        // the same, but some of the batches after that version are missing
+	recordUnmet          // in place of ops, the unmet members
 	recordKinds
 )
 
@@ -171,6 +172,7 @@ func (m *Machine) saveChunk(p *partition) (done bool) {
 	if !done {
 		return false
 	}
+	m.logUnmet(p)
 	if e.missed {
 		m.record(recordPartial, p, e.from, 0, nil)
 	} else {

@@ -89,6 +89,7 @@ type Machine struct {
 	active         []*peer   // the members of placements, this node among them, by boot
 	former         []awaited // the peers it had before a freeze
 	absent         []absentee
+	missing        []string // the members that this node or a peer has lost, and that are not in sight
 	viewsChangedAt time.Duration
 	agreed         bool // every running node in sight sees the same members
 	everLinked     bool
@@ -113,6 +114,7 @@ type Machine struct {
 	dirty          []int
 	passedOver     []int
 	scratch        []byte
+	fields         []byte // of the message being sent
 	logging
 }
 

@@ -20,7 +20,8 @@ const (
 // A merge joins a primary's spare shard into its live one, a piece at a time. Calls go on meanwhile: a count only
 // comes closer to the sum, and whoever has seen the other copy's count waits for the end.
 type merge struct {
-	version Version // of the spare
+	version Version  // of the spare
+	unmet   []string // likewise
 	cursor  ringbuf.Cursor
 }
 
@@ -32,8 +33,8 @@ func (m *Machine) hasRoomToMerge(p *partition) bool {
 }
 
 // beginMerge does the first piece at once, which for most partitions is all. One whose calls wait goes first in line.
-func (m *Machine) beginMerge(p *partition, version Version) {
-	p.in.merge = &merge{version: version}
+func (m *Machine) beginMerge(p *partition, version Version, unmet []string) {
+	p.in.merge = &merge{version: version, unmet: unmet}
 	place := len(m.merging)
 	for place > 0 && !m.Decides(p.index) && m.Decides(m.merging[place-1].index) {
 		place--
@@ -84,17 +85,14 @@ func (m *Machine) mergePiece(p *partition) (done bool) {
 	p.version.join(p.in.merge.version)
 	m.nextBatch(p)
 	m.logBatch(p, nil, 0)
-	for _, s := range p.out {
-		if s.state >= exported {
-			m.sendVersion(s.peer, msgEnd, p, s.id)
-		}
-	}
+	m.sendEnds(p)
 	m.counters.Merges++
 	p.askAt = 0
 	return true
 }
 
 func (m *Machine) endMerge(p *partition) {
+	m.dropUnmet(p, func(name string) bool { return !slices.Contains(p.in.merge.unmet, name) })
 	if in := p.in; in.purpose == yield && !in.peer.gone {
 		p.setClaim(claim{peer: in.peer, role: passing})
 		m.send(in.peer, msgConfirm, p, in.id)

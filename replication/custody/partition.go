@@ -43,6 +43,8 @@ type partition struct {
 	origin       uint64 // of this node's writes, when it was last the primary
 	// wroteLast is whether nobody else has had that origin since, so that this copy may go on with it.
 	wroteLast bool
+	unmet     []string      // the members that were missing when this copy started empty
+	doubt     ringbuf.Doubt // as its shard was last told
 
 	claims  []claim
 	placed  []*peer // where placement wants it, primary first
@@ -168,7 +170,7 @@ func (m *Machine) stopDeciding(p *partition) {
 func (m *Machine) drop(p *partition) {
 	m.stopStreams(p)
 	m.setRole(p, none)
-	p.version, p.wroteLast = nil, false
+	p.version, p.wroteLast, p.unmet = nil, false, nil
 	p.drops++
 	m.logAnew(p)
 	m.clear(p.shard)

@@ -21,6 +21,7 @@ type peer struct {
 	view     uint64    // a hash of the members over which it places partitions
 	reaches  []Boot    // the running members it is linked to, sorted
 	awaited  []awaited // those of them that were not linked here when it named them
+	lost     []string  // the members that it has lost
 
 	frame       []byte    // messages not yet sent
 	frameBulk   int       // how much of frame is transfers
@@ -149,6 +150,7 @@ func (m *Machine) updateAgreed() {
 func (m *Machine) place() {
 	m.membersChanged, m.statusChanged = false, true
 	m.revision++
+	m.findMissing()
 	active := slices.DeleteFunc(append(m.heardPeers(), m.self), func(p *peer) bool { return p.phase != Active })
 	slices.SortFunc(active, func(a, b *peer) int { return cmp.Compare(a.Boot, b.Boot) })
 	members, boots := make([]ring.Member, len(active)), []byte{}

@@ -94,6 +94,7 @@ func (m *Machine) watch(p *partition, firstInLine bool) {
 	}
 	if p.role == none {
 		m.counters.EmptyStart++
+		m.setUnmet(p, m.missing)
 	} else {
 		m.counters.Takeovers++
 	}
@@ -144,6 +145,7 @@ func (m *Machine) chooseRoute(p *partition, founder *peer) *peer {
 
 // lead is a primary's step.
 func (m *Machine) lead(p *partition) {
+	m.updateDoubt(p)
 	behind := m.gather(p)
 	waits := behind && p.gatherUntil > 0 && m.now < max(p.gatherUntil, m.mergedAt+gatherWait)
 	if !waits && !m.Decides(p.index) {
@@ -236,7 +238,7 @@ func (m *Machine) release(p *partition) {
 	for _, c := range p.claims {
 		if c.role == holder && m.surplus(p, c.peer) && p.version.covers(c.version) {
 			p.askAt = m.now + retryPause
-			m.sendVersion(c.peer, msgRelease, p, 0)
+			m.sendWith(c.peer, msgRelease, p, 0, p.version.Append(nil), nil)
 		}
 	}
 }
@@ -247,8 +249,7 @@ func (m *Machine) handOff(p *partition, s *stream) {
 	if s.state == closed { // the last writes overflowed it
 		return
 	}
-	m.send(s.peer, msgToken, p, s.id)
-	s.peer.frame = wire.Append(s.peer.frame, p.origin)
+	m.sendWith(s.peer, msgToken, p, s.id, wire.Append(nil, p.origin), nil)
 	m.passed(p, s)
 }
 

@@ -1,6 +1,7 @@
 package custody
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -29,7 +30,7 @@ func (p *partition) follows(from *peer, stream uint64) bool {
 // A message is one decoded message of a frame.
 type message struct {
 	from                *peer
-	kind                int
+	kind                uint64
 	part                *partition
 	stream              uint64
 	detail              int    // a phase, role or purpose
@@ -39,6 +40,7 @@ type message struct {
 	version             Version
 	ops                 []byte
 	boots               []Boot
+	names               []string // lost or unmet members
 }
 
 // Receive acts on a frame from a linked peer. After an error the caller closes that link.
@@ -68,8 +70,7 @@ func (m *Machine) Receive(now time.Duration, boot Boot, frame []byte) error {
 func (m *Machine) receiveMessages(from *peer, r *wire.Reader, shiftMs int64) (control bool, err error) {
 	for err == nil && r.More() {
 		msg := message{from: from}
-		m.decode(r, &msg)
-		if r.Err() != nil || !from.heard && msg.kind != msgStatus {
+		if m.decode(r, &msg) != nil || !from.heard && msg.kind != msgStatus {
 			return control, wire.ErrMalformed
 		}
 		if msg.kind == msgOps {
@@ -86,14 +87,22 @@ func (m *Machine) receiveMessages(from *peer, r *wire.Reader, shiftMs int64) (co
 	return control, err
 }
 
-func (m *Machine) decode(r *wire.Reader, msg *message) {
-	msg.kind, msg.part, msg.stream = r.Below(msgKinds), &m.parts[r.Below(len(m.parts))], r.Uint()
+func (m *Machine) decode(r *wire.Reader, msg *message) error {
+	msg.kind, msg.part, msg.stream = r.Uint(), &m.parts[r.Below(len(m.parts))], r.Uint()
+	fields := wire.NewReader(r.Bytes())
+	msg.ops = r.Bytes()
+	msg.readFields(&fields)
+	return cmp.Or(r.Err(), fields.Err())
+}
+
+func (msg *message) readFields(r *wire.Reader) {
 	switch msg.kind {
 	case msgStatus:
 		msg.detail, msg.number = r.Below(int(phases)), r.Uint()
 		for n := r.Below(maxMembers); n > 0 && r.Err() == nil; n-- {
 			msg.boots = append(msg.boots, Boot(r.Uint()))
 		}
+		msg.names = readNames(r)
 	case msgClaim:
 		msg.detail, msg.number, msg.version = r.Below(int(roles)), r.Uint(), ReadVersion(r)
 		msg.wroteLast, msg.declined = r.Bool(), r.Bool()
@@ -102,8 +111,10 @@ func (m *Machine) decode(r *wire.Reader, msg *message) {
 	case msgToken:
 		msg.number = r.Uint()
 	case msgOps:
-		msg.writer, msg.number, msg.ops = writerOf(msg.from.Boot, r.Uint()), r.Uint(), r.Bytes()
-	case msgEnd, msgRelease:
+		msg.writer, msg.number = writerOf(msg.from.Boot, r.Uint()), r.Uint()
+	case msgEnd:
+		msg.version, msg.names = ReadVersion(r), readNames(r)
+	case msgRelease:
 		msg.version = ReadVersion(r)
 	}
 }
@@ -176,6 +187,10 @@ func (m *Machine) receiveStatus(msg *message) {
 	m.membersChanged = m.membersChanged || !from.heard || from.phase != Phase(msg.detail)
 	from.heard, from.phase, from.reaches = true, Phase(msg.detail), msg.boots
 	m.setView(from, msg.number)
+	if !slices.Equal(from.lost, msg.names) {
+		from.lost = msg.names
+		m.findMissing()
+	}
 }
 
 // receiveBegin takes keys to merge whatever their size, as they are live counts that nobody else may have.
@@ -200,12 +215,14 @@ func (m *Machine) receiveEnd(msg *message) {
 	switch {
 	case p.follows(from, msg.stream):
 		p.version = msg.version
+		m.setUnmet(p, msg.names)
 	case !p.in.is(from, msg.stream):
 	case p.in.purpose != replicate && p.role == primary:
-		m.beginMerge(p, msg.version)
+		m.beginMerge(p, msg.version, msg.names)
 	case p.in.purpose == replicate && msg.version.covers(p.version):
 		m.replace(p, msg.version)
 		m.follow(p, replica, from, msg.stream)
+		m.setUnmet(p, msg.names)
 		m.send(from, msgConfirm, p, msg.stream)
 	default:
 		m.refuseInbound(p)

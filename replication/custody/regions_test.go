@@ -132,7 +132,7 @@ func (g *globe) dial(from, to *globeNode) {
 			*queue = append(*queue, parcel{at: w.now + w.upTo(g.maxDelay), frame: slices.Clone(frame)})
 		}
 	}
-	l.out, l.in = from.OpenOutlet(strconv.Itoa(to.region), into(&l.counts)), to.OpenInlet(into(&l.news))
+	l.out, l.in = from.OpenOutlet(strconv.Itoa(to.region), into(&l.counts)), to.OpenInlet(strconv.Itoa(from.region), into(&l.news))
 	from.dialed[to], g.links = true, append(g.links, l)
 }
 
@@ -228,7 +228,7 @@ func (g *globe) inStep() bool {
 	}
 	return running == len(g.nodes) && !slices.ContainsFunc(g.nodes, func(n *globeNode) bool {
 		return slices.ContainsFunc(n.Status(g.clock(n)), func(s region.Status) bool {
-			return s.LagMs > region.TickInterval.Milliseconds()
+			return s.Behind || s.LagMs > region.TickInterval.Milliseconds()+2*g.maxDelay.Milliseconds()
 		})
 	})
 }

@@ -30,11 +30,10 @@ func (m *Machine) PeerPhase(boot Boot) (phase Phase, heard bool) {
 	return Waiting, false
 }
 
-// PeerDrained reports whether a linked peer is leaving, and has handed everything on.
-func (m *Machine) PeerDrained(boot Boot) bool {
+// PeerHolds reports whether a linked peer holds any partition.
+func (m *Machine) PeerHolds(boot Boot) bool {
 	who := m.peer(boot)
-	return who != nil && who.phase == Leaving &&
-		!slices.ContainsFunc(m.parts, func(p partition) bool { return p.claimOf(who).role != none })
+	return slices.ContainsFunc(m.parts, func(p partition) bool { return p.claimOf(who).role != none })
 }
 
 // Status describes one node's share of the cluster.
@@ -42,14 +41,17 @@ type Status struct {
 	Counters
 	Phase     Phase
 	Replicas  int
-	Primaries int         // partitions that it decides for
-	Copies    int         // partitions that it holds for another primary
-	Keys      int         // in its primaries
-	KeysApart map[int]int // by partition, those of Keys that are of a database other than 0
-	Short     int         // primaries with fewer copies in sync than Replicas
-	NoRoom    int         // partitions that placement gives it and that it declines for lack of memory
-	Placed    bool        // it has every partition that placement gives it and that it can get
-	Settled   bool        // all nodes in sight agree on the members, and nothing is left to move from or to this one
+	Primaries int            // partitions that it decides for
+	Copies    int            // partitions that it holds for another primary
+	Keys      int            // in its primaries
+	KeysApart map[int]int    // by partition, those of Keys that are of a database other than 0
+	Short     int            // primaries with fewer copies in sync than Replicas
+	NoRoom    int            // partitions that placement gives it and that it declines for lack of memory
+	Missing   []string       // the members that this node or a peer has lost
+	Unmet     map[string]int // by member, the primaries that started empty while it was missing, and have not met it since
+	Merging   int            // primaries that have yet to merge another node's writes
+	Placed    bool           // it has every partition that placement gives it and that it can get
+	Settled   bool           // all nodes in sight agree on the members, and nothing is left to move from or to this one
 	// Unacked is whether a peer has yet to acknowledge something, and Lag is how long the oldest such frame has waited.
 	Unacked bool
 	Lag     time.Duration
@@ -58,7 +60,7 @@ type Status struct {
 // Status describes the node now.
 func (m *Machine) Status(now time.Duration) Status {
 	s := Status{Counters: m.counters, Phase: m.self.phase, Replicas: m.replicas, Placed: m.self.phase == Active, Settled: true}
-	s.KeysApart = map[int]int{}
+	s.KeysApart, s.Missing, s.Unmet = map[int]int{}, m.missing, map[string]int{}
 	for _, p := range m.peers {
 		s.Settled = s.Settled && p.phase == Active && p.view == m.self.view
 		s.Unacked, s.Lag = s.Unacked || len(p.unacked) > 0, max(s.Lag, p.lag(now))
@@ -94,6 +96,10 @@ func (m *Machine) count(now time.Duration, p *partition, s *Status) {
 	case none:
 	case primary:
 		s.Primaries++
+		s.Merging += int(bit(p.hasUnmerged()))
+		for _, name := range p.unmet {
+			s.Unmet[name]++
+		}
 		s.Keys += p.shard.Keys()
 		if apart := p.shard.KeysApart(); apart > 0 {
 			s.KeysApart[p.index] = apart

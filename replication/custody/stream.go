@@ -160,8 +160,8 @@ func (m *Machine) exportChunk(s *stream) {
 		if s.state == queued {
 			s.state = exporting
 			p.shard.SetJournaling(p.role == primary)
-			m.sendVersion(s.peer, msgBegin, p, s.id)
-			s.peer.frame = wire.Append(s.peer.frame, uint64(s.purpose), uint64(p.shard.Bytes()))
+			m.fields = wire.Append(p.version.Append(m.fields[:0]), uint64(s.purpose), uint64(p.shard.Bytes()))
+			m.sendWith(s.peer, msgBegin, p, s.id, m.fields, nil)
 		}
 		m.scratch, done = p.shard.Export(m.scratch[:0], &s.cursor, chunkBytes)
 	})
@@ -184,7 +184,7 @@ func (m *Machine) endExport(s *stream) {
 		}
 	}
 	s.state = exported
-	m.sendVersion(s.peer, msgEnd, p, s.id)
+	m.sendEnd(s)
 	switch s.purpose {
 	case contribute:
 		m.endStream(s)

@@ -70,7 +70,7 @@ func TestMergeThatCallsWaitForGoesFirst(t *testing.T) {
 		t.Error("it would be refused")
 	}
 	p.in = &inbound{peer: n.m.peers[0], purpose: contribute}
-	n.m.beginMerge(p, Version{{writer: 1, batch: 1}})
+	n.m.beginMerge(p, Version{{writer: 1, batch: 1}}, nil)
 	if n.m.merging[0] != p {
 		t.Error("it waits behind others")
 	}

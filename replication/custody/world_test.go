@@ -32,6 +32,7 @@ type world struct {
 	mergeKeys  int
 	maxBytes   int64 // of the nodes added from now on
 	nodes      []*simNode
+	gone       map[string]bool // those that left with nothing, or that an operator has forgotten
 	network
 	traffic
 	oracle    oracle
@@ -70,7 +71,7 @@ func newWorld(t testing.TB, seed uint64) *world {
 	w := &world{t: t, rng: rand.New(rand.NewPCG(seed, 7)), partitions: simPartitions, replicas: 1, maxBytes: simMaxBytes}
 	w.maxDelay = []time.Duration{1, 10, 30}[w.rng.IntN(3)] * time.Millisecond
 	w.mergeKeys = []int{mergeKeys, mergeKeys, 1}[w.rng.IntN(3)]
-	w.cut, w.oracle.w = map[[2]int]bool{}, w
+	w.cut, w.gone, w.oracle.w = map[[2]int]bool{}, map[string]bool{}, w
 	t.Cleanup(func() {
 		for _, n := range w.running() {
 			_ = n.m.Table.Close()
@@ -169,6 +170,7 @@ func (w *world) start(n *simNode) {
 	})
 	w.logf("%s starts as %x", n.name, self.Boot)
 	w.load(n)
+	delete(w.gone, n.name)
 	w.oracle.started(n)
 }
 
@@ -224,6 +226,7 @@ func (w *world) tick(n *simNode) {
 	}
 	n.lastTick = w.now
 	w.dial(n)
+	n.m.SetLost(w.lostBy(n))
 	n.m.TryJoin(w.clock(n), len(w.nodes) == 1)
 	n.m.Tick(w.clock(n))
 	n.calls.Tick(w.clock(n))
@@ -231,6 +234,14 @@ func (w *world) tick(n *simNode) {
 		n.m.Table.Sweep(w.clock(n).Milliseconds())
 	}
 	w.windDown(n)
+}
+
+// lostBy names the members that a node knows and does not hear, but for those that have handed everything on.
+func (w *world) lostBy(n *simNode) []string {
+	return slices.DeleteFunc(slices.Clone(n.known), func(name string) bool {
+		linked := slices.ContainsFunc(n.m.peers, func(p *peer) bool { return p.Name == name })
+		return w.gone[name] || n.m.hearsName(name) || linked && !slices.Contains(n.m.self.lost, name)
+	})
 }
 
 // windDown takes a leaving node through the steps of a real one: it drains, lingers for calls, stops, saves and exits.
@@ -251,6 +262,7 @@ func (w *world) windDown(n *simNode) {
 		if slices.ContainsFunc(w.running(), func(o *simNode) bool { return o.m.Phase() == Active && !n.linkedTo(o) }) {
 			w.oracle.exitApart(n)
 		}
+		w.gone[n.name] = !n.m.Holds()
 		w.kill(n)
 	}
 }

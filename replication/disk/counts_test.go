@@ -103,12 +103,12 @@ func TestAnyDamageIsReportedAndLeavesOnlyWholePartitions(t *testing.T) {
 func TestNewerFormatRefusesTheStartAndIsLeftAlone(t *testing.T) {
 	newer := section.Format{Name: countsFormat.Name, Version: countsFormat.Version + 1}.Header("")
 	for name, content := range map[string][]byte{
-		snapshotFile: newer, "log.1": newer, membersFile: []byte(`{"format": 3, "members": []}`),
+		snapshotFile: newer, "log.1": newer, membersFile: []byte(`{"format": 4, "members": []}`),
 	} {
 		n := newNode(t, folderWith(t, map[string][]byte{name: content}), written)
 		_, err := n.Folder.Members("n")
 		err = errors.Join(err, n.Load(), n.Close())
-		if err == nil || !strings.Contains(err.Error(), "format 3") || !strings.Contains(err.Error(), name) {
+		if err == nil || !strings.Contains(err.Error(), "format 4") || !strings.Contains(err.Error(), name) {
 			t.Errorf("%s: %v", name, err)
 		}
 		if !bytes.Equal(n.read(name), content) {

@@ -18,7 +18,7 @@ const (
 	logPrefix    = "log."
 )
 
-var countsFormat = section.Format{Name: "snapshot", Version: 2}
+var countsFormat = section.Format{Name: "snapshot", Version: 3}
 
 // Each section of a snapshot or log starts with its kind.
 const (

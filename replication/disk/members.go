@@ -130,6 +130,16 @@ func (m *Members) Drained(name string) {
 	m.state.Last = !slices.ContainsFunc(slices.Collect(maps.Values(m.state.Members)), func(m Member) bool { return !m.Drained })
 }
 
+// Forget notes that a member is gone for good, so that no start waits for it.
+func (m *Members) Forget(name string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if member, known := m.state.Members[name]; known {
+		member.Drained, member.Gone = true, true
+		m.set(name, member)
+	}
+}
+
 func (m *Members) set(name string, member Member) {
 	m.unsaved = m.unsaved || m.state.Members[name] != member
 	m.state.Members[name] = member

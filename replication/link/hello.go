@@ -11,8 +11,8 @@ import (
 // The peer protocol versions that this release speaks. Releases share a cluster if their ranges overlap;
 // CHANGELOG.md says when those of adjacent releases do not.
 const (
-	OldestProtocol = 2
-	Protocol       = 2
+	OldestProtocol = 3
+	Protocol       = 3
 )
 
 // Hello says who is at one end of a link. Every release must be able to read it, so a field keeps its type for good.

@@ -28,7 +28,7 @@ func TestOtherProtocolIsRefusedAfterOurGreetingHasGone(t *testing.T) {
 	if _, refused := errors.AsType[*Refusal](err); !refused || !strings.Contains(err.Error(), "old speaks peer protocol 1") {
 		t.Errorf("got %v", err)
 	}
-	if greeting := <-heard; !strings.Contains(greeting, `"oldest":2`) {
+	if greeting := <-heard; !strings.Contains(greeting, `"oldest":3`) {
 		t.Errorf("the peer heard %q", greeting)
 	}
 }

@@ -42,7 +42,7 @@ type Machine struct {
 	regions   []*region
 	inlets    []*Inlet
 	tenures   []uint64 // as of the last tick
-	ops       []byte
+	head, ops []byte   // of a section
 	packed    []byte
 	warmer    ringbuf.Warmer
 }
@@ -133,13 +133,16 @@ type Status struct {
 	Links     int    `json:"links"`  // its nodes that this one is linked to
 	LagMs     int64  `json:"lag_ms"` // it may lack what this node has counted in so long
 	SentBytes uint64 `json:"sent_bytes"`
-	Problem   string `json:"problem,omitempty"`
+	// Behind says that this node may lack what the region counted over a second ago.
+	Behind  bool   `json:"behind,omitempty"`
+	Problem string `json:"problem,omitempty"`
 }
 
 // Status describes each peer region.
 func (m *Machine) Status(now time.Duration) (all []Status) {
 	for _, r := range m.regions {
 		s := Status{Name: r.name, Links: len(r.outlets), LagMs: (now - r.syncedAt).Milliseconds(), SentBytes: r.sent}
+		s.Behind = m.isBehind(now, r)
 		for _, out := range r.outlets {
 			s.Problem = max(s.Problem, m.disagreement(out)) // the same in any order of links
 		}

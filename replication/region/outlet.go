@@ -20,12 +20,16 @@ const (
 	// A tick walks up to piecesPerTick pieces of whole partitions for each outlet, each under one hold of a lock.
 	pieceRecords  = 1024
 	piecesPerTick = 128
+	// An outlet sends a frame at least every beatInterval. One that has sent none for maxSilence may be holding counts back.
+	beatInterval = 250 * time.Millisecond
+	maxSilence   = 4 * beatInterval
 )
 
 // An Outlet is a link on which this node sends counts.
 //
-// Its frames are compressed with S2. Each is the sender's clock in milliseconds and then sections: a partition,
-// whether the section is of the whole partition, and ops.
+// Its frames are compressed with S2. Each is the sender's clock in milliseconds and then sections. A section is
+// two byte strings: its head, and ops. The head is a partition; whether the ops are of the whole partition; the
+// receiver's tenure if it now has all of the partition, or else 0; and whatever a later release adds.
 type Outlet struct {
 	region   *region
 	send     func(frame []byte)
@@ -33,6 +37,7 @@ type Outlet struct {
 	counts   map[string]uint64 // of that scope
 	feeds    []feed
 	frame    []byte
+	sentAt   time.Duration
 	unacked  []sentFrame
 	bytes    int           // of unacked
 	syncedAt time.Duration // the other end has all that was due to it then
@@ -65,29 +70,37 @@ func (m *Machine) CloseOutlet(out *Outlet) {
 
 // ReceiveNews acts on a frame from the other end of an outlet. After an error the caller closes the link.
 func (m *Machine) ReceiveNews(out *Outlet, frame []byte) error {
-	fields := wire.NewReader(frame)
-	for fields.More() {
-		switch fields.Below(newsKinds) {
-		case newsAck:
-			out.acknowledged(fields.Below(len(out.unacked) + 1))
-		case newsTenure:
-			partition := fields.Below(len(out.feeds))
-			out.feeds[partition] = feed{theirs: fields.Uint()}
-		case newsScope:
-			out.scope, out.counts = string(fields.Bytes()), map[string]uint64{}
-			for range fields.Below(maxPolicies) {
-				policy := string(fields.Bytes())
-				out.counts[policy] = fields.Uint()
-			}
-		case newsMembers:
-			var members []string
-			for n := fields.Below(maxMembers); n > 0 && fields.Err() == nil; n-- {
-				members = append(members, string(fields.Bytes()))
-			}
-			out.region.members = members
+	news := wire.NewReader(frame)
+	for news.More() {
+		kind, fields := news.Uint(), wire.NewReader(news.Bytes())
+		out.readNews(kind, &fields)
+		if fields.Err() != nil {
+			return fields.Err()
 		}
 	}
-	return fields.Err()
+	return news.Err()
+}
+
+func (out *Outlet) readNews(kind uint64, fields *wire.Reader) {
+	switch kind {
+	case newsAck:
+		out.acknowledged(fields.Below(len(out.unacked) + 1))
+	case newsTenure:
+		partition := fields.Below(len(out.feeds))
+		out.feeds[partition] = feed{theirs: fields.Uint()}
+	case newsScope:
+		out.scope, out.counts = string(fields.Bytes()), map[string]uint64{}
+		for range fields.Below(maxPolicies) {
+			policy := string(fields.Bytes())
+			out.counts[policy] = fields.Uint()
+		}
+	case newsMembers:
+		var members []string
+		for n := fields.Below(maxMembers); n > 0 && fields.Err() == nil; n-- {
+			members = append(members, string(fields.Bytes()))
+		}
+		out.region.members = members
+	}
 }
 
 func (out *Outlet) acknowledged(frames int) {
@@ -108,7 +121,7 @@ func (m *Machine) sendChanges(now time.Duration, partition int) {
 			case f.theirs == 0:
 			case f.mine != m.tenures[partition] || !whole || len(m.ops) > 0 && out.bytes > maxUnackedBytes:
 				*f = feed{theirs: f.theirs, mine: m.tenures[partition], behind: true}
-			default:
+			case len(m.ops) > 0:
 				m.addSection(now, out, partition, false)
 			}
 		}
@@ -127,9 +140,14 @@ func (m *Machine) catchUp(now time.Duration, out *Outlet) {
 			m.ops, done = shard.ExportShared(m.ops, &f.cursor, pieceRecords)
 			shard.Unlock()
 			f.behind, pieces = !done, pieces-1
-			m.addSection(now, out, i, true)
+			if len(m.ops) > 0 || done {
+				m.addSection(now, out, i, true)
+			}
 		}
 		behind = behind || f.behind
+	}
+	if now >= out.sentAt+beatInterval && !behind {
+		out.startFrame(now)
 	}
 	m.sendFrame(out)
 	switch last := len(out.unacked) - 1; {
@@ -142,15 +160,21 @@ func (m *Machine) catchUp(now time.Duration, out *Outlet) {
 }
 
 func (m *Machine) addSection(now time.Duration, out *Outlet, partition int, ofWhole bool) {
-	if len(m.ops) == 0 {
-		return
+	var whole uint64
+	if f := &out.feeds[partition]; !f.behind {
+		whole = f.theirs
 	}
-	if len(out.frame) == 0 {
-		out.frame = wire.Append(out.frame, uint64(now.Milliseconds()))
-	}
-	out.frame = wire.AppendBytes(wire.AppendBool(wire.Append(out.frame, uint64(partition)), ofWhole), m.ops)
+	m.head = wire.Append(wire.AppendBool(wire.Append(m.head[:0], uint64(partition)), ofWhole), whole)
+	out.startFrame(now)
+	out.frame = wire.AppendBytes(wire.AppendBytes(out.frame, m.head), m.ops)
 	if len(out.frame) >= frameBytes {
 		m.sendFrame(out)
+	}
+}
+
+func (out *Outlet) startFrame(now time.Duration) {
+	if len(out.frame) == 0 {
+		out.frame, out.sentAt = wire.Append(out.frame, uint64(now.Milliseconds())), now
 	}
 }
 

@@ -202,7 +202,7 @@ func (s *Service) Serve(ctx context.Context, l *link.Link) {
 		return
 	}
 	var in *Inlet
-	s.locked(func() { in = s.machine.OpenInlet(func(frame []byte) { l.Send(kindFrame, frame) }) })
+	s.locked(func() { in = s.machine.OpenInlet(l.Peer.Region, func(frame []byte) { l.Send(kindFrame, frame) }) })
 	defer s.locked(func() { s.machine.CloseInlet(in) })
 	l.Close(s.read(ctx, l, func(frame []byte) error { return s.machine.ReceiveCounts(s.host.Now(), in, frame) }))
 }
@@ -211,8 +211,8 @@ func (s *Service) read(ctx context.Context, l *link.Link, receive func(frame []b
 	defer context.AfterFunc(ctx, func() { l.Close(ctx.Err()) })()
 	l.SetTimeout(Timeout)
 	for {
-		_, frame, err := l.Read()
-		if err == nil {
+		kind, frame, err := l.Read()
+		if err == nil && kind == kindFrame {
 			s.locked(func() { err = receive(frame) })
 		}
 		if err != nil {
