@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -54,6 +55,7 @@ type call struct {
 	command  command
 	firstArg [4]any // saves most calls an allocation
 	asked    time.Time
+	taken    atomic.Bool // into the local counts, which must not have both a late answer and a decision of their own
 
 	err    error // why there is no answer
 	result Result

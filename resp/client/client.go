@@ -120,6 +120,8 @@ func (c *Client) decide(ctx context.Context, call *call) (Result, error) {
 		return call.result, nil
 	case !errors.Is(err, ErrUnavailable):
 		return Result{}, err
+	case call.onFailure == Local && call.taken.Swap(true):
+		return call.result, nil // the answer came just as the caller's time ran out
 	case call.onFailure == Local:
 		return c.local.run(call)
 	default:

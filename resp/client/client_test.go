@@ -222,6 +222,23 @@ func TestTheCallersDeadlineIsAnError(t *testing.T) {
 	})
 }
 
+func TestADeadlineThatBlamesTheStoreEndsInTheFallback(t *testing.T) {
+	withStub(t, Config{}, func(s *stub) {
+		s.allow("alice")
+		s.freeze()
+		for _, wait := range []time.Duration{20 * time.Millisecond, 0} {
+			ctx, cancel := context.WithTimeoutCause(s.t.Context(), wait, ErrUnavailable)
+			result, err := s.Allow(ctx, "alice", "service")
+			cancel()
+			equal(s.t, "error", err, nil)
+			equal(s.t, "source", result.Source, FromLocal)
+		}
+		s.answer()
+		s.fail(io.EOF)
+		equal(s.t, "admitted after 3 of 5, one of them answered late", s.admitted("alice"), 2)
+	})
+}
+
 func TestDenialCache(t *testing.T) {
 	withStub(t, Config{DenialCache: time.Second}, func(s *stub) {
 		s.answer(0, 5, 0, 1500, 9000, 60_000)

@@ -111,7 +111,7 @@ func (l *local) mirror(calls ...*call) {
 	defer l.mu.Unlock()
 	nowMs := l.nowMs()
 	for _, c := range calls {
-		if c.err == nil && c.purpose != catchingUp {
+		if c.err == nil && c.purpose != catchingUp && !c.taken.Swap(true) {
 			l.answers = append(l.answers, answer{c, nowMs})
 		}
 	}

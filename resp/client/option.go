@@ -33,8 +33,8 @@ func Cost(n int64) Option {
 
 // Calls makes the pair stand for n calls instead of one, in the limits that count calls.
 func Calls(n int64) Option {
-	if n < 0 || n > limit.MaxCount {
-		return invalid("%d calls is not from 0 to %d", n, int64(limit.MaxCount))
+	if n < 1 || n > limit.MaxCount {
+		return invalid("%d calls is not from 1 to %d", n, int64(limit.MaxCount))
 	}
 	return func(r *request) { r.calls = uint32(n) }
 }

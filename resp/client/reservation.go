@@ -38,7 +38,7 @@ func (c *Client) Reserve(ctx context.Context, user, service string, options ...O
 		first.id, first.purpose = rand.Text(), reserving
 	}
 	first.delayMs = delayWithin(ctx, first.delayMs)
-	if err := cmp.Or(first.validate(opAllow), ctx.Err()); err != nil {
+	if err := first.validate(opAllow); err != nil {
 		return &Reservation{}, err
 	}
 	start := time.Now()
@@ -78,6 +78,14 @@ func (r *Reservation) Finish(ctx context.Context, cost int64) error {
 		return err
 	}
 	return r.end(ctx, outcome{cost: cost})
+}
+
+// Cost is what was reserved for the first pair, or 0 if the call was not allowed.
+func (r *Reservation) Cost() int64 {
+	if r.lease == nil {
+		return 0
+	}
+	return int64(r.lease.request.cost)
 }
 
 // Release is Settle at the cost that was reserved.

@@ -45,6 +45,14 @@ func newStore(rdb redis.UniversalClient, timeout time.Duration, local *local, on
 // send returns nil once the call holds its answer. After an error, only the call's arguments may be read.
 // A call with an id is sent once more if its connection or its node fails while there is time left.
 func (s *store) send(ctx context.Context, c *call) error {
+	err := s.sendInTime(ctx, c)
+	if err != nil && errors.Is(context.Cause(ctx), ErrUnavailable) && errors.Is(err, ctx.Err()) {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+func (s *store) sendInTime(ctx context.Context, c *call) error {
 	if c.id == "" {
 		return s.sendOnce(ctx, c)
 	}
