@@ -30,22 +30,41 @@ func Words(line string) [][]byte {
 	return words
 }
 
-// Pipeline runs commands as a connection would, and returns their replies as Texts does. See Words for how to write them.
-func Pipeline(n *node.Node, lines ...string) []string {
+// A Conn runs commands as a connection would, with one batch for them all. It is for one goroutine at a time.
+type Conn struct {
+	node  *node.Node
+	batch *node.Batch
+}
+
+// Connect returns a new connection to a node.
+func Connect(n *node.Node) Conn {
+	c := Conn{n, n.NewBatch()}
+	c.batch.SetSender(client{})
+	return c
+}
+
+// Send runs commands as one pipeline, and returns their replies as Texts does.
+func (c Conn) Send(commands ...[][]byte) []string {
 	var out []byte
-	b := n.NewBatch()
-	b.SetSender(client{})
-	for _, line := range lines {
-		args := Words(line)
-		switch row := n.Commands.Find(args[0]); {
+	for _, args := range commands {
+		switch row := c.node.Commands.Find(args[0]); {
 		case !row.Accepts(len(args)):
-			out = redcon.AppendError(b.Run(out), command.WrongArity(row.Name).Error())
-		case row.Keyed() && b.AddUnlessRoaming(row, args):
+			out = redcon.AppendError(c.batch.Run(out), command.WrongArity(row.Name).Error())
+		case row.Keyed() && c.batch.AddUnlessRoaming(row, args):
 		default:
-			out = b.RunNow(b.Run(out), client{}, row, args)
+			out = c.batch.RunNow(c.batch.Run(out), client{}, row, args)
 		}
 	}
-	return Texts(b.Run(out))
+	return Texts(c.batch.Run(out))
+}
+
+// Pipeline sends commands on a new connection. See Words for how to write them.
+func Pipeline(n *node.Node, lines ...string) []string {
+	var commands [][][]byte
+	for _, line := range lines {
+		commands = append(commands, Words(line))
+	}
+	return Connect(n).Send(commands...)
 }
 
 // Call is Pipeline for one command.
