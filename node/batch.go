@@ -40,6 +40,9 @@ type Batch struct {
 	remote    *remote
 	replies   []byte
 	memory
+	lateness
+	locked int // the partition of env.Shard
+	asked  asked
 
 	staged          bool // the calls of RATELIMIT and its kin have run in stages
 	stagesTravelled bool
@@ -133,7 +136,7 @@ func (b *Batch) add(row *command.Command, args [][]byte) *call {
 
 func (b *Batch) reset() {
 	b.calls, b.order, b.spreadArgs = b.calls[:0], b.order[:0], b.spreadArgs[:0]
-	b.prepared, b.staged, b.joins, b.waiting = false, false, false, nil
+	b.prepared, b.staged, b.joins, b.waiting, b.sentAt = false, false, false, nil, 0
 	b.limits.Reset()
 	if b.stageHost != nil {
 		b.stageHost.failed = partitionSet{}
@@ -165,7 +168,8 @@ func (b *Batch) Run(out []byte) []byte {
 	base, started := len(out), tally.StartTiming()
 	b.runStages(false)
 	out = b.runHere(out)
-	if !b.elsewhere && !b.joins && len(b.order) == len(b.calls) && len(out)-base < budget.PieceBytes {
+	waits := b.elsewhere || len(b.asked.list) > 0
+	if !waits && !b.joins && len(b.order) == len(b.calls) && len(out)-base < budget.PieceBytes {
 		b.node.Tally.EndTiming(started)
 		b.noteFailures(out)
 		b.reset()
@@ -178,9 +182,10 @@ func (b *Batch) Run(out []byte) []byte {
 		b.unreserve() // a client that is slow to read must not keep its turn
 	}
 	b.replies, out = out, append(b.replies[:0], out[:base]...)
-	b.runElsewhere(false)
+	b.finishRound(false)
 	b.node.Tally.EndTiming(started) // later rounds wait for the client
 	out = b.runRounds(out)
+	b.noteSlowRun()
 	b.reset()
 	b.Release()
 	return out
@@ -196,7 +201,8 @@ func (b *Batch) RunTransaction() [][]byte {
 		b.calls[i].unit = 0
 	}
 	b.runFirstUnit()
-	b.runElsewhere(true)
+	b.finishRound(true)
+	b.noteSlowRun()
 	b.results = b.results[:0]
 	for i := 0; i < len(b.calls); i += int(b.calls[i].span) {
 		b.results = append(b.results, b.replyOf(b.calls[i:][:b.calls[i].span]))

@@ -8,7 +8,9 @@ import (
 
 // SetSender names the client whose failed commands the batch reports. Without one it reports none, so a forwarded call
 // counts once, on the node that knows who sent it.
-func (b *Batch) SetSender(sender command.Sender) { b.env.Sender = sender }
+func (b *Batch) SetSender(sender command.Sender) {
+	b.env.Sender, b.lateness = sender, lateness{}
+}
 
 // noteFailure reports a command's reply if it is an error.
 func (b *Batch) noteFailure(row *command.Command, reply []byte) {

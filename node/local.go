@@ -19,8 +19,7 @@ func (b *Batch) runFirstUnit() {
 // runHere answers the calls of b.order that this node decides, and those that are wrong. Neighbours in one partition run
 // under one hold of its lock. It stops when it has appended a piece, and cuts b.order to the calls that it has reached.
 func (b *Batch) runHere(out []byte) []byte {
-	nowMs := b.node.Clock.NowMs()
-	b.beginRound(nowMs)
+	nowMs := b.beginRound()
 	if !b.prepared {
 		b.prepare(nowMs)
 	}
@@ -72,23 +71,30 @@ func (b *Batch) lock(partition int, nowMs int64) bool {
 	if shard := b.node.Table.Shard(partition); shard != b.env.Shard {
 		b.unlock()
 		shard.Lock(nowMs)
-		b.env.Shard, b.env.ScriptWork = shard, command.ScriptWork{}
+		b.env.Shard, b.locked, b.env.ScriptWork = shard, partition, command.ScriptWork{}
 	}
 	return b.decides(partition, nowMs)
 }
 
 func (b *Batch) unlock() {
 	if b.env.Shard != nil {
+		if b.env.Shard.TakeCopyAsked() {
+			b.asked.add(b.locked)
+		}
 		b.env.Shard.Unlock()
 		b.env.Shard = nil
 	}
 }
 
-func (b *Batch) beginRound(nowMs int64) {
+func (b *Batch) beginRound() (nowMs int64) {
+	now := b.node.Clock.Now()
+	b.noteTime(now)
+	nowMs = b.node.Clock.MsAt(now)
 	if b.elsewhere {
 		b.elsewhere, b.passed = false, partitionSet{}
 	}
 	b.node.Table.MakeRoom(nowMs)
+	return nowMs
 }
 
 // A partitionSet has a bit for each partition.

@@ -1,8 +1,11 @@
 package node
 
 import (
+	"bytes"
 	"errors"
+	"time"
 
+	"github.com/ringlimit/ringlimit/node/budget"
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/replication/forward"
 	"github.com/ringlimit/ringlimit/ringbuf/wire"
@@ -27,14 +30,19 @@ var unreadable = &command.Command{Parse: func(*command.Call) error {
 }}
 
 // Serve implements forward.Server. The calls come from one client's batch, so they share a protocol and a database.
-func (s *peerServer) Serve(calls []*forward.Call) {
+func (s *peerServer) Serve(calls []*forward.Call, sentAt time.Duration) (finish func()) {
 	b := s.batch
 	s.args = s.args[:0]
+	b.sentAt = b.node.Cluster.LastFreeze(sentAt).Earliest(sentAt)
 	for _, sent := range calls {
 		fields := wire.NewReader(sent.Request)
-		b.env.RESP3 = fields.Uint() == 3
-		b.env.DB = uint8(fields.Below(command.Databases))
-		unit := int32(fields.Uint())
+		head := wire.NewReader(fields.Bytes())
+		b.env.RESP3 = head.Uint() == 3
+		b.env.DB = uint8(head.Below(command.Databases))
+		unit := int32(head.Uint())
+		if head.Err() != nil {
+			fields.Fail()
+		}
 		b.add(s.decode(&fields)).unit = unit
 	}
 	b.runFirstUnit()
@@ -46,7 +54,39 @@ func (s *peerServer) Serve(calls []*forward.Call) {
 			sent.Outcome = forward.Deferred
 		}
 	}
+	if await := b.beginCopies(); await != nil {
+		finish = s.holdReplies(calls, await)
+	}
 	b.reset()
+	return finish
+}
+
+// holdReplies returns what waits for the copies that some calls have asked for. It does so itself if the replies are
+// long, as those must stay within the batch's account.
+func (s *peerServer) holdReplies(calls []*forward.Call, await func() bool) (finish func()) {
+	b := s.batch
+	var held []*forward.Call
+	for i, sent := range calls {
+		if c := &b.calls[i]; c.answered() && c.mayHaveAsked() {
+			held = append(held, sent)
+		}
+	}
+	finish = func() {
+		if !await() {
+			for _, sent := range held {
+				sent.Outcome, sent.Reply = forward.Unknown, nil
+			}
+		}
+	}
+	if len(b.replies) >= budget.PieceBytes {
+		finish()
+		return nil
+	}
+	replies := bytes.Clone(b.replies)
+	for i, sent := range calls {
+		sent.Reply = replies[b.calls[i].start:b.calls[i].end]
+	}
+	return finish
 }
 
 // Release is called once the replies have been copied.

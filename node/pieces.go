@@ -159,7 +159,7 @@ func (b *Batch) runRounds(out []byte) []byte {
 		b.planRound(sent)
 		b.awaitRoom(&b.calls[b.order[0]])
 		b.replies = b.runHere(b.replies)
-		b.runElsewhere(false)
+		b.finishRound(false)
 	}
 }
 

@@ -19,7 +19,8 @@ var (
 	errOutcomeUnknown = errors.New("ERR unavailable: the key's node was lost during the call, which may or may not have run")
 )
 
-// A call travels as its reply's protocol (2 or 3), its database, its unit, and then its words, each a wire byte string.
+// A call travels as wire byte strings: a head, and then its words. The head is its reply's protocol (2 or 3), its
+// database, its unit, and whatever a later release adds.
 
 // remote is the part of a batch that only forwarding needs.
 type remote struct {
@@ -63,7 +64,7 @@ func (b *Batch) runElsewhere(transaction bool) {
 			r.add(c, once)
 		}
 	}
-	r.forwarder.Forward(r.calls)
+	r.forwarder.Forward(r.calls, b.sentAt)
 	for i, c := range r.origins {
 		switch sent := &r.calls[i]; sent.Outcome {
 		case forward.Answered:
@@ -100,7 +101,8 @@ func appendRequest(out []byte, env *command.Env, unit int32, name string, args .
 	if env.RESP3 {
 		protocol = 3
 	}
-	out = wire.AppendBytes(wire.Append(append(out, protocol, env.DB), uint64(unit)), name)
+	head := wire.Append(append(make([]byte, 0, 16), protocol, env.DB), uint64(unit))
+	out = wire.AppendBytes(wire.AppendBytes(out, head), name)
 	for _, arg := range args {
 		out = wire.AppendBytes(out, arg)
 	}

@@ -73,8 +73,7 @@ type stageHost struct {
 }
 
 func (h *stageHost) begin() {
-	h.nowMs = h.batch.node.Clock.NowMs()
-	h.batch.beginRound(h.nowMs)
+	h.nowMs = h.batch.beginRound()
 	h.calls, h.requests = h.calls[:0], h.requests[:0]
 }
 
@@ -106,6 +105,7 @@ func (h *stageHost) Await() [][]byte {
 		h.forwardRound()
 	}
 	h.batch.stagesTravelled = true
+	h.batch.noteSlowRun()
 	h.begin()
 	return h.replies
 }
@@ -132,7 +132,7 @@ func (h *stageHost) forwardRound() {
 	if h.forwarder == nil {
 		h.forwarder = h.batch.node.Cluster.NewForwarder()
 	}
-	h.forwarder.Forward(h.round)
+	h.forwarder.Forward(h.round, h.batch.sentAt)
 	for j, i := range h.places {
 		switch sent := &h.round[j]; sent.Outcome {
 		case forward.Answered:

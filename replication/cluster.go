@@ -93,6 +93,8 @@ type Cluster struct {
 
 	view       atomic.Pointer[View]
 	leaseUntil atomic.Int64 // ms; after it, nothing is decided until the next tick has looked for a freeze
+	lastFreeze atomic.Pointer[Pause]
+	uncopied   atomic.Uint64 // as in Status
 	ready      atomic.Bool
 	forwarding *forward.Service
 	regions    *region.Service // nil without peer regions
@@ -144,6 +146,7 @@ func New(config Config) (c *Cluster, err error) {
 		return nil, errors.Join(err, c.Close())
 	}
 	c.leaseUntil.Store(math.MaxInt64) // until Start, since a long snapshot is no freeze
+	c.lastFreeze.Store(&Pause{})
 	c.publish()
 	return c, nil
 }

@@ -82,7 +82,7 @@ func TestMalformedMessageClosesThatLinkOnly(t *testing.T) {
 	first, _ := nodetest.Start(t)
 	second, _ := nodetest.Start(t, first.Cluster.Addr)
 	realPeer := second.Cluster.View().Peers[0]
-	for kind := range byte(5) {
+	for kind := range byte(4) {
 		l, err := openLink(t, first, nil)
 		if err != nil {
 			t.Fatal(err)

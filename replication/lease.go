@@ -31,7 +31,19 @@ func (c *Cluster) wake(now time.Duration) {
 	c.extendLease(now)
 }
 
+// shortFreeze is the least gap between renewals of the lease that is taken for a freeze. It costs no partition.
+const shortFreeze = 6 * custody.TickInterval
+
+// LastFreeze is the latest time that this node stood still. That may be until now, if it has only just woken.
+func (c *Cluster) LastFreeze(now time.Duration) Pause {
+	if renewedMs := c.leaseUntil.Load() - custody.Lease.Milliseconds(); renewedMs < (now - shortFreeze).Milliseconds() {
+		return Pause{time.Duration(renewedMs) * time.Millisecond, now}
+	}
+	return *c.lastFreeze.Load()
+}
+
 func (c *Cluster) extendLease(now time.Duration) {
+	c.lastFreeze.Store(new(c.LastFreeze(now)))
 	c.leaseUntil.Store(c.Clock.DeadlineMs(now + custody.Lease))
 }
 

@@ -34,7 +34,9 @@ func TestMemberThatStopsWithTheOnlyCopyIsMissedUntilItIsForgotten(t *testing.T) 
 		nodes, seeds = append(nodes, n), append(seeds, n.Cluster.Addr)
 	}
 	a, b, name, partitions := nodes[0], nodes[1], nodes[2].Cluster.Name, nodes[0].Table.Shards()
-	whole := func() bool { return doubts(nodes...)[ringbuf.Whole] == partitions && status.Gaps(a.Status.All()) == nil }
+	whole := func() bool {
+		return doubts(nodes...)[ringbuf.Whole] == partitions && status.Gaps(a.Status.All()) == nil
+	}
 	nodetest.Await(t, "the cluster to settle", func() bool {
 		return !slices.ContainsFunc(nodes, func(n *node.Node) bool { return !n.Cluster.Status().Settled }) && whole()
 	})

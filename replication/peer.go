@@ -10,10 +10,9 @@ import (
 	"github.com/ringlimit/ringlimit/replication/custody"
 	"github.com/ringlimit/ringlimit/replication/forward"
 	"github.com/ringlimit/ringlimit/replication/link"
-	"github.com/ringlimit/ringlimit/ringbuf/wire"
 )
 
-// The kinds of frame on a peer link.
+// The kinds of frame on a peer link. Any other is a later release's, and is skipped.
 const (
 	kindCustody = link.FirstKind + iota
 	kindCalls
@@ -132,8 +131,6 @@ func (c *Cluster) read(peer *Peer) error {
 			err = c.serveAsk(peer, payload)
 		case kindReply:
 			err = peer.answer(payload)
-		default:
-			err = wire.ErrMalformed
 		}
 		if err != nil {
 			c.Log.Error("closing a peer link", "peer", peer.Name, "error", err)

@@ -79,6 +79,7 @@ type Status struct {
 	Ready     bool
 	Forwarded uint64 // calls sent to a peer, counting each try
 	Failed    uint64 // calls that found nobody to decide them, or whose outcome is unknown
+	Uncopied  uint64 // times that replies waited for a copy, and went with neither that nor the log
 	Repeated  uint64 // calls that a peer sent again, and that got the reply kept from the first time
 }
 
@@ -90,6 +91,6 @@ func (c *Cluster) Status() (s Status) {
 	}
 	calls := c.forwarding.Counters()
 	s.Ready, s.Forwarded, s.Failed, s.Repeated = c.Ready(), calls.Sent, calls.Failed, calls.Repeated
-	s.Disk = c.counts.Status()
+	s.Disk, s.Uncopied = c.counts.Status(), c.uncopied.Load()
 	return s
 }

@@ -104,6 +104,8 @@ func (c collector) cluster(s scrape) {
 	s.counter("forwarded_calls", "Calls sent on to another node, counting each try.", status.Forwarded)
 	s.counter("repeated_calls", "Calls that a peer sent again, and that got their first reply.", status.Repeated)
 	s.counter("failed_calls", "Calls that found no node to decide them, or whose outcome is unknown.", status.Failed)
+	s.counter("uncopied_answers", "Times that calls with an ID on a calendar count were answered with no copy and no log.",
+		status.Uncopied)
 	s.flag("snapshot_failing", "1 if the last try to save the counts failed.", status.Disk.SnapshotError != "")
 	s.counter("log_written_bytes", "Bytes written to the log and to snapshots.", status.Disk.LogBytes)
 	for _, what := range []disk.Shortfall{disk.ShortWindows, disk.Latest, disk.Writes} {

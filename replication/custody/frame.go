@@ -31,6 +31,7 @@ const (
 )
 
 type sentFrame struct {
+	number           uint64 // among all that this node has sent
 	at               time.Duration
 	bytes, bulkBytes int
 }
@@ -135,7 +136,8 @@ func (m *Machine) sendFrames() {
 
 func (m *Machine) sendFrame(to *peer) {
 	if len(to.frame) > to.headerBytes { // a bare acknowledgement is not acknowledged
-		to.unacked = append(to.unacked, sentFrame{m.now, len(to.frame), to.frameBulk})
+		m.framesSent++
+		to.unacked = append(to.unacked, sentFrame{m.framesSent, m.now, len(to.frame), to.frameBulk})
 		to.bytes, to.bulkBytes = to.bytes+len(to.frame), to.bulkBytes+to.frameBulk
 	}
 	m.Send(to.Boot, to.frame)
@@ -148,6 +150,11 @@ func (p *peer) lag(now time.Duration) time.Duration {
 		return 0
 	}
 	return now - p.unacked[0].at
+}
+
+// hasAcknowledged reports whether the peer has every frame that was sent to it, up to a number.
+func (p *peer) hasAcknowledged(frame uint64) bool {
+	return len(p.unacked) == 0 || p.unacked[0].number > frame
 }
 
 func (p *peer) acknowledged(frames int) {

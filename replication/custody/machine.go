@@ -111,6 +111,8 @@ type Machine struct {
 	merging        []*partition  // those with a merge under way, in their turn
 	mergedAt       time.Duration // when keys to merge last arrived, or were merged
 	mergeKeys      int           // in one piece of a merge
+	framesSent     uint64        // to all peers
+	waits          []*wait
 	dirty          []int
 	passedOver     []int
 	scratch        []byte
@@ -163,12 +165,17 @@ func (m *Machine) Tick(now time.Duration) {
 	m.reconcile()
 }
 
-// Flush sends the writes that have gathered in the journals. So that one stuck partition holds up no other, it passes
-// over those whose shards are locked.
+// Flush sends the writes that have gathered in the journals.
 func (m *Machine) Flush(now time.Duration) {
-	m.now, m.passedOver = now, m.passedOver[:0]
 	m.dirty = m.Table.TakeDirty(m.dirty[:0])
-	for _, i := range m.dirty {
+	m.FlushSome(now, m.dirty)
+}
+
+// FlushSome sends the writes of some partitions. So that one stuck partition holds up no other, it passes over those
+// whose shards are locked.
+func (m *Machine) FlushSome(now time.Duration, partitions []int) {
+	m.now, m.passedOver = now, m.passedOver[:0]
+	for _, i := range partitions {
 		if p := &m.parts[i]; p.shard.TryLock(m.nowMs()) {
 			m.commitLocked(p, func() {})
 		} else {

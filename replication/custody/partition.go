@@ -43,6 +43,7 @@ type partition struct {
 	origin       uint64 // of this node's writes, when it was last the primary
 	// wroteLast is whether nobody else has had that origin since, so that this copy may go on with it.
 	wroteLast bool
+	passedOn  bool          // a later primary has had every write that this node made
 	unmet     []string      // the members that were missing when this copy started empty
 	doubt     ringbuf.Doubt // as its shard was last told
 
@@ -117,6 +118,7 @@ func (m *Machine) setRole(p *partition, r role) {
 func (m *Machine) follow(p *partition, r role, source *peer, stream uint64) {
 	m.setRole(p, r)
 	p.source, p.sourceStream, p.wroteLast = source, stream, false
+	p.passedOn = r == replica
 }
 
 // sourceEnded makes a holder of a replica whose stream has stopped, or of a node whose token was not taken.
@@ -145,7 +147,7 @@ func (m *Machine) promote(p *partition, origin uint64) {
 	p.shard.TakeJournal() // what it replayed as a copy is not its own writing
 	p.shard.SetOrigin(origin)
 	p.shard.Unlock()
-	p.origin, p.wroteLast = origin, true
+	p.origin, p.wroteLast, p.passedOn = origin, true, false
 }
 
 // demote ends a primary's part, once it has stopped deciding. Its shard no longer writes under any origin.

@@ -31,6 +31,7 @@ func (m *Machine) reconcile() {
 	}
 	m.announce()
 	m.sendFrames()
+	m.reviewWaits()
 }
 
 // founder is the node that starts a partition which nobody holds. Any rule serves, if all nodes apply the same.

@@ -63,6 +63,7 @@ func (m *Machine) Receive(now time.Duration, boot Boot, frame []byte) error {
 		m.reconcile()
 	} else {
 		m.sendFrames()
+		m.reviewWaits()
 	}
 	return err
 }
@@ -237,6 +238,7 @@ func (m *Machine) receiveAnswer(msg *message) {
 	}
 	if p.role == passing && p.source == msg.from && p.sourceStream == msg.stream {
 		m.setRole(p, holder)
+		p.passedOn = msg.kind == msgConfirm
 		if msg.kind == msgRefuse && !m.stopped {
 			m.promote(p, p.origin)
 		}

@@ -20,6 +20,8 @@ const (
 	// writeDelay is how long records gather before they are written.
 	writeDelay   = 20 * time.Millisecond
 	syncInterval = time.Second
+	// maxWriteWait is how far behind the log may be for a reply to wait for it.
+	maxWriteWait = time.Second
 	// An export pauses after each paceBytes, so that calls get the processor, and waits for the disk after each
 	// exportAheadBytes.
 	paceBytes        = 256 << 10
@@ -49,6 +51,7 @@ type Counts struct {
 	Config
 	log    log
 	wanted chan struct{} // signals that the machine has partitions to export
+	hurry  chan struct{} // signals that somebody waits for the log
 	report report
 	saved  *lastSnapshot // nil before this run's first
 	// untidy says that the node loaded a log, or a file that is now set aside.
@@ -64,7 +67,7 @@ type lastSnapshot struct {
 
 // NewCounts touches no file.
 func NewCounts(config Config) *Counts {
-	c := &Counts{Config: config, wanted: make(chan struct{}, 1)}
+	c := &Counts{Config: config, wanted: make(chan struct{}, 1), hurry: make(chan struct{}, 1)}
 	c.log.folder, c.log.filled = config.Folder, make(chan struct{}, 1)
 	c.log.header = func(number uint64) header { return header{number, c.Table.Shards(), c.Now()} }
 	return c
@@ -111,12 +114,31 @@ func (c *Counts) write(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-c.log.filled:
-			time.Sleep(writeDelay)
+			select {
+			case <-c.hurry:
+			case <-time.After(writeDelay):
+			}
 			if broken := c.log.closed.Load(); c.log.flush() != nil && !broken {
 				c.Folder.log.Error("decisions go on without the log, until a snapshot succeeds", "error", c.log.err())
 			}
 		}
 	}
+}
+
+// AwaitWrite returns once the log's file has every record so far. It is false if the log is off, broken or behind.
+func (c *Counts) AwaitWrite() bool {
+	if c.SnapshotInterval == 0 {
+		return false
+	}
+	if written := c.log.emptied(); written != nil {
+		signal(c.hurry)
+		select {
+		case <-written:
+		case <-time.After(maxWriteWait - c.log.lag()):
+			return false
+		}
+	}
+	return !c.log.closed.Load() && !c.hasGaps()
 }
 
 // keep makes the exports: of partitions that have just come, and of all when a snapshot is due.

@@ -55,6 +55,9 @@ func (l *log) writeQueued() (err error) {
 		}
 		l.release(chunk)
 	}
+	if err != nil {
+		l.closed.Store(true) // before those who wait for these records are woken
+	}
 	l.done()
 	if err != nil {
 		l.fail(err)

@@ -1,6 +1,7 @@
 package disk
 
 import (
+	"cmp"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -27,6 +28,8 @@ type queue struct {
 	mu     sync.Mutex // guards the rest
 	chunks [][]byte   // sections, each with room for its prefix
 	free   [][]byte
+	// queuedDone and takenDone are closed once chunks, and those that are being written, are written or dropped.
+	queuedDone, takenDone chan struct{}
 	// The oldest record in chunks was added at addedAt, and the oldest that is being written at takenAt.
 	addedAt, takenAt time.Time
 }
@@ -46,7 +49,7 @@ func (q *queue) Add(head, ops []byte) {
 		return
 	}
 	if len(q.chunks) == 0 {
-		q.addedAt = time.Now()
+		q.addedAt, q.queuedDone = time.Now(), make(chan struct{})
 		signal(q.filled)
 	}
 	size := len(head) + len(ops)
@@ -75,6 +78,7 @@ func (q *queue) take() (chunks [][]byte) {
 	defer q.mu.Unlock()
 	chunks, q.chunks = q.chunks, nil
 	q.takenAt, q.addedAt = q.addedAt, time.Time{}
+	q.takenDone, q.queuedDone = q.queuedDone, nil
 	return chunks
 }
 
@@ -90,7 +94,17 @@ func (q *queue) release(chunk []byte) {
 func (q *queue) done() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.takenAt = time.Time{}
+	if q.takenDone != nil {
+		close(q.takenDone)
+	}
+	q.takenAt, q.takenDone = time.Time{}, nil
+}
+
+// emptied is closed once every record so far has been written or dropped. It is nil if they have been.
+func (q *queue) emptied() <-chan struct{} {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return cmp.Or(q.queuedDone, q.takenDone)
 }
 
 // close drops what has queued, and all that is added until closed is cleared.

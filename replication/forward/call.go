@@ -1,5 +1,7 @@
 package forward
 
+import "time"
+
 // MaxCalls bounds the calls of one Job.
 const MaxCalls = 4096
 
@@ -32,7 +34,11 @@ type Call struct {
 type Server interface {
 	// Serve answers, in order, the calls whose partitions this node decides. Once it has passed over a call, it passes
 	// over the later ones of that partition. The calls come from one job. Replies are good until the next Serve.
-	Serve(calls []*Call)
+	// sentAt is the Job's.
+	//
+	// If finish is not nil, the outcomes are final only when it has returned. It runs beside later calls of Serve, so
+	// its replies must be good for as long.
+	Serve(calls []*Call, sentAt time.Duration) (finish func())
 	// Release says that the replies of the last Serve have been copied. It must not wait.
 	Release()
 }

@@ -14,6 +14,8 @@ const keptBufferBytes = 256 << 10
 type Job struct {
 	// Calls is set before Start, and is the Machine's until the job is done.
 	Calls []Call
+	// SentAt is the earliest that the client may have sent the calls, on this node's clock. It is set with Calls.
+	SentAt time.Duration
 
 	ticket     ticket
 	deadline   time.Duration
@@ -144,7 +146,7 @@ func (m *Machine) sendLegs(job *Job) {
 			hops++
 			m.Sent += uint64(len(l.calls))
 		}
-		m.scratch = appendLeg(reuse(m.scratch), m.lastLeg, hops, l)
+		m.scratch = m.appendLeg(reuse(m.scratch), hops, l)
 		m.send(l.to, m.scratch)
 	}
 	job.round.owed += len(job.round.legs)

@@ -74,6 +74,7 @@ type Machine struct {
 	lastVisit    time.Duration
 	spareVisits  []*Job
 	scratch      []byte
+	head         []byte // of a message or a call in scratch
 }
 
 // NewMachine returns a Machine with no peers and no routes.

@@ -325,8 +325,8 @@ func TestStreamMayBeCutAtAnyByte(t *testing.T) {
 }
 
 func FuzzReceive(f *testing.F) {
-	f.Add([]byte{12, kindLeg, 1, 1, 1, 1, 1, 1, 0, 0, 1, 0, 0})
-	f.Add([]byte{4, kindOutcomes, 1, byte(Answered), 0})
+	f.Add([]byte{15, kindLeg, 7, 1, 1, 1, 1, 1, 1, 0, 4, 0, 0, 1, 0, 0})
+	f.Add([]byte{7, kindOutcomes, 1, 1, 2, byte(Answered), 0, 0})
 	f.Fuzz(func(t *testing.T, data []byte) {
 		n := newNetwork(t)
 		job := n.start(1, false)

@@ -1,63 +1,79 @@
 package forward
 
-import "github.com/ringlimit/ringlimit/ringbuf/wire"
+import (
+	"cmp"
+	"time"
 
-// A message is its kind and then uvarints and byte strings.
+	"github.com/ringlimit/ringlimit/ringbuf/wire"
+)
+
+// A message is its kind, a head, and for each call a head and a body. Those are byte strings, and a head holds uvarints.
+// A reader skips kinds that it does not know, and whatever follows the fields that it knows in a head.
 const (
-	// The leg's number, the hops so far and the ticket; for each call, its index, partition, Once, doubt and request.
+	// The leg's number, the hops so far, the ticket, and the milliseconds since SentAt.
+	// For each call: its index, partition, Once and doubt; its request.
 	kindLeg = iota
-	// The leg's number; for each of its calls, the outcome and then the doubt if it is Pending, or else the reply.
+	// The leg's number. For each of its calls: the outcome and doubt; the reply.
 	kindOutcomes
 )
 
-func appendLeg(dst []byte, id uint64, hops int, l *leg) []byte {
-	t := l.job.ticket
-	dst = wire.Append(dst, kindLeg, id, uint64(hops), t.entry, t.number, t.job, t.round)
+// maxLateMs keeps a leg's SentAt in range.
+const maxLateMs = 1 << 40
+
+func (m *Machine) appendLeg(dst []byte, hops int, l *leg) []byte {
+	t, lateMs := l.job.ticket, min(max(m.now-l.job.SentAt, 0).Milliseconds(), maxLateMs)
+	m.head = wire.Append(m.head[:0], m.lastLeg, uint64(hops), t.entry, t.number, t.job, t.round, uint64(lateMs))
+	dst = wire.AppendBytes(append(dst, kindLeg), m.head)
 	for _, call := range l.calls {
-		dst = wire.Append(dst, uint64(call.index), uint64(call.Partition))
-		dst = wire.AppendBool(dst, call.Once)
-		dst = wire.Append(dst, call.doubt)
-		dst = wire.AppendBytes(dst, call.Request)
+		m.head = wire.Append(m.head[:0], uint64(call.index), uint64(call.Partition))
+		m.head = wire.Append(wire.AppendBool(m.head, call.Once), call.doubt)
+		dst = wire.AppendBytes(wire.AppendBytes(dst, m.head), call.Request)
 	}
 	return dst
 }
 
 // readLeg fills a job from its visit's requests.
-func readLeg(job *Job, partitions int) error {
+func (m *Machine) readLeg(job *Job) error {
 	fields := wire.NewReader(job.visit.requests)
-	job.visit.leg, job.visit.hops = fields.Uint(), fields.Below(maxHops+1)
-	job.ticket = ticket{seat{fields.Uint(), fields.Uint()}, fields.Uint(), fields.Uint()}
-	for previous := -1; fields.More(); {
-		call := Call{index: fields.Below(MaxCalls), Partition: fields.Below(partitions)}
-		call.Once, call.doubt, call.Request = fields.Bool(), fields.Uint(), fields.Bytes()
+	head := wire.NewReader(fields.Bytes())
+	job.visit.leg, job.visit.hops = head.Uint(), head.Below(maxHops+1)
+	job.ticket = ticket{seat{head.Uint(), head.Uint()}, head.Uint(), head.Uint()}
+	job.SentAt = m.now - time.Duration(head.UpTo(maxLateMs))*time.Millisecond
+	for previous := -1; fields.More() && head.Err() == nil; {
+		head = wire.NewReader(fields.Bytes())
+		call := Call{index: head.Below(MaxCalls), Partition: head.Below(m.Partitions)}
+		call.Once, call.doubt, call.Request = head.Bool(), head.Uint(), fields.Bytes()
 		if call.index <= previous {
 			return wire.ErrMalformed
 		}
 		job.Calls, previous = append(job.Calls, call), call.index
 	}
-	return fields.Err()
+	return cmp.Or(head.Err(), fields.Err())
 }
 
-func appendOutcomes(dst []byte, job *Job) []byte {
-	dst = wire.Append(dst, kindOutcomes, job.visit.leg)
+func (m *Machine) appendOutcomes(dst []byte, job *Job) []byte {
+	m.head = wire.Append(m.head[:0], job.visit.leg)
+	dst = wire.AppendBytes(append(dst, kindOutcomes), m.head)
 	for i := range job.Calls {
-		if call := &job.Calls[i]; call.Outcome == Pending {
-			dst = wire.Append(dst, uint64(Pending), call.doubt)
-		} else {
-			dst = wire.AppendBytes(append(dst, byte(call.Outcome)), call.Reply)
-		}
+		call := &job.Calls[i]
+		m.head = wire.Append(m.head[:0], uint64(call.Outcome), call.doubt)
+		dst = wire.AppendBytes(wire.AppendBytes(dst, m.head), call.Reply)
 	}
 	return dst
 }
 
 func readOutcomes(fields *wire.Reader, l *leg) error {
 	for _, call := range l.calls {
-		outcome := Outcome(fields.Below(int(outcomes)))
-		if outcome == Pending {
-			call.takeDoubt(fields.Uint())
-		} else if reply := fields.Bytes(); fields.Err() == nil {
+		head, reply := wire.NewReader(fields.Bytes()), fields.Bytes()
+		outcome, doubt := Outcome(head.Below(int(outcomes))), head.Uint()
+		switch {
+		case head.Err() != nil || fields.Err() != nil:
+			return wire.ErrMalformed
+		case outcome == Pending:
+			call.takeDoubt(doubt)
+		default:
 			l.job.settle(call, outcome, reply)
 		}
 	}
-	return fields.Err()
+	return nil
 }

@@ -38,7 +38,7 @@ func NewService(self Boot, partitions int, now func() time.Duration, newServer f
 		Done: func(job *Job) { job.done <- struct{}{} },
 	})
 	s.retry = time.AfterFunc(RetryPause, func() {
-		s.mu.Lock()
+		s.lock()
 		defer s.unlock()
 		s.retrying = false
 		s.machine.Retry()
@@ -79,12 +79,16 @@ func (s *Service) work() {
 		s.woken--
 		for job := s.machine.Next(); job != nil; job = s.machine.Next() {
 			s.unlock()
-			server.Serve(job.Local())
+			finish := server.Serve(job.Local(), job.SentAt)
 			s.mu.Lock()
 			for s.machine.HoldsBack(job) {
 				s.changed.Wait()
 			}
-			s.machine.Served(job)
+			if finish == nil {
+				s.machine.Served(job)
+			} else {
+				go s.finish(job, finish)
+			}
 			server.Release()
 		}
 		if s.machine.stopped {
@@ -96,9 +100,23 @@ func (s *Service) work() {
 	}
 }
 
+// finish takes no worker, so that calls which wait hold up no others.
+func (s *Service) finish(job *Job, finish func()) {
+	finish()
+	s.mu.Lock()
+	defer s.unlock()
+	s.machine.Served(job)
+}
+
+// lock begins an input that is not told the time, and that may send calls again.
+func (s *Service) lock() {
+	s.mu.Lock()
+	s.machine.now = s.now()
+}
+
 // SetRoutes is as the Machine's.
 func (s *Service) SetRoutes(routes []Boot) {
-	s.mu.Lock()
+	s.lock()
 	defer s.unlock()
 	s.machine.SetRoutes(routes)
 }
@@ -144,7 +162,7 @@ type Link struct {
 
 // Open starts on a connection, in place of any other to that boot. wake asks for a call of Drain, and must not block.
 func (s *Service) Open(boot Boot, wake func()) *Link {
-	s.mu.Lock()
+	s.lock()
 	defer s.unlock()
 	s.machine.LinkDown(boot)
 	s.links[boot] = &Link{s, boot, wake}
@@ -176,7 +194,7 @@ func (l *Link) Receive(now time.Duration, frame []byte) error {
 
 // Close says that the connection has ended.
 func (l *Link) Close() {
-	l.service.mu.Lock()
+	l.service.lock()
 	defer l.service.unlock()
 	if l.current() {
 		l.service.machine.LinkDown(l.boot)
@@ -197,9 +215,9 @@ func (s *Service) NewForwarder() *Forwarder {
 
 // Forward returns when every call has an outcome, or within Timeout. It takes up to MaxCalls, and those of one
 // partition run in order. Replies are good until the next Forward.
-func (f *Forwarder) Forward(calls []Call) {
+func (f *Forwarder) Forward(calls []Call, sentAt time.Duration) {
 	s, now := f.service, f.service.now()
-	f.job.Calls = calls
+	f.job.Calls, f.job.SentAt = calls, sentAt
 	s.mu.Lock()
 	s.machine.Start(now, &f.job)
 	s.unlock()

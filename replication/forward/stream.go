@@ -95,8 +95,6 @@ func (m *Machine) receiveMessages(from *peer, data []byte) (rest []byte, err err
 			err = m.receiveLeg(from, message)
 		case kindOutcomes:
 			err = m.receiveOutcomes(from, message)
-		default:
-			err = wire.ErrMalformed
 		}
 		data = data[end:]
 	}

@@ -35,7 +35,7 @@ func (m *Machine) receiveLeg(from *peer, message []byte) error {
 	}
 	v := &job.visit
 	v.from, v.requests = from, append(v.requests, message...)
-	if err := readLeg(job, m.Partitions); err != nil {
+	if err := m.readLeg(job); err != nil {
 		return err
 	}
 	job.deadline, job.expired, m.lastVisit = m.now+Timeout, false, m.now
@@ -136,7 +136,7 @@ func (m *Machine) endVisit(job *Job) {
 		v.record.noteReturned(job)
 	}
 	if !v.from.closed {
-		m.scratch = appendOutcomes(reuse(m.scratch), job)
+		m.scratch = m.appendOutcomes(reuse(m.scratch), job)
 		m.send(v.from, m.scratch)
 	}
 	m.visits--
@@ -152,10 +152,11 @@ func (m *Machine) endVisit(job *Job) {
 // receiveOutcomes ignores the answer to a leg that has been given up.
 func (m *Machine) receiveOutcomes(from *peer, message []byte) error {
 	fields := wire.NewReader(message)
-	id := fields.Uint()
+	head := wire.NewReader(fields.Bytes())
+	id := head.Uint()
 	l := from.legs[id]
 	if l == nil {
-		return fields.Err()
+		return head.Err()
 	}
 	if err := readOutcomes(&fields, l); err != nil {
 		return err

@@ -25,11 +25,14 @@ func New() Clock {
 func (c Clock) Now() time.Duration { return c.epoch + time.Since(c.start) }
 
 // NowMs is Now in the unit of the table.
-func (c Clock) NowMs() int64 {
+func (c Clock) NowMs() int64 { return c.MsAt(c.Now()) }
+
+// MsAt is NowMs for a caller that has just read Now.
+func (c Clock) MsAt(now time.Duration) int64 {
 	if c.manual != nil {
 		return c.manual.nowMs.Load()
 	}
-	return c.Now().Milliseconds()
+	return now.Milliseconds()
 }
 
 // DeadlineMs is what NowMs reads once Now has reached a time. A manual clock never gets there.
