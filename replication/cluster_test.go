@@ -18,6 +18,7 @@ import (
 	"github.com/ringlimit/ringlimit/replication/forward"
 	"github.com/ringlimit/ringlimit/replication/link"
 	"github.com/ringlimit/ringlimit/ring"
+	"github.com/ringlimit/ringlimit/ringbuf/wire"
 )
 
 // openLink dials a node as a peer would. The node's boot and cluster are learned from the greeting of a first try.
@@ -133,5 +134,23 @@ func TestStuckPartitionTimesOutItsCallsAndHoldsUpNoOther(t *testing.T) {
 		}
 	case <-time.After(2 * forward.Timeout):
 		t.Error("the call never ends")
+	}
+}
+
+func TestFrameOfALaterReleaseIsSkipped(t *testing.T) {
+	n, _ := nodetest.Start(t)
+	l, err := openLink(t, n, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	const kindAsk, kindReply = link.FirstKind + 2, link.FirstKind + 3
+	l.Send(200, []byte("a new kind"))
+	l.Send(kindAsk, append(wire.AppendBytes(wire.Append(nil, 1), "overview"), `{"a new field": 1}`...))
+	var reply []byte
+	for kind := byte(0); kind != kindReply && err == nil; {
+		kind, reply, err = l.Read()
+	}
+	if !bytes.Contains(reply, []byte(n.Cluster.Name)) {
+		t.Errorf("the question after it got %q, %v", reply, err)
 	}
 }

@@ -18,7 +18,7 @@ func (c *Cluster) openFolder() (err error) {
 	}
 	c.identity = loadIdentity(c.members.Cluster())
 	c.counts = disk.NewCounts(disk.Config{
-		Folder: c.folder, Table: c.Table, SnapshotInterval: c.SnapshotInterval,
+		Name: c.Name, Folder: c.folder, Table: c.Table, SnapshotInterval: c.SnapshotInterval,
 		Now: func() disk.Moment { return disk.Moment{NodeMs: c.Clock.NowMs(), WallMs: time.Now().UnixMilli()} },
 		Step: func(input func(*custody.Machine, time.Duration)) {
 			c.step(func(now time.Duration) { input(c.machine, now) })

@@ -10,6 +10,7 @@ import (
 // A simDisk is a node's Log, over all its boots.
 type simDisk struct {
 	files   []simFile // one for each boot or snapshot
+	origins []byte    // left by a graceful stop, for one start
 	full    bool
 	saving  bool  // the last file begins with a snapshot, which is under way
 	unsaved []int // the last file's length at each recent step: a crash goes back to one of these
@@ -48,7 +49,8 @@ func (w *world) load(n *simNode) {
 		w.check(n.m.Load(w.clock(n), file.records.Bytes(), (n.skew-file.skew).Milliseconds()+1))
 	}
 	n.m.EndLoad()
-	n.disk.full = false
+	n.m.CarryOn(n.disk.origins)
+	n.disk.full, n.disk.origins = false, nil
 	n.disk.open(n.skew)
 }
 

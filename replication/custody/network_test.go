@@ -5,12 +5,14 @@ import (
 	"time"
 
 	"github.com/ringlimit/ringlimit/replication/forward"
+	"github.com/ringlimit/ringlimit/ringbuf/wire"
 )
 
 type network struct {
 	maxDelay time.Duration
 	links    []*simLink
 	cut      map[[2]int]bool // from, to
+	mixed    bool            // every other node runs a later release
 	prompt   bool            // nodes dial at once, as they do a peer that they have only just lost
 }
 
@@ -116,6 +118,9 @@ func (w *world) receive(l *simLink) {
 	for !down && len(l.queue) > 0 && l.queue[0].at <= w.now && !w.isCut(l.from, n) {
 		p := l.queue[0]
 		l.queue, l.lastHeard, down = slices.Delete(l.queue, 0, 1), w.now, p.reset
+		if p.frame != nil && w.mixed && l.from.index%2 == 1 {
+			p.frame = asLaterRelease(p.frame)
+		}
 		if p.frame != nil {
 			w.check(n.m.Receive(w.clock(n), l.fromBoot, p.frame))
 		}
@@ -142,4 +147,16 @@ func (w *world) close(l *simLink) {
 		delete(l.to.links, l.fromBoot)
 		w.post(l.back, parcel{reset: true})
 	}
+}
+
+// asLaterRelease adds a field to each message of a frame, and after each a message of a new kind.
+func asLaterRelease(frame []byte) []byte {
+	r := wire.NewReader(frame)
+	later := wire.Append(nil, r.Uint(), r.Uint())
+	for r.More() {
+		later = wire.Append(later, r.Uint(), r.Uint(), r.Uint())
+		later = wire.AppendBytes(wire.AppendBytes(later, wire.AppendBytes(r.Bytes(), "a new field")), r.Bytes())
+		later = wire.AppendBytes(wire.AppendBytes(wire.Append(later, 200, 0, 0), "its fields"), "its ops")
+	}
+	return later
 }

@@ -63,14 +63,26 @@ func (v Version) covers(other Version) bool {
 }
 
 func (v *Version) advance(w writer, batch uint64) {
-	if v.find(w) < 0 && len(*v) >= keptWriters {
-		slices.SortFunc(*v, func(a, b mark) int { return cmp.Or(cmp.Compare(b.batch, a.batch), cmp.Compare(a.writer, b.writer)) })
-		*v = (*v)[:keptWriters-1]
+	if v.find(w) < 0 {
+		*v = v.newest(keptWriters - 1)
 	}
 	v.join(Version{{w, batch}})
 }
 
+// newest leaves out the marks of the oldest batches, if there are too many.
+func (v Version) newest(marks int) Version {
+	if len(v) <= marks {
+		return v
+	}
+	newestFirst := func(a, b mark) int { return cmp.Or(cmp.Compare(b.batch, a.batch), cmp.Compare(a.writer, b.writer)) }
+	return slices.SortedFunc(slices.Values(v), newestFirst)[:marks]
+}
+
+// join keeps the latest marks of both, however old those of other are: without them it would be merged again and again.
 func (v *Version) join(other Version) {
+	if len(*v)+len(other) >= maxWriters {
+		*v, other = v.newest(keptWriters), other.newest(keptWriters)
+	}
 	for _, m := range other {
 		if i := v.find(m.writer); i >= 0 {
 			(*v)[i].batch = max((*v)[i].batch, m.batch)

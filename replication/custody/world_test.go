@@ -71,6 +71,7 @@ func newWorld(t testing.TB, seed uint64) *world {
 	w := &world{t: t, rng: rand.New(rand.NewPCG(seed, 7)), partitions: simPartitions, replicas: 1, maxBytes: simMaxBytes}
 	w.maxDelay = []time.Duration{1, 10, 30}[w.rng.IntN(3)] * time.Millisecond
 	w.mergeKeys = []int{mergeKeys, mergeKeys, 1}[w.rng.IntN(3)]
+	w.mixed = seed%4 == 3
 	w.cut, w.gone, w.oracle.w = map[[2]int]bool{}, map[string]bool{}, w
 	t.Cleanup(func() {
 		for _, n := range w.running() {
@@ -262,7 +263,7 @@ func (w *world) windDown(n *simNode) {
 		if slices.ContainsFunc(w.running(), func(o *simNode) bool { return o.m.Phase() == Active && !n.linkedTo(o) }) {
 			w.oracle.exitApart(n)
 		}
-		w.gone[n.name] = !n.m.Holds()
+		w.gone[n.name], n.disk.origins = !n.m.Holds(), n.m.Origins()
 		w.kill(n)
 	}
 }

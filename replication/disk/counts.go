@@ -37,6 +37,7 @@ const (
 
 // Config is what Counts needs.
 type Config struct {
+	Name   string // of the node
 	Folder *Folder
 	Table  *ringbuf.Table
 	// SnapshotInterval is the longest that a change goes without a snapshot. 0 keeps counts off the disk.
@@ -271,7 +272,10 @@ func (c *Counts) Close() error {
 		err = c.log.flush()
 		c.log.sync()
 	}
-	return errors.Join(err, c.log.closeFile())
+	if err = errors.Join(err, c.log.closeFile()); err == nil {
+		c.noteOriginsLost(c.leaveOrigins())
+	}
+	return err
 }
 
 // remove takes away an earlier run's files, which would bring old counts back at every start.

@@ -4,6 +4,7 @@
 //	members.json  the cluster's id, and the other nodes
 //	snapshot      every partition that the node held when it was written
 //	log.<n>       what has changed since, in the order of n
+//	origins.json  between a graceful stop and the next start, the origins to carry on
 //
 // The snapshot and the logs are one series of files in one format, which hold the records of custody.Log. A snapshot
 // starts as the next log. The node exports every partition into it, amid the live writes, then renames it and removes

@@ -36,6 +36,9 @@ func (c *Counts) Load() error {
 	}
 	c.log.number, c.untidy = l.last, c.untidy || len(numbers) > 0
 	c.Step(func(m *custody.Machine, _ time.Duration) { m.EndLoad() })
+	if err == nil {
+		c.noteOriginsLost(c.takeOrigins())
+	}
 	return err
 }
 

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"testing"
 	"time"
+
+	"github.com/ringlimit/ringlimit/ringbuf/wire"
 )
 
 // The nodes of a network. The random schedules are with custody's simulator.
@@ -336,4 +338,46 @@ func FuzzReceive(f *testing.F) {
 			t.Error("the job never ends")
 		}
 	})
+}
+
+// asLaterRelease adds a field to each head in a stream, and after each message one of a new kind.
+func asLaterRelease(stream []byte) (later []byte) {
+	for messages := wire.NewReader(stream); messages.More(); {
+		r := wire.NewReader(messages.Bytes())
+		longerHead := func() []byte { return wire.AppendBytes(r.Bytes(), "a new field") }
+		message := wire.Append(nil, r.Uint())
+		message = wire.AppendBytes(message, longerHead())
+		for r.More() {
+			message = wire.AppendBytes(message, longerHead())
+			message = wire.AppendBytes(message, r.Bytes())
+		}
+		later = wire.AppendBytes(wire.AppendBytes(later, message), "\x7fa new kind")
+	}
+	return later
+}
+
+func TestWhatALaterReleaseAddsIsSkipped(t *testing.T) {
+	n := newNetwork(t)
+	job := n.start(2, false)
+	n.receive(entry, owner, asLaterRelease(n.nodes[entry].Drain(nil, owner, frameBytes)))
+	n.serve(owner)
+	n.receive(owner, entry, asLaterRelease(n.nodes[owner].Drain(nil, entry, frameBytes)))
+	n.expect(job, Answered, "1", 2)
+}
+
+func TestCallThatIsSentAgainSaysHowLongItHasWaited(t *testing.T) {
+	n := newNetwork(t)
+	n.now = time.Hour
+	job := &Job{Calls: []Call{{Request: []byte("call")}}, SentAt: n.now - time.Second}
+	n.nodes[entry].Start(n.now, job)
+	n.now += 2 * time.Second
+	n.nodes[entry].Tick(n.now)
+	n.cut(entry, owner)
+	n.route(entry, relay)
+	n.deliver(entry, relay)
+	n.now += time.Hour // the owner's clock is another
+	n.deliver(relay, owner)
+	if late := n.now - n.nodes[owner].Next().SentAt; late != 3*time.Second {
+		t.Errorf("it is %v late", late)
+	}
 }
