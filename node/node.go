@@ -108,7 +108,7 @@ func New(config Config) (*Node, error) {
 func (n *Node) rows() []*command.Command {
 	return slices.Concat(limits.Commands(), values.Commands(), n.scripts.Commands(), n.Status.Commands(),
 		keyspace.Commands(n.Config.Log, func() int { return n.OwnKeys()[0] }),
-		n.supportRows(), manage.Commands(n.ctx, n.Rules, n.Support, n.Config.Log), backup.Commands())
+		n.supportRows(), manage.Commands(n.ctx, n.Rules, n.Support, n.Config.Log), backup.Commands(n.gaps))
 }
 
 // CommandNames returns a table like a node's, in which commands can be found but not run.

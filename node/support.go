@@ -3,6 +3,7 @@ package node
 import (
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/scan"
+	"github.com/ringlimit/ringlimit/node/status"
 	"github.com/ringlimit/ringlimit/node/support"
 )
 
@@ -13,9 +14,11 @@ func (n *Node) openSupport() {
 	n.Scanner = scan.New(n, &n.Clock, n.Config.MaxMemory/copyShare)
 	n.Support = &support.Desk{
 		Context: n.ctx, Table: n.Table, Rules: n.Rules.Set, Scanner: n.Scanner, Node: n,
-		Denials: &n.Tally.LastDenials, Log: n.Config.Log,
+		Denials: &n.Tally.LastDenials, Log: n.Config.Log, ClusterGaps: n.gaps,
 	}
 }
+
+func (n *Node) gaps() []string { return status.Gaps(n.Status.All()) }
 
 func (n *Node) supportRows() []*command.Command {
 	rows := n.Support.Commands()

@@ -2,8 +2,6 @@ package chaos
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"regexp"
 	"sync"
 	"sync/atomic"
@@ -26,9 +24,7 @@ policies:
 )
 
 func TestDeployKeepsSharedLimitsReceiptsAndHolds(t *testing.T) {
-	file := filepath.Join(t.TempDir(), "rules.yaml")
-	harness.Check(t, os.WriteFile(file, []byte(policyRules), 0o600))
-	s := newScenario(t, 3, "--rules", file)
+	s := newScenario(t, 3, "--rules", rulesFile(t, policyRules))
 	const seats = 200
 	reserve := func(n *harness.Node, user, id string) []harness.Decision {
 		client, decisions := n.ClientFor(t), make([]harness.Decision, seats)

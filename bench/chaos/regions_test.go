@@ -31,13 +31,22 @@ policies:
     rules: [{service: local, limits: [900/1h]}]
 `
 
-// newRegion prepares a cluster that has yet to start.
-func newRegion(t *testing.T, name string, size int, rules string) *harness.Cluster {
+func rulesFile(t *testing.T, rules string) string {
 	file := filepath.Join(t.TempDir(), "rules.yaml")
 	harness.Check(t, os.WriteFile(file, []byte(rules), 0o600))
-	c := harness.ClusterFor(t, 0, harness.Options{
-		Args: []string{"--rules", file, "--region", name, "--log-throttled", "0"}, Env: []string{"RINGLIMIT_REGION_SECRET=shared"},
-	})
+	return file
+}
+
+func regionOptions(t *testing.T, name, rules string) harness.Options {
+	return harness.Options{
+		Args: []string{"--rules", rulesFile(t, rules), "--region", name, "--log-throttled", "0"},
+		Env:  []string{"RINGLIMIT_REGION_SECRET=shared"},
+	}
+}
+
+// newRegion prepares a cluster that has yet to start.
+func newRegion(t *testing.T, name string, size int, rules string) *harness.Cluster {
+	c := harness.ClusterFor(t, 0, regionOptions(t, name, rules))
 	for range size {
 		_, err := c.Add()
 		harness.Check(t, err)
@@ -312,4 +321,30 @@ func TestRegionIsCutOffForAMinute(t *testing.T) {
 			t.Fatalf("want 2 hits: %v", cmd)
 		}
 	}
+}
+
+func TestExportSaysThatARegionIsBehind(t *testing.T) {
+	t.Parallel()
+	path := new(longPath)
+	regions := farRegions(t, path, "eu", "us")
+	eu, us := regions[0].Nodes[0], regions[1].Nodes[0]
+	path.cut.Store(true)
+	ledger{t, "user", 10}.do(us, "RATELIMIT", "KEY", "paid")
+	harness.Check(t, harness.Eventually(func() error {
+		time.Sleep(calm)
+		if out, _ := eu.Operate("usage", "--policy", "plan"); out.Status != 3 || !strings.Contains(out.Stderr, "region us") {
+			return fmt.Errorf("the export gave %+v", out)
+		}
+		return nil
+	}))
+
+	path.cut.Store(false)
+	harness.Check(t, harness.Eventually(func() error {
+		time.Sleep(calm)
+		rows, err := eu.Usage("plan")
+		if err == nil && len(rows) != 10 {
+			t.Fatalf("an export that claims to be whole has %d rows of 10", len(rows))
+		}
+		return err
+	}))
 }

@@ -9,13 +9,14 @@ import (
 	"github.com/ringlimit/ringlimit/ringbuf/wire"
 )
 
-var backupFormat = section.Format{Name: "backup", Version: 1}
+var backupFormat = section.Format{Name: "backup", Version: 2}
 
 // Each section of a backup is its kind, a partition and data.
 const (
 	backupRules = iota // the embedded rules as a rules file; it comes first, if at all
 	backupPiece        // as RATELIMIT.BACKUP READ gave it
 	backupEnd
+	backupGap // says what the backup may lack; since format 2
 	backupKinds
 )
 

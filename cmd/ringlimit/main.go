@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -44,6 +45,9 @@ func main() {
 	variables.UnsetEmpty()
 	if err := run(&invocation{ctx, os.Stdout, os.Stderr}, os.Args[1:]); err != nil {
 		fmt.Fprintln(os.Stderr, "ringlimit:", err)
+		if errors.Is(err, errIncomplete) {
+			os.Exit(incompleteStatus)
+		}
 		os.Exit(1)
 	}
 }

@@ -47,14 +47,17 @@ func (f *restoreCommand) Run(in *invocation) error {
 func (f *restoreCommand) restore(in *invocation, file io.Reader) error {
 	return f.printFrom(in, func(client *redis.Client) (string, error) {
 		t, id := newTransfer(in, "Restored"), rand.Text()
-		t.Rules = "none in the backup"
+		t.Rules, t.Skipped = "none in the backup", new(skipped)
 		err := readBackup(file, func(kind, partition int, data []byte) (err error) {
-			if kind == backupRules {
+			switch kind {
+			case backupRules:
 				t.Rules, err = f.restoreRules(in, client, data)
-				return err
+			case backupGap:
+				t.MayLack.Add(string(data))
+			case backupPiece:
+				err = restorePiece(in, client, id, partition, data, t)
 			}
-			t.add(partition, data)
-			return restorePiece(in, client, id, partition, data)
+			return err
 		})
 		if err != nil && t.Counts > 0 {
 			err = fmt.Errorf("%w (a part may have been restored; restoring again doubles nothing)", err)
@@ -89,7 +92,7 @@ func applySavedRules(in *invocation, client *redis.Client, saved []byte) error {
 	if err != nil {
 		return err
 	}
-	return client.Do(in.ctx, ruleCommand, "APPLY", id, size).Err()
+	return client.Do(in.ctx, ruleCommand, "APPLY", id, size, "FORCE").Err()
 }
 
 func hasRules(exported string) bool {
@@ -100,12 +103,17 @@ func hasRules(exported string) bool {
 	return exported != none.String()
 }
 
-func restorePiece(in *invocation, client *redis.Client, id string, partition int, piece []byte) error {
+func restorePiece(in *invocation, client *redis.Client, id string, partition int, piece []byte, t *transfer) error {
+	t.add(partition, piece)
 	offset := 0
 	for ; len(piece)-offset > uploadPieceBytes; offset += uploadPieceBytes {
 		if err := client.Do(in.ctx, backupCommandName, "STAGE", id, offset, piece[offset:][:uploadPieceBytes]).Err(); err != nil {
 			return err
 		}
 	}
-	return client.Do(in.ctx, backupCommandName, "WRITE", id, offset, piece[offset:], partition).Err()
+	reply, err := askBackup(in, client, "WRITE", id, offset, piece[offset:], partition)
+	if err == nil {
+		t.skip(reply)
+	}
+	return err
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/ringlimit/ringlimit/node/scan"
 	"github.com/ringlimit/ringlimit/node/support"
 	"github.com/ringlimit/ringlimit/node/tally"
 )
@@ -24,6 +25,7 @@ type usageCommand struct {
 	Previous bool   `env:"-" help:"Export the period that has ended, not the one that is running."`
 	Calls    bool   `env:"-" help:"Where a period counts both calls and their costs, export the calls."`
 	JSON     bool   `name:"json" env:"-" help:"Print a line of JSON for each count, not CSV."`
+	partialFlag
 	connectFlags
 }
 
@@ -60,20 +62,23 @@ func (f *usageCommand) Run(in *invocation) error {
 	}
 	var printing sync.WaitGroup // one part, while the node works on the next
 	var printErr error
+	var gaps scan.Gaps
 	err = scanCluster(in, func(at support.Cursor) (support.Cursor, error) {
-		next, rows, err := f.ask(in, client.WithTimeout(longTimeout), at)
+		reply, err := f.ask(in, client.WithTimeout(longTimeout), at)
 		if printing.Wait(); err != nil || printErr != nil {
 			return 0, err
 		}
-		printing.Go(func() { printErr = printRows(rows) })
-		return next, nil
+		printing.Go(func() { printErr = printRows(rowOf(reply[1])) })
+		gaps.Add(textsOf(reply[2])...)
+		return support.Cursor(reply.number(0)), nil
 	})
 	printing.Wait()
-	return cmp.Or(printErr, err)
+	return cmp.Or(printErr, err, f.report(in, gaps))
 }
 
-func (f *usageCommand) ask(in *invocation, client *redis.Client, at support.Cursor) (support.Cursor, []any, error) {
-	args := []any{"RATELIMIT.USAGE", f.Policy, int64(at)}
+// ask returns the next cursor, rows and gaps.
+func (f *usageCommand) ask(in *invocation, client *redis.Client, at support.Cursor) (replyRow, error) {
+	args := []any{"RATELIMIT.USAGE", f.Policy, int64(at), "PARTIAL"}
 	if f.Previous {
 		args = append(args, "PREVIOUS")
 	}
@@ -81,13 +86,10 @@ func (f *usageCommand) ask(in *invocation, client *redis.Client, at support.Curs
 		args = append(args, "CALLS")
 	}
 	reply, err := client.Do(in.ctx, args...).Slice()
-	if err != nil {
-		return 0, nil, err
+	if err == nil && len(reply) != 3 {
+		err = errUsageReply
 	}
-	if len(reply) != 2 {
-		return 0, nil, errUsageReply
-	}
-	return support.Cursor(replyRow(reply).number(0)), rowOf(reply[1]), nil
+	return reply, err
 }
 
 // writer starts the output, and returns what adds a row. out is buffered, and keeps the first error.

@@ -6,12 +6,15 @@
 package backup
 
 import (
+	"cmp"
 	"errors"
 	"strconv"
 	"sync"
+	"time"
 
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/scan"
+	"github.com/ringlimit/ringlimit/ring"
 	"github.com/ringlimit/ringlimit/ringbuf/wire"
 )
 
@@ -19,7 +22,7 @@ import (
 const pieceBytes = 48 << 10
 
 // pieceCopies is how many copies of a piece are made on its way to the client.
-const pieceCopies = 6
+const pieceCopies = 7
 
 var (
 	errPiece = errors.New("ERR the piece is not from `ringlimit backup`")
@@ -27,7 +30,10 @@ var (
 	errFull  = errors.New("OOM the node that holds this partition is at --maxmemory; add memory or nodes, and restore again")
 )
 
+var readKeywords = command.Keywords{{Name: "partial", Option: 1}}
+
 type service struct {
+	clusterGaps  func() []string
 	pager        scan.Pager
 	export, join *command.Command
 
@@ -36,9 +42,9 @@ type service struct {
 	staged   []byte
 }
 
-// Commands returns the rows.
-func Commands() []*command.Command {
-	s := &service{pager: scan.NewPager()}
+// Commands returns the rows. clusterGaps asks every node what an export may lack, so it is for the start and the end.
+func Commands(clusterGaps func() []string) []*command.Command {
+	s := &service{clusterGaps: clusterGaps, pager: scan.NewPager()}
 	s.export = &command.Command{Name: "exportpiece", Arity: 3, Internal: true, Parse: command.LocatePartition, Run: s.exportPiece}
 	s.join = &command.Command{
 		Name: "importpiece", Arity: 3, Internal: true, Write: true, Parse: command.LocatePartition, Run: importPiece,
@@ -46,47 +52,63 @@ func Commands() []*command.Command {
 	return []*command.Command{s.export, s.join, {
 		Name: "ratelimit.backup", Arity: -2, Write: true, Summary: "Serves `ringlimit backup` and `restore`.",
 		Subcommands: []*command.Command{
-			{Name: "read", Arity: 4, Admin: true, Run: s.read, Syntax: "<partition> <cursor>",
+			{Name: "read", Arity: -4, Admin: true, Run: s.read, Syntax: "<partition> <cursor> [PARTIAL]",
 				Summary: "Returns the next cursor, which is empty at the end, and a piece."},
 			{Name: "stage", Arity: 5, Admin: true, Run: s.stage, Syntax: "<id> <offset> <bytes>",
 				Summary: "Takes the start of a long piece."},
 			{Name: "write", Arity: 6, Admin: true, Run: s.write, Syntax: "<id> <offset> <bytes> <partition>",
-				Summary: "Takes a piece or its end, and joins it into the counts."},
+				Summary: "Takes a piece or its end, joins it into the counts, and says what it skipped."},
 		},
 	}}
 }
 
-// relay replies with what the partition's primary replies to an internal command.
-func relay(c *command.Call, row *command.Command, partition, argument []byte) {
-	replies := c.Node.DoEach(0, row, [][][]byte{{nil, partition, argument}})
-	c.Out = append(c.Out, replies[0]...)
+// relay returns what the partition's primary replies to an internal command.
+func relay(c *command.Call, row *command.Command, partition, argument []byte) (reply []byte) {
+	return c.Node.DoEach(0, row, [][][]byte{{nil, partition, argument}})[0]
 }
 
-func (s *service) read(c *command.Call) error {
-	return c.Client.Account().WithRoom(pieceCopies*pieceBytes, func() { relay(c, s.export, c.Args[2], c.Args[3]) })
+func (s *service) read(c *command.Call) (err error) {
+	o := command.Options{Args: c.Args[4:]}
+	for o.More() {
+		if _, err := o.Next(readKeywords); err != nil {
+			return err
+		}
+	}
+	roomErr := c.Client.Account().WithRoom(pieceCopies*pieceBytes, func() { err = s.readPiece(c, o.Seen != 0) })
+	return cmp.Or(roomErr, err)
 }
 
-// exportPiece replies with the next cursor and a piece: how far the wall clock is ahead of the table's, and then ops.
+func (s *service) readPiece(c *command.Call, partial bool) error {
+	partition, cursor := c.Args[2], c.Args[3]
+	var gaps scan.Gaps
+	if string(partition) == "0" && len(cursor) == 0 {
+		gaps.Add(s.clusterGaps()...)
+	}
+	reply, err := scan.Bulk(relay(c, s.export, partition, cursor))
+	if err != nil {
+		return err
+	}
+	fields := wire.NewReader(reply)
+	piece, next := fields.Bytes(), fields.Bytes()
+	gaps.AddLack(scan.ReadLack(&fields), scan.Running|scan.Ended, time.Now().UnixMilli())
+	if string(partition) == strconv.Itoa(ring.Partitions-1) && len(next) == 0 {
+		gaps.Add(s.clusterGaps()...)
+	}
+	return gaps.Reply(c, partial, func() {
+		c.Bulk(next)
+		c.Bulk(piece)
+	})
+}
+
+// exportPiece replies with a piece, the next cursor and the shard's lack. A piece is how far the wall clock is ahead of
+// the table's, and then ops.
 func (s *service) exportPiece(c *command.Call) error {
 	at, _ := s.pager.Resume(c.Shard, c.Args[2])
 	piece := wire.AppendInt(make([]byte, 0, pieceBytes+1024), c.Clock.StepMs())
 	piece, done := c.Shard.Export(piece, &at, pieceBytes)
-	c.Array(2)
-	c.Bulk(s.pager.Cursor(c.Shard, at, done))
-	c.Bulk(piece)
+	reply := wire.AppendBytes(wire.AppendBytes(nil, piece), s.pager.Cursor(c.Shard, at, done))
+	c.Bulk(scan.LackOf(c.Shard).Append(reply))
 	return nil
-}
-
-func importPiece(c *command.Call) error {
-	fields := wire.NewReader(c.Args[2])
-	stepMs := fields.Int()
-	if !c.Table.HasRoomFor(c.Args[2]) {
-		return errFull
-	}
-	if fields.Err() != nil || c.Shard.Import(fields.Rest(), stepMs-c.Clock.StepMs()) != nil {
-		return errPiece
-	}
-	return command.ReplyOK(c)
 }
 
 func (s *service) stage(c *command.Call) error {
@@ -105,7 +127,7 @@ func (s *service) write(c *command.Call) error {
 	piece, err := s.extend(c.Args[2:])
 	s.mu.Unlock()
 	if err == nil {
-		relay(c, s.join, c.Args[5], piece)
+		c.Out = append(c.Out, relay(c, s.join, c.Args[5], piece)...)
 	}
 	return err
 }

@@ -82,6 +82,7 @@ type piece struct {
 	nowMs     int64  // on the owner's clock
 	cursor    []byte // empty after the last
 	ops       []byte
+	lack      Lack
 }
 
 // pieceCommand takes a partition, a cursor and a filter.
@@ -93,7 +94,7 @@ func pieceCommand(pager Pager) *command.Command {
 		}
 		at, restarted := pager.Resume(c.Shard, c.Args[2])
 		ops, done := c.Shard.Extract(make([]byte, 0, pieceBytes+1024), &at, pieceRecords, pieceBytes, filter.passes)
-		p := piece{restarted: restarted, nowMs: c.Shard.Now(), cursor: pager.Cursor(c.Shard, at, done), ops: ops}
+		p := piece{restarted, c.Shard.Now(), pager.Cursor(c.Shard, at, done), ops, LackOf(c.Shard)}
 		c.Bulk(p.append(nil))
 		return nil
 	}
@@ -102,7 +103,7 @@ func pieceCommand(pager Pager) *command.Command {
 
 func (p *piece) append(dst []byte) []byte {
 	dst = wire.Append(wire.AppendBool(dst, p.restarted), uint64(p.nowMs))
-	return wire.AppendBytes(wire.AppendBytes(dst, p.cursor), p.ops)
+	return p.lack.Append(wire.AppendBytes(wire.AppendBytes(dst, p.cursor), p.ops))
 }
 
 func readPiece(reply []byte) (piece, error) {
@@ -111,7 +112,7 @@ func readPiece(reply []byte) (piece, error) {
 		return piece{}, err
 	}
 	fields := wire.NewReader(data)
-	p := piece{fields.Bool(), fields.UpTo(ringbuf.Never), fields.Bytes(), fields.Bytes()}
+	p := piece{fields.Bool(), fields.UpTo(ringbuf.Never), fields.Bytes(), fields.Bytes(), ReadLack(&fields)}
 	if fields.Err() != nil {
 		return p, errMalformed
 	}

@@ -62,6 +62,7 @@ func Span(first int) (partitions []int) {
 type Copy struct {
 	*ringbuf.Shard
 	Partition int
+	Lack      Lack // of its primary, as of the last piece
 
 	cursor   []byte
 	restarts int
@@ -184,6 +185,7 @@ func (r *run) take(c *Copy, reply []byte, visit func(*Copy) error) error {
 	if c.cursor = slices.Clone(p.cursor); len(c.cursor) > 0 {
 		return nil
 	}
+	c.Lack = p.lack
 	c.Lock(nowMs)
 	defer c.Unlock()
 	defer c.Clear()

@@ -26,6 +26,8 @@ type Desk struct {
 	Node    command.Node
 	Denials *tally.LastDenials
 	Log     *slog.Logger
+	// ClusterGaps asks every node what an export may lack.
+	ClusterGaps func() []string
 }
 
 var countKinds = []ringbuf.Kind{ringbuf.Counted, ringbuf.Policy}
@@ -42,7 +44,7 @@ func (d *Desk) Commands() []*command.Command {
 			},
 		}},
 		{
-			Name: "ratelimit.usage", Arity: -3, Run: d.usage, Syntax: "<policy> <cursor> [PREVIOUS] [CALLS]",
+			Name: "ratelimit.usage", Arity: -3, Run: d.usage, Syntax: "<policy> <cursor> [PREVIOUS] [CALLS] [PARTIAL]",
 			Summary: "Replies the next cursor and some of a policy's calendar counts.",
 		},
 		d.lastDenialCommand(), d.liftCommand(),
@@ -58,6 +60,7 @@ const (
 	optionShared
 	optionPrevious
 	optionCalls
+	optionPartial
 )
 
 var (

@@ -19,8 +19,11 @@ import (
 const maxExpectedBytes = 4 << 20
 
 var (
-	usageKeywords = command.Keywords{{Name: "previous", Option: optionPrevious}, {Name: "calls", Option: optionCalls}}
-	errCursor     = errors.New("ERR invalid cursor; start with 0")
+	usageKeywords = command.Keywords{
+		{Name: "previous", Option: optionPrevious}, {Name: "calls", Option: optionCalls},
+		{Name: "partial", Option: optionPartial},
+	}
+	errCursor = errors.New("ERR invalid cursor; start with 0")
 )
 
 // A Cursor is how far a scan of the cluster has got, and when it began, so that all of it is about one period.
@@ -39,11 +42,12 @@ func ParseCursor(text []byte) (Cursor, error) {
 	return Cursor(n), nil
 }
 
+func (c Cursor) isFirst() bool     { return c%ring.Partitions == 0 }
 func (c Cursor) beganMs() int64    { return int64(c) / ring.Partitions }
 func (c Cursor) partitions() []int { return scan.Span(int(c % ring.Partitions)) }
 
 func (c Cursor) next() Cursor {
-	if c += scan.SpanPartitions; c%ring.Partitions == 0 {
+	if c += scan.SpanPartitions; c.isFirst() {
 		return 0
 	}
 	return c
@@ -66,10 +70,14 @@ func (d *Desk) usage(c *command.Call) error {
 		return err
 	}
 	u := usage{policy: policy.Name, atMs: at.beganMs(), given: o.Seen}
+	if at.isFirst() {
+		u.gaps.Add(d.ClusterGaps()...)
+	}
 	account, charged := c.Client.Account(), 0
 	defer func() { account.Add(-charged) }()
 	err = d.Scanner.Each(d.Context, at.partitions(), scan.Filter{Kinds: countKinds, Type: op.Period}, func(keys *scan.Copy) error {
 		keys.Each(u.add)
+		u.gaps.AddLack(keys.Lack, u.periods(), u.atMs)
 		if charged == 0 { // the other partitions are likely to be as large
 			u.reply.Out = slices.Grow(u.reply.Out, min(len(u.reply.Out)*scan.SpanPartitions, maxExpectedBytes))
 		}
@@ -80,11 +88,14 @@ func (d *Desk) usage(c *command.Call) error {
 	if err != nil {
 		return err
 	}
-	c.Array(2)
-	c.Int(int64(at.next()))
-	c.Array(u.rows)
-	c.Out, _ = account.Append(c.Out, u.reply.Out) // it fails only if the client has gone
-	return nil
+	if at.next() == 0 {
+		u.gaps.Add(d.ClusterGaps()...)
+	}
+	return u.gaps.Reply(c, u.given&optionPartial != 0, func() {
+		c.Int(int64(at.next()))
+		c.Array(u.rows)
+		c.Out, _ = account.Append(c.Out, u.reply.Out) // it fails only if the client has gone
+	})
 }
 
 // usage gathers the rows of one reply.
@@ -96,6 +107,14 @@ type usage struct {
 	reply  command.Reply
 	rows   int
 	totals []period.Total
+	gaps   scan.Gaps
+}
+
+func (u *usage) periods() scan.Periods {
+	if u.given&optionPrevious != 0 {
+		return scan.Ended
+	}
+	return scan.Running
 }
 
 func (u *usage) add(r *ringbuf.Record) {
