@@ -15,7 +15,7 @@ const (
 // cutOffFirst cuts the first of three nodes off, and waits until both sides decide for everyone.
 func (w network) cutOffFirst() (minority, majority *harness.Node) {
 	harness.LetCopiesCatchUp()
-	w.cut(w.Nodes[:1], w.Nodes[1:])
+	w.lan.cut(w.Nodes[:1], w.Nodes[1:])
 	awaitMembers(w.t, 1, w.Nodes[0])
 	awaitMembers(w.t, 2, w.Nodes[1:]...)
 	return w.Nodes[0], w.Nodes[1]
@@ -130,10 +130,10 @@ func TestJoinDuringAPartialSplit(t *testing.T) {
 	w.pause()
 	counts := ledger{t, "counts", 3000}
 	counts.charge(w.Nodes[2], monthly, 1)
-	w.cut(w.Nodes[:1], w.Nodes[1:2])
+	w.lan.cut(w.Nodes[:1], w.Nodes[1:2])
 	time.Sleep(recovery)
 
-	joiner := w.addHost()
+	joiner := w.lan.add(w.Cluster)
 	w.check(joiner.Start())
 	counts.charge(joiner, monthly, 1)
 	w.healAndSettle()

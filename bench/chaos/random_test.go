@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"cmp"
 	"flag"
 	"math/rand/v2"
 	"testing"
@@ -9,18 +10,20 @@ import (
 	"github.com/ringlimit/ringlimit/bench/harness"
 )
 
-var seed = flag.Uint64("seed", 0, "repeat the events of an earlier TestRandomEvents")
+var seed = flag.Uint64("seed", 0, "repeat the events of an earlier run")
+
+func seeded(t *testing.T) *rand.Rand {
+	t.Helper()
+	chosen := cmp.Or(*seed, rand.Uint64())
+	t.Logf("-seed %d", chosen)
+	return rand.New(rand.NewPCG(chosen, 0))
+}
 
 // Planned events overlap. A failure waits for the copies to be in sync, as its promise requires.
 func TestRandomEvents(t *testing.T) {
 	onlyInLongForm(t)
 	const events, fewestNodes, mostNodes = 24, 2, 5
-	chosen := *seed
-	if chosen == 0 {
-		chosen = rand.Uint64()
-	}
-	t.Logf("-seed %d", chosen)
-	random := rand.New(rand.NewPCG(chosen, 0))
+	random := seeded(t)
 
 	s := newScenario(t, 3, "--snapshot-interval", "1s")
 	restart := func(n *harness.Node) {

@@ -31,7 +31,7 @@ func TestRulesWrittenOnBothSidesOfASplit(t *testing.T) {
 	w.check(rule(w.Nodes[0], "SET", "SERVICE", "old", "UNLIMITED").Err())
 	await("[rule service=old: unlimited]", w.Nodes...)
 
-	w.cut(w.Nodes[:1], w.Nodes[1:])
+	w.lan.cut(w.Nodes[:1], w.Nodes[1:])
 	w.check(rule(w.Nodes[0], "SET", "SERVICE", "left", "LIMIT", 1, "1s").Err())
 	w.check(rule(w.Nodes[1], "SET", "SERVICE", "right", "LIMIT", 2, "1s").Err())
 	w.check(rule(w.Nodes[2], "DEL", "SERVICE", "old").Err())

@@ -10,28 +10,28 @@ import (
 
 func TestSplit(t *testing.T) {
 	w := newNetwork(t, 3)
-	w.split(4*time.Second, w.Nodes[:1], func() { w.cut(w.Nodes[:1], w.Nodes[1:]) })
+	w.split(4*time.Second, w.Nodes[:1], func() { w.lan.cut(w.Nodes[:1], w.Nodes[1:]) })
 }
 
 // Gossip on each side has given the other up by the time the split heals.
 func TestLongZoneSplit(t *testing.T) {
 	onlyInLongForm(t)
 	w := newNetwork(t, 6)
-	w.split(12*time.Second, w.zone("a"), func() { w.cut(w.zone("a"), slices.Concat(w.zone("b"), w.zone("c"))) })
+	w.split(12*time.Second, w.zone("a"), func() { w.lan.cut(w.zone("a"), slices.Concat(w.zone("b"), w.zone("c"))) })
 }
 
 // The third node still hears both.
 func TestPartialSplit(t *testing.T) {
 	onlyInLongForm(t)
 	w := newNetwork(t, 3)
-	w.split(6*time.Second, w.Nodes[:2], func() { w.cut(w.Nodes[:1], w.Nodes[1:2]) })
+	w.split(6*time.Second, w.Nodes[:2], func() { w.lan.cut(w.Nodes[:1], w.Nodes[1:2]) })
 }
 
 // One node hears the others, and they do not hear it.
 func TestOneWayCut(t *testing.T) {
 	onlyInLongForm(t)
 	w := newNetwork(t, 3)
-	w.split(6*time.Second, w.Nodes[:1], func() { w.drop(w.Nodes[:1], w.Nodes[1:]) })
+	w.split(6*time.Second, w.Nodes[:1], func() { w.lan.drop(w.Nodes[:1], w.Nodes[1:]) })
 }
 
 // split cuts the network for a while, heals it and ends the scenario.
@@ -72,7 +72,7 @@ func TestPowerOff(t *testing.T) {
 	victim, from := w.Nodes[0], w.now()
 	w.fail("power off", w.Nodes[:1], func(n *harness.Node) {
 		w.check(n.Freeze())
-		w.cut(w.Nodes[:1], w.Nodes[1:])
+		w.lan.cut(w.Nodes[:1], w.Nodes[1:])
 		n.Kill()
 	})
 	w.settle()
