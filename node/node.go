@@ -40,6 +40,8 @@ type Config struct {
 	MaxMemory int64
 	// MaxClientMemory bounds what clients make the node hold outside its table. 0 follows MaxMemory.
 	MaxClientMemory int64
+	// MaxRuleMemory bounds what the rules, and a change of them, may take. 0 is no bound.
+	MaxRuleMemory int64
 	// Redirect answers MOVED for another node's key, instead of forwarding the call.
 	Redirect bool
 	// Rules is empty for the embedded source, a file's path, or a postgres:// URL. It may hold a password.

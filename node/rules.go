@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/ringlimit/ringlimit/node/rules"
 	"github.com/ringlimit/ringlimit/node/rules/live"
 	"github.com/ringlimit/ringlimit/replication"
 )
@@ -14,6 +15,7 @@ const rulesTopic = "rules"
 func (n *Node) openRules() (err error) {
 	n.Rules, err = live.Open(live.Config{
 		Source: n.Config.Rules, Dir: n.Cluster.Dir, Cluster: rulePeers{n}, Log: n.Config.Log, Time: n.Config.Time,
+		Room: rules.Room(n.Config.MaxRuleMemory),
 	})
 	if err != nil {
 		return err

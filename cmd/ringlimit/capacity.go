@@ -17,16 +17,24 @@ import (
 const (
 	// minMemory covers the first pages of every partition, with room to spare.
 	minMemory = 16 << 20
+	// processMemory is what a node takes with no counts, rules or clients.
+	processMemory = 48 << 20
 	// reservedFiles are kept from clients, for the snapshot, peers, HTTP and the connections being refused.
 	reservedFiles = 512
 )
 
+// hostMemory is the container's limit, or else the machine's memory.
+func hostMemory() (uint64, error) {
+	host, err := memlimit.FromSystem()
+	if container, noLimit := memlimit.FromCgroup(); noLimit == nil {
+		host = min(host, container)
+	}
+	return host, err
+}
+
 func (f *serveCommand) maxMemory() (int64, error) {
 	if f.Maxmemory == "" {
-		host, err := memlimit.FromSystem()
-		if container, noLimit := memlimit.FromCgroup(); noLimit == nil {
-			host = min(host, container)
-		}
+		host, err := hostMemory()
 		if err != nil {
 			return 0, fmt.Errorf("set --maxmemory, as the size of the host's memory is unknown: %w", err)
 		}
@@ -56,6 +64,22 @@ func (f *serveCommand) maxClientMemory(maxMemory int64) (int64, error) {
 	}
 	return size, nil
 }
+
+// maxRuleMemory reads --maxmemory-rules. It is 0, for no bound, on a host whose memory is unknown.
+func (f *serveCommand) maxRuleMemory(maxMemory int64) (int64, error) {
+	if f.MaxmemoryRules == "" {
+		host, _ := hostMemory()
+		return defaultRuleMemory(int64(host), maxMemory), nil
+	}
+	size, err := units.RAMInBytes(f.MaxmemoryRules)
+	if err != nil || size < 1<<20 {
+		return 0, fmt.Errorf("--maxmemory-rules %q must be a size of at least 1mb", f.MaxmemoryRules)
+	}
+	return size, nil
+}
+
+// defaultRuleMemory is what full counts would leave. A --maxmemory that leaves nothing must not shut out all rules.
+func defaultRuleMemory(host, maxMemory int64) int64 { return max(host-maxMemory-processMemory, host/8) }
 
 // maxClients is --maxclients, or less if that many would use up the process's open files.
 func (f *serveCommand) maxClients(log *logs.Logger) int {

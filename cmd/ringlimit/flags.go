@@ -34,9 +34,10 @@ type serveCommand struct {
 	Dir              string        `group:"Counts" help:"Folder for the counts and rules (default: ringlimit-data/<port>)."`
 	SnapshotInterval time.Duration `default:"30s" group:"Counts" help:"How often a snapshot replaces the log; 0 keeps counts off the disk."`
 
-	Rules         string   `placeholder:"FILE|URL" group:"Rules" help:"Take the rules from a YAML file or a postgres:// URL (default: keep them in --dir and share them between nodes)."`
-	Adminpass     []string `sep:"none" placeholder:"PASSWORD" group:"Rules" help:"Changing rules and FLUSHALL need AUTH admin with this password. Give two to rotate it."`
-	AdminpassFile string   `placeholder:"FILE" group:"Rules" help:"File with the admin password, or two, one a line."`
+	Rules          string   `placeholder:"FILE|URL" group:"Rules" help:"Take the rules from a YAML file or a postgres:// URL (default: keep them in --dir and share them between nodes)."`
+	MaxmemoryRules string   `placeholder:"SIZE" group:"Rules" help:"Memory for rules and members, and for changing them (default: what --maxmemory leaves of the container's or host's, less 48mb)."`
+	Adminpass      []string `sep:"none" placeholder:"PASSWORD" group:"Rules" help:"Changing rules and FLUSHALL need AUTH admin with this password. Give two to rotate it."`
+	AdminpassFile  string   `placeholder:"FILE" group:"Rules" help:"File with the admin password, or two, one a line."`
 
 	Name              string        `group:"Cluster" help:"This node's name, unique in the cluster (default: host:port)."`
 	Zone              string        `group:"Cluster" help:"Availability zone. Copies go to different zones."`
@@ -105,13 +106,14 @@ func (f *serveCommand) loadSecrets() (err error) {
 func (f *serveCommand) nodeConfig(at addresses, log *logs.Logger) (node.Config, error) {
 	maxMemory, tableErr := f.maxMemory()
 	maxClientMemory, clientsErr := f.maxClientMemory(maxMemory)
+	maxRuleMemory, rulesErr := f.maxRuleMemory(maxMemory)
 	return node.Config{
-		MaxMemory: maxMemory, MaxClientMemory: maxClientMemory,
+		MaxMemory: maxMemory, MaxClientMemory: maxClientMemory, MaxRuleMemory: maxRuleMemory,
 		Redirect: f.ClusterRedirect, Rules: f.Rules, Version: version, Log: log.Logger, LogThrottled: f.LogThrottled,
 		Cluster: replication.Config{
 			Name: cmp.Or(f.Name, at.name), Zone: f.Zone, Bind: at.peerBind.String(), Addr: at.peer, ClientAddr: at.client,
 			Seeds: f.Join, Secrets: f.ClusterSecret, Replicas: f.Replicas, JoinWait: f.JoinWait, Region: f.regions,
 			Dir: cmp.Or(f.Dir, filepath.Join("ringlimit-data", strconv.Itoa(f.Port))), SnapshotInterval: f.SnapshotInterval,
 		},
-	}, cmp.Or(tableErr, clientsErr)
+	}, cmp.Or(tableErr, clientsErr, rulesErr)
 }

@@ -31,9 +31,9 @@ type rulesFile struct {
 // load reads the file, and prints its notes.
 func (f rulesFile) load(in *invocation) (file *rulefile.File, err error) {
 	if f.File == "-" {
-		file, err = rulefile.Read(os.Stdin, "standard input")
+		file, err = rulefile.Read(os.Stdin, "standard input", 0)
 	} else {
-		file, err = rulefile.Load(f.File)
+		file, err = rulefile.Load(f.File, 0)
 	}
 	if err != nil {
 		return nil, err

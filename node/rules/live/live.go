@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"strings"
 	"sync"
@@ -30,6 +31,7 @@ const (
 type Config struct {
 	Source  string // empty for the embedded source, a file's path, or a postgres:// URL; may hold a password
 	Dir     string // the node's own folder, which exists
+	Room    rules.Room
 	Cluster Cluster
 	Log     *slog.Logger
 	Time    *clock.Manual // for tests that set the clock
@@ -38,6 +40,7 @@ type Config struct {
 // Rules are those of one node. They are safe for concurrent use.
 type Rules struct {
 	kind, location string
+	room           rules.Room
 	log            *slog.Logger
 	source         rules.Source
 	replica        *embedded.Replica // the source too, when that is embedded
@@ -55,7 +58,7 @@ type Rules struct {
 
 // Open loads what is on disk and starts following the source. The rules may be relied on once Missing returns nil.
 func Open(c Config) (*Rules, error) {
-	r := &Rules{log: c.Log, cluster: c.Cluster, opened: time.Now(), peers: newPeers()}
+	r := &Rules{room: c.Room, log: c.Log, cluster: c.Cluster, opened: time.Now(), peers: newPeers()}
 	var err error
 	if r.replica, err = embedded.Open(c.Dir, clock.New().With(c.Time), c.Log, c.Cluster.Joined, r.publish); err != nil {
 		return nil, err
@@ -79,14 +82,14 @@ func (r *Rules) openSource(c Config) (err error) {
 	case c.Source == "":
 		r.kind, r.source = Embedded, r.replica
 	case strings.HasPrefix(c.Source, "postgres://"), strings.HasPrefix(c.Source, "postgresql://"):
-		if r.database, err = postgres.Open(c.Source, c.Dir, c.Log, r.publish); err == nil {
+		if r.database, err = postgres.Open(c.Source, c.Dir, c.Room, c.Log, r.publish); err == nil {
 			r.kind, r.source, r.location = Postgres, r.database, r.database.String()
 		}
 	case looksLikeConnectionString(c.Source):
 		err = errors.New("the rules must be a file's path, or a URL that starts with postgres://")
 	default:
 		r.kind, r.location = File, c.Source
-		r.source, err = rulefile.Open(c.Source, c.Log, r.publish)
+		r.source, err = rulefile.Open(c.Source, c.Room, c.Log, r.publish)
 	}
 	return err
 }
@@ -161,13 +164,30 @@ var ErrLoading = errors.New("this node is waiting for its rules or its cluster")
 // when Update returns, and in force at every node that answered in time.
 func (r *Rules) Update(ctx context.Context, plan rules.Plan) error {
 	if r.kind == Embedded {
-		return r.updateReplica(ctx, plan)
+		return r.updateReplica(ctx, r.bounded(plan))
 	}
-	if err := r.source.Update(ctx, plan); err != nil {
+	if err := r.source.Update(ctx, r.bounded(plan)); err != nil {
 		return err
 	}
 	r.tellPeers(ctx, message(askRefresh, nil))
 	return nil
+}
+
+// Room returns the memory for rules.
+func (r *Rules) Room() rules.Room { return r.room }
+
+// bounded refuses a plan whose change would not fit.
+func (r *Rules) bounded(plan rules.Plan) rules.Plan {
+	return func(current *rules.Table) (rules.Batch, error) {
+		change, err := plan(current)
+		if err != nil {
+			return nil, err
+		}
+		if err := r.room.Admit(current, change); err != nil {
+			return nil, fmt.Errorf("%w: %w", rules.ErrRefused, err)
+		}
+		return change, nil
+	}
 }
 
 // UpdateOverrides is Update for overrides, which do not depend on the source.
@@ -193,7 +213,7 @@ func (r *Rules) Replace(ctx context.Context, plan rules.Plan) error {
 	if r.database == nil {
 		return r.Update(ctx, plan)
 	}
-	if err := r.database.Replace(ctx, plan); err != nil {
+	if err := r.database.Replace(ctx, r.bounded(plan)); err != nil {
 		return err
 	}
 	r.tellPeers(ctx, message(askRefresh, nil))

@@ -121,6 +121,9 @@ func (r *Rules) syncWith(ctx context.Context, name string, state *peerState) (th
 	if err == nil {
 		err = json.Unmarshal(reply, &theirs)
 	}
+	if err == nil && theirs.OffersKept && theirs.Joined && r.database != nil && !r.cluster.Joined() {
+		err = r.inheritFrom(ctx, name)
+	}
 	mine := r.replica.Table()
 	takeEnds := theirs.Joined && !r.cluster.Joined() && mine.Count(rules.Override) > 0
 	if err != nil || theirs.ReplicaDigest == mine.Digest() && !takeEnds {
@@ -140,6 +143,21 @@ func (r *Rules) syncWith(ctx context.Context, name string, state *peerState) (th
 	return theirs, r.replica.Pull(ctx, func(ctx context.Context, request []byte) ([]byte, error) {
 		return ask(ctx, askReplica, request)
 	}, takeEnds)
+}
+
+// inheritFrom takes the last good versions of the database's bad rows, which only running nodes have.
+func (r *Rules) inheritFrom(ctx context.Context, name string) error {
+	asking, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	reply, err := r.cluster.Ask(asking, name, message(askKept, nil))
+	if err != nil {
+		return err
+	}
+	kept, err := rules.ParseBatch(reply)
+	if err != nil {
+		return err
+	}
+	return r.database.Inherit(ctx, kept)
 }
 
 // keepsUp reports whether a large table may differ from a peer's only by writes that are on their way, as during a bulk

@@ -3,6 +3,7 @@ package live_test
 import (
 	"fmt"
 	"log/slog"
+	"maps"
 	"os"
 	"strings"
 	"sync"
@@ -18,6 +19,8 @@ func (c *cluster) sql(statements string) {
 	c.t.Helper()
 	check(c.t, pgtest.Exec(c.source, statements))
 }
+
+const asReplica = `SET session_replication_role = replica; `
 
 const dropTables = `DROP TABLE ringlimit_rules, ringlimit_members, ringlimit_changes, ringlimit_state`
 
@@ -46,18 +49,19 @@ var postgresTests = map[string]func(*testing.T, *cluster){
 		c.sql(`DELETE FROM ringlimit_policy_rules WHERE address = '192.0.2.7'`)
 		c.awaitLimits("ip:192.0.2.7", "s", "60 calls/1m")
 		for statement, cause := range map[string]string{
-			`ringlimit_policy_rules (policy, limits) VALUES ('typo', '1/s')`:     "policy_is_in_ringlimit_policies",
-			`ringlimit_policy_rules (limits) VALUES ('1/s')`:                     "go_in_ringlimit_rules",
-			`ringlimit_policies VALUES ('p', 'user, account')`:                   "per_is_none_or_one_subject",
-			`ringlimit_rules (user_id, limits) VALUES ('ip:10.0.0.0/8', '0/1s')`: "give the rule an address",
+			`ringlimit_policy_rules (policy, limits) VALUES ('typo', '1/s')`:                            "policy_is_in_ringlimit_policies",
+			`ringlimit_policy_rules (limits) VALUES ('1/s')`:                                            "go_in_ringlimit_rules",
+			`ringlimit_policies VALUES ('p', 'user, account')`:                                          "per_is_none_or_one_subject",
+			`ringlimit_rules (user_id, limits) VALUES ('ip:10.0.0.0/8', '0/1s')`:                        "give the rule an address",
+			`ringlimit_rules (user_id, limits) VALUES ('u', '5000000000/1m')`:                           "must have a count from 0 to 4000000000",
+			`ringlimit_policy_rules (policy, limits) VALUES ('plan', '1/calendar day in Mars/Olympus')`: "not recognized",
+			`ringlimit_policy_rules (policy, limits) VALUES ('cap', '1/s lockout 1h')`:                  "policy cap: a count that all callers share",
+			`ringlimit_policies SELECT 'p' || n FROM generate_series(1, 14) n`:                          "at most 16 policies",
 		} {
 			if err := pgtest.Exec(c.source, "INSERT INTO "+statement); !strings.Contains(fmt.Sprint(err), cause) {
 				t.Errorf("%s gave %v", statement, err)
 			}
 		}
-		c.sql(`INSERT INTO ringlimit_policy_rules (policy, limits) VALUES ('cap', '1/s lockout 1h')`)
-		c.awaitError("policy cap: a count that all callers share")
-		c.awaitExplained("u s", "cap:rule", "none")
 		c.sql(`DELETE FROM ringlimit_policies`)
 		c.awaitReply("RULE LIST", "rule default: 60 calls/1m; rule address=2001:db8::/32: 1/1s")
 		c.awaitError("<nil>")
@@ -87,18 +91,6 @@ var postgresTests = map[string]func(*testing.T, *cluster){
 		c.sql(`CREATE ROLE editor; GRANT ALL ON ringlimit_rules, ringlimit_members TO editor; SET ROLE editor; SET search_path = '';
 			INSERT INTO public.ringlimit_rules (limits) VALUES ('3/s')`)
 		c.awaitLimits("u", "s", "3/1s")
-	},
-	"a bad row leaves the rules in force": func(t *testing.T, c *cluster) {
-		if pgtest.Exec(c.source, `INSERT INTO ringlimit_rules (limits) VALUES ('lots')`) == nil {
-			t.Error("the table took limits of no form")
-		}
-		c.sql(`INSERT INTO ringlimit_rules (service, limits) VALUES ('good', '1/s'), ('bad', '1/fortnight')`)
-		c.awaitError(`bad row (rule service=bad): limit "1/fortnight" has a window`)
-		c.node("a").expect("RULE SET UNLIMITED", "ERR nothing was changed: bad row...")
-		c.awaitReply("RULE LIST", "")
-		c.sql(`DELETE FROM ringlimit_rules WHERE service = 'bad'`)
-		c.awaitReply("RULE LIST", "rule service=good: 1/1s")
-		c.awaitError("<nil>")
 	},
 	"a name that is not text is refused": func(_ *testing.T, c *cluster) {
 		c.node("a").expect("GROUP ADD g fine", `ERR nothing was changed: member user="\xff": PostgreSQL holds only...`, "\xff")
@@ -154,8 +146,24 @@ var postgresTests = map[string]func(*testing.T, *cluster){
 		c.awaitReply("RULE LIST", "rule default: 8/1s")
 		c.sql(load + fmt.Sprintf(finish, 9))
 		c.awaitReply("RULE LIST", "rule default: 9/1s")
+		c.awaitError("<nil>")
+		c.sql(asReplica + `UPDATE ringlimit_rules SET limits = '10/s'`)
+		c.awaitReply("RULE LIST", "rule default: 10/1s")
 		c.sql(`DROP TABLE ringlimit_members`)
 		c.awaitError("tables are incomplete")
+	},
+	"changes of a replica session take effect": func(_ *testing.T, c *cluster) {
+		c.sql(asReplica + `INSERT INTO ringlimit_rules (limits) VALUES ('3/s')`)
+		c.awaitLimits("u", "s", "3/1s")
+		c.sql(asReplica + `INSERT INTO ringlimit_members VALUES ('u', 'g')`)
+		c.awaitReply("GROUP LIST g", "u")
+		c.sql(asReplica + `INSERT INTO ringlimit_policies VALUES ('p', 'account')`)
+		c.awaitExplained("u s", "p:count", "account u")
+		c.sql(`DELETE FROM ringlimit_members; ` + asReplica + `INSERT INTO ringlimit_policy_rules (policy, limits) VALUES ('p', '4/s')`)
+		c.awaitExplained("u s", "p:limits", "4/1s")
+		c.sql(asReplica + `TRUNCATE ringlimit_rules`)
+		c.awaitReply("RULE LIST", "rule policy=p default: 4/1s")
+		c.awaitError("<nil>")
 	},
 	"a newer schema still serves": func(_ *testing.T, c *cluster) {
 		c.sql(`ALTER TABLE ringlimit_rules ADD note text; UPDATE ringlimit_state SET schema_version = 99`)
@@ -167,7 +175,9 @@ var postgresTests = map[string]func(*testing.T, *cluster){
 func TestPostgres(t *testing.T) {
 	t.Parallel()
 	server := pgtest.Start(t)
-	for name, test := range postgresTests {
+	tests := maps.Clone(postgresTests)
+	maps.Copy(tests, badRowTests)
+	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
 			c := newCluster(t, server.NewDatabase())
 			for _, n := range []*node{c.open("a"), c.open("b")} { // both find no schema
@@ -184,6 +194,7 @@ func TestSchema1IsMigrated(t *testing.T) {
 	check(t, err)
 	c := newCluster(t, pgtest.Start(t).NewDatabase())
 	c.sql(string(dump))
+	c.sql(`INSERT INTO ringlimit_rules (service, limits) VALUES ('bad', '5000000000/1m')`)
 	for _, n := range []*node{c.open("a"), c.open("b")} {
 		check(t, n.catchUpWithin(time.Minute))
 		n.expect("RULE EXPORT", releasedRules)
@@ -192,7 +203,59 @@ func TestSchema1IsMigrated(t *testing.T) {
 		ON CONFLICT (user_id, group_name, service, shadow) DO UPDATE SET limits = excluded.limits;
 		UPDATE ringlimit_rules SET limits = '1/s' WHERE user_id <> ''`)
 	c.awaitLimits("bob", "login", "6/1m")
+	c.awaitError("bad row (rule service=bad)")
 	c.replaceRules(somePolicies)
+	c.awaitError("<nil>")
+}
+
+func TestSchema2IsMigrated(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, pgtest.Start(t).NewDatabase())
+	for _, released := range []string{"001", "002"} {
+		script, err := os.ReadFile("../postgres/migrations/" + released + ".sql")
+		check(t, err)
+		c.sql(string(script))
+	}
+	c.sql(`UPDATE ringlimit_state SET schema_version = 2;
+		INSERT INTO ringlimit_rules (service, limits) VALUES ('good', '5/min'), ('bad', '5000000000/1m');
+		INSERT INTO ringlimit_members VALUES ('acme', 'pro');
+		INSERT INTO ringlimit_policies VALUES ('plan', 'account'), ('cap', 'none');
+		INSERT INTO ringlimit_policy_rules (policy, group_name, limits) VALUES
+			('plan', 'pro', '9/calendar month from 15'), ('plan', 'bad', '9/calendar fortnight'), ('cap', '', '7/s lockout 1h')`)
+	c.start("a")
+	c.start("b")
+	c.awaitReply("RULE LIST", "rule service=good: 5/1m; rule policy=cap default: 7/1s lockout 1h; "+
+		"rule policy=plan group=pro: 9/calendar month from 15")
+	c.awaitReply("GROUP LIST pro", "acme")
+	c.awaitError("bad rows 2")
+	c.sql(`UPDATE ringlimit_rules SET limits = '6/1m' WHERE service = 'bad'; DELETE FROM ringlimit_policy_rules WHERE group_name = 'bad'`)
+	c.awaitLimits("u", "bad", "6/1m")
+	c.awaitError("policy cap: a count that all callers share")
+	c.node("a").expect("RULE SET POLICY cap LIMIT 7 1s", "OK")
+	c.awaitError("<nil>")
+}
+
+// TestLogicalReplication has nodes follow a subscriber, whose publisher sends the rules' four tables or all six.
+func TestLogicalReplication(t *testing.T) {
+	t.Parallel()
+	server := pgtest.Start(t)
+	const four = "ringlimit_rules, ringlimit_members, ringlimit_policies, ringlimit_policy_rules"
+	const addIdentity = `ALTER TABLE ringlimit_policy_rules ADD id uuid NOT NULL UNIQUE DEFAULT gen_random_uuid();
+		ALTER TABLE ringlimit_policy_rules REPLICA IDENTITY USING INDEX ringlimit_policy_rules_id_key`
+	for slot, tables := range map[string]string{"four": four, "six": four + ", ringlimit_changes, ringlimit_state"} {
+		publisher, subscriber := newCluster(t, server.NewDatabase(), "a"), newCluster(t, server.NewDatabase(), "a")
+		publisher.sql(addIdentity)
+		subscriber.sql(addIdentity)
+		publisher.sql(`CREATE PUBLICATION rules FOR TABLE ` + tables)
+		publisher.sql(`SELECT pg_create_logical_replication_slot('` + slot + `', 'pgoutput')`)
+		subscriber.sql(fmt.Sprintf(`CREATE SUBSCRIPTION %s CONNECTION '%s' PUBLICATION rules WITH (create_slot = false, copy_data = false)`,
+			slot, publisher.source))
+		for _, text := range []string{somePolicies, strings.Replace(somePolicies, "500/1m", "400/1m", 1), someRules} {
+			publisher.replaceRules(text)
+			subscriber.awaitReply("RULE EXPORT", text)
+		}
+		subscriber.awaitError("<nil>")
+	}
 }
 
 func TestBehindPgBouncer(t *testing.T) {

@@ -18,6 +18,7 @@ const (
 	askToMerge = 'm' // a small change to the replica
 	askToPull  = 'n' // a large change is waiting
 	askRefresh = 'r' // the database has changed
+	askKept    = 'k' // -> what is in force in the place of the database's bad rows
 )
 
 var errUnknownRequest = errors.New("unknown rule sync request")
@@ -29,14 +30,20 @@ type status struct {
 	ReplicaDigest uint64     `json:"replica"`
 	SourceDigest  uint64     `json:"rules"`
 	Seen          rules.Seen `json:"seen"`
+	OffersKept    bool       `json:"offers_kept,omitempty"`
 }
 
 func message(kind byte, body []byte) []byte { return append([]byte{protocolVersion, kind}, body...) }
 
 func (r *Rules) status() status {
 	replica := r.replica.Table()
-	return status{r.kind, r.location, r.cluster.Joined(), replica.Digest(), r.Set().Stored.Digest(), replica.Marks().Seen()}
+	return status{
+		Source: r.kind, Location: r.location, Joined: r.cluster.Joined(), ReplicaDigest: replica.Digest(),
+		SourceDigest: r.Set().Stored.Digest(), Seen: replica.Marks().Seen(), OffersKept: r.offersKept(),
+	}
 }
+
+func (r *Rules) offersKept() bool { return r.database != nil && r.database.Offers() }
 
 // Answer serves a request from a peer.
 func (r *Rules) Answer(ctx context.Context, request []byte) ([]byte, error) {
@@ -53,6 +60,11 @@ func (r *Rules) Answer(ctx context.Context, request []byte) ([]byte, error) {
 	case askToPull:
 		r.peers.syncSoon()
 		return nil, nil
+	case askKept:
+		if !r.offersKept() {
+			return nil, nil
+		}
+		return r.database.Kept(), nil
 	case askRefresh:
 		if r.database == nil {
 			return nil, nil

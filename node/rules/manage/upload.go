@@ -66,7 +66,7 @@ type upload struct {
 
 var errUploadLost = errors.New("the upload is incomplete or has expired; send all of it to one node")
 
-func (u *uploads) add(id, offset string, piece []byte) error {
+func (u *uploads) add(id, offset string, piece []byte, room rules.Room) error {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	up := u.byID[id]
@@ -80,6 +80,10 @@ func (u *uploads) add(id, offset string, piece []byte) error {
 		u.byID[id] = up
 	case up == nil || offset != strconv.Itoa(len(up.data)):
 		return errUploadLost
+	}
+	if err := room.Check(u.bytes + len(piece)); err != nil {
+		u.remove(id)
+		return err
 	}
 	up.expiry.Reset(uploadLife)
 	up.data, u.bytes = rules.Append(up.data, piece), u.bytes+len(piece)
@@ -101,6 +105,10 @@ func (u *uploads) find(id string) (*upload, []byte) {
 func (u *uploads) take(id string) []byte {
 	u.mu.Lock()
 	defer u.mu.Unlock()
+	return u.remove(id)
+}
+
+func (u *uploads) remove(id string) []byte {
 	up := u.byID[id]
 	if up == nil {
 		return nil
@@ -113,5 +121,5 @@ func (u *uploads) take(id string) []byte {
 
 func (m *manager) upload(c *command.Call) error {
 	c.OK()
-	return refusal(m.uploads.add(string(c.Args[2]), string(c.Args[3]), c.Args[4]))
+	return refusal(m.uploads.add(string(c.Args[2]), string(c.Args[3]), c.Args[4], m.rules.Room()))
 }

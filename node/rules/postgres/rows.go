@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"cmp"
+	"fmt"
 
 	"github.com/jackc/pgx/v5"
 
@@ -68,6 +69,8 @@ func (r *row) targets() []any {
 
 func (r *row) entry() (e rules.Entry, err error) {
 	if e.Key, err = r.key(); err != nil {
+		// No rule can have this name, so the row is not taken for the one that has the rest of its key.
+		e.Policy, e.Deleted = fmt.Sprintf("%.64s, %.64s", r.policy, r.address), r.value == nil
 		return e, err
 	}
 	switch {

@@ -14,8 +14,11 @@ var migration1 string
 //go:embed migrations/002.sql
 var migration2 string
 
+//go:embed migrations/003.sql
+var migration3 string
+
 // migrations may only add: nodes of the release before keep using the same database.
-var migrations = []string{migration1, migration2}
+var migrations = []string{migration1, migration2, migration3}
 
 // migrationLock is the advisory lock under which one of several starting nodes migrates.
 const migrationLock = 0x72696e676c696d69
@@ -28,6 +31,19 @@ var (
 		"finish restoring them, or drop all six and run `ringlimit rules apply`")
 	errBlank = errors.New("the ringlimit tables were made anew and are empty; restore them, or run `ringlimit rules apply`")
 )
+
+var errDeaf = errors.New("changes made with session_replication_role = replica would go unseen; " +
+	"as the tables' owner, run SELECT ringlimit_enable_replica_triggers()")
+
+// enableReplicaTriggers mends errDeaf. It waits for writers, so it must not run inside a write.
+func (s *Source) enableReplicaTriggers(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, quickTimeout)
+	defer cancel()
+	return pgx.BeginTxFunc(ctx, s.pool, bounded("READ COMMITTED"), func(tx pgx.Tx) error {
+		_, err := tx.Exec(ctx, `SELECT ringlimit_enable_replica_triggers()`)
+		return err
+	})
+}
 
 // migrate brings the schema up to date. It changes nothing in a schema that is current or newer.
 func (s *Source) migrate(ctx context.Context, mayCreate bool) error {

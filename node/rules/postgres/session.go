@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -32,9 +33,19 @@ func untilStalled(parent context.Context) (ctx context.Context, progress, stop f
 }
 
 var (
-	errSilent = errors.New("PostgreSQL is not answering")
-	errLocked = errors.New("another transaction in PostgreSQL holds the ringlimit tables")
+	errSilent  = errors.New("PostgreSQL is not answering")
+	errLocked  = errors.New("another transaction in PostgreSQL holds the ringlimit tables")
+	errNotText = errors.New("PostgreSQL holds only names that are UTF-8 text without NUL")
 )
+
+// isViolation is true of an error about what a row holds.
+func isViolation(err error) bool {
+	const dataException, constraintViolation = "22", "23"
+	if reported, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return strings.HasPrefix(reported.Code, dataException) || strings.HasPrefix(reported.Code, constraintViolation)
+	}
+	return errors.Is(err, errNotText)
+}
 
 // explain puts the driver's errors in an operator's terms.
 func explain(err error) error {

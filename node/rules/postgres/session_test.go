@@ -18,7 +18,7 @@ func openImpatient(t *testing.T, server *pgtest.Server) (s *Source, url string) 
 	stallTimeout = time.Second
 	t.Cleanup(func() { stallTimeout = usual })
 	url = server.NewDatabase()
-	s, err := Open(url, t.TempDir(), slog.New(slog.DiscardHandler), nil)
+	s, err := Open(url, t.TempDir(), 0, slog.New(slog.DiscardHandler), nil)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -3,7 +3,8 @@
 // Triggers count every statement that changes the tables, ours or plain SQL, as a revision, and log the keys it
 // touched. A node polls the revision, which also proves the connection and passes through a connection pooler, and
 // reads only those keys, in one snapshot. After any error, or when the server or the tables are not the ones it last
-// read, it reads everything, because revisions may have been rewound. The last good rules are kept on disk.
+// read, it reads everything, because revisions may have been rewound. The last good rules are kept on disk, and a bad
+// row holds back only itself (see heldBack).
 package postgres
 
 import (
@@ -15,6 +16,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -26,10 +28,11 @@ import (
 )
 
 const (
-	cacheName     = "rules-postgres.journal"
-	pollInterval  = 200 * time.Millisecond
-	retryInterval = 500 * time.Millisecond
-	closeTimeout  = time.Second
+	cacheName      = "rules-postgres.journal"
+	pollInterval   = 200 * time.Millisecond
+	retryInterval  = 500 * time.Millisecond
+	repairInterval = 2 * time.Second // writers wait during a repair
+	closeTimeout   = time.Second
 )
 
 var (
@@ -43,14 +46,17 @@ type Source struct {
 	label   string
 	pool    *pgxpool.Pool
 	log     *slog.Logger
-	writing turn // one writer at a time, so that it always finds a second connection to refresh with
+	room    rules.Room
+	held    atomic.Pointer[heldBack] // stored under reading
+	writing turn                     // one writer at a time, so that it always finds a second connection to refresh with
 
 	reading  turn // guards what follows
 	cache    *journal.Journal
 	cacheErr error
 	at       position // of Table; zero when the next read must be of everything
-	refused  position // where a bad row was found, which is not read again
+	refused  position // where the tables were refused, which is not read again
 	refusal  error
+	failing  bool // the last read did not succeed
 }
 
 // A turn is a mutex that a context can stop waiting for.
@@ -68,7 +74,7 @@ func (t turn) take(ctx context.Context) error {
 func (t turn) release() { <-t }
 
 // Open loads the last good copy from dir, if there is one. It does not connect.
-func Open(url, dir string, log *slog.Logger, onChange func()) (*Source, error) {
+func Open(url, dir string, room rules.Room, log *slog.Logger, onChange func()) (*Source, error) {
 	config, err := parseURL(url)
 	if err != nil {
 		return nil, err
@@ -76,7 +82,7 @@ func Open(url, dir string, log *slog.Logger, onChange func()) (*Source, error) {
 	db := config.ConnConfig
 	s := &Source{
 		label: "postgres://" + net.JoinHostPort(db.Host, strconv.Itoa(int(db.Port))) + "/" + db.Database,
-		log:   log, writing: make(turn, 1), reading: make(turn, 1),
+		log:   log, room: room, writing: make(turn, 1), reading: make(turn, 1),
 	}
 	cache, saved, found, err := journal.Open(filepath.Join(dir, cacheName), s.label)
 	if _, newer := errors.AsType[*section.NewerError](err); newer {
@@ -131,6 +137,8 @@ func (s *Source) Run(ctx context.Context) {
 		wait := pollInterval
 		if s.Refresh(ctx) != nil {
 			wait = retryInterval
+		} else if errors.Is(s.Err(), errDeaf) && s.enableReplicaTriggers(ctx) != nil {
+			wait = repairInterval
 		}
 		select {
 		case <-ctx.Done():
@@ -153,17 +161,26 @@ func (s *Source) Refresh(ctx context.Context) error {
 	if err != nil && !isRefusal(err) {
 		s.at, s.refused = position{}, position{}
 	}
-	s.report(errors.Join(err, s.cacheErr))
+	trouble := errors.Join(s.cacheErr, s.heldBack().err())
+	if s.at.deaf {
+		trouble = errors.Join(trouble, errDeaf)
+	}
+	s.report(err, trouble)
 	return err
 }
 
-// report logs changes of state, but not each new wording of an outage, which has a new port number every time.
-func (s *Source) report(err error) {
-	was := s.Err()
-	switch news := s.Report(err); {
-	case err == nil && news:
+// report takes why the rules could not be read, and what else is wrong. It logs changes of state, but not each new
+// wording of an outage, which has a new port number every time.
+func (s *Source) report(err, trouble error) {
+	wasFailing := s.failing
+	s.failing = err != nil
+	switch news := s.Report(errors.Join(err, trouble)); {
+	case !news:
+	case err == nil && trouble == nil:
 		s.log.Info("rules are up to date", "source", s.label)
-	case news && (was == nil || errors.Is(was, errUnread) || isRefusal(err)):
+	case err == nil:
+		s.log.Error("the rules are being followed, but need attention", "source", s.label, "error", trouble)
+	case !wasFailing || isRefusal(err):
 		s.log.Error("cannot follow the rules; the last good ones stay in force", "source", s.label, "error", err)
 	}
 }

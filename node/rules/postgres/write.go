@@ -28,7 +28,12 @@ func (s *Source) Replace(ctx context.Context, plan rules.Plan) error {
 	return s.update(ctx, plan, true)
 }
 
-func unchanged(err error) error { return fmt.Errorf("nothing was changed: %w", explain(err)) }
+func unchanged(err error) error {
+	if isViolation(err) {
+		return fmt.Errorf("%w: %w", rules.ErrRefused, err)
+	}
+	return fmt.Errorf("nothing was changed: %w", explain(err))
+}
 
 func (s *Source) update(ctx context.Context, plan rules.Plan, whole bool) error {
 	quick, cancel := context.WithTimeout(ctx, quickTimeout)
@@ -52,13 +57,22 @@ func (s *Source) update(ctx context.Context, plan rules.Plan, whole bool) error 
 	if err != nil {
 		return err
 	}
+	if whole { // the plan has not seen the rows that are held back
+		change = rules.Append(change, s.heldBack().besides(change).asIn(current))
+	}
 	if err := write(working, tx, progress, change); err != nil {
 		return unchanged(err)
 	}
-	if err := tx.Commit(working); err != nil {
+	if err := tx.Commit(working); isViolation(err) {
+		return unchanged(err)
+	} else if err != nil {
 		return fmt.Errorf("the change may or may not be stored: %w", explain(err))
 	}
-	if err := s.Refresh(ctx); err != nil {
+	err = s.Refresh(ctx)
+	if held := s.heldBack(); err == nil && len(held.besides(change)) < len(held) {
+		err = held.err()
+	}
+	if err != nil {
 		return fmt.Errorf("the change is stored, but not yet in force: %w", err)
 	}
 	return nil
@@ -85,7 +99,7 @@ func write(ctx context.Context, tx pgx.Tx, progress func(), change rules.Batch) 
 		progress()
 		names := e.User + " " + e.Group + " " + e.Service + " " + e.MemberOf
 		if !utf8.ValidString(names) || strings.Contains(names, "\x00") {
-			return fmt.Errorf("%s: PostgreSQL holds only names that are UTF-8 text without NUL", e.Key)
+			return fmt.Errorf("%s: %w", e.Key, errNotText)
 		}
 		pending.add(e)
 		if pending.rows == rowsPerTrip {

@@ -31,7 +31,9 @@ type File struct {
 }
 
 // Parse reads the text of a rules file.
-func Parse(text []byte) (*File, error) {
+func Parse(text []byte) (*File, error) { return parse(text, 0) }
+
+func parse(text []byte, room rules.Room) (*File, error) {
 	root, err := yamlfile.Parse(text)
 	if errors.Is(err, yamlfile.ErrEmpty) {
 		return nil, errEmpty
@@ -45,7 +47,7 @@ func Parse(text []byte) (*File, error) {
 	if top["rules"].Blank() && top["policies"].Blank() {
 		return nil, errEmpty
 	}
-	p := parser{lines: map[xxh3.Uint128]int32{}}
+	p := parser{room: room, lines: map[xxh3.Uint128]int32{}}
 	if err := p.rules("", rules.DefaultPer, top["rules"]); err != nil {
 		return nil, err
 	}
@@ -62,6 +64,7 @@ func Parse(text []byte) (*File, error) {
 }
 
 type parser struct {
+	room     rules.Room
 	file     File
 	entries  rules.Batch
 	lines    map[xxh3.Uint128]int32 // where each key was given; a hash takes a tenth of a key's memory
@@ -80,7 +83,7 @@ func (p *parser) add(at yamlfile.Node, e rules.Entry) error {
 		return at.Errorf("duplicate: %s is also on line %d", e.Key, line)
 	}
 	p.entries.Add(e)
-	return nil
+	return p.room.Check(len(p.entries))
 }
 
 func (p *parser) claim(at yamlfile.Node, key rules.Key) (earlierLine int32, repeated bool) {

@@ -11,23 +11,33 @@ import (
 	"github.com/ringlimit/ringlimit/node/yamlfile"
 )
 
-// Load reads the rules file at path.
-func Load(path string) (*File, error) {
+// textFactor is the most text that a file is expected to have for each byte of its entries.
+const textFactor = 3
+
+// Load reads the rules file at path, if it fits some room.
+func Load(path string, room rules.Room) (*File, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	return Read(file, path)
+	return Read(file, path, room)
 }
 
 // Read reads a rules file, which errors call name.
-func Read(r *os.File, name string) (*File, error) {
+func Read(r *os.File, name string, room rules.Room) (*File, error) {
+	info, err := r.Stat()
+	if err != nil {
+		return nil, err
+	}
+	if err := room.Check(int(info.Size()) / textFactor); err != nil && info.Size() <= MaxBytes {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
 	text, err := yamlfile.ReadAll(r, MaxBytes)
 	if err != nil {
 		return nil, err
 	}
-	file, err := Parse(text)
+	file, err := parse(text, room)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
@@ -38,13 +48,14 @@ func Read(r *os.File, name string) (*File, error) {
 type Source struct {
 	rules.Published
 	path    string
+	room    rules.Room
 	log     *slog.Logger
 	watched *watch.Source[*rules.Table]
 }
 
 // Open reads the file once it has settled. There are no earlier rules to fall back on, so a bad file is an error.
-func Open(path string, log *slog.Logger, onChange func()) (s *Source, err error) {
-	s = &Source{path: path, log: log}
+func Open(path string, room rules.Room, log *slog.Logger, onChange func()) (s *Source, err error) {
+	s = &Source{path: path, room: room, log: log}
 	watch.AwaitStill(path)
 	if s.watched, err = watch.Open(s.load, path); err != nil {
 		return nil, err
@@ -56,7 +67,7 @@ func Open(path string, log *slog.Logger, onChange func()) (s *Source, err error)
 
 // load returns the table in force if the file says the same.
 func (s *Source) load() (*rules.Table, error) {
-	file, err := Load(s.path)
+	file, err := Load(s.path, s.room)
 	if err != nil {
 		return nil, err
 	}

@@ -26,7 +26,7 @@ func followFile(t *testing.T, test func(t *testing.T, path string, expect func(l
 		path := filepath.Join(dir, "rules.yaml")
 		swapData(t, dir, 1)
 		check(t, os.Symlink("..data/rules.yaml", path))
-		s, err := Open(path, slog.New(slog.DiscardHandler), nil)
+		s, err := Open(path, 0, slog.New(slog.DiscardHandler), nil)
 		check(t, err)
 		go s.Run(t.Context())
 		test(t, path, func(limit int, cause string) {

@@ -91,7 +91,8 @@ func (s *Server) unprivileged(program string, args ...string) *exec.Cmd {
 // Restart starts a server that is not running, and waits until it answers.
 func (s *Server) Restart() {
 	s.t.Helper()
-	s.process = s.command("postgres", "-h", "", "-p", "5432", "-k", s.dir, "-F")
+	s.process = s.command("postgres", "-h", "", "-p", "5432", "-k", s.dir, "-F",
+		"-c", "wal_level=logical", "-c", "wal_retrieve_retry_interval=100ms")
 	s.check(s.process.Start())
 	s.await(s.url("postgres"))
 }
