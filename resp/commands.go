@@ -43,6 +43,12 @@ func (c *conn) dispatch(args [][]byte) {
 		row = findProbe(args)
 	}
 	err := c.check(row, args)
+	if err == nil && row.Subcommands != nil && c.begin(row, args) {
+		return
+	}
+	if c.begun != nil {
+		c.finishBegun()
+	}
 	if err == nil && c.transaction == nil && row.Keyed() && c.batch.AddUnlessRoaming(row, args) {
 		return
 	}

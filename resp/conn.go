@@ -60,6 +60,7 @@ type conn struct {
 	wantsCache    bool // its last command was CLIENT CACHING
 	quitting      bool
 	transaction   *transaction
+	begun         []command.Handler // that have yet to reply; the batch is then empty
 }
 
 func (s *Server) newConn(tcp *net.TCPConn) (*conn, error) {
@@ -180,6 +181,7 @@ func (c *conn) protocolError(err error) {
 }
 
 func (c *conn) runBatch() {
+	c.finishBegun()
 	if c.batch.Len() > 0 {
 		c.out = c.batch.Run(c.out)
 		c.shrinkBatch(false)

@@ -14,12 +14,15 @@ import (
 	"github.com/ringlimit/ringlimit/node/rules/postgres/pgtest"
 )
 
-func do(t testing.TB, client *redis.Client, line string) *redis.Cmd {
-	var args []any
+func wordsOf(line string) (words []any) {
 	for _, word := range strings.Fields(line) {
-		args = append(args, word)
+		words = append(words, word)
 	}
-	return client.Do(t.Context(), args...)
+	return words
+}
+
+func do(t testing.TB, client *redis.Client, line string) *redis.Cmd {
+	return client.Do(t.Context(), wordsOf(line)...)
 }
 
 // expect checks that a reply or an error, as Go prints it, starts with want.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/ringlimit/ringlimit/bench/harness"
+	"github.com/ringlimit/ringlimit/node/rules/postgres/pgtest"
 )
 
 const mib = 1 << 20
@@ -74,12 +75,63 @@ func changeMembers(t *testing.T, n *harness.Node, subcommand string, count int) 
 	}
 }
 
-func TestLongListingsAtOnce(t *testing.T) {
-	text := []byte("rules: []\ngroups:\n  g:\n")
-	for i := range *memberCount {
-		text = fmt.Appendf(text, "  - u%011d\n", i)
+// manyMembers is a file with a rule, and a group of users who are numbered from first.
+func manyMembers(first, count int) string {
+	text := []byte("rules: [{limits: [7/1m]}]\ngroups:\n  g:\n")
+	for i := range count {
+		text = fmt.Appendf(text, "  - u%011d\n", first+i)
 	}
-	n := harness.NodeFor(t, from(writeFile(t, string(text))))
+	return string(text)
+}
+
+var roomMB = flag.Int("room", 8, "--maxmemory-rules in megabytes; a container of 256 MB gives 80")
+
+// TestRulesThatDoNotFitAreRefused loads the most members that fit, replaces half of them twice, and then tries more.
+func TestRulesThatDoNotFitAreRefused(t *testing.T) {
+	const reason, memberBytes, peakFactor = "raise --maxmemory-rules", 39, 12
+	fits := (*roomMB*mib/peakFactor - 200) / memberBytes
+	tooMany := manyMembers(0, 6*fits)
+	for _, name := range []string{"embedded", "file", "postgres"} {
+		t.Run(name, func(t *testing.T) {
+			source := sources[name](t)
+			options := from(source)
+			options.Args = []string{"--maxmemory-rules", fmt.Sprint(*roomMB, "mb")}
+			n := harness.NodeFor(t, options)
+			client := n.ClientFor(t)
+			for _, first := range []int{0, fits / 2, fits / 2 * 2} {
+				if name == "file" {
+					harness.Check(t, os.WriteFile(source, []byte(manyMembers(first, fits)), 0o600))
+				} else {
+					mustRunRules(t, "apply", writeFile(t, manyMembers(first, fits)), "--addr", n.Addr())
+				}
+				await(t, client, fmt.Sprintf("RATELIMIT.RULE EXPLAIN u%011d s", first+fits-1), "[limits 7/1m rule rule default: 7/1m group g ")
+			}
+			if out, err := runRules(t, "apply", writeFile(t, tooMany), "--addr", n.Addr()); err == nil || !strings.Contains(out, reason) {
+				t.Errorf("apply gave %v, and printed %.500s", err, out)
+			}
+			switch name {
+			case "embedded":
+				expect(t, client, "RATELIMIT.GROUP ADD g 1 2 3 4 5 6 7 8 9", "ERR nothing was changed: the rules and members would need")
+				expect(t, client, "RATELIMIT.RULE SET LIMIT 7 60s", "OK")
+				if out, _ := runRules(t, "apply", writeFile(t, manyMembers(0, fits)), "--addr", n.Addr()); !strings.Contains(out, "smaller steps") {
+					t.Errorf("replacing all printed %.500s", out)
+				}
+			case "file":
+				harness.Check(t, os.WriteFile(source, []byte(tooMany), 0o600))
+				harness.Check(t, n.WaitLog(reason))
+			case "postgres":
+				harness.Check(t, pgtest.Exec(source, fmt.Sprintf(`INSERT INTO ringlimit_members SELECT n, 'g' FROM generate_series(1, %d) n`, fits)))
+				harness.Check(t, n.WaitLog(reason))
+			}
+			awaitInfo(t, n, "rules_members", fmt.Sprint(fits))
+			expect(t, client, "RATELIMIT u s", "[1 7 6 ")
+			checkPeak(t, n, 140*mib, *roomMB, 80)
+		})
+	}
+}
+
+func TestLongListingsAtOnce(t *testing.T) {
+	n := harness.NodeFor(t, from(writeFile(t, manyMembers(0, *memberCount))))
 	checkPeak(t, n, 400*mib, *memberCount, 1_000_000)
 	harness.Check(t, n.CapGrowth(400*mib*int64(max(1, *memberCount/1_000_000))))
 	client := n.ClientFor(t).WithTimeout(time.Hour)

@@ -48,6 +48,9 @@ type Command struct {
 	// Parse is for a keyed command that finds its own slot. It runs without a lock, on each node that a call passes.
 	Parse Handler
 	Run   Handler
+	// Begin is for a subcommand that waits for a disk. It queues the work, copying what it keeps of args, and returns the
+	// rest of Run, which must be called. A connection begins a whole pipeline of them before it waits.
+	Begin func(args [][]byte) (finish Handler)
 	// Subcommands are chosen by the second word. Their arity counts both names. Run is then for a call of one word.
 	Subcommands []*Command
 }
@@ -77,14 +80,20 @@ func WrongArity(name string) error {
 	return fmt.Errorf("ERR wrong number of arguments for '%s' command", name)
 }
 
+// Subcommand returns the one that a word names, or nil.
+func (c *Command) Subcommand(word []byte) *Command {
+	if i := slices.IndexFunc(c.Subcommands, func(sub *Command) bool { return Is(word, sub.Name) }); i >= 0 {
+		return c.Subcommands[i]
+	}
+	return nil
+}
+
 // runSubcommand is the handler of a call that names a subcommand.
 func runSubcommand(c *Call) error {
 	parent := c.Command
-	i := slices.IndexFunc(parent.Subcommands, func(sub *Command) bool { return Is(c.Args[1], sub.Name) })
-	if i < 0 {
+	switch sub := parent.Subcommand(c.Args[1]); {
+	case sub == nil:
 		return explainSubcommands(c)
-	}
-	switch sub := parent.Subcommands[i]; {
 	case sub.Admin && !c.Client.IsAdmin():
 		return ErrNeedsAdmin
 	case !sub.Accepts(len(c.Args)) && sub.Syntax != "":

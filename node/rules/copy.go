@@ -6,12 +6,20 @@ import "runtime"
 // rules takes 100 ms or more, so whatever can be that large grows and is copied through Grow and Append.
 const copyPieceBytes = 256 << 10
 
+// A large change is copied several times. Left alone, the collector would let that garbage double the peak, so it runs
+// before each large copy. It has little to scan.
+const collectBytes = 4 << 20
+
 // Grow makes room for n more bytes.
 func Grow[S ~[]byte](s S, n int) S {
 	if n <= cap(s)-len(s) {
 		return s
 	}
-	return Append(make(S, 0, max(2*len(s), len(s)+n)), s)
+	size := max(len(s)+len(s)/2, len(s)+n)
+	if size >= collectBytes {
+		runtime.GC()
+	}
+	return Append(make(S, 0, size), s)
 }
 
 // Append is the built-in append for data that may be large.

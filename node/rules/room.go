@@ -5,9 +5,9 @@ import "fmt"
 // Room is the memory, in bytes, that a node may spend on its rules and on changing them. Zero means no bound.
 type Room int64
 
-// peakFactor is the memory that replacing a table takes, for each byte of its entries: the upload or the file's text, the
+// peakFactor is the memory that a change takes, for each byte of its entries or of the table's: the upload or the file's text, the
 // old and the new table, the difference, the copies for the disk and for peers, and their garbage.
-const peakFactor = 10
+const peakFactor = 12
 
 const mb = 1 << 20
 

@@ -33,7 +33,8 @@ func NewTable(entries Batch) *Table { return new(Table).with(entries, func(recor
 // With returns the table after a change, and the part of the change that had an effect. Of two stamped entries with
 // one key the newer stays, in whichever order they come; an unstamped entry replaces what came before it.
 func (t *Table) With(change Batch) (next *Table, applied Batch) {
-	next = t.with(change, func(r record) { applied = Append(applied, r) })
+	applied = Grow(applied, len(change))
+	next = t.with(change, func(r record) { applied = append(applied, r...) })
 	if len(applied) == 0 {
 		return t, nil
 	}
@@ -140,7 +141,7 @@ func (t *Table) ShardDigest(i int) uint64 { return t.summaries[i].digest }
 
 // Encode returns the whole table.
 func (t *Table) Encode() Batch {
-	all := make(Batch, 0, t.Bytes())
+	all := Grow(Batch(nil), t.Bytes())
 	for i := range t.shards {
 		all = Append(all, t.Shard(i))
 	}

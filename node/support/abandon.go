@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/ringlimit/ringlimit/node/limits"
@@ -50,17 +51,22 @@ type risk struct {
 
 // risksOf finds them by policy name.
 func risksOf(today *rules.Table, change rules.Batch) map[string]*risk {
-	changed, _ := today.With(change)
-	before, after := rules.NewSet(today, new(rules.Table)), rules.NewSet(changed, new(rules.Table))
+	after := sync.OnceValue(func() *rules.Set {
+		changed, _ := today.With(change)
+		return rules.NewSet(changed, new(rules.Table))
+	})
 	risks := map[string]*risk{}
-	for _, p := range before.Policies() {
-		r := &risk{today: p, next: after.Policy(p.String())}
+	for _, p := range rules.NewSet(today, new(rules.Table)).Policies() {
 		used := today.Calendars(p.Name)
-		if used == 0 || !r.losesAll() && !r.weigh(today, change, used) {
+		if used == 0 {
+			continue
+		}
+		r := &risk{today: p, next: after().Policy(p.String())}
+		if !r.losesAll() && !r.weigh(today, change, used) {
 			continue
 		}
 		if !p.Per.Service {
-			r.findServices(today, changed)
+			r.findServices(today, after().Stored)
 		}
 		risks[p.Name] = r
 	}

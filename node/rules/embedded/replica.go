@@ -90,9 +90,11 @@ func (r *Replica) Update(_ context.Context, plan rules.Plan) error {
 	return err
 }
 
-// Write is Update that also returns the news for Merge at the peers, if there is any:
+// Write is Update that also returns the news for Merge at the peers, or nil if there is none:
 //
 //	origin:4 time of its write before:8 the stamped change, in which overrides end by the time remaining
+//
+// The news of a change that is too large for a message is empty, and the peers must pull.
 func (r *Replica) Write(plan rules.Plan) (news []byte, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -108,9 +110,13 @@ func (r *Replica) Write(plan rules.Plan) (news []byte, err error) {
 		return nil, fmt.Errorf("nothing was changed: %w", err)
 	}
 	r.publish(next, applied)
-	news = rules.Append(le.AppendUint64(le.AppendUint32(nil, r.origin), r.ownTime), applied)
-	rules.Batch(news[newsHeaderBytes:]).Shift(-r.NowMs())
+	news = le.AppendUint64(le.AppendUint32(nil, r.origin), r.ownTime)
 	r.ownTime = stamp.Time
+	if len(applied) > MaxMessageBytes {
+		return []byte{}, nil
+	}
+	news = append(news, applied...)
+	rules.Batch(news[newsHeaderBytes:]).Shift(-r.NowMs())
 	return news, nil
 }
 

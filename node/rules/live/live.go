@@ -186,6 +186,9 @@ func (r *Rules) bounded(plan rules.Plan) rules.Plan {
 		if err := r.room.Admit(current, change); err != nil {
 			return nil, fmt.Errorf("%w: %w", rules.ErrRefused, err)
 		}
+		if err := r.room.Check(len(change)); err != nil {
+			return nil, fmt.Errorf("%w: make the change in smaller steps; while it is made, %w", rules.ErrRefused, err)
+		}
 		return change, nil
 	}
 }
@@ -200,10 +203,10 @@ func (r *Rules) updateReplica(ctx context.Context, plan rules.Plan) error {
 		return ErrLoading
 	}
 	news, err := r.replica.Write(plan)
-	if len(news) > embedded.MaxMessageBytes {
-		r.tellPeers(ctx, message(askToPull, nil))
-	} else if len(news) > 0 {
+	if len(news) > 0 {
 		r.tellPeers(ctx, message(askToMerge, news))
+	} else if news != nil {
+		r.tellPeers(ctx, message(askToPull, nil))
 	}
 	return err
 }

@@ -204,7 +204,8 @@ func (p *peers) disagreeing() []string {
 // Missing says what keeps a starting node from deciding, and does not block. It returns nil when the node has rules from
 // its source, and the embedded rules and overrides of one peer that has joined or, failing that, of all its peers.
 func (r *Rules) Missing() error {
-	if err := r.source.Err(); r.database != nil && err != nil && (r.source.Table() == nil || time.Since(r.opened) < databaseGrace) {
+	unread := r.database != nil && !r.database.HasRead()
+	if err := r.source.Err(); unread && err != nil && (r.source.Table() == nil || time.Since(r.opened) < databaseGrace) {
 		return fmt.Errorf("waiting for the rules from %s: %w", r.location, err)
 	}
 	r.peers.mu.Lock()

@@ -39,9 +39,9 @@ func Commands(ctx context.Context, inForce *live.Rules, counts Counts, log *slog
 	const key = "[POLICY <name>] [USER <user> | GROUP <group> | ADDRESS <range>] [SERVICE <service>]"
 	return []*command.Command{
 		m.row("ratelimit.rule", "Changes, lists and explains rules.", []*command.Command{
-			{Name: "set", Arity: -3, Admin: true, Run: now(m.setRule), Summary: "Stores a rule or an override.",
+			{Name: "set", Arity: -3, Admin: true, Begin: m.setRule, Summary: "Stores a rule or an override.",
 				Syntax: key + " (LIMIT <limit>... | UNLIMITED) [SHADOW | FOR <duration>]"},
-			{Name: "del", Arity: -2, Admin: true, Run: now(m.deleteRule), Summary: "Deletes a rule or an override.",
+			{Name: "del", Arity: -2, Admin: true, Begin: m.deleteRule, Summary: "Deletes a rule or an override.",
 				Syntax: key + " [SHADOW | OVERRIDE]"},
 			{Name: "list", Arity: 2, Run: m.listRules, Summary: "Lists the overrides and rules."},
 			{Name: "explain", Arity: -4, Run: m.explain, Summary: "Shows each policy's rule for a call.",
@@ -62,8 +62,8 @@ func Commands(ctx context.Context, inForce *live.Rules, counts Counts, log *slog
 			{Name: "list", Arity: 2, Run: m.listPolicies, Summary: "Lists the policies."},
 		}),
 		m.row("ratelimit.group", "Changes and lists the members of groups.", []*command.Command{
-			{Name: "add", Arity: -4, Admin: true, Run: now(m.addMembers), Summary: "Puts users in a group.", Syntax: "<group> <user>..."},
-			{Name: "rem", Arity: -4, Admin: true, Run: now(m.removeMembers), Summary: "Takes users out of a group.", Syntax: "<group> <user>..."},
+			{Name: "add", Arity: -4, Admin: true, Begin: m.addMembers, Summary: "Puts users in a group.", Syntax: "<group> <user>..."},
+			{Name: "rem", Arity: -4, Admin: true, Begin: m.removeMembers, Summary: "Takes users out of a group.", Syntax: "<group> <user>..."},
 			{Name: "list", Arity: -2, Run: m.listGroups, Summary: "Lists the groups, or the members of one.", Syntax: "[<group>]"},
 		}),
 	}
@@ -72,19 +72,22 @@ func Commands(ctx context.Context, inForce *live.Rules, counts Counts, log *slog
 // row makes a command of subcommands that wait until the node has its rules.
 func (m *manager) row(name, summary string, subcommands []*command.Command) *command.Command {
 	for _, sub := range subcommands {
-		run := sub.Run
-		sub.Run = func(c *command.Call) error {
-			if !m.rules.Loaded() {
-				return refusal(live.ErrLoading)
+		begin, run := sub.Begin, sub.Run
+		whenLoaded := func(args [][]byte) command.Handler {
+			switch {
+			case !m.rules.Loaded():
+				return failWith(refusal(live.ErrLoading))
+			case begin != nil:
+				return begin(args)
 			}
-			return run(c)
+			return run
+		}
+		sub.Run = func(c *command.Call) error { return whenLoaded(c.Args)(c) }
+		if begin != nil {
+			sub.Begin = whenLoaded
 		}
 	}
 	return &command.Command{Name: name, Arity: -2, Write: true, Summary: summary, Subcommands: subcommands}
-}
-
-func now(begin func([][]byte) command.Handler) command.Handler {
-	return func(c *command.Call) error { return begin(c.Args)(c) }
 }
 
 // refusal makes a reply of an error from the rules. It is nil if err is.

@@ -84,6 +84,7 @@ func (s *Source) accept(found snapshot) error {
 	s.held.Store(&held)
 	s.install(rules.Append(change, undone), next)
 	s.at, s.refused = found.at, position{}
+	s.hasRead.Store(true)
 	return nil
 }
 

@@ -48,7 +48,8 @@ type Source struct {
 	log     *slog.Logger
 	room    rules.Room
 	held    atomic.Pointer[heldBack] // stored under reading
-	writing turn                     // one writer at a time, so that it always finds a second connection to refresh with
+	hasRead atomic.Bool
+	writing turn // one writer at a time, so that it always finds a second connection to refresh with
 
 	reading  turn // guards what follows
 	cache    *journal.Journal
@@ -130,6 +131,9 @@ func hasStrayAt(url string) bool {
 
 // String names the database without credentials.
 func (s *Source) String() string { return s.label }
+
+// HasRead reports whether Table has come from the database, and not only from the saved copy.
+func (s *Source) HasRead() bool { return s.hasRead.Load() }
 
 // Run implements rules.Source.
 func (s *Source) Run(ctx context.Context) {
