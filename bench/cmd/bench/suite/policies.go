@@ -91,7 +91,17 @@ return {1, left - 1}
 	}
 }
 
-// reserveAndSettle takes 1,000 tokens of a sliding window under an id, and settles for 400. The two count as one call.
+// reservation takes 1,000 tokens of 100,000 under an id, and settles for 400. The two count as one call.
+var reservation = load.Command{
+	Args: []string{"RATELIMIT", load.ID, "llm", "COST", "1000", "ID", load.Serial, "HOLD", "10s"},
+	Then: []string{"RATELIMIT.SETTLE", load.ID, "llm", "ID", load.Serial, "COST", "400"},
+	Check: func(n []int64) (bool, bool) {
+		admitted, valid := decisionOf(100_000)(n)
+		return admitted, valid && len(n) == 7 && n[6] == n[0]
+	},
+}
+
+// reserveAndSettle makes the reservation on a sliding window.
 // The script keeps the ids by time in a sorted set, and their costs and the total in a hash. A negative cost is settled.
 func reserveAndSettle() []trial.Entry {
 	const script = `local id, cost = ARGV[1], tonumber(ARGV[2])
@@ -126,16 +136,8 @@ redis.call('PEXPIRE', KEYS[2], '10000')
 return {1, 100000 - total - cost}
 `
 	const times, costs = load.ID + ":llm:t", load.ID + ":llm:c"
-	reserved := decisionOf(100_000)
 	entries := []trial.Entry{
-		underRules(work{}, "rules: [{limits: [100000/10s]}]", load.Command{
-			Args: []string{"RATELIMIT", load.ID, "llm", "COST", "1000", "ID", load.Serial, "HOLD", "10s"},
-			Then: []string{"RATELIMIT.SETTLE", load.ID, "llm", "ID", load.Serial, "COST", "400"},
-			Check: func(n []int64) (bool, bool) {
-				admitted, valid := reserved(n)
-				return admitted, valid && len(n) == 7 && n[6] == n[0]
-			},
-		}),
+		underRules(work{}, "rules: [{limits: [100000/10s]}]", reservation),
 		withScript(script, load.Command{
 			Args:  evalSHA(script, "2", times, costs, load.Serial, "1000"),
 			Then:  evalSHA(script, "2", times, costs, load.Serial, "400", "settle"),

@@ -30,6 +30,7 @@ func All() []Suite {
 		{"log", logRows()},
 		{"gateway", gatewayRows()},
 		{"cluster", clusterRows()},
+		{"copied", copiedRows()},
 		{"regions", regionRows()},
 		{"lifecycle", lifecycleRows()},
 		{"scale", scaleRows()},

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -33,18 +34,21 @@ type Server struct {
 	Nodes     int  // primaries of a cluster that keeps two copies of every key; 0 for one server
 	BothCores bool // also use the load's core
 	TLS       bool
-	Overrides int    // ringlimit reads a rules file with 100 services and this many users; 0 for no file
-	Rules     string // the text with which that file starts, or all of it
-	Abroad    bool   // one node has a peer region, which runs on the load's core and whose CPU is not counted
+	Overrides int           // ringlimit reads a rules file with 100 services and this many users; 0 for no file
+	Rules     string        // the text with which that file starts, or all of it
+	RoundTrip time.Duration // added to the links between nodes
+	Abroad    bool          // one node has a peer region, which runs on the load's core and whose CPU is not counted
 }
 
 // A deployment is the processes of one Server.
 type deployment struct {
-	servers []*harness.Server
-	cluster *harness.Cluster // ringlimit only
-	abroad  *harness.Node
-	dir     string // certificates and rules
-	started time.Time
+	servers   []*harness.Server
+	cluster   *harness.Cluster // ringlimit only
+	abroad    *harness.Node
+	dir       string // certificates and rules
+	started   time.Time
+	roundTrip time.Duration
+	relays    []net.Listener
 }
 
 func deploy(server Server, s Settings) (*deployment, error) {
@@ -52,7 +56,7 @@ func deploy(server Server, s Settings) (*deployment, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &deployment{dir: dir}
+	d := &deployment{dir: dir, roundTrip: server.RoundTrip}
 	if err := d.start(server, s); err != nil {
 		d.close()
 		return nil, err
@@ -95,6 +99,9 @@ func (d *deployment) start(server Server, s Settings) (err error) {
 func (d *deployment) rulesFile() string { return filepath.Join(d.dir, "rules.yaml") }
 
 func (d *deployment) startNodes(count int, o harness.Options) error {
+	if d.roundTrip > 0 {
+		placeApart(&o)
+	}
 	d.cluster = harness.NewCluster(o)
 	for range max(count, 1) {
 		if _, err := d.addNode(); err != nil {
@@ -129,6 +136,13 @@ func (d *deployment) addNode() (*harness.Node, error) {
 		return nil, err
 	}
 	d.servers = append(d.servers, &n.Server)
+	if d.roundTrip > 0 {
+		relay, err := relayPeers(n, d.roundTrip/2)
+		if err != nil {
+			return nil, err
+		}
+		d.relays = append(d.relays, relay)
+	}
 	return n, n.Start()
 }
 
@@ -207,6 +221,9 @@ func (d *deployment) loadScript(ctx context.Context, script string) error {
 func (d *deployment) close() {
 	for _, s := range d.servers {
 		s.Close()
+	}
+	for _, relay := range d.relays {
+		_ = relay.Close()
 	}
 	if d.abroad != nil {
 		d.abroad.Close()
