@@ -327,7 +327,7 @@ func TestStreamMayBeCutAtAnyByte(t *testing.T) {
 }
 
 func FuzzReceive(f *testing.F) {
-	f.Add([]byte{15, kindLeg, 7, 1, 1, 1, 1, 1, 1, 0, 4, 0, 0, 1, 0, 0})
+	f.Add([]byte{16, kindLeg, 8, 1, 1, 1, 1, 1, 1, 0, 0, 4, 0, 0, 1, 0, 0})
 	f.Add([]byte{7, kindOutcomes, 1, 1, 2, byte(Answered), 0, 0})
 	f.Fuzz(func(t *testing.T, data []byte) {
 		n := newNetwork(t)
@@ -379,5 +379,18 @@ func TestCallThatIsSentAgainSaysHowLongItHasWaited(t *testing.T) {
 	n.deliver(relay, owner)
 	if late := n.now - n.nodes[owner].Next().SentAt; late != 3*time.Second {
 		t.Errorf("it is %v late", late)
+	}
+}
+
+func TestCallThatALinkHeldUpIsLate(t *testing.T) {
+	n := newNetwork(t)
+	for _, heldUp := range []time.Duration{0, time.Second, 0} {
+		n.now += time.Minute
+		n.nodes[entry].Start(n.now, &Job{Calls: []Call{{Request: []byte("call")}}, SentAt: n.now})
+		n.now += heldUp
+		n.deliver(entry, owner)
+		if late := n.now - n.nodes[owner].Next().SentAt; late > heldUp || late < heldUp-time.Minute/maxDrift {
+			t.Errorf("held up for %v, it is %v late", heldUp, late)
+		}
 	}
 }

@@ -10,19 +10,26 @@ import (
 // A message is its kind, a head, and for each call a head and a body. Those are byte strings, and a head holds uvarints.
 // A reader skips kinds that it does not know, and whatever follows the fields that it knows in a head.
 const (
-	// The leg's number, the hops so far, the ticket, and the milliseconds since SentAt.
+	// The leg's number, the hops so far, the ticket, the sender's clock and the time since SentAt, both in milliseconds.
 	// For each call: its index, partition, Once and doubt; its request.
 	kindLeg = iota
 	// The leg's number. For each of its calls: the outcome and doubt; the reply.
 	kindOutcomes
 )
 
-// maxLateMs keeps a leg's SentAt in range.
-const maxLateMs = 1 << 40
+// maxMs keeps a leg's times in range.
+const maxMs = 1 << 42
+
+func toMs(d time.Duration) uint64 { return uint64(min(max(d.Milliseconds(), 0), maxMs)) }
+
+func readMs(fields *wire.Reader) time.Duration {
+	return time.Duration(fields.UpTo(maxMs)) * time.Millisecond
+}
 
 func (m *Machine) appendLeg(dst []byte, hops int, l *leg) []byte {
-	t, lateMs := l.job.ticket, min(max(m.now-l.job.SentAt, 0).Milliseconds(), maxLateMs)
-	m.head = wire.Append(m.head[:0], m.lastLeg, uint64(hops), t.entry, t.number, t.job, t.round, uint64(lateMs))
+	t := l.job.ticket
+	m.head = wire.Append(m.head[:0], m.lastLeg, uint64(hops), t.entry, t.number, t.job, t.round)
+	m.head = wire.Append(m.head, toMs(m.now), toMs(m.now-l.job.SentAt))
 	dst = wire.AppendBytes(append(dst, kindLeg), m.head)
 	for _, call := range l.calls {
 		m.head = wire.Append(m.head[:0], uint64(call.index), uint64(call.Partition))
@@ -38,7 +45,7 @@ func (m *Machine) readLeg(job *Job) error {
 	head := wire.NewReader(fields.Bytes())
 	job.visit.leg, job.visit.hops = head.Uint(), head.Below(maxHops+1)
 	job.ticket = ticket{seat{head.Uint(), head.Uint()}, head.Uint(), head.Uint()}
-	job.SentAt = m.now - time.Duration(head.UpTo(maxLateMs))*time.Millisecond
+	job.SentAt = job.visit.from.ourTime(m.now, readMs(&head)) - readMs(&head)
 	for previous := -1; fields.More() && head.Err() == nil; {
 		head = wire.NewReader(fields.Bytes())
 		call := Call{index: head.Below(MaxCalls), Partition: head.Below(m.Partitions)}

@@ -13,6 +13,8 @@ const (
 	backedUpBytes = 4 << 20
 	// maxMessageBytes is far above what a job's requests or replies can come to.
 	maxMessageBytes = 1 << 30
+	// Two nodes' clocks run at rates that differ by less than one part in maxDrift.
+	maxDrift = 1000
 )
 
 // A peer is the other end of a link. A new link makes a new peer.
@@ -23,6 +25,8 @@ type peer struct {
 	closed     bool
 	legs       map[uint64]*leg // sent and not yet answered, by number
 	visitBytes int             // of its visits in progress
+	// Its clock and ours, as the leg that came fastest left and arrived.
+	fastLeft, fastCame time.Duration
 
 	outbox  []byte
 	drained int    // how much of outbox has been taken
@@ -33,6 +37,16 @@ func newPeer(boot Boot) *peer { return &peer{boot: boot, legs: map[uint64]*leg{}
 
 func (p *peer) queued() int    { return len(p.outbox) - p.drained }
 func (p *peer) backedUp() bool { return p.queued() >= backedUpBytes }
+
+// ourTime is when a leg that has just come left the peer, by our clock. So it shows how long a link held the leg up.
+func (p *peer) ourTime(now, left time.Duration) time.Duration {
+	since := left - p.fastLeft
+	if due := p.fastCame + since + since/maxDrift; p.fastCame != 0 && due < now {
+		return due
+	}
+	p.fastLeft, p.fastCame = left, now
+	return now
+}
 
 func (m *Machine) send(to *peer, message []byte) {
 	idle := to.queued() == 0
