@@ -49,6 +49,7 @@ type node struct {
 	cluster  *cluster
 	name     string
 	commands *command.Table
+	counts   noCounts
 	joined   atomic.Bool
 }
 
@@ -97,7 +98,7 @@ func (c *cluster) open(name string) *node {
 	n := &node{cluster: c, name: name}
 	s, err := live.Open(live.Config{Source: c.source, Dir: c.dirs[name], Cluster: n, Log: log})
 	check(c.t, err)
-	n.Rules, n.commands = s, command.NewTable(log, manage.Commands(context.Background(), s, noCounts{}, log)...)
+	n.Rules, n.commands = s, command.NewTable(log, manage.Commands(context.Background(), s, &n.counts, log)...)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.nodes[name] = n
@@ -159,10 +160,13 @@ func (n *node) Ask(ctx context.Context, name string, request []byte) ([]byte, er
 	return reply, err
 }
 
-// noCounts stands for a cluster that has decided nothing.
-type noCounts struct{ manage.Counts }
+// noCounts stands for a cluster that has decided nothing, or whose counts cannot be read.
+type noCounts struct {
+	manage.Counts
+	err error
+}
 
-func (noCounts) Abandoned(*rules.Table, rules.Batch) ([]string, error) { return nil, nil }
+func (c *noCounts) Abandoned(*rules.Table, rules.Batch) ([]string, error) { return nil, c.err }
 
 // admin is the client of every command.
 type admin struct{}

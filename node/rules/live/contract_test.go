@@ -48,7 +48,10 @@ var contract = map[string]func(*testing.T, *cluster){
 	"commands write policies": policyCommands,
 	"apply without groups leaves the members": func(t *testing.T, c *cluster) {
 		a := c.node("a")
-		if a.Health().Source == live.File {
+		if a.Health().Source == live.File { // there, such a file clears them
+			if got := a.apply("rules: []", "DRYRUN"); !strings.Contains(got, "- member user=alice") {
+				t.Error(got)
+			}
 			return
 		}
 		for _, text := range []string{"rules: []", "rules: []\ngroups:\n"} {

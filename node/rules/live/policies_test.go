@@ -1,6 +1,7 @@
 package live_test
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -139,5 +140,15 @@ func TestPoliciesAfterASplit(t *testing.T) {
 		a.expect("RULE LIST", "")
 		a.expect("POLICY SET gone", "OK")
 		a.expect("RULE LIST", "")
+	})
+}
+
+func TestCountsThatCannotBeReadNeedForce(t *testing.T) {
+	embedded(t, func(_ *testing.T, c *cluster) {
+		a := c.node("a")
+		a.expect("POLICY SET p", "OK")
+		a.counts.err = errors.New("unavailable")
+		a.expect("POLICY DEL p", "ERR nothing was changed, as this may abandon calendar counts, which could not be read (unavailable)...")
+		a.expect("POLICY DEL p FORCE", "1")
 	})
 }

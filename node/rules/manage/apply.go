@@ -5,6 +5,7 @@ import (
 
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/rules"
+	"github.com/ringlimit/ringlimit/node/rules/live"
 	"github.com/ringlimit/ringlimit/node/rules/rulefile"
 	"github.com/ringlimit/ringlimit/node/support"
 )
@@ -29,6 +30,7 @@ func (m *manager) apply(c *command.Call) error {
 	if err != nil {
 		return refusal(err)
 	}
+	file.HasGroups = file.HasGroups || m.rules.Health().Source == live.File // a followed file is the whole of them
 	var lines []string
 	plan := func(current *rules.Table) (rules.Batch, error) {
 		return changeFor(file, current, m.rules.Set().Stored)
