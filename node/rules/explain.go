@@ -12,7 +12,7 @@ func (p *Policy) Services(q Query) (services []string) {
 	subjects := []string{"", string(p.userOf(&q)), p.Explain(q).Group}
 	for _, table := range []*Table{p.tables[Enforced], p.tables[Override]} {
 		for _, subject := range subjects {
-			for r := range table.shards[shardOf(nameOf([]byte(subject)).hash)].data.records() {
+			for r := range table.Shard(int(shardOf(nameOf([]byte(subject)).hash))).records() {
 				if p.has(r) && string(r.subject()) == subject && len(r.service()) > 0 {
 					services = append(services, string(r.service()))
 				}

@@ -4,9 +4,12 @@ import (
 	"bytes"
 	"fmt"
 	"math/rand/v2"
+	"reflect"
 	"runtime"
 	"slices"
 	"testing"
+
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 // usersOfOneShard makes a shard large without a large table.
@@ -48,6 +51,42 @@ func TestLayersReadAsATableBuiltAtOnce(t *testing.T) {
 	}
 	if mostLayers < 2 {
 		t.Errorf("there were at most %d layers", mostLayers)
+	}
+}
+
+func TestRulesInLayersReadAsATableBuiltAtOnce(t *testing.T) {
+	users, rng := usersOfOneShard(400), rand.New(rand.NewPCG(1, 0))
+	history := BatchOf(Entry{Key: Key{Kind: Definition, Policy: "p"}})
+	for _, user := range users[:380] {
+		history.Add(Entry{Key: Key{User: user}, Limits: perSecond(1)})
+	}
+	table, layered := NewTable(history), 0
+	for step := range 600 {
+		e := Entry{Key: Key{User: users[376+rng.IntN(8)], Policy: []string{"", "p"}[rng.IntN(2)], Service: []string{"", "s"}[rng.IntN(2)]}}
+		form := []string{"%d/1s", "%d/1s", "%d/1s", "%d/1s", "%d/1m lockout 1h", "%d/1s, 9/calendar day"}[rng.IntN(6)]
+		if e.Deleted = rng.IntN(5) == 0; !e.Deleted {
+			e.Limits, _ = limit.ParseList(fmt.Sprintf(form, rng.IntN(9)))
+		}
+		change := BatchOf(e)
+		if step >= 300 {
+			change.Stamp(Stamp{Time: uint64(step + rng.IntN(30)), Origin: 1})
+		}
+		before, flatBefore := table, NewTable(history)
+		history = append(history, change...)
+		table, _ = table.With(change)
+		layered += min(len(table.shards[shardOf(nameOf([]byte(e.User)).hash)].layers), 1)
+		for got, want := range map[*Table]*Table{table: NewTable(history), before: flatBefore} {
+			next, _ := got.With(BatchOf(member("elsewhere", "g"))) // sums the shards' summaries again
+			q := Query{User: []byte(e.User), Service: []byte(e.Service)}
+			gotPolicy, wantPolicy := NewSet(got, got).Policy("p"), NewSet(want, want).Policy("p")
+			if got.Digest() != want.Digest() || !reflect.DeepEqual(next.total.policies, want.total.policies) ||
+				!reflect.DeepEqual(gotPolicy.Explain(q), wantPolicy.Explain(q)) || !slices.Equal(gotPolicy.Services(q), wantPolicy.Services(q)) {
+				t.Fatalf("the tables differ after step %d, %v", step, e)
+			}
+		}
+	}
+	if layered < 150 {
+		t.Errorf("only %d steps left a layer", layered)
 	}
 }
 
@@ -97,7 +136,7 @@ func expectSameTable(t *testing.T, got, want *Table, users []string) {
 }
 
 // The memory that is allocated stands for the work, whatever the machine's speed.
-func TestAddingMembersTakesWorkByTheirNumber(t *testing.T) {
+func TestAddingMembersAndRulesTakesWorkByTheirNumber(t *testing.T) {
 	users := usersOfOneShard(16_000)
 	bytesEach := func(users []string) uint64 {
 		var start, end runtime.MemStats
@@ -107,6 +146,7 @@ func TestAddingMembersTakesWorkByTheirNumber(t *testing.T) {
 			var change Batch
 			for _, user := range some {
 				change.Add(member(user, "g"))
+				change.Add(Entry{Key: Key{User: user}, Limits: perSecond(1)})
 			}
 			next, _ := table.With(change)
 			table.Diff(next, Member)
@@ -116,6 +156,6 @@ func TestAddingMembersTakesWorkByTheirNumber(t *testing.T) {
 		return (end.TotalAlloc - start.TotalAlloc) / uint64(len(users))
 	}
 	if few, many := bytesEach(users[:1000]), bytesEach(users); many > 3*few {
-		t.Errorf("a member takes %d bytes among 1,000, and %d among 16,000", few, many)
+		t.Errorf("a user takes %d bytes among 1,000, and %d among 16,000", few, many)
 	}
 }

@@ -260,7 +260,7 @@ func TestLargeTable(t *testing.T) {
 			t.Fatalf("user %d has %v", i, m.Limits)
 		}
 	}
-	next, _ := table.With(BatchOf(Entry{Key: Key{User: "one more"}}))
+	next, _ := table.With(BatchOf(Entry{Key: Key{Group: "one more"}}))
 	rebuilt := 0
 	for i := range Shards {
 		if &next.shards[i].data[0] != &table.shards[i].data[0] {
