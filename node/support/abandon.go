@@ -1,9 +1,7 @@
 package support
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -17,7 +15,7 @@ import (
 	"github.com/ringlimit/ringlimit/ringbuf/period"
 )
 
-// Abandoned says which running calendar counts a change would leave without a rule, and how many, in a line for each
+// Abandoned says which calendar counts a change would leave without a rule, and how many, in a line for each
 // policy and kind of count. It reads the cluster only if the rules alone cannot tell that there are none.
 func (d *Desk) Abandoned(today *rules.Table, change rules.Batch) (lines []string, err error) {
 	risks := risksOf(today, change)
@@ -34,9 +32,10 @@ func (d *Desk) Abandoned(today *rules.Table, change rules.Batch) (lines []string
 		c.Each(found.add)
 		return nil
 	})
-	for _, key := range slices.SortedFunc(maps.Keys(found.losses), lossKey.compare) {
-		lines = append(lines, key.describe(found.losses[key], risks[key.policy]))
+	for key, l := range found.losses {
+		lines = append(lines, key.describe(l, risks[key.policy]))
 	}
+	slices.Sort(lines)
 	return lines, err
 }
 
@@ -142,6 +141,7 @@ type lossKey struct {
 	policy string
 	length period.Unit
 	calls  bool
+	ended  bool
 }
 
 type loss struct{ sure, possible int }
@@ -155,10 +155,10 @@ func (c *census) add(record *ringbuf.Record) {
 	lost := r.lostBy(w)
 	c.totals = period.Totals(c.totals[:0], record)
 	for _, t := range c.totals {
-		if t.Used <= 0 || t.EndMs <= c.nowMs {
+		key := lossKey{policy: r.today.Name, length: lengthOf(t), calls: t.Calls, ended: t.EndMs <= c.nowMs}
+		if t.Used <= 0 || key.ended && r.next != nil { // a bill can be exported for as long as its policy exists
 			continue
 		}
-		key := lossKey{r.today.Name, lengthOf(t), t.Calls}
 		switch l, count := c.losses[key], rules.CalendarOf(key.length, key.calls); {
 		case lost&count != 0:
 			c.losses[key] = loss{l.sure + 1, l.possible}
@@ -181,10 +181,6 @@ func lengthOf(t period.Total) period.Unit {
 	return period.Year
 }
 
-func (k lossKey) compare(o lossKey) int {
-	return cmp.Or(cmp.Compare(k.policy, o.policy), cmp.Compare(rules.CalendarOf(k.length, k.calls), rules.CalendarOf(o.length, o.calls)))
-}
-
 func (k lossKey) describe(l loss, r *risk) string {
 	number, what, why := fmt.Sprint(l.sure), "calendar "+period.UnitNames[k.length], "no rule would charge them"
 	if k.calls {
@@ -199,5 +195,9 @@ func (k lossKey) describe(l loss, r *risk) string {
 		number = fmt.Sprintf("%d to %d", l.sure, l.sure+l.possible)
 		why += ", depending on the GROUP or ADDRESS that their calls pass"
 	}
-	return fmt.Sprintf("abandons %s running counts (%s) of policy %s: %s", number, what, r.today, why)
+	state := "running"
+	if k.ended {
+		state = "ended"
+	}
+	return fmt.Sprintf("abandons %s %s counts (%s) of policy %s: %s", number, state, what, r.today, why)
 }

@@ -4,11 +4,13 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/ringlimit/ringlimit/node"
 	"github.com/ringlimit/ringlimit/node/nodetest"
 	"github.com/ringlimit/ringlimit/node/rules/manage"
 	"github.com/ringlimit/ringlimit/node/rules/rulefile"
+	"github.com/ringlimit/ringlimit/ringbuf/clock"
 )
 
 const billingRules = `rules: [{service: export, limits: [9/calendar year]}]
@@ -132,6 +134,29 @@ func TestPolicyCommandsThatAbandonCountsNeedForce(t *testing.T) {
 		RATELIMIT.POLICY DEL plan PER user => ERR .*
 		RATELIMIT.POLICY DEL plan FORCE => 1
 		RATELIMIT.POLICY LIST => policy default: per user, service policy tools: per user`, startBilling(t)[0])
+}
+
+func TestLastPeriodsBillKeepsItsPolicy(t *testing.T) {
+	t.Parallel()
+	var now clock.Manual
+	setDay := func(month time.Month, day int) {
+		ms := time.Date(time.Now().Year()+1, month, day, 12, 0, 0, 0, time.UTC).UnixMilli()
+		now.Set(ms, ms)
+	}
+	setDay(time.February, 20)
+	n, _ := nodetest.StartWith(t, func(c *node.Config) { c.Time = &now })
+	const rules = "policies: {plan: {rules: [{limits: [9/calendar month, 9/calendar week, 9/calendar day]}]}}"
+	apply(t, n, rules, "")
+	nodetest.Expect(t, `
+		RATELIMIT u s => 1 9 8 .*
+		RATELIMIT.POLICY DEL plan => .* running counts \(calendar day.* running counts \(calendar month.* running counts \(calendar week.*`, n)
+	if got := apply(t, n, strings.Replace(rules, "month", "month from 15", 1), "DRYRUN"); strings.Contains(got, manage.WarningMark) {
+		t.Error(got)
+	}
+	setDay(time.March, 15)
+	nodetest.Expect(t, `
+		RATELIMIT.POLICY DEL plan => ERR nothing was changed, as this abandons 1 ended counts \(calendar month\) of policy plan[^;]*
+		RATELIMIT.POLICY SET plan PER account => OK`, n)
 }
 
 func TestRemovingManyRulesNeedsForce(t *testing.T) {
