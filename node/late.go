@@ -18,7 +18,6 @@ type lateness struct {
 	// slowRun is the batch's last run, if that kept its connection's later calls waiting.
 	slowRun replication.Pause
 	beganAt time.Duration
-	lateMs  int64
 }
 
 // noteTime comes before each round or stage.
@@ -27,9 +26,9 @@ func (b *Batch) noteTime(now time.Duration) {
 		b.beganAt = b.node.Cluster.LastFreeze(now).Earliest(now)
 		b.sentAt = min(b.beganAt, b.slowRun.Earliest(now))
 	}
-	b.lateMs = 0
+	b.env.LateMs = 0
 	if late := now - b.sentAt; late >= minLate {
-		b.lateMs = late.Milliseconds() + 1
+		b.env.LateMs = late.Milliseconds() + 1
 	}
 }
 

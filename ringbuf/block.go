@@ -16,11 +16,12 @@ import (
 type block struct {
 	next  ref // in the bucket's chain
 	label uint32
-	body  [pageBytes - blockBytes]byte
+	body  [maxBodyBytes]byte
 }
 
 const (
-	blockBytes = 8 // before the body
+	blockBytes   = 8 // before the body
+	maxBodyBytes = pageBytes - blockBytes
 
 	classMask    = 1<<serviceShift - 1
 	serviceShift = 4
@@ -48,25 +49,12 @@ func (b *block) kind() Kind      { return Kind(b.label >> kindShift % kinds) }
 func (b *block) user() []byte    { return b.body[:b.userBytes()] }
 func (b *block) service() []byte { return b.body[b.userBytes():b.keyBytes()] }
 func (b *block) bodyBytes() int  { return classBytes[b.class()] - blockBytes }
-func (b *block) first() *Entry   { return b.entryAt(b.keyBytes()) }
 
-// entryAt may not be aligned, which amd64 and arm64 allow.
-func (b *block) entryAt(offset int) *Entry {
-	return (*Entry)(unsafe.Add(unsafe.Pointer(b), blockBytes+offset))
-}
-
-func (b *block) offsetOf(e *Entry) int {
-	return int(uintptr(unsafe.Pointer(e))-uintptr(unsafe.Pointer(b))) - blockBytes
+// head is the first entry, unless the block is spilled.
+func (b *block) head() *Entry {
+	return (*Entry)(unsafe.Add(unsafe.Pointer(b), blockBytes+b.keyBytes()))
 }
 
 func (b *block) has(key *Key, label uint32) bool {
 	return b.label&^classMask == label && StartsWith(b.body[:], key.User) && StartsWith(b.body[len(key.User):], key.Service)
-}
-
-// end returns how much of the body is in use, and the number of entries.
-func (b *block) end() (offset, entries int) {
-	for e := b.first(); e != nil; e = e.Next() {
-		offset, entries = b.offsetOf(e)+entryBytes+e.size(), entries+1
-	}
-	return offset, entries
 }

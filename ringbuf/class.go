@@ -56,6 +56,9 @@ func (s *Shard) reserve(b *block, key *Key, bodyBytes int) *block {
 
 // remove takes a block whose entries have been released.
 func (s *Shard) remove(b *block, hash uint64) {
+	if b.isSpilled() {
+		s.heap.free(s.arena, b.head())
+	}
 	link := s.linkTo(b, hash)
 	at := *link
 	*link = b.next

@@ -10,7 +10,7 @@ type Cursor struct {
 	class      int // counted from 1
 	left       int
 	generation uint64
-	floored    bool // Merge has applied the other shard's floor, and has gone on to its keys
+	pass       uint8 // of Merge
 }
 
 // Walk visits up to maxRecords records after c, until visit returns false, and reports whether it reached the end.
@@ -34,7 +34,7 @@ func (s *Shard) Walk(c *Cursor, maxRecords int, visit func(r *Record) (more bool
 // fills a hole is never one that the walk would then miss.
 func (s *Shard) next(c *Cursor) *block {
 	if c.generation != s.generation {
-		*c = Cursor{generation: s.generation, floored: c.floored}
+		*c = Cursor{generation: s.generation, pass: c.pass}
 	}
 	for c.class == 0 || min(c.left, s.classes[c.class-1].count) == 0 {
 		if c.class == len(s.classes) {

@@ -25,6 +25,7 @@ const (
 	worthShift    = 3
 	worthMask     = 0b11
 	typeShift     = 5
+	typeMask      = (op.Types - 1) << typeShift
 	sizeShift     = 9
 	sizeMask      = 1<<11 - 1
 	deadlineShift = 20
@@ -101,11 +102,17 @@ type Type struct {
 	// Parted is for a count that is a sum: it has an entry, called a part, for each origin that has added to it.
 	// Otherwise a type and id name one entry, and a copy that has seen the other's last write replaces it.
 	Parted bool
+	// Packing, if set, keeps the parts in one entry instead.
+	Packing *Packing
+	// Joins is for an entry that is not Parted, and whose copies are always joined all the same.
+	Joins bool
 	// ByRule reports whether a rule has charged a part, and not only callers' own limits. A Parted type needs it.
 	ByRule func(r Record, e *Entry) bool
 	// Revives is for an entry that is built up by changes, any of which may put its deadline off. Apply gets even the ops
 	// that have expired, as a later one in the same log may need them.
 	Revives bool
+	// Upgrade, if set, rewrites an op that an earlier release wrote. It leaves one that it cannot read as it is.
+	Upgrade func(o *op.Op)
 	// Valid checks the body of a Put or a Change.
 	Valid func(o *op.Op) bool
 	// Export appends the body of a Put.
@@ -118,6 +125,11 @@ type Type struct {
 	// Lacks, if set, reports whether the newer of an entry and a Put, neither a mark, is only a fragment of what the
 	// older has. They are then joined.
 	Lacks func(r *Record, e *Entry, theirs *op.Op, theirsIsNewer bool) bool
+	// Mend, if set, runs at the end of a merge on each entry that the other copy has too. It may change any record of
+	// the shard, and journals what it does.
+	Mend func(s *Shard, key *Key)
+	// WasReset reports whether a reset of an entry has taken away hits of a Put. A Parted type needs it.
+	WasReset func(r Record, e *Entry, theirs *op.Op) bool
 	// Use describes an entry for eviction.
 	Use func(r Record, e *Entry) Use
 }
@@ -127,6 +139,11 @@ type Use struct {
 	LastMs int64 // when it was last used
 	SpanMs int64 // how long a use counts
 	Amount int64 // how much it counts now
+
+	// The rest is for an entry that somebody is billed by.
+	Calls uint32 // that it stands for; 0 if it is not such an entry
+	Kept  bool   // it is never evicted
+	EndMs int64  // of the calendar period whose export lacks it if it goes
 }
 
 var types [op.Types]Type

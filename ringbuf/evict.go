@@ -1,38 +1,23 @@
 package ringbuf
 
 import (
-	"math/rand/v2"
 	"slices"
 )
 
 const (
-	evictSamples = 512
 	// One round takes at most 1/evictShare of the records, and 1/groupShare of those that are alike.
 	evictShare = 16
 	groupShare = 4
-	// floorShare: the short records, or the long ones, go last while they are under 1/floorShare of all.
+	// floorShare: short records go last while they take under 1/floorShare of the bytes, and long ones last of the ordinary.
+	// Kept records leave as much of the cap for them.
 	floorShare = 16
-	// shortMs is the longest span of a short record.
-	shortMs = 60 * 60 * 1000
+	// lookShare: near the cap, the table is sampled whenever it has grown by 1/lookShare of that.
+	lookShare = 256
 	// evictBytes is how far below the cap a round goes, so that its sample serves many calls.
 	evictBytes = 48 * pageBytes
 	// evictRecords is the most records looked at on the strength of one sample.
 	evictRecords = 256 * stepRecords
 )
-
-// A rank orders records for eviction, lowest first. Its bits, from the top:
-// under its floor, worth (2), long, time of last use (44). An expired record has rank 0.
-type rank uint64
-
-const (
-	lastUseBits        = 44
-	longBit       rank = 1 << lastUseBits
-	rankWorth          = lastUseBits + 1
-	underFloorBit rank = 1 << (rankWorth + 2)
-)
-
-// group is the same for ranks that differ only in their time of last use.
-func (r rank) group() rank { return r >> lastUseBits }
 
 // An eviction is one round: what goes, as judged from one sample.
 type eviction struct {
@@ -41,8 +26,10 @@ type eviction struct {
 }
 
 func (v *eviction) adjust(r rank) rank {
-	long := r&longBit != 0
-	if r != 0 && (long && v.spareLong || !long && v.spareShort) {
+	switch {
+	case r != 0 && r.isShort() && v.spareShort:
+		return r | floorTier
+	case r.isLong() && v.spareLong:
 		return r | underFloorBit
 	}
 	return r
@@ -50,85 +37,89 @@ func (v *eviction) adjust(r rank) rank {
 
 func (v *eviction) takes(r rank) bool { return v.adjust(r) <= v.cutoff }
 
-// MakeRoom brings the table back under its cap. Expired keys go first. Live ones go by their worth; within one worth,
-// short before long, and then the longest idle first. Call it before each batch of writes, holding no shard's lock.
+// MakeRoom brings the table back under its cap, as far as it can without taking a kept record. Expired keys go first,
+// and then live ones by their rank. Call it before each batch of writes, holding no shard's lock.
 func (t *Table) MakeRoom(nowMs int64) {
-	if t.Room() < 0 {
+	if t.Room() < t.lookAt.Load() {
 		t.evict(nowMs)
 	}
 }
+
+// Crowded reports whether records that never go have taken all that they may, so that no more should be made.
+func (t *Table) Crowded() bool { return t.crowded.Load() }
+
+// Full reports whether the table is over its cap with nothing left that can go.
+func (t *Table) Full() bool { return t.lookAt.Load() < 0 && t.Room() < 0 }
 
 // Overrun reports whether half the room past the cap is used. A caller that can write without bound
 // between two MakeRooms must stop then.
 func (t *Table) Overrun() bool { return -2*t.Room() > int64(len(t.arena.mem))-t.arena.maxBytes }
 
+func (t *Table) floorBytes() int64 { return t.arena.maxBytes / floorShare }
+
 func (t *Table) evict(nowMs int64) {
 	t.upkeep.Lock()
 	defer t.upkeep.Unlock()
-	slack := min(evictBytes, t.arena.maxBytes/64)
-	for t.Room() < 0 {
-		round, c := t.plan(nowMs), &t.evictAt
-		for budget := evictRecords; budget > 0 && t.Room() < slack; budget-- {
-			s := &t.shards[c.shard]
-			s.Lock(nowMs)
-			looked, done := s.drop(&c.Cursor, &round)
-			s.reportCounts()
-			s.Unlock()
-			budget -= looked
-			if done {
-				c.nextShard(len(t.shards))
-			}
+	if t.Room() < t.lookAt.Load() { // or another goroutine has seen to it
+		t.lookAndEvict(nowMs)
+	}
+}
+
+// lookAndEvict needs the upkeep lock. It leaves lookAt below 0 if the table is full.
+func (t *Table) lookAndEvict(nowMs int64) {
+	step := t.arena.maxBytes / lookShare
+	for {
+		t.takeSample(nowMs)
+		keptShare := float64(t.sample.keptBytes) / float64(max(t.sample.bytes, 1))
+		t.crowded.Store(keptShare*float64(t.arena.usedBytes()) >= float64(t.arena.maxBytes-t.floorBytes()))
+		if t.Room() >= 0 {
+			break
+		}
+		before, round := t.records(), t.sample.plan()
+		if t.run(&round, nowMs); t.Room() >= 0 {
+			break
+		}
+		if round.cutoff == keptTier-1 && t.records() >= before {
+			t.lookAt.Store(min(t.Room()-step, -1))
+			return
+		}
+	}
+	t.lookAt.Store(max(t.Room()-step, 0))
+}
+
+// relook follows keys that have gone by themselves, and those that have become kept in place. It needs the upkeep lock.
+func (t *Table) relook(nowMs int64) {
+	if t.Room() < t.floorBytes() {
+		t.lookAndEvict(nowMs)
+		return
+	}
+	t.crowded.Store(false)
+	t.lookAt.Store(t.floorBytes())
+}
+
+func (t *Table) run(round *eviction, nowMs int64) {
+	slack, c := min(evictBytes, t.arena.maxBytes/64), &t.evictAt
+	for budget, shards := evictRecords, len(t.shards); budget > 0 && shards >= 0 && t.Room() < slack; budget-- {
+		s := &t.shards[c.shard]
+		s.Lock(nowMs)
+		looked, done := s.drop(&c.Cursor, round)
+		s.reportCounts()
+		s.Unlock()
+		budget -= looked
+		if done {
+			c.nextShard(len(t.shards))
+			shards--
 		}
 	}
 }
 
-// evict releases the live entries of a block that is about to be removed.
-func (s *Shard) evict(b *block) {
-	for e := b.first(); e != nil; e = e.Next() {
-		if s.release(b, e) {
-			s.table.evicted.Add(1)
-			s.history.lose(e.Type(), s.rows.expand(e.dot))
-		}
-	}
-}
-
-// rankOf is that of the block's most valuable entry.
-func (s *Shard) rankOf(b *block) (highest rank) {
-	r := Record{shard: s, block: b}
-	for e := range r.Entries() {
-		use := r.use(e)
-		own := rank(e.Worth())<<rankWorth | rank(min(max(use.LastMs, 1), Never))
-		if use.SpanMs > shortMs {
-			own |= longBit
-		}
-		highest = max(highest, own)
-	}
-	return highest
-}
-
-func (r *Record) use(e *Entry) Use {
-	switch {
-	case !e.erased():
-		return types[e.Type()].Use(*r, e)
-	case e.Worth() == Light:
-		return Use{}
-	}
-	return Use{LastMs: r.Now(), SpanMs: e.DeadlineMs() - r.Now()}
-}
-
-func (t *Table) plan(nowMs int64) (round eviction) {
-	samples := t.sample(nowMs)
-	all := len(samples)
-	samples = slices.DeleteFunc(samples, func(r rank) bool { return r == 0 })
-	if expired := all - len(samples); expired*4*evictShare >= all {
+func (m *sample) plan() (round eviction) {
+	all := len(m.ranks)
+	samples := slices.DeleteFunc(m.ranks, func(r rank) bool { return r == 0 })
+	if expired := all - len(samples); expired > 0 && expired*4*evictShare >= all {
 		return round
 	}
-	long := 0
-	for _, r := range samples {
-		long += int(r & longBit >> lastUseBits)
-	}
-	round.spareLong = long*floorShare < len(samples)
-	round.spareShort = (len(samples)-long)*floorShare < len(samples)
+	round.spareLong, round.spareShort = m.longBytes*floorShare < m.bytes, m.shortBytes*floorShare < m.bytes
 	for i, r := range samples {
 		samples[i] = round.adjust(r)
 	}
@@ -137,33 +128,26 @@ func (t *Table) plan(nowMs int64) (round eviction) {
 	for alike < len(samples) && samples[alike].group() == samples[0].group() {
 		alike++
 	}
-	round.cutoff = samples[min(len(samples)/evictShare, max(alike/groupShare, min(alike-1, evictSamples/128)))]
+	round.cutoff = keptTier - 1
+	if len(samples) > 0 {
+		at := min(len(samples)/evictShare, max(alike/groupShare, min(alike-1, evictSamples/128)))
+		round.cutoff = min(round.cutoff, samples[at])
+	}
 	return round
 }
 
-// sample returns the ranks of records drawn evenly from the whole table, however uneven its shards.
-func (t *Table) sample(nowMs int64) []rank {
-	t.samples = t.samples[:0]
-	stride := t.records()/evictSamples + 1
-	random := rand.New(&t.sampler)
-	skip := random.IntN(stride)
-	for i := range t.shards {
-		s := &t.shards[i]
-		if records := int(s.records.Load()); skip >= records {
-			skip -= records
-			continue
+// evict releases the live entries of a block that is about to be removed.
+func (s *Shard) evict(b *block) {
+	r := Record{shard: s, block: b}
+	for e := s.first(b); e != nil; e = e.Next() {
+		if endMs := r.use(e).EndMs; endMs != 0 {
+			s.noteEvicted(gap{endMs, endMs, e.DeadlineMs() - s.now + s.WallMs()})
 		}
-		s.Lock(nowMs)
-		for class := range s.classes {
-			count := s.classes[class].count
-			for ; skip < count; skip += stride {
-				t.samples = append(t.samples, s.rankOf(s.arena.block(s.nth(class, random.IntN(count)))))
-			}
-			skip -= count
+		if s.release(b, e) {
+			s.table.evicted.Add(1)
+			s.history.lose(e.Type(), r.Dot(e))
 		}
-		s.Unlock()
 	}
-	return t.samples
 }
 
 // Evicted counts the live keys that have been dropped to make room.

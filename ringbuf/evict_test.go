@@ -61,7 +61,7 @@ func TestATableFullOfLongKeysDoesNotSwitchShortLimitsOff(t *testing.T) {
 }
 
 func TestNoFloodOfLightKeysFreesAUsedQuota(t *testing.T) {
-	for _, flooded := range []string{"100/31d", "100/1s", "100/calendar year", "100/1d burst 100"} {
+	for _, flooded := range []string{"100/31d", "100/1s", "100/1d burst 100"} {
 		for _, quota := range []string{"10/30d", "10/calendar month", "10/1m"} {
 			c := newReplica(t, 7, 1<<20)
 			c.flood("spent", 1000, c.taker(quota, 10))

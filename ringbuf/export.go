@@ -12,6 +12,9 @@ func (s *Shard) Export(dst []byte, c *Cursor, maxBytes int) (ops []byte, done bo
 	s.closeBatch()
 	w := putWriter{list: dst}
 	done = s.putRecords(&w, c, maxBytes/leastOpBytes+1, maxBytes, nil)
+	if done && s.evicted != (gap{}) {
+		w.list = w.writer.Append(w.list, s.evicted.op())
+	}
 	if done && len(s.history) > 0 {
 		return w.writer.Append(w.list, &op.Op{Action: op.History, Body: s.history.append(nil)}), true
 	}

@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"testing"
 
+	"github.com/ringlimit/ringlimit/ringbuf/window"
+
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 	"github.com/ringlimit/ringlimit/ringbuf/op"
@@ -86,6 +88,15 @@ func (c *replica) reserve(id, user, limits string, cost uint32) *limit.Call {
 		c.Fatal(err)
 	}
 	return call
+}
+
+func (c *replica) settle(id string, cost int64) (found bool) {
+	return new(limit.Call).Settle(c.Shard, &limit.ID{Key: *c.receipt(id)}, limit.Final{Cost: cost, Calls: -1}).Found
+}
+
+func (c *replica) hits(user, limits string) []window.Hit {
+	p := c.pair(user, limits, 0)
+	return p.Limits[0].Hits(new(c.Open(&p.Key)), &p)
 }
 
 func (c *replica) value(name string) *ringbuf.Record {

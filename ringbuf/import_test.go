@@ -1,11 +1,16 @@
 package ringbuf_test
 
-import "testing"
+import (
+	"testing"
 
-func (c *replica) restore(backup []byte) {
-	if err := c.Import(backup, 0); err != nil {
+	"github.com/ringlimit/ringlimit/ringbuf/op"
+)
+
+func (c *replica) restore(backup []byte) (keptOut int) {
+	if err := c.Import(backup, 0, func(*op.Op) { keptOut++ }); err != nil {
 		c.Fatal(err)
 	}
+	return keptOut
 }
 
 func TestABackupHasTheHitsFromBeforeAndAfterAFlush(t *testing.T) {

@@ -32,7 +32,7 @@ func (c *replica) randomChange(rng *rand.Rand) {
 	case 5, 6, 7:
 		c.reserve(id, user, limits, cost)
 	case 8, 9:
-		limit.Settle(c.Shard, c.receipt(id), rng.Int64N(5)-1)
+		c.settle(id, rng.Int64N(5)-1)
 	default:
 		c.decide(limit.Take, user, limits, cost)
 	}
@@ -86,7 +86,7 @@ func TestLateHitsDoNotOverfillACopy(t *testing.T) {
 		ops, _ := from.TakeJournal()
 		to.load(to.Shard, from, ops, 0)
 	}
-	if hits := limit.Windows(to.Shard, to.key("a"))[0].Hits; len(hits) != 100 || hits[0].TimeMs != startMs+7 || hits[0].Weight != 1 {
+	if hits := to.hits("a", "100/10s"); len(hits) != 100 || hits[0].TimeMs != startMs+7 || hits[0].Weight != 1 {
 		t.Errorf("the copy was folded: %v", hits)
 	}
 }

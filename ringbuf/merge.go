@@ -12,33 +12,44 @@ func (s *Shard) Merge(other *Shard, c *Cursor, maxKeys int) (done bool) {
 	other.now = s.now
 	s.closeBatch()
 	other.closeBatch()
-	if !c.floored {
-		if !s.dropEnded(other, c, maxKeys) {
+	passes := [...]func(*Shard, *Cursor, int) bool{s.dropEnded, s.joinKeys, s.mend}
+	for ; int(c.pass) < len(passes); *c = (Cursor{pass: c.pass + 1}) {
+		if !passes[c.pass](other, c, maxKeys) {
 			return false
 		}
-		*c = Cursor{floored: true}
 	}
+	for _, news := range other.history {
+		s.history.add(news)
+	}
+	s.noteHistory(op.History)
+	s.noteEvicted(other.evicted)
+	return true
+}
+
+func (s *Shard) joinKeys(other *Shard, c *Cursor, maxKeys int) (done bool) {
 	var mine Record
 	var o op.Op
-	done = other.Walk(c, maxKeys, func(theirs *Record) bool {
+	return other.Walk(c, maxKeys, func(theirs *Record) bool {
 		mine = s.Open(theirs.key)
-		for e := range theirs.Entries() {
-			if s.hasEnded(theirs, e) {
-				continue
+		for e := theirs.First(); e != nil; e = e.Next() {
+			if theirs.Live(e) && !s.hasEnded(theirs, e) {
+				theirs.eachPut(e, &o, func() { mine.merge(&o, &other.history) })
 			}
-			theirs.describe(&o, op.Put, e)
-			o.Body = theirs.appendBody(o.Body[:0], e)
-			mine.merge(&o, &other.history)
 		}
 		return true
 	})
-	if done {
-		for _, news := range other.history {
-			s.history.add(news)
+}
+
+// mend comes last, so that an entry which speaks of other records finds them joined.
+func (s *Shard) mend(other *Shard, c *Cursor, maxKeys int) (done bool) {
+	return other.Walk(c, maxKeys, func(theirs *Record) bool {
+		for e := range theirs.Entries() {
+			if mend := types[e.Type()].Mend; mend != nil {
+				mend(s, theirs.key)
+			}
 		}
-		s.noteHistory(op.History)
-	}
-	return done
+		return true
+	})
 }
 
 // hasEnded reports whether the shard has had an entry of another copy, and has since ended it without a mark.
@@ -55,12 +66,15 @@ func (s *Shard) hasEnded(theirs *Record, e *Entry) bool {
 func (s *Shard) dropEnded(other *Shard, c *Cursor, maxKeys int) (done bool) {
 	return s.Walk(c, maxKeys, func(r *Record) bool {
 		for e := r.First(); e != nil; {
-			if other.history.hasFlushed(r.Dot(e)) || other.hasEnded(r, e) {
+			if dot, flushed := r.findPart(e, other.history.hasFlushed); flushed {
+				r.deletePart(e, dot)
+			} else if other.hasEnded(r, e) {
 				r.Delete(e)
-				e = r.First()
 			} else {
 				e = e.Next()
+				continue
 			}
+			e = r.First()
 		}
 		return true
 	})
@@ -110,7 +124,7 @@ const (
 // compare finds the copy that has seen the other's last write of an entry and has written since.
 // Failing that, a write beats an erasure, as it is the stricter.
 func (r *Record) compare(e *Entry, theirs *op.Op, theyHaveSeen *History) order {
-	if types[theirs.Type].Parted {
+	if t := &types[theirs.Type]; t.Parted || t.Joins && !e.IsMark() && !theirs.Mark {
 		return neitherIsNewer // both may have given back to a part, whoever wrote it last
 	}
 	mine := r.Dot(e)

@@ -68,7 +68,7 @@ func TestASettlementSurvivesAndFreesOnce(t *testing.T) {
 			c.reserve("first", "a", l, 100)
 			c.hit("a", l, 150)
 		}
-		settle := func(c *replica) { limit.Settle(c.Shard, c.receipt("first"), 40) }
+		settle := func(c *replica) { c.settle("first", 40) }
 		check := func(c *replica) int64 {
 			settle(c)
 			return c.used("a", l)
@@ -86,9 +86,9 @@ func TestHoldsMergeByIDAndSettledWins(t *testing.T) {
 		}
 	}
 	during := func(old, taker *replica) {
-		limit.Settle(old.Shard, old.receipt("1"), -1)
-		limit.Settle(taker.Shard, taker.receipt("2"), -1)
-		limit.Settle(taker.Shard, taker.receipt("3"), -1)
+		old.settle("1", -1)
+		taker.settle("2", -1)
+		taker.settle("3", -1)
 		old.reserve("old", "a", l, 1)
 		taker.reserve("taker", "a", l, 1)
 	}
@@ -204,26 +204,6 @@ func TestCopiesThatMeetInAnyOrderReachTheSum(t *testing.T) {
 				t.Fatalf("seed %d: %d, want %d", seed, used, admitted)
 			}
 		}
-	}
-}
-
-func TestPastTheBoundOnPartsTheSmallestGoesAsAnEviction(t *testing.T) {
-	const l = "100000/30d"
-	c := newReplica(t, 7, 1<<20)
-	c.set("kept", "for ever", ringbuf.Never)
-	c.hit("a", l, 1)
-	for origin := range uint64(600) { // also more than a shard has rows for
-		c.SetOrigin(100 + origin)
-		c.set(strconv.FormatUint(origin, 10), "x", ringbuf.Never)
-		if origin < ringbuf.MaxEntries {
-			c.hit("a", l, 2)
-		}
-	}
-	if used, stats := c.used("a", l), c.table.Stats(); used != 2*ringbuf.MaxEntries || stats.Evicted != 1 {
-		t.Errorf("%d are left, %+v", used, stats)
-	}
-	if other := c.fork(8, 0); other.get("kept") != "for ever" || other.used("a", l) != 2*ringbuf.MaxEntries {
-		t.Errorf("a copy has %q and %d hits", other.get("kept"), other.used("a", l))
 	}
 }
 

@@ -23,6 +23,9 @@ func (r *Record) Shard() *Shard { return r.shard }
 // Key is the record's key.
 func (r *Record) Key() *Key { return r.key }
 
+// IsShadow reports whether the record's counts are those of a rule on trial.
+func (r *Record) IsShadow() bool { return r.block.kind() == Shadow || r.block.kind() == PolicyShadow }
+
 // Now is the time at which the record's shard acts.
 func (r *Record) Now() int64 { return r.shard.now }
 
@@ -31,7 +34,7 @@ func (r *Record) First() *Entry {
 	if r.block == nil {
 		return nil
 	}
-	return r.block.first()
+	return r.shard.first(r.block)
 }
 
 // Live reports whether an entry has yet to expire.
@@ -61,7 +64,7 @@ func (r *Record) Find(t op.Type, id uint32) *Entry {
 // Part returns the live entry that an origin writes to, even if it is a mark, or nil.
 func (r *Record) Part(t op.Type, id uint32, origin uint64) *Entry {
 	for e := r.First(); e != nil; e = e.Next() {
-		if e.Is(t, id) && r.Live(e) && (!types[t].Parted || r.Dot(e).Origin == origin) {
+		if e.Is(t, id) && r.Live(e) && (!types[t].hasOnePart() || r.Dot(e).Origin == origin) {
 			return e
 		}
 	}
@@ -71,7 +74,7 @@ func (r *Record) Part(t op.Type, id uint32, origin uint64) *Entry {
 // Own is Part for the shard's own origin.
 func (r *Record) Own(t op.Type, id uint32) *Entry {
 	for e := r.First(); e != nil; e = e.Next() {
-		if e.Is(t, id) && r.Live(e) && (r.Owns(e) || !types[t].Parted) {
+		if e.Is(t, id) && r.Live(e) && (r.Owns(e) || !types[t].hasOnePart()) {
 			return e
 		}
 	}
@@ -84,7 +87,7 @@ func (r *Record) Owns(e *Entry) bool {
 }
 
 // Dot names an entry's last write.
-func (r *Record) Dot(e *Entry) op.Dot { return r.shard.rows.expand(e.dot) }
+func (r *Record) Dot(e *Entry) op.Dot { return r.shard.dots.expand(e.dot) }
 
 // Data is an entry's payload, good for as long as the entry.
 func (r *Record) Data(e *Entry) []byte {
@@ -116,6 +119,9 @@ func (r *Record) SetMark(e *Entry, on bool) {
 // Touch makes the shard's origin the last to have written an entry. Giving back to a part does not touch it.
 func (r *Record) Touch(e *Entry) { e.dot, r.shard.wrote = r.shard.dot, true }
 
+// SetDot names the last write of an entry.
+func (r *Record) SetDot(e *Entry, dot op.Dot) { e.dot = r.shard.shorten(dot) }
+
 // Write returns the shard's own entry of a type and id, touched and no longer a mark, with a payload as Resize
 // leaves it. fresh says that the entry is new or was erased, so the payload holds nothing yet.
 // The caller sets the deadline, fills the payload in and journals the change.
@@ -145,7 +151,7 @@ func (r *Record) Accept(o *op.Op, least, most int) (e *Entry, fresh bool) {
 
 // Stamp gives an entry an op's deadline, last write, worth and mark.
 func (r *Record) Stamp(e *Entry, o *op.Op) {
-	e.dot = r.shard.shorten(o.Dot)
+	r.SetDot(e, o.Dot)
 	e.SetWorth(Worth(o.Worth))
 	r.SetDeadline(e, o.DeadlineMs)
 	r.SetMark(e, o.Mark)
@@ -173,16 +179,13 @@ func (r *Record) Raise(e *Entry, worth Worth) {
 	}
 }
 
-// Delete drops an entry without a mark, and journals that.
-func (r *Record) Delete(e *Entry) {
-	r.note(op.Delete, e, nil)
-	r.remove(e)
-}
+// Delete drops an entry of one part without a mark, and journals that.
+func (r *Record) Delete(e *Entry) { r.deletePart(e, r.Dot(e)) }
 
 // Absorb is Stamp for a Join: the entry keeps whichever deadline and worth are greater, and of one origin the later batch.
 func (r *Record) Absorb(e *Entry, o *op.Op) {
 	if mine := r.Dot(e); mine.Origin == o.Dot.Origin && mine.Batch < o.Dot.Batch {
-		e.dot = r.shard.shorten(o.Dot)
+		r.SetDot(e, o.Dot)
 	}
 	e.SetWorth(max(e.Worth(), Worth(o.Worth)))
 	r.SetDeadline(e, max(e.DeadlineMs(), o.DeadlineMs))

@@ -35,7 +35,7 @@ func (p *Replay) Add(shard *Shard, ops []byte, shiftMs int64) error {
 		p.queue = slices.Grow(p.queue, 1)[:len(p.queue)+1]
 		q := &p.queue[len(p.queue)-1]
 		o := &q.op
-		if list.Next(o) != nil || !valid(o) {
+		if !readOp(&list, o) {
 			p.queue = p.queue[:before]
 			return op.ErrMalformed
 		}
@@ -48,12 +48,26 @@ func (p *Replay) Add(shard *Shard, ops []byte, shiftMs int64) error {
 	return nil
 }
 
+// readOp reads the next op in today's form, and reports whether a table could have written it.
+func readOp(list *op.Reader, o *op.Op) bool {
+	if list.Next(o) != nil {
+		return false
+	}
+	if upgrade := types[o.Type].Upgrade; upgrade != nil {
+		upgrade(o)
+	}
+	return valid(o)
+}
+
 func valid(o *op.Op) bool {
 	t := &types[o.Type]
 	switch {
 	case o.Action == op.History || o.Action == op.Flush:
 		var h History
 		return h.read(o.Body) == nil
+	case o.Action == op.Evicted:
+		_, err := readGap(o.Body)
+		return err == nil
 	case o.Kind >= kinds || t.Valid == nil:
 		return false
 	case o.Action == op.Delete || o.Action == op.Raise:
@@ -95,6 +109,9 @@ func (p *Replay) apply(q *queued) {
 		fallthrough
 	case op.History:
 		_ = s.history.read(o.Body) // Add has checked it
+	case op.Evicted:
+		evicted, _ := readGap(o.Body)
+		s.widenGap(evicted)
 	default:
 		p.record = s.Open(&q.key)
 		p.record.apply(o)
@@ -109,7 +126,7 @@ func (r *Record) apply(o *op.Op) {
 		}
 	case o.Action == op.Delete || o.DeadlineMs <= r.Now() && (o.Mark || !types[o.Type].Revives):
 		if e := r.Part(o.Type, o.ID, o.Dot.Origin); e != nil {
-			r.remove(e)
+			r.removePart(e, o.Dot.Origin)
 		}
 	case o.Mark && !types[o.Type].Parted:
 		if e := r.Part(o.Type, o.ID, o.Dot.Origin); e != nil {

@@ -1,18 +1,6 @@
 package ringbuf
 
-import (
-	"math"
-
-	"github.com/ringlimit/ringlimit/ringbuf/op"
-)
-
-const (
-	// MaxEntries bounds a record. One more takes the place of the entry that counts least, as an eviction.
-	MaxEntries = 64
-	// inlineBytes is how much of a body payloads may fill. The rest of the largest block is enough for
-	// any further entries, whose payloads go to the heap.
-	inlineBytes = pageBytes - blockBytes - MaxEntries*(entryBytes+handleBytes)
-)
+import "github.com/ringlimit/ringlimit/ringbuf/op"
 
 // Add gives the record a touched entry that it does not have yet, with a payload as Resize leaves it.
 // The entry has expired until the caller sets its deadline.
@@ -23,65 +11,39 @@ func (r *Record) Add(t op.Type, id uint32, least, most int) *Entry {
 }
 
 func (r *Record) append(t op.Type, id uint32, least, most int) *Entry {
-	s, at := r.shard, len(r.key.User)+len(r.key.Service)
-	var last *Entry
-	if r.block != nil {
-		if last = r.makeRoomForEntry(); last != nil {
-			at = r.block.offsetOf(last) + entryBytes + last.size()
-			last.word |= moreBit
-		}
+	s, size := r.shard, least
+	if least > sizeMask {
+		size = handleBytes
 	}
-	need := at + entryBytes + least
-	if !fitsInline(need, least) {
-		need = at + entryBytes + handleBytes
-	}
+	var e *Entry
+	spare := 0
 	if r.block == nil {
-		r.block = s.insert(r.key, need)
+		keyBytes := len(r.key.User) + len(r.key.Service)
+		r.block = s.insert(r.key, min(keyBytes+entryBytes+size, maxBodyBytes))
+		e, spare = r.block.head(), r.block.bodyBytes()-keyBytes-entryBytes
 	} else {
-		r.block = s.reserve(r.block, r.key, need)
+		e = r.extend(entryBytes + size)
 	}
-	e := r.block.entryAt(at)
 	*e = Entry{word: uint64(t) << typeShift, id: id}
 	s.countKey(r.block, e, 1)
-	if last == nil && fitsInline(need, most) { // the usual new key
-		e.setSize(min(most, r.block.bodyBytes()-at-entryBytes))
+	if least <= min(spare, sizeMask) { // the usual new key
+		e.setSize(min(most, spare, sizeMask))
 		return e
 	}
 	return r.Resize(e, least, most)
 }
 
-// makeRoomForEntry drops what has expired, and one entry more if the record is full. It returns the last entry left, or nil.
-func (r *Record) makeRoomForEntry() *Entry {
-	if _, entries := r.block.end(); entries == MaxEntries {
-		r.evict(r.smallest())
+// extend drops what has expired, and returns a place of some size after the entries that are left.
+func (r *Record) extend(bytes int) *Entry {
+	last := r.shard.dropExpired(r.block)
+	if last == nil {
+		return entryAt(r.reserve(bytes), 0)
 	}
-	return r.shard.dropExpired(r.block)
-}
-
-// evict ends an entry, and leaves it for the sweep.
-func (r *Record) evict(e *Entry) {
-	if r.Live(e) && !e.IsMark() {
-		r.shard.table.evicted.Add(1)
-		r.SetMark(e, true) // so that it is not counted as expired too
-	}
-	r.SetDeadline(e, 0)
-}
-
-func (r *Record) smallest() (smallest *Entry) {
-	least := int64(math.MaxInt64)
-	for e := r.First(); e != nil; e = e.Next() {
-		if !r.Live(e) {
-			return e
-		}
-		if amount := r.use(e).Amount; amount < least {
-			smallest, least = e, amount
-		}
-	}
-	return smallest
-}
-
-func fitsInline(bodyBytes, payloadBytes int) bool {
-	return payloadBytes <= handleBytes || payloadBytes <= sizeMask && bodyBytes <= inlineBytes
+	lastAt := offsetOf(r.shard.room(r.block), last)
+	end := lastAt + entryBytes + last.size()
+	room := r.reserve(end + bytes)
+	entryAt(room, lastAt).word |= moreBit
+	return entryAt(room, end)
 }
 
 // Resize gives an entry a payload of least to most bytes, as many as the block has to spare, and returns where the
@@ -90,8 +52,7 @@ func (r *Record) Resize(e *Entry, least, most int) *Entry {
 	if size := len(r.Data(e)); least <= size && size <= most {
 		return e
 	}
-	end, _ := r.block.end()
-	if !e.onHeap() && fitsInline(end-e.size()+least, least) {
+	if !e.onHeap() && least <= sizeMask {
 		return r.resizeInline(e, least, most)
 	}
 	e = r.moveToHeap(e)
@@ -100,15 +61,15 @@ func (r *Record) Resize(e *Entry, least, most int) *Entry {
 }
 
 func (r *Record) resizeInline(e *Entry, least, most int) *Entry {
-	at, oldSize := r.block.offsetOf(e), e.size()
-	end, entries := r.block.end()
+	room := r.shard.room(r.block)
+	at, oldSize := offsetOf(room, e), e.size()
+	end, entries := endOf(room)
 	need := end - oldSize + least
-	r.block = r.shard.reserve(r.block, r.key, need)
-	spare := max(min(r.block.bodyBytes(), inlineBytes)-need, 0)
-	size := min(least+spare/entries, most, sizeMask)
+	room = r.reserve(need)
+	size := min(least+(len(room)-need)/entries, most, sizeMask)
 	payloadAt := at + entryBytes
-	copy(r.block.body[payloadAt+size:], r.block.body[payloadAt+oldSize:end])
-	e = r.block.entryAt(at)
+	copy(room[payloadAt+size:], room[payloadAt+oldSize:end])
+	e = entryAt(room, at)
 	e.setSize(size)
 	return e
 }
@@ -127,7 +88,7 @@ func (r *Record) remove(e *Entry) {
 func (r *Record) removeIfLarge(e *Entry) (removed bool) {
 	const spareBytes = 64
 	alone := e == r.First() && e.Next() == nil
-	if !e.onHeap() && (!alone || r.block.bodyBytes() <= r.block.keyBytes()+entryBytes+spareBytes) {
+	if !e.onHeap() && (!alone || len(r.shard.room(r.block)) <= entryBytes+spareBytes) {
 		return false
 	}
 	r.remove(e)
@@ -137,17 +98,17 @@ func (r *Record) removeIfLarge(e *Entry) (removed bool) {
 // dropExpired closes up a block's live entries, and returns the last. If there is none, the caller must add one
 // or remove the block.
 func (s *Shard) dropExpired(b *block) (last *Entry) {
-	for e := b.first(); e != nil; e = e.Next() {
+	for e := s.first(b); e != nil; e = e.Next() {
 		if e.DeadlineMs() <= s.now && s.release(b, e) {
 			s.expired++
 		}
 	}
-	to := b.keyBytes()
-	for e := b.first(); e != nil; {
-		next, from, size := e.Next(), b.offsetOf(e), entryBytes+e.size()
+	room, to := s.room(b), 0
+	for e := s.first(b); e != nil; {
+		next, from, size := e.Next(), offsetOf(room, e), entryBytes+e.size()
 		if e.DeadlineMs() > s.now {
-			copy(b.body[to:], b.body[from:from+size])
-			last, to = b.entryAt(to), to+size
+			copy(room[to:], room[from:from+size])
+			last, to = entryAt(room, to), to+size
 		}
 		e = next
 	}

@@ -1,6 +1,7 @@
 package ringbuf
 
 import (
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"unsafe"
@@ -43,6 +44,7 @@ type shardState struct {
 	apart      atomic.Int64 // see KeysApart
 	expired    uint64       // entries, since the table's total last got them
 	generation uint64       // counts wholesale replacements, which void cursors
+	nonces     uint64
 	table      *Table
 	index      int
 }
@@ -51,7 +53,8 @@ type shardState struct {
 type contents struct {
 	buckets uint32
 	due     int64 // no entry expires before this
-	rows    rows
+	dots    dots
+	evicted gap
 	history History
 	heap    heap
 	classes [len(classBytes)]class
@@ -81,6 +84,12 @@ func (s *Shard) Now() int64 { return s.now }
 // WallMs is Now on the wall clock.
 func (s *Shard) WallMs() int64 { return s.now + s.table.wallStepMs.Load() }
 
+// Nonce returns a number that looks random, and is the same in every run of a simulation.
+func (s *Shard) Nonce() uint32 {
+	s.nonces++
+	return uint32(rand.NewPCG(uint64(s.now)^s.writing.Origin, s.nonces).Uint64())
+}
+
 // Table is the shard's table.
 func (s *Shard) Table() *Table { return s.table }
 
@@ -92,7 +101,7 @@ func (s *Shard) KeysApart() int { return int(s.apart.Load()) }
 
 // countKey notes that a block has gained or lost an entry that is no mark. The parts of a count are one key.
 func (s *Shard) countKey(b *block, e *Entry, change int64) {
-	for other := b.first(); other != nil; other = other.Next() {
+	for other := s.first(b); other != nil; other = other.Next() {
 		if other != e && other.Is(e.Type(), e.id) && !other.IsMark() {
 			return
 		}

@@ -113,11 +113,18 @@ type putWriter struct {
 	op     op.Op
 }
 
-func (w *putWriter) add(r *Record, e *Entry) {
-	r.describe(&w.op, op.Put, e)
-	w.op.Body = r.appendBody(w.op.Body[:0], e)
-	w.list = w.writer.Append(w.list, &w.op)
+func (w *putWriter) add(r *Record, e *Entry) { r.eachPut(e, &w.op, w.write) }
+
+// addPart adds only one origin's part.
+func (w *putWriter) addPart(r *Record, e *Entry, origin uint64) {
+	r.eachPut(e, &w.op, func() {
+		if w.op.Dot.Origin == origin {
+			w.write()
+		}
+	})
 }
+
+func (w *putWriter) write() { w.list = w.writer.Append(w.list, &w.op) }
 
 // ExportChanges returns, in buffer's memory, puts for the shared parts that have changed since the last call.
 // If there were too many, whole is false, and only ExportShared makes up for them.
@@ -139,7 +146,7 @@ func (s *Shard) ExportChanges(buffer []byte, warmer *Warmer) (ops []byte, whole 
 		t, id, origin := s.readChange(&fields, &key)
 		r = s.Open(&key)
 		if e := r.Part(t, id, origin); e != nil && r.isShared(e) {
-			w.add(&r, e)
+			w.addPart(&r, e, origin)
 		}
 	}
 	whole = !sh.lost && !fields.More()
@@ -193,7 +200,7 @@ func (s *Shard) MergeShared(ops []byte, shiftMs int64, passOn bool, warmer *Warm
 	}
 	warmer.Run()
 	for list := op.NewReader(ops); list.More(); {
-		if list.Next(&o) != nil || o.Action != op.Put || !types[o.Type].Parted || !valid(&o) {
+		if !readOp(&list, &o) || o.Action != op.Put || !types[o.Type].Parted {
 			return op.ErrMalformed
 		}
 		key.Set(s.table, Kind(o.Kind), o.User, o.Service)

@@ -30,6 +30,7 @@ func (t *Table) Sweep(nowMs int64) time.Duration {
 			shards--
 		}
 	}
+	t.relook(nowMs)
 	if t.arena.release() {
 		t.compact()
 		return compactPause
@@ -75,13 +76,13 @@ func (s *Shard) drop(c *Cursor, round *eviction) (looked int, done bool) {
 			done = true
 			break
 		}
-		earliest := b.earliest()
+		earliest := s.earliest(b)
 		switch {
 		case earliest <= s.now && s.dropExpired(b) == nil:
 		case round != nil && round.takes(s.rankOf(b)):
 			s.evict(b)
 		case earliest <= s.now:
-			s.due = min(s.due, b.earliest())
+			s.due = min(s.due, s.earliest(b))
 			continue
 		default:
 			s.due = min(s.due, earliest)
@@ -95,9 +96,9 @@ func (s *Shard) drop(c *Cursor, round *eviction) (looked int, done bool) {
 }
 
 // earliest is the first deadline of the block's entries.
-func (b *block) earliest() int64 {
+func (s *Shard) earliest(b *block) int64 {
 	deadlineMs := int64(Never)
-	for e := b.first(); e != nil; e = e.Next() {
+	for e := s.first(b); e != nil; e = e.Next() {
 		deadlineMs = min(deadlineMs, e.DeadlineMs())
 	}
 	return deadlineMs

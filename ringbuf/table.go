@@ -35,13 +35,16 @@ type Table struct {
 	hashMask   uint64
 	wallStepMs atomic.Int64
 
+	lookAt  atomic.Int64 // the Room below which MakeRoom has work to do
+	crowded atomic.Bool
+
 	dirty   []atomic.Uint64 // a bit for each shard whose journal is not empty
 	onDirty func()
 
 	upkeep                    sync.Mutex // guards the cursors and samples
 	compactAt                 int
 	sweepAt, evictAt          tableCursor
-	samples                   []rank
+	sample                    sample
 	sampler                   rand.PCG // starts the same in every table, so that a simulation repeats
 	expired, evicted, skipped atomic.Uint64
 }
@@ -60,6 +63,7 @@ func New(shards int, maxBytes int64) (*Table, error) {
 		dirty:    make([]atomic.Uint64, (shards+63)/64),
 		onDirty:  func() {},
 	}
+	t.lookAt.Store(t.floorBytes())
 	for i := range t.shards {
 		s := &t.shards[i]
 		s.table, s.arena, s.index = t, a, i

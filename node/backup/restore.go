@@ -26,7 +26,7 @@ func importPiece(c *command.Call) error {
 		return errFull
 	}
 	var out keptOut
-	if fields.Err() != nil || c.Shard.Import(ops, shiftMs) != nil {
+	if fields.Err() != nil || c.Shard.Import(ops, shiftMs, out.add) != nil {
 		return errPiece
 	}
 	c.Array(3)

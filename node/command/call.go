@@ -19,6 +19,9 @@ type Env struct {
 	Node     Node
 	DB       uint8 // the database of values' keys
 
+	// LateMs is how long ago the calls may have been sent, if a client may have given up on them since; otherwise 0.
+	LateMs int64
+
 	// Client is set while a client's command without keys runs.
 	Client Client
 	// Sender is set in a client's batch, and not in that of calls which a peer has forwarded.

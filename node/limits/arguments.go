@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/rules"
@@ -31,7 +32,8 @@ var (
 
 const (
 	optionLimit command.Option = 1 << iota
-	optionCost
+	optionCostWord
+	optionCost // the plain one
 	optionGroup
 	optionAccount
 	optionAddress
@@ -45,9 +47,11 @@ const (
 	optionDetail
 	optionVerbose
 	optionPolicy
+	optionOnce
+	optionCalls // COST calls
 
 	// callOptions belong to the call, and the others to the pair that they follow.
-	callOptions = optionID | optionHold | optionDelay | optionDetail | optionVerbose | optionPolicy
+	callOptions = optionID | optionHold | optionDelay | optionDetail | optionVerbose | optionOnce
 )
 
 func once(name, value string, option command.Option) command.Keyword {
@@ -55,9 +59,10 @@ func once(name, value string, option command.Option) command.Keyword {
 }
 
 var (
+	costKeyword  = command.Keyword{Name: "cost", Value: "<n>", Option: optionCostWord}
 	pairKeywords = command.Keywords{
 		{Name: "limit", Value: "<n> <window>", Option: optionLimit},
-		once("cost", "<n>", optionCost),
+		costKeyword,
 		once("group", "<name>", optionGroup),
 		once("account", "<name>", optionAccount),
 		once("address", "<ip>", optionAddress),
@@ -68,12 +73,14 @@ var (
 		once("verbose", "", optionVerbose),
 		once("force", "", optionForce),
 		once("age", "<ms>", optionAge),
+		once("once", "", optionOnce),
+		once("policy", "<name>", optionPolicy),
 		once("unless", "LISTED", optionUnless),
 		{Name: "and", Option: optionAnd},
 	}
 	keywordsOf = [verbs]command.Keywords{
 		take: pairKeywords, peek: pairKeywords, refund: pairKeywords,
-		settle: {once("id", "<id>", optionID), once("cost", "<n>", optionCost)},
+		settle: {once("id", "<id>", optionID), costKeyword},
 		reset: {
 			once("policy", "<name>", optionPolicy), once("account", "<name>", optionAccount), once("address", "<ip>", optionAddress),
 		},
@@ -83,9 +90,10 @@ var (
 // options are what a call says beside its pairs.
 type options struct {
 	given           command.Option // of the last pair, and of the call
-	id, policy      []byte
+	id              []byte
 	holdMs, delayMs uint32
 	unlessListed    [limit.MaxPairs]bool
+	policies        [limit.MaxPairs][]byte // the only one that counts a pair, or nil
 }
 
 // parse reads a call into a request.
@@ -122,10 +130,11 @@ func (b *Batch) parseOptions(r *request, args [][]byte) error {
 	o := command.Options{Args: args}
 	r.query = int32(len(b.queries))
 	for {
-		if err := b.parsePair(r.verb, &o, &call); err != nil {
+		pair := len(b.pairs) - 1 - int(r.first)
+		if err := b.parsePair(r.verb, &o, &call, pair); err != nil {
 			return err
 		}
-		call.unlessListed[len(b.pairs)-1-int(r.first)] = o.Seen&optionUnless != 0
+		call.unlessListed[pair] = o.Seen&optionUnless != 0
 		if o.Seen&optionAnd == 0 {
 			break
 		}
@@ -135,7 +144,7 @@ func (b *Batch) parseOptions(r *request, args [][]byte) error {
 		o.Args, o.Seen = o.Args[2:], o.Seen&callOptions
 	}
 	call.given = o.Seen
-	if call.given&(callOptions|optionUnless) == 0 && len(b.pairs)-int(r.first) == 1 && r.verb < settle {
+	if call.given&(callOptions|optionUnless|optionPolicy) == 0 && len(b.pairs)-int(r.first) == 1 && r.verb < settle {
 		return nil
 	}
 	r.plan = b.newPlan()
@@ -163,7 +172,7 @@ func hasNames(key *ringbuf.Key, user, service []byte) bool {
 }
 
 // parsePair reads the options of the newest pair, up to the end or past AND.
-func (b *Batch) parsePair(v verb, o *command.Options, call *options) (err error) {
+func (b *Batch) parsePair(v verb, o *command.Options, call *options, pair int) (err error) {
 	p, firstLimit := &b.pairs[len(b.pairs)-1], len(b.limits)
 	q := b.addQuery(p)
 	for o.More() && o.Seen&optionAnd == 0 && err == nil {
@@ -171,8 +180,8 @@ func (b *Batch) parsePair(v verb, o *command.Options, call *options) (err error)
 		switch option, err = o.Next(keywordsOf[v]); option {
 		case optionLimit:
 			err = b.addLimit(o, firstLimit)
-		case optionCost:
-			p.Cost, err = o.Count()
+		case optionCostWord:
+			err = readCost(v, o, p)
 		case optionGroup:
 			q.Group, err = o.Name()
 		case optionAccount:
@@ -183,19 +192,55 @@ func (b *Batch) parsePair(v verb, o *command.Options, call *options) (err error)
 		case optionForce:
 			p.Force = true
 		case optionAge:
-			p.AgeMs, err = o.Count()
-		case optionID, optionHold, optionDelay, optionPolicy, optionUnless:
+			p.AgeMs, err = parseAge(o.Value)
+		case optionPolicy:
+			call.policies[pair], err = o.Name()
+		case optionID, optionHold, optionDelay, optionUnless:
 			err = call.read(option, o)
 		}
 	}
 	switch {
 	case err != nil:
 		return err
-	case o.Seen&optionAge != 0 && v != refund:
-		return errors.New("ERR AGE is only for RATELIMIT.REFUND")
+	case o.Seen&optionAge != 0 && v != refund && !p.Force:
+		return errors.New("ERR AGE is only for RATELIMIT.REFUND, and for a pair that has FORCE")
 	}
 	p.Limits = limit.Normalize(b.limits[firstLimit:])
 	return checkLimits(p.Limits)
+}
+
+// readCost reads what follows COST: a number, or "calls" and a number.
+func readCost(v verb, o *command.Options, p *limit.Pair) (err error) {
+	if !command.Is(o.Value, "calls") {
+		if o.Seen&optionCost != 0 {
+			return errors.New("ERR COST <n> is given twice")
+		}
+		o.Seen |= optionCost
+		p.Cost, err = o.Count()
+		return err
+	}
+	switch {
+	case o.Seen&optionCalls != 0:
+		return errors.New("ERR COST calls <n> is given twice")
+	case v == refund:
+		return errors.New("ERR COST calls is not for RATELIMIT.REFUND, which gives no call back")
+	}
+	o.Seen |= optionCalls
+	if o.Value, err = o.Another(); err != nil {
+		return err
+	}
+	if p.Calls, err = o.Count(); err == nil && p.Calls == 0 && v != settle {
+		return errors.New("ERR COST calls must be at least 1")
+	}
+	return err
+}
+
+func parseAge(text []byte) (int64, error) {
+	ms, err := strconv.ParseUint(string(text), 10, 64)
+	if err != nil || ms > limit.MaxAgeMs {
+		return 0, fmt.Errorf("ERR AGE %s must be a whole number of milliseconds, of up to 11 years", command.Quote(text))
+	}
+	return int64(ms), nil
 }
 
 func (b *Batch) addLimit(o *command.Options, first int) error {
@@ -225,8 +270,6 @@ func (c *options) read(option command.Option, o *command.Options) (err error) {
 		if len(c.id) == 0 || len(c.id) > maxIDBytes {
 			return fmt.Errorf("ERR ID must be 1 to %d bytes, not %d", maxIDBytes, len(c.id))
 		}
-	case optionPolicy:
-		c.policy, err = o.Name()
 	case optionUnless:
 		if !command.Is(o.Value, "listed") {
 			return fmt.Errorf("ERR UNLESS %s must be UNLESS LISTED", command.Quote(o.Value))
@@ -251,7 +294,7 @@ func parseWait(what string, text []byte) (uint32, error) {
 
 func (c *options) check(v verb) error {
 	switch {
-	case v == refund && c.given&(optionID|optionHold|optionDelay) != 0:
+	case v == refund && c.given&(optionID|optionHold|optionDelay|optionOnce) != 0:
 		return errors.New("ERR ID, HOLD and DELAY are not for RATELIMIT.REFUND; to undo a call that had an ID, settle it with COST 0")
 	case c.unlessListed[0]:
 		return errors.New("ERR UNLESS LISTED is only for a pair after AND")
@@ -259,6 +302,8 @@ func (c *options) check(v verb) error {
 		return errors.New("ERR RATELIMIT.SETTLE needs ID <id>")
 	case c.holdMs != 0 && c.id == nil:
 		return errors.New("ERR HOLD needs ID <id>")
+	case c.given&optionOnce != 0 && c.id == nil:
+		return errors.New("ERR ONCE needs ID <id>")
 	}
 	return nil
 }

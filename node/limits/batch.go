@@ -1,6 +1,7 @@
 package limits
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -18,6 +19,7 @@ type Batch struct {
 	table *ringbuf.Table
 	rules func() *rules.Set
 	tally *tally.Tally
+	env   *command.Env // of the calls
 
 	// What has been parsed. A request's pairs, and its queries, lie side by side.
 	requests []request
@@ -66,13 +68,16 @@ func NewBatch(table *ringbuf.Table, set func() *rules.Set, counts *tally.Tally) 
 
 func batchOf(c *command.Call) *Batch {
 	b := c.Limiter.(*Batch)
-	if !c.InScript {
-		return b
+	if c.InScript {
+		if b.scripted == nil {
+			b.scripted = NewBatch(b.table, b.rules, b.tally)
+		}
+		b = b.scripted
 	}
-	if b.scripted == nil {
-		b.scripted = NewBatch(b.table, b.rules, b.tally)
+	if b.env != c.Env {
+		b.env = c.Env
 	}
-	return b.scripted
+	return b
 }
 
 // Reset forgets the calls.
@@ -173,7 +178,7 @@ func (b *Batch) resolve(r *request) {
 		r.plan = b.newPlan()
 	}
 	r.plan.begin(r, b.pairs[r.first:r.end])
-	r.plan.build(b.ruleSet(), b.queriesOf(r))
+	r.plan.build(b.ruleSet(), b.queriesOf(r), b.env.Clock)
 }
 
 var defaultLimits = []limit.Limit{rules.Default}
@@ -181,24 +186,36 @@ var defaultLimits = []limit.Limit{rules.Default}
 // resolveDirect changes nothing and is false if the call needs a plan.
 func (b *Batch) resolveDirect(r *request) bool {
 	p, set := &b.pairs[r.first], b.ruleSet()
-	m := rules.Match{Limits: defaultLimits}
-	if !set.Empty() {
-		q := &b.queriesOf(r)[0]
-		for _, policy := range set.Policies()[1:] {
-			policy.Lookup(q, &m)
-			if len(m.Limits)+len(m.Shadow)+len(m.Lifted) > 0 {
-				return false
-			}
+	if set.Empty() {
+		if len(p.Limits) == 0 {
+			p.Limits, p.ByRule = defaultLimits, true
 		}
-		lookUpDefault(set, q, p.Limits, &m)
-	} else if len(p.Limits) > 0 {
-		m.Limits = p.Limits
+		return true
 	}
-	if len(m.Shadow) > 0 || m.Override {
+	var m rules.Match
+	q := &b.queriesOf(r)[0]
+	for _, policy := range set.Policies()[1:] {
+		policy.Lookup(q, &m)
+		if len(m.Limits)+len(m.Shadow)+len(m.Lifted) > 0 {
+			return false
+		}
+	}
+	if lookUpDefault(set, q, p.Limits, &m); len(m.Shadow) > 0 || m.Override {
 		return false
 	}
-	p.Limits, p.ByRule, p.Siblings = m.Limits, isByRule(p.Limits, &m), set.Default().Siblings(m.Open)
+	byRule := isByRule(p.Limits, &m)
+	m.Give(p)
+	p.ByRule, p.Listed = byRule, hasCalendar(p.Limits) && set.Names(q)
 	return true
+}
+
+func hasCalendar(limits []limit.Limit) bool {
+	for i := range limits {
+		if limits[i].Kind == limit.Period {
+			return true
+		}
+	}
+	return false
 }
 
 // lookUpDefault is the default policy's Lookup for a caller that may have given limits of its own.
@@ -245,7 +262,7 @@ func (b *Batch) decideDirect(c *command.Call, r *request) error {
 		call.Action, call.Pairs = actions[r.verb], b.pairs[r.first:r.end]
 		call.DelayMs, call.Undoable, call.ID.Key.Kind = 0, false, ringbuf.Counted
 		if err := call.Run(c.Shard); err != nil {
-			return fmt.Errorf("ERR %w", err)
+			return refusal(err)
 		}
 	}
 	switch {
@@ -265,4 +282,12 @@ func (b *Batch) decideDirect(c *command.Call, r *request) error {
 	}
 	c.Out = b.replies.decisions.append(c.Out, d)
 	return nil
+}
+
+// refusal is the reply to a call that its counts could not take.
+func refusal(err error) error {
+	if errors.Is(err, limit.ErrNoRoom) {
+		return fmt.Errorf("OOM %w", err)
+	}
+	return fmt.Errorf("ERR %w", err)
 }

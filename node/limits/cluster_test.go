@@ -89,3 +89,10 @@ func TestOverridesAndCallersLimitsInPolicies(t *testing.T) {
 		RATELIMIT k s LIMIT 9 1h ACCOUNT acme => 0 2 0 .*
 		RATELIMIT.TOP COUNT 1 SERVICE s DETAIL => \[k s 1 2 \d+ \d+ \d+ plan 2/calendar year\]`, nodes[0])
 }
+
+func number(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
+}

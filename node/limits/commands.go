@@ -21,16 +21,18 @@ const (
 	refund
 	denied // a step of a take that another slot has denied: only FORCE records
 	settle
-	locate // a step that only reads a receipt's note
+	settleElsewhere // a step of a settle, beyond its first user's slot
+	locate          // a step that only reads a receipt's note
 	reset
 	verbs
 )
 
 const (
 	pairSyntax = "<user> <service> [LIMIT (<n> <window> | <limit>)]... [COST <cost>] [GROUP <name>] [ACCOUNT <name>] " +
-		"[ADDRESS <ip>] [FORCE]"
-	callSyntax = pairSyntax + " [AND " + pairSyntax + " [UNLESS LISTED]]... " +
-		"[ID <id> [HOLD <duration>]] [DELAY <duration>] [DETAIL | VERBOSE]"
+		"[ADDRESS <ip>] [POLICY <name>]"
+	hitSyntax  = pairSyntax + " [COST calls <n>] [FORCE [AGE <ms>]]"
+	callSyntax = hitSyntax + " [AND " + hitSyntax + " [UNLESS LISTED]]... " +
+		"[ID <id> [HOLD <duration>] [ONCE]] [DELAY <duration>] [DETAIL | VERBOSE]"
 	refundSyntax = pairSyntax + " [AGE <ms>] [AND " + pairSyntax + " [AGE <ms>] [UNLESS LISTED]]... [DETAIL | VERBOSE]"
 )
 
@@ -51,7 +53,8 @@ func Commands() []*command.Command {
 		},
 		{
 			Name: "ratelimit.settle", Arity: -5, Write: true, Parse: parser(settle),
-			Syntax: "<user> <service> ID <id> [COST <cost>]", Summary: "Ends a call that had an ID, and corrects its cost.",
+			Syntax:  "<user> <service> ID <id> [COST <cost>] [COST calls <n>]",
+			Summary: "Ends a call that had an ID, and corrects its cost.",
 		},
 		{
 			Name: "ratelimit.reset", Arity: -3, Write: true, Frees: command.Always, Parse: parser(reset),

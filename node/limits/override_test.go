@@ -16,7 +16,7 @@ func (r *rig) override(text string) {
 	if err != nil {
 		r.t.Fatal(err)
 	}
-	e := rules.Entry{Key: rules.Key{Kind: rules.Override, User: "u"}, Limits: limits}
+	e := rules.Entry{Key: rules.Key{Kind: rules.Override, User: "u"}, Limits: limits, UntilMs: r.nowMs + 1e9}
 	r.set = rules.NewSet(r.set.Stored, rules.NewTable(rules.BatchOf(e)))
 }
 

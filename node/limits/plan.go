@@ -1,6 +1,7 @@
 package limits
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -8,6 +9,7 @@ import (
 	"github.com/ringlimit/ringlimit/node/rules"
 	"github.com/ringlimit/ringlimit/ring"
 	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/clock"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
@@ -64,15 +66,16 @@ func (p *plan) stepAt(slot int) *step {
 }
 
 // build makes the steps, and leaves the first of them ready. There is one query for each pair.
-func (p *plan) build(set *rules.Set, queries []rules.Query) {
+func (p *plan) build(set *rules.Set, queries []rules.Query, now *clock.Clock) {
 	switch p.verb {
 	case settle:
 	case reset:
 		p.err = p.addReset(set, &queries[0])
 	default:
 		for i := range queries {
-			if !p.unlessListed[i] || !set.Names(&queries[0]) {
-				p.addCounts(set, i, &queries[i])
+			only, err := p.policyOf(set, i)
+			if p.err = cmp.Or(p.err, err); err == nil && (!p.unlessListed[i] || !set.Names(&queries[0])) {
+				p.addCounts(set, only, i, &queries[i], now)
 			}
 		}
 	}
@@ -95,14 +98,29 @@ func (p *plan) adopt() {
 	p.start()
 }
 
-func (p *plan) addCounts(set *rules.Set, pair int, q *rules.Query) {
+// policyOf returns the one policy that a pair names, or nil.
+func (p *plan) policyOf(set *rules.Set, pair int) (*rules.Policy, error) {
+	if p.policies[pair] == nil {
+		return nil, nil
+	}
+	if policy := set.Policy(string(p.policies[pair])); policy != nil {
+		return policy, nil
+	}
+	return nil, fmt.Errorf("ERR there is no policy %s", command.Quote(p.policies[pair]))
+}
+
+// addCounts gives a pair a count in each policy that has a rule for it, or in only one.
+func (p *plan) addCounts(set *rules.Set, only *rules.Policy, pair int, q *rules.Query, now *clock.Clock) {
 	var m rules.Match
 	for i, policy := range set.Policies() {
 		var given []limit.Limit
-		if i == 0 {
+		switch {
+		case only != nil && policy != only:
+			continue
+		case i == 0:
 			given = p.pairs[pair].Limits
 			lookUpDefault(set, q, given, &m)
-		} else {
+		default:
 			policy.Lookup(q, &m)
 		}
 		enforced := p.enforced(policy, &m, given)
@@ -110,21 +128,37 @@ func (p *plan) addCounts(set *rules.Set, pair int, q *rules.Query) {
 			continue
 		}
 		count := p.pairs[pair]
-		count.Limits, count.ByRule, count.Siblings = enforced, isByRule(given, &m), p.siblings(policy, &m)
+		m.Give(&count)
+		count.Limits, count.ByRule, count.Listed = enforced, isByRule(given, &m), hasCalendar(enforced) && set.Lists(policy, q, &m)
+		if m.Override {
+			count.LeftMs, count.After = max(m.UntilMs-now.NowMs(), 1), afterOverride(&m, given)
+		}
 		s := p.place(policy, pair, q, &count.Key)
 		if len(enforced) > 0 && p.join(&s.counts, &count) {
 			from := push(&s.sources)
 			from.policy, from.per, from.pair, from.place = policy.Name, policy.Per, pair, p.counts
 			p.counts++
 		}
-		if len(m.Shadow) == 0 {
-			continue
-		}
-		count.Limits, count.Key.Kind = m.Shadow, shadowKind(count.Key.Kind)
-		if p.join(&s.shadows, &count) {
-			s.shadowPairs = append(s.shadowPairs, pair)
+		if len(m.Shadow) > 0 {
+			p.addShadow(s, pair, count, &m)
 		}
 	}
+}
+
+func (p *plan) addShadow(s *step, pair int, count limit.Pair, m *rules.Match) {
+	count.Limits, count.Key.Kind, count.LeftMs, count.After = m.Shadow, shadowKind(count.Key.Kind), 0, nil
+	count.Cover, count.Narrow = m.ShadowReach.Cover, m.ShadowReach.Narrow
+	if p.join(&s.shadows, &count) {
+		s.shadowPairs = append(s.shadowPairs, pair)
+	}
+}
+
+// afterOverride returns the limits that an override has taken the place of.
+func afterOverride(m *rules.Match, given []limit.Limit) []limit.Limit {
+	if len(given) > 0 {
+		return given
+	}
+	return m.Lifted
 }
 
 // enforced returns a match's limits, with the calendar counts that go on counting under an override.
@@ -141,32 +175,12 @@ func (p *plan) enforced(policy *rules.Policy, m *rules.Match, given []limit.Limi
 		}
 		p.limits = append(p.limits, l)
 	}
-	lifted := m.Lifted
-	if len(given) > 0 {
-		lifted = given
-	}
-	for _, l := range lifted {
+	for _, l := range afterOverride(m, given) {
 		if l.Kind == limit.Period {
 			p.limits = append(p.limits, limit.Lifted(l))
 		}
 	}
 	return limit.Normalize(p.limits[first:])
-}
-
-// siblings adds to the policy's windows those of a rule whose override has no window to take their hits.
-func (p *plan) siblings(policy *rules.Policy, m *rules.Match) []limit.Limit {
-	holdsHits := func(l limit.Limit) bool { return l.Kind == limit.Window && l.Max > 0 }
-	if !m.Override || slices.ContainsFunc(m.Limits, holdsHits) {
-		return policy.Siblings(m.Open)
-	}
-	first := len(p.limits)
-	p.limits = append(p.limits, policy.Siblings(m.Open)...)
-	for _, l := range m.Lifted {
-		if l.Kind == limit.Window {
-			p.limits = append(p.limits, l)
-		}
-	}
-	return p.limits[first:]
 }
 
 // place makes a pair's key into that of its count under a policy, and returns the step of that count's slot.
@@ -236,23 +250,40 @@ func (p *plan) join(counts *[]limit.Pair, count *limit.Pair) (added bool) {
 		if count.Cost > old.Cost {
 			old.Cost, old.AgeMs = count.Cost, count.AgeMs
 		}
-		first := len(p.limits)
-		p.limits = append(append(p.limits, old.Limits...), count.Limits...)
-		old.Limits, old.Force = limit.Normalize(p.limits[first:]), old.Force || count.Force
+		if leftMs := firstEnd(old.LeftMs, count.LeftMs); leftMs != 0 {
+			old.After, old.LeftMs = p.both(limitsAt(old, leftMs), limitsAt(count, leftMs)), leftMs
+		}
+		old.Limits, old.Calls, old.Force = p.both(old.Limits, count.Limits), max(old.Calls, count.Calls), old.Force || count.Force
+		old.Narrow, old.Listed = old.Narrow || count.Narrow, old.Listed || count.Listed
 		return false
 	}
 	*counts = append(*counts, *count)
 	return true
 }
 
+func (p *plan) both(a, b []limit.Limit) []limit.Limit {
+	first := len(p.limits)
+	p.limits = append(append(p.limits, a...), b...)
+	return limit.Normalize(p.limits[first:])
+}
+
+// firstEnd is the sooner of two overrides' ends, of which 0 is none.
+func firstEnd(a, b int64) int64 { return cmp.Or(min(a, b), max(a, b)) }
+
+// limitsAt returns those that a count has once so much time has passed.
+func limitsAt(count *limit.Pair, ms int64) []limit.Limit {
+	if count.LeftMs != 0 && count.LeftMs <= ms {
+		return count.After
+	}
+	return count.Limits
+}
+
 func (p *plan) addReset(set *rules.Set, q *rules.Query) error {
-	policy := set.Default()
-	if p.policy != nil {
-		policy = set.Policy(string(p.policy))
+	policy, err := p.policyOf(set, 0)
+	if err != nil {
+		return err
 	}
-	if policy == nil {
-		return fmt.Errorf("ERR there is no policy %s", command.Quote(p.policy))
-	}
+	policy = cmp.Or(policy, set.Default())
 	if subject, _ := policy.Subject(q, nil); subject == nil && policy.Per.Subject != rules.Everyone {
 		return fmt.Errorf("ERR the policy %s is per %s, so give ADDRESS <ip>", policy, policy.Per)
 	}

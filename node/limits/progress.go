@@ -62,13 +62,16 @@ func (p *plan) advance(s *step) {
 		p.err = s.err
 		p.stop(false)
 	case p.verb == take && !s.ok:
+		if s == p.steps[0] && s.recalled {
+			p.follow(others)
+		}
 		p.stop(true)
 	case p.verb == take:
 		p.chargeNext(s, others)
 	case p.verb == settle && s == p.steps[0]:
 		p.follow(others)
 		for _, other := range p.steps[1:] {
-			other.state = ready
+			other.state, other.verb, other.settlement = ready, settleElsewhere, s.settlement
 		}
 	}
 }
@@ -99,7 +102,10 @@ func (p *plan) stop(wasDenied bool) {
 			s.prepareUndo()
 			p.undone = true
 		case s.state == idle && wasDenied:
-			s.state, s.verb, s.undoable, s.id = ready, denied, false, limit.ID{}
+			s.state, s.verb, s.undoable = ready, denied, false
+			if !s.id.Forced { // whose charges need their receipts
+				s.id = limit.ID{}
+			}
 		}
 	}
 }
@@ -107,20 +113,21 @@ func (p *plan) stop(wasDenied bool) {
 // prepareUndo makes a step give its charges back and then look. A count with FORCE keeps its charge, so its row is for
 // a next call of cost 1.
 func (s *step) prepareUndo() {
-	if s.repeat {
+	if s.recalled {
 		s.sources, s.ownSources = s.ownSources, s.sources
 	}
 	s.state, s.verb, s.undoable, s.id = ready, peek, false, limit.ID{}
 	for i := range s.counts {
 		if s.counts[i].Force {
-			s.counts[i].Cost = 1
+			s.counts[i].Cost, s.counts[i].Calls, s.counts[i].AgeMs = 1, 1, 0
 		}
 	}
 }
 
-// afterStop takes note of a step that ran once the call was denied or had failed. Only a lost FORCE changes that answer.
+// afterStop takes note of a step that ran once the call was denied or had failed. That answer changes only if a
+// FORCE is lost, or the undoing of a call with an id, whose caller can then settle it.
 func (p *plan) afterStop(s *step) {
-	if s.err != nil && s.verb == denied && s.forces() {
+	if s.err != nil && (s.verb == denied && s.forces() || s.verb == peek && p.id != nil) {
 		p.err = s.err
 	}
 	for i := range s.rows {
@@ -150,7 +157,7 @@ func (b *Batch) runAlone(c *command.Call, p *plan) error {
 	p.steps = slices.DeleteFunc(p.steps, isElsewhere)
 	s := p.stepAt(p.home)
 	s.undoable = false
-	b.runner.run(b.table, c.Shard, s)
+	b.runner.run(c.Shard, s, c.LateMs)
 	others := p.readNote(s)
 	s.state, p.err, p.stopped = answered, s.err, p.verb == take && !s.ok
 	if p.verb == settle && len(others) > 0 {

@@ -18,7 +18,15 @@ import (
 // A call with an ID leaves a receipt in each slot that it reaches. Each has a note, by which a repeat gets the first
 // reply and a SETTLE finds the other slots, whatever the rules have become. The note is:
 //
-//	whether there are shadows | the number of counts | each one's source | at home, the use and each other slot and mark
+//	flags | the number of counts | each one's source | at home, the use and each other slot, mark and bills
+//
+// The bills are those of limit.AppendBills. Format 2 has none.
+
+// The flags of a note.
+const (
+	noteHasShadows = 1 << iota
+	noteHasBills
+)
 
 func (p *plan) addReceipts() {
 	if p.verb == settle {
@@ -32,9 +40,12 @@ func (p *plan) addReceipts() {
 	}
 	for _, s := range p.steps {
 		p.addReceipt(s)
-		s.id.Use = use
-		start := len(p.text)
-		p.text = appendSources(wire.AppendBool(p.text, len(s.shadows) > 0), s.sources)
+		s.id.Use, s.id.Attempt = use, use
+		start, flags := len(p.text), byte(noteHasBills)
+		if len(s.shadows) > 0 {
+			flags |= noteHasShadows
+		}
+		p.text = appendSources(append(p.text, flags), s.sources)
 		if s == p.steps[0] && use != 0 {
 			p.text = wire.Append(p.text, uint64(use))
 			p.noteOthers()
@@ -43,7 +54,7 @@ func (p *plan) addReceipts() {
 	}
 }
 
-func hasShadows(note []byte) bool { return len(note) > 0 && note[0] != 0 }
+func hasShadows(note []byte) bool { return len(note) > 0 && note[0]&noteHasShadows != 0 }
 
 func appendSources(note []byte, sources []source) []byte {
 	note = wire.Append(note, uint64(len(sources)))
@@ -56,8 +67,10 @@ func appendSources(note []byte, sources []source) []byte {
 
 func (p *plan) noteOthers() {
 	for _, s := range p.steps[1:] {
+		s.bills = limit.AppendBills(s.bills[:0], s.counts)
 		for _, mark := range p.marksOf(s) {
-			p.text = wire.Append(p.text, uint64(s.slot), uint64(mark))
+			p.text = wire.AppendBytes(wire.Append(p.text, uint64(s.slot), uint64(mark)), s.bills)
+			s.bills = s.bills[:0] // once is enough
 		}
 	}
 }
@@ -68,7 +81,7 @@ func (p *plan) readNote(s *step) (others []byte) {
 		return nil
 	}
 	r := wire.NewReader(s.note[1:])
-	recall := s.repeat && s.ok
+	recall := s.recalled
 	if recall {
 		s.sources, s.ownSources = s.ownSources[:0], s.sources
 	}
@@ -90,19 +103,37 @@ func (p *plan) addReceipt(s *step) {
 	p.text = binary.LittleEndian.AppendUint16(append(p.text, 0), uint16(s.slot))
 	p.text = append(append(append(p.text, byte(len(p.id))), p.id...), first.Service...)
 	s.id.Key.Set(p.table, ringbuf.Receipt, first.User, p.text[start:])
-	s.id.Note, s.id.Use = nil, 0
-	if p.verb == take {
-		s.id.Fingerprint, s.id.HoldMs = p.fingerprint, cmp.Or(p.holdMs, defaultHoldMs)+p.unseenDelayMs(s)
-	} else if p.given&optionCost != 0 {
-		s.cost = int64(p.pairs[0].Cost)
+	s.id = limit.ID{Key: s.id.Key}
+	if p.verb != take {
+		s.settlement.Final = p.final()
+		return
 	}
+	s.id.Fingerprint, s.id.HoldMs = p.fingerprint, cmp.Or(p.holdMs, defaultHoldMs)+p.unseenDelayMs(s)
+	s.id.Reserved, s.id.Attempt = p.holdMs != 0, p.steps[0].id.Attempt
+	s.id.Forced = slices.ContainsFunc(p.pairs, func(pair limit.Pair) bool { return pair.Force })
+	if p.given&optionOnce != 0 {
+		s.id.LateMs = limit.NeverReused
+	}
+}
+
+// final is what a settle makes the call's costs.
+func (p *plan) final() limit.Final {
+	final := limit.Unchanged
+	if p.given&optionCost != 0 {
+		final.Cost = int64(p.pairs[0].Cost)
+	}
+	if p.given&optionCalls != 0 {
+		final.Calls = int64(p.pairs[0].Calls)
+	}
+	return final
 }
 
 // shadowID is for the receipt that a step's shadow rules keep apart. It is good until the next step.
 func (r *runner) shadowID(table *ringbuf.Table, enforced *limit.ID) limit.ID {
 	r.text = append(append(r.text[:0], 1), enforced.Key.Service[1:]...)
-	key := table.Key(ringbuf.Receipt, enforced.Key.User, r.text)
-	return limit.ID{Key: key, Fingerprint: enforced.Fingerprint, HoldMs: enforced.HoldMs, Use: enforced.Use}
+	id := *enforced
+	id.Key, id.Note = table.Key(ringbuf.Receipt, enforced.Key.User, r.text), nil
+	return id
 }
 
 // unseenDelayMs is how long a bucket in another slot may make the caller wait. HOLD must not start before that ends.
@@ -124,6 +155,9 @@ func (p *plan) hashPairs() uint64 {
 	for i := range p.pairs {
 		pair := &p.pairs[i]
 		text = wire.Append(wire.AppendBytes(wire.AppendBytes(text, pair.Key.User), pair.Key.Service), uint64(pair.Cost))
+		if pair.Calls > 1 {
+			text = wire.Append(text, 0, uint64(pair.Calls)) // no name is empty, so this is not a pair's start
+		}
 	}
 	p.text = slices.Grow(p.text, len(text)) // so that the next call's fits
 	return xxhash.Sum64(text)
@@ -137,6 +171,11 @@ func (p *plan) follow(others []byte) {
 	for r.More() {
 		s := p.stepAt(r.Below(ring.Slots))
 		s.marks, s.noted = append(s.marks, mark(r.Uint())), true
+		if home.note[0]&noteHasBills != 0 {
+			if bills := r.Bytes(); len(bills) > 0 && p.verb == settle {
+				s.bills = append(s.bills[:0], bills...)
+			}
+		}
 		if !s.hasID() {
 			p.addReceipt(s)
 		}

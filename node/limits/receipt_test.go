@@ -56,7 +56,7 @@ func TestACallThatIsSettledAndThenDeniedIsGivenBackOnce(t *testing.T) {
 }
 
 func TestASettlementFindsTheWindowThatReplacedALapsedOne(t *testing.T) {
-	const text = "policies: {p: {per: [account], rules: [{service: a, limits: [50/%s]}, {service: b, limits: [50/1h]}]}}"
+	const text = "policies: {p: {per: [account], rules: [{service: a, limits: [50/%s]}, {service: b, limits: [50/calendar year]}]}}"
 	onBothRigs(t, fmt.Sprintf(text, "2s"), func(r *rig) {
 		r.expect(`
 			RATELIMIT u a COST 9 ID less => 1 50 41 .*

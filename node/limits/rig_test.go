@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ringlimit/ringlimit/ringbuf/clock"
+
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/limits"
 	"github.com/ringlimit/ringlimit/node/nodetest"
@@ -26,6 +28,7 @@ type rig struct {
 	tally       *tally.Tally
 	set         *rules.Set
 	nowMs       int64
+	time        clock.Manual // follows nowMs
 	remote      func(slot int) bool
 	lost        func(slot int) bool // no node answers for it
 	entry, peer *command.Env
@@ -56,6 +59,7 @@ func (r *rig) connect() {
 	for _, env := range []**command.Env{&r.entry, &r.peer} {
 		batch := limits.NewBatch(table, func() *rules.Set { return r.set }, r.tally)
 		*env = &command.Env{Commands: command.NewTable(log, limits.Commands()...), Table: table, Limiter: batch}
+		(*env).Clock = new(clock.New().With(&r.time))
 	}
 }
 
@@ -125,6 +129,7 @@ func (r *rig) execute(c *command.Call) []byte {
 }
 
 func (r *rig) parse(lines []string) (*limits.Batch, []command.Call) {
+	r.time.Set(r.nowMs, r.nowMs)
 	calls := make([]command.Call, len(lines))
 	for i, line := range lines {
 		args := nodetest.Words(line)

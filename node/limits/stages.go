@@ -126,7 +126,7 @@ func (b *Batch) push(host Host, p *plan) {
 		if i < 0 {
 			return
 		}
-		if s := p.steps[i]; b.runOrSend(host, s) {
+		if s := p.steps[i]; b.runOrSend(host, p, s) {
 			p.advance(s)
 		} else {
 			s.state, st.sent = sent, append(st.sent, sentStep{p, s})
@@ -134,13 +134,13 @@ func (b *Batch) push(host Host, p *plan) {
 	}
 }
 
-func (b *Batch) runOrSend(host Host, s *step) (ran bool) {
+func (b *Batch) runOrSend(host Host, p *plan, s *step) (ran bool) {
 	if shard := host.Lock(s.slot); shard != nil {
-		b.runner.run(b.table, shard, s)
+		b.runner.run(shard, s, b.env.LateMs)
 		return true
 	}
 	b.stages.message = s.appendOrder(b.stages.message[:0])
-	host.Send(stepCommand, s.slot, b.stages.message, s.hasCharged() || s.verb == refund || s.verb == reset)
+	host.Send(stepCommand, s.slot, b.stages.message, s.hasCharged() && p.id == nil || s.verb == refund || s.verb == reset)
 	return false
 }
 

@@ -1,7 +1,7 @@
 package limits
 
 import (
-	"fmt"
+	"errors"
 	"slices"
 
 	"github.com/ringlimit/ringlimit/node/rules"
@@ -53,15 +53,16 @@ type order struct {
 	counts, shadows []limit.Pair
 	id              limit.ID
 	delayMs         uint32
-	cost            int64 // that a settle makes the call's, or keepCost
+	// settlement has a settle's Final. Its first step fills in the rest, for the others.
+	settlement limit.Settlement
+	bills      []byte // for settleElsewhere
 }
-
-const keepCost = -1
 
 // A result is what came of an order.
 type result struct {
 	ok           bool // the call was allowed, or a settle or a reset found something
 	repeat       bool
+	recalled     bool // the rows are those of the repeat's first call
 	unheld       bool
 	shadowDenied int       // which shadow would have denied the call, or -1
 	shadowRow    limit.Row // of the limit by which it would
@@ -82,8 +83,8 @@ func (s *step) reset(slot int, v verb) {
 	if s.counts == nil || max(cap(s.counts), cap(s.shadows), cap(s.rows)) > keptRows {
 		s.startLists()
 	}
-	s.slot, s.verb, s.undoable, s.cost, s.id.Key.Kind = slot, v, false, keepCost, ringbuf.Counted
-	s.counts, s.shadows = s.counts[:0], s.shadows[:0]
+	s.slot, s.verb, s.undoable, s.id.Key.Kind, s.id.Forced = slot, v, false, ringbuf.Counted, false
+	s.counts, s.shadows, s.bills = s.counts[:0], s.shadows[:0], s.bills[:0]
 	s.result.reset()
 	s.forgetCharges()
 	s.sources, s.shadowPairs, s.marks = s.sources[:0], s.shadowPairs[:0], s.marks[:0]
@@ -91,7 +92,7 @@ func (s *step) reset(slot int, v verb) {
 }
 
 func (r *result) reset() {
-	r.ok, r.repeat, r.unheld, r.shadowDenied = false, false, false, -1
+	r.ok, r.repeat, r.recalled, r.unheld, r.shadowDenied = false, false, false, false, -1
 	r.rows, r.note, r.err = r.rows[:0], r.note[:0], nil
 }
 
@@ -126,22 +127,24 @@ type runner struct {
 	key      ringbuf.Key
 }
 
-// run leaves the result in the step. The shard is locked.
-func (r *runner) run(table *ringbuf.Table, shard *ringbuf.Shard, s *step) {
+// run leaves the result in the step. The shard is locked. lateMs is as for limit.ID.
+func (r *runner) run(shard *ringbuf.Shard, s *step, lateMs int64) {
 	s.result.reset()
+	s.id.LateMs = max(s.id.LateMs, lateMs)
 	for _, charges := range s.charges {
 		if len(charges) > 0 {
-			limit.Undo(shard, charges)
+			r.call.Undo(shard, charges)
 		}
 	}
 	s.forgetCharges()
 	switch s.verb {
 	case settle:
-		found, note := r.call.Settle(shard, &s.id, s.cost)
-		s.ok, s.note = found, append(s.note, note...)
-		if !found || hasShadows(s.note) {
-			r.call.ID = r.shadowID(table, &s.id)
-			r.call.Settle(shard, &r.call.ID, s.cost)
+		r.settle(shard, s)
+	case settleElsewhere:
+		note := r.call.SettleElsewhere(shard, &s.id, &s.settlement, s.bills)
+		if s.ok = true; len(note) == 0 || hasShadows(note) {
+			r.call.ID = r.shadowID(shard.Table(), &s.id)
+			r.call.SettleElsewhere(shard, &r.call.ID, &s.settlement, nil)
 		}
 	case locate:
 		s.note = append(s.note, r.call.NoteOf(shard, &s.id.Key)...)
@@ -156,8 +159,23 @@ func (r *runner) run(table *ringbuf.Table, shard *ringbuf.Shard, s *step) {
 	default:
 		r.decide(shard, s)
 		if len(s.shadows) > 0 && s.err == nil && !s.repeat && s.verb != peek {
-			r.decideShadows(table, shard, s)
+			r.decideShadows(shard, s)
 		}
+	}
+}
+
+var errUnknownID = errors.New("ERR unavailable: unknown id, whose receipt may be on a node that is out of reach; try again later")
+
+func (r *runner) settle(shard *ringbuf.Shard, s *step) {
+	found := r.call.Settle(shard, &s.id, s.settlement.Final)
+	s.ok, s.note, found.Note = found.Found, append(s.note, found.Note...), nil
+	s.settlement = found
+	switch {
+	case !s.ok && shard.Doubt() != ringbuf.Whole:
+		s.err = errUnknownID
+	case hasShadows(s.note):
+		r.call.ID = r.shadowID(shard.Table(), &s.id)
+		r.call.Settle(shard, &r.call.ID, found.Final)
 	}
 }
 
@@ -170,11 +188,11 @@ func (r *runner) decide(shard *ringbuf.Shard, s *step) {
 	c.Rows, s.rows = s.rows, c.Rows
 	c.Charges, s.charges[0] = s.charges[0], c.Charges
 	if err != nil {
-		s.rows, s.err = s.rows[:0], fmt.Errorf("ERR %w", err)
+		s.rows, s.err = s.rows[:0], refusal(err)
 		return
 	}
-	s.ok, s.repeat, s.unheld = c.Decision.Allowed, c.Repeat, c.Unheld
-	if !s.ok && s.verb == take && len(s.rows) > 0 {
+	s.ok, s.repeat, s.recalled, s.unheld = c.Decision.Allowed, c.Repeat, c.Recalled, c.Unheld
+	if !s.ok && s.verb == take && len(s.rows) > 0 && !s.recalled {
 		row := limit.Binding(s.rows)
 		r.recorder.DeniedBy(&s.counts[row.Pair], &row.Limit)
 	}
@@ -185,14 +203,14 @@ func (r *runner) decide(shard *ringbuf.Shard, s *step) {
 
 // decideShadows counts as enforcing the shadow rules would: whatever the rules that they would replace have said,
 // but not if another policy has denied the call.
-func (r *runner) decideShadows(table *ringbuf.Table, shard *ringbuf.Shard, s *step) {
+func (r *runner) decideShadows(shard *ringbuf.Shard, s *step) {
 	c := &r.call
 	c.Pairs, c.ID = s.shadows, limit.ID{}
 	if s.verb == take && s.deniedOutsideShadows() {
 		c.Action = limit.Denied
 	}
-	if s.ok && s.hasID() {
-		c.ID = r.shadowID(table, &s.id)
+	if s.hasID() && (s.ok || s.id.Forced) {
+		c.ID = r.shadowID(shard.Table(), &s.id)
 	}
 	switch err := c.Run(shard); {
 	case err != nil || c.Action != limit.Take:

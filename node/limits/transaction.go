@@ -41,7 +41,7 @@ func (b *Batch) locateSettles(host Host, requests []request) {
 		}
 		home := r.plan.steps[0]
 		home.verb = locate
-		if b.runOrSend(host, home) {
+		if b.runOrSend(host, r.plan, home) {
 			r.plan.follow(r.plan.readNote(home))
 		} else {
 			sent = append(sent, r.plan)

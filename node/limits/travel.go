@@ -12,7 +12,7 @@ import (
 )
 
 // stepCommand runs a step for another node. Its argument is the order. Its reply is resultMark and then the result,
-// or an error as any command's.
+// or an error as any command's. A reader ignores anything after either, which leaves a later release room to add to them.
 var stepCommand = &command.Command{Name: "step", Arity: 2, Write: true, Internal: true, Parse: parseStep, Run: serveStep}
 
 const resultMark = '='
@@ -33,33 +33,39 @@ func parseStep(c *command.Call) error {
 func serveStep(c *command.Call) error {
 	b := batchOf(c)
 	s := b.requests[c.Index].plan.steps[0]
-	b.runner.run(b.table, c.Shard, s)
+	b.runner.run(c.Shard, s, c.LateMs)
 	c.Out = s.appendResult(append(c.Out, resultMark))
 	return s.err
 }
 
 func (s *step) appendOrder(out []byte) []byte {
-	out = wire.AppendInt(wire.Append(out, uint64(s.slot), uint64(s.verb), uint64(s.delayMs)), s.cost)
+	out = wire.Append(out, uint64(s.slot), uint64(s.verb), uint64(s.delayMs))
 	out = wire.AppendBool(wire.AppendBool(out, s.undoable), s.hasID())
 	if s.hasID() {
-		out = wire.Append(limit.AppendKey(out, &s.id.Key), s.id.Fingerprint, uint64(s.id.HoldMs), uint64(s.id.Use))
-		out = wire.AppendBytes(out, s.id.Note)
+		out = s.id.AppendBinary(out)
+	}
+	if s.settles() {
+		out = wire.AppendBytes(s.settlement.AppendBinary(out), s.bills)
 	}
 	return s.appendCharges(appendCounts(appendCounts(out, s.counts), s.shadows))
 }
 
+func (s *step) settles() bool { return s.verb == settle || s.verb == settleElsewhere }
+
 func (p *plan) readOrder(s *step, order []byte) error {
 	r := wire.NewReader(order)
-	s.slot, s.verb, s.delayMs, s.cost = r.Below(ring.Slots), verb(r.Below(int(verbs))), uint32(r.UpTo(maxWaitMs)), r.Int()
+	s.slot, s.verb, s.delayMs = r.Below(ring.Slots), verb(r.Below(int(verbs))), uint32(r.UpTo(maxWaitMs))
 	s.undoable = r.Bool()
 	hasID := r.Bool()
 	if hasID {
-		s.id = limit.ID{
-			Key: limit.ReadKey(&r, p.table), Fingerprint: r.Uint(), HoldMs: uint32(r.Uint()), Use: uint32(r.Uint()), Note: r.Bytes(),
-		}
+		s.id.ReadBinary(&r, p.table)
 	}
-	if (hasID || s.verb == settle || s.verb == locate) && (!s.hasID() || len(s.id.Key.Service) == 0) || s.cost > limit.MaxCount {
+	if (hasID || s.settles() || s.verb == locate) && (!s.hasID() || len(s.id.Key.Service) == 0) {
 		r.Fail()
+	}
+	if s.settles() {
+		s.settlement.ReadBinary(&r)
+		s.bills = append(s.bills, r.Bytes()...)
 	}
 	s.counts = p.readCounts(&r, s.counts)
 	s.shadows = p.readCounts(&r, s.shadows)
@@ -69,45 +75,23 @@ func (p *plan) readOrder(s *step, order []byte) error {
 
 // These are the most that one call can have.
 const (
-	maxCounts        = limit.MaxPairs * rules.MaxPolicies
-	maxLimitsOfCount = 2 * limit.MaxPairs * limit.MaxLimits // with those that overrides have lifted
+	maxCounts = limit.MaxPairs * rules.MaxPolicies
+	maxRows   = maxCounts * limit.MaxLimits
 )
 
 func appendCounts(out []byte, counts []limit.Pair) []byte {
 	out = wire.Append(out, uint64(len(counts)))
 	for i := range counts {
-		c := &counts[i]
-		out = wire.Append(limit.AppendKey(out, &c.Key), uint64(c.Cost), uint64(c.AgeMs))
-		out = wire.AppendBool(wire.AppendBool(out, c.Force), c.ByRule)
-		out = appendLimits(appendLimits(out, c.Limits), c.Siblings)
+		out = counts[i].AppendBinary(out)
 	}
 	return out
 }
 
 func (p *plan) readCounts(r *wire.Reader, counts []limit.Pair) []limit.Pair {
 	for range r.Below(maxCounts + 1) {
-		counts = append(counts, limit.Pair{
-			Key: limit.ReadKey(r, p.table), Cost: uint32(r.UpTo(limit.MaxCount)), AgeMs: uint32(r.Uint()),
-			Force: r.Bool(), ByRule: r.Bool(), Limits: p.readLimits(r), Siblings: p.readLimits(r),
-		})
+		p.limits = push(&counts).ReadBinary(r, p.table, p.limits)
 	}
 	return counts
-}
-
-func appendLimits(out []byte, limits []limit.Limit) []byte {
-	out = wire.Append(out, uint64(len(limits)))
-	for i := range limits {
-		out = limits[i].AppendBinary(out)
-	}
-	return out
-}
-
-func (p *plan) readLimits(r *wire.Reader) []limit.Limit {
-	first := len(p.limits)
-	for range r.Below(maxLimitsOfCount + 1) {
-		p.limits = append(p.limits, limit.ReadBinary(r))
-	}
-	return p.limits[first:]
 }
 
 func (s *step) appendCharges(out []byte) []byte {
@@ -122,10 +106,14 @@ func (s *step) readCharges(r *wire.Reader) {
 
 func (s *step) appendResult(out []byte) []byte {
 	out = wire.AppendBool(wire.AppendBool(wire.AppendBool(out, s.ok), s.repeat), s.unheld)
+	if out = wire.AppendBool(wire.AppendBool(out, s.recalled), s.verb == settle); s.verb == settle {
+		out = s.settlement.AppendBinary(out)
+	}
 	out = s.appendCharges(wire.AppendBytes(wire.Append(out, uint64(s.shadowDenied+1)), s.note))
 	if s.shadowDenied >= 0 {
 		out = s.shadowRow.AppendBinary(out)
 	}
+	out = wire.Append(out, uint64(len(s.rows)))
 	for i := range s.rows {
 		out = s.rows[i].AppendBinary(out)
 	}
@@ -139,13 +127,17 @@ func (s *step) readResult(reply []byte) {
 	}
 	r := wire.NewReader(reply[1:])
 	s.result.reset()
-	s.ok, s.repeat, s.unheld, s.shadowDenied = r.Bool(), r.Bool(), r.Bool(), r.Below(len(s.shadows)+1)-1
+	s.ok, s.repeat, s.unheld, s.recalled = r.Bool(), r.Bool(), r.Bool(), r.Bool()
+	if r.Bool() {
+		s.settlement.ReadBinary(&r)
+	}
+	s.shadowDenied = r.Below(len(s.shadows)+1) - 1
 	s.note = append(s.note, r.Bytes()...)
 	s.readCharges(&r)
 	if s.shadowDenied >= 0 {
 		s.shadowRow = limit.ReadRow(&r)
 	}
-	for r.More() {
+	for range r.Below(maxRows + 1) {
 		s.rows = append(s.rows, limit.ReadRow(&r))
 	}
 	if r.Err() != nil {

@@ -44,10 +44,14 @@ type Match struct {
 	Shadow []limit.Limit // on trial; there may be some even if nothing is Found
 	Lifted []limit.Limit // those of the rule that an override replaces
 
-	Found    bool // the policy has a rule or an override for the call; the default policy always has
-	Override bool // Limits are an override's, which beats a caller's LIMIT
-	Blocked  bool // Limits are an address rule's and one of them is 0, which also beats a caller's LIMIT
-	Open     bool // other calls that share the count may match another rule
+	Found        bool // the policy has a rule or an override for the call; the default policy always has
+	Override     bool // Limits are an override's, which beats a caller's LIMIT
+	Blocked      bool // Limits are an address rule's and one of them is 0, which also beats a caller's LIMIT
+	NamesService bool // the rule is for one service
+
+	Reach
+	ShadowReach Reach
+	UntilMs     int64 // of an override
 }
 
 var defaultLimits = []limit.Limit{Default}
@@ -68,20 +72,25 @@ func (p *Policy) match(q *Query, m *Match) {
 	s.run(p, q)
 	*m = Match{}
 	if rule := s.hits[Enforced]; rule.found() {
-		m.Limits, m.Found = rule.limits(), true
+		m.Limits, m.Found, m.NamesService = rule.limits(), true, serviceScopes.has(rule.record().shape().scope())
 		m.Blocked = s.address.IsValid() && addressScopes.has(rule.record().shape().scope()) && deniesAll(m.Limits)
 	} else if p.Name == "" {
 		m.Limits, m.Found = defaultLimits, true
 	}
+	m.Reach = p.reach(s.hits[Enforced], Enforced)
 	if shadow := s.hits[Shadow]; shadow.found() {
-		m.Shadow = shadow.limits()
+		m.Shadow, m.ShadowReach = shadow.limits(), p.reach(shadow, Shadow)
 	}
-	deciding := s.hits[Enforced]
 	if override := s.hits[Override]; override.found() {
-		*m = Match{Limits: override.limits(), Shadow: m.Shadow, Lifted: m.Limits, Found: true, Override: true}
-		deciding = override
+		m.Limits, m.Lifted, m.UntilMs = override.limits(), m.Limits, override.record().untilMs()
+		m.Found, m.Override, m.Blocked = true, true, false
+		m.Narrow = m.Narrow || p.reach(override, Enforced).Narrow
 	}
-	m.Open = p.allWindows != nil && (p.isOpen(deciding) || p.isOpen(s.hits[Shadow]))
+}
+
+// Give makes a pair's limits the match's.
+func (m *Match) Give(p *limit.Pair) {
+	p.Limits, p.ByRule, p.Cover, p.Narrow = m.Limits, true, m.Cover, m.Narrow
 }
 
 func deniesAll(limits []limit.Limit) bool {

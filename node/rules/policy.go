@@ -126,7 +126,7 @@ type usage struct {
 	global  bool
 	scopes  [ruleKinds]scopeSet
 	ranges  rangeSizes
-	windows windows
+	covers  [ruleKinds]commonCover
 	lockout bool
 	sums    uint64 // see Policy.Sums
 
@@ -139,9 +139,9 @@ func (u *usage) add(o *usage) {
 	}
 	for kind, set := range o.scopes {
 		u.scopes[kind] |= set
+		u.covers[kind].add(o.covers[kind])
 	}
 	u.ranges.addAll(o.ranges)
-	u.windows.addAll(o.windows)
 	u.lockout = u.lockout || o.lockout
 	u.sums += o.sums
 	u.mostLimits = max(u.mostLimits, o.mostLimits)

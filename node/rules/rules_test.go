@@ -128,7 +128,8 @@ func (m model) check(t *testing.T, set *Set, q Query) {
 		var got Match
 		p.Lookup(&q, &got)
 		want, explained := m.lookup(policy, definition.Per, q), p.Explain(q).Deciding()
-		want.Open = got.Open // the model has no counts; the tests of package limits show its effect
+		// The model has no counts; the tests of packages limits and laws show the effect of these.
+		want.Reach, want.ShadowReach, want.NamesService, want.UntilMs = got.Reach, got.ShadowReach, got.NamesService, got.UntilMs
 		if !reflect.DeepEqual(got, want) || want.Found != (explained != nil) || want.Found && !slices.Equal(explained.Limits, want.Limits) {
 			t.Fatalf("policy %q, %+v gave %+v, by %v; want %+v", policy, q, got, explained, want)
 		}
@@ -381,14 +382,26 @@ func BenchmarkWrite(b *testing.B) {
 	}
 }
 
-func TestSiblings(t *testing.T) {
-	minute, hour := []limit.Limit{{Max: 5, WindowMs: 60_000}}, []limit.Limit{{Max: 5, WindowMs: 3_600_000}}
+func TestAWindowIsNarrowUnlessAllRulesForItsCountCoverTheSameCalls(t *testing.T) {
+	minute := []limit.Limit{{Max: 5, WindowMs: 60_000}}
 	blocked := Entry{Key: Key{Policy: "p", Address: netip.MustParsePrefix("10.0.0.0/8")}, Limits: perSecond(0)}
-	for per, want := range map[Per]string{{Account, false}: "[0/1m 0/1h]", {Account, true}: "[]"} {
-		table := NewTable(BatchOf(Entry{Key: Key{Kind: Definition, Policy: "p"}, Per: per}, blocked,
-			Entry{Key: Key{Policy: "p", Service: "a"}, Limits: hour}, Entry{Key: Key{Policy: "p", User: "u"}, Limits: minute}))
-		if got := fmt.Sprint(NewSet(table, table).Policy("p").Siblings(true)); got != want {
-			t.Errorf("per %s: %s; want %s", per, got, want)
+	for _, c := range []struct {
+		per    Per
+		other  Key
+		narrow bool
+	}{
+		{Per{Account, false}, Key{Policy: "p", User: "v"}, true},
+		{Per{Account, false}, Key{Policy: "p", Service: "b"}, true},
+		{Per{Account, false}, Key{Policy: "p", User: "v", Service: "a"}, false},
+		{Per{Account, true}, Key{Policy: "p", Service: "b"}, false},
+		{Per{Everyone, true}, Key{Policy: "p", User: "v", Service: "a"}, true},
+	} {
+		table := NewTable(BatchOf(Entry{Key: Key{Kind: Definition, Policy: "p"}, Per: c.per}, blocked,
+			Entry{Key: Key{Policy: "p", Service: "a"}, Limits: minute}, Entry{Key: c.other, Limits: minute}))
+		var m Match
+		NewSet(table, table).Policy("p").Lookup(&Query{User: []byte("u"), Service: []byte("a")}, &m)
+		if !m.Found || m.Narrow != c.narrow {
+			t.Errorf("per %s, beside %v: %+v", c.per, c.other, m)
 		}
 	}
 }

@@ -3,8 +3,6 @@ package rules
 import (
 	"cmp"
 	"strings"
-
-	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 // A Set is the rules in force at one moment. It never changes.
@@ -64,23 +62,23 @@ type Policy struct {
 	// Sums is a digest of which rules have which windows and calendars, whatever their numbers.
 	Sums uint64
 
-	name                    name
-	tables                  [ruleKinds]*Table
-	scopes                  [ruleKinds]scopeSet // in which there are rules
-	anyScopes               scopeSet
-	catchAll                [ruleKinds]hit // the rule that names nothing
-	sizes4, sizes6          []int          // of the address ranges, longest first
-	openWindows, allWindows []limit.Limit  // see Siblings
-	needsAddress            bool
-	general                 general
-	needsUser               bool
-	needsMember             bool // a stored membership could decide the rule
+	name           name
+	tables         [ruleKinds]*Table
+	scopes         [ruleKinds]scopeSet // in which there are rules
+	anyScopes      scopeSet
+	catchAll       [ruleKinds]hit // the rule that names nothing
+	sizes4, sizes6 []int          // of the address ranges, longest first
+	covers         [ruleKinds]commonCover
+	needsAddress   bool
+	general        general
+	needsUser      bool
+	needsMember    bool // a stored membership could decide the rule
 }
 
 func (s *Set) newPolicy(policy string) *Policy {
 	stored, overrides := s.Stored.usage(policy), s.Overrides.usage(policy)
 	p := &Policy{Name: policy, Per: stored.per, Global: stored.global, name: nameOf([]byte(policy)), scopes: stored.scopes}
-	p.Sums = stored.sums
+	p.Sums, p.covers = stored.sums, stored.covers
 	p.tables = [...]*Table{Enforced: s.Stored, Shadow: s.Stored, Override: s.Overrides}
 	p.scopes[Override] = overrides.scopes[Override]
 	for kind := range ruleKinds {
@@ -91,12 +89,6 @@ func (s *Set) newPolicy(policy string) *Policy {
 	both.add(&stored)
 	both.add(&overrides)
 	s.mostLimits += max(both.mostLimits, 1)
-	if policy == "" && !p.catchAll[Enforced].found() {
-		both.windows.addRule(everyone, defaultLimits)
-	}
-	if open := p.Per.openScopes(); both.windows.scopes&open != 0 {
-		p.openWindows, p.allWindows = both.windows.of(open), both.windows.of(^scopeSet(0))
-	}
 	p.sizes4, p.sizes6 = both.ranges.longestFirst()
 	p.needsAddress = p.anyScopes&addressScopes != 0 || p.countsAddresses()
 	p.needsMember = p.anyScopes&groupScopes != 0 && s.Stored.Count(Member) > 0

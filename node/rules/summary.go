@@ -85,7 +85,7 @@ func (s *summary) addLive(in *shard, r record) {
 	u.scopes[r.kind()] |= 1 << scope
 	u.lockout = u.lockout || hasLockout(in.limitsOf(r))
 	u.mostLimits = max(u.mostLimits, len(in.limitsOf(r)))
-	u.windows.addRule(scope, in.limitsOf(r))
+	u.covers[r.kind()].addRule(r, in.limitsOf(r))
 	if r.kind() == Enforced {
 		u.sums += digestOfSums(r, in.limitsOf(r))
 	}

@@ -20,6 +20,7 @@ type Lack struct {
 // LackOf is for a locked shard.
 func LackOf(shard *ringbuf.Shard) (l Lack) {
 	l.doubt = shard.Doubt()
+	l.firstEndMs, l.lastEndMs = shard.Evicted()
 	return l
 }
 

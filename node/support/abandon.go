@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/ringlimit/ringlimit/node/limits"
 	"github.com/ringlimit/ringlimit/node/rules"
@@ -155,7 +154,7 @@ func (c *census) add(record *ringbuf.Record) {
 	lost := r.lostBy(w)
 	c.totals = period.Totals(c.totals[:0], record)
 	for _, t := range c.totals {
-		key := lossKey{policy: r.today.Name, length: lengthOf(t), calls: t.Calls, ended: t.EndMs <= c.nowMs}
+		key := lossKey{policy: r.today.Name, length: t.Unit, calls: t.Calls, ended: t.EndMs <= c.nowMs}
 		if t.Used <= 0 || key.ended && r.next != nil { // a bill can be exported for as long as its policy exists
 			continue
 		}
@@ -166,19 +165,6 @@ func (c *census) add(record *ringbuf.Record) {
 			c.losses[key] = loss{l.sure, l.possible + 1}
 		}
 	}
-}
-
-func lengthOf(t period.Total) period.Unit {
-	const day = 24 * time.Hour
-	switch length := time.Duration(t.EndMs-t.StartMs) * time.Millisecond; {
-	case length < 3*day:
-		return period.Day
-	case length < 14*day:
-		return period.Week
-	case length < 90*day:
-		return period.Month
-	}
-	return period.Year
 }
 
 func (k lossKey) describe(l loss, r *risk) string {

@@ -80,7 +80,6 @@ type trial struct {
 	today, next *rules.Set
 	services    map[*rules.Policy][]string // that a policy's rules name, and the empty one for any other
 	call        limit.Call
-	record      ringbuf.Record
 
 	// These are for the partition in hand.
 	changes  []change
@@ -91,9 +90,8 @@ type trial struct {
 // A change is a count whose limits would differ.
 type change struct {
 	key         ringbuf.Key
-	today, next []limit.Limit
-	was, will   []limit.Limit // their siblings
-	policy      string        // that next comes from
+	today, next rules.Match
+	policy      string // that next comes from
 
 	denier limit.Limit // of next, once the change has been tried
 	used   int64
@@ -180,8 +178,7 @@ func (t *trial) appendChange(changes []change, r *ringbuf.Record, today, next *r
 	}
 	key := *r.Key()
 	key.User, key.Service = t.keep(key.User), t.keep(key.Service)
-	was, will := today.Siblings(before.Open), next.Siblings(after.Open)
-	return append(changes, change{key: key, today: before.Limits, next: after.Limits, was: was, will: will, policy: by.String()})
+	return append(changes, change{key: key, today: before, next: after, policy: by.String()})
 }
 
 func (t *trial) keep(name []byte) []byte {
@@ -213,17 +210,17 @@ func onlyCallers(r *ringbuf.Record) bool {
 // try reports whether a count passes today and would not under the next rules.
 func (t *trial) try(shard *ringbuf.Shard, c *change) bool {
 	denies := func(row limit.Row) bool { return !row.Allowed }
-	pair := limit.Pair{Key: c.key, Limits: c.today, Siblings: c.was, ByRule: true}
+	pair := limit.Pair{Key: c.key}
+	c.today.Give(&pair)
 	if slices.ContainsFunc(peek(&t.call, shard, pair), denies) {
 		return false
 	}
-	// Another policy's limit takes over none of this key's hits.
-	pair.Limits, pair.Siblings, pair.ByRule = c.next, c.will, c.policy == limits.WhoseKey(&c.key).PolicyName()
+	c.next.Give(&pair)
+	pair.ByRule = c.policy == limits.WhoseKey(&c.key).PolicyName() // another policy's limit takes over none of this key's hits
 	rows := peek(&t.call, shard, pair)
 	i := slices.IndexFunc(rows, denies)
 	if i >= 0 {
-		t.record = shard.Open(&c.key)
-		c.denier, c.used = rows[i].Limit, usedOf(&t.record, rows[i].Limit)
+		c.denier, c.used = rows[i].Limit, rows[i].Used
 	}
 	return i >= 0
 }

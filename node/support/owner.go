@@ -77,29 +77,24 @@ func (d *Desk) lastDenials(keys []ringbuf.Key) (map[keyName]denial, error) {
 	return denials, nil
 }
 
-// liftCommand takes a key, a flag for ByRule, the key's limits, the one of them to lift, and their siblings. With none
-// to lift, it ends lockouts.
+// liftCommand takes a key, the pair that it was read with, and the one of its limits to lift. With none, it ends lockouts.
 func (d *Desk) liftCommand() *command.Command {
-	return &command.Command{Name: "lift", Arity: 8, Internal: true, Write: true, Frees: command.Always, Parse: parseKey, Run: d.lift}
+	return &command.Command{Name: "lift", Arity: 6, Internal: true, Write: true, Frees: command.Always, Parse: parseKey, Run: d.lift}
 }
 
 func (d *Desk) lift(c *command.Call) error {
 	c.Bulk(nil)
-	if len(c.Args[6]) == 0 {
+	if len(c.Args[5]) == 0 {
 		limit.EndLockouts(new(c.Shard.Open(&c.Key)))
 		return nil
 	}
-	all, err := limit.ParseList(string(c.Args[5]))
-	lifted, badLimit := limit.Parse(string(c.Args[6]))
-	if err != nil || badLimit != nil {
+	var pair limit.Pair
+	fields := wire.NewReader(c.Args[4])
+	pair.ReadBinary(&fields, c.Table, nil)
+	lifted, err := limit.Parse(string(c.Args[5]))
+	if err != nil || fields.Err() != nil {
 		return command.ErrSyntax
 	}
-	// A window that a rule has just brought in must first take over the hits that would block it.
-	pair := limit.Pair{Key: c.Key, Limits: all, ByRule: isSet(c.Args[4])}
-	for fields := wire.NewReader(c.Args[7]); fields.More(); {
-		pair.Siblings = append(pair.Siblings, limit.ReadBinary(&fields))
-	}
-	peek(new(limit.Call), c.Shard, pair)
-	lifted.Unblock(new(c.Shard.Open(&c.Key)))
+	lifted.Unblock(new(c.Shard.Open(&c.Key)), &pair)
 	return nil
 }

@@ -8,8 +8,6 @@ import (
 	"github.com/ringlimit/ringlimit/node/scan"
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
-	"github.com/ringlimit/ringlimit/ringbuf/op"
-	"github.com/ringlimit/ringlimit/ringbuf/window"
 )
 
 // A sheet turns the copy of a partition into the counts of a report.
@@ -36,7 +34,9 @@ func (s *sheet) read(p *rules.Policy, q rules.Query) {
 		}
 		var m rules.Match
 		p.Lookup(&q, &m)
-		s.peek(limit.Pair{Key: key, Limits: rule.Limits, Siblings: p.Siblings(m.Open), ByRule: true}, source, rule)
+		pair := limit.Pair{Key: key}
+		m.Give(&pair)
+		s.peek(pair, source, rule)
 	}
 	if last, denied := s.denials[nameOf(&key)]; denied && why.Override == nil && !s.wasRead(&key, last.limit) {
 		s.readAsDenied(p, q, key, last)
@@ -49,11 +49,12 @@ func (s *sheet) read(p *rules.Policy, q rules.Query) {
 // readAsDenied reads a key under the limit that last denied it, which the caller's LIMIT, GROUP or ADDRESS had chosen.
 // A rule that has changed since is no longer found.
 func (s *sheet) readAsDenied(p *rules.Policy, q rules.Query, key ringbuf.Key, last denial) {
-	if r := s.Open(&key); last.limit.LockedMs(&r) == 0 && usedOf(&r, last.limit) == 0 {
+	alone := limit.Pair{Key: key, Limits: []limit.Limit{last.limit}}
+	if rows := peek(&s.call, s.Shard, alone); last.limit.LockedMs(new(s.Open(&key))) == 0 && (len(rows) == 0 || rows[0].Used == 0) {
 		return
 	}
 	if !last.byRule {
-		s.peek(limit.Pair{Key: key, Limits: []limit.Limit{last.limit}}, FromCaller, nil)
+		s.peek(alone, FromCaller, nil)
 	} else if rule := p.RuleWith(last.limit, q.Service); rule != nil && len(q.Group) == 0 {
 		s.peek(limit.Pair{Key: key, Limits: rule.Limits}, FromRule, rule)
 	}
@@ -81,7 +82,7 @@ func (s *sheet) peek(pair limit.Pair, source string, rule *rules.Entry) {
 	for _, row := range peek(&s.call, s.Shard, pair) {
 		if name := nameOf(&pair.Key); !s.wasRead(&pair.Key, row.Limit) {
 			s.under[name] = append(s.under[name], row.Limit)
-			add(s.countOf(&pair.Key, row))
+			add(s.countOf(&pair, row))
 		}
 	}
 }
@@ -94,39 +95,26 @@ func peek(call *limit.Call, shard *ringbuf.Shard, pair limit.Pair) []limit.Row {
 	return call.Rows
 }
 
-func (s *sheet) countOf(key *ringbuf.Key, row limit.Row) Count {
-	r, l := s.Open(key), row.Limit
-	c := newCount(key, kindNames[l.Kind])
-	c.Limit, c.Capacity, c.Used, c.Remaining = l.String(), row.Capacity, usedOf(&r, l), row.Remaining
+func (s *sheet) countOf(pair *limit.Pair, row limit.Row) Count {
+	r, l := s.Open(&pair.Key), row.Limit
+	c := newCount(&pair.Key, kindNames[l.Kind])
+	c.Limit, c.Capacity, c.Used, c.Remaining = l.String(), row.Capacity, row.Used, row.Remaining
 	c.RetryMs, c.ResetMs, c.WindowMs, c.Blocked = row.RetryMs, row.ResetMs, row.WindowMs, !row.Allowed
 	if l.LockoutMs > 0 {
 		c.LockedMs = l.LockedMs(&r)
 	}
 	if l.Kind == limit.Window {
-		c.Hits = s.hitsOf(key, l.Calls, row.WindowMs)
+		c.Hits = s.hitsOf(pair, &l)
 	}
 	return c
 }
 
-func usedOf(r *ringbuf.Record, l limit.Limit) int64 {
-	for _, h := range limit.Holdings(r) {
-		if h.Is(r, l) {
-			return h.Used
-		}
-	}
-	return 0
-}
-
-func (s *sheet) hitsOf(key *ringbuf.Key, calls bool, windowMs int64) (hits [][2]int64) {
+func (s *sheet) hitsOf(pair *limit.Pair, l *limit.Limit) (hits [][2]int64) {
 	if !s.detailed {
 		return nil
 	}
-	for _, ring := range limit.Windows(s.Shard, key) {
-		if int64(ring.WindowMs) == windowMs && (ring.Type == op.CallWindow) == calls {
-			for _, hit := range ring.Hits {
-				hits = append(hits, [2]int64{s.Now() - hit.TimeMs, hit.Weight})
-			}
-		}
+	for _, hit := range l.Hits(new(s.Open(&pair.Key)), pair) {
+		hits = append(hits, [2]int64{s.Now() - hit.TimeMs, hit.Weight})
 	}
 	return hits
 }
@@ -135,14 +123,15 @@ func (s *sheet) hitsOf(key *ringbuf.Key, calls bool, windowMs int64) (hits [][2]
 func (s *sheet) readRest(key *ringbuf.Key) {
 	r, known := s.Open(key), s.under[nameOf(key)]
 	for _, h := range limit.Holdings(&r) {
-		isKnown := slices.ContainsFunc(known, func(l limit.Limit) bool { return h.Is(&r, l) })
-		if isKnown || h.Kind == limit.Window && h.Owner == window.Retired {
+		pair := limit.Pair{Key: *key, Limits: known, ByRule: true}
+		isKnown := slices.ContainsFunc(known, func(l limit.Limit) bool { return h.Is(&r, &pair, l) })
+		if isKnown || h.IsReplaced(&r, &pair) {
 			continue
 		}
 		c := newCount(key, kindNames[h.Kind])
 		c.Used, c.ResetMs, c.WindowMs = h.Used, h.ResetMs, h.WindowMs
 		if h.Kind == limit.Window {
-			c.Hits = s.hitsOf(key, h.Calls, h.WindowMs)
+			c.Hits = s.hitsOf(&limit.Pair{Key: *key}, &limit.Limit{WindowMs: uint32(h.WindowMs), Calls: h.Calls})
 		}
 		s.counts = append(s.counts, c)
 	}

@@ -150,7 +150,7 @@ func TestShowFollowsTheRulesInForce(t *testing.T) {
 	expectCounts(t, show("u"), `default/u/s 100 of "150/1h" by rule`)
 	set("LIMIT 80 2h")
 	counts := show("u SERVICE s")
-	expectCounts(t, counts, `default/u/s 100 of "80/2h" by rule, blocked for 120m`)
+	expectCounts(t, counts, `default/u/s 100 of "80/2h" by rule, blocked for 60m`)
 	if len(counts[0].Hits) != 1 || counts[0].Hits[0][1] != 100 {
 		t.Errorf("the hits are %v", counts[0].Hits)
 	}

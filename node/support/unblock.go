@@ -39,12 +39,7 @@ func (d *Desk) unblock(c *command.Call) error {
 }
 
 func (d *Desk) askToLift(count *Count) error {
-	pair := &count.pair
-	var siblings []byte
-	for i := range pair.Siblings {
-		siblings = pair.Siblings[i].AppendBinary(siblings)
-	}
-	args := keyArgs(&pair.Key, flag(pair.ByRule), []byte(limit.FormatList(pair.Limits)), []byte(count.Limit), siblings)
+	args := keyArgs(&count.pair.Key, count.pair.AppendBinary(nil), []byte(count.Limit))
 	_, err := scan.Bulk(d.Node.DoEach(0, d.liftCommand(), [][][]byte{args})[0])
 	return err
 }

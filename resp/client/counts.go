@@ -41,7 +41,7 @@ func (c *counts) add(r *request, pair int, plan plan) {
 		}
 		c.sources = append(c.sources, countSource{pair, rule})
 		c.pairs = append(c.pairs, limit.Pair{
-			Key: key, Limits: rule.limits, Cost: p.cost, AgeMs: uint32(min(p.ageMs, limit.MaxWindowMs)), Force: p.force,
+			Key: key, Limits: rule.limits, Cost: p.cost, Calls: p.calls, AgeMs: min(p.ageMs, limit.MaxAgeMs), Force: p.force,
 			ByRule: rule.policy != defaultPolicy || len(p.limits) == 0,
 		})
 	}

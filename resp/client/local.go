@@ -199,7 +199,7 @@ func (l *local) decide(shard *ringbuf.Shard, c *call, reached *counts, action li
 func (l *local) giveBack(shard *ringbuf.Shard, c *call, reached *counts) {
 	switch c.op {
 	case opSettle:
-		l.decision.Settle(shard, &limit.ID{Key: reached.receipt(&c.request)}, c.settled.cost)
+		l.decision.Settle(shard, &limit.ID{Key: reached.receipt(&c.request)}, limit.Final{Cost: c.settled.cost, Calls: -1})
 	case opReset:
 		reached.add(&c.request, 0, l.plans.toReset(c.policy))
 		for i := range reached.pairs {

@@ -1,4 +1,4 @@
-// Package hold has the calls in flight that a concurrent limit counts, and the receipts of calls that have an id.
+// Package hold has the calls in flight of a record.
 //
 // A hold knows the write that opened it. So when two copies meet, a hold that one lacks, although it has seen
 // that write, has been settled there, and stays settled. No trace of it is needed.
@@ -13,9 +13,15 @@ import (
 // MaxOpen bounds the holds of one record. Past it, which only a merge or FORCE can reach, a call holds nothing.
 const MaxOpen = 150_000
 
+// A Group is one set of a record's holds.
+type Group uint32
+
+// Places is the group that concurrent limits count.
+const Places Group = 0
+
 // Open returns how many holds a record has, a wait before which none will lapse, and one after which all will have.
-func Open(r *ringbuf.Record) (open, firstMs, lastMs int64) {
-	e := r.Find(op.Holds, 0)
+func (g Group) Open(r *ringbuf.Record) (open, firstMs, lastMs int64) {
+	e := r.Find(op.Holds, uint32(g))
 	if e == nil {
 		return 0, 0, 0
 	}
@@ -24,36 +30,36 @@ func Open(r *ringbuf.Record) (open, firstMs, lastMs int64) {
 	if s.open == 0 {
 		return 0, 0, 0
 	}
-	return s.open, min(s.sweepMs, e.DeadlineMs()) - r.Now(), e.DeadlineMs() - r.Now()
+	return s.open, max(min(s.sweepMs, s.lastMs)-r.Now(), 1), max(s.lastMs-r.Now(), 1)
 }
 
 // Take opens a hold until a time. The id is random and not 0.
-func Take(r *ringbuf.Record, id uint64, untilMs int64) {
-	e := r.Find(op.Holds, 0)
+func (g Group) Take(r *ringbuf.Record, id uint64, untilMs int64) {
+	e := r.Find(op.Holds, uint32(g))
 	if e == nil {
-		e, _ = r.Write(op.Holds, 0, payloadBytes(1), payloadBytes(1))
+		e, _ = r.Write(op.Holds, uint32(g), payloadBytes(1), payloadBytes(1))
 		setOf(r, e).clear()
 	}
 	change(r, e, slot{id, untilMs, r.Shard().Writing()})
 }
 
 // Renew keeps a hold open until a later time, if it is open now.
-func Renew(r *ringbuf.Record, id uint64, untilMs int64) {
-	if e, hold := find(r, id); e != nil {
+func (g Group) Renew(r *ringbuf.Record, id uint64, untilMs int64) {
+	if e, hold := g.find(r, id); e != nil {
 		hold.untilMs = max(hold.untilMs, untilMs)
 		change(r, e, hold)
 	}
 }
 
 // Release ends a hold.
-func Release(r *ringbuf.Record, id uint64) {
-	if e, _ := find(r, id); e != nil {
+func (g Group) Release(r *ringbuf.Record, id uint64) {
+	if e, _ := g.find(r, id); e != nil {
 		change(r, e, slot{id: id})
 	}
 }
 
-func find(r *ringbuf.Record, id uint64) (*ringbuf.Entry, slot) {
-	if e := r.Find(op.Holds, 0); e != nil {
+func (g Group) find(r *ringbuf.Record, id uint64) (*ringbuf.Entry, slot) {
+	if e := r.Find(op.Holds, uint32(g)); e != nil {
 		s := setOf(r, e)
 		if hold := s.slots[s.find(id)]; hold.id != 0 && hold.untilMs > r.Now() {
 			return e, hold
@@ -79,7 +85,7 @@ func store(r *ringbuf.Record, e *ringbuf.Entry, hold slot) *ringbuf.Entry {
 	s.sweep(r.Now())
 	switch at := s.find(hold.id); {
 	case s.slots[at].id != 0 && hold.untilMs <= r.Now():
-		s.removeAt(at)
+		s.release(at)
 	case s.slots[at].id != 0:
 		s.put(hold)
 	case hold.untilMs > r.Now() && s.open < MaxOpen:
@@ -152,7 +158,7 @@ func join(r *ringbuf.Record, e *ringbuf.Entry, o *op.Op, theyHaveSeen *ringbuf.H
 	for fields := wire.NewReader(o.Body); fields.More(); {
 		hold := readHold(&fields, o.DeadlineMs)
 		theirs[hold.id] = true
-		if mine, _ := find(r, hold.id); mine != nil || sameWrite || !r.Shard().HasSeen(hold.dot) {
+		if mine, _ := Group(o.ID).find(r, hold.id); mine != nil || sameWrite || !r.Shard().HasSeen(hold.dot) {
 			e = store(r, e, hold)
 		}
 	}

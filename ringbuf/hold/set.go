@@ -18,6 +18,8 @@ type header struct {
 	open int64
 	// sweepMs is when to look for holds that have lapsed. None lapses earlier, unless the set is so large that it paces its sweeps.
 	sweepMs int64
+	// lastMs is when the last hold lapses. In a large set it may be that of one which has ended.
+	lastMs int64
 }
 
 // A slot is a hold, or empty if its id is 0.
@@ -32,6 +34,8 @@ const (
 	slotBytes   = int(unsafe.Sizeof(slot{}))
 	// slotsPerMs is how many slots a set may sweep for each millisecond that passes.
 	slotsPerMs = 1024
+	// exactSlots is the largest set that is searched when a hold ends.
+	exactSlots = 64
 )
 
 func setOf(r *ringbuf.Record, e *ringbuf.Entry) set {
@@ -66,7 +70,22 @@ func (s set) put(hold slot) {
 		s.open++
 	}
 	place.untilMs = max(place.untilMs, hold.untilMs)
-	s.sweepMs = min(s.sweepMs, hold.untilMs)
+	s.sweepMs, s.lastMs = min(s.sweepMs, hold.untilMs), max(s.lastMs, hold.untilMs)
+}
+
+// release is removeAt for a hold that has not lapsed, which may have been the first or the last to.
+func (s set) release(i int) {
+	untilMs := s.slots[i].untilMs
+	s.removeAt(i)
+	if s.open > 0 && (len(s.slots) > exactSlots || untilMs != s.lastMs && untilMs != s.sweepMs) {
+		return
+	}
+	s.sweepMs, s.lastMs = ringbuf.Never, 0
+	for i := 0; i < len(s.slots) && s.open > 0; i++ {
+		if hold := &s.slots[i]; hold.id != 0 {
+			s.sweepMs, s.lastMs = min(s.sweepMs, hold.untilMs), max(s.lastMs, hold.untilMs)
+		}
+	}
 }
 
 // removeAt empties a place, and puts back the holds after it, which may have been pushed past it.

@@ -3,6 +3,7 @@ package limit
 import (
 	"math"
 
+	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/period"
 	"github.com/ringlimit/ringlimit/ringbuf/wire"
 )
@@ -45,4 +46,28 @@ func ReadRow(fields *wire.Reader) Row {
 	r.Pair, r.Capacity, r.Remaining = fields.Below(math.MaxInt32), r.Limit.Capacity(), int64(fields.Uint())
 	r.RetryMs, r.ResetMs, r.WindowMs = int64(fields.Uint()), int64(fields.Uint()), int64(fields.Uint())
 	return r
+}
+
+// AppendBinary appends a form of the id that means the same in every process.
+func (id *ID) AppendBinary(dst []byte) []byte {
+	dst = wire.Append(AppendKey(dst, &id.Key), id.Fingerprint, uint64(id.HoldMs), uint64(id.Use), uint64(id.Attempt))
+	dst = wire.AppendBool(wire.AppendBool(wire.Append(dst, uint64(id.LateMs)), id.Reserved), id.Forced)
+	return wire.AppendBytes(dst, id.Note)
+}
+
+// ReadBinary is the inverse of AppendBinary. The id borrows from the fields.
+func (id *ID) ReadBinary(fields *wire.Reader, table *ringbuf.Table) {
+	id.Key, id.Fingerprint = ReadKey(fields, table), fields.Uint()
+	id.HoldMs, id.Use, id.Attempt = uint32(fields.Uint()), uint32(fields.Uint()), uint32(fields.Uint())
+	id.LateMs, id.Reserved, id.Forced, id.Note = fields.UpTo(NeverReused), fields.Bool(), fields.Bool(), fields.Bytes()
+}
+
+// AppendBinary appends what a call's other slots need of a settlement.
+func (s *Settlement) AppendBinary(dst []byte) []byte {
+	return wire.Append(wire.AppendBool(s.Final.append(dst), s.Admitted), uint64(s.AgeMs), uint64(s.LeftMs))
+}
+
+// ReadBinary is the inverse of AppendBinary.
+func (s *Settlement) ReadBinary(fields *wire.Reader) {
+	s.Final, s.Admitted, s.AgeMs, s.LeftMs = readFinal(fields), fields.Bool(), fields.UpTo(MaxAgeMs), fields.UpTo(MaxAgeMs)
 }

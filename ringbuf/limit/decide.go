@@ -18,25 +18,6 @@ const (
 	Denied               // a limit elsewhere has denied the call, so record only the pairs that have Force
 )
 
-// A Pair is one key of a call, and the limits that it is counted under.
-type Pair struct {
-	Key    ringbuf.Key
-	Limits []Limit // as Normalize leaves them; none means unlimited
-	// Siblings are the windows that other rules may give this key. They are not taken to have been replaced.
-	Siblings []Limit
-	Cost     uint32
-	AgeMs    uint32 // Refund only from a window's hits that are at least this old
-	Force    bool   // the cost is recorded whatever the answer
-	ByRule   bool   // the limits are a rule's, which take the place of any that a rule gave the key before
-}
-
-func (p *Pair) owner() window.Owner {
-	if p.ByRule {
-		return window.Rule
-	}
-	return window.Caller
-}
-
 // A Decision describes the one limit of a call that binds most.
 type Decision struct {
 	Allowed   bool

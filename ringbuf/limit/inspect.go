@@ -18,7 +18,6 @@ type Holding struct {
 	WindowMs int64
 	Used     int64
 	ResetMs  int64
-	Owner    window.Owner // of a window
 
 	entry op.Type
 	id    uint32
@@ -30,11 +29,15 @@ func Holdings(r *ringbuf.Record) []Holding {
 }
 
 func fillHoldings(all []Holding, r *ringbuf.Record) []Holding {
-	for _, w := range heldWindows(make([]heldWindow, 0, 4), r) {
+	for e := range r.Entries() {
+		w, ok := window.IsWindow(e)
+		if !ok || e != r.Find(w.Type, w.WindowMs) { // which is its first part
+			continue
+		}
 		used, resetMs := w.Read(r)
 		all = append(all, Holding{
 			Kind: Window, Calls: w.Type == op.CallWindow, WindowMs: int64(w.WindowMs), Used: used, ResetMs: resetMs,
-			Owner: w.owner, entry: w.Type, id: w.WindowMs,
+			entry: w.Type, id: w.WindowMs,
 		})
 	}
 	for _, t := range period.Totals(nil, r) {
@@ -48,21 +51,32 @@ func fillHoldings(all []Holding, r *ringbuf.Record) []Holding {
 	for e := range r.Entries() {
 		if t := e.Type(); (t == op.Bucket || t == op.CallBucket) && !e.IsMark() {
 			l := Limit{Kind: Bucket, WindowMs: e.ID(), Calls: t == op.CallBucket}
-			tokens, fullMs := l.bucket().Lacks(r)
+			debt, b := l.bucket().Debt(r)
+			if debt == 0 {
+				continue
+			}
+			tokens, fullMs := b.Tokens(debt), b.RepayMs(debt)
 			all = append(all, Holding{
 				Kind: Bucket, Calls: l.Calls, WindowMs: int64(l.WindowMs), Used: tokens, ResetMs: fullMs, entry: t, id: e.ID(),
 			})
 		}
 	}
-	open, _, lastMs := hold.Open(r)
+	open, _, lastMs := hold.Places.Open(r)
 	all = append(all, Holding{Kind: Concurrent, Used: open, ResetMs: lastMs, entry: op.Holds})
 	return slices.DeleteFunc(all, func(h Holding) bool { return h.Used == 0 })
 }
 
-// Is reports whether a holding of a record is the count of a limit.
-func (h *Holding) Is(r *ringbuf.Record, l Limit) bool {
-	entry, id := counters[l.Kind].entry(r, &l)
+// Is reports whether a holding of a record is the count of one of a pair's limits.
+func (h *Holding) Is(r *ringbuf.Record, p *Pair, l Limit) bool {
+	entry, id := counters[l.Kind].entry(r, p, &l)
 	return h.entry == entry && h.id == id
+}
+
+// IsReplaced reports whether a holding is a window whose hits some window of a pair counts.
+func (h *Holding) IsReplaced(r *ringbuf.Record, p *Pair) bool {
+	return slices.ContainsFunc(p.Limits, func(l Limit) bool {
+		return l.Kind == Window && slices.Contains(p.heir(nil, r, &l).From, window.Count{Type: h.entry, WindowMs: h.id})
+	})
 }
 
 // String gives a form such as "3 in 1m".
@@ -83,7 +97,12 @@ func (h *Holding) String() string {
 }
 
 // LockedMs is how long the lockout of a limit's count goes on, whether or not the limit still has one.
-func (l *Limit) LockedMs(r *ringbuf.Record) int64 { return l.lockout(r).LeftMs(r) }
+func (l *Limit) LockedMs(r *ringbuf.Record) int64 {
+	if l.Kind != Window && l.Kind != Bucket {
+		return 0
+	}
+	return l.lockout().LeftMs(r)
+}
 
 // LongestLockoutMs is how long any lockout of a record goes on.
 func LongestLockoutMs(r *ringbuf.Record) (leftMs int64) {
@@ -95,16 +114,20 @@ func LongestLockoutMs(r *ringbuf.Record) (leftMs int64) {
 	return leftMs
 }
 
-// Unblock ends a limit's lockout, and forgets its count if that has no room for a call. The record's other counts stay.
-func (l *Limit) Unblock(r *ringbuf.Record) {
-	if l.Capacity() > 0 && counters[l.Kind].read(r, l, 1, new(Row)) > 0 {
-		entry, id := counters[l.Kind].entry(r, l)
+// Unblock ends the lockout of one of a pair's limits, and forgets its count if that has no room for a call.
+// The record's other counts stay.
+func (l *Limit) Unblock(r *ringbuf.Record, p *Pair) {
+	if l.Capacity() > 0 && counters[l.Kind].read(r, p, l, 1, new(Row)) > 0 {
+		if l.Kind == Window {
+			p.inherit(r, l)
+		}
+		entry, id := counters[l.Kind].entry(r, p, l)
 		for e := r.Find(entry, id); e != nil; e = r.Find(entry, id) {
 			ResetEntry(r, e)
 		}
 	}
-	if e := r.Find(op.Lockout, uint32(l.lockout(r))); e != nil {
-		ResetEntry(r, e)
+	if l.LockedMs(r) > 0 {
+		ResetEntry(r, r.Find(op.Lockout, uint32(l.lockout())))
 	}
 }
 
@@ -123,3 +146,6 @@ func firstLockout(r *ringbuf.Record) *ringbuf.Entry {
 	}
 	return nil
 }
+
+// Hits copies out the hits that a window of a pair counts now.
+func (l *Limit) Hits(r *ringbuf.Record, p *Pair) []window.Hit { return p.heir(nil, r, l).Hits(r) }

@@ -20,9 +20,10 @@ const (
 	MaxBurst       = 1_000_000_000
 	MaxConcurrent  = 100_000
 	MaxWindowMs    = window.MaxMs // also a lockout, and the time that a bucket takes to fill
-	MaxLimits      = 8            // of one rule, or from one pair's caller
-	MaxWindows     = 8            // live windows of one pair
-	MaxPairs       = 8            // of one call
+	MaxAgeMs       = 11 * 366 * dayMs
+	MaxLimits      = 8 // of one rule, or from one pair's caller
+	MaxWindows     = 8 // live windows of one pair
+	MaxPairs       = 8 // of one call
 )
 
 // Unlimited is the word for a rule without limits.

@@ -68,7 +68,7 @@ func (l log) wait(nowMs int64, limit Limit, cost int64) int64 {
 func (l log) refund(nowMs int64, p Pair) {
 	left := int64(p.Cost)
 	for i := range slices.Backward(l) {
-		if nowMs-l[i].TimeMs >= int64(p.AgeMs) {
+		if nowMs-l[i].TimeMs >= p.AgeMs {
 			taken := min(left, l[i].Weight)
 			l[i].Weight, left = l[i].Weight-taken, left-taken
 		}
@@ -139,10 +139,13 @@ func randomCall(rng *rand.Rand, table *ringbuf.Table, unit uint32) (Action, []Pa
 		for range []int{1, 1, 1, 2, 3, 0}[rng.IntN(6)] {
 			p.Limits = append(p.Limits, per(unit*[]uint32{100, 100, 99, 30, 5, 0}[rng.IntN(6)], testWindows[rng.IntN(len(testWindows))]))
 		}
-		p.Limits, p.AgeMs = Normalize(p.Limits), uint32(rng.IntN(2)*rng.IntN(3000))
+		p.Limits = Normalize(p.Limits)
 		pairs = append(pairs, p)
 	}
 	action := []Action{Take, Take, Take, Take, Take, Take, Peek, Refund}[rng.IntN(8)]
+	if action == Refund {
+		pairs[0].AgeMs = int64(rng.IntN(2) * rng.IntN(3000))
+	}
 	return action, pairs
 }
 

@@ -1,145 +1,195 @@
 package limit
 
 import (
-	"errors"
+	"cmp"
+	"encoding/binary"
 	"slices"
 
-	"github.com/cespare/xxhash/v2"
-
 	"github.com/ringlimit/ringlimit/ringbuf"
-	"github.com/ringlimit/ringlimit/ringbuf/hold"
+	"github.com/ringlimit/ringlimit/ringbuf/op"
 	"github.com/ringlimit/ringlimit/ringbuf/wire"
 )
 
-// MaxHoldMs is the longest that a receipt lasts, however often it is renewed.
-const MaxHoldMs = dayMs
-
-// ErrOtherCall refuses a repeat that is not the call which its id first stood for.
-var ErrOtherCall = errors.New("this ID belongs to a call with other pairs or costs")
-
-// An ID makes a call safe to repeat, and lets it be settled. The zero ID is none.
-type ID struct {
-	Key         ringbuf.Key // of kind Receipt
-	Fingerprint uint64      // the same for a repeat
-	HoldMs      uint32
-	Use         uint32 // of a call across slots: the same from its first charge to its settlement, and then another
-	Note        []byte // kept for the caller
+// A receipt is what a call with an id leaves in a slot, in a record of its own.
+//
+// Copies of a partition that are apart may each run the call, settle it or undo it. So a receipt has a run for each
+// origin that has charged the call, and copies always join. Only the first run counts; see reconcile.
+type receipt struct {
+	untilMs     int64
+	generation  uint64 // how often the id has been used again after a settlement
+	fingerprint uint64 // 0 until the call itself has come
+	settled     bool
+	settledAtMs int64
+	final       Final
+	undone      []uint32 // the latest attempts that another slot has denied
+	runs        []run    // by compareRuns
 }
 
-func (id *ID) holdID() uint64 {
-	return (31*xxhash.Sum64(id.Key.User) + xxhash.Sum64(id.Key.Service)) | 1
+// A run is one origin's charge of a call.
+type run struct {
+	origin      uint64
+	number      uint64 // of the origin's runs; a later one takes the place of one that was withdrawn
+	use         uint32
+	state       runState
+	chargedAtMs int64
+	// attempts are those that rely on the charge, and may yet be undone. With none, the run stands for good.
+	attempts []uint32
+	applied  terms  // under which its windows and buckets now stand
+	lines    []line // for its calendar counts
+
+	note, rows, ledger []byte
 }
 
-// details are the part of a receipt that this package fills in. Of a settled one without a use, only the note is left.
-// One whose settlement has come before its call has only the use and the cost.
-type details struct {
-	note                 []byte
-	use                  uint32
-	cost, settledAfterMs int64 // of the settlement
-	fingerprint          uint64
-	rows, ledger         []byte
+type runState uint8
+
+const (
+	admitted  runState = iota
+	forced             // the call was denied, and only its pairs with Force keep their charges
+	withdrawn          // the call was denied, and keeps nothing
+	presumed           // a settlement has come first, so the call is on its way or was charged out of reach
+	runStates
+)
+
+const (
+	// maxAttempts bounds the attempts of a run, past which it stands for good, and those that a receipt knows as undone.
+	maxAttempts = 8
+	// maxListed is more runs, lines or counts than a body has room for.
+	maxListed = op.MaxBodyBytes
+)
+
+func compareRuns(a, b run) int {
+	return cmp.Or(cmp.Compare(a.state, b.state), cmp.Compare(a.origin, b.origin))
 }
 
-func (d *details) append(dst []byte) []byte {
-	dst = wire.AppendInt(wire.Append(wire.AppendBytes(dst, d.note), uint64(d.use)), d.cost)
-	dst = wire.Append(dst, uint64(d.settledAfterMs), d.fingerprint)
-	return append(wire.AppendBytes(dst, d.rows), d.ledger...)
+// isOpen reports whether the call has charged something, and may be repeated or settled.
+func (t *receipt) isOpen() bool { return !t.settled && len(t.runs) > 0 && t.runs[0].state <= forced }
+
+func (t *receipt) hasUse(use uint32) bool {
+	return use != 0 && slices.ContainsFunc(t.runs, func(u run) bool { return u.use == use })
 }
 
-func readDetails(data []byte) details {
-	fields := wire.NewReader(data)
-	return details{
-		note: fields.Bytes(), use: uint32(fields.Uint()), cost: fields.Int(), settledAfterMs: int64(fields.Uint()),
-		fingerprint: fields.Uint(), rows: fields.Bytes(), ledger: fields.Rest(),
-	}
+// find returns the place of an origin's presumed run, or of its real one, or -1.
+func (t *receipt) find(origin uint64, isPresumed bool) int {
+	return slices.IndexFunc(t.runs, func(u run) bool { return u.origin == origin && (u.state == presumed) == isPresumed })
 }
 
-func (c *Call) leaveReceipt(s *ringbuf.Shard, ledger []byte) {
-	rows, worth := c.scratch[:0], ringbuf.Busy
-	for i := range c.Rows {
-		if rows = c.Rows[i].AppendBinary(rows); c.Rows[i].Limit.Kind == Concurrent {
-			worth = ringbuf.Vital
-		}
-	}
-	left := details{note: c.ID.Note, use: c.ID.Use, fingerprint: c.ID.Fingerprint, rows: rows, ledger: ledger}
-	c.details, c.scratch = left.append(c.details[:0]), rows
-	c.record = s.Open(&c.ID.Key)
-	hold.PutReceipt(&c.record, hold.Receipt{ChargedAtMs: s.Now(), UntilMs: c.charge.untilMs, Details: c.details}, worth)
-	if c.overtaken {
-		c.Settle(s, &c.ID, c.settledCost)
-	}
+// push adds an empty run, which keeps the buffers of any that was in its place before.
+func (t *receipt) push() *run {
+	t.runs = slices.Grow(t.runs, 1)[:len(t.runs)+1]
+	u := &t.runs[len(t.runs)-1]
+	*u = run{attempts: u.attempts[:0], lines: u.lines[:0], applied: asCharged}
+	return u
 }
 
-// loadReceipt opens a receipt, and copies its details out of the shard.
-func (c *Call) loadReceipt(s *ringbuf.Shard, key *ringbuf.Key) (hold.Receipt, bool) {
-	c.record = s.Open(key)
-	receipt, found := hold.GetReceipt(&c.record)
-	c.details = append(c.details[:0], receipt.Details...)
-	receipt.Details = c.details
-	return receipt, found
+// begin adds a run of an origin, in place of its withdrawn one.
+func (t *receipt) begin(origin uint64, state runState) *run {
+	number := uint64(0)
+	if at := t.find(origin, state == presumed); at >= 0 {
+		last := len(t.runs) - 1
+		number, t.runs[at], t.runs[last] = t.runs[at].number+1, t.runs[last], t.runs[at]
+		t.runs = t.runs[:last]
+	}
+	u := t.push()
+	u.origin, u.number, u.state = origin, number, state
+	return u
 }
 
-// repeat answers a call that has an open receipt, and renews that. It also answers one that a settlement has overtaken.
-func (c *Call) repeat(s *ringbuf.Shard) (answered bool, err error) {
-	receipt, found := c.loadReceipt(s, &c.ID.Key)
-	c.overtaken = false
-	if !found {
-		return false, nil
-	}
-	first := readDetails(receipt.Details)
-	if receipt.Settled && (first.use == 0 || first.use != c.ID.Use) {
-		return false, nil
-	}
-	if len(first.ledger) == 0 {
-		c.overtaken, c.settledCost = true, first.cost
-		return false, nil
-	}
-	if first.fingerprint != c.ID.Fingerprint {
-		return false, ErrOtherCall
-	}
-	c.Repeat, c.Note = true, first.note
-	if c.blocked(s) {
-		return true, nil
-	}
-	for fields := wire.NewReader(first.rows); fields.More(); {
-		c.Rows = append(c.Rows, ReadRow(&fields))
-	}
-	c.Decision.Describe(true, Binding(c.Rows))
-	c.renew(s, receipt, first.ledger)
-	if c.Undoable {
-		c.record = s.Open(&c.ID.Key)
-		hold.CountRepeat(&c.record, 1)
-		c.Charges = c.appendUndoHead(c.Charges, s.Now())
-	}
-	return true, nil
+// restart makes the receipt that of a new call.
+func (t *receipt) restart(generation uint64) {
+	*t = receipt{generation: generation, final: Unchanged, undone: t.undone[:0], runs: t.runs[:0]}
 }
 
-// blocked answers a repeat that a limit of 0 now denies.
-func (c *Call) blocked(s *ringbuf.Shard) bool {
-	c.open = -1
-	for i := range c.Pairs {
-		p := &c.Pairs[i]
-		if at := slices.IndexFunc(p.Limits, func(l Limit) bool { return l.Max == 0 && l.amount(p.Cost) > 0 }); at >= 0 {
-			c.Rows = append(c.Rows, Row{Pair: i, Limit: p.Limits[at]})
-			c.read(c.reopen(s, i), p.Cost, &c.Rows[len(c.Rows)-1])
-		}
+// A receipt's payload is also the body of a Put. Its first byte is 1 if it is open, and the next four are how long before
+// its deadline the first run was charged. Other times lie before the deadline too, so that they shift with it.
+const (
+	receiptID          = 1
+	receiptHeaderBytes = 5
+)
+
+func (t *receipt) append(dst []byte) []byte {
+	dst = binary.LittleEndian.AppendUint32(wire.AppendBool(dst, t.isOpen()), uint32(t.untilMs-t.runs[0].chargedAtMs))
+	if dst = wire.AppendBool(wire.Append(dst, t.generation, t.fingerprint), t.settled); t.settled {
+		dst = t.final.append(wire.AppendInt(dst, t.untilMs-t.settledAtMs))
 	}
-	c.Decision.Describe(false, Binding(c.Rows))
-	return len(c.Rows) > 0
+	dst = appendAttempts(dst, t.undone)
+	for i := range t.runs {
+		dst = t.runs[i].append(dst, t.untilMs)
+	}
+	return dst
 }
 
-func (c *Call) renew(s *ringbuf.Shard, receipt hold.Receipt, ledger []byte) {
-	untilMs := min(s.Now()+int64(c.ID.HoldMs), receipt.ChargedAtMs+MaxHoldMs)
-	if receipt.Settled || untilMs <= receipt.UntilMs {
-		return
+func (u *run) append(dst []byte, untilMs int64) []byte {
+	dst = wire.Append(dst, u.origin, u.number, uint64(u.use), uint64(u.state), uint64(u.applied.keeps), uint64(len(u.lines)))
+	for i := range u.lines {
+		dst = u.lines[i].append(dst, u.origin)
 	}
-	w, worth := &c.walk, ringbuf.Busy
-	w.each(s, ledger, receipt.ChargedAtMs, func(l *Limit) {
-		if l.Kind == Concurrent {
-			hold.Renew(&w.record, w.charge.holdID, untilMs)
-			worth = ringbuf.Vital
-		}
-	})
-	c.record, receipt.UntilMs = s.Open(&c.ID.Key), untilMs
-	hold.PutReceipt(&c.record, receipt, worth)
+	dst = appendAttempts(wire.AppendInt(u.applied.final.append(dst), untilMs-u.chargedAtMs), u.attempts)
+	return wire.AppendBytes(wire.AppendBytes(wire.AppendBytes(dst, u.note), u.rows), u.ledger)
+}
+
+// read borrows from the data, and reports whether that is a receipt.
+func (t *receipt) read(data []byte, untilMs int64) (ok bool) {
+	fields := wire.NewReader(data[min(receiptHeaderBytes, len(data)):])
+	t.restart(fields.Uint())
+	t.untilMs, t.fingerprint, t.settled = untilMs, fields.Uint(), fields.Bool()
+	if t.settled {
+		t.settledAtMs, t.final = untilMs-fields.Int(), readFinal(&fields)
+	}
+	t.undone = readAttempts(t.undone, &fields)
+	for fields.More() {
+		t.push().read(&fields, untilMs)
+	}
+	return fields.Err() == nil && len(t.runs) > 0
+}
+
+func (u *run) read(fields *wire.Reader, untilMs int64) {
+	u.origin, u.number, u.use = fields.Uint(), fields.Uint(), uint32(fields.Uint())
+	u.state, u.applied.keeps = runState(fields.Below(int(runStates))), runState(fields.Below(int(presumed)))
+	for left := fields.Below(maxListed); left > 0 && fields.Err() == nil; left-- {
+		u.lines = append(u.lines, readLine(fields, u.origin))
+	}
+	u.applied.final, u.chargedAtMs = readFinal(fields), untilMs-fields.Int()
+	u.attempts = readAttempts(u.attempts, fields)
+	u.note, u.rows, u.ledger = fields.Bytes(), fields.Bytes(), fields.Bytes()
+}
+
+func appendAttempts(dst []byte, attempts []uint32) []byte {
+	dst = wire.Append(dst, uint64(len(attempts)))
+	for _, attempt := range attempts {
+		dst = wire.Append(dst, uint64(attempt))
+	}
+	return dst
+}
+
+func readAttempts(attempts []uint32, fields *wire.Reader) []uint32 {
+	for range fields.Below(maxAttempts + 1) {
+		attempts = append(attempts, uint32(fields.Uint()))
+	}
+	return attempts
+}
+
+// loadReceipt reads a key's receipt into c.receipt, from a copy of its bytes. If there is none, that has no runs.
+func (c *Call) loadReceipt(s *ringbuf.Shard, key *ringbuf.Key) (found bool) {
+	c.record, c.open = s.Open(key), -1
+	e := c.record.Find(op.Receipt, receiptID)
+	if e == nil {
+		c.receipt.restart(0)
+		return false
+	}
+	c.loaded = append(c.loaded[:0], c.record.Data(e)...)
+	return c.receipt.read(c.loaded, e.DeadlineMs())
+}
+
+// storeReceipt writes c.receipt, and journals that.
+func (c *Call) storeReceipt(s *ringbuf.Shard, key *ringbuf.Key) {
+	c.record, c.open = s.Open(key), -1
+	c.stored = c.receipt.append(c.stored[:0])
+	c.record.NotePut(writeReceipt(&c.record, c.stored, c.receipt.untilMs))
+}
+
+func writeReceipt(r *ringbuf.Record, data []byte, untilMs int64) *ringbuf.Entry {
+	e, _ := r.Write(op.Receipt, receiptID, len(data), len(data))
+	copy(r.Data(e), data)
+	r.SetDeadline(e, untilMs)
+	return e
 }

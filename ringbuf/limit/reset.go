@@ -1,9 +1,6 @@
 package limit
 
 import (
-	"cmp"
-	"slices"
-
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/op"
 	"github.com/ringlimit/ringlimit/ringbuf/period"
@@ -14,8 +11,8 @@ import (
 // Each leaves a mark, so that no older copy brings it back.
 func Reset(s *ringbuf.Shard, key *ringbuf.Key) (found bool) {
 	r := s.Open(key)
+	found = len(Holdings(&r)) > 0 || LongestLockoutMs(&r) > 0 || len(period.Totals(nil, &r)) > 0
 	for e := firstCount(&r); e != nil; e = firstCount(&r) {
-		found = true
 		ResetEntry(&r, e)
 	}
 	return found
@@ -40,22 +37,4 @@ func ResetEntry(r *ringbuf.Record, e *ringbuf.Entry) {
 	default:
 		r.Erase(e, e.DeadlineMs(), ringbuf.Vital)
 	}
-}
-
-// A Ring is the live hits of a key under one window.
-type Ring struct {
-	window.Count
-	Hits []window.Hit
-}
-
-// Windows copies out the windows that a key has hits in, shortest first.
-func Windows(s *ringbuf.Shard, key *ringbuf.Key) (rings []Ring) {
-	r := s.Open(key)
-	for _, w := range heldWindows(nil, &r) {
-		if hits := w.Hits(nil, &r); len(hits) > 0 {
-			rings = append(rings, Ring{w.Count, hits})
-		}
-	}
-	slices.SortFunc(rings, func(a, b Ring) int { return cmp.Compare(a.WindowMs, b.WindowMs) })
-	return rings
 }

@@ -7,6 +7,7 @@ type Row struct {
 	Allowed   bool
 	Delayed   bool  // a bucket allows the call only if it waits for RetryMs
 	Capacity  int64 // the most that can be used at once
+	Used      int64 // before the call; it stays in this process
 	Remaining int64
 	RetryMs   int64 // -1 if the call can never pass
 	ResetMs   int64

@@ -1,85 +1,152 @@
 package limit
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/ringlimit/ringlimit/ringbuf"
-	"github.com/ringlimit/ringlimit/ringbuf/hold"
-	"github.com/ringlimit/ringlimit/ringbuf/window"
+	"github.com/ringlimit/ringlimit/ringbuf/wire"
 )
 
-// A call across slots may still be on its way when it is settled. So its settled receipts keep their ledgers, in case
-// a later slot denies it, and a slot that it has yet to reach keeps the settlement for it.
+// A Final is what a settlement makes the cost of each pair, and the calls that it stands for. -1 leaves one as it was,
+// except that a Cost of 0 then takes the calls back too.
+type Final struct{ Cost, Calls int64 }
 
-// Settle ends the call that has a receipt, and unless cost is -1, makes that the cost of each of its pairs.
-// Only the first settlement has an effect. It returns the Note that the call left, good until c is used again.
-// Of id it needs the Key, and the Use if that is known.
-func (c *Call) Settle(s *ringbuf.Shard, id *ID, cost int64) (found bool, note []byte) {
-	receipt, found := c.loadReceipt(s, &id.Key)
-	first := readDetails(receipt.Details)
-	if id.Use != 0 && (!found || receipt.Settled && first.use != id.Use) {
-		c.putSettled(hold.Receipt{ChargedAtMs: s.Now(), UntilMs: s.Now() + maxUndoMs}, details{use: id.Use, cost: cost})
-		return false, nil
+// Unchanged only ends a call.
+var Unchanged = Final{-1, -1}
+
+func (f Final) compare(o Final) int {
+	return cmp.Or(cmp.Compare(f.Cost, o.Cost), cmp.Compare(f.Calls, o.Calls))
+}
+
+func (f Final) append(dst []byte) []byte {
+	return wire.Append(dst, uint64(f.Cost+1), uint64(f.Calls+1))
+}
+
+func readFinal(fields *wire.Reader) Final {
+	return Final{fields.UpTo(MaxCount+1) - 1, fields.UpTo(MaxCount+1) - 1}
+}
+
+// A Settlement is what settling found. Its Note is good until the Call is used again.
+type Settlement struct {
+	Found bool
+	Note  []byte // that the call left
+	// The rest is for the call's other slots.
+	Final         Final // that of the first settlement
+	Admitted      bool
+	AgeMs, LeftMs int64 // of the receipt
+}
+
+// Settle ends the call that has a receipt. Only the first settlement has an effect. Of id it needs the Key.
+func (c *Call) Settle(s *ringbuf.Shard, id *ID, final Final) Settlement {
+	t := &c.receipt
+	if !c.loadReceipt(s, &id.Key) || !t.settled && !t.isOpen() {
+		return Settlement{Found: t.generation > 0} // then an earlier call with this id is settled
 	}
-	if !found || receipt.Settled {
-		return found, first.note
+	c.close(s, &id.Key, final)
+	u := &t.runs[0]
+	return Settlement{
+		Found: true, Note: u.note, Final: t.final, Admitted: u.state == admitted,
+		AgeMs: max(s.Now()-u.chargedAtMs, 0), LeftMs: t.untilMs - s.Now(),
 	}
-	kept := details{note: first.note}
-	if first.use != 0 {
-		kept = first
-		kept.cost, kept.settledAfterMs = cost, max(s.Now()-receipt.ChargedAtMs, 0)
+}
+
+// SettleElsewhere carries a settlement from the call's first slot to another. Of id it needs the Key and the Use.
+//
+// If the call has left nothing here, it is on its way, or was charged in a copy that is out of reach. The settlement
+// waits for it. A shard that started empty may not meet that copy in time, so it corrects the bills at once.
+func (c *Call) SettleElsewhere(s *ringbuf.Shard, id *ID, home *Settlement, bills []byte) (note []byte) {
+	t := &c.receipt
+	c.loadReceipt(s, &id.Key)
+	if !t.isOpen() && !t.hasUse(id.Use) {
+		if t.settled {
+			t.restart(t.generation + 1)
+		}
+		t.untilMs = max(t.untilMs, s.Now()+max(home.LeftMs, maxUndoMs))
+		t.runs = t.runs[:0]
+		u := t.begin(s.Origin(), presumed)
+		u.use, u.chargedAtMs = id.Use, s.Now()-home.AgeMs
+		if home.Admitted && s.Doubt() == ringbuf.StartedEmpty {
+			u.ledger = bills
+		}
 	}
-	c.putSettled(receipt, kept)
-	c.walk.each(s, first.ledger, receipt.ChargedAtMs, func(l *Limit) { c.walk.settle(l, cost) })
-	return true, first.note
+	c.close(s, &id.Key, home.Final)
+	if len(bills) > 0 {
+		s.AskCopy()
+	}
+	return t.runs[0].note
+}
+
+// close settles the loaded receipt, unless that has been done.
+func (c *Call) close(s *ringbuf.Shard, key *ringbuf.Key, final Final) {
+	t := &c.receipt
+	if t.settled {
+		c.renew(s, &t.runs[0]) // for the copy that it asks for
+		return
+	}
+	t.settled, t.settledAtMs, t.final = true, s.Now(), final
+	c.reconcile(s, false)
+	c.storeReceipt(s, key)
 }
 
 // NoteOf returns the Note of the call that has a receipt, good until c is used again.
 func (c *Call) NoteOf(s *ringbuf.Shard, key *ringbuf.Key) []byte {
-	receipt, _ := c.loadReceipt(s, key)
-	return readDetails(receipt.Details).note
-}
-
-func (c *Call) putSettled(receipt hold.Receipt, kept details) {
-	c.scratch = kept.append(c.scratch[:0])
-	receipt.Settled, receipt.Details = true, c.scratch
-	hold.PutReceipt(&c.record, receipt, ringbuf.Light)
-}
-
-// Settle is Call.Settle for a caller that keeps no Call.
-func Settle(s *ringbuf.Shard, key *ringbuf.Key, cost int64) (found bool, note []byte) {
-	c := calls.Get().(*Call)
-	defer calls.Put(c)
-	found, note = c.Settle(s, &ID{Key: *key}, cost)
-	return found, slices.Clone(note)
-}
-
-func (w *ledgerWalk) settle(l *Limit, cost int64) {
-	ch := w.charge
-	switch charged := ch.amount; {
-	case l.Kind == Concurrent || cost == 0:
-		w.undo(l)
-	case cost < 0 || l.Calls:
-	case cost < charged:
-		ch.amount = charged - cost
-		counters[l.Kind].giveBack(&w.record, l, ch)
-	case cost > charged && ch.owner != window.Retired: // which inherits the rest from its heir, if it comes back
-		counters[l.Kind].read(&w.record, l, 0, &w.row)
-		ch.amount = cost - charged
-		ch.worth = ringbuf.WorthOf(l.Capacity()-w.row.Remaining+ch.amount, l.Capacity())
-		counters[l.Kind].charge(&w.record, l, ch)
+	if !c.loadReceipt(s, key) {
+		return nil
 	}
+	return c.receipt.runs[0].note
 }
 
-// unsettle gives back what a settlement added ageMs ago, and cuts the charge to what that left of it.
-func (w *ledgerWalk) unsettle(l *Limit, cost, ageMs int64) {
-	switch ch := w.charge; {
-	case l.Kind == Concurrent || cost == 0:
-		ch.amount = 0
-	case cost < 0 || l.Calls:
-	case cost < ch.amount:
-		ch.amount = cost
-	case cost > ch.amount && ch.owner != window.Retired:
-		counters[l.Kind].refund(&w.record, l, cost-ch.amount, ageMs)
+// maxUndoMs is the longest that an Undo can follow its call. The call's time may be another node's, so it is not trusted further.
+const maxUndoMs = 15_000
+
+// appendUndoHead appends what comes before the ledger in Charges: the time, and what names any receipt.
+func (c *Call) appendUndoHead(dst []byte, nowMs int64) []byte {
+	if dst = wire.AppendBool(wire.Append(dst, uint64(nowMs)), c.hasID()); c.hasID() {
+		dst = wire.AppendBool(wire.Append(AppendKey(dst, &c.ID.Key), uint64(c.ID.Attempt)), c.isForced())
 	}
+	return dst
+}
+
+// Undo takes back an allowed call, given its Charges, because a limit elsewhere has denied it.
+// Its pairs that have Force keep their costs.
+//
+// A call with an ID and its repeats share one charge, and any of them may yet be allowed elsewhere. So only the last
+// of them to be undone gives it back, as any settlement has left it. That is safe to do twice.
+func (c *Call) Undo(s *ringbuf.Shard, charges []byte) {
+	fields := wire.NewReader(charges)
+	timeMs := int64(fields.Uint())
+	if timeMs > s.Now() || timeMs < s.Now()-maxUndoMs {
+		timeMs = s.Now()
+	}
+	t := &c.receipt
+	if fields.Bool() {
+		c.key = ReadKey(&fields, s.Table())
+		if attempt, isForced := uint32(fields.Uint()), fields.Bool(); c.loadReceipt(s, &c.key) {
+			t.undo(attempt, isForced)
+			c.reconcile(s, false)
+			c.storeReceipt(s, &c.key)
+			return
+		}
+	}
+	t.restart(0)
+	u := t.begin(s.Origin(), forced)
+	u.chargedAtMs, u.ledger = timeMs, fields.Rest()
+	c.revise(s, u, terms{forced, Unchanged}, true, false)
+}
+
+// undo notes that an attempt was denied.
+func (t *receipt) undo(attempt uint32, isForced bool) {
+	if isForced {
+		for i := range t.runs {
+			if u := &t.runs[i]; u.state == admitted && slices.Equal(u.attempts, []uint32{attempt}) {
+				u.state = forced
+			}
+		}
+		return
+	}
+	if len(t.undone) == maxAttempts {
+		t.undone = slices.Delete(t.undone, 0, 1)
+	}
+	t.undone = union(t.undone, []uint32{attempt})
 }

@@ -1,156 +1,149 @@
 package limit
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
 	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/op"
 	"github.com/ringlimit/ringlimit/ringbuf/window"
 )
 
-// ErrTooManyWindows refuses a caller's limits that would give a pair more than MaxWindows live windows.
-var ErrTooManyWindows = errors.New("a user and service can have at most 8 live windows")
+type windows struct{}
 
-// A heldWindow is a window that a record has hits or a mark in.
-type heldWindow struct {
-	window.Count
-	owner window.Owner
-	empty bool
-}
-
-func heldWindows(held []heldWindow, r *ringbuf.Record) []heldWindow {
-	for e := range r.Entries() {
-		count, ok := window.IsWindow(e)
-		if !ok {
-			continue
-		}
-		i := indexOf(held, count)
-		if i < 0 {
-			i, held = len(held), append(held, heldWindow{count, window.Retired, true})
-		}
-		// Parts that differ were last used at different times; a rule's claim holds until it is retired.
-		if owner := window.OwnerOf(r, e); owner == window.Rule || held[i].owner == window.Retired {
-			held[i].owner = owner
-		}
-		held[i].empty = held[i].empty && e.IsMark()
+func (l *Limit) window() window.Count {
+	if l.Calls {
+		return window.Count{Type: op.CallWindow, WindowMs: l.WindowMs}
 	}
-	return held
+	return window.Count{Type: op.Window, WindowMs: l.WindowMs}
 }
 
-func indexOf(held []heldWindow, count window.Count) int {
-	return slices.IndexFunc(held, func(w heldWindow) bool { return w.Count == count })
-}
-
-func (p *Pair) hasWindow(count window.Count) bool { return hasWindow(p.Limits, count) }
-
-// replaces reports whether a rule once gave the record a window that none gives it now.
-func (p *Pair) replaces(w heldWindow) bool {
-	return w.owner == window.Rule && !p.hasWindow(w.Count) && !hasWindow(p.Siblings, w.Count)
-}
-
-func hasWindow(limits []Limit, count window.Count) bool {
-	for i := range limits {
-		if l := &limits[i]; l.Kind == Window && l.window() == count {
+func (p *Pair) hasWindow(count window.Count) bool {
+	for i := range p.Limits {
+		if l := &p.Limits[i]; l.Kind == Window && l.window() == count {
 			return true
 		}
 	}
 	return false
 }
 
-// fitWindows brings a record's windows into line with a pair's limits.
-func fitWindows(r *ringbuf.Record, p *Pair, action Action) error {
-	if hasOnlyOwnWindows(r, p) {
-		return nil
+// heir gives a limit's window those that rules gave the record and the pair does not have. It appends them to from.
+func (p *Pair) heir(from []window.Count, r *ringbuf.Record, l *Limit) window.Heir {
+	own := l.window()
+	for e := r.First(); e != nil && p.owner() == window.Rule; e = e.Next() {
+		count := window.Count{Type: e.Type(), WindowMs: e.ID()}
+		if count.Type == own.Type && !p.hasWindow(count) && r.Live(e) && window.OwnerOf(r, e) == window.Rule {
+			from = append(from, count)
+		}
 	}
-	var room [2 * MaxWindows]heldWindow
-	held := heldWindows(room[:0], r)
-	if p.ByRule {
-		followRule(r, p, held)
-		held = heldWindows(room[:0], r)
+	if len(from) > 1 {
+		slices.SortFunc(from, func(a, b window.Count) int { return cmp.Compare(b.WindowMs, a.WindowMs) })
 	}
-	if fits := makeRoom(r, p, held); !fits && !p.ByRule && p.Cost > 0 && action != Refund {
-		return ErrTooManyWindows
-	}
-	return nil
+	return window.Heir{Count: own, From: slices.Compact(from)}
 }
 
-// hasOnlyOwnWindows is the usual case, in which there is nothing to do.
-func hasOnlyOwnWindows(r *ringbuf.Record, p *Pair) bool {
-	for e := r.First(); e != nil; e = e.Next() {
+func (p *Pair) inherit(r *ringbuf.Record, l *Limit) {
+	var room [4]window.Count
+	p.heir(room[:0], r, l).Inherit(r)
+}
+
+func (windows) entry(_ *ringbuf.Record, _ *Pair, l *Limit) (op.Type, uint32) {
+	return l.window().Type, l.WindowMs
+}
+
+func (windows) read(r *ringbuf.Record, p *Pair, l *Limit, amount int64, row *Row) (waitMs int64) {
+	var room [4]window.Count
+	var hits []window.Hit
+	count := p.heir(room[:0], r, l)
+	if count.IsDue(r) {
+		hits = count.Hits(r)
+		row.Used, row.ResetMs = count.Sum(hits, r.Now())
+	} else {
+		row.Used, row.ResetMs = count.Read(r)
+	}
+	row.Remaining, row.WindowMs = max(l.Max-row.Used, 0), int64(l.WindowMs)
+	switch excess := row.Used + amount - l.Max; {
+	case amount <= row.Remaining:
+		return 0
+	case hits != nil:
+		return count.ExpiryOf(hits, excess) - r.Now()
+	default:
+		return count.WaitMs(r, excess)
+	}
+}
+
+func (windows) stillHolds(_ *ringbuf.Record, p *Pair, l *Limit) bool {
+	return p.AgeMs < int64(l.WindowMs)
+}
+
+func (windows) charge(r *ringbuf.Record, p *Pair, l *Limit, ch *charge) (resetMs int64) {
+	if ch.ageMs >= int64(l.WindowMs) {
+		return 0
+	}
+	var room [4]window.Count
+	heir, hit := p.heir(room[:0], r, l), window.Hit{TimeMs: r.Now() - ch.ageMs, Weight: ch.amount}
+	heir.Inherit(r)
+	at := heir.Charge(r, &hit, p.owner(), ch.worth)
+	ch.ageMs, ch.at[0], ch.at[1] = r.Now()-hit.TimeMs, at.Charged, at.GivenBack
+	if len(heir.ChargedSince(r, hit.TimeMs)) > 0 {
+		ch.id = notInherited
+	}
+	return int64(l.WindowMs) - ch.ageMs
+}
+
+// notInherited is the id of a charge that another rule's window passes over, as that was charged at the same moment.
+const notInherited = 1
+
+// revise also follows a change of rules since the charge, into the windows that have inherited it.
+func (windows) revise(r *ringbuf.Record, p *Pair, l *Limit, ch *charge, v *revision) {
+	var room [4]window.Count
+	var heirs []window.Count
+	timeMs := ch.timeMs - ch.ageMs
+	isLonger := func(other Limit) bool {
+		return other.Kind == Window && other.Calls == l.Calls && other.WindowMs > l.WindowMs
+	}
+	if ch.id != notInherited && !slices.ContainsFunc(p.Limits, isLonger) {
+		heirs = p.heir(room[:0], r, l).ChargedSince(r, timeMs)
+	}
+	ownLastMs := l.window().LastChargeMs(r)
+	v.move(r, p, l, ch, func(amount int64) bool {
+		for _, heir := range heirs {
+			heir.GiveBack(r, ch.origin, window.Position{}, timeMs, amount)
+		}
+		return l.window().GiveBack(r, ch.origin, window.Position{Charged: ch.at[0], GivenBack: ch.at[1]}, timeMs, amount)
+	})
+	for _, heir := range heirs {
+		if v.to > v.from && heir.LastChargeMs(r) >= ownLastMs { // any other will inherit what was added
+			heir.Charge(r, &window.Hit{TimeMs: r.Now(), Weight: v.to - v.from}, window.Rule, ringbuf.Heavy)
+		}
+	}
+}
+
+func (windows) refund(r *ringbuf.Record, p *Pair, l *Limit, amount, ageMs int64) {
+	p.inherit(r, l)
+	l.window().Refund(r, amount, ageMs)
+}
+
+// ErrTooManyWindows refuses a caller's limits that would give a pair more than MaxWindows live windows.
+var ErrTooManyWindows = errors.New("a user and service can have at most 8 live windows")
+
+// hasRoomForWindows reports whether a caller's limits leave a record within MaxWindows, or add none.
+// The windows of rules do not count.
+func hasRoomForWindows(r *ringbuf.Record, p *Pair) bool {
+	var room [2 * MaxWindows]window.Count
+	held := room[:0]
+	for e := range r.Entries() {
 		count, ok := window.IsWindow(e)
-		if ok && r.Live(e) && (!p.hasWindow(count) || p.ByRule && window.OwnerOf(r, e) != window.Rule) {
-			return false
+		if ok && !e.IsMark() && (window.OwnerOf(r, e) == window.Caller || p.hasWindow(count)) && !slices.Contains(held, count) {
+			held = append(held, count)
 		}
 	}
-	return true
-}
-
-// followRule retires the windows that a rule gave the record before and gives no more. A window that takes their
-// place starts with the hits of the longest.
-func followRule(r *ringbuf.Record, p *Pair, held []heldWindow) {
-	for i := range p.Limits {
-		if p.Limits[i].Kind != Window {
-			continue
-		}
-		count := p.Limits[i].window()
-		if at := indexOf(held, count); at < 0 || held[at].owner != window.Rule {
-			if replaced, ok := longestReplaced(p, held, count); ok {
-				count.Inherit(r, replaced)
-			}
-		}
-		count.SetOwner(r, window.Rule)
-	}
-	for _, w := range held {
-		if p.replaces(w) {
-			w.SetOwner(r, window.Retired)
-		}
-	}
-}
-
-func longestReplaced(p *Pair, held []heldWindow, by window.Count) (longest window.Count, found bool) {
-	for _, w := range held {
-		if w.Type == by.Type && w.WindowMs > longest.WindowMs && p.replaces(w) {
-			longest, found = w.Count, true
-		}
-	}
-	return longest, found
-}
-
-// refundRetired passes a refund from the rule's longest window on to those that it has replaced.
-func refundRetired(r *ringbuf.Record, p *Pair) {
-	var heir window.Count
-	for i := range p.Limits {
-		if l := &p.Limits[i]; l.Kind == Window && !l.Calls {
-			heir = l.window()
-		}
-	}
-	var room [2 * MaxWindows]heldWindow
-	for _, w := range heldWindows(room[:0], r) {
-		if w.owner == window.Retired && w.Type == heir.Type {
-			heir.PassRefund(r, w.Count, int64(p.Cost), int64(p.AgeMs))
-		}
-	}
-}
-
-// makeRoom drops retired windows, shortest first, until the pair's fit within MaxWindows, and reports whether they do.
-func makeRoom(r *ringbuf.Record, p *Pair, held []heldWindow) (fits bool) {
-	held = slices.DeleteFunc(held, func(w heldWindow) bool { return w.empty })
 	fresh := 0
 	for i := range p.Limits {
-		if l := &p.Limits[i]; l.Kind == Window && indexOf(held, l.window()) < 0 {
+		if l := &p.Limits[i]; l.Kind == Window && !slices.Contains(held, l.window()) {
 			fresh++
 		}
 	}
-	excess := len(held) + fresh - MaxWindows
-	if excess <= 0 {
-		return true
-	}
-	slices.SortFunc(held, func(a, b heldWindow) int { return int(a.WindowMs) - int(b.WindowMs) })
-	for _, w := range held {
-		if excess > 0 && w.owner == window.Retired && !p.hasWindow(w.Count) {
-			w.Delete(r)
-			excess--
-		}
-	}
-	return excess == 0 || fresh == 0
+	return fresh == 0 || len(held)+fresh <= MaxWindows
 }

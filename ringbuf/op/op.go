@@ -11,8 +11,8 @@
 //	length   uvarint  of the body
 //	user, service, body
 //
-// Its origin is that of the last origin op before it, which is a code and eight bytes. History and Flush have the same
-// form with no key. Numbers are little-endian. The deadline is on the writer's clock, and a body gives any time on that
+// Its origin is that of the last origin op before it, which is a code and eight bytes. History, Flush and Evicted have
+// the same form with no key. Numbers are little-endian. The deadline is on the writer's clock, and a body gives any time on that
 // clock as a distance from the deadline, so a reader translates one number.
 package op
 
@@ -70,6 +70,7 @@ const (
 	Raise            // set its worth
 	History          // the writes that the shard has seen, and those that it has flushed
 	Flush            // forget every key, then as History
+	Evicted          // the calendar periods that have lost counts
 	actions
 )
 

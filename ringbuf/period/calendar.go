@@ -159,8 +159,14 @@ func (c *calendar) find(wallMs int64) Span {
 		n++
 	}
 	span := Span{StartMs: c.startMs(now, n), EndMs: c.startMs(now, n+1), nextEndMs: c.startMs(now, n+2)}
-	span.id = uint32(xxhash.Sum64String(c.text + " " + strconv.FormatInt(span.StartMs, 10)))
+	span.id = c.idAt(span.StartMs)
 	return span
+}
+
+// idAt is that of a period which the calendar begins at a time.
+func (c *calendar) idAt(startMs int64) uint32 {
+	var room [96]byte
+	return uint32(xxhash.Sum64(strconv.AppendInt(append(append(room[:0], c.text...), ' '), startMs, 10)))
 }
 
 // startMs is the start of the period that begins in the day, week, month or year n after that of now.

@@ -1,199 +1,147 @@
 // Package period has calendar counts: totals that start again each day, week, month or year.
 //
-// Each period of each calendar is a count of its own, so a step of the wall clock only chooses another count, and
-// loses none. A count has a part for each origin. A part names its period on the wall clock, and is never shifted; only
-// its deadline is on the table's clock, and lies at the end of the next period.
+// Each period is a count of its own, so a step of the wall clock only chooses another count, and loses none. A count
+// keeps the span that it began with, on the wall clock, and is never shifted; only its deadline is on the table's
+// clock, and lies at the end of the next period.
+//
+// A count is one entry. It packs a part for each origin that has written to it, and keeps their sum.
 package period
 
 import (
-	"unsafe"
+	"math"
 
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/op"
-	"github.com/ringlimit/ringlimit/ringbuf/wire"
 )
 
-// maxCharged keeps the sum of a count's parts far from overflowing.
-const maxCharged = 1 << 56
-
-// A part is an entry's payload. Its totals only grow, so two copies merge by the maximum.
-type part struct {
-	charged, givenBack int64
-	resetAt            int64 // charged, as of the last reset
-	startMs, endMs     int64
-	usedAtS            uint32 // on the table's clock; for eviction only
-	calls, byRule      bool
+// A Charge is an amount for a count, and what eviction and regions need to know of it.
+type Charge struct {
+	Amount int64
+	Calls  uint32 // that it stands for
+	Listed bool   // a rule or a group names the count's subject
+	Worth  ringbuf.Worth
 }
 
-const partBytes = int(unsafe.Sizeof(part{}))
-
-func partOf(r *ringbuf.Record, e *ringbuf.Entry) *part {
-	return (*part)(unsafe.Pointer(unsafe.SliceData(r.Data(e))))
+// A Position is where a charge lies: in which count, in whose part, and how far into that.
+type Position struct {
+	ID      uint32
+	Origin  uint64
+	Charged int64
 }
 
-func (p *part) used() int64 { return p.charged - p.givenBack }
-
-// A Count names one period's count in a record.
-type Count struct {
-	*Span
-	Calls bool // it counts calls, not their costs
-}
-
-// ID is that of the count's entries.
-func (c Count) ID() uint32 {
-	if c.Calls {
-		return ^c.id
+// Charge adds to the shard's own part of the count, which it makes if there is none.
+// It charges nothing, and returns the zero Position, if the count is no longer kept.
+func (c *Count) Charge(r *ringbuf.Record, ch Charge) Position {
+	if c.keepUntilMs <= r.Shard().WallMs() {
+		return Position{}
 	}
-	return c.id
+	e := r.Own(op.Period, c.ID)
+	if e == nil {
+		e = r.Add(op.Period, c.ID, newBytes, newBytes)
+		c.header.startS, c.header.lengthS = uint32(c.StartMs/1000), uint32((c.EndMs-c.StartMs)/1000)
+		create(r, e, c.header)
+	}
+	h := headerOf(r, e)
+	h.listed, h.byRule = ch.Listed, h.byRule || c.header.byRule
+	h.callCount, h.usedAtS = uint32(min(int64(h.callCount)+int64(ch.Calls), math.MaxUint32)), uint32(r.Now()/1000)
+	e.Rate(ch.Worth)
+	r.SetDeadline(e, max(e.DeadlineMs(), r.Now()+c.keepUntilMs-r.Shard().WallMs()))
+	return Position{c.ID, r.Shard().Origin(), add(r, e, ch.Amount)}
 }
 
-// Used is the count's total.
-func (c Count) Used(r *ringbuf.Record) (used int64) {
-	for e := r.First(); e != nil; e = e.Next() {
-		if e.Is(op.Period, c.ID()) && r.Live(e) {
-			used += partOf(r, e).used()
-		}
+// add puts a signed amount in the shard's own part, and returns what that has been charged.
+func add(r *ringbuf.Record, e *ringbuf.Entry, amount int64) (charged int64) {
+	p, _ := find(r, e, r.Shard().Origin())
+	if amount >= 0 {
+		p.charged = min(p.charged+amount, maxCharged)
+	} else {
+		p.lowered = min(p.lowered-amount, maxCharged)
 	}
-	return used
-}
-
-// Charge adds to the count. It returns the charge's position in the shard's own part.
-func (c Count) Charge(r *ringbuf.Record, amount int64, byRule bool, worth ringbuf.Worth) (position int64) {
-	e, fresh := r.Write(op.Period, c.ID(), partBytes, partBytes)
-	p := partOf(r, e)
-	if fresh {
-		p.charged, p.givenBack, p.resetAt = 0, 0, 0
-		p.startMs, p.endMs, p.calls, p.byRule = c.StartMs, c.EndMs, c.Calls, false
-	}
-	p.byRule = p.byRule || byRule
-	p.charged, p.usedAtS = min(p.charged+amount, maxCharged), uint32(r.Now()/1000)
-	e.Rate(worth)
-	r.SetDeadline(e, max(e.DeadlineMs(), r.Now()+c.nextEndMs-r.Shard().WallMs()))
+	e = put(r, e, r.Shard().Origin(), p)
+	r.Touch(e)
 	r.NotePut(e)
 	return p.charged
 }
 
-// Refund gives back up to amount, from the latest parts first.
-func (c Count) Refund(r *ringbuf.Record, amount int64) {
-	for amount > 0 {
-		var latest *ringbuf.Entry
-		for e := range r.Entries() {
-			if e.Is(op.Period, c.ID()) && !e.IsMark() {
-				latest = e
-			}
-		}
-		if latest == nil {
-			return
-		}
-		amount -= giveBack(r, latest, amount)
+// Holds reports whether the record has a charge, and no reset has taken it away.
+func Holds(r *ringbuf.Record, at Position) bool {
+	e := r.Own(op.Period, at.ID)
+	if e == nil {
+		return false
 	}
+	p, _ := find(r, e, at.Origin)
+	return p.resetAt < at.Charged && at.Charged <= p.charged
 }
 
-// GiveBack takes up to amount off an earlier charge, unless a reset has done so.
-func GiveBack(r *ringbuf.Record, id uint32, origin uint64, position, amount int64) {
-	if e := r.Part(op.Period, id, origin); e != nil && position > partOf(r, e).resetAt {
-		giveBack(r, e, amount)
+// Adjust corrects a count that the record has by a signed amount, in the shard's own part. Totals that are given back
+// merge by the maximum, so two copies that did that to another origin's part would hide each other's.
+//
+// Unless the record may lack parts, the count stops at 0, or it would hide later hits.
+func Adjust(r *ringbuf.Record, id uint32, amount int64, mayLackParts bool) {
+	e := r.Own(op.Period, id)
+	if e == nil {
+		return
 	}
+	if !mayLackParts {
+		amount = max(amount, -max(headerOf(r, e).used, 0))
+	}
+	add(r, e, amount)
 }
 
-// Reset empties a part.
+// Refund gives back up to amount, from the parts that were written last. Of refunds that two copies make from one
+// part, only the larger counts, so none frees a hit twice.
+func (c *Count) Refund(r *ringbuf.Record, amount int64) {
+	e := r.Find(op.Period, c.ID)
+	if e == nil {
+		return
+	}
+	amount = min(amount, headerOf(r, e).used)
+	changeParts(r, e, func(p part) part {
+		given := max(min(amount, p.charged-p.givenBack), 0)
+		p.givenBack, amount = p.givenBack+given, amount-given
+		return p
+	})
+}
+
+// Reset empties a count, and leaves a mark of how far each part had got.
 func Reset(r *ringbuf.Record, e *ringbuf.Entry) {
-	p := partOf(r, e)
-	p.resetAt = p.charged
 	e.SetWorth(ringbuf.Vital)
-	giveBack(r, e, p.used())
+	changeParts(r, e, func(p part) part {
+		p.givenBack, p.resetAt, p.cleared = p.charged, p.charged, p.lowered
+		return p
+	})
 }
 
-func giveBack(r *ringbuf.Record, e *ringbuf.Entry, amount int64) (given int64) {
-	p := partOf(r, e)
-	given = min(amount, p.used())
-	p.givenBack += given
-	r.SetMark(e, p.used() == 0)
-	r.NotePut(e)
-	return given
+// changeParts journals each part that a function changes.
+func changeParts(r *ringbuf.Record, e *ringbuf.Entry, change func(part) part) {
+	var room [4]row
+	for _, old := range rowsOf(room[:0], r, e) {
+		if p := change(old.part); p != old.part {
+			e = put(r, e, old.dot.Origin, p)
+			r.SetDot(e, old.dot)
+			r.NotePut(e)
+		}
+	}
 }
 
 // A Total is what one period has counted.
 type Total struct {
 	ID             uint32
 	StartMs, EndMs int64
+	Unit           Unit
 	Calls          bool
 	Used           int64
 }
 
-// Totals appends the total of each period that a record holds.
+// Totals appends the total of each period that has counted anything in a record.
 func Totals(totals []Total, r *ringbuf.Record) []Total {
-	first := len(totals)
 	for e := range r.Entries() {
-		if e.Type() != op.Period || e.IsMark() {
+		if e.Type() != op.Period {
 			continue
 		}
-		p, i := partOf(r, e), first
-		for i < len(totals) && totals[i].ID != e.ID() {
-			i++
+		if h := headerOf(r, e); h.used > 0 {
+			totals = append(totals, Total{e.ID(), h.startMs(), h.endMs(), h.unit, h.calls, h.used})
 		}
-		if i == len(totals) {
-			totals = append(totals, Total{ID: e.ID(), StartMs: p.startMs, EndMs: p.endMs, Calls: p.calls})
-		}
-		totals[i].Used += p.used()
 	}
 	return totals
-}
-
-func init() {
-	ringbuf.Register(op.Period, ringbuf.Type{
-		Parted: true, ByRule: byRule, Valid: valid, Export: export, Apply: apply, Join: join, Use: use,
-	})
-}
-
-// A Put's body is seven uvarints: charged, given back, reset position, start and length in seconds,
-// 1 if it counts calls, and 1 if a rule has charged it.
-func export(body []byte, r ringbuf.Record, e *ringbuf.Entry) []byte {
-	p := partOf(&r, e)
-	body = wire.Append(body, uint64(p.charged), uint64(p.givenBack), uint64(p.resetAt))
-	body = wire.Append(body, uint64(p.startMs/1000), uint64((p.endMs-p.startMs)/1000))
-	return wire.AppendBool(wire.AppendBool(body, p.calls), p.byRule)
-}
-
-func decode(body []byte) (p part, err error) {
-	fields := wire.NewReader(body)
-	p.charged = fields.UpTo(maxCharged)
-	p.givenBack, p.resetAt = fields.UpTo(p.charged), fields.UpTo(p.charged)
-	p.startMs = 1000 * fields.UpTo(ringbuf.Never)
-	p.endMs = p.startMs + 1000*fields.UpTo(ringbuf.Never)
-	p.calls, p.byRule = fields.Bool(), fields.Bool()
-	return p, fields.Err()
-}
-
-func valid(o *op.Op) bool {
-	p, err := decode(o.Body)
-	return o.Action == op.Put && err == nil && o.Mark == (p.used() == 0)
-}
-
-func apply(r *ringbuf.Record, o *op.Op) {
-	theirs, _ := decode(o.Body)
-	e, _ := r.Accept(o, partBytes, partBytes)
-	p := partOf(r, e)
-	p.charged, p.givenBack, p.resetAt, p.byRule = theirs.charged, theirs.givenBack, theirs.resetAt, theirs.byRule
-	p.startMs, p.endMs, p.calls, p.usedAtS = theirs.startMs, theirs.endMs, theirs.calls, uint32(r.Now()/1000)
-}
-
-func join(r *ringbuf.Record, e *ringbuf.Entry, o *op.Op, _ *ringbuf.History) (changed bool) {
-	theirs, _ := decode(o.Body)
-	p := partOf(r, e)
-	if theirs.charged <= p.charged && theirs.givenBack <= p.givenBack && theirs.resetAt <= p.resetAt {
-		return false
-	}
-	p.charged, p.givenBack = max(p.charged, theirs.charged), max(p.givenBack, theirs.givenBack)
-	p.resetAt, p.byRule = max(p.resetAt, theirs.resetAt), p.byRule || theirs.byRule
-	r.Absorb(e, o)
-	r.SetMark(e, p.used() == 0)
-	return true
-}
-
-func byRule(r ringbuf.Record, e *ringbuf.Entry) bool { return partOf(&r, e).byRule }
-
-func use(r ringbuf.Record, e *ringbuf.Entry) ringbuf.Use {
-	p := partOf(&r, e)
-	return ringbuf.Use{LastMs: int64(p.usedAtS) * 1000, SpanMs: p.endMs - p.startMs, Amount: p.used()}
 }

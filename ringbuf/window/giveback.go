@@ -17,21 +17,22 @@ func (c Count) Refund(r *ringbuf.Record, weight, ageMs int64) {
 }
 
 // GiveBack takes up to weight off the charge that an origin made at a position and time, if that still counts.
-// A charge that the count has inherited has no position, and is looked for at its very time.
-func (c Count) GiveBack(r *ringbuf.Record, origin uint64, at Position, timeMs, weight int64) {
+// A charge that the count has inherited has no position, and is looked for at its very time. It reports whether it gave any.
+func (c Count) GiveBack(r *ringbuf.Record, origin uint64, at Position, timeMs, weight int64) (gave bool) {
 	e := r.Part(c.Type, c.WindowMs, origin)
 	if e == nil || timeMs+int64(c.WindowMs) <= r.Now() {
-		return
+		return false
 	}
 	var room room
 	p := load(r, e, &room)
 	if at != (Position{}) && (at.Charged <= p.resetAt || at.Charged > p.charged) {
-		return
+		return false
 	}
 	skip, weight := p.locate(at, timeMs, weight)
-	if p.takeOff(skip, weight, c.WindowMs) > 0 {
+	if gave = p.takeOff(skip, weight, c.WindowMs) > 0; gave {
 		r.NotePut(p.store(r, e, false))
 	}
+	return gave
 }
 
 // locate returns how much weight is newer than a charge, and how much of weight can come off it.

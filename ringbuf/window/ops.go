@@ -22,7 +22,9 @@ const (
 )
 
 func init() {
-	definition := ringbuf.Type{Parted: true, ByRule: byRule, Valid: valid, Export: export, Apply: apply, Join: join, Use: use}
+	definition := ringbuf.Type{
+		Parted: true, ByRule: byRule, Valid: valid, Export: export, Apply: apply, Join: join, WasReset: wasReset, Use: use,
+	}
 	ringbuf.Register(op.Window, definition)
 	ringbuf.Register(op.CallWindow, definition)
 }
@@ -143,6 +145,12 @@ func applyHit(r *ringbuf.Record, o *op.Op) {
 	g.state.setOwner(h.owner)
 	*g.state |= blurredBit
 	add(r, e, &g, Hit{o.DeadlineMs - g.windowMs, h.weight}, h.charged)
+}
+
+func wasReset(r ringbuf.Record, e *ringbuf.Entry, o *op.Op) bool {
+	var mine, theirs room
+	p, _ := decodePart(o, r.Now(), &theirs)
+	return len(p.hits) > 0 && load(&r, e, &mine).resetAt > p.resetAt
 }
 
 func byRule(r ringbuf.Record, e *ringbuf.Entry) bool { return OwnerOf(&r, e) != Caller }

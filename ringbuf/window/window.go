@@ -21,9 +21,9 @@ type Owner uint8
 
 // The owners.
 const (
-	Caller  Owner = iota
-	Rule          // a rule, and perhaps callers too
-	Retired       // a rule that has since been replaced
+	Caller Owner = iota
+	Rule         // a rule, and perhaps callers too. A window that takes its place inherits its hits
+	Narrow       // a rule that covers other calls of the record than the rest of its policy's do
 	owners
 )
 
@@ -68,11 +68,15 @@ func (c Count) WaitMs(r *ringbuf.Record, weight int64) int64 {
 		return g.expiryOf(weight) - r.Now()
 	}
 	var room [2 * Slots]Hit
-	hits := c.Hits(room[:0], r)
+	return c.ExpiryOf(c.Hits(room[:0], r), weight) - r.Now()
+}
+
+// ExpiryOf is when at least weight of some hits will have left the window. They weigh that much.
+func (c Count) ExpiryOf(hits []Hit, weight int64) int64 {
 	for weight > hits[0].Weight {
 		weight, hits = weight-hits[0].Weight, hits[1:]
 	}
-	return hits[0].TimeMs + int64(c.WindowMs) - r.Now()
+	return hits[0].TimeMs + int64(c.WindowMs)
 }
 
 // Hits appends the live hits of all parts to an empty list.
@@ -97,33 +101,34 @@ func (c Count) Hits(dst []Hit, r *ringbuf.Record) []Hit {
 // A Position is where a charge lies in its part.
 type Position struct{ Charged, GivenBack int64 }
 
-// Charge records a hit in the shard's own part.
-func (c Count) Charge(r *ringbuf.Record, weight int64, owner Owner, worth ringbuf.Worth) Position {
+// Charge records a hit in the shard's own part. Its time must lie in the window, and is moved up to the part's last charge.
+func (c Count) Charge(r *ringbuf.Record, h *Hit, owner Owner, worth ringbuf.Worth) Position {
 	var g ring
 	e := r.Own(c.Type, c.WindowMs)
 	if e != nil {
 		g.open(r, e)
 		r.SetMark(e, false)
+		h.TimeMs = min(max(h.TimeMs, g.lastMs), r.Now())
 	}
-	return c.charge(r, e, &g, weight, owner, worth)
+	return c.charge(r, e, &g, *h, owner, worth)
 }
 
 // charge takes the own part, opened, or nil.
-func (c Count) charge(r *ringbuf.Record, e *ringbuf.Entry, g *ring, weight int64, owner Owner, worth ringbuf.Worth) Position {
+func (c Count) charge(r *ringbuf.Record, e *ringbuf.Entry, g *ring, h Hit, owner Owner, worth ringbuf.Worth) Position {
 	if e == nil {
 		e = c.create(r, g, owner)
 	}
-	at, used := Position{g.charged() + weight, g.givenBack()}, g.used()+weight
-	if g.state.owner() == Rule {
-		owner = Rule
+	at, used := Position{g.charged() + h.Weight, g.givenBack()}, g.used()+h.Weight
+	if owner == Caller {
+		owner = g.state.owner()
 	}
 	g.state.setOwner(owner)
-	e = add(r, e, g, Hit{r.Now(), weight}, at.Charged)
+	e = add(r, e, g, h, at.Charged)
 	e.Rate(worth)
 	r.Touch(e)
 	if brief := c.WindowMs <= briefMs; r.Journals(brief) {
 		var body [hitBodyBytes]byte
-		r.NoteChange(e, appendHitBody(body[:0], weight, at.Charged, used, owner), brief)
+		r.NoteChange(e, appendHitBody(body[:0], h.Weight, at.Charged, used, owner), brief)
 	}
 	return at
 }
@@ -167,12 +172,12 @@ func (c Count) Take(r *ringbuf.Record, weight, most int64, owner Owner, v *Verdi
 	var g ring
 	e, used := r.First(), int64(0)
 	switch {
-	case e == nil:
-	case e.Next() != nil:
+	case e == nil && r.Shard().Table().Full(), e != nil && e.Next() != nil:
 		return false
+	case e == nil:
 	case !r.Live(e):
 		e = nil
-	case !e.Is(c.Type, c.WindowMs) || e.IsMark() || !r.Owns(e) || owner == Rule && OwnerOf(r, e) != Rule:
+	case !e.Is(c.Type, c.WindowMs) || e.IsMark() || !r.Owns(e):
 		return false
 	default:
 		g.open(r, e)
@@ -183,7 +188,7 @@ func (c Count) Take(r *ringbuf.Record, weight, most int64, owner Owner, v *Verdi
 		*v = Verdict{Used: used, RetryMs: g.expiryOf(over) - r.Now(), ResetMs: g.endMs() - r.Now()}
 		return true
 	}
-	c.charge(r, e, &g, weight, owner, ringbuf.WorthOf(used+weight, most))
+	c.charge(r, e, &g, Hit{r.Now(), weight}, owner, ringbuf.WorthOf(used+weight, most))
 	*v = Verdict{Used: used + weight, ResetMs: int64(c.WindowMs)}
 	return true
 }

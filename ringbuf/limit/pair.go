@@ -1,0 +1,112 @@
+package limit
+
+import (
+	"math"
+
+	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/op"
+	"github.com/ringlimit/ringlimit/ringbuf/window"
+	"github.com/ringlimit/ringlimit/ringbuf/wire"
+)
+
+// A Pair is one key of a call, and the limits that it is counted under.
+type Pair struct {
+	Key    ringbuf.Key
+	Limits []Limit // as Normalize leaves them; none means unlimited
+	Cost   uint32
+	Calls  uint32 // how many it stands for; 0 is 1
+	AgeMs  int64  // how long ago a forced hit happened, or the least age of those that a refund takes
+	Force  bool   // the cost is recorded whatever the answer
+
+	ByRule bool   // the limits are a rule's, which take the place of any that a rule gave the key before
+	Narrow bool   // the policy's rules do not all cover the same calls of this key, so the windows inherit nothing
+	Listed bool   // a rule or a group names the key's subject, so its calendar counts are never evicted
+	Cover  uint32 // stands for which of the key's calls the rule covers; 0 for all
+
+	// For the limits of an override: how long it goes on, and the limits that then apply.
+	LeftMs int64
+	After  []Limit
+}
+
+func (p *Pair) calls() uint32 { return max(p.Calls, 1) }
+
+func (p *Pair) owner() window.Owner {
+	switch {
+	case !p.ByRule:
+		return window.Caller
+	case p.Narrow:
+		return window.Narrow
+	}
+	return window.Rule
+}
+
+// AppendKey appends a key's kind and names.
+func AppendKey(dst []byte, key *ringbuf.Key) []byte {
+	return wire.AppendBytes(wire.AppendBytes(append(dst, byte(key.Kind)), key.User), key.Service)
+}
+
+// ReadKey is the inverse of AppendKey.
+func ReadKey(fields *wire.Reader, table *ringbuf.Table) ringbuf.Key {
+	kind, user, service := ringbuf.Kind(fields.Below(int(ringbuf.Receipt)+1)), fields.Bytes(), fields.Bytes()
+	if max(len(user), len(service)) > op.MaxKeyBytes {
+		fields.Fail()
+	}
+	return table.Key(kind, user, service)
+}
+
+// The bits of a pair's flags.
+const (
+	forceBit = 1 << iota
+	byRuleBit
+	narrowBit
+	listedBit
+)
+
+func bitIf(on bool, bit uint64) uint64 {
+	if on {
+		return bit
+	}
+	return 0
+}
+
+// appendHead appends all that a charge needs of a pair, but its limits.
+func (p *Pair) appendHead(dst []byte) []byte {
+	flags := bitIf(p.Force, forceBit) | bitIf(p.ByRule, byRuleBit) | bitIf(p.Narrow, narrowBit) | bitIf(p.Listed, listedBit)
+	return wire.Append(AppendKey(dst, &p.Key), uint64(p.Cost), uint64(p.Calls), uint64(p.AgeMs), uint64(p.Cover), flags)
+}
+
+func (p *Pair) readHead(fields *wire.Reader, table *ringbuf.Table) {
+	p.Key, p.Cost, p.Calls = ReadKey(fields, table), uint32(fields.UpTo(MaxCount)), uint32(fields.UpTo(MaxCount))
+	p.AgeMs, p.Cover = fields.UpTo(MaxAgeMs), uint32(fields.UpTo(math.MaxUint32))
+	flags := fields.Uint()
+	p.Force, p.ByRule, p.Narrow, p.Listed = flags&forceBit != 0, flags&byRuleBit != 0, flags&narrowBit != 0, flags&listedBit != 0
+}
+
+// AppendBinary appends a form of the pair that means the same in every process.
+func (p *Pair) AppendBinary(dst []byte) []byte {
+	dst = wire.Append(p.appendHead(dst), uint64(p.LeftMs))
+	for _, limits := range [...][]Limit{p.Limits, p.After} {
+		dst = wire.Append(dst, uint64(len(limits)))
+		for i := range limits {
+			dst = limits[i].AppendBinary(dst)
+		}
+	}
+	return dst
+}
+
+// maxLimitsOfPair is for a count that every pair of a call reaches, with the limits that overrides have lifted.
+const maxLimitsOfPair = 2 * MaxPairs * MaxLimits
+
+// ReadBinary is the inverse of AppendBinary. The pair's limits are appended to room, which it returns.
+func (p *Pair) ReadBinary(fields *wire.Reader, table *ringbuf.Table, room []Limit) []Limit {
+	p.readHead(fields, table)
+	p.LeftMs = fields.UpTo(ringbuf.Never)
+	for _, limits := range [...]*[]Limit{&p.Limits, &p.After} {
+		first := len(room)
+		for range fields.Below(maxLimitsOfPair + 1) {
+			room = append(room, ReadBinary(fields))
+		}
+		*limits = room[first:]
+	}
+	return room
+}
