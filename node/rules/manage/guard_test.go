@@ -126,8 +126,8 @@ func TestForcedChangeCanBeUndone(t *testing.T) {
 func TestPolicyCommandsThatAbandonCountsNeedForce(t *testing.T) {
 	t.Parallel()
 	nodetest.Expect(t, `
-		RATELIMIT.POLICY DEL plan => ERR nothing was changed, as this abandons 52 running .* Add FORCE to go ahead
-		RATELIMIT.POLICY SET plan GLOBAL => ERR nothing was changed, as this abandons 52 .* to \[user, service\].*
+		RATELIMIT.POLICY DEL plan => ERR nothing was changed, as this .*abandons 52 running .* Add FORCE to go ahead
+		RATELIMIT.POLICY SET plan GLOBAL => ERR nothing was changed, as this .*abandons 52 .* to \[user, service\].*
 		RATELIMIT.POLICY SET plan PER account GLOBAL => OK
 		RATELIMIT.POLICY DEL unused => 1
 		RATELIMIT.POLICY SET tools PER user FORCE => OK
