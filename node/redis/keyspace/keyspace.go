@@ -15,7 +15,7 @@ import (
 
 	"github.com/ringlimit/ringlimit/node/budget"
 	"github.com/ringlimit/ringlimit/node/command"
-	"github.com/ringlimit/ringlimit/node/values"
+	"github.com/ringlimit/ringlimit/node/redis/values"
 )
 
 const (

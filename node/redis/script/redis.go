@@ -10,7 +10,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/ringlimit/ringlimit/node/command"
-	"github.com/ringlimit/ringlimit/node/script/interp"
+	"github.com/ringlimit/ringlimit/node/redis/script/interp"
 )
 
 // commandSteps is the work of running one command on one key.

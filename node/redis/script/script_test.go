@@ -8,9 +8,9 @@ import (
 	"testing"
 
 	"github.com/ringlimit/ringlimit/node/command"
-	"github.com/ringlimit/ringlimit/node/script/interp"
+	"github.com/ringlimit/ringlimit/node/redis/script/interp"
+	"github.com/ringlimit/ringlimit/node/redis/values"
 	"github.com/ringlimit/ringlimit/node/tally"
-	"github.com/ringlimit/ringlimit/node/values"
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/clock"
 )

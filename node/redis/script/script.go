@@ -14,7 +14,7 @@ import (
 	"strings"
 
 	"github.com/ringlimit/ringlimit/node/command"
-	"github.com/ringlimit/ringlimit/node/script/interp"
+	"github.com/ringlimit/ringlimit/node/redis/script/interp"
 )
 
 const (

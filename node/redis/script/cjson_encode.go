@@ -8,7 +8,7 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
-	"github.com/ringlimit/ringlimit/node/script/interp"
+	"github.com/ringlimit/ringlimit/node/redis/script/interp"
 )
 
 // The bytes that have a short escape, and the letters of those escapes.

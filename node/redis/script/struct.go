@@ -11,7 +11,7 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
-	"github.com/ringlimit/ringlimit/node/script/interp"
+	"github.com/ringlimit/ringlimit/node/redis/script/interp"
 )
 
 const maxIntegerBytes = 32
