@@ -51,7 +51,7 @@ func (c *replica) pair(user, limits string, cost uint32) limit.Pair {
 	if err != nil {
 		c.Fatal(err)
 	}
-	return limit.Pair{Key: *c.key(user), Limits: parsed, Cost: cost}
+	return limit.Pair{Key: *c.key(user), Limits: parsed, Cost: int64(cost)}
 }
 
 func (c *replica) decide(action limit.Action, user, limits string, cost uint32) (d limit.Decision) {

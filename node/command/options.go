@@ -126,7 +126,7 @@ func (o *Options) Limit(known KnownLimits, l *limit.Limit) error {
 	windowMs, err := limit.ParseWindow(window)
 	if err != nil {
 		text := string(o.Value) + " " + string(window)
-		if _, notOne := limit.Parse(text); notOne == nil {
+		if _, notOne := limit.ParseGiven(text); notOne == nil {
 			return fmt.Errorf("ERR a limit with spaces is one argument, so write LIMIT %q", text)
 		}
 	}
@@ -144,7 +144,7 @@ func (k KnownLimits) parse(text []byte) (limit.Limit, error) {
 	if l, ok := k[string(text)]; ok {
 		return l, nil
 	}
-	l, err := limit.Parse(string(text))
+	l, err := limit.ParseGiven(string(text))
 	if err != nil {
 		return l, fmt.Errorf("ERR %w", err)
 	}

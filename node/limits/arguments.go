@@ -216,7 +216,8 @@ func readCost(v verb, o *command.Options, p *limit.Pair) (err error) {
 			return errors.New("ERR COST <n> is given twice")
 		}
 		o.Seen |= optionCost
-		p.Cost, err = o.Count()
+		cost, err := o.Count()
+		p.Cost = int64(cost)
 		return err
 	}
 	switch {

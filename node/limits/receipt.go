@@ -120,7 +120,7 @@ func (p *plan) addReceipt(s *step) {
 func (p *plan) final() limit.Final {
 	final := limit.Unchanged
 	if p.given&optionCost != 0 {
-		final.Cost = int64(p.pairs[0].Cost)
+		final.Cost = p.pairs[0].Cost
 	}
 	if p.given&optionCalls != 0 {
 		final.Calls = int64(p.pairs[0].Calls)

@@ -94,7 +94,7 @@ func (n *testNode) pass(ms int64) { n.now = Moment{n.now.NodeMs + ms, n.now.Wall
 func (n *testNode) decide(action limit.Action, user int, cost, windowMs uint32) (d limit.Decision) {
 	shard := n.Table.Shard(user % partitions)
 	key := n.Table.Key(ringbuf.Counted, []byte(strconv.Itoa(user)), []byte("s"))
-	pair := limit.Pair{Key: key, Cost: cost, Limits: []limit.Limit{{Max: allowance, WindowMs: windowMs}}}
+	pair := limit.Pair{Key: key, Cost: int64(cost), Limits: []limit.Limit{{Max: allowance, WindowMs: windowMs}}}
 	shard.Lock(n.now.NodeMs)
 	defer shard.Unlock()
 	check(n.t, limit.Decide(shard, action, []limit.Pair{pair}, &d))

@@ -2,15 +2,27 @@ package limit
 
 import (
 	"math"
+	"unsafe"
 
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/period"
 	"github.com/ringlimit/ringlimit/ringbuf/wire"
 )
 
+// The bits of a limit's flags.
+const (
+	callsBit = 1 << iota
+	softBit
+	namedBit
+)
+
 // AppendBinary appends a form of the limit that means the same in every process.
 func (l *Limit) AppendBinary(dst []byte) []byte {
-	dst = wire.AppendBool(wire.Append(dst, uint64(l.Kind), uint64(l.Max)), l.Calls)
+	named := l.Unit != Unit{}
+	dst = wire.Append(dst, uint64(l.Kind), uint64(l.Max), bitIf(l.Calls, callsBit)|bitIf(l.Soft, softBit)|bitIf(named, namedBit))
+	if named {
+		dst = wire.AppendBytes(dst, l.Unit.String())
+	}
 	if l.Kind == Period {
 		return l.Calendar.AppendBinary(dst)
 	}
@@ -19,7 +31,12 @@ func (l *Limit) AppendBinary(dst []byte) []byte {
 
 // ReadBinary is the inverse of AppendBinary. A limit that is out of bounds fails the reader.
 func ReadBinary(fields *wire.Reader) (l Limit) {
-	l.Kind, l.Max, l.Calls = Kind(fields.Below(len(counters))), fields.UpTo(liftedMax), fields.Bool()
+	l.Kind, l.Max = Kind(fields.Below(len(counters))), fields.UpTo(liftedMax)
+	flags := fields.Uint()
+	if l.Calls, l.Soft = flags&callsBit != 0, flags&softBit != 0; flags&namedBit != 0 {
+		name := fields.Bytes()
+		l.Unit = UnitOf(unsafe.String(unsafe.SliceData(name), len(name))) // which copies a name that is new
+	}
 	var err error
 	if l.Kind == Period {
 		l.Calendar, err = period.ReadBinary(fields)

@@ -123,26 +123,29 @@ func (c *Call) asked(r *ringbuf.Record, p *Pair, l *Limit) int64 {
 	case p.AgeMs > 0 && !counters[l.Kind].stillHolds(r, p, l):
 		return 0
 	}
-	return l.amount(p)
+	return l.needs(p)
 }
 
 func refund(r *ringbuf.Record, p *Pair) {
 	for i := range p.Limits {
 		if l := &p.Limits[i]; p.Cost > 0 && !l.countsCalls() && !sharesCount(p.Limits, i) {
-			counters[l.Kind].refund(r, p, l, int64(p.Cost), p.AgeMs)
+			counters[l.Kind].refund(r, p, l, p.Cost, p.AgeMs)
 		}
 	}
 }
 
-// sharesCount reports whether a limit has the same count as the one before, as two buckets of one period have.
+// sharesCount reports whether a limit has the same count as the one before, as a soft one after a hard one has.
 func sharesCount(limits []Limit, i int) bool {
-	return i > 0 && limits[i].Kind == Bucket && compareCounts(limits[i-1], limits[i]) == 0
+	return i > 0 && limits[i].Kind == limits[i-1].Kind && compareCounts(limits[i-1], limits[i]) == 0
 }
 
 // read fills in what a row's limit says of an amount.
 func (c *Call) read(r *ringbuf.Record, p *Pair, amount int64, row *Row) {
 	l := &row.Limit
 	row.Capacity, row.Delayed = l.Capacity(), false
+	if l.Soft {
+		amount = 0
+	}
 	if amount > row.Capacity {
 		counters[l.Kind].read(r, p, l, 0, row)
 		row.RetryMs = -1

@@ -71,7 +71,15 @@ func (l *Limit) amount(p *Pair) int64 {
 	case l.Calls:
 		return int64(p.calls())
 	}
-	return int64(p.Cost)
+	return p.Cost
+}
+
+// needs is how much must remain for a pair to pass.
+func (l *Limit) needs(p *Pair) int64 {
+	if p.gated {
+		return max(l.amount(p), 1)
+	}
+	return l.amount(p)
 }
 
 // lockout is for a window or a bucket.

@@ -49,8 +49,8 @@ func TakeDirectly(s *ringbuf.Shard, p *Pair, d *Decision) (done bool) {
 	if len(p.Limits) != 1 {
 		return false
 	}
-	l, cost := &p.Limits[0], int64(p.Cost)
-	if l.Kind != Window || l.Calls || l.LockoutMs != 0 || p.Force || cost == 0 || cost > l.Max {
+	l, cost := &p.Limits[0], p.Cost
+	if l.Kind != Window || l.Calls || l.Soft || l.LockoutMs != 0 || p.Force || cost == 0 || cost > l.Max {
 		return false
 	}
 	var v window.Verdict

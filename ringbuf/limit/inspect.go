@@ -43,7 +43,7 @@ func fillHoldings(all []Holding, r *ringbuf.Record) []Holding {
 	for _, t := range period.Totals(nil, r) {
 		if now := r.Shard().WallMs(); t.StartMs <= now && now < t.EndMs {
 			all = append(all, Holding{
-				Kind: Period, Calls: t.Calls, WindowMs: t.EndMs - t.StartMs, Used: t.Used, ResetMs: t.EndMs - now,
+				Kind: Period, Calls: t.Calls, WindowMs: t.LengthMs(), Used: t.Used, ResetMs: t.LeftMs(now),
 				entry: op.Period, id: t.ID,
 			})
 		}
@@ -117,7 +117,7 @@ func LongestLockoutMs(r *ringbuf.Record) (leftMs int64) {
 // Unblock ends the lockout of one of a pair's limits, and forgets its count if that has no room for a call.
 // The record's other counts stay.
 func (l *Limit) Unblock(r *ringbuf.Record, p *Pair) {
-	if l.Capacity() > 0 && counters[l.Kind].read(r, p, l, 1, new(Row)) > 0 {
+	if l.Capacity() > 0 && counters[l.Kind].read(r, p, l, 1, new(Row)) != 0 {
 		if l.Kind == Window {
 			p.inherit(r, l)
 		}

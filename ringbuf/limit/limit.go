@@ -40,15 +40,17 @@ const (
 	Concurrent             // at most Max calls in flight
 )
 
-// A Limit is comparable and has no pointers. Calendar means something only in this process, so store String.
+// A Limit is comparable. Calendar means something only in this process, so store String.
 type Limit struct {
 	Max       int64
+	Unit      Unit
 	WindowMs  uint32
 	Burst     uint32
 	LockoutMs uint32 // how long the first denial goes on denying
 	Calendar  period.Calendar
 	Kind      Kind
 	Calls     bool // every call counts 1, whatever its cost
+	Soft      bool // it counts, and never denies
 }
 
 // liftedMax is a count that no limit can have, and above all that they can.
@@ -56,7 +58,7 @@ const liftedMax = MaxPeriodCount + 1
 
 // Lifted returns a calendar limit that goes on counting, but denies nothing and has no row.
 func Lifted(l Limit) Limit {
-	l.Max = liftedMax
+	l.Max, l.Soft = liftedMax, false
 	return l
 }
 
@@ -68,18 +70,27 @@ func (l Limit) String() string {
 	if l.Calls {
 		text += " calls"
 	}
-	switch l.Kind {
-	case Concurrent:
-		return text + " concurrent"
-	case Period:
-		return text + "/" + l.Calendar.String()
+	if l.Unit != (Unit{}) {
+		text += " " + l.Unit.String()
 	}
-	text += "/" + FormatWindow(l.WindowMs)
+	switch {
+	case l.Kind == Concurrent:
+		text += " concurrent"
+	case l.Kind == Period && l.Calendar.Unit() == period.Forever:
+		text += " total"
+	case l.Kind == Period:
+		text += "/" + l.Calendar.String()
+	default:
+		text += "/" + FormatWindow(l.WindowMs)
+	}
 	if l.Kind == Bucket {
 		text += " burst " + strconv.FormatUint(uint64(l.Burst), 10)
 	}
 	if l.LockoutMs > 0 {
 		text += " lockout " + FormatWindow(l.LockoutMs)
+	}
+	if l.Soft {
+		text += " soft"
 	}
 	return text
 }
@@ -99,33 +110,37 @@ func FormatList(limits []Limit) string {
 // compareCounts is 0 for limits that use one count: they have the same kind, period and unit.
 func compareCounts(a, b Limit) int {
 	switch {
+	case a.Unit != b.Unit:
+		return cmp.Compare(a.Unit.String(), b.Unit.String())
 	case a.Kind != b.Kind:
 		return cmp.Compare(a.Kind, b.Kind)
 	case a.WindowMs != b.WindowMs:
 		return cmp.Compare(a.WindowMs, b.WindowMs)
 	case a.Calendar != b.Calendar:
 		return cmp.Or(cmp.Compare(a.Calendar.Unit(), b.Calendar.Unit()), cmp.Compare(a.Calendar.String(), b.Calendar.String()))
-	case a.Calls == b.Calls:
-		return 0
-	case a.Calls:
-		return 1
 	}
-	return -1
+	return cmp.Compare(bitIf(a.Calls, 1), bitIf(b.Calls, 1))
 }
 
-// Normalize sorts limits by kind and then by period, and keeps the strictest for each count. It works in place.
+// compareUses is compareCounts, but a count's soft limit follows its hard one.
+func compareUses(a, b Limit) int {
+	return cmp.Or(compareCounts(a, b), cmp.Compare(bitIf(a.Soft, 1), bitIf(b.Soft, 1)))
+}
+
+// Normalize sorts limits by unit, kind and period, and keeps the strictest hard and soft one for each count.
+// It works in place.
 func Normalize(limits []Limit) []Limit {
 	if isNormal(limits) {
 		return limits
 	}
 	slices.SortFunc(limits, func(a, b Limit) int {
 		strictness := cmp.Or(cmp.Compare(a.Max, b.Max), cmp.Compare(a.Burst, b.Burst), cmp.Compare(b.LockoutMs, a.LockoutMs))
-		return cmp.Or(compareCounts(a, b), strictness)
+		return cmp.Or(compareUses(a, b), strictness)
 	})
 	kept := limits[:1]
 	for _, l := range limits[1:] {
 		// A bucket with the higher rate is still the stricter one if it holds less.
-		if last := kept[len(kept)-1]; compareCounts(last, l) != 0 || l.Burst < last.Burst {
+		if last := kept[len(kept)-1]; compareUses(last, l) != 0 || l.Burst < last.Burst {
 			kept = append(kept, l)
 		}
 	}
@@ -135,7 +150,7 @@ func Normalize(limits []Limit) []Limit {
 // isNormal spares the usual list, of windows that grow longer, the sorting.
 func isNormal(limits []Limit) bool {
 	for i := 1; i < len(limits); i++ {
-		if limits[i-1].Kind != limits[i].Kind || limits[i-1].WindowMs >= limits[i].WindowMs {
+		if a, b := &limits[i-1], &limits[i]; a.Unit != b.Unit || a.Kind != b.Kind || a.WindowMs >= b.WindowMs {
 			return false
 		}
 	}
@@ -151,7 +166,7 @@ func Check(limits []Limit) error {
 		if err := l.check(); err != nil {
 			return fmt.Errorf("limit %q %w", l, err)
 		}
-		if i > 0 && compareCounts(limits[i-1], l) >= 0 {
+		if i > 0 && compareUses(limits[i-1], l) >= 0 {
 			return fmt.Errorf("the limits %q and %q would share one count; give one of them another period", limits[i-1], l)
 		}
 	}
@@ -172,6 +187,8 @@ func (l Limit) check() error {
 		return fmt.Errorf("has a window that %w", errWindowRange)
 	case l.LockoutMs > 0 && !hasWindow:
 		return errors.New("cannot have a lockout; only a window or a bucket can")
+	case l.Soft && (l.LockoutMs > 0 || l.Kind == Bucket):
+		return errors.New("is soft, so it can have no burst or lockout")
 	case l.Kind != Bucket:
 		return nil
 	case l.Max == 0 || l.Burst == 0 || l.Burst > MaxBurst:

@@ -23,7 +23,7 @@ func newTable(t testing.TB, shards int, maxBytes int64) *ringbuf.Table {
 }
 
 func pairOf(table *ringbuf.Table, user string, cost uint32, limits ...Limit) Pair {
-	return Pair{Key: table.Key(ringbuf.Counted, []byte(user), []byte("search")), Limits: limits, Cost: cost}
+	return Pair{Key: table.Key(ringbuf.Counted, []byte(user), []byte("search")), Limits: limits, Cost: int64(cost)}
 }
 
 func decide(t testing.TB, s *ringbuf.Shard, nowMs int64, action Action, pairs ...Pair) (d Decision) {
@@ -66,7 +66,7 @@ func (l log) wait(nowMs int64, limit Limit, cost int64) int64 {
 }
 
 func (l log) refund(nowMs int64, p Pair) {
-	left := int64(p.Cost)
+	left := p.Cost
 	for i := range slices.Backward(l) {
 		if nowMs-l[i].TimeMs >= p.AgeMs {
 			taken := min(left, l[i].Weight)
@@ -88,7 +88,7 @@ func (m model) decide(nowMs int64, action Action, pairs []Pair) Decision {
 		for _, limit := range p.Limits {
 			key := logKey{string(p.Key.User), limit.WindowMs}
 			m[key] = slices.DeleteFunc(m[key], func(h hit) bool { return h.Weight == 0 || h.TimeMs+int64(limit.WindowMs) <= nowMs })
-			fits = fits && (action == Refund || m[key].wait(nowMs, limit, int64(p.Cost)) == 0)
+			fits = fits && (action == Refund || m[key].wait(nowMs, limit, p.Cost) == 0)
 		}
 	}
 	all := []Decision{}
@@ -109,15 +109,15 @@ func (m model) decide(nowMs int64, action Action, pairs []Pair) Decision {
 }
 
 func (m model) act(nowMs int64, action Action, fits bool, i int, p Pair, limit Limit) Decision {
-	key, next, window := logKey{string(p.Key.User), limit.WindowMs}, int64(p.Cost), int64(limit.WindowMs)
+	key, next, window := logKey{string(p.Key.User), limit.WindowMs}, p.Cost, int64(limit.WindowMs)
 	switch {
 	case action == Refund:
 		m[key].refund(nowMs, p)
 		next = 1
 	case action == Take && fits:
-		m[key], next = append(m[key], hit{nowMs, int64(p.Cost)}), 0
+		m[key], next = append(m[key], hit{nowMs, p.Cost}), 0
 	case action == Take && p.Force:
-		m[key], next = append(m[key], hit{nowMs, int64(p.Cost)}), 1
+		m[key], next = append(m[key], hit{nowMs, p.Cost}), 1
 	}
 	d := Decision{Pair: i, Limit: limit.Max, WindowMs: window, RetryMs: m[key].wait(nowMs, limit, next)}
 	d.Remaining = max(0, d.Limit-m[key].used(nowMs, window))

@@ -12,11 +12,11 @@ import (
 // A Pair is one key of a call, and the limits that it is counted under.
 type Pair struct {
 	Key    ringbuf.Key
-	Limits []Limit // as Normalize leaves them; none means unlimited
-	Cost   uint32
-	Calls  uint32 // how many it stands for; 0 is 1
-	AgeMs  int64  // how long ago a forced hit happened, or the least age of those that a refund takes
-	Force  bool   // the cost is recorded whatever the answer
+	Limits []Limit // of one unit, as Normalize leaves them; none means unlimited
+	Cost   int64   // see SetCost
+	Calls  uint32  // how many it stands for; 0 is 1
+	AgeMs  int64   // how long ago a forced hit happened, or the least age of those that a refund takes
+	Force  bool    // the cost is recorded whatever the answer
 
 	ByRule bool   // the limits are a rule's, which take the place of any that a rule gave the key before
 	Narrow bool   // the policy's rules do not all cover the same calls of this key, so the windows inherit nothing
@@ -26,6 +26,9 @@ type Pair struct {
 	// For the limits of an override: how long it goes on, and the limits that then apply.
 	LeftMs int64
 	After  []Limit
+
+	formula formula
+	gated   bool // it is denied once nothing remains, even if it costs this count nothing
 }
 
 func (p *Pair) calls() uint32 { return max(p.Calls, 1) }
@@ -60,6 +63,8 @@ const (
 	byRuleBit
 	narrowBit
 	listedBit
+	gatedBit
+	formulaBit
 )
 
 func bitIf(on bool, bit uint64) uint64 {
@@ -72,14 +77,22 @@ func bitIf(on bool, bit uint64) uint64 {
 // appendHead appends all that a charge needs of a pair, but its limits.
 func (p *Pair) appendHead(dst []byte) []byte {
 	flags := bitIf(p.Force, forceBit) | bitIf(p.ByRule, byRuleBit) | bitIf(p.Narrow, narrowBit) | bitIf(p.Listed, listedBit)
-	return wire.Append(AppendKey(dst, &p.Key), uint64(p.Cost), uint64(p.Calls), uint64(p.AgeMs), uint64(p.Cover), flags)
+	flags |= bitIf(p.gated, gatedBit) | bitIf(len(p.formula) > 0, formulaBit)
+	dst = wire.Append(AppendKey(dst, &p.Key), uint64(p.Cost), uint64(p.Calls), uint64(p.AgeMs), uint64(p.Cover), flags)
+	if len(p.formula) > 0 {
+		dst = wire.AppendBytes(dst, []byte(p.formula))
+	}
+	return dst
 }
 
 func (p *Pair) readHead(fields *wire.Reader, table *ringbuf.Table) {
-	p.Key, p.Cost, p.Calls = ReadKey(fields, table), uint32(fields.UpTo(MaxCount)), uint32(fields.UpTo(MaxCount))
+	p.Key, p.Cost, p.Calls = ReadKey(fields, table), fields.UpTo(MaxCost), uint32(fields.UpTo(MaxCount))
 	p.AgeMs, p.Cover = fields.UpTo(MaxAgeMs), uint32(fields.UpTo(math.MaxUint32))
 	flags := fields.Uint()
 	p.Force, p.ByRule, p.Narrow, p.Listed = flags&forceBit != 0, flags&byRuleBit != 0, flags&narrowBit != 0, flags&listedBit != 0
+	if p.gated, p.formula = flags&gatedBit != 0, nil; flags&formulaBit != 0 {
+		p.formula = fields.Bytes()
+	}
 }
 
 // AppendBinary appends a form of the pair that means the same in every process.

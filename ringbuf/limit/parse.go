@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/ringlimit/ringlimit/ringbuf/period"
 )
@@ -19,6 +20,8 @@ const digits = "0123456789"
 var (
 	errForm     = errors.New("must be a count and a window, such as 1000/10s")
 	errComma    = errors.New("must be a count and a window, such as 1000/10s. A comma ends a limit, so write 10000, not 10,000")
+	errWhole    = errors.New("must have a count that is a whole number, which may end in k, M or G")
+	errFrom     = errors.New("can have from only after calendar month, with a day from 1 to 31 or, in a rule, an attribute")
 	errCalendar = errors.New("must name a calendar day, week, month or year")
 )
 
@@ -41,12 +44,27 @@ func ParseList(text string) ([]Limit, error) {
 
 // Parse reads one limit, in any letter case but for a time zone's name:
 //
-//	<count> [calls] / <window> [burst <count>] [lockout <window>]
-//	<count> [calls] / calendar (day | week | month [from <day>] | year) [in <zone>]
-//	<count> concurrent
-func Parse(text string) (Limit, error) {
+//	<count> [calls | <unit>] / <window> [burst <count>] [lockout <window>] [soft]
+//	<count> [calls | <unit>] / calendar (day | week | month [from (<day> | <attribute>)] | year) [in <zone>] [soft]
+//	<count> [calls | <unit>] total [soft]
+//	<count> concurrent [soft]
+//
+// A count may end in k, M or G.
+func Parse(text string) (Limit, error) { return parse(text, true) }
+
+// ParseGiven is Parse for a limit that comes with a call, which can give its own first day. So callers cannot use up
+// the calendars that a process has room for.
+func ParseGiven(text string) (Limit, error) { return parse(text, false) }
+
+// A parser reads one limit.
+type parser struct {
+	Limit
+	ofRule bool
+}
+
+func parse(text string, ofRule bool) (Limit, error) {
 	text = strings.TrimSpace(text)
-	var l Limit
+	l := parser{ofRule: ofRule}
 	err := l.parse(text)
 	if err == nil {
 		err = l.check()
@@ -54,29 +72,72 @@ func Parse(text string) (Limit, error) {
 	if err != nil {
 		return Limit{}, fmt.Errorf("limit %.60q %w", text, err)
 	}
-	return l, nil
+	return l.Limit, nil
 }
 
-func (l *Limit) parse(text string) error {
+func (l *parser) parse(text string) error {
 	if len(text) > maxTextBytes {
 		return fmt.Errorf("is longer than %d bytes", maxTextBytes)
 	}
+	text, l.Soft = cutLastWord(text, "soft")
 	amount, span, hasSpan := strings.Cut(text, "/")
-	count, unit := cutDigits(amount)
-	l.Max, _ = cutNumber(count, MaxPeriodCount+1)
-	l.Calls = strings.EqualFold(unit, "calls") || strings.EqualFold(unit, "call")
-	switch {
-	case count != "" && (strings.HasPrefix(unit, ",") || unit == "" && !hasSpan):
+	unit, found := "", false
+	if l.Max, unit, found = cutCount(amount); found && (strings.HasPrefix(unit, ",") || unit == "" && !hasSpan) {
 		return errComma
-	case count != "" && !hasSpan && strings.EqualFold(unit, "concurrent"):
+	}
+	unit, isTotal := cutLastWord(unit, "total")
+	switch {
+	case found && !hasSpan && strings.EqualFold(strings.TrimSpace(unit), "concurrent") && !isTotal:
 		l.Kind = Concurrent
 		return nil
-	case !hasSpan:
+	case hasSpan == isTotal:
 		return errForm
-	case count == "" || unit != "" && !l.Calls:
-		return errors.New("must have a count that is a whole number")
+	case !found:
+		return errWhole
+	case isTotal:
+		return cmp.Or(l.parseUnit(unit), l.setCalendar(period.Name{Unit: period.Forever, FirstDay: 1, Zone: "UTC"}))
 	}
-	return l.parseSpan(strings.Fields(span))
+	return cmp.Or(l.parseUnit(unit), l.parseSpan(strings.Fields(span)))
+}
+
+// cutLastWord takes a word off the end of a text, if it is there after a space.
+func cutLastWord(text, word string) (rest string, found bool) {
+	at := len(text) - len(word)
+	if at < 1 || !strings.EqualFold(text[at:], word) || !unicode.IsSpace(rune(text[at-1])) {
+		return text, false
+	}
+	return strings.TrimRightFunc(text[:at], unicode.IsSpace), true
+}
+
+var multiples = map[string]int64{"k": 1e3, "M": 1e6, "G": 1e9}
+
+// cutCount parts "200k input" into 200000 and " input".
+func cutCount(text string) (n int64, rest string, found bool) {
+	text = strings.TrimSpace(text)
+	n, rest = cutNumber(text, MaxPeriodCount+1)
+	found = len(rest) < len(text)
+	suffix := rest[:strings.IndexFunc(rest+" ", unicode.IsSpace)]
+	if multiple, ok := multiples[suffix]; ok {
+		return min(n, MaxPeriodCount/multiple+1) * multiple, rest[len(suffix):], found
+	}
+	return n, rest, found
+}
+
+// parseUnit reads what follows a count. Only "calls" may do so with no space, or 5K would be 5 of the unit k.
+func (l *parser) parseUnit(text string) error {
+	switch name := strings.ToLower(strings.TrimSpace(text)); {
+	case name == "calls" || name == "call":
+		l.Calls = true
+	case name == "":
+	case !unicode.IsSpace(rune(text[0])) || !unicode.IsLetter(rune(name[0])):
+		return errWhole
+	default:
+		if err := CheckUnitName(name); err != nil {
+			return fmt.Errorf("has a unit that %w", err)
+		}
+		l.Unit = UnitOf(name)
+	}
+	return nil
 }
 
 // cutDigits parts "10 min" into "10" and "min".
@@ -99,7 +160,7 @@ func cutClause(words []string) (clause string, rest []string) {
 }
 
 // parseSpan reads what follows the slash.
-func (l *Limit) parseSpan(words []string) error {
+func (l *parser) parseSpan(words []string) error {
 	span, words := cutClause(words)
 	var room [4]string
 	given := room[:len(options)]
@@ -128,7 +189,7 @@ func (l *Limit) parseSpan(words []string) error {
 	return cmp.Or(l.parseBurst(burst), l.parseLockout(lockout))
 }
 
-func (l *Limit) parseWindow(text string) (err error) {
+func (l *parser) parseWindow(text string) (err error) {
 	_, unit := cutDigits(strings.ToLower(text))
 	switch strings.TrimSuffix(unit, "s") {
 	case "month", "mo":
@@ -142,18 +203,20 @@ func (l *Limit) parseWindow(text string) (err error) {
 	return nil
 }
 
-func (l *Limit) parseBurst(text string) (err error) {
+func (l *parser) parseBurst(text string) error {
 	if text == "" {
 		return nil
 	}
 	l.Kind = Bucket
-	if l.Burst, err = ParseCount(text); err != nil {
+	burst, rest, found := cutCount(text)
+	if !found || rest != "" || burst > MaxBurst {
 		return fmt.Errorf("must have a burst that is a whole number from 1 to %d", MaxBurst)
 	}
+	l.Burst = uint32(burst)
 	return nil
 }
 
-func (l *Limit) parseLockout(text string) (err error) {
+func (l *parser) parseLockout(text string) (err error) {
 	if text == "" {
 		return nil
 	}
@@ -163,20 +226,32 @@ func (l *Limit) parseLockout(text string) (err error) {
 	return nil
 }
 
-func (l *Limit) parseCalendar(unitName, from, zone string) (err error) {
-	unit := slices.Index(period.UnitNames[:], unitName)
+func (l *parser) parseCalendar(unitName, from, zone string) error {
+	unit := slices.Index(period.UnitNames[:period.Forever], unitName)
 	if unit < 1 {
 		return errCalendar
 	}
-	firstDay, err := ParseCount(cmp.Or(from, "1"))
-	if err != nil || firstDay < 1 || firstDay > 31 || from != "" && period.Unit(unit) != period.Month {
-		return errors.New("can have from only after calendar month, with a day from 1 to 31")
-	}
+	name := period.Name{Unit: period.Unit(unit), FirstDay: 1, Zone: zone}
 	if zone == "" || strings.EqualFold(zone, "UTC") {
-		zone = "UTC"
+		name.Zone = "UTC"
 	}
+	firstDay, err := ParseCount(cmp.Or(from, "1"))
+	switch from = strings.ToLower(from); {
+	case from != "" && name.Unit != period.Month:
+		return errFrom
+	case err == nil && firstDay >= 1 && firstDay <= 31:
+		name.FirstDay = int(firstDay)
+	case l.ofRule && CheckUnitName(from) == nil:
+		name.From = from
+	default:
+		return errFrom
+	}
+	return l.setCalendar(name)
+}
+
+func (l *parser) setCalendar(name period.Name) (err error) {
 	l.Kind = Period
-	l.Calendar, err = period.New(period.Unit(unit), int(firstDay), zone)
+	l.Calendar, err = period.New(name)
 	return err
 }
 

@@ -9,7 +9,7 @@ import (
 
 type periods struct{}
 
-// maxPeriodAgeMs is longer than any calendar count is kept.
+// maxPeriodAgeMs is longer than any period is kept. Not even a total takes a hit that is older.
 const maxPeriodAgeMs = 800 * dayMs
 
 // period finds a limit's count as of so long ago.
@@ -18,7 +18,7 @@ func (p *Pair) period(r *ringbuf.Record, l *Limit, ageMs int64) period.Count {
 	others, before := room[:0], 0
 	for i := range p.Limits {
 		switch other := &p.Limits[i]; {
-		case other.Kind != Period || other.Calls != l.Calls:
+		case other.Kind != Period || other.Calls != l.Calls || sharesCount(p.Limits, i):
 		case other.Calendar == l.Calendar:
 			before = len(others)
 		case other.Calendar.Unit() == l.Calendar.Unit():
@@ -37,8 +37,8 @@ func (periods) entry(r *ringbuf.Record, p *Pair, l *Limit) (op.Type, uint32) {
 
 func (periods) read(r *ringbuf.Record, p *Pair, l *Limit, amount int64, row *Row) (waitMs int64) {
 	count := p.period(r, l, 0)
-	leftMs := count.EndMs - r.Shard().WallMs()
-	row.Used, row.Remaining, row.ResetMs, row.WindowMs = count.Used, max(l.Max-count.Used, 0), 0, count.EndMs-count.StartMs
+	leftMs := count.LeftMs(r.Shard().WallMs())
+	row.Used, row.Remaining, row.ResetMs, row.WindowMs = count.Used, max(l.Max-count.Used, 0), 0, count.LengthMs()
 	if count.Used > 0 {
 		row.ResetMs = leftMs
 	}
@@ -49,7 +49,7 @@ func (periods) read(r *ringbuf.Record, p *Pair, l *Limit, amount int64, row *Row
 }
 
 func (periods) stillHolds(r *ringbuf.Record, p *Pair, l *Limit) bool {
-	return r.Shard().WallMs()-p.AgeMs >= p.period(r, l, 0).StartMs
+	return p.AgeMs < maxPeriodAgeMs && r.Shard().WallMs()-p.AgeMs >= p.period(r, l, 0).StartMs
 }
 
 func (periods) charge(r *ringbuf.Record, p *Pair, l *Limit, ch *charge) (resetMs int64) {
@@ -59,7 +59,7 @@ func (periods) charge(r *ringbuf.Record, p *Pair, l *Limit, ch *charge) (resetMs
 	count := p.period(r, l, ch.ageMs)
 	at := count.Charge(r, period.Charge{Amount: ch.amount, Calls: p.calls(), Listed: p.Listed, Worth: ch.worth})
 	ch.id, ch.at[0] = at.ID, at.Charged
-	return count.EndMs - r.Shard().WallMs()
+	return count.LeftMs(r.Shard().WallMs())
 }
 
 // refund gives nothing for a charge of the period before.

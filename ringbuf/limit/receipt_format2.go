@@ -46,7 +46,7 @@ func upgradeLedger(fields *wire.Reader, u *run) []byte {
 	ledger := startLedger(nil, u.origin, fields.Uint())
 	for fields.More() {
 		key := ringbuf.Key{Kind: ringbuf.Kind(fields.Uint()), User: fields.Bytes(), Service: fields.Bytes()}
-		p := Pair{Key: key, Cost: uint32(fields.UpTo(MaxCount))}
+		p := Pair{Key: key, Cost: fields.UpTo(MaxCount)}
 		limits := fields.Below(math.MaxUint16)
 		p.Force, p.ByRule = fields.Bool(), fields.Bool()
 		for range 2 * fields.Below(math.MaxUint8) {

@@ -24,7 +24,7 @@ func TestASettlementFollowsItsChargeIntoTheWindowThatReplacedIt(t *testing.T) {
 		}
 		s.Unlock()
 		decide(t, s, startMs+2, Take, byRule(2, kept, heir))
-		call.Settle(s, &call.ID, Final{cost, -1})
+		call.Settle(s, &call.ID, Final{Cost: cost, Calls: -1})
 		decide(t, s, startMs+3, Take, byRule(1, kept, heir))
 		for _, l := range []Limit{kept, heir} {
 			if d := decide(t, s, startMs+3, Peek, pairOf(table, "a", 0, l)); d.Remaining != 96-cost {

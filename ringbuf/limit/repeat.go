@@ -97,7 +97,7 @@ func (c *Call) repeat(s *ringbuf.Shard) (answered bool, err error) {
 func (c *Call) blocked(s *ringbuf.Shard) bool {
 	for i := range c.Pairs {
 		p := &c.Pairs[i]
-		at := slices.IndexFunc(p.Limits, func(l Limit) bool { return l.Max == 0 && l.amount(p) > 0 })
+		at := slices.IndexFunc(p.Limits, func(l Limit) bool { return l.Max == 0 && !l.Soft && l.needs(p) > 0 })
 		if at >= 0 && c.receipt.runs[0].state == admitted {
 			c.Rows = append(c.Rows, Row{Pair: i, Limit: p.Limits[at]})
 			c.read(c.reopen(s, i), p, 1, &c.Rows[len(c.Rows)-1])

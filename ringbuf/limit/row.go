@@ -27,10 +27,10 @@ func (r *Row) Binds(other *Row) bool {
 	return uint64(r.RetryMs) > uint64(other.RetryMs)
 }
 
-// Binding returns the first of the rows that bind most, or nil.
+// Binding returns the first of the rows that bind most, or nil. A soft limit never binds.
 func Binding(rows []Row) (most *Row) {
 	for i := range rows {
-		if most == nil || rows[i].Binds(most) {
+		if !rows[i].Limit.Soft && (most == nil || rows[i].Binds(most)) {
 			most = &rows[i]
 		}
 	}

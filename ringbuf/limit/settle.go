@@ -1,31 +1,11 @@
 package limit
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/wire"
 )
-
-// A Final is what a settlement makes the cost of each pair, and the calls that it stands for. -1 leaves one as it was,
-// except that a Cost of 0 then takes the calls back too.
-type Final struct{ Cost, Calls int64 }
-
-// Unchanged only ends a call.
-var Unchanged = Final{-1, -1}
-
-func (f Final) compare(o Final) int {
-	return cmp.Or(cmp.Compare(f.Cost, o.Cost), cmp.Compare(f.Calls, o.Calls))
-}
-
-func (f Final) append(dst []byte) []byte {
-	return wire.Append(dst, uint64(f.Cost+1), uint64(f.Calls+1))
-}
-
-func readFinal(fields *wire.Reader) Final {
-	return Final{fields.UpTo(MaxCount+1) - 1, fields.UpTo(MaxCount+1) - 1}
-}
 
 // A Settlement is what settling found. Its Note is good until the Call is used again.
 type Settlement struct {

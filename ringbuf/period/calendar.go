@@ -1,6 +1,9 @@
 package period
 
 import (
+	"math"
+	"unsafe"
+
 	"errors"
 	"fmt"
 	"regexp"
@@ -13,6 +16,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/ringlimit/ringlimit/ringbuf/op"
 	"github.com/ringlimit/ringlimit/ringbuf/wire"
 )
 
@@ -25,10 +29,11 @@ const (
 	Week
 	Month
 	Year
+	Forever // one period that never ends
 )
 
 // UnitNames gives each unit's word.
-var UnitNames = [...]string{Day: "day", Week: "week", Month: "month", Year: "year"}
+var UnitNames = [...]string{Day: "day", Week: "week", Month: "month", Year: "year", Forever: "total"}
 
 // A Calendar cuts time into periods. It is a number that means something only in this process: store its text instead.
 type Calendar uint16
@@ -38,56 +43,76 @@ const maxCalendars = 1 << 15
 
 // calendars holds each distinct Calendar once, so that limits stay small and free of pointers.
 var calendars struct {
-	mu     sync.Mutex // guards byName, and adding to all
-	byName map[name]Calendar
+	mu     sync.RWMutex // guards byName, and adding to all
+	byName map[Name]Calendar
 	all    atomic.Pointer[[]*calendar]
+	utc    [Forever + 1][32]atomic.Uint32 // by unit and first day
 }
 
-type name struct {
-	unit     Unit
-	firstDay int // of a month
-	zone     string
+// A Name says how a calendar cuts time.
+type Name struct {
+	Unit     Unit
+	FirstDay int    // of a month
+	From     string // the attribute that gives a call its own first day, or none
+	Zone     string // such as "Europe/Berlin" or "UTC"
 }
 
 type calendar struct {
-	name
+	Name
 	text     string
 	location *time.Location
 	latest   atomic.Pointer[Span] // spares most calls the arithmetic of dates
 }
 
-// A Span is one period, from StartMs until just before EndMs on the wall clock.
+// Bounds are those of a period, from StartMs until just before EndMs on the wall clock.
+type Bounds struct{ StartMs, EndMs int64 }
+
+// Endless reports whether the period is that of a total.
+func (b Bounds) Endless() bool { return b.EndMs == endOfTimeMs }
+
+// LeftMs is how long the period goes on, or -1 if for ever.
+func (b Bounds) LeftMs(wallMs int64) int64 {
+	if b.Endless() {
+		return -1
+	}
+	return b.EndMs - wallMs
+}
+
+// LengthMs is 0 for a period that never ends.
+func (b Bounds) LengthMs() int64 { return max(b.LeftMs(b.StartMs), 0) }
+
+// A Span is one period of a calendar.
 type Span struct {
-	StartMs, EndMs int64
-	nextEndMs      int64  // the end of the period after it
-	id             uint32 // the same in every process
+	Bounds
+	nextEndMs int64  // the end of the period after it
+	id        uint32 // the same in every process
 }
 
 // zoneName allows each zone one spelling, where the file system would allow many.
 var zoneName = regexp.MustCompile(`^[A-Z][\w+-]*(/[\w+-]+){0,2}$`)
 
-// New returns the calendar of a unit in a zone such as "Europe/Berlin" or "UTC". Months start on firstDay.
-func New(unit Unit, firstDay int, zone string) (Calendar, error) {
-	calendars.mu.Lock()
-	defer calendars.mu.Unlock()
-	if known, ok := calendars.byName[name{unit, firstDay, zone}]; ok {
+// New returns the calendar that has a name. It keeps none of the name's memory.
+func New(name Name) (Calendar, error) {
+	if known, ok := lookUp(name); ok {
 		return known, nil
 	}
-	n := name{unit, firstDay, strings.Clone(zone)}
-	location, err := loadZone(n.zone)
+	n := Name{name.Unit, name.FirstDay, strings.Clone(name.From), strings.Clone(name.Zone)}
+	location, err := loadZone(n.Zone)
 	if err != nil {
 		return 0, err
 	}
-	return register(&calendar{name: n, text: n.String(), location: location})
+	return register(&calendar{Name: n, text: n.String(), location: location})
 }
 
-func (n name) String() string {
-	text := "calendar " + UnitNames[n.unit]
-	if n.firstDay > 1 {
-		text += " from " + strconv.Itoa(n.firstDay)
+func (n Name) String() string {
+	text := "calendar " + UnitNames[n.Unit]
+	if n.From != "" {
+		text += " from " + n.From
+	} else if n.FirstDay > 1 {
+		text += " from " + strconv.Itoa(n.FirstDay)
 	}
-	if n.zone != "UTC" {
-		text += " in " + n.zone
+	if n.Zone != "UTC" {
+		text += " in " + n.Zone
 	}
 	return text
 }
@@ -95,12 +120,13 @@ func (n name) String() string {
 // AppendBinary appends a form that means the same in every process.
 func (c Calendar) AppendBinary(dst []byte) []byte {
 	cal := c.get()
-	return wire.AppendBytes(wire.Append(dst, uint64(cal.unit-Day), uint64(cal.firstDay-1)), cal.zone)
+	return wire.AppendBytes(wire.Append(dst, uint64(cal.Unit-Day), uint64(cal.FirstDay-1)), cal.Zone)
 }
 
 // ReadBinary is the inverse of AppendBinary.
 func ReadBinary(fields *wire.Reader) (Calendar, error) {
-	return New(Day+Unit(fields.Below(int(Year))), 1+fields.Below(31), string(fields.Bytes()))
+	unit, firstDay, zone := Day+Unit(fields.Below(int(Forever))), 1+fields.Below(31), fields.Bytes()
+	return New(Name{Unit: unit, FirstDay: firstDay, Zone: unsafe.String(unsafe.SliceData(zone), len(zone))})
 }
 
 func loadZone(zone string) (*time.Location, error) {
@@ -113,12 +139,28 @@ func loadZone(zone string) (*time.Location, error) {
 	return nil, fmt.Errorf("names the unknown time zone %.40q; write one such as Europe/Berlin, in that letter case", zone)
 }
 
+func lookUp(name Name) (known Calendar, ok bool) {
+	if name.Zone == "UTC" && name.From == "" { // the usual ones need no lock
+		known = Calendar(calendars.utc[name.Unit][name.FirstDay].Load())
+		return known, known != 0
+	}
+	calendars.mu.RLock()
+	defer calendars.mu.RUnlock()
+	known, ok = calendars.byName[name]
+	return known, ok
+}
+
 func register(c *calendar) (Calendar, error) {
+	calendars.mu.Lock()
+	defer calendars.mu.Unlock()
+	if known, ok := calendars.byName[c.Name]; ok {
+		return known, nil
+	}
 	all := []*calendar{nil}
 	if old := calendars.all.Load(); old != nil {
 		all = *old
 	} else {
-		calendars.byName = map[name]Calendar{}
+		calendars.byName = map[Name]Calendar{}
 	}
 	if len(all) == maxCalendars {
 		return 0, errors.New("is one calendar too many for this process")
@@ -126,7 +168,10 @@ func register(c *calendar) (Calendar, error) {
 	c.latest.Store(&Span{})
 	all = append(all, c)
 	calendars.all.Store(&all)
-	calendars.byName[c.name] = Calendar(len(all) - 1)
+	calendars.byName[c.Name] = Calendar(len(all) - 1)
+	if c.Zone == "UTC" && c.From == "" {
+		calendars.utc[c.Unit][c.FirstDay].Store(uint32(len(all) - 1))
+	}
 	return Calendar(len(all) - 1), nil
 }
 
@@ -136,7 +181,20 @@ func (c Calendar) get() *calendar { return (*calendars.all.Load())[c] }
 func (c Calendar) String() string { return c.get().text }
 
 // Unit is the length of the calendar's periods.
-func (c Calendar) Unit() Unit { return c.get().unit }
+func (c Calendar) Unit() Unit { return c.get().Unit }
+
+// From names the attribute that gives each call its first day, if there is one.
+func (c Calendar) From() string { return c.get().From }
+
+// On is the calendar whose months start on a day from 1 to 31, in place of its attribute's.
+func (c Calendar) On(firstDay int) Calendar {
+	name := c.get().Name
+	name.From, name.FirstDay = "", firstDay
+	if on, err := New(name); err == nil { // there is room for every zone's
+		return on
+	}
+	return c
+}
 
 // At returns the period that holds a time on the wall clock.
 func (c Calendar) At(wallMs int64) *Span {
@@ -149,7 +207,13 @@ func (c Calendar) At(wallMs int64) *Span {
 	return &span
 }
 
+// endOfTimeMs is where the period that never ends does, in the year 2106.
+const endOfTimeMs = math.MaxUint32 * 1000
+
 func (c *calendar) find(wallMs int64) Span {
+	if c.Unit == Forever {
+		return Span{Bounds: Bounds{0, endOfTimeMs}, nextEndMs: op.Never, id: c.idAt(0)}
+	}
 	now := time.UnixMilli(wallMs).In(c.location)
 	n := 0
 	for c.startMs(now, n) > wallMs {
@@ -158,7 +222,7 @@ func (c *calendar) find(wallMs int64) Span {
 	for c.startMs(now, n+1) <= wallMs { // clocks that go back over midnight show yesterday again
 		n++
 	}
-	span := Span{StartMs: c.startMs(now, n), EndMs: c.startMs(now, n+1), nextEndMs: c.startMs(now, n+2)}
+	span := Span{Bounds: Bounds{c.startMs(now, n), c.startMs(now, n+1)}, nextEndMs: c.startMs(now, n+2)}
 	span.id = c.idAt(span.StartMs)
 	return span
 }
@@ -172,7 +236,7 @@ func (c *calendar) idAt(startMs int64) uint32 {
 // startMs is the start of the period that begins in the day, week, month or year n after that of now.
 func (c *calendar) startMs(now time.Time, n int) int64 {
 	year, month, day := now.Date()
-	switch c.unit {
+	switch c.Unit {
 	case Day:
 		day += n
 	case Week:
@@ -181,7 +245,7 @@ func (c *calendar) startMs(now time.Time, n int) int64 {
 	case Month:
 		month += time.Month(n)
 		lastDay := time.Date(year, month+1, 0, 0, 0, 0, 0, time.UTC).Day()
-		day = min(c.firstDay, lastDay)
+		day = min(c.FirstDay, lastDay)
 	case Year:
 		year, month, day = year+n, time.January, 1
 	}

@@ -24,7 +24,7 @@ func TestPeriodsFollowTheWallClock(t *testing.T) {
 		{Day, 1, "America/Havana", "2024-03-10T12:00:00Z", "2024-03-10T05:00:00Z", "2024-03-11T04:00:00Z"},
 		{Day, 1, "America/Havana", "2024-11-03T05:30:00Z", "2024-11-03T04:00:00Z", "2024-11-04T05:00:00Z"},
 	} {
-		calendar, err := New(c.unit, c.firstDay, c.zone)
+		calendar, err := New(Name{Unit: c.unit, FirstDay: c.firstDay, Zone: c.zone})
 		at, _ := time.Parse(time.RFC3339, c.at)
 		if err != nil {
 			t.Fatal(err)
@@ -41,7 +41,7 @@ func TestPeriodsTileTimeAndChangeWithTheDate(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 1))
 	for _, zone := range []string{"UTC", "America/Santiago", "Australia/Lord_Howe", "Asia/Beirut", "Pacific/Apia", "Africa/Casablanca"} {
 		for range 2000 {
-			calendar, err := New(Day+Unit(rng.IntN(4)), 1+rng.IntN(31), zone)
+			calendar, err := New(Name{Unit: Day + Unit(rng.IntN(4)), FirstDay: 1 + rng.IntN(31), Zone: zone})
 			if err != nil {
 				t.Fatal(err)
 			}

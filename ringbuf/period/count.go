@@ -21,9 +21,9 @@ type Limit struct {
 
 // A Count is a limit's count at some moment. The record may not have it yet.
 type Count struct {
-	ID             uint32
-	StartMs, EndMs int64
-	Used           int64
+	ID uint32
+	Bounds
+	Used int64
 
 	keepUntilMs int64
 	header      header // for a new one

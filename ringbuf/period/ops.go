@@ -37,7 +37,7 @@ func decode(body []byte) (h header, p part, err error) {
 		return h, p, fields.Err()
 	}
 	p.lowered = fields.UpTo(maxCharged)
-	p.cleared, h.unit, h.listed = fields.UpTo(p.lowered), Unit(fields.UpTo(int64(Year))), fields.Bool()
+	p.cleared, h.unit, h.listed = fields.UpTo(p.lowered), Unit(fields.UpTo(int64(Forever))), fields.Bool()
 	h.callCount, h.cover = uint32(fields.UpTo(math.MaxUint32)), uint32(fields.UpTo(math.MaxUint32))
 	return h, p, fields.Err()
 }

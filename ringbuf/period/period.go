@@ -45,7 +45,11 @@ func (c *Count) Charge(r *ringbuf.Record, ch Charge) Position {
 	h.listed, h.byRule = ch.Listed, h.byRule || c.header.byRule
 	h.callCount, h.usedAtS = uint32(min(int64(h.callCount)+int64(ch.Calls), math.MaxUint32)), uint32(r.Now()/1000)
 	e.Rate(ch.Worth)
-	r.SetDeadline(e, max(e.DeadlineMs(), r.Now()+c.keepUntilMs-r.Shard().WallMs()))
+	if c.Endless() {
+		r.SetDeadline(e, ringbuf.Never)
+	} else {
+		r.SetDeadline(e, max(e.DeadlineMs(), r.Now()+c.keepUntilMs-r.Shard().WallMs()))
+	}
 	return Position{c.ID, r.Shard().Origin(), add(r, e, ch.Amount)}
 }
 
@@ -126,11 +130,11 @@ func changeParts(r *ringbuf.Record, e *ringbuf.Entry, change func(part) part) {
 
 // A Total is what one period has counted.
 type Total struct {
-	ID             uint32
-	StartMs, EndMs int64
-	Unit           Unit
-	Calls          bool
-	Used           int64
+	ID uint32
+	Bounds
+	Unit  Unit
+	Calls bool
+	Used  int64
 }
 
 // Totals appends the total of each period that has counted anything in a record.
@@ -140,7 +144,7 @@ func Totals(totals []Total, r *ringbuf.Record) []Total {
 			continue
 		}
 		if h := headerOf(r, e); h.used > 0 {
-			totals = append(totals, Total{e.ID(), h.startMs(), h.endMs(), h.unit, h.calls, h.used})
+			totals = append(totals, Total{e.ID(), Bounds{h.startMs(), h.endMs()}, h.unit, h.calls, h.used})
 		}
 	}
 	return totals
