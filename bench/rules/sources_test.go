@@ -56,7 +56,7 @@ func TestChangeReachesEveryNodeAndKeepsCounts(t *testing.T) {
 			harness.Check(t, c.Grow(1))
 			eachUser(t, c, expect, "RATELIMIT.PEEK", "[1 5 2 ")
 			expect(t, c.Nodes[3].ClientFor(t), "RATELIMIT.RULE SET LIMIT 0 1s FOR 1h", "OK")
-			eachUser(t, c, await, "RATELIMIT.PEEK", "[0 0 0 -1 ")
+			eachUser(t, c, await, "RATELIMIT.PEEK", "[0 0 0 35") // a little under an hour
 		})
 	}
 }
