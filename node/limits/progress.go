@@ -103,7 +103,7 @@ func (p *plan) stop(wasDenied bool) {
 			p.undone = true
 		case s.state == idle && wasDenied:
 			s.state, s.verb, s.undoable = ready, denied, false
-			if !s.id.Forced { // whose charges need their receipts
+			if !s.id.Forced && !p.steps[0].recalled { // whose charges need their receipts
 				s.id = limit.ID{}
 			}
 		}

@@ -120,7 +120,9 @@ func (c *Call) deny(r *ringbuf.Record, p *Pair, rows []Row) {
 			noteDenial(r, p, row)
 		}
 		if fitted := row.Allowed; p.Force {
-			c.read(r, p, 1, row)
+			if c.read(r, p, 1, row); row.Delayed {
+				row.RetryMs, row.Delayed = 0, false
+			}
 			row.Allowed = fitted
 		}
 	}

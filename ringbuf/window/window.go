@@ -101,16 +101,29 @@ func (c Count) Hits(dst []Hit, r *ringbuf.Record) []Hit {
 // A Position is where a charge lies in its part.
 type Position struct{ Charged, GivenBack int64 }
 
-// Charge records a hit in the shard's own part. Its time must lie in the window, and is moved up to the part's last charge.
+// Charge records a hit in the shard's own part. Its time must lie in the window, and is moved up to the part's newest hit.
 func (c Count) Charge(r *ringbuf.Record, h *Hit, owner Owner, worth ringbuf.Worth) Position {
 	var g ring
 	e := r.Own(c.Type, c.WindowMs)
 	if e != nil {
 		g.open(r, e)
 		r.SetMark(e, false)
-		h.TimeMs = min(max(h.TimeMs, g.lastMs), r.Now())
+		h.TimeMs = min(max(h.TimeMs, g.endMs()-g.windowMs), r.Now())
+		if h.TimeMs < g.lastMs {
+			return chargeEarlier(r, e, &g, *h)
+		}
 	}
 	return c.charge(r, e, &g, *h, owner, worth)
+}
+
+// chargeEarlier is for a hit that lies before later ones that were given back. The deadline stays, to keep those away.
+func chargeEarlier(r *ringbuf.Record, e *ringbuf.Entry, g *ring, h Hit) Position {
+	var room room
+	p := g.part(&room)
+	p.hits, p.charged = appendHit(p.hits, h), p.charged+h.Weight
+	r.Touch(e)
+	r.NotePut(p.store(r, e, false))
+	return Position{p.charged, p.givenBack}
 }
 
 // charge takes the own part, opened, or nil.
