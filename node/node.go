@@ -88,7 +88,7 @@ func New(config Config) (*Node, error) {
 	cluster := config.Cluster
 	cluster.Table, cluster.Clock, cluster.Log = table, n.Clock, config.Log
 	cluster.NewServer = func() forward.Server { return n.newPeerServer() }
-	cluster.GlobalScope = func() ringbuf.Scope { return limits.GlobalScope(n.Rules.Set()) }
+	cluster.GlobalScope = func() ringbuf.Scope { return n.Rules.Set().GlobalScope() }
 	if n.Cluster, err = replication.New(cluster); err != nil {
 		return nil, errors.Join(err, table.Close())
 	}

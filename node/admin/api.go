@@ -13,6 +13,7 @@ import (
 	"github.com/ringlimit/ringlimit/node"
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/rules"
+	"github.com/ringlimit/ringlimit/node/rules/attr"
 	"github.com/ringlimit/ringlimit/node/status"
 	"github.com/ringlimit/ringlimit/node/tally"
 	"github.com/ringlimit/ringlimit/ring"
@@ -116,9 +117,9 @@ func queryOf(r *http.Request) (q rules.Query, err error) {
 		}
 		return value
 	}
-	q = rules.Query{User: name("user"), Service: name("service"), Group: name("group"), Account: name("account")}
+	q = rules.Query{Call: attr.Call{User: name("user"), Service: name("service"), Group: name("group"), Account: name("account")}}
 	if address := []byte(strings.TrimSpace(r.FormValue("address"))); len(address) > 0 && err == nil {
-		q.Address, err = rules.ParseAddress(address)
+		q.Address, err = attr.ParseAddress(address)
 		err = command.BadValue("address", address, err)
 	}
 	return q, err

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/ringlimit/ringlimit/node/command"
-	"github.com/ringlimit/ringlimit/node/limits"
+	"github.com/ringlimit/ringlimit/node/rules/attr"
 	"github.com/ringlimit/ringlimit/node/tally"
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/op"
@@ -60,10 +60,10 @@ func nameOf(o *op.Op) string {
 	case key.Kind == ringbuf.Value || len(key.Service) == 0:
 		return fmt.Sprint("the key ", tally.Name(key.User))
 	}
-	whose := limits.WhoseKey(&key)
-	name := cmp.Or(tally.Name(whose.Subject).String(), "all callers")
-	if whose.Per.Service {
-		name += ", service " + tally.Name(whose.Service).String()
+	whose := attr.WhoseKey(&key)
+	name := cmp.Or(tally.Name(whose.Subject()).String(), "all callers")
+	if whose.Per.Has(attr.Service) {
+		name += ", service " + tally.Name(whose.Service()).String()
 	}
 	return name + ", policy " + tally.Name(whose.PolicyName()).String()
 }

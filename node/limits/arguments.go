@@ -9,7 +9,7 @@ import (
 	"strconv"
 
 	"github.com/ringlimit/ringlimit/node/command"
-	"github.com/ringlimit/ringlimit/node/rules"
+	"github.com/ringlimit/ringlimit/node/rules/attr"
 	"github.com/ringlimit/ringlimit/ring"
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
@@ -187,7 +187,7 @@ func (b *Batch) parsePair(v verb, o *command.Options, call *options, pair int) (
 		case optionAccount:
 			q.Account, err = o.Name()
 		case optionAddress:
-			q.Address, err = rules.ParseAddress(o.Value)
+			q.Address, err = attr.ParseAddress(o.Value)
 			err = command.BadValue("ADDRESS", o.Value, err)
 		case optionForce:
 			p.Force = true

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/ringlimit/ringlimit/node/command"
+	"github.com/ringlimit/ringlimit/node/rules/attr"
 	"github.com/ringlimit/ringlimit/node/tally"
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
@@ -35,8 +36,8 @@ func (r *runner) logReset(shard *ringbuf.Shard, key *ringbuf.Key) {
 		return
 	}
 	if log := r.tally.AuditLog(); log != nil {
-		whose := WhoseKey(key)
-		log.Info("counts reset", "policy", whose.PolicyName(), "subject", tally.Name(whose.Subject),
-			"service", tally.Name(whose.Service), "old", strings.Join(held, ", "), "new", 0)
+		whose := attr.WhoseKey(key)
+		log.Info("counts reset", "policy", whose.PolicyName(), "subject", tally.Name(whose.Subject()),
+			"service", tally.Name(whose.Service()), "old", strings.Join(held, ", "), "new", 0)
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/rules"
+	"github.com/ringlimit/ringlimit/node/rules/attr"
 	"github.com/ringlimit/ringlimit/ring"
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/clock"
@@ -94,7 +95,7 @@ func (p *plan) build(set *rules.Set, queries []rules.Query, now *clock.Clock) {
 // adopt makes the one step of a direct call that has its limits.
 func (p *plan) adopt() {
 	s := p.stepAt(p.home)
-	s.counts, s.sources = append(s.counts, p.pairs[0]), append(s.sources, source{per: rules.DefaultPer})
+	s.counts, s.sources = append(s.counts, p.pairs[0]), append(s.sources, source{per: attr.DefaultPer})
 	p.start()
 }
 
@@ -146,7 +147,7 @@ func (p *plan) addCounts(set *rules.Set, only *rules.Policy, pair int, q *rules.
 }
 
 func (p *plan) addShadow(s *step, pair int, count limit.Pair, m *rules.Match) {
-	count.Limits, count.Key.Kind, count.LeftMs, count.After = m.Shadow, shadowKind(count.Key.Kind), 0, nil
+	count.Limits, count.Key.Kind, count.LeftMs, count.After = m.Shadow, attr.ShadowKind(count.Key.Kind), 0, nil
 	count.Cover, count.Narrow = m.ShadowReach.Cover, m.ShadowReach.Narrow
 	if p.join(&s.shadows, &count) {
 		s.shadowPairs = append(s.shadowPairs, pair)
@@ -164,8 +165,8 @@ func afterOverride(m *rules.Match, given []limit.Limit) []limit.Limit {
 // enforced returns a match's limits, with the calendar counts that go on counting under an override.
 func (p *plan) enforced(policy *rules.Policy, m *rules.Match, given []limit.Limit) []limit.Limit {
 	// Only the healing of a split can leave a shared count with a lockout.
-	shared := policy.Per.Subject == rules.Everyone
-	if !m.Override && (!shared || policy.Per.Check(m.Limits) == nil) {
+	shared := policy.Per.Shared()
+	if !m.Override && (!shared || rules.CheckLockout(policy.Per, m.Limits) == nil) {
 		return m.Limits
 	}
 	first := len(p.limits)
@@ -186,57 +187,31 @@ func (p *plan) enforced(policy *rules.Policy, m *rules.Match, given []limit.Limi
 // place makes a pair's key into that of its count under a policy, and returns the step of that count's slot.
 func (p *plan) place(policy *rules.Policy, pair int, q *rules.Query, key *ringbuf.Key) *step {
 	if policy.Name != "" {
-		p.setPolicyKey(key, policy, q)
+		var k attr.Key
+		k, p.text = policy.Key(p.text, q, limit.Unit{})
+		key.Set(p.table, k.Kind, k.User, k.Service)
 	}
 	slot := p.home
 	if pair > 0 || policy.Name != "" {
 		slot = ring.Slot(key.User)
 	}
 	s := p.stepAt(slot)
-	s.rank = min(s.rank, rankOf(pair, policy.Per.Subject))
+	s.rank = min(s.rank, rankOf(pair, policy.Per))
 	return s
-}
-
-// setPolicyKey puts the subject in the user's place, so that it chooses the slot. The rest says whose count it is:
-//
-//	the policy's subject (one byte) | its name | ":" and the service, if it is per service
-func (p *plan) setPolicyKey(key *ringbuf.Key, policy *rules.Policy, q *rules.Query) {
-	var subject []byte
-	subject, p.text = policy.Subject(q, p.text)
-	start := len(p.text)
-	p.text = appendPolicyPrefix(p.text, policy)
-	if policy.Per.Service {
-		p.text = append(p.text, q.Service...)
-	}
-	switch {
-	case policy.Per.Subject != rules.Everyone:
-	case policy.Per.Service:
-		subject = q.Service
-	default:
-		subject = p.text[start+1:]
-	}
-	key.Set(p.table, ringbuf.Policy, subject, p.text[start:])
-}
-
-func shadowKind(kind ringbuf.Kind) ringbuf.Kind {
-	if kind == ringbuf.Policy {
-		return ringbuf.PolicyShadow
-	}
-	return ringbuf.Shadow
 }
 
 // Ranks order the steps, so that a caller's own limits come before those that others share.
 const (
 	homeRank   = -1
-	sharedRank = limit.MaxPairs * int(rules.Everyone)
+	sharedRank = limit.MaxPairs * attr.SharedRank
 	lastRank   = sharedRank + limit.MaxPairs
 )
 
-func rankOf(pair int, subject rules.Subject) int {
-	if subject == rules.Everyone {
+func rankOf(pair int, per attr.Per) int {
+	if per.Shared() {
 		return sharedRank + pair
 	}
-	return pair*int(rules.Everyone) + int(subject)
+	return pair*attr.SharedRank + per.Rank()
 }
 
 // join adds a count to a list, and reports whether it is new there. One that several pairs reach is charged once,
@@ -284,7 +259,7 @@ func (p *plan) addReset(set *rules.Set, q *rules.Query) error {
 		return err
 	}
 	policy = cmp.Or(policy, set.Default())
-	if subject, _ := policy.Subject(q, nil); subject == nil && policy.Per.Subject != rules.Everyone {
+	if !policy.Per.Reaches(&q.Call) {
 		return fmt.Errorf("ERR the policy %s is per %s, so give ADDRESS <ip>", policy, policy.Per)
 	}
 	count := p.pairs[0]

@@ -8,7 +8,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/ringlimit/ringlimit/node/rules"
+	"github.com/ringlimit/ringlimit/node/rules/attr"
 	"github.com/ringlimit/ringlimit/ring"
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
@@ -56,11 +56,22 @@ func (p *plan) addReceipts() {
 
 func hasShadows(note []byte) bool { return len(note) > 0 && note[0]&noteHasShadows != 0 }
 
+// spelledPer stands in a note for the rank of a per whose text follows.
+const spelledPer = attr.SharedRank + 1
+
 func appendSources(note []byte, sources []source) []byte {
 	note = wire.Append(note, uint64(len(sources)))
 	for _, from := range sources {
-		note = wire.Append(wire.AppendBytes(note, from.policy), uint64(from.per.Subject), uint64(from.pair), uint64(from.place))
-		note = wire.AppendBool(note, from.per.Service)
+		rank := from.per.Rank()
+		if !from.per.Brief() {
+			rank = spelledPer
+		}
+		note = wire.Append(wire.AppendBytes(note, from.policy), uint64(rank), uint64(from.pair), uint64(from.place))
+		if rank == spelledPer {
+			note = wire.AppendBytes(note, from.per.Text())
+		} else {
+			note = wire.AppendBool(note, from.per.Has(attr.Service))
+		}
 	}
 	return note
 }
@@ -87,9 +98,15 @@ func (p *plan) readNote(s *step) (others []byte) {
 	}
 	for range r.Below(maxCounts + 1) {
 		policy := r.Bytes()
-		subject, pair, place, service := r.Below(int(rules.Everyone)+1), r.Below(limit.MaxPairs), r.Below(maxCounts), r.Bool()
+		rank, pair, place := r.Below(spelledPer+1), r.Below(limit.MaxPairs), r.Below(maxCounts)
+		var per attr.Per
+		if rank == spelledPer {
+			per, _ = attr.ParsePer(string(r.Bytes())) // it only labels a row
+		} else {
+			per = attr.BriefPer(rank, r.Bool())
+		}
 		if recall {
-			s.sources = append(s.sources, source{string(policy), rules.Per{Subject: rules.Subject(subject), Service: service}, pair, place})
+			s.sources = append(s.sources, source{string(policy), per, pair, place})
 		}
 	}
 	return r.Rest()

@@ -3,10 +3,10 @@ package limits
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/rules"
+	"github.com/ringlimit/ringlimit/node/rules/attr"
 	"github.com/ringlimit/ringlimit/node/tally"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
@@ -110,7 +110,7 @@ func (b *Batch) record(p *plan, allowed bool, binding shownRow) {
 	if i := slices.IndexFunc(p.steps, func(s *step) bool { return s.shadowDenied >= 0 }); i >= 0 {
 		s := p.steps[i]
 		why := denialBy(&s.shadowRow)
-		if policy := b.ruleSet().Policy(string(WhoseKey(&s.shadows[s.shadowDenied].Key).Policy)); policy != nil {
+		if policy := b.ruleSet().Policy(string(attr.WhoseKey(&s.shadows[s.shadowDenied].Key).Policy)); policy != nil {
 			why.Policy = policy.Name // which, unlike the key, outlasts the batch
 		}
 		b.recorder.ShadowDenied(&p.pairs[s.shadowPairs[s.shadowDenied]].Key, why)
@@ -136,21 +136,10 @@ func (w *replyWriter) appendDetail(out *command.Reply, verbose bool) {
 		out.Int(row.ResetMs)
 		if verbose {
 			out.Int(int64(from.pair))
-			out.Simple(perTexts[from.per])
+			out.Simple(from.per.Text())
 		}
 	}
 }
-
-// perTexts has each rules.Per as POLICY SET takes it.
-var perTexts = func() map[rules.Per]string {
-	texts := map[rules.Per]string{}
-	for subject := range rules.Everyone + 1 {
-		for _, per := range []rules.Per{{Subject: subject}, {Subject: subject, Service: true}} {
-			texts[per] = strings.ReplaceAll(per.String(), " ", "")
-		}
-	}
-	return texts
-}()
 
 func (w *replyWriter) textOf(l limit.Limit) string {
 	text, ok := w.texts[l]

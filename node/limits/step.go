@@ -4,7 +4,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/ringlimit/ringlimit/node/rules"
+	"github.com/ringlimit/ringlimit/node/rules/attr"
 	"github.com/ringlimit/ringlimit/node/tally"
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
@@ -74,7 +74,7 @@ type result struct {
 // A source is where a count comes from.
 type source struct {
 	policy string // empty for the default one
-	per    rules.Per
+	per    attr.Per
 	pair   int
 	place  int // among the call's counts, by pair and then by policy
 }
@@ -153,7 +153,7 @@ func (r *runner) run(shard *ringbuf.Shard, s *step, lateMs int64) {
 			r.key = count.Key
 			r.logReset(shard, &r.key)
 			s.ok = limit.Reset(shard, &r.key)
-			r.key.Kind = shadowKind(r.key.Kind)
+			r.key.Kind = attr.ShadowKind(r.key.Kind)
 			limit.Reset(shard, &r.key)
 		}
 	default:
@@ -225,7 +225,7 @@ func (s *step) deniedOutsideShadows() bool {
 	return slices.ContainsFunc(s.rows, func(row limit.Row) bool {
 		key := &s.counts[row.Pair].Key
 		return !row.Allowed && !slices.ContainsFunc(s.shadows, func(shadow limit.Pair) bool {
-			return shadow.Key.Kind == shadowKind(key.Kind) && hasNames(&shadow.Key, key.User, key.Service)
+			return shadow.Key.Kind == attr.ShadowKind(key.Kind) && hasNames(&shadow.Key, key.User, key.Service)
 		})
 	})
 }

@@ -5,6 +5,8 @@ import (
 	"net/netip"
 	"strings"
 	"testing"
+
+	"github.com/ringlimit/ringlimit/node/rules/attr"
 )
 
 func TestParseRange(t *testing.T) {
@@ -39,7 +41,7 @@ func TestAddressOfAUser(t *testing.T) {
 	for i, text := range []string{"2001:db8::/32", "2001:db8::/128", "::/0", "192.0.2.0/24"} {
 		b.Add(Entry{Key: Key{Address: netip.MustParsePrefix(text)}, Limits: perSecond(i + 1)})
 	}
-	b.Add(Entry{Key: Key{Kind: Definition, Policy: "p"}, Per: Per{Subject: Subnet}})
+	b.Add(Entry{Key: Key{Kind: Definition, Policy: "p"}, Per: per("subnet")})
 	table := NewTable(b)
 	set := NewSet(table, table)
 	for user, want := range map[string]string{
@@ -47,9 +49,9 @@ func TestAddressOfAUser(t *testing.T) {
 		"ip:192.0.2.7": "4/1s ip:192.0.2.0/24", "ip:10.0.0.1": "100/10s ip:10.0.0.0/24", "ip:nonsense": "100/10s ", "192.0.2.7": "100/10s ",
 	} {
 		var m Match
-		q := Query{User: []byte(user)}
+		q := Query{Call: attr.Call{User: []byte(user)}}
 		set.Default().Lookup(&q, &m)
-		subject, _ := set.Policy("p").Subject(&q, nil)
+		subject := q.Get(attr.Subnet)
 		if got := fmt.Sprintf("%s %s", m.Limits[0], subject); got != want {
 			t.Errorf("%s gave %s; want %s", user, got, want)
 		}

@@ -14,24 +14,17 @@ type Batch []byte
 
 // Add appends an entry, which the caller has validated.
 func (b *Batch) Add(e Entry) {
-	subject, value := e.User+e.Group, e.Text()
-	if e.Address.IsValid() {
-		address, _ := e.Address.MarshalBinary() // never fails
-		subject = string(address)
-	}
-	if e.Kind < ruleKinds && len(e.Limits) == 0 {
-		value = "" // unlimited, or deleted
-	}
+	shape, subject, service, value := e.shape(), e.subject(), e.Service+e.Name, e.stored()
 	var header [headerBytes]byte
-	header[0], header[1] = byte(shapeOf(e.Kind, e.scope())), byte(len(e.Policy))
+	header[0], header[1] = byte(shape), byte(len(e.Policy))
 	le.PutUint16(header[2:], uint16(len(subject)))
-	le.PutUint16(header[4:], uint16(len(e.Service)))
+	le.PutUint16(header[4:], uint16(len(service)))
 	le.PutUint16(header[6:], uint16(len(value)))
 	if e.Deleted {
 		header[deletedAt] = 1
 	}
 	out := append(Grow(*b, record(header[:]).size()), header[:]...)
-	for _, text := range [...]string{e.Policy, subject, e.Service, value} {
+	for _, text := range [...]string{e.Policy, subject, service, value} {
 		out = append(out, text...)
 	}
 	out = append(out, make([]byte, stampBytes)...)

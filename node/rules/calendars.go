@@ -1,35 +1,48 @@
 package rules
 
 import (
+	"slices"
+
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 	"github.com/ringlimit/ringlimit/ringbuf/period"
 )
 
-// Calendars is a set of the calendar counts that one subject can have. They differ in their length, and in whether they
-// count calls. Another zone or start day carries the same count on.
-type Calendars uint8
-
-// CalendarOf returns the set of one count.
-func CalendarOf(length period.Unit, calls bool) Calendars {
-	return 1 << (2*int(length-period.Day) + compareBool(calls, false))
+// A Calendar is one of the calendar counts that a subject can have. Another zone or start day carries the same count on.
+type Calendar struct {
+	Length period.Unit
+	Calls  bool
+	Unit   string // empty for the plain cost
 }
+
+func calendarOf(l limit.Limit) Calendar { return Calendar{l.Calendar.Unit(), l.Calls, l.Unit.String()} }
+
+// text has a byte for the length, one for Calls, and then the unit.
+func (c Calendar) text() string {
+	return string([]byte{byte(c.Length), byte(compareBool(c.Calls, false))}) + c.Unit
+}
+
+// Calendars is a list of counts, in which one may be repeated.
+type Calendars []Calendar
 
 // CalendarsOf returns the counts that some limits use.
-func CalendarsOf(limits []limit.Limit) (set Calendars) {
+func CalendarsOf(limits []limit.Limit) (all Calendars) {
 	for _, l := range limits {
 		if l.Kind == limit.Period {
-			set |= CalendarOf(l.Calendar.Unit(), l.Calls)
+			all = append(all, calendarOf(l))
 		}
 	}
-	return set
+	return all
 }
 
-// Calendars returns the counts that any enforced rule of a policy uses. It reads all the rules.
-func (t *Table) Calendars(policy string) (set Calendars) {
-	for h, r := range t.live([]Kind{Enforced}) {
-		if string(r.policy()) == policy {
-			set |= CalendarsOf(h.limits())
-		}
+// Without returns those that are not among some others.
+func (c Calendars) Without(others Calendars) Calendars {
+	return slices.DeleteFunc(slices.Clone(c), func(one Calendar) bool { return slices.Contains(others, one) })
+}
+
+// Calendars returns the counts that any enforced rule of a policy uses.
+func (t *Table) Calendars(policy string) (all Calendars) {
+	for _, text := range t.usage(policy).names(hasCalendar, Enforced) {
+		all = append(all, Calendar{period.Unit(text[0]), text[1] != 0, text[2:]})
 	}
-	return set
+	return all
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
+	"github.com/ringlimit/ringlimit/node/rules/attr"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
@@ -15,81 +16,53 @@ type Reach struct {
 	Narrow bool   // the policy's windows do not all cover just those calls
 }
 
-// A cover has a hash of each thing that a rule can name, or 0 where it names none.
-type cover [3]uint32
+// A rule's cover is the sum of the hashes of its conditions, less those that are the same for all the calls of a count.
+// A commonCover sums up the covers of the rules that have windows. They are all the same if sum is rules times one.
+type commonCover struct{ rules, sum int64 }
 
-// The places of a cover.
-const (
-	byService = iota
-	byName    // of a user or a group
-	byAddress
-)
-
-// varies stands in the common cover of some rules for what they differ in.
-const varies = 1
-
-func coverOf(r record) (c cover) {
-	scope := r.shape().scope()
-	hash := func(name []byte, seed uint64) uint32 { return uint32(xxh3.HashSeed(name, seed)) | 2 }
-	if serviceScopes.has(scope) {
-		c[byService] = hash(r.service(), 0)
-	}
-	switch {
-	case addressScopes.has(scope):
-		c[byAddress] = hash(r.subject(), 1)
-	case userScopes.has(scope):
-		c[byName] = hash(r.subject(), 2)
-	case groupScopes.has(scope):
-		c[byName] = hash(r.subject(), 3)
-	}
-	return c
+func coverOf(name string, value []byte) int64 {
+	return int64(xxh3.HashSeed(value, xxh3.HashString(name)))
 }
 
-// open leaves out what is the same for all the calls that share a count.
-func (c cover) open(per Per) cover {
-	if per.Service {
-		c[byService] = 0
-	}
-	switch per.Subject {
-	case User, Account:
-		c[byName] = 0
-	case Address:
-		c[byAddress] = 0
-	}
-	return c
-}
-
-// A commonCover sums up those of the rules that have windows.
-type commonCover struct {
-	cover
-	any bool
-}
-
-func (c *commonCover) add(o commonCover) {
-	if !c.any {
-		*c = o
-	}
-	for i := range c.cover {
-		if o.any && c.cover[i] != o.cover[i] {
-			c.cover[i] = varies
+func (u *usage) addCovers(r record, limits []limit.Limit, sign int64) {
+	if slices.ContainsFunc(limits, func(l limit.Limit) bool { return l.Kind == limit.Window && l.Max > 0 }) {
+		u.add(trait{hasWindow, r.kind(), ""}, sign)
+		for name, value := range r.terms() {
+			u.add(trait{sumOfCovers, r.kind(), string(name)}, sign*coverOf(string(name), value))
 		}
 	}
 }
 
-func (c *commonCover) addRule(r record, limits []limit.Limit) {
-	if slices.ContainsFunc(limits, func(l limit.Limit) bool { return l.Kind == limit.Window && l.Max > 0 }) {
-		c.add(commonCover{coverOf(r), true})
+func (p *Policy) commonCover(u *usage, kind Kind) commonCover {
+	if p.Name == "" {
+		return commonCover{rules: 1} // the built-in default covers every call
 	}
+	common := commonCover{rules: max(u.traits[trait{hasWindow, kind, ""}], 1)}
+	for _, name := range u.names(sumOfCovers, kind) {
+		if p.varies(name) {
+			common.sum += u.traits[trait{sumOfCovers, kind, name}]
+		}
+	}
+	return common
 }
 
-// reach compares a rule with the policy's others of a kind. The default policy always has one for every call.
-func (p *Policy) reach(h hit, among Kind) Reach {
-	var own, common cover
-	if h.found() {
-		own = coverOf(h.record()).open(p.Per)
+// varies reports whether the calls of one count can differ in a term, and so get different limits.
+// A caller's group and stored attributes are taken to stay the same.
+func (p *Policy) varies(term string) bool {
+	name := p.attributeOf(term)
+	ofCaller := name == attr.Group || slices.Contains(p.set.stored, name)
+	return p.Fair == "" && !p.Per.Has(name) && (!ofCaller || !p.byAccount && !p.Per.Has(attr.User))
+}
+
+// reach compares a rule, or the lack of one, with the policy's others of a kind.
+func (p *Policy) reach(f found, among Kind) Reach {
+	var own int64
+	if f.found() && len(f.pattern.varying) > 0 {
+		for name, value := range f.record().terms() {
+			if i := slices.IndexFunc(f.pattern.varying, func(v string) bool { return v == string(name) }); i >= 0 {
+				own += coverOf(f.pattern.varying[i], value)
+			}
+		}
 	}
-	if p.Name != "" {
-		common = p.covers[among].open(p.Per)
-	}
-	return Reach{Cover: own[byService] ^ own[byName] ^ own[byAddress], Narrow: own != common}
+	return Reach{Cover: uint32(own), Narrow: own*p.covers[among].rules != p.covers[among].sum}
 }

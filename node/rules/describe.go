@@ -3,6 +3,8 @@ package rules
 import (
 	"fmt"
 	"slices"
+
+	"github.com/ringlimit/ringlimit/node/rules/attr"
 )
 
 // A Difference is a change as people read it.
@@ -30,7 +32,7 @@ func (d *Draft) Describe(change Batch, maxLines int) (diff Difference) {
 			removed++
 		case !e.Deleted && !existed:
 			added++
-		case !e.Deleted && (e.Kind == Override || old.Text() != e.Text()):
+		case !e.Deleted && (e.Kind == Override || old.stored() != e.stored()):
 			changed++
 		default:
 			continue // it has no effect
@@ -56,12 +58,13 @@ func (d *Draft) Describe(change Batch, maxLines int) (diff Difference) {
 	return diff
 }
 
-// abandons passes over the rules of single users, which a backend changes all day.
+// abandons passes over the rules of single users and accounts, which a backend changes all day.
 func (d *Draft) abandons(old, e Entry) bool {
 	if e.Kind == Definition {
-		return e.Policy != "" && (e.Deleted || e.Per != old.Per) && d.table.Calendars(e.Policy) != 0
+		return e.Policy != "" && (e.Deleted || e.Per != old.Per) && len(d.table.Calendars(e.Policy)) > 0
 	}
-	return e.Kind == Enforced && e.User == "" && CalendarsOf(old.Limits)&^CalendarsOf(e.Limits) != 0
+	single := e.User+e.With.Get(attr.User)+e.With.Get(attr.Account) != ""
+	return e.Kind == Enforced && !single && len(CalendarsOf(old.Limits).Without(CalendarsOf(e.Limits))) > 0
 }
 
 func (d *Draft) describeEdit(e Entry) string {

@@ -1,7 +1,7 @@
 package rules
 
 // A Draft gathers changes to a table, so that each sees those before it and the table is rebuilt only once.
-// None may change a policy's definition.
+// None may change a policy's definition or the declared units.
 type Draft struct {
 	table   *Table
 	written map[Key]Entry
@@ -23,7 +23,13 @@ func (d *Draft) Get(k Key) (Entry, bool) {
 }
 
 // Admit is Table.Admit.
-func (d *Draft) Admit(e Entry) error { return d.table.Admit(e) }
+func (d *Draft) Admit(e Entry) error {
+	table := d.table
+	if table.Definition(e.Policy).Fair != "" { // only there does one rule depend on another
+		table, _ = table.With(d.Change())
+	}
+	return table.Admit(e)
+}
 
 // Add takes in a change.
 func (d *Draft) Add(change Batch) {

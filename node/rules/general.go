@@ -1,61 +1,91 @@
 package rules
 
-import "net/netip"
+import (
+	"math/bits"
+	"sync/atomic"
 
-// maxGeneralBytes bounds the work that each change spends on general matches: that of about 5,000 service rules.
-const maxGeneralBytes = 256 << 10
+	"github.com/ringlimit/ringlimit/node/rules/attr"
+)
 
-// general holds a policy's answers to the usual call, whose caller no rule singles out. They depend on the service
-// alone, so they are worked out in advance.
-type general struct {
-	byService map[string]*Match // nil if there are too many services
-	otherwise Match
+// answers are those of every policy to the usual call, whose caller no rule singles out. They depend on its service and
+// its group alone, so a Set works them out at the first such call.
+type answers struct {
+	set            *Set
+	service, group string
+	matches        []Match // by the policy's place in the Set
 }
 
-func (p *Policy) prepareGeneral() {
-	stored, overrides := p.tables[Enforced].shards[0].data, p.tables[Override].shards[0].data
-	if max(len(stored), len(overrides)) > maxGeneralBytes {
+// A memo holds the answers for the first services and groups to be seen. Once their places are taken, others are
+// searched for at each call, so made-up names cost no memory.
+type memo [memoPlaces]atomic.Pointer[answers]
+
+const (
+	memoPlaces = 2048
+	memoTries  = 4
+)
+
+// mayBeParticular is false if no rule but a general one can match a call, and its own group is the one that counts.
+func (p *Policy) mayBeParticular(q *Query) bool {
+	switch {
+	case p.needsWith, p.needsAddress && q.From().IsValid():
+		return true
+	case !p.needsUser, q.Hint.unnamed && !p.usesAccount(q) && !p.overridesUsers:
+		return false
+	}
+	hash := p.userOf(q).hash
+	return p.tables[Enforced].mayName(hash) || p.overridesUsers && p.tables[Override].mayName(hash)
+}
+
+func (p *Policy) matchGeneral(q *Query, group []byte, m *Match) {
+	if p.constant != nil {
+		*m = *p.constant
 		return
 	}
-	forAnyone := *p
-	forAnyone.needsAddress = false
-	forAnyone.match(&Query{}, &p.general.otherwise)
-	p.general.byService = map[string]*Match{}
-	for _, data := range []Batch{stored, overrides} {
-		for r := range data.records() {
-			if r.kind() < ruleKinds && r.shape().scope() == serviceOnly && string(r.policy()) == p.Name {
-				m := new(Match)
-				forAnyone.match(&Query{Service: r.service()}, m)
-				p.general.byService[string(r.service())] = m
-			}
+	a := q.Hint.answers
+	if a == nil || a.set != p.set || a.service != string(q.Service) || p.needsGroup && a.group != string(group) {
+		a = p.set.answersFor(q.Service, group)
+		q.Hint.answers = a
+	}
+	if a == nil {
+		p.searchGeneral(q.Service, group, m)
+	} else {
+		*m = a.matches[p.place]
+	}
+}
+
+func (p *Policy) searchGeneral(service, group []byte, m *Match) {
+	s := search{policy: p, call: &noCall, service: nameOf(service), group: group}
+	s.try(p.general)
+	s.fill(m)
+}
+
+var noCall attr.Call
+
+// answersFor returns nil if the memo has no room for them.
+func (s *Set) answersFor(service, group []byte) *answers {
+	hash := nameOf(group).hash
+	if len(group) > 0 && (!s.needsGroup || !s.Stored.mayName(hash) && !s.Overrides.mayName(hash)) {
+		group, hash = nil, 0
+	}
+	hash = bits.RotateLeft64(hash, 13) ^ nameOf(service).hash
+	for try := range uint64(memoTries) {
+		place := &s.memo[(hash+try)%memoPlaces]
+		a := place.Load()
+		if a == nil {
+			place.CompareAndSwap(nil, s.answer(service, group))
+			a = place.Load()
+		}
+		if a.service == string(service) && a.group == string(group) {
+			return a
 		}
 	}
+	return nil
 }
 
-// isGeneral reports whether the general matches answer a call.
-func (p *Policy) isGeneral(q *Query) bool {
-	switch {
-	case p.general.byService == nil, len(q.Group) > 0 && p.anyScopes&groupScopes != 0:
-		return false
-	case p.needsAddress && p.addressMatters(q.addresses()):
-		return false
-	case !p.needsUser:
-		return true
-	case p.usesAccount(q):
-		return !p.mayName(nameOf(q.Account).hash)
-	case q.Hint.unnamed && p.scopes[Override]&userScopes == 0:
-		return true
+func (s *Set) answer(service, group []byte) *answers {
+	a := &answers{s, string(service), string(group), make([]Match, len(s.policies))}
+	for i, p := range s.policies {
+		p.searchGeneral(service, group, &a.matches[i])
 	}
-	return !p.mayName(q.userHash())
-}
-
-func (p *Policy) addressMatters(from netip.Prefix) bool {
-	if from.IsValid() {
-		return p.anyScopes&addressScopes != 0
-	}
-	return p.countsAddresses() // the policy skips the call
-}
-
-func (p *Policy) mayName(userHash uint64) bool {
-	return p.tables[Enforced].mayName(userHash) || p.scopes[Override]&userScopes != 0 && p.tables[Override].mayName(userHash)
+	return a
 }

@@ -154,11 +154,11 @@ func (s *shard) placeLimits(r record, firstWith map[string]record) {
 	if !r.hasLimits() {
 		return
 	}
-	if same := firstWith[string(r.value())]; same != nil {
+	if same := firstWith[string(r.limitsText())]; same != nil {
 		copy(r[limitsAt:headerBytes], same[limitsAt:])
 		return
 	}
-	text := string(r.value())
+	text := string(r.limitsText())
 	limits, err := limit.ParseList(text)
 	if err != nil {
 		panic("rules: a table was given an entry that is not valid: " + err.Error())
@@ -190,6 +190,31 @@ func (h hit) found() bool           { return h.shard != nil }
 func (h hit) record() record        { return record(h.shard.data[h.at:]) }
 func (h hit) limits() []limit.Limit { return h.shard.limitsOf(h.record()) }
 func (h hit) entry() Entry          { return h.shard.entry(h.record()) }
+
+// findLike returns the shard's record with the key of another, which may be a stamped deletion.
+func (s *shard) findLike(r record) hit {
+	policy, subject, service := r.names()
+	if h := s.find(probe{r.shape(), &policy, &subject, &service}); h.found() && !h.record().erased() {
+		return h
+	}
+	return hit{}
+}
+
+// held is findLike for the record alone, or nil.
+func (s *shard) held(like record) record {
+	if h := s.findLike(like); h.found() {
+		return Batch(h.record()).first()
+	}
+	return nil
+}
+
+// about returns a user's or an account's record of some shape, if it has one.
+func (t *Table) about(subject *name, s shape) hit {
+	if !t.mayName(subject.hash) {
+		return hit{}
+	}
+	return t.find(probe{s, &noName, subject, &noName})
+}
 
 // find returns the live record of a key.
 func (t *Table) find(key probe) hit {

@@ -4,15 +4,13 @@ import (
 	"iter"
 	"slices"
 	"sync/atomic"
-
-	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 // A change rebuilds the shards that it touches, and a backend writes members and customers' rules to all of them. So
 // that this does not cost the size of the table each time, a large shard takes those as a layer on top of its own records:
 //
-//	shard   ████████████████████████████████   rules, policies, members, marks
-//	layers  ████                               users' rules, members, marks; each layer hides what lies under it
+//	shard   ████████████████████████████████   all kinds of record
+//	layers  ████                               all but overrides; each layer hides what lies under it
 //	        █
 //
 // A layer that is not much smaller than the one under it is merged into that, so a record is copied only a few times
@@ -22,9 +20,8 @@ const (
 	minLayeredBytes = 4 << 10
 )
 
-func (s shape) layered() bool {
-	return s.kind() == Member || s.kind() == mark || s.kind() == Enforced && userScopes.has(s.scope())
-}
+// layered leaves overrides in the shard's own records, where their ends are looked for.
+func (s shape) layered() bool { return s.kind() != Override }
 
 // erased reports whether a record stands for there being none.
 func (r record) erased() bool { return r.deleted() && r.stamp() == Stamp{} }
@@ -39,88 +36,35 @@ func (s *shard) takesLayer(incoming []record) bool {
 			return false
 		}
 	}
-	return len(s.data) >= max(minLayeredBytes, bytes*layerRatio) && !slices.ContainsFunc(incoming, s.shrinksUsage)
-}
-
-// shrinksUsage reports whether a record may take something out of its policy's usage, which only a rebuild can do.
-// A new rule does not, and nor does a new number for an old one.
-func (s *shard) shrinksUsage(r record) bool {
-	if r.kind() != Enforced {
-		return false
-	}
-	old := s.findLike(r)
-	if r.deleted() || !old.found() || old.record().deleted() {
-		return r.deleted()
-	}
-	e, _ := new(decoder).entry(r) // a Batch holds only valid entries
-	return !slices.EqualFunc(old.limits(), e.Limits, func(a, b limit.Limit) bool {
-		a.Max, b.Max = min(a.Max, 1), min(b.Max, 1)
-		return a == b
-	})
+	return len(s.data) >= max(minLayeredBytes, bytes*layerRatio)
 }
 
 // addLayer is merge for a shard that takesLayer. It leaves what the shard shares with older tables as they need it.
-func (s *shard) addLayer(incoming []record, sum *summary, took func(record)) {
-	var before, layer, newRules Batch
-	for i, r := range incoming {
-		if i == 0 || r.compareKey(incoming[i-1]) != 0 {
-			before = append(before, s.held(r)...)
-		}
+func (s *shard) addLayer(incoming []record, took func(record)) {
+	var before, layer Batch
+	for r := range distinct(incoming) {
+		before = append(before, s.held(r)...)
 	}
 	after, changed := merge(before, incoming, took)
 	if !changed {
 		return
 	}
 	for old, r := range pairs(before, after) {
-		if old != nil {
-			sum.count(old, -1)
-		}
 		if r == nil {
 			layer.addDeletion(old)
 			continue
 		}
-		sum.count(r, 1)
-		if r.kind() == Enforced && !r.deleted() && (old == nil || old.deleted()) {
-			newRules = append(newRules, r...)
-		}
-		if layer = append(layer, r...); !r.deleted() {
+		layer = append(layer, r...)
+		if !r.deleted() {
 			subject := nameOf(r.subject()).hash
 			atomic.OrUint64(s.filterWord(subject), filterBits(subject)) // an older table only looks in vain
 		}
 	}
-	sum.addRules(newRules)
 	kept := len(s.layers)
 	for ; kept > 0 && len(s.layers[kept-1].data) < layerRatio*len(layer); kept-- {
 		layer = overlay(s.layers[kept-1].data, layer, true)
 	}
 	s.layers = append(slices.Clip(s.layers[:kept]), indexShard(layer))
-}
-
-// addRules adds to the usage of their policies, which it copies first, as older tables share it.
-func (s *summary) addRules(rules Batch) {
-	if len(rules) == 0 {
-		return
-	}
-	var own summary
-	own.add(s)
-	parsed := indexShard(rules)
-	for r := range rules.records() {
-		own.addLive(&parsed, r)
-	}
-	*s = own
-}
-
-func (s *shard) findLike(r record) hit {
-	policy, subject, service := r.names()
-	return s.find(probe{r.shape(), &policy, &subject, &service})
-}
-
-// held returns the shard's record with the key of another, which may be a stamped deletion, or nil.
-func (s *shard) held(like record) record {
-	if h := s.findLike(like); h.found() && !h.record().erased() {
-		return Batch(h.record()).first()
-	}
-	return nil
 }
 
 func overlay(under, over Batch, keepErased bool) Batch {

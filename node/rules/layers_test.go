@@ -9,6 +9,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/ringlimit/ringlimit/node/rules/attr"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
@@ -56,7 +57,7 @@ func TestLayersReadAsATableBuiltAtOnce(t *testing.T) {
 
 func TestRulesInLayersReadAsATableBuiltAtOnce(t *testing.T) {
 	users, rng := usersOfOneShard(400), rand.New(rand.NewPCG(1, 0))
-	history := BatchOf(Entry{Key: Key{Kind: Definition, Policy: "p"}})
+	history := BatchOf(Entry{Key: Key{Kind: Definition, Policy: "p"}, Per: per("user")})
 	for _, user := range users[:380] {
 		history.Add(Entry{Key: Key{User: user}, Limits: perSecond(1)})
 	}
@@ -77,7 +78,7 @@ func TestRulesInLayersReadAsATableBuiltAtOnce(t *testing.T) {
 		layered += min(len(table.shards[shardOf(nameOf([]byte(e.User)).hash)].layers), 1)
 		for got, want := range map[*Table]*Table{table: NewTable(history), before: flatBefore} {
 			next, _ := got.With(BatchOf(member("elsewhere", "g"))) // sums the shards' summaries again
-			q := Query{User: []byte(e.User), Service: []byte(e.Service)}
+			q := Query{Call: attr.Call{User: []byte(e.User), Service: []byte(e.Service)}}
 			gotPolicy, wantPolicy := NewSet(got, got).Policy("p"), NewSet(want, want).Policy("p")
 			if got.Digest() != want.Digest() || !reflect.DeepEqual(next.total.policies, want.total.policies) ||
 				!reflect.DeepEqual(gotPolicy.Explain(q), wantPolicy.Explain(q)) || !slices.Equal(gotPolicy.Services(q), wantPolicy.Services(q)) {
@@ -106,9 +107,9 @@ func randomMembers(rng *rand.Rand, users []string) (change Batch) {
 	return change
 }
 
-// withoutLayers is With. The deletion of a rule that is not there has the shard rebuilt.
+// withoutLayers is With. The deletion of an override that is not there has the shard rebuilt.
 func (t *Table) withoutLayers(change Batch) (*Table, Batch) {
-	return t.With(append(BatchOf(Entry{Key: Key{Group: marksSubject}, Deleted: true}), change...))
+	return t.With(append(BatchOf(Entry{Key: Key{Kind: Override, Group: marksSubject}, Deleted: true}), change...))
 }
 
 func expectSameTable(t *testing.T, got, want *Table, users []string) {
@@ -129,7 +130,7 @@ func expectSameTable(t *testing.T, got, want *Table, users []string) {
 	for _, user := range users[1100:] {
 		var m Match
 		e, _ := want.Get(Key{Kind: Member, User: user})
-		if set.Default().Lookup(&Query{User: []byte(user)}, &m); (m.Limits[0].Max == 1) != (e.MemberOf == "g1") {
+		if set.Default().Lookup(&Query{Call: attr.Call{User: []byte(user)}}, &m); (m.Limits[0].Max == 1) != (e.MemberOf == "g1") {
 			t.Fatalf("%s of the group %q has %v", user, e.MemberOf, m.Limits)
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"container/heap"
 	"iter"
 	"slices"
+
+	"github.com/ringlimit/ringlimit/node/rules/attr"
 )
 
 // listedBytes is the memory that a Listing takes for each entry.
@@ -36,13 +38,18 @@ func (t *Table) ListingBytes(wanted ...Kind) (bytes int) {
 // ListRules lists rules of some kinds. Stored rules whose policy does not exist are left out.
 func (t *Table) ListRules(wanted ...Kind) Listing {
 	return t.list(wanted, func(r record) bool {
-		return len(r.policy()) == 0 || r.temporary() || t.total.policies[string(r.policy())].defined
+		return len(r.policy()) == 0 || r.temporary() || t.usage(string(r.policy())).definition != nil
 	})
 }
 
 // ListMembers lists the members of all groups.
 func (t *Table) ListMembers() Listing {
 	return t.list([]Kind{Member}, func(record) bool { return true })
+}
+
+// ListProfiles lists the profiles of one kind, by name.
+func (t *Table) ListProfiles(kind Kind) Listing {
+	return t.list([]Kind{kind}, func(record) bool { return true })
 }
 
 // ListMembersOf lists the members of one group.
@@ -69,20 +76,27 @@ func (t *Table) list(wanted []Kind, keep func(record) bool) (l Listing) {
 	return l
 }
 
-// generalFirst ranks the scopes by their subject: none, a group, an address, a user.
-var generalFirst = [scopes]int{groupOnly: 1, groupService: 1, addressOnly: 2, addressService: 2, userOnly: 3, userService: 3}
+// generalFirst ranks rules by their subject.
+func generalFirst(r record) int {
+	return slices.Index([]string{"", attr.Group, attr.Address, attr.User}, r.shape().form().subject)
+}
 
 func compareListed(a, b record) int {
-	first := cmp.Or(bytes.Compare(a.policy(), b.policy()), generalFirst[a.shape().scope()]-generalFirst[b.shape().scope()])
+	first := bytes.Compare(a.policy(), b.policy())
+	if first == 0 && a.shape() != b.shape() {
+		first = generalFirst(a) - generalFirst(b)
+	}
+	subjectA, withA := a.conditions()
+	subjectB, withB := b.conditions()
 	if a.kind() == Member {
 		first = bytes.Compare(a.value(), b.value())
-	} else if addressScopes.has(a.shape().scope()) {
-		first = cmp.Or(first, len(a.subject())-len(b.subject())) // IPv4 first
+	} else if a.shape().form().subject == attr.Address {
+		first = cmp.Or(first, len(subjectA)-len(subjectB)) // IPv4 first
 	}
-	if c := cmp.Or(first, bytes.Compare(a.subject(), b.subject())); c != 0 {
+	if c := cmp.Or(first, bytes.Compare(subjectA, subjectB)); c != 0 {
 		return c
 	}
-	return cmp.Or(bytes.Compare(a.service(), b.service()), cmp.Compare(a.kind(), b.kind()))
+	return cmp.Or(bytes.Compare(a.service(), b.service()), bytes.Compare(withA, withB), cmp.Compare(a.kind(), b.kind()))
 }
 
 // Len returns the number of entries.

@@ -1,26 +1,26 @@
 package rules
 
 import (
-	"math/bits"
+	"cmp"
 	"net/netip"
 	"slices"
 
+	"github.com/ringlimit/ringlimit/node/rules/attr"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
-// A Query is what a call says about one pair.
+// A Query is what a call says about one pair. Its Group yields to a stored membership.
 type Query struct {
-	User, Service []byte
-	Group         []byte     // may be empty; yields to a stored membership
-	Account       []byte     // empty means the user
-	Address       netip.Addr // from ParseAddress; if it is zero, a user named "ip:…" gives it
-	Hint          Hint       // must be zero for a new User or Set
+	attr.Call
+	Hint Hint // must be zero for a new User or Set
 }
 
 // A Hint spares look-ups the work that a Warmer or an earlier look-up has done.
 type Hint struct {
-	userHash uint64
-	unnamed  bool // no stored entry names the user
+	userHash       uint64
+	answers        *answers // the last that were used
+	unnamed        bool     // no stored entry names the user
+	accountProfile bool     // a profile has named the account
 }
 
 func (q *Query) userHash() uint64 {
@@ -30,62 +30,52 @@ func (q *Query) userHash() uint64 {
 	return q.Hint.userHash
 }
 
-// addresses returns where the call is known to come from: one address, an IPv6 user's /64, or the zero Prefix.
-func (q *Query) addresses() netip.Prefix {
-	if q.Address.IsValid() {
-		return netip.PrefixFrom(q.Address, q.Address.BitLen())
-	}
-	return rangeOfUser(q.User)
-}
-
 // A Match is what one policy says about a call. Its lists are the table's own, so do not change them.
 type Match struct {
 	Limits []limit.Limit // none means unlimited
 	Shadow []limit.Limit // on trial; there may be some even if nothing is Found
 	Lifted []limit.Limit // those of the rule that an override replaces
+	Prices []limit.Price // of the call's units, if the policy has prices
 
-	Found        bool // the policy has a rule or an override for the call; the default policy always has
-	Override     bool // Limits are an override's, which beats a caller's LIMIT
-	Blocked      bool // Limits are an address rule's and one of them is 0, which also beats a caller's LIMIT
-	NamesService bool // the rule is for one service
+	Found    bool // the policy has a rule or an override for the call; the default policy always has
+	Override bool // Limits are an override's, which beats a caller's LIMIT
+	Blocked  bool // Limits are an address rule's and one of them is 0, which also beats a caller's LIMIT
+	Weight   int  // of the call's tenant, and at least 1, if the policy is fair
 
 	Reach
 	ShadowReach Reach
 	UntilMs     int64 // of an override
+
+	pattern *pattern // of the enforced rule
 }
 
 var defaultLimits = []limit.Limit{Default}
 
-// Lookup finds the policy's limits for a call, without allocating.
+// Lookup finds the policy's limits for a call to which Set.Apply has given its profiles. Only the first call of a
+// service and group allocates.
 func (p *Policy) Lookup(q *Query, m *Match) {
-	if !p.isGeneral(q) {
+	switch {
+	case !p.Per.Reaches(&q.Call):
+		*m = Match{}
+	case p.mayBeParticular(q):
 		p.match(q, m)
-	} else if known := p.general.byService[string(q.Service)]; known != nil {
-		*m = *known
-	} else {
-		*m = p.general.otherwise
+	default:
+		p.matchGeneral(q, q.Group, m)
+	}
+	if len(p.prices) > 0 {
+		m.Prices = p.priceRow(q).Prices
 	}
 }
 
 func (p *Policy) match(q *Query, m *Match) {
 	var s search
-	s.run(p, q)
-	*m = Match{}
-	if rule := s.hits[Enforced]; rule.found() {
-		m.Limits, m.Found, m.NamesService = rule.limits(), true, serviceScopes.has(rule.record().shape().scope())
-		m.Blocked = s.address.IsValid() && addressScopes.has(rule.record().shape().scope()) && deniesAll(m.Limits)
-	} else if p.Name == "" {
-		m.Limits, m.Found = defaultLimits, true
+	s.begin(p, q)
+	if !s.try(p.particular) {
+		p.matchGeneral(q, s.group, m)
+		return
 	}
-	m.Reach = p.reach(s.hits[Enforced], Enforced)
-	if shadow := s.hits[Shadow]; shadow.found() {
-		m.Shadow, m.ShadowReach = shadow.limits(), p.reach(shadow, Shadow)
-	}
-	if override := s.hits[Override]; override.found() {
-		m.Limits, m.Lifted, m.UntilMs = override.limits(), m.Limits, override.record().untilMs()
-		m.Found, m.Override, m.Blocked = true, true, false
-		m.Narrow = m.Narrow || p.reach(override, Enforced).Narrow
-	}
+	s.try(p.general)
+	s.fill(m)
 }
 
 // Give makes a pair's limits the match's.
@@ -94,121 +84,145 @@ func (m *Match) Give(p *limit.Pair) {
 }
 
 func deniesAll(limits []limit.Limit) bool {
-	return slices.ContainsFunc(limits, func(l limit.Limit) bool { return l.Max == 0 })
+	return slices.ContainsFunc(limits, func(l limit.Limit) bool { return l.Max == 0 && !l.Soft })
 }
 
-// A search finds the first rule of each kind that matches one call in one policy.
+// A search finds the best rule of each kind that matches one call in one policy.
 type search struct {
-	user, service name
+	policy        *Policy
+	call          *attr.Call
+	user, service name // the user is whom a rule's User is compared with
 	group         []byte
 	address       netip.Prefix
-	hits          [ruleKinds]hit
+	best          [ruleKinds]found
 }
 
-func (s *search) run(p *Policy, q *Query) {
-	if p.needsAddress {
-		if s.address = q.addresses(); !s.address.IsValid() && p.countsAddresses() {
-			return
-		}
-	}
-	s.readNames(p, q)
-	s.hits[Enforced] = s.first(p, Enforced)
-	if p.scopes[Shadow] != 0 {
-		// A shadow rule applies where it would win if it were enforced, so its count is what enforcing it would deny.
-		if shadow := s.first(p, Shadow); rank(shadow) <= rank(s.hits[Enforced]) {
-			s.hits[Shadow] = shadow
-		}
-	}
-	if p.scopes[Override] != 0 {
-		s.hits[Override] = s.first(p, Override)
-	}
+// found is a rule, or the lack of one.
+type found struct {
+	hit
+	pattern *pattern
 }
 
-// readNames hashes only the names that the policy's rules could match.
-func (s *search) readNames(p *Policy, q *Query) {
-	if p.anyScopes&serviceScopes != 0 {
-		s.service = nameOf(q.Service)
-	}
+func (f found) beats(t *pattern) bool { return f.found() && f.pattern.place < t.place }
+
+// begin works out only what the policy's rules could match.
+func (s *search) begin(p *Policy, q *Query) {
+	s.policy, s.call, s.group = p, &q.Call, q.Group
 	if p.needsUser {
-		if p.usesAccount(q) {
-			s.user = nameOf(q.Account)
-		} else {
-			s.user = name{q.User, q.userHash()}
-		}
+		s.user = p.userOf(q)
 	}
-	s.group = q.Group
-	if stored := p.tables[Enforced]; p.needsMember && stored.mayName(s.user.hash) {
-		if member := stored.find(probe{shapeOf(Member, userOnly), &noName, &s.user, &noName}); member.found() {
-			s.group = member.record().value()
-		}
+	if p.needsMember {
+		s.group = p.groupOf(&s.user, q)
+	}
+	if p.needsAddress {
+		s.address = q.From()
 	}
 }
 
-func (s *search) first(p *Policy, kind Kind) hit {
-	table, among := p.tables[kind], p.scopes[kind]
-	if among&addressScopes != 0 && s.address.IsValid() {
-		if h := s.firstByAddress(p, kind); h.found() {
-			return h
-		}
-	}
-	if among&userScopes != 0 && !table.mayName(s.user.hash) {
-		among &^= userScopes
-	}
-	var group name
-	if among&groupScopes != 0 && len(s.group) > 0 {
-		group = nameOf(s.group)
-	} else {
-		among &^= groupScopes
-	}
-	for among &^= addressScopes | 1<<everyone; among != 0; among &= among - 1 {
-		scope := scope(bits.TrailingZeros8(uint8(among)))
-		key := probe{shapeOf(kind, scope), &p.name, &noName, &noName}
-		if userScopes.has(scope) {
-			key.subject = &s.user
-		} else if groupScopes.has(scope) {
-			key.subject = &group
-		}
-		if serviceScopes.has(scope) {
-			key.service = &s.service
-		}
-		if h := table.find(key); h.found() {
-			return h
-		}
-	}
-	return p.catchAll[kind]
-}
-
-// firstByAddress tries the longest range first, and for each range the rule with a service first.
-func (s *search) firstByAddress(p *Policy, kind Kind) hit {
-	table, sizes := p.tables[kind], p.sizes6
-	if s.address.Addr().Is4() {
-		sizes = p.sizes4
-	}
-	var room [17]byte
-	for _, size := range sizes {
-		encoded, _ := netip.PrefixFrom(s.address.Addr(), size).Masked().AppendBinary(room[:0]) // never fails
-		subject := nameOf(encoded)
-		if size > s.address.Bits() || !table.mayName(subject.hash) {
+// try looks for a rule of each pattern that could beat the best so far, and reports whether it found any.
+func (s *search) try(patterns []*pattern) (some bool) {
+	for _, t := range patterns {
+		if s.best[t.kind].beats(t) || t.kind == Shadow && s.best[Enforced].beats(t) {
 			continue
 		}
-		if h := table.find(probe{shapeOf(kind, addressService), &p.name, &subject, &s.service}); h.found() {
-			return h
-		}
-		if h := table.find(probe{shapeOf(kind, addressOnly), &p.name, &subject, &noName}); h.found() {
-			return h
+		if h := s.find(t); h.found() {
+			s.best[t.kind], some = found{h, t}, true
 		}
 	}
-	return hit{}
+	if shadow := s.best[Shadow]; shadow.found() && s.best[Enforced].beats(shadow.pattern) {
+		s.best[Shadow] = found{}
+	}
+	return some
 }
 
-// rank is lower for the rule that wins, of two that match one call.
-func rank(h hit) int {
-	if !h.found() {
-		return int(scopes)
+// find returns the rule of a pattern that matches the call.
+func (s *search) find(t *pattern) hit {
+	var subject name
+	var room [17]byte
+	switch t.subject {
+	case attr.User:
+		subject = s.user
+	case attr.Group:
+		subject = nameOf(s.group)
+	case attr.Address:
+		if s.address.Bits() < t.bits || s.address.Addr().Is4() != t.is4 {
+			return hit{}
+		}
+		encoded, _ := netip.PrefixFrom(s.address.Addr(), t.bits).Masked().AppendBinary(room[:0]) // never fails
+		subject = nameOf(encoded)
 	}
-	scope := h.record().shape().scope()
-	if addressScopes.has(scope) {
-		return int(scope) - 2*h.record().address().Bits()
+	switch {
+	case t.subject != "" && len(subject.text) == 0:
+		return hit{}
+	case t.with != nil:
+		return s.findWith(t, subject.text)
 	}
-	return int(scope)
+	return s.findSubject(t, &subject)
+}
+
+func (s *search) findWith(t *pattern, subject []byte) hit {
+	var room [maxWithBytes + attr.MaxNameBytes + 4]byte // a name and its lengths may pass the bound
+	key := attr.AppendAttr(room[:0], "", subject)
+	for _, term := range t.with {
+		value, star := s.group, ""
+		if term.name != attr.Group {
+			value = s.call.Get(term.name)
+		}
+		switch prefixBytes := term.closeness - 1; {
+		case len(value) == 0, term.closeness == exact && isPrefix(value):
+			return hit{}
+		case term.closeness != exact:
+			value, star = value[:min(prefixBytes, len(value))], "*"
+		}
+		size := len(value) + len(star)
+		if len(key)+size > maxWithBytes || term.closeness != exact && size != term.closeness {
+			return hit{}
+		}
+		key = append(append(attr.AppendHead(key, term.name, size), value...), star...)
+	}
+	whole := nameOf(key)
+	return s.findSubject(t, &whole)
+}
+
+func (s *search) findSubject(t *pattern, subject *name) hit {
+	table, service := s.policy.tables[t.kind], &noName
+	if len(subject.text) > 0 && !table.mayName(subject.hash) {
+		return hit{}
+	}
+	if t.service {
+		if s.service.text == nil {
+			s.service = nameOf(s.call.Service)
+		}
+		service = &s.service
+	}
+	return table.find(probe{t.shape, &s.policy.name, subject, service})
+}
+
+func (s *search) fill(m *Match) {
+	p, rule := s.policy, s.best[Enforced]
+	*m = Match{Reach: p.reach(rule, Enforced), pattern: rule.pattern}
+	if rule.found() {
+		m.Limits, m.Found = rule.limits(), true
+		m.Blocked = s.address.IsValid() && rule.pattern.subject == attr.Address && deniesAll(m.Limits)
+	} else if p.Name == "" {
+		m.Limits, m.Found = defaultLimits, true
+	}
+	if shadow := s.best[Shadow]; shadow.found() {
+		m.Shadow, m.ShadowReach = shadow.limits(), p.reach(shadow, Shadow)
+	}
+	if override := s.best[Override]; override.found() {
+		m.Limits, m.Lifted, m.UntilMs = override.limits(), m.Limits, override.record().untilMs()
+		m.Found, m.Override, m.Blocked = true, true, false
+		m.Narrow = m.Narrow || p.reach(override, Enforced).Narrow
+	}
+	if p.Fair != "" {
+		m.Weight = cmp.Or(s.best[Override].weight(), rule.weight(), 1)
+	}
+}
+
+func (f found) weight() int {
+	if !f.found() {
+		return 0
+	}
+	return f.record().weight()
 }

@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/binary"
-	"net/netip"
+	"slices"
+	"strconv"
 
 	"github.com/zeebo/xxh3"
 
+	"github.com/ringlimit/ringlimit/node/rules/attr"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
@@ -18,9 +20,10 @@ var le = binary.LittleEndian
 //	shape:1 len(policy):1 len(subject):2 len(service):2 len(value):2 deleted:1
 //	limits    count:1 first:4, their place among the shard's parsed limits; meaningless outside a shard
 //	policy
-//	subject   the user, the group, or the address:4|16 and its prefix length:1
-//	service
-//	value     as text: the limits, a member's group, or a policy's per
+//	subject   the user, the group, or the address:4|16 and its prefix length:1. In a rule that has a With, it is an
+//	          attr.List that starts with that, under an empty name
+//	service   or the name that is declared
+//	value     the entry's Text, or a profile's attr.List
 //	stamp     time:8 origin:4
 //	until:8   overrides only
 type record []byte
@@ -32,6 +35,66 @@ const (
 	stampBytes  = 12
 	untilBytes  = 8
 )
+
+// A shape is a record's kind and the fields of its key: hasWith, plus the kind times 8, plus a place in forms.
+type shape uint8
+
+const hasWith shape = 0x80
+
+// A form says which attribute a record's subject is, if it has one, and whether it has a service.
+type form struct {
+	subject string
+	service bool
+}
+
+// The order of forms is stored.
+var forms = [...]form{
+	{attr.Address, true}, {attr.Address, false}, {attr.User, true}, {attr.User, false},
+	{attr.Group, true}, {"", true}, {attr.Group, false}, {"", false},
+}
+
+func shapeOf(k Kind, f form) shape { return shape(int(k)*len(forms) + slices.Index(forms[:], f)) }
+func (s shape) kind() Kind         { return Kind(int(s&^hasWith) / len(forms)) }
+func (s shape) form() form         { return forms[int(s)%len(forms)] }
+
+func (k Key) shape() shape {
+	f := form{service: k.Service+k.Name != ""}
+	switch {
+	case k.Address.IsValid():
+		f.subject = attr.Address
+	case k.User != "":
+		f.subject = attr.User
+	case k.Group != "":
+		f.subject = attr.Group
+	}
+	if k.With != "" {
+		return shapeOf(k.Kind, f) | hasWith
+	}
+	return shapeOf(k.Kind, f)
+}
+
+func (k Key) subject() string {
+	subject := k.User + k.Group
+	if k.Address.IsValid() {
+		address, _ := k.Address.MarshalBinary() // never fails
+		subject = string(address)
+	}
+	if k.With != "" {
+		return string(attr.AppendAttr(nil, "", subject)) + string(k.With)
+	}
+	return subject
+}
+
+// stored returns the value of an entry's record.
+func (e Entry) stored() string {
+	switch {
+	case e.Kind.isProfile():
+		return string(e.Profile)
+	case e.Kind < ruleKinds && len(e.Limits) == 0:
+		return "" // unlimited, or deleted
+	}
+	return e.Text()
+}
 
 // A Stamp orders the writes to one key across nodes. The zero Stamp marks an entry whose source is the only
 // authority, so that it replaces whatever is there and its deletion leaves no trace.
@@ -107,36 +170,62 @@ func (r record) replaces(old record) bool {
 		compareBool(r.deleted(), old.deleted()), bytes.Compare(r.value(), old.value())) > 0
 }
 
-func (r record) address() (a netip.Prefix) {
-	_ = a.UnmarshalBinary(r.subject()) // ParseBatch refuses a record that this leaves without one
-	return a
+// conditions splits a record's subject into its user, group or address, and the bytes of its With.
+func (r record) conditions() (subject, with []byte) {
+	if r.shape()&hasWith == 0 {
+		return r.subject(), nil
+	}
+	_, subject, with = attr.Cut(r.subject())
+	return subject, with
 }
 
 func (r record) key() Key {
-	k := Key{Kind: r.kind(), Policy: string(r.policy()), Service: string(r.service())}
-	switch scope := r.shape().scope(); {
-	case addressScopes.has(scope):
-		k.Address = r.address()
-	case userScopes.has(scope):
-		k.User = string(r.subject())
-	default:
-		k.Group = string(r.subject())
+	subject, with := r.conditions()
+	k := Key{Kind: r.kind(), Policy: string(r.policy()), Service: string(r.service()), With: attr.List(with)}
+	switch r.shape().form().subject {
+	case attr.Address:
+		_ = k.Address.UnmarshalBinary(subject) // ParseBatch refuses a record that this leaves without one
+	case attr.User:
+		k.User = string(subject)
+	case attr.Group:
+		k.Group = string(subject)
+	}
+	if k.Kind.isDeclaration() {
+		k.Name, k.Service = k.Service, ""
 	}
 	return k
 }
 
-// hasLimits reports whether the value is a list of limits.
+// hasLimits reports whether the value starts with a list of limits.
 func (r record) hasLimits() bool { return r.kind() < ruleKinds && len(r.value()) > 0 }
 
-// entry decodes a record, given what its value means if that is a list of limits.
+func (r record) limitsText() []byte {
+	limits, _, _ := bytes.Cut(r.value(), []byte(weightMark))
+	return limits
+}
+
+// weight returns that of a rule, or 0 if it gives none.
+func (r record) weight() int {
+	_, text, given := bytes.Cut(r.value(), []byte(weightMark))
+	if !given {
+		return 0
+	}
+	weight, _ := strconv.Atoi(string(text)) // ParseBatch refuses a record that this misreads
+	return weight
+}
+
+// entry decodes a record, given its limits.
 func (r record) entry(limits []limit.Limit) Entry {
 	e := Entry{Key: r.key(), Limits: limits, Deleted: r.deleted()}
-	switch e.Kind {
-	case Member:
-		e.MemberOf = string(r.value())
-	case Definition:
-		e.Per, e.Global, _ = ParseDefinition(string(r.value())) // ParseBatch refuses a record that this misreads
-	case Override:
+	switch {
+	case e.Kind < ruleKinds:
+		e.Weight = r.weight()
+	case e.Kind.isProfile():
+		e.Profile = attr.List(r.value())
+	default:
+		_ = e.SetText(string(r.value())) // ParseBatch refuses a record that this misreads
+	}
+	if e.Kind == Override {
 		e.UntilMs = r.untilMs()
 	}
 	return e
@@ -152,12 +241,13 @@ func (d *decoder) entry(r record) (Entry, error) {
 	if !r.hasLimits() {
 		return r.entry(nil), nil
 	}
-	if string(r.value()) != d.text {
-		limits, err := limit.ParseList(string(r.value()))
+	if string(r.limitsText()) != d.text {
+		text := string(r.limitsText())
+		limits, err := limit.ParseList(text)
 		if err != nil {
 			return Entry{}, err
 		}
-		d.text, d.limits = string(r.value()), limits
+		d.text, d.limits = text, limits
 	}
 	return r.entry(d.limits), nil
 }

@@ -1,7 +1,7 @@
 // Package rules holds the rules that give each call its limits.
 //
-// A Table is an immutable collection of entries: policies, their rules, shadow rules and temporary overrides, and group
-// memberships. A change makes a new Table that shares every untouched shard with the old one, so readers need no lock
+// A Table is an immutable collection of entries: policies, their rules, shadow rules and temporary overrides, group
+// memberships, profiles and declared names. A change makes a new Table that shares every untouched shard with the old one, so readers need no lock
 // and a write rebuilds only the shards it falls in. Entries are packed into byte slices, which the collector does not
 // scan, in the same encoding that goes to disk and to peers (see Batch). A Set is the view that decisions read.
 //
@@ -11,14 +11,10 @@ package rules
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"net/netip"
-	"strconv"
 	"strings"
-	"unicode"
 
-	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/node/rules/attr"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
@@ -30,20 +26,27 @@ type Kind uint8
 
 // The kinds of entry. The first three are kinds of rule.
 const (
-	Enforced   Kind = iota
-	Shadow          // counts what it would deny
-	Override        // temporary; beats every rule of its policy, and a caller's LIMIT
-	Member          // puts User in the group MemberOf
-	Definition      // makes Policy exist, and says whom it counts
-	mark            // see Seen
+	Enforced        Kind = iota
+	Shadow               // counts what it would deny
+	Override             // temporary; beats every rule of its policy, and a caller's LIMIT
+	Member               // puts User in the group MemberOf
+	Definition           // makes Policy exist, and says whom it counts
+	mark                 // see Seen
+	UserProfile          // gives User the attributes in Profile
+	AccountProfile       // the same for the account that User names
+	DeclaredUnit         // lets rules and prices use the unit Name
+	StoredAttribute      // lets only profiles give the attribute Name
 	kinds
 
 	ruleKinds = Override + 1
 )
 
 func (k Kind) String() string {
-	return [kinds]string{"rule", "shadow", "override", "member", "policy", "mark"}[k]
+	return [kinds]string{"rule", "shadow", "override", "member", "policy", "mark", "profile", "profile", "unit", "stored"}[k]
 }
+
+func (k Kind) isProfile() bool     { return k == UserProfile || k == AccountProfile }
+func (k Kind) isDeclaration() bool { return k == DeclaredUnit || k == StoredAttribute }
 
 // A Key names an entry. An empty field matches everything; User, Group and Address exclude each other.
 type Key struct {
@@ -51,106 +54,61 @@ type Key struct {
 	Policy               string // empty for the default policy
 	User, Group, Service string
 	Address              netip.Prefix // as ParseRange returns it
+	With                 attr.List    // from Match; a value that ends in * is a prefix
+	Name                 string       // that is declared, in lower case
 }
 
-// An Entry is a rule, a membership or a policy's definition, or the deletion of one.
+// An Entry is one of the things that a Kind names, or the deletion of one.
 type Entry struct {
 	Key
 	Limits   []limit.Limit // normalized; none means unlimited. They may be a table's own, so do not change them
+	Weight   int           // of a rule's tenants in a fair share; 0 if it gives none, which means 1
+	UntilMs  int64         // when an override ends, on the clock of whoever holds the entry
 	MemberOf string
-	Per      Per
-	Global   bool  // the policy counts the hits of all regions
-	UntilMs  int64 // when an override ends, on the clock of whoever holds the entry
+	Profile  attr.List
 	Deleted  bool
+
+	// These are a policy's definition.
+	Per    attr.Per
+	Global bool   // it counts the hits of all regions
+	Fair   string // the attribute among whose values its windows are divided, in lower case
+	Prices []PriceRow
 }
 
-// A scope is the set of fields that a key names, numbered in order of precedence. The values are stored.
-type scope uint8
-
-const (
-	addressService scope = iota
-	addressOnly
-	userService
-	userOnly
-	groupService
-	serviceOnly
-	groupOnly
-	everyone
-	scopes
-)
-
-func (k Key) scope() scope {
+// Match adds one attribute of a rule's `with`, by its name in any letter case. An address, and a service or a group that
+// is no prefix, go to their own fields, so that one rule has one key.
+func (k *Key) Match(name, value string) (err error) {
+	name, _ = attr.ParseName(name) // List.Add refuses a bad one
+	exact := value != "" && !isPrefix(value)
 	switch {
-	case k.Address.IsValid() && k.Service != "":
-		return addressService
-	case k.Address.IsValid():
-		return addressOnly
-	case k.User != "" && k.Service != "":
-		return userService
-	case k.User != "":
-		return userOnly
-	case k.Group != "" && k.Service != "":
-		return groupService
-	case k.Service != "":
-		return serviceOnly
-	case k.Group != "":
-		return groupOnly
+	case name == attr.Address && !k.Address.IsValid():
+		k.Address, err = ParseRange(value)
+	case name == attr.Service && exact && k.Service == "":
+		k.Service = value
+	case name == attr.Group && exact && k.Group == "":
+		k.Group = value
+	default:
+		k.With, err = k.With.Add(name, value)
 	}
-	return everyone
+	return err
 }
 
-// A scopeSet has a bit for each scope.
-type scopeSet uint8
-
-const (
-	addressScopes scopeSet = 1<<addressService | 1<<addressOnly
-	userScopes    scopeSet = 1<<userService | 1<<userOnly
-	groupScopes   scopeSet = 1<<groupService | 1<<groupOnly
-	serviceScopes scopeSet = 1<<addressService | 1<<userService | 1<<groupService | 1<<serviceOnly
-)
-
-func (s scopeSet) has(one scope) bool { return s&(1<<one) != 0 }
-
-// A shape is a kind and a scope in one number.
-type shape uint8
-
-func shapeOf(k Kind, s scope) shape { return shape(k)*shape(scopes) + shape(s) }
-func (s shape) kind() Kind          { return Kind(s / shape(scopes)) }
-func (s shape) scope() scope        { return scope(s % shape(scopes)) }
-
-// Validate says why an entry cannot be stored in any table.
-func (e Entry) Validate() error {
-	switch {
-	case max(len(e.User), len(e.Group), len(e.Service), len(e.MemberOf)) > ringbuf.MaxNameBytes:
-		return fmt.Errorf("a user, group or service has at most %d bytes", ringbuf.MaxNameBytes)
-	case e.User != "" && e.Group != "":
-		return errors.New("a rule names a user or a group, not both")
-	case e.Address.IsValid() && e.User+e.Group != "":
-		return errors.New("a rule names a user, a group or an address, and only one of them")
-	case e.Address != canonicalRange(e.Address):
-		return errors.New("the address is not in its plain form")
-	case e.Kind == Member && (e.scope() != userOnly || e.Policy != "" || e.MemberOf == "" && !e.Deleted):
-		return errors.New("a membership needs a user and a group")
-	case e.Kind == Definition && (e.scope() != everyone || e.Policy == "" && e.Per != DefaultPer && !e.Deleted):
-		return errors.New("the policy default always exists, and is per user and service")
-	case e.Kind < ruleKinds && (e.User == "*" || e.Group == "*" || e.Service == "*"):
-		return errors.New("* is not a wildcard: leave the field out to match everything")
-	case e.Policy != "" && !isPolicyName(e.Policy):
-		return errPolicyName
-	}
-	return limit.Check(e.Limits)
-}
-
-// Compare orders keys for people: by policy, then general before particular, then by name. Members come last.
+// Compare orders keys for people: by policy, then general before particular, then by name. Declared names come
+// first, and members and profiles last.
 func (k Key) Compare(o Key) int {
-	if (k.Kind == Member) != (o.Kind == Member) {
-		return compareBool(k.Kind == Member, o.Kind == Member)
+	if c := k.Kind.section() - o.Kind.section(); c != 0 {
+		return c
 	}
 	if c := cmp.Or(strings.Compare(k.Policy, o.Policy), strings.Compare(k.User, o.User)); c != 0 {
 		return c
 	}
 	return cmp.Or(compareBool(o.Kind == Definition, k.Kind == Definition), k.Address.Compare(o.Address),
-		strings.Compare(k.Group, o.Group), strings.Compare(k.Service, o.Service), cmp.Compare(k.Kind, o.Kind))
+		strings.Compare(k.Group, o.Group), strings.Compare(k.Service, o.Service), cmp.Compare(k.With, o.With),
+		strings.Compare(k.Name, o.Name), cmp.Compare(k.Kind, o.Kind))
+}
+
+func (k Kind) section() int {
+	return [kinds]int{DeclaredUnit: -2, StoredAttribute: -1, Member: 1, UserProfile: 2, AccountProfile: 3}[k]
 }
 
 // compareBool puts false first.
@@ -162,69 +120,4 @@ func compareBool(a, b bool) int {
 		return 1
 	}
 	return -1
-}
-
-// String gives a form such as "rule group=premium service=search", on one line whatever the names hold.
-func (k Key) String() string {
-	if k.Kind == Definition {
-		return "policy " + cmp.Or(k.Policy, DefaultPolicy)
-	}
-	text := k.Kind.String() + field("policy", k.Policy)
-	if k.scope() == everyone {
-		return text + " default"
-	}
-	return text + field("user", k.User) + field("group", k.Group) + field("address", FormatRange(k.Address)) +
-		field("service", k.Service)
-}
-
-// Text gives the limits of a rule, the group of a member, or whom a policy counts.
-func (e Entry) Text() string {
-	switch {
-	case e.Kind < ruleKinds:
-		return limit.FormatList(e.Limits)
-	case e.Kind == Definition && e.Global:
-		return e.Per.String() + globalSuffix
-	case e.Kind == Definition:
-		return e.Per.String()
-	}
-	return e.MemberOf
-}
-
-const globalSuffix = "; global"
-
-// ParseDefinition is the inverse of Text for a policy's definition.
-func ParseDefinition(text string) (per Per, global bool, err error) {
-	text, global = strings.CutSuffix(text, globalSuffix)
-	per, err = ParsePer(text)
-	return per, global, err
-}
-
-// Value is Text for people.
-func (e Entry) Value() string {
-	switch e.Kind {
-	case Member:
-		return Quote(e.MemberOf)
-	case Definition:
-		return "per " + e.Text()
-	}
-	return e.Text()
-}
-
-func (e Entry) String() string { return e.Key.String() + ": " + e.Value() }
-
-func field(label, name string) string {
-	if name == "" {
-		return ""
-	}
-	return " " + label + "=" + Quote(name)
-}
-
-// Quote returns a name as it is, or quoted if it holds a space or anything that does not print.
-func Quote(name string) string {
-	if strings.ContainsFunc(name, func(r rune) bool {
-		return r == ' ' || r == '"' || r == unicode.ReplacementChar || !unicode.IsPrint(r)
-	}) {
-		return strconv.Quote(name)
-	}
-	return name
 }

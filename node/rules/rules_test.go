@@ -13,10 +13,20 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/ringlimit/ringlimit/node/rules/attr"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 func perSecond(n int) []limit.Limit { return []limit.Limit{{Max: int64(n), WindowMs: 1000}} }
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func per(text string) attr.Per { return must(attr.ParsePer(text)) }
 
 var allKinds = []Kind{Enforced, Shadow, Override, Member, Definition}
 
@@ -39,12 +49,12 @@ func precedence(kind Kind, policy, user, group, service string, address netip.Ad
 // model is the plainest statement of the rules.
 type model map[Key]Entry
 
-func (m model) lookup(policy string, per Per, q Query) (match Match) {
-	if (per.Subject == Address || per.Subject == Subnet) && !q.Address.IsValid() {
+func (m model) lookup(policy string, per attr.Per, q Query) (match Match) {
+	if per.NeedsAddress() && !q.Address.IsValid() {
 		return match
 	}
 	user, group := string(q.User), string(q.Group)
-	if per.Subject == Account {
+	if per.Has(attr.Account) {
 		user = cmp.Or(string(q.Account), user)
 	}
 	if member, ok := m[Key{Kind: Member, User: user}]; ok {
@@ -96,7 +106,7 @@ func randomEntry(rng *rand.Rand) Entry {
 	case kind == Member:
 		e.Key, e.MemberOf = Key{Kind: Member, User: randomName(rng)}, randomName(rng)
 	case kind == Definition:
-		e.Key, e.Per = Key{Kind: Definition, Policy: oneOf(rng, "a", "b")}, Per{Subject(rng.IntN(5)), rng.IntN(2) == 0}
+		e.Key, e.Per = Key{Kind: Definition, Policy: oneOf(rng, "a", "b")}, attr.BriefPer(rng.IntN(5), rng.IntN(2) == 0)
 	case rng.IntN(5) > 0:
 		e.Limits = perSecond(oneOf(rng, 0, rng.IntN(1000), rng.IntN(1000)))
 	}
@@ -105,10 +115,10 @@ func randomEntry(rng *rand.Rand) Entry {
 
 func randomQuery(rng *rand.Rand) Query {
 	optional := func() []byte { return []byte(oneOf(rng, "", randomName(rng))) }
-	return Query{
+	return Query{Call: attr.Call{
 		User: []byte(randomName(rng)), Service: []byte(randomName(rng)), Group: optional(), Account: optional(),
 		Address: oneOf(rng, netip.Addr{}, randomAddress(rng)),
-	}
+	}}
 }
 
 func (m model) check(t *testing.T, set *Set, q Query) {
@@ -116,7 +126,7 @@ func (m model) check(t *testing.T, set *Set, q Query) {
 	for _, policy := range []string{"", "a", "b"} {
 		definition, defined := m[Key{Kind: Definition, Policy: policy}]
 		if policy == "" {
-			definition.Per, defined = DefaultPer, true
+			definition.Per, defined = attr.DefaultPer, true
 		}
 		p := set.Policy(policy)
 		if defined != (p != nil) {
@@ -129,7 +139,7 @@ func (m model) check(t *testing.T, set *Set, q Query) {
 		p.Lookup(&q, &got)
 		want, explained := m.lookup(policy, definition.Per, q), p.Explain(q).Deciding()
 		// The model has no counts; the tests of packages limits and laws show the effect of these.
-		want.Reach, want.ShadowReach, want.NamesService, want.UntilMs = got.Reach, got.ShadowReach, got.NamesService, got.UntilMs
+		want.Reach, want.ShadowReach, want.pattern, want.UntilMs = got.Reach, got.ShadowReach, got.pattern, got.UntilMs
 		if !reflect.DeepEqual(got, want) || want.Found != (explained != nil) || want.Found && !slices.Equal(explained.Limits, want.Limits) {
 			t.Fatalf("policy %q, %+v gave %+v, by %v; want %+v", policy, q, got, explained, want)
 		}
@@ -255,13 +265,13 @@ func TestLargeTable(t *testing.T) {
 		if i >= 50_000 {
 			want = 7
 		}
-		q := Query{User: fmt.Append(nil, "user:", i), Service: service}
+		q := Query{Call: attr.Call{User: fmt.Append(nil, "user:", i), Service: service}}
 		warm(set, &q)
 		if set.Default().Lookup(&q, &m); !slices.Equal(m.Limits, perSecond(want)) {
 			t.Fatalf("user %d has %v", i, m.Limits)
 		}
 	}
-	next, _ := table.With(BatchOf(Entry{Key: Key{Group: "one more"}}))
+	next, _ := table.With(BatchOf(Entry{Key: Key{Kind: Override, Group: "one more"}}))
 	rebuilt := 0
 	for i := range Shards {
 		if &next.shards[i].data[0] != &table.shards[i].data[0] {
@@ -279,20 +289,20 @@ func TestLookupAllocatesNothing(t *testing.T) {
 	for range 2000 {
 		b.Add(randomEntry(rng))
 	}
-	b.Add(Entry{Key: Key{Kind: Definition, Policy: "a"}, Per: Per{Subject: Subnet}})
+	b.Add(Entry{Key: Key{Kind: Definition, Policy: "a"}, Per: per("subnet")})
 	table := NewTable(b)
 	set, buffer := NewSet(table, table), make([]byte, 0, 100)
 	var w Warmer
 	for _, user := range []string{"a", "ip:10.0.0.1", "ip:2001:db8::/64"} {
-		q, address := &Query{User: []byte(user), Service: []byte("b"), Account: []byte("c")}, []byte("2001:db8::1")
+		q, address := &Query{Call: attr.Call{User: []byte(user), Service: []byte("b"), Account: []byte("c")}}, []byte("2001:db8::1")
 		if n := testing.AllocsPerRun(100, func() {
-			_, _ = ParseAddress(address)
+			_, _ = attr.ParseAddress(address)
 			w.Add(set, q)
 			w.Run()
 			for _, p := range set.Policies() {
 				var m Match
 				p.Lookup(q, &m)
-				p.Subject(q, buffer)
+				p.Key(buffer, q, limit.Unit{})
 			}
 		}); n != 0 {
 			t.Errorf("a look-up of %s allocates %v times", user, n)
@@ -386,20 +396,20 @@ func TestAWindowIsNarrowUnlessAllRulesForItsCountCoverTheSameCalls(t *testing.T)
 	minute := []limit.Limit{{Max: 5, WindowMs: 60_000}}
 	blocked := Entry{Key: Key{Policy: "p", Address: netip.MustParsePrefix("10.0.0.0/8")}, Limits: perSecond(0)}
 	for _, c := range []struct {
-		per    Per
+		per    attr.Per
 		other  Key
 		narrow bool
 	}{
-		{Per{Account, false}, Key{Policy: "p", User: "v"}, true},
-		{Per{Account, false}, Key{Policy: "p", Service: "b"}, true},
-		{Per{Account, false}, Key{Policy: "p", User: "v", Service: "a"}, false},
-		{Per{Account, true}, Key{Policy: "p", Service: "b"}, false},
-		{Per{Everyone, true}, Key{Policy: "p", User: "v", Service: "a"}, true},
+		{per("account"), Key{Policy: "p", User: "v"}, true},
+		{per("account"), Key{Policy: "p", Service: "b"}, true},
+		{per("account"), Key{Policy: "p", User: "v", Service: "a"}, false},
+		{per("account,service"), Key{Policy: "p", Service: "b"}, false},
+		{per("service"), Key{Policy: "p", User: "v", Service: "a"}, true},
 	} {
 		table := NewTable(BatchOf(Entry{Key: Key{Kind: Definition, Policy: "p"}, Per: c.per}, blocked,
 			Entry{Key: Key{Policy: "p", Service: "a"}, Limits: minute}, Entry{Key: c.other, Limits: minute}))
 		var m Match
-		NewSet(table, table).Policy("p").Lookup(&Query{User: []byte("u"), Service: []byte("a")}, &m)
+		NewSet(table, table).Policy("p").Lookup(&Query{Call: attr.Call{User: []byte("u"), Service: []byte("a")}}, &m)
 		if !m.Found || m.Narrow != c.narrow {
 			t.Errorf("per %s, beside %v: %+v", c.per, c.other, m)
 		}

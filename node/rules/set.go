@@ -2,25 +2,38 @@ package rules
 
 import (
 	"cmp"
+	"slices"
 	"strings"
+
+	"github.com/ringlimit/ringlimit/node/rules/attr"
+	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
-// A Set is the rules in force at one moment. It never changes.
+// A Set is the rules in force at one moment. Its answers never change.
 type Set struct {
-	Stored    *Table // the source's policies, rules, shadow rules and memberships
+	Stored    *Table // all that the source has
 	Overrides *Table // only its overrides count; with the embedded source it is Stored
 
 	policies   []*Policy
 	mostLimits int
+	attributes map[string]bool       // that some policy uses
+	units      map[string]limit.Unit // the same
+	stored     []string              // the attributes that only profiles give
+	profiled   bool                  // Apply has something to do
+	needsGroup bool
+	memo       memo
 }
 
 // NewSet prepares two tables for look-ups.
 func NewSet(stored, overrides *Table) *Set {
-	s := &Set{Stored: stored, Overrides: overrides}
-	s.policies = []*Policy{s.newPolicy("")}
+	s := &Set{Stored: stored, Overrides: overrides, attributes: map[string]bool{}, units: map[string]limit.Unit{}}
+	s.stored = stored.Declared(StoredAttribute)
+	s.profiled = len(s.stored)+stored.Count(UserProfile)+stored.Count(AccountProfile) > 0
+	s.addPolicy(stored.Definition(""))
 	for _, e := range stored.Policies() {
 		if len(s.policies) < MaxPolicies { // only the healing of a split makes more, and Table.Check reports it
-			s.policies = append(s.policies, s.newPolicy(e.Policy))
+			s.addPolicy(e)
 		}
 	}
 	return s
@@ -52,79 +65,174 @@ func (s *Set) Policy(name string) *Policy {
 func (s *Set) Plain() bool { return len(s.policies) == 1 }
 
 // Empty reports whether every call gets the Default and nothing else.
-func (s *Set) Empty() bool { return s.Plain() && s.Default().anyScopes == 0 }
+func (s *Set) Empty() bool {
+	p := s.Default()
+	return s.Plain() && len(p.general)+len(p.particular)+len(p.prices) == 0 && p.Fair == ""
+}
 
-// A Policy is a list of rules in which the first match wins. A call must pass every policy that has a rule for it.
+// Uses reports whether any policy depends on an attribute, by its name in lower case.
+func (s *Set) Uses(attribute []byte) bool { return s.attributes[string(attribute)] }
+
+// Unused returns the attributes in a call's With on which no policy depends.
+func (s *Set) Unused(q *Query) (names []string) {
+	for _, a := range q.With {
+		if !s.Uses(a.Name) {
+			names = append(names, string(a.Name))
+		}
+	}
+	return names
+}
+
+// Unit returns the unit with a name in lower case, if any rule or price uses it.
+func (s *Set) Unit(name []byte) (unit limit.Unit, used bool) {
+	unit, used = s.units[string(name)]
+	return unit, used
+}
+
+// Units returns the names of the declared units, in order.
+func (s *Set) Units() []string { return s.Stored.Declared(DeclaredUnit) }
+
+// GlobalScope names the keys of the global policies.
+func (s *Set) GlobalScope() ringbuf.Scope {
+	scope := ringbuf.Scope{Counts: map[string]uint64{}}
+	for _, p := range s.policies {
+		if p.Global {
+			scope.Counts[p.String()] = p.Sums
+			attr.Share(&scope, p.Name, p.Per)
+		}
+	}
+	return scope
+}
+
+// A Policy is a list of rules of which the best match wins. A call must pass every policy that has a rule for it.
 type Policy struct {
 	Name   string // empty for the default policy
-	Per    Per
-	Global bool // its windows and calendar counts hold the hits of all regions
+	Per    attr.Per
+	Global bool   // its windows and calendar counts hold the hits of all regions
+	Fair   string // the attribute among whose values its windows are divided, or none
 	// Sums is a digest of which rules have which windows and calendars, whatever their numbers.
 	Sums uint64
 
-	name           name
-	tables         [ruleKinds]*Table
-	scopes         [ruleKinds]scopeSet // in which there are rules
-	anyScopes      scopeSet
-	catchAll       [ruleKinds]hit // the rule that names nothing
-	sizes4, sizes6 []int          // of the address ranges, longest first
-	covers         [ruleKinds]commonCover
-	needsAddress   bool
-	general        general
-	needsUser      bool
-	needsMember    bool // a stored membership could decide the rule
+	set        *Set
+	place      int // in the set
+	name       name
+	perNames   []string
+	byAccount  bool // a rule's User and a stored membership mean the account
+	prices     []PriceRow
+	tables     [ruleKinds]*Table
+	covers     [Shadow + 1]commonCover
+	attributes []string // all that it depends on, by name
+	ranked     []string // those that its rules match, in the order that picks a rule
+
+	general, particular []*pattern // each best first; see pattern.isGeneral
+	constant            *Match     // the general answer, if no general rule names a service or a group
+
+	// These say what a look-up must work out.
+	needsUser, needsGroup, needsMember, needsAddress, needsWith bool
+	overridesUsers, beatsCaller                                 bool
 }
 
-func (s *Set) newPolicy(policy string) *Policy {
-	stored, overrides := s.Stored.usage(policy), s.Overrides.usage(policy)
-	p := &Policy{Name: policy, Per: stored.per, Global: stored.global, name: nameOf([]byte(policy)), scopes: stored.scopes}
-	p.Sums, p.covers = stored.sums, stored.covers
-	p.tables = [...]*Table{Enforced: s.Stored, Shadow: s.Stored, Override: s.Overrides}
-	p.scopes[Override] = overrides.scopes[Override]
-	for kind := range ruleKinds {
-		p.anyScopes |= p.scopes[kind]
-		p.catchAll[kind] = p.tables[kind].find(probe{shapeOf(kind, everyone), &p.name, &noName, &noName})
+func (s *Set) addPolicy(e Entry) {
+	p := &Policy{
+		Name: e.Policy, Per: e.Per, Global: e.Global, Fair: e.Fair, prices: e.Prices,
+		set: s, place: len(s.policies), name: nameOf([]byte(e.Policy)), perNames: e.Per.Names(),
+		byAccount: e.Per.Has(attr.Account) && !e.Per.Has(attr.User),
+		tables:    [...]*Table{Enforced: s.Stored, Shadow: s.Stored, Override: s.Overrides},
 	}
-	var both usage
-	both.add(&stored)
-	both.add(&overrides)
-	s.mostLimits += max(both.mostLimits, 1)
-	p.sizes4, p.sizes6 = both.ranges.longestFirst()
-	p.needsAddress = p.anyScopes&addressScopes != 0 || p.countsAddresses()
-	p.needsMember = p.anyScopes&groupScopes != 0 && s.Stored.Count(Member) > 0
-	p.needsUser = p.anyScopes&userScopes != 0 || p.needsMember
-	p.prepareGeneral()
-	return p
+	stored := s.Stored.usage(p.Name)
+	p.Sums = uint64(stored.traits[trait{sumOfCounts, Enforced, ""}])
+	p.covers = [...]commonCover{p.commonCover(stored, Enforced), p.commonCover(stored, Shadow)}
+	var patterns []*pattern
+	mostLimits := 1
+	for kind := range ruleKinds {
+		u := p.tables[kind].usage(p.Name)
+		for _, text := range u.names(hasPattern, kind) {
+			patterns = append(patterns, p.readPattern(kind, text))
+		}
+		for _, count := range u.names(hasLimitCount, kind) {
+			mostLimits = max(mostLimits, len(count))
+		}
+		for _, unit := range unitsOf(e, u, kind) {
+			s.units[unit] = limit.UnitOf(unit)
+		}
+		p.attributes = append(p.attributes, u.names(usesAttribute, kind)...)
+	}
+	p.arrange(patterns)
+	p.findAttributes()
+	p.findNeeds(patterns)
+	s.policies, s.mostLimits, s.needsGroup = append(s.policies, p), s.mostLimits+mostLimits, s.needsGroup || p.needsGroup
+}
+
+func (p *Policy) findAttributes() {
+	p.attributes = slices.Concat(p.attributes, p.ranked, p.perNames, strings.Fields(p.Fair))
+	for _, row := range p.prices {
+		for name := range row.With.All() {
+			p.attributes = append(p.attributes, name)
+		}
+	}
+	slices.Sort(p.attributes)
+	p.attributes = slices.Compact(p.attributes)
+	for _, name := range p.attributes {
+		p.set.attributes[name] = true
+	}
+}
+
+func (p *Policy) findNeeds(patterns []*pattern) {
+	for _, t := range patterns {
+		p.needsUser = p.needsUser || t.subject == attr.User
+		p.needsAddress = p.needsAddress || t.subject == attr.Address
+		p.needsWith = p.needsWith || t.with != nil
+		p.overridesUsers = p.overridesUsers || t.kind == Override && t.subject == attr.User
+		p.beatsCaller = p.beatsCaller || t.kind == Override || t.kind == Enforced && t.subject == attr.Address
+	}
+	p.needsGroup = slices.Contains(p.ranked, attr.Group)
+	p.needsMember = p.needsGroup && p.set.Stored.Count(Member) > 0
+	p.needsUser = p.needsUser || p.needsMember
+	if !slices.ContainsFunc(p.general, func(t *pattern) bool { return len(t.terms) > 0 }) {
+		p.constant = new(Match)
+		p.searchGeneral(nil, nil, p.constant)
+	}
 }
 
 func (p *Policy) String() string { return cmp.Or(p.Name, DefaultPolicy) }
 
-func (p *Policy) countsAddresses() bool { return p.Per.Subject == Address || p.Per.Subject == Subnet }
+// Attributes returns, by name, those that the policy's counts, limits or prices depend on. Do not change them.
+func (p *Policy) Attributes() []string { return p.attributes }
 
 // BeatsCaller reports whether the policy has something that a caller's LIMIT may have to yield to.
-func (p *Policy) BeatsCaller() bool { return p.scopes[Override]|p.scopes[Enforced]&addressScopes != 0 }
+func (p *Policy) BeatsCaller() bool { return p.beatsCaller }
 
-// Subject names whose count a call goes to, or returns nil if all callers share one or the call has no address.
-// A name that has to be made is appended to buffer.
-func (p *Policy) Subject(q *Query, buffer []byte) (subject, grown []byte) {
-	switch p.Per.Subject {
-	case User, Account:
-		return p.userOf(q), buffer
-	case Address, Subnet:
-		if r := q.addresses(); r.IsValid() {
-			grown = appendSubject(buffer, r.Addr(), p.Per.Subject)
-			return grown[len(buffer):len(grown):len(grown)], grown
-		}
+// Key is attr.AppendKey for a call that the policy's Per Reaches.
+func (p *Policy) Key(buffer []byte, q *Query, unit limit.Unit) (key attr.Key, grown []byte) {
+	if p.Per.Brief() || !slices.Contains(p.perNames, attr.Group) {
+		return attr.AppendKey(buffer, p.Name, p.Per, &q.Call, unit.String())
 	}
-	return nil, buffer
+	call := q.Call
+	call.Group = p.Value(q, attr.Group)
+	return attr.AppendKey(buffer, p.Name, p.Per, &call, unit.String())
 }
 
-func (p *Policy) usesAccount(q *Query) bool { return p.Per.Subject == Account && len(q.Account) > 0 }
-
-// userOf returns whom a rule's user and a stored membership are compared with.
-func (p *Policy) userOf(q *Query) []byte {
-	if p.usesAccount(q) {
-		return q.Account
+// Value is the call's Get, but that a stored membership gives the group.
+func (p *Policy) Value(q *Query, attribute string) []byte {
+	if attribute == attr.Group {
+		return p.groupOf(new(p.userOf(q)), q)
 	}
-	return q.User
+	return q.Get(attribute)
+}
+
+func (p *Policy) usesAccount(q *Query) bool { return p.byAccount && len(q.Account) > 0 }
+
+// userOf returns whom a rule's User and a stored membership are compared with.
+func (p *Policy) userOf(q *Query) name {
+	if p.usesAccount(q) {
+		return nameOf(q.Account)
+	}
+	return name{q.User, q.userHash()}
+}
+
+func (p *Policy) groupOf(user *name, q *Query) []byte {
+	if member := p.set.Stored.about(user, memberShape); member.found() {
+		return member.record().value()
+	}
+	return q.Group
 }

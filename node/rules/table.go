@@ -3,6 +3,8 @@ package rules
 import (
 	"bytes"
 	"iter"
+	"maps"
+	"math"
 	"slices"
 )
 
@@ -13,15 +15,14 @@ const Shards = 256
 // A Table is an immutable collection of entries with distinct keys. The zero Table is empty.
 type Table struct {
 	shards    [Shards]shard
-	summaries [Shards]summary // apart from the shards, which look-ups keep in cache
+	summaries [Shards]shardSummary // apart from the shards, which look-ups keep in cache
 	total     summary
 }
 
 // Get returns the live entry of a key.
 func (t *Table) Get(k Key) (Entry, bool) {
 	key := BatchOf(Entry{Key: k}).first()
-	policy, subject, service := key.names()
-	if h := t.find(probe{key.shape(), &policy, &subject, &service}); h.found() {
+	if h := t.shards[shardOf(nameOf(key.subject()).hash)].findLike(key); h.found() && !h.record().deleted() {
 		return h.entry(), true
 	}
 	return Entry{}, false
@@ -49,7 +50,7 @@ func (t *Table) with(change Batch, took func(record)) *Table {
 		byShard[i], at = append(byShard[i], at), at+len(r)
 	}
 	next := *t
-	next.total = summary{}
+	next.total.policies = maps.Clone(t.total.policies)
 	var incoming []record
 	for i, offsets := range &byShard {
 		incoming = incoming[:0]
@@ -57,21 +58,47 @@ func (t *Table) with(change Batch, took func(record)) *Table {
 			incoming = append(incoming, change[at:].first())
 		}
 		if len(incoming) > 0 {
-			next.shards[i].take(incoming, &next.summaries[i], took)
+			next.take(t, i, incoming, took)
 		}
-		next.total.add(&next.summaries[i])
 	}
 	return &next
 }
 
-func (s *shard) take(incoming []record, sum *summary, took func(record)) {
+// take works records into one shard of a table that is being made from another.
+func (t *Table) take(from *Table, i int, incoming []record, took func(record)) {
+	s := &t.shards[i]
 	slices.SortStableFunc(incoming, record.compareKey)
 	if s.takesLayer(incoming) {
-		s.addLayer(incoming, sum, took)
+		s.addLayer(incoming, took)
 	} else if data, changed := merge(s.whole(), incoming, took); changed {
 		*s = indexShard(data)
-		*sum = summarize(s)
+		t.summaries[i].nextUntilMs = firstEnd(data)
 	}
+	for r := range distinct(incoming) {
+		t.count(from, i, from.shards[i].findLike(r), -1)
+		t.count(from, i, s.findLike(r), 1)
+	}
+}
+
+// distinct yields one record for each key of a sorted list.
+func distinct(sorted []record) iter.Seq[record] {
+	return func(yield func(record) bool) {
+		for i, r := range sorted {
+			if (i == 0 || r.compareKey(sorted[i-1]) != 0) && !yield(r) {
+				return
+			}
+		}
+	}
+}
+
+func firstEnd(data Batch) int64 {
+	untilMs := int64(math.MaxInt64)
+	for r := range data.records() {
+		if r.temporary() && !r.deleted() {
+			untilMs = min(untilMs, r.untilMs())
+		}
+	}
+	return untilMs
 }
 
 // merge returns old with the sorted incoming records worked in, and calls took for those that had an effect.
@@ -125,9 +152,9 @@ func (t *Table) Count(k Kind) int { return int(t.total.live[k]) }
 // Bytes returns the size of the table's encoding.
 func (t *Table) Bytes() int { return t.total.bytes }
 
-// OutOfReach returns how many rules fail CheckReach, and why one of them does.
+// OutOfReach returns how many rules fail CheckReach, and why the latest to be written does.
 func (t *Table) OutOfReach() (rules int, reason error) {
-	return t.total.outOfReach, t.total.firstReason
+	return t.total.outOfReach, t.total.latestReason
 }
 
 // Digest is equal for tables with the same entries, stamps and deletions.
@@ -173,7 +200,13 @@ func (t *Table) live(wanted []Kind) iter.Seq2[hit, record] {
 
 // NextExpiry returns the end of the override that ends first.
 func (t *Table) NextExpiry() (untilMs int64, ok bool) {
-	return t.total.nextUntilMs, t.Count(Override) > 0
+	untilMs = math.MaxInt64
+	for i := range t.summaries {
+		if t.HasOverridesIn(i) {
+			untilMs = min(untilMs, t.summaries[i].nextUntilMs)
+		}
+	}
+	return untilMs, t.Count(Override) > 0
 }
 
 // Expired returns the change that deletes the overrides which have ended.

@@ -58,15 +58,20 @@ func (w *Warmer) plan(q *Query) {
 		hash := key.hash()
 		w.visits = append(w.visits, visit{shard: s, bucket: &s.buckets[pick(hash, len(s.buckets))], hash: hash})
 	}
-	if w.set.Stored.Count(Member) > 0 {
-		add(probe{shapeOf(Member, userOnly), &noName, &user, &noName})
+	for _, s := range [...]shape{memberShape, userProfileShape} {
+		if w.set.Stored.Count(s.kind()) > 0 {
+			add(probe{s, &noName, &user, &noName})
+		}
 	}
 	for _, p := range w.set.policies {
-		if p.scopes[Enforced].has(userService) {
-			add(probe{shapeOf(Enforced, userService), &p.name, &user, new(nameOf(q.Service))})
-		}
-		if p.scopes[Enforced].has(userOnly) {
-			add(probe{shapeOf(Enforced, userOnly), &p.name, &user, &noName})
+		for _, pattern := range p.particular {
+			var service name
+			if pattern.kind != Enforced || !pattern.byUserAlone() {
+				continue
+			} else if pattern.service {
+				service = nameOf(q.Service)
+			}
+			add(probe{pattern.shape, &p.name, &user, &service})
 		}
 	}
 }

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/ringlimit/ringlimit/node/limits"
 	"github.com/ringlimit/ringlimit/node/rules"
+	"github.com/ringlimit/ringlimit/node/rules/attr"
 	"github.com/ringlimit/ringlimit/node/scan"
 	"github.com/ringlimit/ringlimit/ring"
 	"github.com/ringlimit/ringlimit/ringbuf"
@@ -56,14 +56,14 @@ func risksOf(today *rules.Table, change rules.Batch) map[string]*risk {
 	risks := map[string]*risk{}
 	for _, p := range rules.NewSet(today, new(rules.Table)).Policies() {
 		used := today.Calendars(p.Name)
-		if used == 0 {
+		if len(used) == 0 {
 			continue
 		}
 		r := &risk{today: p, next: after().Policy(p.String())}
 		if !r.losesAll() && !r.weigh(today, change, used) {
 			continue
 		}
-		if !p.Per.Service {
+		if !p.Per.Has(attr.Service) {
 			r.findServices(today, after().Stored)
 		}
 		risks[p.Name] = r
@@ -85,10 +85,10 @@ func (r *risk) weigh(today *rules.Table, change rules.Batch, used rules.Calendar
 		if existed {
 			had = rules.CalendarsOf(old.Limits)
 		}
-		could = could || had&^rules.CalendarsOf(e.Limits) != 0
+		could = could || len(had.Without(rules.CalendarsOf(e.Limits))) > 0
 		if existed && (e.Group != "" || e.Address.IsValid()) {
-			q := rules.Query{Service: []byte(e.Service), Group: []byte(e.Group), Address: e.Address.Addr()}
-			r.byCaller |= had &^ calendarsFor(r.next, &q)
+			q := rules.Query{Call: attr.Call{Service: []byte(e.Service), Group: []byte(e.Group), Address: e.Address.Addr()}}
+			r.byCaller = append(r.byCaller, had.Without(calendarsFor(r.next, &q)).Without(r.byCaller)...)
 		}
 	}
 	return could
@@ -112,20 +112,17 @@ func calendarsFor(p *rules.Policy, q *rules.Query) rules.Calendars {
 }
 
 // lostBy returns the counts of one subject that some call charges today, and none would.
-func (r *risk) lostBy(w limits.Whose) rules.Calendars {
-	if r.losesAll() {
-		return ^rules.Calendars(0)
-	}
+func (r *risk) lostBy(w attr.Whose) rules.Calendars {
 	q := queryOf(w)
-	if w.Per.Service {
-		return calendarsFor(r.today, &q) &^ calendarsFor(r.next, &q)
+	if w.Per.Has(attr.Service) {
+		return calendarsFor(r.today, &q).Without(calendarsFor(r.next, &q))
 	}
 	var had, has rules.Calendars
-	for _, service := range slices.Concat(r.services[""], r.services[string(w.Subject)]) {
+	for _, service := range slices.Concat(r.services[""], r.services[string(w.Subject())]) {
 		q.Service = []byte(service)
-		had, has = had|calendarsFor(r.today, &q), has|calendarsFor(r.next, &q)
+		had, has = append(had, calendarsFor(r.today, &q)...), append(has, calendarsFor(r.next, &q)...)
 	}
-	return had &^ has
+	return had.Without(has)
 }
 
 // A census tallies the counts that would be abandoned.
@@ -146,22 +143,25 @@ type lossKey struct {
 type loss struct{ sure, possible int }
 
 func (c *census) add(record *ringbuf.Record) {
-	w := limits.WhoseKey(record.Key())
+	w := attr.WhoseKey(record.Key())
 	r := c.risks[string(w.Policy)]
 	if r == nil || r.today.Per != w.Per {
 		return
 	}
-	lost := r.lostBy(w)
+	var lost rules.Calendars
+	if !r.losesAll() {
+		lost = r.lostBy(w)
+	}
 	c.totals = period.Totals(c.totals[:0], record)
 	for _, t := range c.totals {
 		key := lossKey{policy: r.today.Name, length: t.Unit, calls: t.Calls, ended: t.EndMs <= c.nowMs}
 		if t.Used <= 0 || key.ended && r.next != nil { // a bill can be exported for as long as its policy exists
 			continue
 		}
-		switch l, count := c.losses[key], rules.CalendarOf(key.length, key.calls); {
-		case lost&count != 0:
+		switch l, count := c.losses[key], (rules.Calendar{Length: key.length, Calls: key.calls, Unit: string(w.Unit)}); {
+		case r.losesAll() || slices.Contains(lost, count):
 			c.losses[key] = loss{l.sure + 1, l.possible}
-		case r.byCaller&count != 0:
+		case slices.Contains(r.byCaller, count):
 			c.losses[key] = loss{l.sure, l.possible + 1}
 		}
 	}

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/ringlimit/ringlimit/node/limits"
 	"github.com/ringlimit/ringlimit/node/rules"
+	"github.com/ringlimit/ringlimit/node/rules/attr"
 	"github.com/ringlimit/ringlimit/node/scan"
 	"github.com/ringlimit/ringlimit/node/tally"
 	"github.com/ringlimit/ringlimit/ringbuf"
@@ -115,9 +115,9 @@ func (t *trial) run(c *scan.Copy) (found Impact) {
 		}
 	}
 	for _, ch := range mostUsed(heaviest) {
-		w := limits.WhoseKey(&ch.key)
+		w := attr.WhoseKey(&ch.key)
 		found.Heaviest = append(found.Heaviest, Stopped{
-			Policy: ch.policy, Subject: tally.Name(w.Subject), Service: tally.Name(w.Service),
+			Policy: ch.policy, Subject: tally.Name(w.Subject()), Service: tally.Name(w.Service()),
 			Used: ch.used, Limit: ch.denier.String(),
 		})
 	}
@@ -140,22 +140,22 @@ func mostUsed(changes map[string]*change) (top []*change) {
 }
 
 // queryOf returns what a count's key says of the calls that reach it.
-func queryOf(w limits.Whose) rules.Query {
-	q := rules.Query{User: w.Subject, Service: w.Service}
-	if w.Per.Subject == rules.Subnet {
-		q.Address = rules.StartOfSubnet(w.Subject) // only a single address is read from the user
+func queryOf(w attr.Whose) rules.Query {
+	q := rules.Query{Call: w.Call()}
+	if len(q.User) == 0 && !w.Per.Shared() {
+		q.User = w.Subject() // a rule may name an address as its user
 	}
 	return q
 }
 
 func (t *trial) appendChanges(changes []change, r *ringbuf.Record) []change {
-	w := limits.WhoseKey(r.Key())
+	w := attr.WhoseKey(r.Key())
 	today, next := t.today.Policy(w.PolicyName()), t.next.Policy(w.PolicyName())
 	if today == nil || next == nil || today.Per != w.Per || next.Per != w.Per {
 		return changes // it would start empty
 	}
 	q := queryOf(w)
-	if w.Per.Service {
+	if w.Per.Has(attr.Service) {
 		return t.appendChange(changes, r, today, next, &q)
 	}
 	for _, service := range t.services[next] {
@@ -216,7 +216,7 @@ func (t *trial) try(shard *ringbuf.Shard, c *change) bool {
 		return false
 	}
 	c.next.Give(&pair)
-	pair.ByRule = c.policy == limits.WhoseKey(&c.key).PolicyName() // another policy's limit takes over none of this key's hits
+	pair.ByRule = c.policy == attr.WhoseKey(&c.key).PolicyName() // another policy's limit takes over none of this key's hits
 	rows := peek(&t.call, shard, pair)
 	i := slices.IndexFunc(rows, denies)
 	if i >= 0 {

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/ringlimit/ringlimit/node/limits"
+	"github.com/ringlimit/ringlimit/node/rules/attr"
 	"github.com/ringlimit/ringlimit/node/tally"
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
@@ -66,10 +66,10 @@ const (
 var kindNames = [...]string{limit.Window: "window", limit.Period: "calendar", limit.Bucket: "bucket", limit.Concurrent: "concurrent"}
 
 func newCount(key *ringbuf.Key, kind string) Count {
-	w := limits.WhoseKey(key)
+	w := attr.WhoseKey(key)
 	return Count{
-		Policy: w.PolicyName(), Per: w.Per.String(), Subject: tally.Name(w.Subject), Service: tally.Name(w.Service),
-		Shared: len(w.Subject) == 0, Kind: kind, Capacity: -1, Remaining: -1, Source: FromCaller, pair: limit.Pair{Key: *key},
+		Policy: w.PolicyName(), Per: w.Per.String(), Subject: tally.Name(w.Subject()), Service: tally.Name(w.Service()),
+		Shared: w.Per.Shared(), Kind: kind, Capacity: -1, Remaining: -1, Source: FromCaller, pair: limit.Pair{Key: *key},
 	}
 }
 

@@ -3,7 +3,6 @@ package support
 import (
 	"slices"
 
-	"github.com/ringlimit/ringlimit/node/limits"
 	"github.com/ringlimit/ringlimit/node/rules"
 	"github.com/ringlimit/ringlimit/node/scan"
 	"github.com/ringlimit/ringlimit/ringbuf"
@@ -24,7 +23,7 @@ type sheet struct {
 
 // read adds the counts that a call meets in a policy, and whatever else their key holds.
 func (s *sheet) read(p *rules.Policy, q rules.Query) {
-	why, key := p.Explain(q), limits.KeyOf(s.Table(), p, &q)
+	why, key := p.Explain(q), keyOf(s.Table(), p, &q)
 	if rule := why.Deciding(); rule != nil {
 		source := FromRule
 		if why.Override != nil {

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/ringlimit/ringlimit/node/command"
-	"github.com/ringlimit/ringlimit/node/limits"
 	"github.com/ringlimit/ringlimit/node/rules"
+	"github.com/ringlimit/ringlimit/node/rules/attr"
 	"github.com/ringlimit/ringlimit/node/scan"
 	"github.com/ringlimit/ringlimit/node/tally"
 	"github.com/ringlimit/ringlimit/ring"
@@ -48,7 +48,8 @@ type subjects map[string][]*rules.Policy
 func (l *lookup) ownSubjects() subjects {
 	own := subjects{}
 	for _, p := range l.set.Policies() {
-		if name, _ := p.Subject(&l.query, nil); name != nil {
+		if !p.Per.Shared() && p.Per.Reaches(&l.query.Call) {
+			name := keyOf(l.Table, p, &l.query).User
 			own[string(name)] = append(own[string(name)], p)
 		}
 	}
@@ -60,10 +61,10 @@ func (l *lookup) sharedSubjects() subjects {
 	for _, p := range l.set.Policies() {
 		for _, service := range l.services(nil) {
 			q := l.queryFor(service)
-			if p.Per.Subject != rules.Everyone || p.Explain(q).Deciding() == nil {
+			if !p.Per.Shared() || p.Explain(q).Deciding() == nil {
 				continue
 			}
-			if name := string(limits.KeyOf(l.Table, p, &q).User); !slices.Contains(shared[name], p) {
+			if name := string(keyOf(l.Table, p, &q).User); !slices.Contains(shared[name], p) {
 				shared[name] = append(shared[name], p)
 			}
 		}
@@ -115,8 +116,8 @@ func (l *lookup) read(all subjects, visit func(s *sheet, p *rules.Policy, name [
 
 func (l *lookup) readOwn(s *sheet, p *rules.Policy, name []byte) {
 	for i := range s.keys {
-		if w := limits.WhoseKey(&s.keys[i]); string(w.Policy) == p.Name && w.Per == p.Per && bytes.Equal(w.Subject, name) {
-			l.used[string(w.Service)] = true
+		if w := attr.WhoseKey(&s.keys[i]); string(w.Policy) == p.Name && w.Per == p.Per && bytes.Equal(w.Subject(), name) {
+			l.used[string(w.Service())] = true
 		}
 	}
 	for _, service := range l.services(p.Services(l.query)) {
@@ -127,10 +128,15 @@ func (l *lookup) readOwn(s *sheet, p *rules.Policy, name []byte) {
 
 func (l *lookup) readShared(s *sheet, p *rules.Policy, name []byte) {
 	for _, service := range l.services(nil) {
-		if q := l.queryFor(service); bytes.Equal(limits.KeyOf(l.Table, p, &q).User, name) {
+		if q := l.queryFor(service); bytes.Equal(keyOf(l.Table, p, &q).User, name) {
 			s.read(p, q)
 		}
 	}
+}
+
+func keyOf(table *ringbuf.Table, p *rules.Policy, q *rules.Query) ringbuf.Key {
+	key, _ := p.Key(nil, q, limit.Unit{})
+	return key.In(table)
 }
 
 // A keyName stands for a key in a map.

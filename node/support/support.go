@@ -12,6 +12,7 @@ import (
 
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/rules"
+	"github.com/ringlimit/ringlimit/node/rules/attr"
 	"github.com/ringlimit/ringlimit/node/scan"
 	"github.com/ringlimit/ringlimit/node/tally"
 	"github.com/ringlimit/ringlimit/ringbuf"
@@ -91,7 +92,7 @@ func ParseQuery(user []byte, args [][]byte, keywords command.Keywords) (q rules.
 		case optionAccount:
 			q.Account, err = o.Name()
 		case optionAddress:
-			q.Address, err = rules.ParseAddress(o.Value)
+			q.Address, err = attr.ParseAddress(o.Value)
 			err = command.BadValue("ADDRESS", o.Value, err)
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/ringlimit/ringlimit/node/command"
-	"github.com/ringlimit/ringlimit/node/limits"
+	"github.com/ringlimit/ringlimit/node/rules/attr"
 	"github.com/ringlimit/ringlimit/node/scan"
 	"github.com/ringlimit/ringlimit/ring"
 	"github.com/ringlimit/ringlimit/ringbuf"
@@ -118,7 +118,7 @@ func (u *usage) periods() scan.Periods {
 }
 
 func (u *usage) add(r *ringbuf.Record) {
-	whose := limits.WhoseKey(r.Key())
+	whose := attr.WhoseKey(r.Key())
 	if string(whose.Policy) != u.policy {
 		return
 	}
@@ -127,8 +127,8 @@ func (u *usage) add(r *ringbuf.Record) {
 		if u.wants(t) {
 			u.rows++
 			u.reply.Array(5)
-			u.reply.Bulk(whose.Subject)
-			u.reply.Bulk(whose.Service)
+			u.reply.Bulk(whose.Subject())
+			u.reply.Bulk(whose.Service())
 			u.reply.Int(t.StartMs)
 			u.reply.Int(t.EndMs)
 			u.reply.Int(t.Used)

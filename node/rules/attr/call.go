@@ -116,6 +116,13 @@ func (c *Call) Put(name, value []byte) {
 	}
 }
 
+// Drop empties any attribute but the address.
+func (c *Call) Drop(name string) {
+	if place := c.place(name); place != nil {
+		*place = nil
+	}
+}
+
 // place returns where an attribute's value is, or nil.
 func (c *Call) place(name string) *[]byte {
 	switch name {

@@ -39,7 +39,7 @@ func (l List) Set(name, value string) (List, error) {
 	if value == "" {
 		return l, errors.New("the value of " + name + " is empty")
 	}
-	next, others := l.put(name, value), 0
+	next, others := l.Put(name, value), 0
 	for name := range next.All() {
 		if new(Call).place(name) == nil {
 			others++
@@ -54,10 +54,11 @@ func (l List) Set(name, value string) (List, error) {
 // Without returns the list less an attribute, whose name may be in any letter case.
 func (l List) Without(name string) List {
 	name, _ = ParseName(name) // a bad one is in no list
-	return l.put(name, "")
+	return l.Put(name, "")
 }
 
-func (l List) put(name, value string) List {
+// Put is Set with no checks. An empty value removes the attribute.
+func (l List) Put(name, value string) List {
 	before, after := l, List("")
 	for rest := l; rest != ""; {
 		listed, _, next := Cut(rest)
@@ -113,8 +114,13 @@ func (l List) All() iter.Seq2[string, string] {
 
 // AppendAttr adds to the bytes of a List an attribute whose name comes after all that it has.
 func AppendAttr[T ~string | ~[]byte](list []byte, name string, value T) []byte {
+	return append(AppendHead(list, name, len(value)), value...)
+}
+
+// AppendHead is AppendAttr up to the value, which the caller appends.
+func AppendHead(list []byte, name string, valueBytes int) []byte {
 	list = append(binary.AppendUvarint(list, uint64(len(name))), name...)
-	return append(binary.AppendUvarint(list, uint64(len(value))), value...)
+	return binary.AppendUvarint(list, uint64(valueBytes))
 }
 
 // Cut splits off the first attribute of a List, or of its bytes.

@@ -19,6 +19,7 @@ import (
 	"github.com/ringlimit/ringlimit/node/budget"
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/rules"
+	"github.com/ringlimit/ringlimit/node/rules/attr"
 	"github.com/ringlimit/ringlimit/node/rules/live"
 	"github.com/ringlimit/ringlimit/node/rules/manage"
 	"github.com/ringlimit/ringlimit/node/rules/rulefile"
@@ -225,7 +226,7 @@ func (n *node) applyFile(file *rulefile.File, flags ...string) string {
 // limits is what a decision would use.
 func (n *node) limits(user, service string) string {
 	var m rules.Match
-	n.Set().Default().Lookup(&rules.Query{User: []byte(user), Service: []byte(service)}, &m)
+	n.Set().Default().Lookup(&rules.Query{Call: attr.Call{User: []byte(user), Service: []byte(service)}}, &m)
 	return limit.FormatList(m.Limits)
 }
 

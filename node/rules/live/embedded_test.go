@@ -177,7 +177,7 @@ func TestBadCommandsChangeNothing(t *testing.T) {
 			"RULE EXPLAIN u s GROUP":                  "ERR a value is missing from GROUP",
 			"RULE EXPLAIN u s ADDRESS 1.2.3.4:80":     "ERR ADDRESS '1.2.3.4:80' must be an IP address",
 			"POLICY SET a:b":                          "ERR a policy's name has",
-			"POLICY SET p PER user,account":           `ERR per cannot have "account" there`,
+			"POLICY SET p PER account,account":        `ERR per cannot have "account" there`,
 			"POLICY SET p LOCAL":                      "ERR unknown option 'LOCAL'",
 			"POLICY SET default PER account":          "ERR the policy default always exists",
 			"POLICY DEL default":                      "ERR the policy default cannot be deleted",

@@ -3,6 +3,7 @@ package manage
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/rules"
@@ -66,14 +67,15 @@ func explainPolicy(p *rules.Policy, q rules.Query, nowMs int64) []string {
 
 // describeCount says whose count a call would go to, as in "account acme, service search".
 func describeCount(p *rules.Policy, q rules.Query) string {
-	text := "all callers"
-	if subject, _ := p.Subject(&q, nil); subject != nil {
-		text = p.Per.Fields()[0] + " " + rules.Quote(string(subject))
-	} else if p.Per.Subject != rules.Everyone {
+	if !p.Per.Reaches(&q.Call) {
 		return "skipped, as the call has no address"
 	}
-	if p.Per.Service {
-		text += ", service " + rules.Quote(string(q.Service))
+	var parts []string
+	if p.Per.First() == "" {
+		parts = append(parts, "all callers")
 	}
-	return text
+	for _, name := range p.Per.Names() {
+		parts = append(parts, name+" "+cmp.Or(rules.Quote(string(p.Value(&q, name))), `""`))
+	}
+	return strings.Join(parts, ", ")
 }

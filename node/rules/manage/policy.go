@@ -6,6 +6,7 @@ import (
 
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/rules"
+	"github.com/ringlimit/ringlimit/node/rules/attr"
 )
 
 var (
@@ -23,7 +24,7 @@ func (m *manager) setPolicy(c *command.Call) error {
 	if err != nil {
 		return err
 	}
-	if e.Policy == "" && e.Per == rules.DefaultPer && e.Global == m.rules.Set().Default().Global {
+	if e.Policy == "" && e.Per == attr.DefaultPer && e.Global == m.rules.Set().Default().Global {
 		return command.ReplyOK(c)
 	}
 	plan := func(current *rules.Table) (change rules.Batch, err error) {
@@ -41,7 +42,7 @@ func (m *manager) setPolicy(c *command.Call) error {
 }
 
 func parsePolicy(c *command.Call, keywords command.Keywords) (e rules.Entry, given command.Option, err error) {
-	e = rules.Entry{Key: rules.Key{Kind: rules.Definition}, Per: rules.DefaultPer}
+	e = rules.Entry{Key: rules.Key{Kind: rules.Definition}, Per: attr.DefaultPer}
 	e.Policy, err = rules.ParsePolicyName(string(c.Args[2]))
 	o := command.Options{Args: c.Args[3:]}
 	for err == nil && o.More() {
@@ -52,7 +53,7 @@ func parsePolicy(c *command.Call, keywords command.Keywords) (e rules.Entry, giv
 		case option == global:
 			e.Global = true
 		case option == per:
-			e.Per, err = rules.ParsePer(string(o.Value))
+			e.Per, err = attr.ParsePer(string(o.Value))
 		}
 	}
 	return e, o.Seen, refusal(err)

@@ -79,7 +79,7 @@ func (r *row) entry() (e rules.Entry, err error) {
 	case e.Kind == rules.Member:
 		e.MemberOf = *r.value
 	case e.Kind == rules.Definition:
-		e.Per, e.Global, err = rules.ParseDefinition(*r.value)
+		err = e.SetText(*r.value)
 	default:
 		e.Limits, err = limit.ParseList(*r.value)
 	}

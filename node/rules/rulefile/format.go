@@ -71,7 +71,7 @@ func (w *writer) nextPolicy() {
 	w.endPolicy()
 	e := w.policies[0]
 	w.policies, w.policy, w.indent, w.listed = w.policies[1:], e.Policy, "    ", false
-	w.write("  " + scalar(e.Policy) + ":\n    per: [" + strings.Join(e.Per.Fields(), ", ") + "]\n")
+	w.write("  " + scalar(e.Policy) + ":\n    per: [" + strings.Join(e.Per.Names(), ", ") + "]\n")
 	if e.Global {
 		w.write("    global: true\n")
 	}

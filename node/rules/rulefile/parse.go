@@ -11,6 +11,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/ringlimit/ringlimit/node/rules"
+	"github.com/ringlimit/ringlimit/node/rules/attr"
 	"github.com/ringlimit/ringlimit/node/yamlfile"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
@@ -48,7 +49,7 @@ func parse(text []byte, room rules.Room) (*File, error) {
 		return nil, errEmpty
 	}
 	p := parser{room: room, lines: map[xxh3.Uint128]int32{}}
-	if err := p.rules("", rules.DefaultPer, top["rules"]); err != nil {
+	if err := p.rules("", attr.DefaultPer, top["rules"]); err != nil {
 		return nil, err
 	}
 	if err := top["policies"].EachPair("policies", p.policy); err != nil {
@@ -108,7 +109,7 @@ func (p *parser) policy(key, body yamlfile.Node) error {
 	switch {
 	case err != nil:
 		return err
-	case e.Policy == "" && e.Per == rules.DefaultPer && !e.Global: // it needs no definition
+	case e.Policy == "" && e.Per == attr.DefaultPer && !e.Global: // it needs no definition
 	case e.Policy == "":
 		err = p.add(key, e)
 	case p.policies+1 == rules.MaxPolicies:
@@ -147,27 +148,27 @@ func parsePolicy(key, body yamlfile.Node) (definition rules.Entry, list yamlfile
 	return definition, list, err
 }
 
-func parsePer(node yamlfile.Node) (rules.Per, error) {
+func parsePer(node yamlfile.Node) (attr.Per, error) {
 	if !node.Given() {
-		return rules.DefaultPer, nil
+		return attr.DefaultPer, nil
 	}
 	fields, err := node.Texts("per")
 	switch {
 	case err != nil:
-		return rules.Per{}, err
+		return attr.Per{}, err
 	case node.Blank():
-		return rules.Per{}, node.Errorf(`per is empty; write a list such as [account], or [] for one count for everything`)
+		return attr.Per{}, node.Errorf(`per is empty; write a list such as [account], or [] for one count for everything`)
 	case len(fields) == 0:
-		return rules.Per{Subject: rules.Everyone}, nil
+		return attr.Per{}, nil
 	}
-	per, err := rules.ParsePer(strings.Join(fields, ","))
+	per, err := attr.ParsePer(strings.Join(fields, ","))
 	if err != nil {
 		return per, node.Errorf("%w", err)
 	}
 	return per, nil
 }
 
-func (p *parser) rules(policy string, per rules.Per, list yamlfile.Node) error {
+func (p *parser) rules(policy string, per attr.Per, list yamlfile.Node) error {
 	if !list.Blank() && !list.IsList() {
 		return list.Errorf(`rules must be a list, each starting with "- "`)
 	}
@@ -176,7 +177,7 @@ func (p *parser) rules(policy string, per rules.Per, list yamlfile.Node) error {
 		if err != nil {
 			return err
 		}
-		if err := per.Check(e.Limits); err != nil {
+		if err := rules.CheckLockout(per, e.Limits); err != nil {
 			return item.Errorf("%w", err)
 		}
 		if err := e.CheckReach(); err != nil && p.file.OutOfReach == nil {

@@ -10,6 +10,7 @@ import (
 	"unicode/utf16"
 
 	"github.com/ringlimit/ringlimit/node/rules"
+	"github.com/ringlimit/ringlimit/node/rules/attr"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
@@ -132,7 +133,7 @@ func TestNamesStayText(t *testing.T) {
 	for _, name := range strings.Fields("007 no null ~ 1e3 0x1F 1.10 true 2024-01-01 1_000 12345678901234567890123") {
 		table, err := Parse(fmt.Appendf(nil, "rules: [{user: %[1]s, limits: 1/s}]\ngroups: {%[1]s: [%[1]s]}", name))
 		check(t, err)
-		if e := rules.NewSet(table.Table, table.Table).Default().Explain(rules.Query{User: []byte(name)}); e.Rule.User != name || e.Group != name {
+		if e := rules.NewSet(table.Table, table.Table).Default().Explain(rules.Query{Call: attr.Call{User: []byte(name)}}); e.Rule.User != name || e.Group != name {
 			t.Errorf("%s was read as user %q in group %q", name, e.Rule.User, e.Group)
 		}
 	}

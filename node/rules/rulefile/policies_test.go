@@ -58,8 +58,8 @@ func TestBadPoliciesNameTheLineAndCause(t *testing.T) {
 
 		head + "  p: {rules: []}\n  p: {rules: []}":                        "line 4: duplicate: policy p is also on line 3",
 		head + "  p: {rules: [], local: true}":                             `line 3: unknown field "local"`,
-		head + "  p: {rules: [], per: [user, account]}":                    `line 3: per cannot have "account"`,
-		head + "  p: {rules: [], per: [ip]}":                               `line 3: per cannot have "ip"`,
+		head + "  p: {rules: [], per: [account, account]}":                 `line 3: per cannot have "account"`,
+		head + "  p: {rules: [], per: [none, user]}":                       `line 3: per cannot have "none"`,
 		head + "  p:\n    per:\n    rules: []":                             "line 4: per is empty",
 		head + "  default: {rules: [], per: account}":                      "line 3: the policy default always exists",
 		head + "  default: {rules: [{limits: 2/s}]}":                       "line 3: duplicate: rule default is also on line 1",

@@ -1,0 +1,110 @@
+package rules
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+)
+
+// MaxWeight bounds a tenant's weight.
+const MaxWeight = 10_000
+
+var errWeight = fmt.Errorf("a weight is a whole number from 1 to %d", MaxWeight)
+
+// ParseWeight reads that of a rule.
+func ParseWeight(text string) (int, error) {
+	weight, err := strconv.Atoi(text)
+	if err != nil || weight < 1 || weight > MaxWeight {
+		return 0, errWeight
+	}
+	return weight, nil
+}
+
+func (e Entry) checkWeight() error {
+	switch {
+	case e.Weight < 0 || e.Weight > MaxWeight:
+		return errWeight
+	case e.Weight != 0 && len(e.Limits) == 0:
+		return errors.New("a rule with no limit has nothing to share, so it can have no weight")
+	}
+	return nil
+}
+
+func (e Entry) checkFair() error {
+	switch {
+	case e.Fair == "":
+		return nil
+	case e.Global:
+		return errors.New("a fair policy cannot be global")
+	case e.Per.Has(e.Fair):
+		return fmt.Errorf("each %s has a count of its own, so there is nothing to share; take it out of per", e.Fair)
+	}
+	return checkAttribute(e.Fair)
+}
+
+// admitShare says why a change would make a fair policy fail checkShares. One that fails already can be mended in steps.
+func (t *Table) admitShare(e Entry) error {
+	if (e.Kind != Enforced || t.Definition(e.Policy).Fair == "") && e.Fair == "" {
+		return nil
+	}
+	next, _ := t.With(BatchOf(e))
+	if err := next.checkShares(e.Policy); err != nil && t.checkShares(e.Policy) == nil {
+		return err
+	}
+	return nil
+}
+
+// A share is the rules of a fair policy that have the same limits, and the same conditions on the attributes of its Per.
+type share struct {
+	counts calls
+	limits string
+}
+
+// checkShares says why the rules that reach some count of a fair policy do not all have the same limits. A rule that is
+// unlimited, or denies every call, reaches none.
+func (t *Table) checkShares(policy string) error {
+	if t.Definition(policy).Fair == "" {
+		return nil
+	}
+	p := NewSet(t, new(Table)).Policy(policy)
+	if p == nil {
+		return ErrTooManyPolicies
+	}
+	var shares []share
+	members := map[share][]calls{}
+	for h := range t.rulesOf(policy, Enforced) {
+		if len(h.limits()) == 0 || deniesAll(h.limits()) {
+			continue
+		}
+		matched := p.callsOf(h.record().key())
+		s := share{matched.only(p.Per.Has), string(h.record().limitsText())}
+		if members[s] == nil {
+			shares = append(shares, s)
+		}
+		members[s] = append(members[s], matched)
+	}
+	for i, a := range shares {
+		for _, b := range shares[i+1:] {
+			counts, some := a.counts.and(b.counts)
+			if !some || a.limits == b.limits {
+				continue
+			}
+			if one, other := p.reaching(counts, a, members[a]), p.reaching(counts, b, members[b]); one.found() && other.found() {
+				return fmt.Errorf("rules that reach one count of a fair policy can differ only in weight, but there are [%s] and [%s]",
+					one.entry(), other.entry())
+			}
+		}
+	}
+	return nil
+}
+
+// reaching returns a rule with a share's limits that decides some call of some counts.
+func (p *Policy) reaching(counts calls, s share, members []calls) found {
+	for _, matched := range members {
+		both, _ := matched.and(counts)
+		if f := p.winner(both); f.found() && string(f.record().limitsText()) == s.limits {
+			return f
+		}
+	}
+	return found{}
+}
