@@ -129,7 +129,7 @@ func (r *rig) setRule(words string) {
 	r.t.Helper()
 	args := []any{"RATELIMIT.RULE", "SET"}
 	for word := range strings.FieldsSeq(words) {
-		args = append(args, word)
+		args = append(args, strings.ReplaceAll(word, "~", " "))
 	}
 	harness.Check(r.t, r.cluster.Nodes[0].ClientFor(r.t).Do(r.t.Context(), args...).Err())
 	awaitRules(r.t, r.cluster)

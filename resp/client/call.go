@@ -8,8 +8,6 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
-
-	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 type op uint8
@@ -25,29 +23,12 @@ const (
 // commandNames are lower case because go-redis would otherwise make a lower-case copy for each call.
 var commandNames = [...]any{"ratelimit", "ratelimit.peek", "ratelimit.refund", "ratelimit.reset", "ratelimit.settle"}
 
-// An outcome is how a call with an id ends.
-type outcome struct {
-	cost   int64 // of each pair, or keepCost
-	undone bool  // it does not count as a call either
-}
-
-// keepCost settles a call at what it was charged.
-const keepCost = -1
-
-var (
-	asCharged = outcome{cost: keepCost}
-	undone    = outcome{undone: true}
-)
-
-// settledAt is the outcome of a plain settlement, in which a cost of 0 undoes the call.
-func settledAt(cost int64) outcome { return outcome{cost: cost, undone: cost == 0} }
-
 // A call is one command, from its arguments to its answer. The answer belongs to the sender until the call's batch
 // is answered.
 type call struct {
 	request
 	op      op
-	purpose purpose
+	owed    bool    // the client sends it for a debt, of which the local counts know already
 	settled outcome // of a settlement
 	// expected is the plan that the reply should bear out. Without one, a decision asks for its rows.
 	expected plan
@@ -57,21 +38,14 @@ type call struct {
 	asked    time.Time
 	taken    atomic.Bool // into the local counts, which must not have both a late answer and a decision of their own
 
+	// mayHaveRun is set if a try got no answer, and may have changed something. It belongs to the caller.
+	mayHaveRun bool
+
 	err    error // why there is no answer
 	result Result
 	rows   []Row
 	found  bool // the answer to a reset or a settlement
 }
-
-// A purpose marks the calls that the client makes of its own accord.
-type purpose uint8
-
-const (
-	asked      purpose = iota
-	reserving          // with an id that is new, so this is no repeat
-	renewing           // a repeat
-	catchingUp         // with a cost that the local counts already have
-)
 
 func newCall(op op, user, service string, options []Option) *call {
 	c := &call{op: op}
@@ -82,7 +56,7 @@ func newCall(op op, user, service string, options []Option) *call {
 
 // wantsRows reports whether the store is asked for a row for each limit.
 func (c *call) wantsRows() bool {
-	return c.op <= opPeek && c.expected == nil || c.op == opRefund && c.detail
+	return c.op <= opPeek && c.expected == nil && !c.owed || c.op == opRefund && c.detail
 }
 
 // encode builds the call's command.
@@ -97,11 +71,11 @@ func (c *call) encode() {
 		args = c.appendOrigin(appendText(args, "POLICY", c.policy))
 	case opSettle:
 		args = append(args, "ID", c.id)
-		if c.settled != asCharged {
+		if c.settled.cost != keep {
 			args = append(args, "COST", c.settled.cost)
 		}
-		if c.settled.cost == 0 && !c.settled.undone {
-			args = append(args, "COST", "calls", c.calls)
+		if c.settled.calls != keep {
+			args = append(args, "COST", "calls", c.settled.calls)
 		}
 	default:
 		args = c.appendDecision(args)
@@ -115,12 +89,12 @@ func (c *call) appendDecision(args []any) []any {
 			args = append(args, "AND", p.user, p.service)
 		}
 		args = p.appendOptions(args)
-		if p.ageMs > 0 {
-			args = append(args, "AGE", c.ageOf(p))
-		}
 	}
 	if c.op == opAllow {
 		args = appendSpan(appendText(args, "ID", c.id), "HOLD", c.holdMs)
+	}
+	if c.op == opAllow && c.once {
+		args = append(args, "ONCE")
 	}
 	if c.op != opRefund {
 		args = appendSpan(args, "DELAY", c.delayMs)
@@ -129,14 +103,6 @@ func (c *call) appendDecision(args []any) []any {
 		args = append(args, "VERBOSE")
 	}
 	return args
-}
-
-// ageOf keeps a refund's age within the longest window, as the store asks.
-func (c *call) ageOf(p *pair) int64 {
-	if c.op == opRefund {
-		return min(p.ageMs, limit.MaxWindowMs)
-	}
-	return p.ageMs
 }
 
 func (p *pair) appendOptions(args []any) []any {
@@ -153,6 +119,9 @@ func (p *pair) appendOptions(args []any) []any {
 	args = appendText(args, "POLICY", p.policy)
 	if p.force {
 		args = append(args, "FORCE")
+	}
+	if p.ageMs > 0 {
+		args = append(args, "AGE", p.ageMs)
 	}
 	if p.unlessListed {
 		args = append(args, "UNLESS", "LISTED")

@@ -6,10 +6,12 @@
 //   - A call returns within [Config.Timeout].
 //   - Only a command with an [ID] is ever written twice, so a lost reply never charges or refunds twice.
 //   - When the store gives no answer, a [Policy] decides. The default goes on limiting in this process.
+//     What it admits is recorded when the store returns.
 //   - A bad argument or a refusal by the store, such as a wrong password, is an error with Allowed false,
 //     under every policy.
 //
-// A Client is safe for concurrent use. It needs no Close: its goroutines end when it is idle and has no open [Reservation].
+// A Client is safe for concurrent use. Its goroutines end when it is idle, owes the store nothing and has no open
+// [Reservation]. [Client.Close] waits for what is owed.
 package client
 
 import (
@@ -42,7 +44,11 @@ type Config struct {
 	DenialCache time.Duration
 	// LocalBytes caps the table of counts that [Local] decides from. The default is 32 MiB.
 	LocalBytes int64
-	// OnStoreFailure, if set, is told of each pipeline that got no answer. It must not block.
+	// OwedBytes caps what is kept for a store that is away. Past it, calls are dropped and counted in [Backlog].
+	// The default is 64 MiB.
+	OwedBytes int64
+	// OnStoreFailure, if set, is told of each pipeline that got no answer, and if the store refuses what is owed to it.
+	// It must not block.
 	OnStoreFailure func(error)
 }
 
@@ -52,6 +58,7 @@ type Client struct {
 	local    *local
 	denials  *denials
 	forecast *forecast
+	owed     *queue
 }
 
 // New wraps rdb, which stays the caller's to use and to close.
@@ -62,12 +69,13 @@ func New(rdb redis.UniversalClient, config Config) *Client {
 		forecast: newForecast(),
 	}
 	c.store = newStore(rdb, cmp.Or(max(config.Timeout, 0), DefaultTimeout), c.local, config.OnStoreFailure)
+	c.owed = newQueue(c.store, c.local, cmp.Or(max(config.OwedBytes, 0), 64<<20))
 	return c
 }
 
 // Allow decides whether user may call service now, and records the hit if so. A denial is not an error.
 func (c *Client) Allow(ctx context.Context, user, service string, options ...Option) (Result, error) {
-	return c.decide(ctx, newCall(opAllow, user, service, options))
+	return c.allow(ctx, newCall(opAllow, user, service, options))
 }
 
 // Peek is Allow without recording anything. Remaining is what is there now.
@@ -80,6 +88,9 @@ func (c *Client) Peek(ctx context.Context, user, service string, options ...Opti
 func (c *Client) Refund(ctx context.Context, user, service string, options ...Option) (Result, error) {
 	call := newCall(opRefund, user, service, options)
 	if err := c.giveBack(ctx, call); err != nil {
+		if errors.Is(err, ErrUnavailable) && !call.mayHaveRun {
+			c.owed.withdraw(&call.request)
+		}
 		return Result{}, err
 	}
 	return call.result, nil
@@ -103,6 +114,14 @@ func (c *Client) ResetPolicy(ctx context.Context, policy, user, service string, 
 // Holds reports whether calls to service may meet a concurrent limit, and so need Reserve in place of Allow.
 // It goes by the replies so far, and is true before the first.
 func (c *Client) Holds(service string) bool { return c.forecast.mayHold(service) }
+
+func (c *Client) allow(ctx context.Context, call *call) (Result, error) {
+	result, err := c.decide(ctx, call)
+	if result.Source != FromStore || call.mayHaveRun {
+		c.follow(call, &result, time.Now())
+	}
+	return result, err
+}
 
 func (c *Client) decide(ctx context.Context, call *call) (Result, error) {
 	if err := call.validate(call.op); err != nil {
@@ -137,10 +156,16 @@ func (c *Client) giveBack(ctx context.Context, call *call) error {
 	}
 	err := c.store.send(ctx, call)
 	if errors.Is(err, ErrUnavailable) {
-		_, _ = c.local.run(call) // the caller needs to hear of the store's failure, not of this copy's
-	}
-	if call.settled != asCharged {
+		c.giveBackHere(call)
+	} else if call.settled != asCharged {
 		c.denials.forget(&call.request)
 	}
 	return err
+}
+
+func (c *Client) giveBackHere(call *call) {
+	_, _ = c.local.run(call) // the caller needs to hear of the store's failure, not of this copy's
+	if call.settled != asCharged {
+		c.denials.forget(&call.request)
+	}
 }

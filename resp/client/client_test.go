@@ -90,7 +90,9 @@ func TestADeadStoreIsTriedAgain(t *testing.T) {
 			equal(s.t, "attempts", len(s.pipelines), maxFailures)
 			s.answer()
 			time.Sleep(trialPause)
+			synctest.Wait()
 			equal(s.t, "source", s.allow("alice").Source, FromStore)
+			equal(s.t, "error", s.Close(s.t.Context()), nil)
 		}
 	})
 }

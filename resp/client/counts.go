@@ -36,12 +36,16 @@ func (c *counts) add(r *request, pair int, plan plan) {
 			return other.Key.Kind == key.Kind && bytes.Equal(other.Key.User, key.User) && bytes.Equal(other.Key.Service, key.Service)
 		})
 		if at >= 0 {
-			c.pairs[at].Cost = max(c.pairs[at].Cost, int64(p.cost))
+			shared := &c.pairs[at]
+			if int64(p.cost) > shared.Cost {
+				shared.Cost, shared.AgeMs = int64(p.cost), p.ageMs
+			}
+			shared.Calls, shared.Force = max(shared.Calls, p.calls), shared.Force || p.force
 			continue
 		}
 		c.sources = append(c.sources, countSource{pair, rule})
 		c.pairs = append(c.pairs, limit.Pair{
-			Key: key, Limits: rule.limits, Cost: int64(p.cost), Calls: p.calls, AgeMs: min(p.ageMs, limit.MaxAgeMs), Force: p.force,
+			Key: key, Limits: rule.limits, Cost: int64(p.cost), Calls: p.calls, AgeMs: p.ageMs, Force: p.force,
 			ByRule: rule.policy != defaultPolicy || len(p.limits) == 0,
 		})
 	}

@@ -59,7 +59,7 @@ func slotOf(p *pair, s subject) int {
 
 // find leaves to the store a call that records something when it is denied, and one that may be a repeat.
 func (d *denials) find(c *call) (Result, lookup, bool) {
-	if d == nil || c.forcesAny() || c.id != "" && c.purpose != reserving {
+	if d == nil || c.forcesAny() || c.id != "" && !c.once {
 		return Result{}, lookup{}, false
 	}
 	type manner struct {

@@ -54,6 +54,9 @@ func (r *request) charges() (d digest) {
 	return d
 }
 
+// idKey is equal for calls with one receipt.
+func (r *request) idKey() digest { return digest(0).text(r.user).text(r.service).text(r.id) }
+
 // fingerprint is equal for calls that meet the same limits, with the same costs.
 func (r *request) fingerprint() (d digest) {
 	for i, p := range r.pairs() {

@@ -37,6 +37,16 @@ func ExampleClient_Refund() {
 	// 10 <nil>
 }
 
+func ExampleClient_Close() {
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	if err := limits.Close(ctx); err != nil {
+		log.Print(err) // it says how many calls were dropped
+	}
+	fmt.Println(limits.Backlog().Owed)
+	// Output: 0
+}
+
 func ExampleClient_Reset() {
 	ctx := context.Background()
 	_, _ = limits.Allow(ctx, "alice", "sms", client.Limit(1, time.Hour))

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"fmt"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -19,6 +20,9 @@ const (
 	// senderLinger keeps an idle sender, and the stack it has grown, for the next call.
 	senderLinger = 100 * time.Millisecond
 )
+
+// errProbeFirst says that a call was not sent, as it would change something on a node that has been failing.
+var errProbeFirst = fmt.Errorf("%w: its node has not answered lately", ErrUnavailable)
 
 // A lane batches the calls for one node, and stops waiting for a node that is away.
 //
@@ -61,12 +65,13 @@ func newLane(s *store, node *redis.Client) *lane {
 func (l *lane) join(c *call) (*batch, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.failures >= maxFailures {
-		now := time.Now()
-		if now.Before(l.nextTrial) {
-			return nil, l.lastErr
-		}
-		l.nextTrial = now.Add(trialPause)
+	switch {
+	case l.refuses():
+		return nil, l.lastErr
+	case c.op != opPeek && (l.failures >= maxFailures || l.failures > 0 && c.owed):
+		return nil, errProbeFirst
+	case l.failures >= maxFailures:
+		l.nextTrial = time.Now().Add(trialPause)
 	}
 	if l.open == nil {
 		b := &batch{calls: make([]*call, 0, l.lastSize), opened: time.Now(), done: make(chan struct{})}
@@ -77,6 +82,9 @@ func (l *lane) join(c *call) (*batch, error) {
 	l.open.calls = append(l.open.calls, c)
 	return l.open, nil
 }
+
+// refuses needs mu.
+func (l *lane) refuses() bool { return l.failures >= maxFailures && time.Now().Before(l.nextTrial) }
 
 // callSender finds a sender for the open batch, unless it has to wait for one to finish. The caller holds mu.
 func (l *lane) callSender() {
@@ -170,6 +178,10 @@ func (l *lane) expire(b *batch) {
 
 // countFailure needs mu.
 func (l *lane) countFailure(err error) {
+	if isAboutOneCall(err) {
+		l.failures = 0
+		return
+	}
 	l.failures++
 	l.lastErr, l.nextTrial = err, time.Now().Add(trialPause)
 }

@@ -1,7 +1,6 @@
 package client
 
 import (
-	"cmp"
 	"fmt"
 	"runtime"
 	"slices"
@@ -111,7 +110,7 @@ func (l *local) mirror(calls ...*call) {
 	defer l.mu.Unlock()
 	nowMs := l.nowMs()
 	for _, c := range calls {
-		if c.err == nil && c.purpose != catchingUp && !c.taken.Swap(true) {
+		if c.err == nil && (!c.owed || c.op == opSettle) && !c.taken.Swap(true) {
 			l.answers = append(l.answers, answer{c, nowMs})
 		}
 	}
@@ -157,7 +156,7 @@ func (l *local) copyCharge(shard *ringbuf.Shard, c *call, reached *counts) {
 	}
 	// Only a Take starts a lockout, which it should just when the store denied the call too.
 	locksOut := reached.hasLockout() && l.decide(shard, c, reached, limit.Peek) == nil && !l.decision.Decision.Allowed
-	if allowed && c.purpose != renewing {
+	if allowed {
 		for i := range pairs {
 			pairs[i].Force = true
 		}
@@ -184,13 +183,28 @@ func (l *local) load(c *call, reached *counts) {
 	}
 }
 
+// meetsCalendar reports whether the request is known to reach a calendar count.
+func (l *local) meetsCalendar(r *request) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.err == nil {
+		l.catchUp(l.nowMs())
+	}
+	for i := range r.pairs() {
+		if l.plans.of(r, i).has(func(l limit.Limit) bool { return l.Kind == limit.Period }) {
+			return true
+		}
+	}
+	return false
+}
+
 // decide leaves the answer in l.decision.
 func (l *local) decide(shard *ringbuf.Shard, c *call, reached *counts, action limit.Action) error {
 	d := &l.decision
 	d.Action, d.Pairs, d.DelayMs, d.ID = action, reached.pairs, c.delayMs, limit.ID{}
 	if c.id != "" {
-		holdMs := cmp.Or(c.holdMs, uint32(DefaultHold.Milliseconds()))
-		d.ID = limit.ID{Key: reached.receipt(&c.request), Fingerprint: uint64(c.charges()), HoldMs: holdMs}
+		d.ID = limit.ID{Key: reached.receipt(&c.request), Fingerprint: uint64(c.charges()), HoldMs: roundUpMs(c.hold())}
+		d.ID.Reserved = c.holdMs > 0
 	}
 	return d.Run(shard)
 }
@@ -199,7 +213,8 @@ func (l *local) decide(shard *ringbuf.Shard, c *call, reached *counts, action li
 func (l *local) giveBack(shard *ringbuf.Shard, c *call, reached *counts) {
 	switch c.op {
 	case opSettle:
-		l.decision.Settle(shard, &limit.ID{Key: reached.receipt(&c.request)}, limit.Final{Cost: c.settled.cost, Calls: -1})
+		final := limit.Final{Cost: c.settled.cost, Calls: c.settled.calls}
+		l.decision.Settle(shard, &limit.ID{Key: reached.receipt(&c.request)}, final)
 	case opReset:
 		reached.add(&c.request, 0, l.plans.toReset(c.policy))
 		for i := range reached.pairs {

@@ -109,8 +109,8 @@ func Force() Option {
 // Age, with [Force], records a hit that happened this long ago, in the counts that would still hold it.
 // It makes Refund take only from hits at least this old, so that a charge that has expired gives nothing back.
 func Age(age time.Duration) Option {
-	if age < 0 {
-		return invalid("age %v is negative", age)
+	if age < 0 || age.Milliseconds() > limit.MaxAgeMs {
+		return invalid("age %v is not from 0 to 11 years", age)
 	}
 	return func(r *request) { r.ageMs = age.Milliseconds() }
 }

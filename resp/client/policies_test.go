@@ -204,7 +204,7 @@ func TestOnlyACallWithAnIDIsSentAgain(t *testing.T) {
 		s.allow("alice", ID("x"))
 		equal(s.t, "with", len(s.pipelines), 3)
 		s.answer()
-		time.Sleep(trialPause)
+		equal(s.t, "error", s.Close(s.t.Context()), nil)
 		s.allow("bob")
 		s.freeze()
 		start := time.Now()

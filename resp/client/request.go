@@ -1,8 +1,11 @@
 package client
 
 import (
+	"cmp"
 	"iter"
 	"net/netip"
+	"slices"
+	"time"
 
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
@@ -30,6 +33,7 @@ type request struct {
 	holdMs, delayMs uint32
 	onFailure       Policy
 	detail          bool
+	once            bool  // the client made the id, so no other call has it
 	joining         uint8 // how many Ands the option that is being applied is inside
 }
 
@@ -80,6 +84,30 @@ func (r *request) forcesAny() bool {
 		}
 	}
 	return false
+}
+
+func (r *request) forcesAll() bool {
+	return r.force && !slices.ContainsFunc(r.and, func(p pair) bool { return !p.force })
+}
+
+func (r *request) hold() time.Duration { return cmp.Or(milliseconds(int64(r.holdMs)), DefaultHold) }
+
+// clone makes a request whose pairs may be changed.
+func (r *request) clone() request {
+	other := *r
+	other.and = slices.Clone(r.and)
+	return other
+}
+
+// costing is the request with that cost for each pair, unless it is keep.
+func (r *request) costing(cost int64) *request {
+	other := r.clone()
+	for _, p := range other.pairs() {
+		if cost != keep {
+			p.cost = uint32(cost)
+		}
+	}
+	return &other
 }
 
 // validate makes the store's checks here, so that a bad call is an error while the store is down too.

@@ -1,33 +1,28 @@
 package client
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
 	"runtime"
-	"sync"
 	"sync/atomic"
 	"time"
 )
 
-const (
-	// renewalsPerHold lets a reservation outlive two renewals in a row that fail.
-	renewalsPerHold = 4
-	// settlePause is the time between tries of a settlement that got no answer.
-	settlePause = time.Second
-)
+// renewalsPerHold lets a reservation outlive an outage of over half its hold.
+const renewalsPerHold = 4
 
 // A Reservation is a call whose work is under way. It keeps its place in concurrent limits, and its cost can still be
-// corrected. It renews itself for up to a day. If the process dies it lapses after its [Hold], and if the program
-// forgets it, it is released some time after the garbage collector finds it.
+// corrected. It renews itself, and takes its place again after an outage. If the process dies it lapses after its
+// [Hold], and if the program forgets it, it is released some time after the garbage collector finds it.
 //
-// Only the first Settle or Release counts, and both do nothing if the call was not allowed. So defer Release at once.
+// Only the first Settle, Finish or Release counts, and they do nothing if the call was not allowed. So defer Release
+// at once.
 type Reservation struct {
 	Result
-	lease   *lease // nil unless allowed
-	ended   atomic.Bool
-	cleanup runtime.Cleanup
+	lease       *lease // nil unless allowed
+	cost, calls uint32 // of the first pair
+	ended       atomic.Bool
+	cleanup     runtime.Cleanup
 }
 
 // Reserve is Allow for work that takes a while, or whose cost is known only afterwards. It waits out a [Delay].
@@ -35,22 +30,19 @@ type Reservation struct {
 func (c *Client) Reserve(ctx context.Context, user, service string, options ...Option) (*Reservation, error) {
 	first := newCall(opAllow, user, service, options)
 	if first.id == "" {
-		first.id, first.purpose = rand.Text(), reserving
+		first.id, first.once = rand.Text(), true
 	}
 	first.delayMs = delayWithin(ctx, first.delayMs)
-	if err := first.validate(opAllow); err != nil {
-		return &Reservation{}, err
-	}
 	start := time.Now()
 	result, err := c.decide(ctx, first)
 	if !result.Allowed {
-		unanswered := ctx.Err() != nil && err != nil || result.Source == FromLocal || result.Source == FromPolicy
-		if unanswered && first.purpose == reserving {
-			c.undoLater(&first.request)
+		c.follow(first, &result, start)
+		if result.Source == FromStore && first.once && first.forcesAny() { // which holds a place all the same
+			_ = c.end(context.WithoutCancel(ctx), first, asCharged) // which goes on trying
 		}
 		return &Reservation{Result: result}, err
 	}
-	r := &Reservation{Result: result, lease: c.newLease(&first.request, &result, start)}
+	r := &Reservation{Result: result, lease: c.newLease(first, start, result.Source), cost: first.cost, calls: first.calls}
 	r.cleanup = runtime.AddCleanup(r, func(l *lease) { l.forgotten.Store(true) }, r.lease)
 	if err = awaitTurn(ctx, &r.Result); err != nil {
 		_ = r.Settle(ctx, 0) // which goes on trying
@@ -58,13 +50,11 @@ func (c *Client) Reserve(ctx context.Context, user, service string, options ...O
 	return r, err
 }
 
-// undoLater is for a call that was given up, but that the store may yet allow.
-func (c *Client) undoLater(r *request) {
-	time.AfterFunc(c.store.timeout, func() { _, _ = c.settle(context.Background(), r, undone) })
-}
+// Cost is what was reserved for the first pair, or 0 if the call was not allowed.
+func (r *Reservation) Cost() int64 { return int64(r.cost) }
 
 // Settle ends the reservation, and makes cost the cost of each of its pairs, even over a limit. 0 undoes the call.
-// It runs even if ctx has ended. After ErrUnavailable it goes on trying in the background, until the hold has lapsed.
+// It runs even if ctx has ended. After ErrUnavailable it goes on trying in the background.
 func (r *Reservation) Settle(ctx context.Context, cost int64) error {
 	if err := checkCost(cost); err != nil {
 		return err
@@ -74,18 +64,10 @@ func (r *Reservation) Settle(ctx context.Context, cost int64) error {
 
 // Finish is Settle for work that was done. A cost of 0 then still counts in the limits that count calls.
 func (r *Reservation) Finish(ctx context.Context, cost int64) error {
-	if err := checkCost(cost); err != nil {
-		return err
+	if cost != 0 {
+		return r.Settle(ctx, cost)
 	}
-	return r.end(ctx, outcome{cost: cost})
-}
-
-// Cost is what was reserved for the first pair, or 0 if the call was not allowed.
-func (r *Reservation) Cost() int64 {
-	if r.lease == nil {
-		return 0
-	}
-	return int64(r.lease.request.cost)
+	return r.end(ctx, outcome{cost: 0, calls: int64(r.calls)})
 }
 
 // Release is Settle at the cost that was reserved.
@@ -101,29 +83,23 @@ func (r *Reservation) end(ctx context.Context, final outcome) error {
 
 // A lease keeps a reservation's id alive. It does not point to the Reservation, so that a forgotten one is collected.
 type lease struct {
-	client    *Client
-	request   *request
-	grantor   Source
-	hold      time.Duration
-	started   time.Time
+	debt
+	timer     *time.Timer // guarded by the debt's lock
 	forgotten atomic.Bool
-
-	// mu guards the rest. It is held during a renewal, since one that followed the settlement would be charged afresh.
-	mu    sync.Mutex
-	timer *time.Timer // nil once it has ended
-	until time.Time   // the id is held at least this long
 }
 
-func (c *Client) newLease(r *request, granted *Result, start time.Time) *lease {
-	hold := cmp.Or(milliseconds(int64(r.holdMs)), DefaultHold)
-	l := &lease{client: c, request: r, grantor: granted.Source, hold: hold, started: start, until: start.Add(hold)}
+func (c *Client) newLease(first *call, start time.Time, source Source) *lease {
+	l := &lease{debt: debt{renewed: true}}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.timer = time.AfterFunc(hold/renewalsPerHold, l.renew)
+	l.open(c, first, start, source)
+	l.timer = time.AfterFunc(first.hold()/renewalsPerHold, l.renew)
+	if source != FromStore {
+		c.owed.keep(&l.debt)
+	}
 	return l
 }
 
-// renew repeats the call. It stops short of a repeat that might find the id lapsed, which would be charged afresh.
 func (l *lease) renew() {
 	if l.forgotten.Load() {
 		_ = l.end(context.Background(), asCharged) // nobody is left to tell
@@ -131,49 +107,33 @@ func (l *lease) renew() {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	now, pause := time.Now(), l.hold/renewalsPerHold
-	if l.timer == nil || l.until.Sub(now) < pause/2 {
+	if l.ended.Load() {
 		return
 	}
-	l.timer.Reset(pause)
-	if l.repeat() {
-		l.until = now.Add(min(l.hold, MaxHold-now.Sub(l.started)))
-	}
+	l.timer.Reset(l.request.hold() / renewalsPerHold)
+	_, _ = l.client.local.run(l.repeat(ancientMs)) // an error only frees its place here
+	_ = l.pay(context.Background())                // which goes on trying
 }
 
-// repeat asks whoever granted the reservation, and reports whether it still holds there.
-func (l *lease) repeat() bool {
-	repeat := &call{op: opAllow, purpose: renewing, request: *l.request}
-	if l.grantor == FromPolicy {
-		return false
-	}
-	if l.grantor == FromStore {
-		if err := l.client.store.send(context.Background(), repeat); !errors.Is(err, ErrUnavailable) {
-			return err == nil && repeat.result.Allowed
-		}
-	}
-	result, _ := l.client.local.run(repeat) // after an error it is not allowed
-	return result.Allowed && l.grantor == FromLocal
-}
-
+// end waits for the store only if that has answered for the call.
 func (l *lease) end(ctx context.Context, final outcome) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.timer != nil {
-		l.timer.Stop()
-		l.timer = nil
+	l.timer.Stop()
+	if l.ended.Load() {
+		return nil // by Client.Settle, under the caller's id
 	}
-	found, err := l.client.settle(ctx, l.request, final)
+	l.finish(final)
 	switch {
-	case errors.Is(err, ErrUnavailable) && l.grantor != FromStore:
-		return nil // it was granted without the store, and has ended without it
-	case errors.Is(err, ErrUnavailable) && time.Until(l.until) > settlePause:
-		time.AfterFunc(settlePause, func() { _ = l.end(ctx, final) })
-		return err
-	case err != nil || found:
-		return err
-	case l.grantor == FromStore:
-		return l.client.recordRest(ctx, l.request, final.cost, asked)
+	case l.progress == recorded:
+		return l.pay(ctx)
+	case l.progress == unsure || !l.request.once:
+		l.client.owed.keep(&l.debt)
+	default:
+		l.client.owed.cancel(&l.debt)
+		if final != undone {
+			l.client.oweInSum(l.request.costing(final.cost), l.at)
+		}
 	}
-	return l.client.recordRest(ctx, new(l.request.unpaid()), final.cost, catchingUp) // the store never heard of the call
+	return nil
 }

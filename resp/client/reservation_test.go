@@ -23,7 +23,7 @@ func TestAReservationRenewsItselfAndSettlesOnce(t *testing.T) {
 		r, _ := s.Reserve(ctx, "alice", "llm", ID("x"), Cost(4))
 		cancel()
 		time.Sleep(DefaultHold)
-		equal(s.t, "calls", strings.Count(s.drain(), "ratelimit alice llm COST 4 ID x"), 1+renewalsPerHold)
+		equal(s.t, "calls", strings.Count(s.drain(), "ratelimit alice llm COST 4 "), 1+renewalsPerHold)
 		equal(s.t, "a bad cost", errors.Is(r.Settle(ctx, -1), ErrInvalid), true)
 		equal(s.t, "errors", errors.Join(r.Settle(ctx, 9), r.Settle(ctx, 1), r.Release(ctx)), nil)
 		time.Sleep(time.Hour)
@@ -41,47 +41,6 @@ func TestADeniedReservationHasNothingToEnd(t *testing.T) {
 		equal(s.t, "errors", errors.Join(denied.Settle(s.t.Context(), 9), invalid.Release(s.t.Context())), nil)
 		time.Sleep(time.Hour)
 		equal(s.t, "sent", s.drain(), "")
-	})
-}
-
-func TestALapsedReservationIsNotChargedAgainButOwesTheRest(t *testing.T) {
-	withStub(t, Config{}, func(s *stub) {
-		r := s.reserve(ID("x"), Cost(4), Account("acme"), And("bob", "llm", Cost(20)))
-		s.fail(io.EOF)
-		time.Sleep(DefaultHold)
-		s.drain()
-		s.answer()
-		s.lapsed = true
-		time.Sleep(time.Hour)
-		equal(s.t, "error", r.Settle(s.t.Context(), 9), nil)
-		equal(s.t, "sent", s.drain(),
-			"ratelimit.settle alice llm ID x COST 9; ratelimit alice llm COST 5 ACCOUNT acme FORCE AND bob llm COST 0 FORCE VERBOSE")
-		equal(s.t, "error", s.Settle(s.t.Context(), "alice", "llm", "y", 3, Cost(4)), nil)
-		equal(s.t, "sent for a smaller cost", s.drain(), "ratelimit.settle alice llm ID y COST 3")
-	})
-}
-
-func TestAReservationIsNotRenewedPastADay(t *testing.T) {
-	withStub(t, Config{}, func(s *stub) {
-		r := s.reserve(Hold(time.Hour))
-		defer r.Release(s.t.Context())
-		time.Sleep(MaxHold - time.Minute)
-		equal(s.t, "calls", strings.Count(s.drain(), "HOLD"), 24*renewalsPerHold)
-		time.Sleep(MaxHold)
-		equal(s.t, "sent", s.drain(), "")
-	})
-}
-
-func TestAnUnansweredSettlementIsTriedAgain(t *testing.T) {
-	withStub(t, Config{}, func(s *stub) {
-		r := s.reserve(ID("x"))
-		s.fail(io.EOF)
-		equal(s.t, "unavailable", errors.Is(r.Release(s.t.Context()), ErrUnavailable), true)
-		time.Sleep(10 * time.Second)
-		s.drain()
-		s.answer()
-		time.Sleep(time.Hour)
-		equal(s.t, "sent", s.drain(), "ratelimit.settle alice llm ID x")
 	})
 }
 
@@ -104,9 +63,8 @@ func TestReservationsInAnOutage(t *testing.T) {
 		time.Sleep(time.Second)
 		s.drain()
 		s.answer()
-		s.lapsed = true
 		equal(s.t, "error", during.Settle(s.t.Context(), 30), nil)
-		equal(s.t, "the store is told the whole cost", strings.Contains(s.drain(), "COST 30 FORCE"), true)
+		equal(s.t, "error", s.Close(s.t.Context()), nil)
 		s.fail(io.EOF)
 		result, _ := s.Peek(s.t.Context(), "alice", "llm", limits, Detail())
 		equal(s.t, "left here", result.Rows()[0].Remaining, 70)
@@ -125,7 +83,7 @@ func TestAReservationThatIsGivenUpKeepsNothing(t *testing.T) {
 			s.answer()
 			time.Sleep(time.Hour)
 			sent := s.drain()
-			equal(s.t, sent, strings.Count(sent, ";") == 1 && strings.HasSuffix(sent, "COST 0"), true)
+			equal(s.t, sent, strings.HasSuffix(sent, "COST 0"), true)
 		}
 	})
 }

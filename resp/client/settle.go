@@ -2,64 +2,47 @@ package client
 
 import (
 	"context"
-	"errors"
 	"slices"
+	"time"
 )
+
+// An outcome is how a call with an id ends: what each of its pairs costs, and how many calls that counts as.
+type outcome struct{ cost, calls int64 }
+
+// keep leaves a part of an outcome as it was charged. A cost of 0 then takes the calls back too.
+const keep = -1
+
+var asCharged, undone = settledAt(keep), settledAt(0)
+
+func settledAt(cost int64) outcome { return outcome{cost: cost, calls: keep} }
 
 // Settle ends a call that was allowed with [ID], and makes cost the cost of each of its pairs. A cost of 0 undoes it.
 // Pass the options of that call: if the id has lapsed, Settle records with [Force] what cost is above theirs.
 //
-// While the store holds the id, only the first Settle or Release has an effect, so one may be repeated after
-// ErrUnavailable. [Client.Reserve] does all of this by itself.
+// After ErrUnavailable it goes on trying in the background. Until it is through, and then for as long as the store
+// holds the id, only the first Settle or Release has an effect. [Client.Reserve] does all of this by itself.
 func (c *Client) Settle(ctx context.Context, user, service, id string, cost int64, options ...Option) error {
 	if err := checkCost(cost); err != nil {
 		return err
 	}
-	first := newCall(opSettle, user, service, append(slices.Clip(options), ID(id)))
-	found, err := c.settle(ctx, &first.request, settledAt(cost))
-	if err != nil || found {
-		return err
-	}
-	return c.recordRest(ctx, &first.request, cost, asked)
+	return c.end(ctx, newCall(opSettle, user, service, append(slices.Clip(options), ID(id))), settledAt(cost))
 }
 
 // Release ends a call that was allowed with [ID], and leaves its cost as it is.
 func (c *Client) Release(ctx context.Context, user, service, id string) error {
-	_, err := c.settle(ctx, &newCall(opSettle, user, service, []Option{ID(id)}).request, asCharged)
-	return err
+	return c.end(ctx, newCall(opSettle, user, service, []Option{ID(id)}), asCharged)
 }
 
-func (c *Client) settle(ctx context.Context, r *request, final outcome) (found bool, err error) {
-	settlement := &call{op: opSettle, request: *r, settled: final}
-	if err := c.giveBack(ctx, settlement); err != nil {
-		return false, err
+func (c *Client) end(ctx context.Context, first *call, final outcome) error {
+	if err := first.validate(opSettle); err != nil {
+		return err
 	}
-	return settlement.found, nil
-}
-
-// recordRest charges each pair what cost is above its own. The caller sends this at most once.
-func (c *Client) recordRest(ctx context.Context, r *request, cost int64, why purpose) error {
-	rest, owed := r.unpaid(), false
-	for i, p := range rest.pairs() {
-		p.cost, p.force = uint32(max(cost-int64(r.pairAt(i).cost), 0)), true
-		owed = owed || p.cost > 0
+	d := c.owed.find(&first.request)
+	if d == nil {
+		d = new(debt).open(c, first, time.Now(), FromStore)
 	}
-	if !owed {
-		return nil
-	}
-	forced := &call{op: opAllow, purpose: why, request: rest}
-	err := c.store.send(ctx, forced)
-	if errors.Is(err, ErrUnavailable) && why == asked {
-		_, _ = c.local.run(forced) // the caller needs to hear of the store's failure, not of this copy's
-	}
-	return err
-}
-
-// unpaid is a request with the same pairs, at no cost.
-func (r *request) unpaid() request {
-	free := request{pair: r.pair, and: slices.Clone(r.and)}
-	for _, p := range free.pairs() {
-		p.cost = 0
-	}
-	return free
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.finish(final)
+	return d.pay(ctx)
 }

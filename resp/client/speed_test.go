@@ -1,9 +1,12 @@
 package client
 
 import (
+	"context"
 	"strconv"
 	"testing"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 )
 
 // BenchmarkMirror is what the fallback adds to each answered call: with users whom it remembers, and with too many.
@@ -22,4 +25,38 @@ func BenchmarkMirror(b *testing.B) {
 			}
 		})
 	}
+}
+
+// BenchmarkHealthy is the client's own work for a call that the store answers at once.
+func BenchmarkHealthy(b *testing.B) {
+	rdb := redis.NewClient(&redis.Options{Addr: "127.0.0.1:0"})
+	defer rdb.Close()
+	s := &stub{reply: []int64{1, 100, 99, 0, 10_000, 10_000}}
+	replies := [2][]byte{s.replyTo([]any{"ratelimit"}), s.replyTo([]any{"VERBOSE"})}
+	rdb.AddHook(hook(func(_ context.Context, cmds []redis.Cmder) error {
+		c, args := cmds[0].(*command), cmds[0].Args()
+		switch {
+		case args[0] == "ratelimit.settle":
+			c.reply = append(c.reply, ":1\r\n"...)
+		case args[len(args)-1] == "VERBOSE":
+			c.reply = replies[1]
+		default:
+			c.reply = replies[0]
+		}
+		return nil
+	}))
+	c, ctx := New(rdb, Config{}), context.Background()
+	b.Run("Allow", func(b *testing.B) {
+		b.ReportAllocs()
+		for b.Loop() {
+			_, _ = c.Allow(ctx, "alice", "search")
+		}
+	})
+	b.Run("Reserve", func(b *testing.B) {
+		b.ReportAllocs()
+		for b.Loop() {
+			r, _ := c.Reserve(ctx, "alice", "llm")
+			_ = r.Settle(ctx, 2)
+		}
+	})
 }

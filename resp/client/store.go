@@ -42,8 +42,8 @@ func newStore(rdb redis.UniversalClient, timeout time.Duration, local *local, on
 	return s
 }
 
-// send returns nil once the call holds its answer. After an error, only the call's arguments may be read.
-// A call with an id is sent once more if its connection or its node fails while there is time left.
+// send returns nil once the call holds its answer. After an error, only the call's arguments and mayHaveRun may be
+// read. A context that ends with ErrUnavailable as its cause is a shorter time-out.
 func (s *store) send(ctx context.Context, c *call) error {
 	err := s.sendInTime(ctx, c)
 	if err != nil && errors.Is(context.Cause(ctx), ErrUnavailable) && errors.Is(err, ctx.Err()) {
@@ -52,22 +52,45 @@ func (s *store) send(ctx context.Context, c *call) error {
 	return err
 }
 
+// sendInTime has a second try in two cases, if there is time left: the node has answered a probe, or the call has an id
+// and its connection or its node failed.
 func (s *store) sendInTime(ctx context.Context, c *call) error {
-	if c.id == "" {
-		return s.sendOnce(ctx, c)
+	var start time.Time // reading the clock is left to the calls that need it
+	if c.id != "" {
+		start = time.Now()
 	}
-	deadline := time.Now().Add(s.timeout)
 	failure := s.sendOnce(ctx, c)
-	if !errors.Is(failure, ErrUnavailable) || errors.Is(failure, s.errSilent) || time.Until(deadline) < s.timeout/10 {
+	switch {
+	case errors.Is(failure, errProbeFirst):
+		start = time.Now()
+		if err := s.probe(ctx, c); err != nil {
+			return err
+		}
+	case c.id == "" || !errors.Is(failure, ErrUnavailable) || errors.Is(failure, s.errSilent) || isAboutOneCall(failure):
 		return failure
 	}
-	rest, cancel := context.WithDeadline(ctx, deadline)
+	if time.Since(start) > s.timeout/2 {
+		return failure
+	}
+	rest, cancel := context.WithDeadline(ctx, start.Add(s.timeout))
 	defer cancel()
-	err := s.sendOnce(rest, c)
-	if err != nil && rest.Err() != nil && ctx.Err() == nil {
+	switch err := s.sendOnce(rest, c); {
+	case err != nil && rest.Err() != nil && ctx.Err() == nil:
+		return s.errSilent
+	case errors.Is(err, errProbeFirst):
 		return failure
+	default:
+		return err
 	}
-	return err
+}
+
+// probe finds out whether the store would answer the call. If it would not, sending the call would make it doubtful.
+func (s *store) probe(ctx context.Context, c *call) error {
+	err := s.sendOnce(ctx, &call{op: opPeek, owed: true, request: c.request})
+	if errors.Is(err, ErrUnavailable) || ctx.Err() != nil {
+		return err
+	}
+	return nil // a refusal is an answer
 }
 
 func (s *store) sendOnce(ctx context.Context, c *call) error {
@@ -76,18 +99,31 @@ func (s *store) sendOnce(ctx context.Context, c *call) error {
 	}
 	c.encode()
 	l := s.laneFor(ctx, c.user)
-	if err := l.sendDirect(ctx, c); !errors.Is(err, errUseBatch) {
-		return err
+	err := l.sendDirect(ctx, c)
+	if errors.Is(err, errUseBatch) {
+		b, refusal := l.join(c)
+		if refusal != nil {
+			return refusal
+		}
+		switch err = b.wait(ctx); {
+		case err == nil:
+			c.asked, err = b.opened, c.err
+		case errors.Is(err, s.errSilent) && !b.sent:
+			return err
+		}
 	}
-	b, err := l.join(c)
-	if err != nil {
-		return err
+	if err != nil && c.mayLeaveTrace(err) {
+		c.mayHaveRun = true
 	}
-	if err := b.wait(ctx); err != nil {
-		return err
-	}
-	c.asked = b.opened
-	return c.err
+	return err
+}
+
+// isAway reports whether a call for the user would be refused without a try.
+func (s *store) isAway(user string) bool {
+	l := s.laneFor(context.Background(), user)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.refuses()
 }
 
 func (s *store) laneFor(ctx context.Context, user string) *lane {
@@ -161,24 +197,11 @@ func (s *store) failed(err error) {
 	if cluster, ok := s.rdb.(*redis.ClusterClient); ok {
 		cluster.ReloadState(context.Background()) // left alone, it keeps a silent node in its map for a minute
 	}
+	s.report(err)
+}
+
+func (s *store) report(err error) {
 	if s.onFailure != nil {
 		s.onFailure(err)
 	}
-}
-
-// outagePrefixes start the replies of a store that cannot decide now, whatever it is asked. "ERR " may come first.
-var outagePrefixes = []string{"LOADING", "unavailable:", "TRYAGAIN", "CLUSTERDOWN", "OOM", "max number of clients"}
-
-// isOutage tells a store that is away from a call that is wrong. A reply that is not known to be the former counts
-// as the latter, so that it cannot fail open.
-func isOutage(err error) bool {
-	if _, isReply := errors.AsType[redis.Error](err); !isReply {
-		return !errors.Is(err, redis.ErrClosed)
-	}
-	for _, prefix := range outagePrefixes {
-		if redis.HasErrorPrefix(err, prefix) {
-			return true
-		}
-	}
-	return false
 }

@@ -20,7 +20,6 @@ type stub struct {
 	mu        sync.Mutex
 	reply     []int64
 	rows      []string // "policy|limit|per", or with "|pair"; without any, the reply's own window
-	lapsed    bool     // a settlement finds no id
 	err       error
 	thaw      chan struct{} // not nil while frozen
 	pipelines []int         // their sizes
@@ -34,22 +33,26 @@ func withStub(t *testing.T, config Config, test func(*stub)) {
 	defer rdb.Close()
 	synctest.Test(t, func(t *testing.T) {
 		s := &stub{t: t, reply: []int64{1, 5, 4, 0, 60_000, 60_000}}
-		rdb.AddHook(s)
+		rdb.AddHook(hook(s.process))
 		s.Client = New(rdb, config)
 		defer time.Sleep(3 * senderLinger) // the bubble fails if a sender outlives this
+		defer s.Close(context.Background())
 		defer s.answer()
 		test(s)
 	})
 }
 
-func (s *stub) DialHook(next redis.DialHook) redis.DialHook { return next }
+// A hook takes all of a go-redis client's commands.
+type hook redis.ProcessPipelineHook
 
-func (s *stub) ProcessHook(redis.ProcessHook) redis.ProcessHook {
-	return func(ctx context.Context, cmd redis.Cmder) error { return s.process(ctx, []redis.Cmder{cmd}) }
+func (h hook) DialHook(next redis.DialHook) redis.DialHook { return next }
+
+func (h hook) ProcessHook(redis.ProcessHook) redis.ProcessHook {
+	return func(ctx context.Context, cmd redis.Cmder) error { return h(ctx, []redis.Cmder{cmd}) }
 }
 
-func (s *stub) ProcessPipelineHook(redis.ProcessPipelineHook) redis.ProcessPipelineHook {
-	return s.process
+func (h hook) ProcessPipelineHook(redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return redis.ProcessPipelineHook(h)
 }
 
 func (s *stub) process(ctx context.Context, cmds []redis.Cmder) error {
@@ -77,10 +80,7 @@ func (s *stub) process(ctx context.Context, cmds []redis.Cmder) error {
 }
 
 func (s *stub) replyTo(args []any) []byte {
-	switch {
-	case args[0] == "ratelimit.settle" && s.lapsed:
-		return []byte(":0\r\n")
-	case args[0] == "ratelimit.settle" || args[0] == "ratelimit.reset":
+	if args[0] == "ratelimit.settle" || args[0] == "ratelimit.reset" {
 		return []byte(":1\r\n")
 	}
 	var numbers []byte

@@ -25,7 +25,7 @@ func (c *Client) Wait(ctx context.Context, user, service string, options ...Opti
 	for {
 		attempt := &call{op: opAllow, request: r}
 		attempt.detail, attempt.delayMs = true, delayWithin(ctx, r.delayMs)
-		result, err := c.decide(ctx, attempt)
+		result, err := c.allow(ctx, attempt)
 		if err == nil {
 			err = await(ctx, &result, attempt.delayMs)
 		}
