@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/ringlimit/ringlimit/replication/forward"
+	"github.com/ringlimit/ringlimit/ringbuf"
 )
 
 // traffic is the clients. It sends calls through the real forwarding, and holds that to its promises.
@@ -29,6 +30,7 @@ type simCall struct {
 	job     *simJob
 	key     *simKey
 	action  action
+	bill    *billCall // in place of an action
 	runs    []simRun
 	refused bool // its client was told that it did not run
 }
@@ -40,16 +42,25 @@ type simRun struct {
 
 func (w *world) offerLoad() {
 	n := w.nodes[w.rng.IntN(len(w.nodes))]
-	if w.idle || w.noClients || w.rng.IntN(3) > 0 || !w.awake(n) || n.m.Phase() < Active || n.drainedAt != 0 {
+	if w.idle || w.noClients || w.rng.IntN(3) > 0 || !w.awake(n) || !n.takesCalls() {
 		return
 	}
-	job, sent := &simJob{entry: n.m.Self.Boot, startedAt: w.now}, &forward.Job{}
+	job := &simJob{entry: n.m.Self.Boot, startedAt: w.now}
 	for range 1 + w.rng.IntN(3) {
 		key := w.oracle.anyKey()
-		c := &simCall{job: job, key: key, action: key.anyAction(w.rng)}
+		job.calls = append(job.calls, &simCall{job: job, key: key, action: key.anyAction(w.rng)})
+	}
+	w.startJob(n, job, w.clock(n))
+}
+
+func (n *simNode) takesCalls() bool { return n.m != nil && n.m.Phase() >= Active && n.drainedAt == 0 }
+
+func (w *world) startJob(n *simNode, job *simJob, sentAt time.Duration) {
+	sent := &forward.Job{SentAt: sentAt}
+	for _, c := range job.calls {
 		request := binary.AppendUvarint(nil, uint64(len(w.calls)))
-		sent.Calls = append(sent.Calls, forward.Call{Partition: key.partition, Once: c.action.once(), Request: request})
-		job.calls, w.calls = append(job.calls, c), append(w.calls, c)
+		sent.Calls = append(sent.Calls, forward.Call{Partition: c.key.partition, Once: c.action.once(), Request: request})
+		w.calls = append(w.calls, c)
 	}
 	n.jobs[sent] = job
 	w.publish(n)
@@ -83,18 +94,45 @@ func (w *world) serve(n *simNode) {
 		for _, call := range job.Local() {
 			if n.m.Decides(call.Partition) {
 				index, _ := binary.Uvarint(call.Request)
-				call.Outcome, call.Reply = forward.Answered, w.runCall(n, w.calls[index])
+				call.Outcome, call.Reply = forward.Answered, w.runCall(n, w.calls[index], w.clock(n)-job.SentAt)
 			}
 		}
-		if w.rng.IntN(4) == 0 {
+		switch asked := w.askedForCopies(n, job); {
+		case len(asked) > 0:
+			w.holdReplies(n, job, asked)
+		case w.rng.IntN(4) == 0:
 			n.served = append(n.served, job)
-		} else {
+		default:
 			n.calls.Served(job)
 		}
 	}
 }
 
-func (w *world) runCall(n *simNode, c *simCall) (reply []byte) {
+func (w *world) askedForCopies(n *simNode, job *forward.Job) (partitions []int) {
+	for _, call := range job.Local() {
+		if n.m.Table.Shard(call.Partition).TakeCopyAsked() {
+			partitions = append(partitions, call.Partition)
+		}
+	}
+	return partitions
+}
+
+func (w *world) holdReplies(n *simNode, job *forward.Job, partitions []int) {
+	n.m.FlushSome(w.clock(n), partitions)
+	n.m.Await(w.clock(n), partitions, func(v Verdict) {
+		switch v {
+		case Uncopied:
+			n.disk.unsaved = nil
+		case Refused:
+			for _, call := range job.Local() {
+				call.Outcome = forward.Unknown
+			}
+		}
+		n.served = append(n.served, job)
+	})
+}
+
+func (w *world) runCall(n *simNode, c *simCall, late time.Duration) (reply []byte) {
 	boot, partition := n.m.Self.Boot, c.key.partition
 	switch {
 	case c.refused:
@@ -111,8 +149,13 @@ func (w *world) runCall(n *simNode, c *simCall) (reply []byte) {
 	}
 	w.runs++
 	c.runs = append(c.runs, simRun{boot, w.runs})
-	w.oracle.decide(n, c)
-	return binary.AppendUvarint(nil, w.runs)
+	reply = binary.AppendUvarint(nil, w.runs)
+	if c.bill == nil {
+		w.oracle.decide(n, c)
+	} else {
+		w.withShard(n, partition, func(s *ringbuf.Shard) { reply = append(reply, w.runBill(s, c.bill, late)) })
+	}
+	return reply
 }
 
 func (w *world) finished(n *simNode, sent *forward.Job) {
@@ -132,6 +175,8 @@ func (w *world) finished(n *simNode, sent *forward.Job) {
 			w.fail(partition, "%s says that a call did not run, and it did", n.name)
 		case outcome == forward.Answered && !slices.ContainsFunc(c.runs, func(r simRun) bool { return r.number == reply }):
 			w.fail(partition, "a call at %s got another's reply", n.name)
+		case c.bill != nil:
+			w.told(c.bill, &sent.Calls[i])
 		}
 	}
 }

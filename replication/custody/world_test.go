@@ -35,6 +35,7 @@ type world struct {
 	gone       map[string]bool // those that left with nothing, or that an operator has forgotten
 	network
 	traffic
+	ledger
 	oracle    oracle
 	alongside func() // follows each step, if it is set
 	lastTrace string
@@ -64,6 +65,7 @@ type simBoot struct {
 	links       map[Boot]*simLink
 	dialAt      map[int]time.Duration
 	jobs        map[*forward.Job]*simJob // of its clients
+	unread      []*billCall              // in its sockets
 	served      []*forward.Job           // run, but yet to be handed back
 }
 
@@ -202,6 +204,7 @@ func (w *world) step() {
 	}
 	w.deliver()
 	w.offerLoad()
+	w.offerBills()
 	w.trace()
 	for _, n := range w.nodes {
 		if w.awake(n) {
