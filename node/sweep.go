@@ -23,7 +23,7 @@ func (n *Node) sweep() {
 		pause.Reset(n.Table.Sweep(n.Clock.NowMs()))
 		if evicted := n.Table.Evicted(); evicted > logged {
 			warnings.Do(func() {
-				n.Config.Log.Warn("evicted live keys, whose users get fresh quota; raise --maxmemory or add nodes",
+				n.Config.Log.Warn("reached --maxmemory and evicted live keys, whose users get fresh quota; raise it or add nodes",
 					"keys", evicted-logged, "since_start", evicted, "maxmemory", n.Config.MaxMemory)
 				logged = evicted
 			})

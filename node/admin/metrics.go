@@ -96,7 +96,8 @@ func (c collector) cluster(s scrape) {
 	s.gauge("partitions_without_room", "Partitions that belong on this node, and that it declines for lack of memory.",
 		float64(status.NoRoom))
 	for event, count := range map[string]uint64{
-		"handoff": status.Handoffs, "takeover": status.Takeovers, "empty_start": status.EmptyStart, "merge": status.Merges, "overflow": status.Overflows,
+		"handoff": status.Handoffs, "takeover": status.Takeovers, "empty_start": status.EmptyStart,
+		"merge": status.Merges, "overflow": status.Overflows, "given_up": status.GivenUp,
 	} {
 		s.counter("partition_events", "Changes in the custody of partitions.", count, "event", event)
 	}

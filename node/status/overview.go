@@ -88,6 +88,9 @@ func (r *Reporter) problems() (problems []string) {
 	if cluster.NoRoom > 0 {
 		problems = append(problems, fmt.Sprintf("has no room for %d of its partitions", cluster.NoRoom))
 	}
+	if r.Table.Crowded() {
+		problems = append(problems, "is full of calendar counts that never go, and refuses calls that need a new one")
+	}
 	for _, name := range slices.Sorted(maps.Keys(cluster.Unmet)) {
 		problems = append(problems, "finds that "+startedEmpty(cluster.Unmet[name], name))
 	}

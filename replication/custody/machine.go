@@ -127,6 +127,7 @@ type Counters struct {
 	EmptyStart uint64 // partitions started with no copy in sight
 	Received   uint64 // whole copies taken from a primary
 	Merges     uint64
+	GivenUp    uint64 // copies dropped because the table was full
 	Overflows  uint64 // times that a copy fell too far behind and was started afresh
 }
 

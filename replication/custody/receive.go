@@ -123,6 +123,10 @@ func (msg *message) readFields(r *wire.Reader) {
 // receiveOps ignores a stream that this node has left; its sender is about to hear of that.
 func (m *Machine) receiveOps(msg *message, shiftMs int64) error {
 	p := msg.part
+	if p.in.is(msg.from, msg.stream) && m.Table.Overrun() {
+		m.replay.Run(m.nowMs())
+		m.refuseInbound(p)
+	}
 	if p.in.is(msg.from, msg.stream) {
 		if p.in.purpose != replicate {
 			m.mergedAt = m.now
@@ -195,13 +199,14 @@ func (m *Machine) receiveStatus(msg *message) {
 }
 
 // receiveBegin takes keys to merge whatever their size, as they are live counts that nobody else may have.
+// A full table leaves them with their holder, and the partition in doubt.
 func (m *Machine) receiveBegin(msg *message) {
 	p, in := msg.part, &inbound{peer: msg.from, id: msg.stream, purpose: purpose(msg.detail), bytes: int64(msg.number)}
 	wanted := p.in == nil && !m.stopped
 	if in.purpose == replicate {
 		wanted = wanted && p.role <= holder && msg.version.covers(p.version) && m.makeRoomForCopy(p, in.bytes)
 	} else {
-		wanted = wanted && p.role == primary && m.hasRoomToMerge(p)
+		wanted = wanted && p.role == primary && m.hasRoomToMerge(p) && !m.Table.Full()
 	}
 	if !wanted {
 		m.send(msg.from, msgRefuse, p, msg.stream)

@@ -91,6 +91,26 @@ func (m *Machine) checkRoom() {
 	if m.Table.Room() < m.maxBytes/shedBelow {
 		m.shed()
 	}
+	if m.Table.Full() {
+		m.giveUpCopies()
+	}
+}
+
+// giveUpCopies makes room on a node that has nothing left to evict. A copy goes whole, since one that lacked some
+// counts could take over and lose them. It goes at once, without waiting for another to be made.
+func (m *Machine) giveUpCopies() {
+	for i := 0; i < len(m.parts) && m.Table.Room() < m.maxBytes/lastCopyHeadroom; i++ {
+		switch p := &m.parts[i]; {
+		case p.role == replica:
+			m.decline(p, m.bytes(p))
+			m.send(p.source, msgRefuse, p, p.sourceStream)
+			m.drop(p)
+			m.counters.GivenUp++
+		case p.in != nil && p.in.purpose == replicate:
+			m.decline(p, p.in.bytes)
+			m.refuseInbound(p)
+		}
+	}
 }
 
 // shed declines copies on trial, until the headroom will be free again once they are gone.

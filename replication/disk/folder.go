@@ -115,7 +115,7 @@ func (f *Folder) load(name string, read func(io.Reader) error) (damaged bool, er
 	}
 	err = read(file)
 	_ = file.Close()
-	if _, newer := errors.AsType[*section.NewerError](err); newer {
+	if _, newer := errors.AsType[*section.NewerError](err); newer || errors.Is(err, errTooLarge) {
 		return false, fmt.Errorf("cannot start with %s: %w", path, err)
 	}
 	if err != nil {

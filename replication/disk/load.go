@@ -10,6 +10,8 @@ import (
 	"github.com/ringlimit/ringlimit/replication/disk/section"
 )
 
+var errTooLarge = errors.New("its calendar counts, which are never evicted, need far more than --maxmemory; raise that")
+
 // A loader reads the snapshot and the logs after it into the machine.
 type loader struct {
 	*Counts
@@ -88,6 +90,9 @@ func (l *loader) read(file io.Reader) error {
 		l.Step(func(m *custody.Machine, now time.Duration) { err = m.Load(now, fields.Rest(), r.at.shiftMs(l.now)) })
 		if err != nil {
 			return err
+		}
+		if l.Table.Overrun() {
+			return errTooLarge
 		}
 	}
 }

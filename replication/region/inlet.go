@@ -2,6 +2,7 @@ package region
 
 import (
 	"cmp"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -27,6 +28,9 @@ const (
 	// maxFrameBytes bounds a frame of counts once it is unpacked.
 	maxFrameBytes = 16 << 20
 )
+
+// errOverrun ends a link, so that the region shows as behind, and all is sent again.
+var errOverrun = errors.New("this node is far over --maxmemory, with counts that never go")
 
 // An Inlet is a link on which this node receives counts. It holds what the other end has been told.
 type Inlet struct {
@@ -122,6 +126,9 @@ func (m *Machine) isBehind(now time.Duration, r *region) bool {
 // merge drops the parts of a partition that this node no longer decides. They are sent again to the next tenure.
 func (m *Machine) merge(now time.Duration, partition int, ops []byte, shiftMs int64, passOn bool) error {
 	m.Table.MakeRoom(now.Milliseconds())
+	if m.Table.Overrun() {
+		return errOverrun
+	}
 	shard := m.Table.Shard(partition)
 	shard.Lock(now.Milliseconds())
 	defer shard.Unlock()
