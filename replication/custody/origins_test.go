@@ -61,3 +61,15 @@ func TestVersionStaysReadableHoweverManyCopiesItMerges(t *testing.T) {
 		}
 	}
 }
+
+func TestNodeThatStartsWithoutTheOthersBeginsItsOwnOrigins(t *testing.T) {
+	w := cluster(t, 1, 2, 1)
+	w.noClients = true
+	first := w.origins()
+	w.restartAll(true, []int{0})
+	for i, origin := range w.origins() {
+		if origin == first[i] {
+			t.Errorf("partition %d carries its origin on", i)
+		}
+	}
+}

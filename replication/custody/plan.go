@@ -99,8 +99,10 @@ func (m *Machine) watch(p *partition, firstInLine bool) {
 	} else {
 		m.counters.Takeovers++
 	}
-	origin := p.origin // a primary that was only frozen goes on as it was, so that its counts stay in one part
-	if !p.wroteLast {
+	// A primary that was only frozen or stopped goes on as it was, so that its counts stay in one part. But a member that
+	// is missing may have writes of that origin which a wrong clock or an old disk has cost this copy.
+	origin := p.origin
+	if !p.wroteLast || len(m.missing) > 0 {
 		origin = m.newOrigin()
 	}
 	m.promote(p, origin)
