@@ -90,7 +90,12 @@ func accountKey(s *ringbuf.Shard) ringbuf.Key {
 func (w *world) runBill(s *ringbuf.Shard, try *billCall, late time.Duration) (reply byte) {
 	id := limit.ID{
 		Key:    s.Table().Key(ringbuf.Receipt, []byte("account"), []byte(strconv.Itoa(try.id))),
-		HoldMs: uint32(billHold.Milliseconds()),
+		HoldMs: uint32(billHold.Milliseconds()), Fingerprint: 1,
+	}
+	if w.once {
+		id.LateMs = limit.NeverReused
+	} else if late > 0 {
+		id.LateMs = late.Milliseconds() + 1
 	}
 	call := limit.Call{Action: limit.Take, ID: id}
 	if !try.settles {
@@ -98,8 +103,8 @@ func (w *world) runBill(s *ringbuf.Shard, try *billCall, late time.Duration) (re
 		w.check(call.Run(s))
 		return done
 	}
-	switch found, _ := call.Settle(s, &id, try.cost); {
-	case found:
+	switch {
+	case call.Settle(s, &id, limit.Final{Cost: try.cost, Calls: -1}).Found:
 		return done
 	case s.Doubt() != ringbuf.Whole:
 		return unavailable

@@ -127,3 +127,76 @@ func TestFullNodesKeepTheirCopiesWhenALinkIsReset(t *testing.T) {
 		w.checkBallast()
 	})
 }
+
+// keep charges so many new accounts of a partition, whose counts never go.
+func (w *world) keep(n *simNode, partition, accounts int) {
+	w.withShard(n, partition, func(s *ringbuf.Shard) {
+		for range accounts {
+			pair := limit.Pair{Limits: []limit.Limit{yearly}, Cost: 1, ByRule: true, Listed: true}
+			pair.Key = s.Table().Key(ringbuf.Counted, []byte(ballast(w.ballast)), nil)
+			w.check(limit.Decide(s, limit.Take, []limit.Pair{pair}, &limit.Decision{}))
+			w.ballast++
+		}
+	})
+}
+
+func TestFullNodeGivesUpWholeCopies(t *testing.T) {
+	w := newWorld(t, 1)
+	w.partitions, w.maxBytes, w.noClients = 16, 4*roomyBytes, true
+	large := w.add()
+	w.maxBytes = roomyBytes / 2
+	small := w.add()
+	w.settle()
+	for i := range small.m.parts {
+		small.m.parts[i].room.trialUntil = 0 // as after ten minutes
+	}
+	for range 30 {
+		for i := range w.partitions {
+			if large.m.Decides(i) {
+				w.keep(large, i, 15)
+			}
+		}
+		w.run(2 * TickInterval)
+	}
+	w.settle()
+	status := small.m.Status(w.clock(small))
+	if status.GivenUp == 0 || status.NoRoom == 0 || status.Copies == 0 || small.m.Table.Room() < 0 {
+		t.Errorf("with %d bytes free, the small node has %+v", small.m.Table.Room(), status)
+	}
+	for i, p := range small.m.parts {
+		if has, all := p.shard.Keys(), large.m.parts[i].shard.Keys(); p.role == replica && has != all || p.role == none && has > 0 {
+			t.Errorf("its copy of partition %d has %d of %d keys", i, has, all)
+		}
+	}
+	if kept := large.m.Table.Stats().Keys; kept != w.ballast {
+		t.Errorf("%d of %d counts are left", kept, w.ballast)
+	}
+}
+
+func TestFullNodeLeavesCountsWithTheirHolderUntilItHasRoom(t *testing.T) {
+	w := newWorld(t, 1)
+	w.partitions, w.replicas, w.maxBytes, w.noClients = 16, 0, roomyBytes/2, true
+	full, other := w.add(), w.add()
+	w.settle()
+	own := slices.IndexFunc(full.m.parts, func(p partition) bool { return p.role == primary })
+	w.crash(full)
+	w.settle()
+	w.keep(other, own, 10)
+	w.run(lossWindow)
+	w.crash(other)
+	w.start(full)
+	w.settle()
+	w.keep(full, own, roomyBytes/2/ballastBytes) // with no MakeRoom between them, none is refused
+	full.m.Table.MakeRoom(w.clock(full).Milliseconds())
+	before := full.m.parts[own].shard.Keys()
+	w.start(other)
+	w.run(3 * time.Second)
+	if p := &full.m.parts[own]; p.shard.Keys() != before || p.doubt == ringbuf.Whole || other.m.parts[own].shard.Keys() != 10 {
+		t.Errorf("it has %d more keys and the doubt %d; their holder has %d", p.shard.Keys()-before, p.doubt, other.m.parts[own].shard.Keys())
+	}
+	w.withShard(full, own, (*ringbuf.Shard).Flush)
+	w.settle()
+	if keys := w.decider(own).m.parts[own].shard.Keys(); keys != 10 {
+		t.Errorf("with room again, it has %d keys", keys)
+	}
+}

@@ -3,6 +3,7 @@ package disk
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -190,4 +191,26 @@ func FuzzLoad(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestFolderThatCannotFitRefusesTheStartAndIsLeftAlone(t *testing.T) {
+	n := start(t, t.TempDir(), written)
+	monthly, err := limit.Parse("100/calendar month")
+	check(t, err)
+	for i := range 10_000 {
+		key := n.Table.Key(ringbuf.Counted, fmt.Appendf(nil, "%0900d", i), nil)
+		shard, pair := n.Table.Shard(i%partitions), limit.Pair{Key: key, Cost: 1, Limits: []limit.Limit{monthly}, Listed: true}
+		shard.Lock(n.now.NodeMs)
+		check(t, limit.Decide(shard, limit.Take, []limit.Pair{pair}, &limit.Decision{}))
+		shard.Unlock()
+	}
+	n.stop()
+	small := newNodeWith(t, n.Folder.dir, n.now, 1<<20)
+	if err := small.Load(); !errors.Is(err, errTooLarge) || small.foundDamage() {
+		t.Errorf("got %v", err)
+	}
+	small.kill()
+	if keys := start(t, n.Folder.dir, n.now).Table.Stats().Keys; keys != 10_000 {
+		t.Errorf("with room, %d keys load", keys)
+	}
 }

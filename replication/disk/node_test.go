@@ -48,10 +48,12 @@ func folderWith(t testing.TB, files map[string][]byte) string {
 	return dir
 }
 
-func newNode(t testing.TB, dir string, now Moment) *testNode {
+func newNode(t testing.TB, dir string, now Moment) *testNode { return newNodeWith(t, dir, now, 64<<20) }
+
+func newNodeWith(t testing.TB, dir string, now Moment, maxBytes int64) *testNode {
 	folder, err := Open(dir, slog.New(slog.DiscardHandler))
 	check(t, err)
-	table, err := ringbuf.New(partitions, 64<<20)
+	table, err := ringbuf.New(partitions, maxBytes)
 	check(t, err)
 	n := &testNode{t: t, now: now}
 	n.Counts = NewCounts(Config{
