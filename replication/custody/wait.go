@@ -1,6 +1,7 @@
 package custody
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -21,11 +22,12 @@ type wait struct {
 	partitions []int  // those still waited for
 	frame      uint64 // the last that had been sent by then
 	verdict    Verdict
+	refuseAt   time.Duration // 0 until a partition is found to have stopped deciding
 	done       func(Verdict)
 }
 
-// Await calls done once, as soon as there is a verdict on what has been flushed of some partitions. That takes
-// at most about PeerTimeout. It keeps the slice. done must not wait or call back.
+// Await calls done once, as soon as there is a verdict on what has been flushed of some partitions. It keeps
+// the slice. done must not wait or call back.
 func (m *Machine) Await(now time.Duration, partitions []int, done func(Verdict)) {
 	m.now = now
 	if w := (&wait{partitions: partitions, frame: m.framesSent, done: done}); !m.review(w) {
@@ -38,7 +40,7 @@ func (m *Machine) reviewWaits() { m.waits = slices.DeleteFunc(m.waits, m.review)
 
 func (m *Machine) review(w *wait) (over bool) {
 	for ; len(w.partitions) > 0; w.partitions = w.partitions[1:] {
-		verdict := m.judge(&m.parts[w.partitions[0]], w.frame)
+		verdict := m.judge(&m.parts[w.partitions[0]], w)
 		if verdict == waiting {
 			return false
 		}
@@ -48,16 +50,19 @@ func (m *Machine) review(w *wait) (over bool) {
 	return true
 }
 
-func (m *Machine) judge(p *partition, frame uint64) Verdict {
+// judge gives a node that has stopped deciding a while to decide again, or to have its writes merged.
+func (m *Machine) judge(p *partition, w *wait) Verdict {
 	switch {
 	case p.role == primary:
-		return m.judgeReplicas(p, frame)
-	case p.role == passing:
-		return waiting
+		return m.judgeReplicas(p, w.frame)
 	case p.passedOn:
 		return Copied
 	}
-	return Refused
+	w.refuseAt = cmp.Or(w.refuseAt, m.now+wakeWait)
+	if m.stopped && p.role != passing || m.now >= w.refuseAt {
+		return Refused
+	}
+	return waiting
 }
 
 // judgeReplicas waits for a slow replica as long as for a silent one. If it gave up sooner, a primary that was about to

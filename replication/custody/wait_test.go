@@ -31,7 +31,7 @@ func TestVerdictOnAWrite(t *testing.T) {
 		"nothing happens":     {func(*world, *simNode, *simNode) {}, Copied, simStep, maxSyncLag},
 		"the primary leaves":  {func(w *world, n, _ *simNode) { w.leave(n) }, Copied, simStep, maxSyncLag},
 		"the primary stops":   {func(w *world, n, _ *simNode) { n.m.Stop(w.clock(n)) }, Refused, 0, 0},
-		"the primary freezes": {func(w *world, n, _ *simNode) { w.freeze(time.Second, n) }, Refused, time.Second, 2 * time.Second},
+		"the primary freezes": {func(w *world, n, _ *simNode) { w.freeze(wakeWait, n) }, Copied, wakeWait, 2 * wakeWait},
 		"the replica crashes": {func(w *world, _, n *simNode) { w.crash(n) }, Uncopied, simStep, maxSyncLag},
 		"the replica pauses":  {func(w *world, _, n *simNode) { w.freeze(Lease/2, n) }, Copied, Lease / 2, Lease},
 		"the replica freezes": {func(w *world, _, n *simNode) { w.freeze(time.Hour, n) }, Uncopied, Lease, 2 * PeerTimeout},
@@ -47,6 +47,19 @@ func TestVerdictOnAWrite(t *testing.T) {
 				t.Errorf("the verdict is %d after %v", *verdict, took)
 			}
 		})
+	}
+}
+
+func TestNodeThatIsNotDecidingReleasesNothing(t *testing.T) {
+	w := cluster(t, 1, 3, 1)
+	w.noClients, w.replaced = true, true
+	n := w.decider(0)
+	verdict := w.awaitWrite(n, 0)
+	w.cutOff(n)
+	w.freeze(2*PeerTimeout, n)
+	w.until("there is a verdict", func() bool { return *verdict != waiting })
+	if *verdict != Refused {
+		t.Errorf("the verdict is %d", *verdict)
 	}
 }
 
