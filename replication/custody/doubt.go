@@ -67,7 +67,7 @@ func (m *Machine) updateDoubt(p *partition) {
 // hasUnmerged reports whether a node in sight may have writes that this primary lacks.
 func (p *partition) hasUnmerged() bool {
 	return p.in != nil || slices.ContainsFunc(p.claims, func(c claim) bool {
-		return c.role == primary || c.role == holder && !p.version.covers(c.version)
+		return c.role == primary || c.yields || c.role == holder && !p.version.covers(c.version)
 	})
 }
 

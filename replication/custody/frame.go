@@ -11,7 +11,7 @@ import (
 // A reader skips kinds that it does not know, and fields after those that it knows, so a later release can add both.
 const (
 	msgStatus  = iota // phase, view, count, that many boots; the lost members
-	msgClaim          // role, route, version, wroteLast, whether it has no room
+	msgClaim          // role, route, version, wroteLast, whether it has no room, yields
 	msgBegin          // version, purpose, the size of the copy in bytes
 	msgOps            // the sender's drops; batch number, or 0 for exported keys
 	msgEnd            // version, unmet members: the export is whole, or these have changed
@@ -95,6 +95,7 @@ func (m *Machine) sendClaim(to *peer, p *partition) {
 	}
 	m.fields = version.Append(wire.Append(m.fields[:0], uint64(p.role), uint64(p.routeBoot())))
 	m.fields = wire.Append(m.fields, bit(p.wroteLast && p.role == holder), bit(p.declinedBy(m.self)))
+	m.fields = wire.AppendBool(m.fields, p.yields && p.role == passing)
 	m.sendWith(to, msgClaim, p, 0, m.fields, nil)
 }
 

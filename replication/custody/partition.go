@@ -28,6 +28,7 @@ type claim struct {
 	version   Version // only a holder's: the others' keep changing
 	via       Boot    // where it sends calls
 	wroteLast bool
+	yields    bool // it is passing its keys to a rival, which has yet to merge them
 }
 
 type partition struct {
@@ -56,6 +57,7 @@ type partition struct {
 
 	source       *peer // of a replica; for passing, the taker
 	sourceStream uint64
+	yields       bool // for passing, as in its claim
 	in           *inbound
 	out          []*stream
 

@@ -260,5 +260,6 @@ func (m *Machine) passed(p *partition, s *stream) {
 	m.endStream(s)
 	m.demote(p)
 	m.follow(p, passing, s.peer, s.id)
+	p.yields = s.purpose == yield
 	m.counters.Handoffs++
 }

@@ -36,6 +36,7 @@ type message struct {
 	detail              int    // a phase, role or purpose
 	number              uint64 // a batch, view, route, size or origin
 	wroteLast, declined bool
+	yields              bool
 	writer              writer
 	version             Version
 	ops                 []byte
@@ -106,7 +107,7 @@ func (msg *message) readFields(r *wire.Reader) {
 		msg.names = readNames(r)
 	case msgClaim:
 		msg.detail, msg.number, msg.version = r.Below(int(roles)), r.Uint(), ReadVersion(r)
-		msg.wroteLast, msg.declined = r.Bool(), r.Bool()
+		msg.wroteLast, msg.declined, msg.yields = r.Bool(), r.Bool(), r.Bool()
 	case msgBegin:
 		msg.version, msg.detail, msg.number = ReadVersion(r), r.Below(int(purposes)), uint64(r.Below(ringbuf.MaxTableBytes))
 	case msgToken:
@@ -150,7 +151,7 @@ func (m *Machine) receiveControl(msg *message) {
 	case msgStatus:
 		m.receiveStatus(msg)
 	case msgClaim:
-		p.setClaim(claim{from, role(msg.detail), msg.version, Boot(msg.number), msg.wroteLast})
+		p.setClaim(claim{from, role(msg.detail), msg.version, Boot(msg.number), msg.wroteLast, msg.yields})
 		p.setDeclined(from, msg.declined)
 	case msgBegin:
 		m.receiveBegin(msg)

@@ -264,7 +264,7 @@ func TestLargeClusterConverges(t *testing.T) {
 
 func FuzzReceive(f *testing.F) {
 	f.Add([]byte{1, 0, msgBegin, 0, 7, 3, 0, 0, 0, 0, msgOps, 0, 7, 2, 0, 0, 0, msgEnd, 0, 7, 2, 0, 0, 0, msgToken, 0, 7, 1, 2, 0})
-	f.Add([]byte{1, 0, msgClaim, 1, 0, 5, byte(primary), 0, 0, 0, 0, 0, msgPull, 1, 0, 0, 0})
+	f.Add([]byte{1, 0, msgClaim, 1, 0, 6, byte(primary), 0, 0, 0, 0, 0, 0, msgPull, 1, 0, 0, 0})
 	f.Fuzz(func(t *testing.T, frame []byte) {
 		w := cluster(t, 1, 2, 1)
 		n := w.nodes[0]

@@ -100,6 +100,7 @@ func (m *Machine) SetRoutes(routes []Boot) {
 func (m *Machine) LinkUp(boot Boot) {
 	m.LinkDown(boot)
 	m.peers = append(m.peers, newPeer(boot))
+	m.sendClock(m.peer(boot))
 	m.revision++
 	m.Retry()
 }

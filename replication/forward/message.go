@@ -15,6 +15,8 @@ const (
 	kindLeg = iota
 	// The leg's number. For each of its calls: the outcome and doubt; the reply.
 	kindOutcomes
+	// The sender's clock in milliseconds. It comes first on a link, so that even the first leg can be seen to be late.
+	kindClock
 )
 
 // maxMs keeps a leg's times in range.
@@ -24,6 +26,17 @@ func toMs(d time.Duration) uint64 { return uint64(min(max(d.Milliseconds(), 0), 
 
 func readMs(fields *wire.Reader) time.Duration {
 	return time.Duration(fields.UpTo(maxMs)) * time.Millisecond
+}
+
+func (m *Machine) sendClock(to *peer) {
+	m.send(to, wire.AppendBytes([]byte{kindClock}, wire.Append(nil, toMs(m.now))))
+}
+
+func (m *Machine) receiveClock(from *peer, message []byte) error {
+	fields := wire.NewReader(message)
+	head := wire.NewReader(fields.Bytes())
+	from.fastLeft, from.fastCame = readMs(&head), m.now
+	return head.Err()
 }
 
 func (m *Machine) appendLeg(dst []byte, hops int, l *leg) []byte {

@@ -25,7 +25,7 @@ type peer struct {
 	closed     bool
 	legs       map[uint64]*leg // sent and not yet answered, by number
 	visitBytes int             // of its visits in progress
-	// Its clock and ours, as the leg that came fastest left and arrived.
+	// Its clock and ours, as the message that came fastest left and arrived.
 	fastLeft, fastCame time.Duration
 
 	outbox  []byte
@@ -109,6 +109,8 @@ func (m *Machine) receiveMessages(from *peer, data []byte) (rest []byte, err err
 			err = m.receiveLeg(from, message)
 		case kindOutcomes:
 			err = m.receiveOutcomes(from, message)
+		case kindClock:
+			err = m.receiveClock(from, message)
 		}
 		data = data[end:]
 	}
