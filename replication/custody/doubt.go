@@ -66,9 +66,15 @@ func (m *Machine) updateDoubt(p *partition) {
 
 // hasUnmerged reports whether a node in sight may have writes that this primary lacks.
 func (p *partition) hasUnmerged() bool {
-	return p.in != nil || slices.ContainsFunc(p.claims, func(c claim) bool {
-		return c.role == primary || c.yields || c.role == holder && !p.version.covers(c.version)
-	})
+	return p.in != nil || p.hasRival() || slices.ContainsFunc(p.claims, p.lacksWritesOf)
+}
+
+func (p *partition) hasRival() bool {
+	return slices.ContainsFunc(p.claims, func(c claim) bool { return c.role == primary || c.yields })
+}
+
+func (p *partition) lacksWritesOf(c claim) bool {
+	return c.role == holder && !p.version.covers(c.version)
 }
 
 // hasStrayReplica reports whether a node in sight follows another primary, or is passing its writes to one.

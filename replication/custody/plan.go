@@ -179,9 +179,10 @@ func (m *Machine) lead(p *partition) {
 }
 
 // gather asks for the keys of a holder that has writes which this primary lacks, and reports whether there is one.
+// Unless calls wait, a rival goes first: it may keep giving the holder new writes, and would never get its turn.
 func (m *Machine) gather(p *partition) bool {
-	i := slices.IndexFunc(p.claims, func(c claim) bool { return c.role == holder && !p.version.covers(c.version) })
-	if i >= 0 && p.in == nil && m.now >= p.askAt {
+	i := slices.IndexFunc(p.claims, p.lacksWritesOf)
+	if i >= 0 && p.in == nil && m.now >= p.askAt && (!p.hasRival() || !m.Decides(p.index)) {
 		p.askAt = m.now + retryPause
 		m.send(p.claims[i].peer, msgPull, p, 0)
 	}
