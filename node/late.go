@@ -9,8 +9,8 @@ import (
 // A call can run long after its client gave up on it, repeated it elsewhere and settled it. So that it is not taken for a
 // new call with the same id, a batch knows how long ago its calls may have been sent.
 
-// minLate is the least wait that counts. Under it no client has timed out, and one may be using a settled id again.
-const minLate = 50 * time.Millisecond
+// minLate is the least wait that counts. Under it, a client is more likely to be using a settled id again.
+const minLate = 400 * time.Millisecond
 
 // lateness is on the node's Clock.Now.
 type lateness struct {

@@ -18,7 +18,6 @@ import (
 
 const (
 	reservedCost = 1000
-	billHold     = 24 * time.Hour
 	maxOpenBills = 12
 )
 
@@ -26,6 +25,7 @@ var billedLimits = []limit.Limit{mustParse("4000000000/calendar month"), mustPar
 
 type ledger struct {
 	billing bool
+	hold    time.Duration
 	once    bool // ids are sent with ONCE
 	open    []*bill
 	issued  int
@@ -90,7 +90,7 @@ func accountKey(s *ringbuf.Shard) ringbuf.Key {
 func (w *world) runBill(s *ringbuf.Shard, try *billCall, late time.Duration) (reply byte) {
 	id := limit.ID{
 		Key:    s.Table().Key(ringbuf.Receipt, []byte("account"), []byte(strconv.Itoa(try.id))),
-		HoldMs: uint32(billHold.Milliseconds()), Fingerprint: 1,
+		HoldMs: uint32(w.hold.Milliseconds()), Fingerprint: 1,
 	}
 	if w.once {
 		id.LateMs = limit.NeverReused
@@ -159,10 +159,11 @@ func (w *world) billed(n *simNode, partition int) (used []int64) {
 	return used
 }
 
-func billedCluster(t *testing.T, seed uint64, nodes int) *world {
+func billedCluster(t *testing.T, seed uint64, nodes, partitions int) *world {
 	w := newWorld(t, seed)
+	w.partitions = partitions
 	w.replicas, w.maxBytes, w.noClients = 1+int(seed%7)/5, 8*simMaxBytes, true
-	w.ledger = ledger{billing: true, once: seed%2 == 0, owed: map[int]int64{}}
+	w.ledger = ledger{billing: true, hold: time.Hour, once: seed%2 == 0, owed: map[int]int64{}}
 	for range nodes {
 		w.add()
 	}
@@ -217,7 +218,7 @@ func (w *world) lostOutputEpisode() {
 // TestBills runs random schedules. One replays with -seed SEED -schedules 3.
 func TestBills(t *testing.T) {
 	runSeeds(t, *schedules/3, func(t *testing.T, seed uint64) {
-		w := billedCluster(t, seed, 2+int(seed%5))
+		w := billedCluster(t, seed, 2+int(seed%5), simPartitions)
 		episodes := []func(){
 			w.gracefulEpisode, w.oneFaultEpisode, w.oneFaultEpisode, w.lostOutputEpisode, w.lostOutputEpisode,
 			w.splitEpisode, w.splitEpisode, w.restartEpisode, w.lateRestartEpisode, w.blipEpisode, w.stuckEpisode,
@@ -234,7 +235,8 @@ var restarts = flag.Int("restarts", 300, "how many crashes, and how many gracefu
 
 func TestBillsOutlastRestarts(t *testing.T) {
 	runSeeds(t, 3*max(*schedules/10_000, 1), func(t *testing.T, seed uint64) {
-		w := billedCluster(t, seed, 1+int(seed%3))
+		w := billedCluster(t, seed, 1+int(seed%3), 3)
+		w.mergeKeys, w.hold = mergeKeys, 15*time.Second // or old receipts would take most of the time
 		for i := range 2 * *restarts {
 			w.run(200 * time.Millisecond)
 			n := w.pick(0)
@@ -246,9 +248,7 @@ func TestBillsOutlastRestarts(t *testing.T) {
 			w.pause(400 * time.Millisecond)
 			w.start(n)
 			w.settle()
-			if i%10 == 0 {
-				w.save(n)
-			}
+			w.save(n) // as a real node does that has loaded a log
 		}
 		w.audit()
 	})
