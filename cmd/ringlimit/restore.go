@@ -87,7 +87,7 @@ func applySavedRules(in *invocation, client *redis.Client, saved []byte) error {
 	if err != nil {
 		return err
 	}
-	file.HasGroups = true // a backup without groups had none
+	file.Omitted = rulefile.Omitted{} // what a backup lacks, the cluster lacked
 	id, size, err := uploadRules(in, client, file)
 	if err != nil {
 		return err

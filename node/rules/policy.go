@@ -50,6 +50,9 @@ func (t *Table) Definition(policy string) Entry {
 	return Entry{Key: Key{Kind: Definition, Policy: policy}, Per: attr.DefaultPer}
 }
 
+// IsImplied reports whether a definition is the one that the default policy has anyway.
+func (e Entry) IsImplied() bool { return e.Policy == "" && e.Text() == attr.DefaultPer.String() }
+
 // Policies returns the definitions by name, which leaves out the default policy. Rules of any other policy have no
 // effect; they remain if it was deleted on one side of a split while the other added them.
 func (t *Table) Policies() (definitions []Entry) {

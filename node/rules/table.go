@@ -228,7 +228,16 @@ func (t *Table) Expired(nowMs int64) Batch {
 
 // Diff returns the unstamped change that gives t the entries of some kinds that want has. The rest are left alone.
 func (t *Table) Diff(want *Table, wanted ...Kind) Batch {
-	counts := func(r record) bool { return r != nil && !r.deleted() && slices.Contains(wanted, r.kind()) }
+	return t.diff(want, func(r record) bool { return slices.Contains(wanted, r.kind()) })
+}
+
+// DiffRules is Diff for the rules and shadow rules of some policies.
+func (t *Table) DiffRules(want *Table, wanted func(policy string) bool) Batch {
+	return t.diff(want, func(r record) bool { return r.kind() <= Shadow && wanted(string(r.policy())) })
+}
+
+func (t *Table) diff(want *Table, wanted func(record) bool) Batch {
+	counts := func(r record) bool { return r != nil && !r.deleted() && wanted(r) }
 	var change Batch
 	for i := range t.shards {
 		if t.summaries[i].digest == want.summaries[i].digest {

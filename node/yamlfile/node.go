@@ -95,9 +95,12 @@ func (n Node) child(raw *yaml.Node) Node {
 	return Node{raw, n.doc, n.depth + 1}
 }
 
-// Fields returns a mapping's values by their names, which must be among the known ones in any letter case.
+// Fields returns a mapping's values by their names in lower case. If any are known, there can be no others.
 // It follows YAML's merge key, "<<".
 func (n Node) Fields(what string, known ...string) (map[string]Node, error) {
+	if !n.IsMapping() && known == nil {
+		return nil, n.Errorf(`%s must be "name: value" pairs`, what)
+	}
 	if !n.IsMapping() {
 		return nil, n.Errorf(`%s must be "field: value" pairs, of %s`, what, strings.Join(known, ", "))
 	}
@@ -107,10 +110,10 @@ func (n Node) Fields(what string, known ...string) (map[string]Node, error) {
 		switch name := strings.ToLower(key.raw.Value); {
 		case name == "<<" && !merged.Given():
 			merged = value
-		case !slices.Contains(known, name):
+		case known != nil && !slices.Contains(known, name):
 			return key.Errorf("unknown field %.40q; %s has %s", key.raw.Value, what, strings.Join(known, ", "))
 		case fields[name].Given():
-			return key.Errorf("duplicate field %s", name)
+			return key.Errorf("duplicate field %.40s", name)
 		default:
 			fields[name] = value
 		}

@@ -2,6 +2,7 @@ package manage
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/rules"
@@ -30,17 +31,15 @@ func (m *manager) apply(c *command.Call) error {
 	if err != nil {
 		return refusal(err)
 	}
-	file.HasGroups = file.HasGroups || m.rules.Health().Source == live.File // a followed file is the whole of them
-	var lines []string
+	if m.rules.Health().Source == live.File { // a followed file is the whole of them
+		file.Omitted = rulefile.Omitted{}
+	}
 	plan := func(current *rules.Table) (rules.Batch, error) {
 		return changeFor(file, current, m.rules.Set().Stored)
 	}
 	g := guarded{event: "rules applied", plan: plan, given: o.Seen, maxLines: maxDiffLines}
 	diff, warnings, err := m.carryOut(c, g, m.rules.Replace)
-	if n := m.rules.Set().Stored.Count(rules.Member); n > 0 && !file.HasGroups {
-		lines = append(lines, fmt.Sprintf(`the file has no groups, so memberships stay (%d); "groups: {}" clears them`, n))
-	}
-	lines = append(lines, diff.Lines...)
+	lines := append(describeKept(file.Omitted, m.rules.Set().Stored), diff.Lines...)
 	for _, warning := range warnings {
 		lines = append(lines, WarningMark+warning)
 	}
@@ -75,9 +74,35 @@ func (m *manager) impact(c *command.Call) error {
 	return err
 }
 
-// changeFor returns what makes the source say what a file does. The source may have lost the rules that are in force.
+func describeKept(omitted rulefile.Omitted, t *rules.Table) (lines []string) {
+	if n := t.Count(rules.Member); n > 0 && omitted.Groups {
+		lines = append(lines, fmt.Sprintf(`the file has no groups, so memberships stay (%d); "groups: {}" clears them`, n))
+	}
+	if n := t.Count(rules.UserProfile) + t.Count(rules.AccountProfile); n > 0 && omitted.Profiles {
+		lines = append(lines, fmt.Sprintf(`the file has no profiles, so they stay (%d); "profiles: {}" clears them`, n))
+	}
+	for _, policy := range omitted.RulesOf {
+		lines = append(lines, fmt.Sprintf(`policy %s has no rules key, so its rules stay; "rules: []" clears them`, policy))
+	}
+	return lines
+}
+
+// changeFor returns what makes the source say what a file does. What the file omits comes from the rules in force, as
+// the source may have lost them.
 func changeFor(file *rulefile.File, source, inForce *rules.Table) (rules.Batch, error) {
-	change := source.Diff(file.Table, rules.Definition, rules.Enforced, rules.Shadow)
+	from := func(omitted bool) *rules.Table {
+		if omitted {
+			return inForce
+		}
+		return file.Table
+	}
+	// A new policy starts without the rules that a split may have left under its name.
+	kept := slices.DeleteFunc(slices.Clone(file.Omitted.RulesOf), func(policy string) bool {
+		_, exists := inForce.Get(rules.Key{Kind: rules.Definition, Policy: policy})
+		return !exists
+	})
+	isKept := func(policy string) bool { return slices.Contains(kept, policy) }
+	change := source.DiffRules(file.Table, func(policy string) bool { return !isKept(policy) })
 	if n, _ := file.Table.OutOfReach(); n > 0 {
 		for e := range change.All() {
 			if err := e.CheckReach(); err != nil && !e.Deleted {
@@ -85,8 +110,14 @@ func changeFor(file *rulefile.File, source, inForce *rules.Table) (rules.Batch, 
 			}
 		}
 	}
-	if file.HasGroups {
-		return rules.Append(change, source.Diff(file.Table, rules.Member)), nil
+	change = rules.Append(change, source.Diff(file.Table, rules.DeclaredUnit, rules.StoredAttribute, rules.Definition))
+	change = rules.Append(change, source.DiffRules(inForce, isKept))
+	if len(kept) > 0 {
+		next, _ := source.With(change)
+		if err := next.Check(); err != nil {
+			return nil, fmt.Errorf("the rules that would stay do not fit the file: %w", err)
+		}
 	}
-	return rules.Append(change, source.Diff(inForce, rules.Member)), nil
+	change = rules.Append(change, source.Diff(from(file.Omitted.Groups), rules.Member))
+	return rules.Append(change, source.Diff(from(file.Omitted.Profiles), rules.UserProfile, rules.AccountProfile)), nil
 }

@@ -24,7 +24,7 @@ func (m *manager) setPolicy(c *command.Call) error {
 	if err != nil {
 		return err
 	}
-	if e.Policy == "" && e.Per == attr.DefaultPer && e.Global == m.rules.Set().Default().Global {
+	if e.IsImplied() && m.rules.Set().Stored.Definition("").IsImplied() {
 		return command.ReplyOK(c)
 	}
 	plan := func(current *rules.Table) (change rules.Batch, err error) {

@@ -2,8 +2,10 @@ package manage
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -18,8 +20,7 @@ import (
 // All the rules may not fit one command, so they arrive in pieces (UPLOAD) and are then put in force at once (APPLY).
 // They come encoded, which leaves the cost of reading YAML with the sender.
 const (
-	uploadHeader   = "ringlimit rules 2\n"
-	withGroups     = "groups\n" // follows the header if the file has them
+	uploadHeader   = "ringlimit rules 3\n" // then a line of JSON for what the file omits, and its entries
 	maxUploads     = 16
 	maxUploadBytes = 256 << 20 // of all uploads together
 	maxUploadID    = 64
@@ -28,11 +29,8 @@ const (
 
 // EncodeUpload returns the bytes to upload for a file.
 func EncodeUpload(file *rulefile.File) []byte {
-	header := uploadHeader
-	if file.HasGroups {
-		header += withGroups
-	}
-	return append([]byte(header), file.Encode()...)
+	omitted, _ := json.Marshal(file.Omitted) // cannot fail
+	return slices.Concat([]byte(uploadHeader), omitted, []byte("\n"), file.Encode())
 }
 
 func decodeUpload(data []byte, size string) (*rulefile.File, error) {
@@ -40,16 +38,17 @@ func decodeUpload(data []byte, size string) (*rulefile.File, error) {
 		return nil, errUploadLost
 	}
 	encoded, ok := bytes.CutPrefix(data, []byte(uploadHeader))
-	if !ok {
+	omitted, encoded, _ := bytes.Cut(encoded, []byte("\n"))
+	var file rulefile.File
+	if !ok || json.Unmarshal(omitted, &file.Omitted) != nil {
 		return nil, errors.New("the upload is not from `ringlimit rules apply` of this node's release")
 	}
-	encoded, hasGroups := bytes.CutPrefix(encoded, []byte(withGroups))
 	entries, err := rules.ParseBatch(encoded)
 	if err != nil {
 		return nil, err
 	}
-	file := &rulefile.File{Table: rules.NewTable(entries), HasGroups: hasGroups}
-	return file, file.Check()
+	file.Table = rules.NewTable(entries)
+	return &file, file.Check()
 }
 
 type uploads struct {

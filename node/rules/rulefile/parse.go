@@ -6,6 +6,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/zeebo/xxh3"
@@ -13,7 +15,6 @@ import (
 	"github.com/ringlimit/ringlimit/node/rules"
 	"github.com/ringlimit/ringlimit/node/rules/attr"
 	"github.com/ringlimit/ringlimit/node/yamlfile"
-	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 // MaxBytes bounds a rules file.
@@ -26,9 +27,15 @@ var errEmpty = errors.New(`there are no rules in it; write "rules: []" to have n
 // A File is what a rules file says.
 type File struct {
 	*rules.Table
-	HasGroups  bool     // it says who is in groups, even if that is no one
+	Omitted    Omitted
 	Notes      []string // about names that may not do what was meant; only the first few
 	OutOfReach error    // the first rule that fails rules.Key.CheckReach
+}
+
+// Omitted is what a file says nothing about, so that applying it leaves that alone.
+type Omitted struct {
+	Groups, Profiles bool
+	RulesOf          []string // policies
 }
 
 // Parse reads the text of a rules file.
@@ -41,35 +48,70 @@ func parse(text []byte, room rules.Room) (*File, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	top, err := root.Fields("the file", "rules", "policies", "groups")
+	top, err := root.Fields("the file", "units", "stored", "rules", "policies", "groups", "profiles")
 	if err != nil {
 		return nil, err
 	}
 	if top["rules"].Blank() && top["policies"].Blank() {
 		return nil, errEmpty
 	}
-	p := parser{room: room, lines: map[xxh3.Uint128]int32{}}
-	if err := p.rules("", attr.DefaultPer, top["rules"]); err != nil {
-		return nil, err
-	}
-	if err := top["policies"].EachPair("policies", p.policy); err != nil {
-		return nil, err
-	}
-	if err := p.groups(top["groups"]); err != nil {
+	p := parser{room: room, frame: new(rules.Table), lines: map[xxh3.Uint128]int32{}}
+	if err := p.sections(top); err != nil {
 		return nil, err
 	}
 	file := p.file // a copy, which does not keep the parser's memory
 	p.lines = nil  // makes room for the table
-	file.Table, file.HasGroups = rules.NewTable(p.entries), !top["groups"].Blank()
+	file.Omitted.Groups, file.Omitted.Profiles = top["groups"].Blank(), top["profiles"].Blank()
+	file.Table = rules.NewTable(p.entries)
+	if err := file.Check(); err != nil {
+		return nil, err
+	}
 	return &file, nil
 }
 
 type parser struct {
-	room     rules.Room
-	file     File
-	entries  rules.Batch
-	lines    map[xxh3.Uint128]int32 // where each key was given; a hash takes a tenth of a key's memory
-	policies int
+	room    rules.Room
+	file    File
+	entries rules.Batch
+	frame   *rules.Table           // the declared names and the policies so far, which rules must fit
+	lines   map[xxh3.Uint128]int32 // where each key was given; a hash takes a tenth of a key's memory
+}
+
+func (p *parser) sections(top map[string]yamlfile.Node) error {
+	err := cmp.Or(p.declare(rules.DeclaredUnit, "a unit", top["units"]),
+		p.declare(rules.StoredAttribute, "a stored attribute", top["stored"]))
+	if err != nil {
+		return err
+	}
+	if err := p.policies(top["policies"], top["rules"]); err != nil {
+		return err
+	}
+	if err := p.groups(top["groups"]); err != nil {
+		return err
+	}
+	return p.profiles(top["profiles"])
+}
+
+func (p *parser) declare(kind rules.Kind, what string, list yamlfile.Node) error {
+	return list.Each(func(item yamlfile.Node) error {
+		name, err := item.Name(what)
+		if err != nil {
+			return err
+		}
+		return p.addToFrame(item, rules.Entry{Key: rules.Key{Kind: kind, Name: strings.ToLower(name)}})
+	})
+}
+
+// addToFrame is add for an entry that later ones depend on.
+func (p *parser) addToFrame(at yamlfile.Node, e rules.Entry) error {
+	if err := p.add(at, e); err != nil {
+		return err
+	}
+	if err := p.frame.Admit(e); err != nil {
+		return at.Errorf("%w", err)
+	}
+	p.frame, _ = p.frame.With(rules.BatchOf(e))
+	return nil
 }
 
 // add stores an entry whose key is new.
@@ -99,178 +141,41 @@ func (p *parser) name(node yamlfile.Node, what string) (string, error) {
 	name, err := node.Name(what)
 	if strings.HasSuffix(name, "*") && len(p.file.Notes) < maxNotes {
 		p.file.Notes = append(p.file.Notes, fmt.Sprintf(
-			"line %d: %s %s matches only that very name; * is not a wildcard", node.Line(), what, rules.Quote(name)))
+			"line %d: %s %s matches only that very name; * is not a wildcard outside `with`", node.Line(), what, rules.Quote(name)))
 	}
 	return name, err
 }
 
-func (p *parser) policy(key, body yamlfile.Node) error {
-	e, list, err := parsePolicy(key, body)
-	switch {
-	case err != nil:
-		return err
-	case e.Policy == "" && e.Per == attr.DefaultPer && !e.Global: // it needs no definition
-	case e.Policy == "":
-		err = p.add(key, e)
-	case p.policies+1 == rules.MaxPolicies:
-		return key.Errorf("%w", rules.ErrTooManyPolicies)
-	default:
-		p.policies++
-		err = p.add(key, e)
-	}
-	if err != nil || list.Blank() {
-		return err
-	}
-	return p.rules(e.Policy, e.Per, list)
-}
-
-func parsePolicy(key, body yamlfile.Node) (definition rules.Entry, list yamlfile.Node, err error) {
-	definition.Kind = rules.Definition
-	name, err := key.Name("policy")
-	if err != nil {
-		return definition, list, err
-	}
-	if definition.Policy, err = rules.ParsePolicyName(name); err != nil {
-		return definition, list, key.Errorf("%w", err)
-	}
-	fields, err := body.Fields("a policy", "per", "global", "rules")
-	if err != nil {
-		return definition, list, err
-	}
-	if definition.Global, err = fields["global"].Bool("global"); err != nil {
-		return definition, list, err
-	}
-	// The rules of default may stand at the top of the file.
-	if list = fields["rules"]; list.Blank() && definition.Policy != "" {
-		return definition, list, key.Errorf(`policy %s has no rules; write "rules: []" to have none`, name)
-	}
-	definition.Per, err = parsePer(fields["per"])
-	return definition, list, err
-}
-
-func parsePer(node yamlfile.Node) (attr.Per, error) {
+// attributes passes each of a mapping's names and values to take.
+func attributes(node yamlfile.Node, what string, take func(name, value string) error) error {
 	if !node.Given() {
-		return attr.DefaultPer, nil
-	}
-	fields, err := node.Texts("per")
-	switch {
-	case err != nil:
-		return attr.Per{}, err
-	case node.Blank():
-		return attr.Per{}, node.Errorf(`per is empty; write a list such as [account], or [] for one count for everything`)
-	case len(fields) == 0:
-		return attr.Per{}, nil
-	}
-	per, err := attr.ParsePer(strings.Join(fields, ","))
-	if err != nil {
-		return per, node.Errorf("%w", err)
-	}
-	return per, nil
-}
-
-func (p *parser) rules(policy string, per attr.Per, list yamlfile.Node) error {
-	if !list.Blank() && !list.IsList() {
-		return list.Errorf(`rules must be a list, each starting with "- "`)
-	}
-	return list.Each(func(item yamlfile.Node) error {
-		e, err := p.rule(item)
-		if err != nil {
-			return err
-		}
-		if err := rules.CheckLockout(per, e.Limits); err != nil {
-			return item.Errorf("%w", err)
-		}
-		if err := e.CheckReach(); err != nil && p.file.OutOfReach == nil {
-			p.file.OutOfReach = item.Errorf("%w", err)
-		}
-		e.Policy = policy
-		return p.add(item, e)
-	})
-}
-
-func (p *parser) rule(node yamlfile.Node) (e rules.Entry, err error) {
-	fields, err := node.Fields("a rule", "user", "group", "address", "service", "limits", "shadow")
-	if err != nil {
-		return e, err
-	}
-	name := func(what string) string {
-		name, bad := p.name(fields[what], what)
-		err = cmp.Or(err, bad)
-		return name
-	}
-	e.User, e.Group, e.Service = name("user"), name("group"), name("service")
-	if address := name("address"); address != "" && err == nil {
-		if e.Address, err = rules.ParseRange(address); err != nil {
-			return e, fields["address"].Errorf("%w", err)
-		}
-	}
-	shadow, bad := fields["shadow"].Bool("shadow")
-	switch {
-	case err != nil || bad != nil:
-		return e, cmp.Or(err, bad)
-	case !fields["limits"].Given():
-		return e, node.Errorf("a rule needs limits, such as [100/10s] or unlimited")
-	case shadow:
-		e.Kind = rules.Shadow
-	}
-	e.Limits, err = parseLimits(fields["limits"])
-	return e, err
-}
-
-func parseLimits(node yamlfile.Node) (all []limit.Limit, err error) {
-	wrongCount := func() error {
-		return node.Errorf("limits must be unlimited, or 1 to %d limits such as [100/10s]", limit.MaxLimits)
-	}
-	items, unlimited := 0, false
-	err = node.Each(func(item yamlfile.Node) error {
-		if items++; items > 2*limit.MaxLimits {
-			return wrongCount()
-		}
-		text, err := item.Text("a limit")
-		if err != nil {
-			return item.Errorf("a limit is a count and a window, such as 100/10s")
-		}
-		limits, err := limit.ParseList(text)
-		if err != nil {
-			return item.Errorf("%w", err)
-		}
-		if unlimited = unlimited || len(limits) == 0; unlimited && items > 1 {
-			return item.Errorf("unlimited cannot stand beside other limits")
-		}
-		all = append(all, limits...)
 		return nil
-	})
-	if items == 0 {
-		return nil, wrongCount()
 	}
-	return limit.Normalize(all), err
+	fields, err := node.Fields(what)
+	if err != nil {
+		return err
+	}
+	return eachValue(fields, take)
 }
 
-func (p *parser) groups(node yamlfile.Node) error {
-	if !node.Blank() && !node.IsMapping() {
-		return node.Errorf("groups must map each group to its users, such as premium: [alice, bob]")
-	}
-	return node.EachPair("groups", func(key, users yamlfile.Node) error {
-		group, err := p.name(key, "group")
+func eachValue(fields map[string]yamlfile.Node, take func(name, value string) error) error {
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		value, err := fields[name].Name(fmt.Sprintf("the value of %.40s", name))
 		if err != nil {
 			return err
 		}
-		if line, repeated := p.claim(key, rules.Key{Kind: rules.Member, Group: group}); repeated {
-			return key.Errorf("duplicate: group %s is also on line %d", rules.Quote(group), line)
+		if err := take(name, value); err != nil {
+			return fields[name].Errorf("%w", err)
 		}
-		return p.members(group, users)
-	})
+	}
+	return nil
 }
 
-func (p *parser) members(group string, users yamlfile.Node) error {
-	if !users.Blank() && !users.IsList() {
-		return users.Errorf("the users of group %s must be a list, such as [alice, bob]", rules.Quote(group))
-	}
-	return users.Each(func(item yamlfile.Node) error {
-		user, err := p.name(item, "user")
-		if err != nil {
-			return err
-		}
-		return p.add(item, rules.Entry{Key: rules.Key{Kind: rules.Member, User: user}, MemberOf: group})
+// parseList reads a mapping of attributes.
+func parseList(node yamlfile.Node, what string) (list attr.List, err error) {
+	err = attributes(node, what, func(name, value string) (err error) {
+		list, err = list.Add(name, value)
+		return err
 	})
+	return list, err
 }

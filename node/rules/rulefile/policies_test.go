@@ -53,7 +53,7 @@ func TestBadPoliciesNameTheLineAndCause(t *testing.T) {
 		many:                        "line 18: there can be at most 16 policies",
 		head + "  - p":              "line 3: policies must be",
 		head + "  p: []":            "line 3: a policy must be",
-		head + "  p: {}":            "line 3: policy p has no rules",
+		head + "  p: {rules: }":     "line 3: the rules of policy p are blank",
 		head + "  a b: {rules: []}": "line 3: a policy's name has",
 
 		head + "  p: {rules: []}\n  p: {rules: []}":                        "line 4: duplicate: policy p is also on line 3",
@@ -63,7 +63,7 @@ func TestBadPoliciesNameTheLineAndCause(t *testing.T) {
 		head + "  p:\n    per:\n    rules: []":                             "line 4: per is empty",
 		head + "  default: {rules: [], per: account}":                      "line 3: the policy default always exists",
 		head + "  default: {rules: [{limits: 2/s}]}":                       "line 3: duplicate: rule default is also on line 1",
-		head + "  p: {per: service, rules: [{limits: 1/s lockout 1h}]}":    "line 3: a count that all callers share",
+		head + "  p: {per: service, rules: [{limits: 1/s lockout 1h}]}":    "line 3: policy p: a count that all callers share",
 		head + "  p: {rules: [{limits: 100/month}]}":                       "write 100/calendar month",
 		head + "  p: {rules: [{limits: [10,000/1d]}]}":                     "A comma ends a limit",
 		head + "  p: {rules: [{address: 10.0.0.1/8, limits: 1/s}]}":        "line 3: address 10.0.0.1/8 does not start its range",
@@ -76,9 +76,9 @@ func TestBadPoliciesNameTheLineAndCause(t *testing.T) {
 }
 
 func TestGlobalPoliciesAreWrittenBackAsTheyWereRead(t *testing.T) {
-	text := strings.NewReplacer("policies:\n", "policies:\n  default: {global: true}\n",
+	text := strings.NewReplacer("policies:\n", "policies:\n  default:\n    global: true\n",
 		"[account, service]\n", "[account, service]\n    global: true\n").Replace(samplePolicies)
-	for _, text := range []string{text, "rules: []\npolicies:\n  default: {global: true}\n"} {
+	for _, text := range []string{text, "rules: []\npolicies:\n  default:\n    global: true\n"} {
 		if file, err := Parse([]byte(text)); err != nil {
 			t.Error(err)
 		} else if got := format(file.Table); got != text {
