@@ -67,6 +67,7 @@ func TestStreamsGetTheirPlacesBackAndAreNotBilledAgain(t *testing.T) {
 			equal(l.t, "after it was "+string(f), l.bill("alice"), bill{60, 6, 6})
 			time.Sleep(time.Hour)
 			equal(l.t, "an hour later", l.bill("alice"), bill{60, 6, 6})
+			equal(l.t, "of a total", l.used("alice", "total"), 60)
 			for i, cost := range []int64{10, 10, 25, 25, 4, 4} {
 				equal(l.t, "error", streams[i].Settle(l.t.Context(), cost), nil)
 			}
@@ -392,4 +393,33 @@ func (l *link) spend(user string, random *rand.Rand, alsoWithoutID bool) (due bi
 		}
 	}
 	return due
+}
+
+func TestLocalCountsAndCachedDenialsFollowCallsAgesAndPolicies(t *testing.T) {
+	withLink(t, Config{DenialCache: time.Minute}, func(l *link) {
+		limits := LimitText("10 calls/1h")
+		charge := func(user string) {
+			l.allow(user, limits, Calls(3))
+			l.allow(user, limits, Force(), Age(2*time.Hour))
+			l.allow(user, limits, Force(), Age(time.Minute))
+			l.allow(user, limits, OnlyPolicy("plan"))
+			_ = l.reserve(user, limits).Finish(l.t.Context(), 0)
+			_ = l.reserve(user, limits).Settle(l.t.Context(), 0)
+			equal(l.t, "six more calls", l.allow(user, limits, Calls(6)).Allowed, false)
+			equal(l.t, "two more", l.allow(user, limits, Calls(2)).Allowed, true)
+		}
+		left := func(want Source) {
+			for _, user := range []string{"before", "during"} {
+				result, _ := l.Peek(l.t.Context(), user, "llm", payer(user), limits)
+				equal(l.t, "source", result.Source, want)
+				equal(l.t, "left of the calls made "+user, result.Remaining, 3)
+			}
+		}
+		charge("before")
+		l.trip(down)
+		charge("during")
+		left(FromLocal)
+		l.heal()
+		left(FromStore)
+	})
 }
