@@ -30,7 +30,8 @@ func TestCountsStayExactThroughRestarts(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			const callsEach = 10
 			n := harness.NodeFor(t, harness.Options{Args: []string{"--rules", rulesFile(t, eightLimits), "--log-throttled", "0"}})
-			users, emptyBytes := ledger{t, "user", 20}, infoNumber(t, n, "used_memory")
+			users := ledger{t, "{one}", 50} // in one shard, so that nearly all the memory in use is their records
+			emptyBytes := infoNumber(t, n, "used_memory")
 			for run := range restarts {
 				for range callsEach - 1 {
 					users.do(n, "RATELIMIT", "KEY", "s", "COST", 2)
@@ -47,7 +48,7 @@ func TestCountsStayExactThroughRestarts(t *testing.T) {
 			for _, peek := range users.do(n, "RATELIMIT.PEEK", "KEY", "s", "DETAIL") {
 				wantLeftInEach(t, peek.Val().([]any)[6].([]any), left)
 			}
-			admitted := flood(t, n, 2*lifetimeCalls, "RATELIMIT user0000000 s COST 2")
+			admitted := flood(t, n, 2*lifetimeCalls, "RATELIMIT {one}0000000 s COST 2")
 			if admitted != left {
 				t.Errorf("%d more calls were admitted, want %d", admitted, left)
 			}
