@@ -1,15 +1,12 @@
 package httplimit
 
 import (
-	"bufio"
 	"context"
-	"net"
 	"net/http"
 	"slices"
-	"strings"
+	"time"
 
 	"github.com/ringlimit/ringlimit/resp/client"
-	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 // An Admission is the verdict on a request, and what the request holds until its response ends.
@@ -19,36 +16,101 @@ type Admission struct {
 	limiter     *Limiter
 	route       *Route
 	reservation *client.Reservation // nil if there is nothing to settle
+	attempts    *attempts           // nil unless the response may undo the charge
+	setsHeaders bool
 }
 
 // Admit charges the sender of r, takes its place in any concurrent limit, and waits out any delay.
-func (l *Limiter) Admit(r *http.Request, route *Route) Admission {
-	a := Admission{limiter: l, route: route}
+// A request whose client leaves during that wait is not charged.
+func (l *Limiter) Admit(r *http.Request, route *Route) Admission { return l.admit(r, route, true) }
+
+// AdmitUnseen is Admit for a request that another server will answer. It holds nothing, and needs no Serve.
+func (l *Limiter) AdmitUnseen(r *http.Request, route *Route) Admission {
+	return l.admit(r, route, false)
+}
+
+func (l *Limiter) admit(r *http.Request, route *Route, holds bool) Admission {
+	a, ctx := Admission{limiter: l, route: route}, r.Context()
 	caller, err := l.identify(r)
-	if err != nil {
+	switch {
+	case err != nil:
 		a.Verdict = Verdict{Service: route.Service, Err: err}
-		return a
-	}
-	decide := func(ask Ask) Verdict { return Decide(r.Context(), ask, caller, route.Service, route.Options...) }
-	if !route.settles() && !l.Client.Holds(route.Service) { // a reservation costs a second call
-		a.Verdict = decide(l.Client.Allow)
-		if !a.Allowed || !a.isConcurrent() {
-			a.Wait(r.Context())
-			return a
+	case holds && len(route.CountStatuses) > 0:
+		a.attempt(ctx, caller)
+	case holds && (route.settles() || l.Client.Holds(route.Service)): // a reservation costs a second call
+		a.reserve(ctx, caller)
+	default:
+		a.Verdict = Decide(ctx, l.Client.Allow, caller, route.Service, route.Options...)
+		if holds && a.Allowed && a.isConcurrent() { // a limit that was not known, in which it holds no place
+			a.refund(ctx, caller, 0)
+			a.reserve(ctx, caller)
 		}
-		decide(l.Client.Refund) // it met a concurrent limit that was not known, and holds no place in it
+		a.awaitTurn(ctx, caller)
 	}
-	a.Verdict = decide(func(ctx context.Context, user, service string, options ...client.Option) (client.Result, error) {
-		reservation, err := l.Client.Reserve(ctx, user, service, options...)
+	return a
+}
+
+// explicitHold keeps the store from starting a lockout over a charge that the response may yet lower.
+var explicitHold = []client.Option{client.Hold(client.DefaultHold)}
+
+func (a *Admission) reserve(ctx context.Context, caller Caller) {
+	options := a.route.Options
+	if a.route.settles() {
+		options = slices.Concat(explicitHold, options)
+	}
+	ask := func(ctx context.Context, user, service string, options ...client.Option) (client.Result, error) {
+		reservation, err := a.limiter.Client.Reserve(ctx, user, service, options...)
 		a.reservation = reservation
 		return reservation.Result, err
-	})
-	return a
+	}
+	a.Verdict = Decide(ctx, ask, caller, a.route.Service, options...)
+}
+
+// attempt reserves a charge that the response may undo. A refusal that the caller's other attempts may have caused
+// can end at any moment, so its wait is short.
+func (a *Admission) attempt(ctx context.Context, caller Caller) {
+	user, _ := caller.User() // reserve reports the error
+	attempts, settledBefore := a.limiter.attempts.join(user, a.route.Service)
+	a.reserve(ctx, caller)
+	attempts.decided(a.Allowed)
+	if a.Allowed {
+		a.attempts = attempts
+		return
+	}
+	defer attempts.leave(false)
+	if a.RetryAfter > unsettledWait && attempts.wereOpen(settledBefore) {
+		a.shortenWait(unsettledWait)
+	}
+}
+
+func (a *Admission) awaitTurn(ctx context.Context, caller Caller) {
+	if !a.Allowed || a.RetryAfter <= 0 {
+		return
+	}
+	charged := time.Now()
+	a.Wait(ctx)
+	if !a.Allowed {
+		a.refund(context.WithoutCancel(ctx), caller, time.Since(charged))
+	}
+}
+
+func (a *Admission) refund(ctx context.Context, caller Caller, age time.Duration) {
+	options := append(slices.Clip(a.route.Options), client.Age(age))
+	if v := Decide(ctx, a.limiter.Client.Refund, caller, a.route.Service, options...); v.Err != nil {
+		a.limiter.warn("a charge may not have been given back", a.Service, v.Err)
+	}
 }
 
 // Free is the Admission of a request on route that holds nothing.
 func (l *Limiter) Free(route *Route, verdict Verdict) Admission {
 	return Admission{Verdict: verdict, limiter: l, route: route}
+}
+
+// LeaveHeadersToServe reports whether the response can change the figures. If so, Serve sets the rate-limit headers as
+// the response begins, in place of the handler's own. Without this it only corrects those that are there.
+func (a *Admission) LeaveHeadersToServe() bool {
+	a.setsHeaders = a.reservation != nil && a.route.settles()
+	return a.setsHeaders
 }
 
 // Serve runs next, and settles the charge by its response.
@@ -67,110 +129,5 @@ func (a *Admission) Serve(w http.ResponseWriter, r *http.Request, next http.Hand
 		next.ServeHTTP(w, r)
 	default:
 		next.ServeHTTP(w, r)
-	}
-}
-
-// asCharged is the cost of a response that has not said otherwise.
-const asCharged = -1
-
-// A settler reads the true cost of a request from its response.
-type settler struct {
-	http.ResponseWriter
-	Admission
-	ctx   context.Context
-	begun bool
-	cost  int64
-}
-
-func (s *settler) WriteHeader(status int) {
-	if status >= http.StatusOK || status == http.StatusSwitchingProtocols {
-		s.begin(status)
-	}
-	s.ResponseWriter.WriteHeader(status)
-}
-
-func (s *settler) Write(p []byte) (int, error) {
-	s.begin(http.StatusOK)
-	return s.ResponseWriter.Write(p)
-}
-
-func (s *settler) Flush() { _ = s.FlushError() }
-
-func (s *settler) FlushError() error {
-	s.begin(http.StatusOK)
-	return http.NewResponseController(s.ResponseWriter).Flush()
-}
-
-func (s *settler) Hijack() (net.Conn, *bufio.ReadWriter, error) {
-	s.begin(http.StatusSwitchingProtocols)
-	return http.NewResponseController(s.ResponseWriter).Hijack()
-}
-
-func (s *settler) Unwrap() http.ResponseWriter { return s.ResponseWriter }
-
-// begin settles as soon as it can, so that the client's next request finds the true count.
-func (s *settler) begin(status int) {
-	if s.begun {
-		return
-	}
-	s.begun = true
-	counts := len(s.route.CountStatuses) == 0 || slices.Contains(s.route.CountStatuses, status)
-	if !counts && s.ctx.Err() == nil { // or hanging up would make a guess free
-		s.cost = 0
-	}
-	s.takeCost(s.route.CostHeader)
-	s.unannounce()
-	if known := s.cost != asCharged || s.route.CostHeader == ""; known && !s.isConcurrent() {
-		s.settle()
-	}
-}
-
-func (s *settler) end() {
-	s.takeCost(s.route.CostHeader)
-	s.takeCost(http.TrailerPrefix + http.CanonicalHeaderKey(s.route.CostHeader))
-	s.settle()
-}
-
-// takeCost removes a header. Its value is the cost unless that is known.
-func (s *settler) takeCost(name string) {
-	for key, values := range s.Header() {
-		if !strings.EqualFold(key, name) {
-			continue
-		}
-		delete(s.Header(), key)
-		if s.cost != asCharged || len(values) == 0 {
-			continue
-		}
-		if cost, err := limit.ParseCount(strings.Join(values, ",")); err == nil {
-			s.cost = int64(cost)
-		} else {
-			s.limiter.warn("a response's cost cannot be read, so the charge stays", s.Service, err)
-		}
-	}
-}
-
-// unannounce takes the cost out of the list of trailers to come.
-func (s *settler) unannounce() {
-	announced := strings.Join(s.Header()["Trailer"], ",")
-	s.Header().Del("Trailer")
-	for name := range strings.SplitSeq(announced, ",") {
-		if name = strings.TrimSpace(name); name != "" && !strings.EqualFold(name, s.route.CostHeader) {
-			s.Header().Add("Trailer", name)
-		}
-	}
-}
-
-func (s *settler) settle() {
-	var err error
-	switch {
-	case s.reservation == nil:
-	case s.cost == asCharged:
-		err = s.reservation.Release(s.ctx)
-	default:
-		err = s.reservation.Settle(s.ctx, s.cost)
-	}
-	s.reservation = nil
-	if err != nil {
-		s.limiter.warn("a request's cost is not settled yet", s.Service, err)
 	}
 }

@@ -64,17 +64,17 @@ func (c *Caller) AppendOptions(options []client.Option) []client.Option {
 }
 
 // Guard is nil unless the caller counts as its key. Anyone can make up keys, so those that the store does not list by
-// name also share a count for each address. Guard joins that count, and must be the last option of a call whose first
-// pair is the caller's.
+// name also share a count for each address, in the default policy alone. Guard joins that count, and must be the last
+// option of a call whose first pair is the caller's.
 func (c *Caller) Guard() client.Option {
 	if c.Name != "" || c.Key == "" {
 		return nil
 	}
-	shared := Caller{Group: cmp.Or(c.Group, KeyAddressGroup), Account: c.Account}
-	return client.AndAlike("key:"+AddressUser(c.Address), shared.AppendOptions([]client.Option{unlessListed})...)
+	group := client.Group(cmp.Or(c.Group, KeyAddressGroup))
+	return client.AndAlike("key:"+AddressUser(c.Address), group, unlessListed, onlyDefault)
 }
 
-var detail, unlessListed = client.Detail(), client.UnlessListed()
+var detail, unlessListed, onlyDefault = client.Detail(), client.UnlessListed(), client.OnlyPolicy(defaultPolicy)
 
 // An Ask is a Client's Allow, Peek or Refund.
 type Ask func(ctx context.Context, user, service string, options ...client.Option) (client.Result, error)
@@ -116,7 +116,7 @@ func AddressUser(address netip.Addr) string {
 }
 
 // KeyUser is the store's name for an API key: "key:" and the first 32 hex digits of its SHA-256.
-// A leading "Bearer " is not part of the key.
+// A scheme before a space, such as "Bearer" or "ApiKey", is not part of the key.
 func KeyUser(key string) string {
 	sum := sha256.Sum256([]byte(withoutScheme(key)))
 	return "key:" + hex.EncodeToString(sum[:16])

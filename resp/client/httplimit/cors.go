@@ -10,7 +10,7 @@ import (
 
 // exposed are the headers that a page's scripts may read.
 const exposed = "Retry-After, RateLimit, RateLimit-Policy, X-RateLimit-Limit, X-RateLimit-Remaining, X-RateLimit-Reset, " +
-	"Grpc-Status, Grpc-Message"
+	"Retry-After-Ms, X-Should-Retry, Grpc-Status, Grpc-Message"
 
 // Origins are the web origins, such as "https://app.example.com", whose pages may read refusals and rate-limit
 // headers. "*" is any origin, but not for a request with cookies.

@@ -12,14 +12,22 @@ import (
 
 const defaultPolicy = "default"
 
+// The SDKs of model APIs read the last two. Without them, some sleep for a Retry-After of days.
+const (
+	retryHeader       = "Retry-After"
+	retryMsHeader     = "Retry-After-Ms"
+	shouldRetryHeader = "X-Should-Retry"
+	maxRetryWait      = time.Minute // that a client is told to sit out
+)
+
 // headerKeys are in net/http's canonical letter case, so that Header.Get finds them.
 var headerKeys = [...]string{"Ratelimit", "Ratelimit-Policy", "X-Ratelimit-Limit", "X-Ratelimit-Remaining", "X-Ratelimit-Reset"}
 
 // SetHeaders lists each limit that applied in RateLimit and RateLimit-Policy, and gives the one that binds most in the
-// X-RateLimit trio. It sets Retry-After if waiting will help. Times are whole seconds from now, rounded up.
+// X-RateLimit trio. On a refusal it says whether and when to retry. Times are from now, and rounded up.
 func (v *Verdict) SetHeaders(h http.Header) {
-	if !v.Allowed && v.RetryAfter > 0 {
-		h["Retry-After"] = []string{strconv.FormatInt(seconds(v.RetryAfter), 10)}
+	if !v.Allowed {
+		v.setRetry(h)
 	}
 	rows := v.limits()
 	if len(rows) == 0 {
@@ -40,6 +48,23 @@ func (v *Verdict) SetHeaders(h http.Header) {
 		values[i], start = all[start:ends[i]], ends[i]
 		h[key] = values[i : i+1 : i+1]
 	}
+}
+
+func (v *Verdict) setRetry(h http.Header) {
+	wait := v.wait()
+	if wait > 0 {
+		texts := []string{strconv.FormatInt(seconds(wait), 10), strconv.FormatInt(wait.Milliseconds(), 10)}
+		h[retryHeader], h[retryMsHeader] = texts[:1:1], texts[1:]
+	}
+	if wait > maxRetryWait || v.RetryAfter == client.Never || v.Status() == http.StatusBadRequest {
+		h[shouldRetryHeader] = []string{"false"}
+	}
+}
+
+// IsOwnHeader reports whether a header is one that a Verdict sets.
+func IsOwnHeader(name string) bool {
+	name = http.CanonicalHeaderKey(name)
+	return slices.Contains(headerKeys[:], name) || name == retryHeader || name == retryMsHeader || name == shouldRetryHeader
 }
 
 // limits has a row for each limit. Of several counts under one limit, such as a key's and its address's, it keeps the tightest.

@@ -24,7 +24,7 @@ type Identity struct {
 	KeyHeader string
 	// AddressHeader, such as CF-Connecting-IP, gives the address in place of X-Forwarded-For.
 	AddressHeader string
-	// Tokens, if set, reads the bearer token in Authorization. A bad token counts as none.
+	// Tokens, if set, reads the token in Authorization. A bad token counts as none.
 	Tokens Tokens
 }
 
@@ -80,7 +80,7 @@ func (id *Identity) ReadToken(caller *Caller, authorization string) {
 	if id.Tokens == nil || !looksLikeJWT(token) {
 		return
 	}
-	if caller.Key == authorization {
+	if withoutScheme(caller.Key) == token {
 		caller.Key = "" // or each bad token would have a count of its own
 	}
 	claims, ok := id.Tokens.Verify(token)
@@ -116,9 +116,12 @@ func (h *headerReader) sole(name string) string {
 	return ""
 }
 
+// withoutScheme drops the first word of a credential, such as Bearer, DPoP or ApiKey. Applications take a scheme in
+// any letter case and with any spaces, so no spelling of it may make another key.
 func withoutScheme(credential string) string {
-	if scheme, token, ok := strings.Cut(credential, " "); ok && strings.EqualFold(scheme, "Bearer") {
-		return strings.TrimSpace(token)
+	credential = textproto.TrimString(credential)
+	if end := strings.IndexAny(credential, " \t"); end >= 0 {
+		return textproto.TrimString(credential[end:])
 	}
 	return credential
 }

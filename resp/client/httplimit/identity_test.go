@@ -76,8 +76,13 @@ func TestKindsOfUserNeverCollide(t *testing.T) {
 		}
 		seen[NameUser(name)] = true
 	}
-	if want := "key:2bb80d537b1da3e38bd30361aa855686"; key != want || KeyUser("bearer  secret") != want {
-		t.Errorf("got %s and %s, want %s", key, KeyUser("bearer  secret"), want)
+}
+
+func TestEverySpellingOfASchemeIsOneKey(t *testing.T) {
+	for _, scheme := range []string{"", " ", "Bearer ", "bearer  ", "ApiKey ", "apikey ", "ApiKey  ", "Token\t", " SSWS \t "} {
+		if got, want := KeyUser(scheme+"secret"), "key:2bb80d537b1da3e38bd30361aa855686"; got != want {
+			t.Errorf("after %q: got %s, want %s", scheme, got, want)
+		}
 	}
 }
 

@@ -35,6 +35,7 @@ type Limiter struct {
 	// Log hears of errors, at most once in five seconds. The default is slog's.
 	Log *slog.Logger
 
+	attempts attemptTable
 	prepared sync.Once
 	logged   rate.Sometimes
 }
@@ -68,10 +69,10 @@ func (l *Limiter) Route(route Route, next http.Handler) http.Handler {
 func (l *Limiter) Refuse(w http.ResponseWriter, r *http.Request, route *Route, v *Verdict) {
 	v.SetHeaders(w.Header())
 	l.Origins.Allow(w.Header(), r)
-	if route.Refusal != nil && v.Status() == http.StatusTooManyRequests && !IsGRPC(r) {
-		route.Refusal.Write(w)
-	} else {
+	if IsGRPC(r) || v.Status() != http.StatusTooManyRequests {
 		v.Problem().Answer(w, r)
+	} else {
+		route.Refusal.write(w, v.Problem())
 	}
 }
 

@@ -1,12 +1,13 @@
 package httplimit
 
 import (
+	"cmp"
 	"encoding/json"
 	"net/http"
-	"net/url"
-	"strconv"
 	"strings"
 )
+
+const problemType = "application/problem+json"
 
 // A Problem is an application/problem+json body (RFC 9457).
 type Problem struct {
@@ -23,12 +24,7 @@ func NewProblem(status int, detail string) Problem {
 }
 
 // Write sends the problem as the whole response.
-func (p Problem) Write(w http.ResponseWriter) {
-	w.Header().Set("Content-Type", "application/problem+json")
-	w.Header().Set("Cache-Control", "no-store")
-	w.WriteHeader(p.Status)
-	_ = json.NewEncoder(w).Encode(p) // it fails only if the client has gone
-}
+func (p Problem) Write(w http.ResponseWriter) { new(Refusal).write(w, p) }
 
 // Answer is Write, but gives a gRPC call a gRPC status.
 func (p Problem) Answer(w http.ResponseWriter, r *http.Request) {
@@ -40,55 +36,51 @@ func (p Problem) Answer(w http.ResponseWriter, r *http.Request) {
 	w.WriteHeader(http.StatusOK)
 }
 
-// IsGRPC reports whether r is a gRPC or gRPC-Web call.
-func IsGRPC(r *http.Request) bool {
-	return strings.HasPrefix(r.Header.Get("Content-Type"), "application/grpc")
-}
-
-// grpcCodes has gRPC's code for each status of a Problem.
-var grpcCodes = map[int]int{
-	http.StatusBadRequest:         3,  // INVALID_ARGUMENT
-	http.StatusNotFound:           12, // UNIMPLEMENTED
-	http.StatusRequestTimeout:     4,  // DEADLINE_EXCEEDED
-	http.StatusTooManyRequests:    8,  // RESOURCE_EXHAUSTED
-	http.StatusBadGateway:         14, // UNAVAILABLE
-	http.StatusServiceUnavailable: 14,
-	http.StatusGatewayTimeout:     4,
-}
-
-// SetGRPCStatus sets the headers of a response to the gRPC call r that ends with them.
-func (p Problem) SetGRPCStatus(h http.Header, r *http.Request) {
-	code, known := grpcCodes[p.Status]
-	if !known {
-		code = 2 // UNKNOWN
-	}
-	h.Set("Content-Type", r.Header.Get("Content-Type"))
-	h.Set("Grpc-Status", strconv.Itoa(code))
-	h.Set("Grpc-Message", url.PathEscape(p.Detail))
-	if wait := h.Get("Retry-After"); wait != "" {
-		h.Set("Grpc-Retry-Pushback-Ms", wait+"000")
-	}
-}
-
-// A Refusal replaces the body of a 429.
+// A Refusal changes the response to a request that is over its limit. In its body and its headers' values,
+// {retry_after} stands for the seconds to wait, or -1 if waiting will not help. A nil *Refusal changes nothing.
 type Refusal struct {
 	ContentType string
-	Body        string // in which {retry_after} stands for the seconds to wait, or 0 if waiting will not help
+	Body        string // without one and a ContentType, it is the usual problem
+	Status      int    // 429 by default
+	Header      http.Header
 }
 
-// Text is the body for a response with these headers.
-func (f *Refusal) Text(h http.Header) string {
-	wait := h.Get("Retry-After")
-	if wait == "" {
-		wait = "0"
+// Render adds the refusal's headers to h, which has the verdict's, and returns the rest of the response.
+func (f *Refusal) Render(h http.Header, problem Problem) (status int, body []byte) {
+	if f == nil {
+		f = &Refusal{}
 	}
-	return strings.ReplaceAll(f.Body, "{retry_after}", wait)
+	if f.Header.Get("Cache-Control") == "" {
+		h.Set("Cache-Control", "no-store")
+	}
+	for name, values := range f.Header {
+		for _, value := range values {
+			h.Add(name, withWait(value, h))
+		}
+	}
+	problem.Status = cmp.Or(f.Status, problem.Status)
+	h.Set("Content-Type", cmp.Or(f.ContentType, problemType))
+	if f.ContentType != "" || f.Body != "" {
+		return problem.Status, []byte(f.Text(h))
+	}
+	body, _ = json.Marshal(problem) // it has only strings and numbers
+	return problem.Status, append(body, '\n')
+}
+
+// Text is Body for a response with these headers.
+func (f *Refusal) Text(h http.Header) string { return withWait(f.Body, h) }
+
+func withWait(text string, h http.Header) string {
+	return strings.ReplaceAll(text, "{retry_after}", cmp.Or(h.Get(retryHeader), "-1"))
 }
 
 // Write sends the refusal as the whole response, once the verdict's headers are set.
 func (f *Refusal) Write(w http.ResponseWriter) {
-	w.Header().Set("Content-Type", f.ContentType)
-	w.Header().Set("Cache-Control", "no-store")
-	w.WriteHeader(http.StatusTooManyRequests)
-	_, _ = w.Write([]byte(f.Text(w.Header()))) // it fails only if the client has gone
+	f.write(w, NewProblem(http.StatusTooManyRequests, "The rate limit is reached."))
+}
+
+func (f *Refusal) write(w http.ResponseWriter, problem Problem) {
+	status, body := f.Render(w.Header(), problem)
+	w.WriteHeader(status)
+	_, _ = w.Write(body) // it fails only if the client has gone
 }

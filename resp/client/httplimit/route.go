@@ -15,10 +15,11 @@ type Route struct {
 	// Options are such as the cost, the limits and the failure policy. With [client.Delay], a request waits for its turn.
 	Options []client.Option
 	// CountStatuses, if set, are the only statuses that stay charged. Any other response undoes the charge.
+	// A gRPC status counts as its HTTP equivalent: UNAUTHENTICATED as 401, for one.
 	CountStatuses []int
 	// CostHeader names a header or trailer in which the response gives its true cost. The client never sees it.
 	CostHeader string
-	// Refusal, if set, replaces the application/problem+json body of a 429.
+	// Refusal, if set, changes the response to a request that is over its limit.
 	Refusal *Refusal
 }
 

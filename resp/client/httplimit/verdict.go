@@ -19,6 +19,65 @@ type Verdict struct {
 	client.Result
 	User, Service string
 	Err           error
+
+	revised *[]client.Row // in place of the Result's
+}
+
+// Rows describes each limit that applied. Do not change them.
+func (v Verdict) Rows() []client.Row {
+	if v.revised != nil {
+		return *v.revised
+	}
+	return v.Result.Rows()
+}
+
+// revise edits each row, and then describes the one that binds most.
+func (v *Verdict) revise(edit func(*client.Row)) {
+	rows := slices.Clone(v.Rows())
+	for i := range rows {
+		edit(&rows[i])
+	}
+	v.revised = &rows
+	v.Narrow(func(int) bool { return true })
+}
+
+// charge makes the figures those after a further cost and further calls. Either may be negative.
+func (v *Verdict) charge(cost, calls int64) {
+	v.revise(func(row *client.Row) {
+		amount := cost
+		if row.Limit.Kind == limit.Concurrent {
+			return
+		} else if row.Limit.Calls {
+			amount = calls
+		}
+		row.Remaining = min(max(row.Remaining-amount, 0), row.Capacity)
+		switch {
+		case row.Remaining == row.Capacity:
+			row.ResetAfter = 0
+		case row.Limit.Kind == limit.Bucket:
+			refill := min(float64(row.Window)*float64(amount)/float64(row.Capacity), math.MaxInt64/2)
+			row.ResetAfter = max(row.ResetAfter+time.Duration(refill), 0)
+		case row.ResetAfter == 0:
+			row.ResetAfter = row.Window
+		}
+	})
+}
+
+// shortenWait leaves alone a limit of 0, which no settlement lifts.
+func (v *Verdict) shortenWait(wait time.Duration) {
+	v.revise(func(row *client.Row) {
+		if row.Capacity > 0 {
+			row.RetryAfter = min(row.RetryAfter, wait)
+		}
+	})
+}
+
+// wait is how long a refused request should wait. It is 0 if that will not help, or if nobody knows.
+func (v *Verdict) wait() time.Duration {
+	if v.Err != nil || v.RetryAfter == client.Never {
+		return 0
+	}
+	return max(v.RetryAfter, time.Millisecond)
 }
 
 // Tighter picks the verdict to report when both apply: an error, else the longer wait, else the less remaining.
@@ -109,7 +168,7 @@ func (v *Verdict) Problem() Problem {
 	case http.StatusServiceUnavailable:
 		return NewProblem(status, "The rate limit cannot be checked now.")
 	}
-	p := NewProblem(http.StatusTooManyRequests, fmt.Sprintf("Try again in %d s.", seconds(v.RetryAfter)))
+	p := NewProblem(http.StatusTooManyRequests, fmt.Sprintf("Try again in %d s.", seconds(v.wait())))
 	if v.RetryAfter == client.Never {
 		p.Detail = "This request costs more than that, so waiting will not help."
 	}

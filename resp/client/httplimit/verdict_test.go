@@ -21,21 +21,25 @@ func TestRefusals(t *testing.T) {
 	for _, c := range []struct {
 		verdict Verdict
 		status  int
-		retry   string
+		retry   string // in seconds, in milliseconds, and whether to
 	}{
-		{denial(1500 * time.Millisecond), 429, "2"},
-		{denial(time.Second), 429, "1"},
-		{denial(time.Millisecond), 429, "1"},
-		{denial(client.Never), 429, ""},
-		{Verdict{Result: client.Result{RetryAfter: time.Second, Source: client.FromPolicy}}, 503, "1"},
-		{Verdict{Err: client.ErrInvalid}, 400, ""},
-		{Verdict{Err: errors.New("WRONGPASS")}, 503, ""},
+		{denial(1500 * time.Millisecond), 429, "2,1500,"},
+		{denial(time.Second), 429, "1,1000,"},
+		{denial(time.Millisecond), 429, "1,1,"},
+		{denial(0), 429, "1,1,"},
+		{denial(time.Minute), 429, "60,60000,"},
+		{denial(time.Minute + time.Millisecond), 429, "61,60001,false"},
+		{denial(client.Never), 429, ",,false"},
+		{Verdict{Result: client.Result{RetryAfter: time.Second, Source: client.FromPolicy}}, 503, "1,1000,"},
+		{Verdict{Err: client.ErrInvalid}, 400, ",,false"},
+		{Verdict{Err: errors.New("WRONGPASS")}, 503, ",,"},
 	} {
 		w := httptest.NewRecorder()
 		c.verdict.Refuse(w)
 		var problem Problem
 		err := json.Unmarshal(w.Body.Bytes(), &problem)
-		if err != nil || w.Code != c.status || problem.Status != c.status || w.Header().Get("Retry-After") != c.retry ||
+		retry := w.Header().Get("Retry-After") + "," + w.Header().Get("Retry-After-Ms") + "," + w.Header().Get("X-Should-Retry")
+		if err != nil || w.Code != c.status || problem.Status != c.status || retry != c.retry || strings.Contains(problem.Detail, " 0 s") ||
 			w.Header().Get("Content-Type") != "application/problem+json" || strings.Contains(problem.Detail, "WRONGPASS") {
 			t.Errorf("%+v: got %d %v %s", c.verdict, w.Code, w.Header(), w.Body)
 		}

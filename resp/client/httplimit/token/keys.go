@@ -8,7 +8,9 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -31,12 +33,16 @@ const (
 	minFetchPause  = 10 * time.Second // however many tokens no key has signed
 )
 
-var errAway = errors.New("its server does not answer")
+var (
+	errAway   = errors.New("its server does not answer")
+	errNoKeys = errors.New(`it has no "keys" list with a public key for signatures; an issuer names that list as its jwks_uri`)
+)
 
 // A keySet is the keys at one time, and the tokens that they have verified.
 type keySet struct {
 	digest   [sha256.Size]byte // of the text that they were read from
 	keys     []jose.JSONWebKey
+	skipped  error // why some keys cannot be used
 	verified *lru.Cache[[sha256.Size]byte, verified]
 }
 
@@ -54,38 +60,75 @@ func parseKeys(text []byte) (*keySet, error) {
 	}
 	set := newKeySet()
 	set.digest = sha256.Sum256(text)
-	for _, raw := range file.Keys {
-		var key jose.JSONWebKey
-		if key.UnmarshalJSON(raw) != nil || key.Use == "enc" {
-			continue
-		}
-		if public := key.Public(); public.Valid() {
-			set.keys = append(set.keys, public)
+	for i, raw := range file.Keys {
+		if err := set.add(raw); err != nil {
+			set.skipped = errors.Join(set.skipped, fmt.Errorf("key %d: %w", i+1, err))
 		}
 	}
 	if len(set.keys) == 0 {
-		return nil, errors.New(`it has no "keys" list with a public key for signatures; an issuer names that list as its jwks_uri`)
+		return nil, errors.Join(errNoKeys, set.skipped)
 	}
 	return set, nil
 }
 
-func (s *keySet) verify(signed *jose.JSONWebSignature) ([]byte, error) {
-	header := signed.Signatures[0].Header
-	for _, key := range s.keys {
-		if header.KeyID != "" && key.KeyID != header.KeyID || key.Algorithm != "" && key.Algorithm != header.Algorithm {
-			continue
-		}
-		if payload, err := signed.Verify(key.Key); err == nil {
-			return payload, nil
-		}
+// add leaves out the key's certificates and their thumbprints. Nothing depends on them, and go-jose refuses a key for
+// their flaws, such as a negative serial number.
+func (s *keySet) add(text []byte) error {
+	var members map[string]json.RawMessage
+	if err := json.Unmarshal(text, &members); err != nil {
+		return err
 	}
-	return nil, errors.New("none of the issuer's keys signed the token")
+	if string(members["use"]) == `"enc"` {
+		return nil
+	}
+	maps.DeleteFunc(members, func(name string, _ json.RawMessage) bool { return strings.HasPrefix(name, "x5") })
+	text, _ = json.Marshal(members) // it was JSON
+	var key jose.JSONWebKey
+	if err := key.UnmarshalJSON(text); err != nil {
+		return err
+	}
+	public := key.Public()
+	if !public.Valid() {
+		return errors.New("it is not a public key")
+	}
+	s.keys = append(s.keys, public)
+	return nil
+}
+
+func (s *keySet) logSkipped(log *slog.Logger) {
+	if s.skipped != nil {
+		log.Warn("some keys for tokens cannot be used", "error", s.skipped)
+	}
+}
+
+func (s *keySet) signed(token *jose.JSONWebSignature) bool {
+	header := token.Signatures[0].Header
+	return slices.ContainsFunc(s.keys, func(key jose.JSONWebKey) bool {
+		if header.KeyID != "" && key.KeyID != header.KeyID || key.Algorithm != "" && key.Algorithm != header.Algorithm {
+			return false
+		}
+		_, err := token.Verify(key.Key)
+		return err == nil
+	})
 }
 
 // A keySource keeps the last good keys.
 type keySource struct {
 	current func() *keySet
-	refresh func()
+	refresh func(wait bool)
+}
+
+// verify returns the keys of which one signed the token.
+func (s keySource) verify(token *jose.JSONWebSignature, wait bool) (*keySet, error) {
+	keys := s.current()
+	if keys.signed(token) {
+		return keys, nil
+	}
+	s.refresh(wait) // the issuer may have a new key, with or without a new id
+	if newer := s.current(); newer != keys && newer.signed(token) {
+		return newer, nil
+	}
+	return nil, errors.New("none of the issuer's keys signed the token")
 }
 
 func openKeys(ctx context.Context, place string, log *slog.Logger) (keySource, error) {
@@ -95,29 +138,34 @@ func openKeys(ctx context.Context, place string, log *slog.Logger) (keySource, e
 		}
 	}
 	if strings.HasPrefix(place, "https://") || strings.HasPrefix(place, "http://") {
-		return followURL(ctx, place, report)
+		return followURL(ctx, place, log, report)
 	}
 	file, err := watch.Open(func() (*keySet, error) {
 		text, err := yamlfile.ReadFile(place, maxKeySetBytes)
 		if err != nil {
 			return nil, err
 		}
-		return parseKeys(text)
+		keys, err := parseKeys(text)
+		if err == nil {
+			keys.logSkipped(log)
+		}
+		return keys, err
 	}, place)
 	if err != nil {
 		return keySource{}, err
 	}
 	go file.Run(ctx, report)
-	return keySource{current: file.Current, refresh: func() {}}, nil
+	return keySource{current: file.Current, refresh: func(bool) {}}, nil
 }
 
-func followURL(ctx context.Context, url string, report func(error)) (keySource, error) {
+func followURL(ctx context.Context, url string, log *slog.Logger, report func(error)) (keySource, error) {
 	var last atomic.Pointer[keySet]
 	last.Store(newKeySet())
 	load := func() error {
 		keys, err := fetchKeys(ctx, url)
 		if err == nil && keys.digest != last.Load().digest { // or every token would be verified anew
 			last.Store(keys)
+			keys.logSkipped(log)
 		}
 		return err
 	}
@@ -127,11 +175,22 @@ func followURL(ctx context.Context, url string, report func(error)) (keySource, 
 	}
 	report(err)
 	paced := &rate.Sometimes{Interval: minFetchPause}
-	refresh := func() { paced.Do(func() { report(load()) }) }
+	wanted := make(chan struct{}, 1)
+	refresh := func(wait bool) {
+		if wait {
+			paced.Do(func() { report(load()) })
+			return
+		}
+		select {
+		case wanted <- struct{}{}:
+		default:
+		}
+	}
 	go func() {
-		for ticks := time.Tick(fetchEvery); ; refresh() {
+		for ticks := time.Tick(fetchEvery); ; refresh(true) {
 			select {
 			case <-ticks:
+			case <-wanted:
 			case <-ctx.Done():
 				return
 			}
