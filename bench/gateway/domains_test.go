@@ -91,10 +91,9 @@ func TestWhoWritesEnvoysHeaders(t *testing.T) {
 	e, _ := startDomains(t, edge, "--envoy-headers", "gateway")
 	contains(t, "the reply", e.ask(descriptor("remote_address=192.0.2.1")).String(), "X-Ratelimit-Remaining")
 
-	e, _ = startDomains(t, edge, "--envoy-headers", "envoy", "--envoy-shadow")
-	equal(t, "with everything in shadow", e.passes(descriptor("remote_address=192.0.2.1")), 8)
+	e, _ = startDomains(t, edge, "--envoy-headers", "envoy")
 	e.domain = "another"
-	equal(t, "outside it", e.passes(descriptor("user=alice")), 5)
+	equal(t, "in a domain without a file", e.passes(descriptor("user=alice")), 5)
 	refusal := e.ask(descriptor("user=alice"))
 	equal(t, "headers and a body", len(refusal.ResponseHeadersToAdd)+len(refusal.RawBody), 0)
 	equal(t, "the limit, for Envoy's own", refusal.Statuses[0].CurrentLimit.RequestsPerUnit, 5)

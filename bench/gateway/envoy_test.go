@@ -80,6 +80,7 @@ func TestEnvoyService(t *testing.T) {
 	if wait := status.DurationUntilReset.AsDuration(); err != nil || wait <= 0 || retry < wait || retry > time.Minute {
 		t.Errorf("Retry-After is %v for a wait of %v", retry, wait)
 	}
+	equal(t, "nanoseconds, which Envoy would cut off", status.DurationUntilReset.Nanos, 0)
 	equal(t, "limit", status.CurrentLimit.RequestsPerUnit, 2)
 	equal(t, "unit", status.CurrentLimit.Unit, rls.RateLimitResponse_RateLimit_MINUTE)
 	contains(t, "the body", string(refusal.RawBody), "#quota-exceeded")

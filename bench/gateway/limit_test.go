@@ -135,3 +135,32 @@ func TestAFrozenStore(t *testing.T) {
 	harness.Check(t, s.node.Thaw())
 	eventually(t, "the store decides again", func() bool { return get(t, s.addr, "/closed").status == http.StatusOK })
 }
+
+func TestRoutesWithoutAServiceShareNoCount(t *testing.T) {
+	t.Parallel()
+	s := startStack(t, "[{path: /small, limits: 2/1h}, {path: /large, limits: 100/1h}, {methods: GET, path: /same, limits: 2/1h}, {limits: 9/1h}]", nil)
+	equal(t, "the large one", passes(t, 3, s.addr, "/large"), 3)
+	equal(t, "the rest", passes(t, 3, s.addr, "/"), 3)
+	equal(t, "the small one after them", passes(t, 3, s.addr, "/small"), 2)
+	equal(t, "another with the same limit", passes(t, 3, s.addr, "/same"), 2)
+	equal(t, "its hits, by a readable name", s.used(t, self, "GET:/same", "1h"), 2)
+}
+
+func TestCallsThatTheStoreMissedAreCountedAndDelivered(t *testing.T) {
+	t.Parallel()
+	s := startStack(t, "[{limits: 100/1h}]", nil)
+	equal(t, "before", passes(t, 2, s.addr, "/"), 2)
+	harness.Check(t, s.node.Stop())
+	equal(t, "meanwhile", passes(t, 20, s.addr, "/"), 20)
+	owed := s.metric(t, "owed_calls")
+	equal(t, "owed or doubtful", owed+s.metric(t, "doubtful_calls_total"), 20)
+	harness.Check(t, s.node.Start())
+	eventually(t, "it has caught up", func() bool { return s.metric(t, "caught_up_calls_total") == owed })
+	equal(t, "hits", s.used(t, self, "default", "1h"), 2+int64(owed))
+	equal(t, "owed or dropped", s.metric(t, "owed_calls")+s.metric(t, "dropped_calls_total"), 0)
+
+	s.node.Kill()
+	passes(t, 20, s.addr, "/")
+	harness.Check(t, s.Stop())
+	contains(t, "the log", s.Log(), "stopping with calls that the store has not recorded")
+}

@@ -127,7 +127,11 @@ func TestOnlyFailuresCount(t *testing.T) {
 func TestTheResponseSettlesTheCost(t *testing.T) {
 	route := httplimit.Route{CostHeader: "x-cost", Options: []client.Option{client.Cost(10)}}
 	eachDoor(t, "rules: [{limits: [1000/1h]}]", "cost: 10, cost_header: x-cost", route, answerAsAsked, func(t *testing.T, d door) {
-		for query, want := range map[string]int64{"header=3": 3, "header=0": 0, "trailer=250": 250, "late=7": 7, "": 10, "header=-1": 10} {
+		for query, want := range map[string]int64{
+			"header=3": 3, "header=0": 0, "trailer=250": 250, "late=7": 7, "": 10, "header=-1": 10,
+			"header=150.0": 150, "header=1.5e2": 150, "trailer=1.5E%2B2": 150, "header=0.01": 1, "header=4&header=6": 6, "header=NaN": 10, "header=0x1p4": 10,
+			"header=1e999": 1000,
+		} {
 			user := "u" + query
 			r := get(t, d.addr, "/?"+query, "X-User: "+user)
 			equal(t, "the charge after "+query, d.used(t, user, "api", "1h"), want)

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"fmt"
 	"net"
 	"net/http"
 	"regexp"
@@ -19,7 +20,7 @@ import (
 
 const (
 	origin     = "https://app.example.com"
-	ownRefusal = `{content_type: application/json, body: "{\"wait\":\n{retry_after}}"}`
+	ownRefusal = `{content_type: application/json, body: "{\"wait\":\n{retry_after}}", status: 403, headers: {X-Wait: "{retry_after} s"}}`
 )
 
 // checkOwnRefusal needs a route of 1/1h with ownRefusal.
@@ -28,7 +29,10 @@ func checkOwnRefusal(t *testing.T, addr, target string) {
 	get(t, addr, target)
 	r, err := request(addr, http.MethodPost, target, "a body")
 	harness.Check(t, err)
-	equal(t, "status", r.status, http.StatusTooManyRequests)
+	equal(t, "status", r.status, http.StatusForbidden)
+	equal(t, "its own header", r.header.Get("X-Wait"), r.header.Get("Retry-After")+" s")
+	equal(t, "the wait in milliseconds", regexp.MustCompile(`^3\d{6}$`).MatchString(r.header.Get("Retry-After-Ms")), true)
+	equal(t, "whether to retry", r.header.Get("X-Should-Retry"), "false")
 	equal(t, "content type", r.header.Get("Content-Type"), "application/json")
 	equal(t, "body", r.body, "{\"wait\":\n"+strings.Join(r.header.Values("Retry-After"), ",")+"}")
 	equal(t, "the wait is about an hour", regexp.MustCompile(`^3\d{3}$`).MatchString(r.header.Get("Retry-After")), true)
@@ -60,7 +64,7 @@ func TestRefusalsAndPreflights(t *testing.T) {
 	t.Parallel()
 	other := startApp(t, nil)
 	s := startStack(t, `[{path: /own, service: own, limits: 1/1h, refusal: `+ownRefusal+`},
-		{path: /listed, methods: OPTIONS, service: listed, limits: 1/1h}, {methods: PUT, limits: 4/1m, upstreams: "`+other.URL+`"}, {limits: 4/1m}]`,
+		{path: /listed, methods: OPTIONS, service: listed, limits: 1/1h}, {methods: PUT, service: default, limits: 4/1m, upstreams: "`+other.URL+`"}, {limits: 4/1m}]`,
 		nil, "--cors-origins", "HTTPS://app.example.com:443/", "--preflight-limits", "8/1h")
 	checkOwnRefusal(t, s.addr, "/own")
 	checkPreflights(t, s.addr, "/")
@@ -81,8 +85,20 @@ func TestRefusalsAndPreflights(t *testing.T) {
 	equal(t, "the rest of the preflights' own limit", preflights("/", ""), 2)
 }
 
-func dialGRPC(t testing.TB, addr string) *grpc.ClientConn {
-	conn, err := grpc.NewClient(addr, grpc.WithTransportCredentials(insecure.NewCredentials()))
+func TestRefusalsWithoutABodyOrAWait(t *testing.T) {
+	t.Parallel()
+	s := startStack(t, `[{path: /moved, limits: 0/1h, refusal: {status: 402, headers: {Link: </plans>, Cache-Control: private}}},
+		{path: /never, limits: 1/1h, cost: 2, refusal: {content_type: text/plain, body: "wait {retry_after}"}}]`, nil)
+	r := get(t, s.addr, "/moved")
+	equal(t, "status and headers", fmt.Sprint(r.status, r.header["Link"], r.header["Cache-Control"]), "402 [</plans>] [private]")
+	contains(t, "the usual problem", r.body, `"status":402`)
+	r = get(t, s.addr, "/never")
+	equal(t, "where no wait helps", fmt.Sprint(r.body, r.header["Retry-After"], r.header["X-Should-Retry"]), "wait -1[] [false]")
+}
+
+// dialGRPC uses no TLS unless an option says so.
+func dialGRPC(t testing.TB, addr string, options ...grpc.DialOption) *grpc.ClientConn {
+	conn, err := grpc.NewClient(addr, append([]grpc.DialOption{grpc.WithTransportCredentials(insecure.NewCredentials())}, options...)...)
 	harness.Check(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
 	return conn

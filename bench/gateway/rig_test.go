@@ -36,9 +36,14 @@ func freeAddr(t testing.TB) string { return harness.Loopback(harness.PortFor(t))
 // startGateway waits patiently for the store unless args say otherwise, so that a busy machine causes no fallback.
 func startGateway(t testing.TB, store string, args ...string) *gateway {
 	t.Helper()
+	return startProgram(t, harness.BinaryFor(t, "ringlimit-gateway"), store, args...)
+}
+
+func startProgram(t testing.TB, program, store string, args ...string) *gateway {
+	t.Helper()
 	g := &gateway{addr: freeAddr(t), admin: freeAddr(t)}
 	g.Process = harness.ProcessFor(t, harness.Command{
-		Args: append([]string{harness.BinaryFor(t, "ringlimit-gateway"), "--listen", g.addr, "--admin-listen", g.admin, "--redis", store}, args...),
+		Args: append([]string{program, "--listen", g.addr, "--admin-listen", g.admin, "--redis", store}, args...),
 		Env:  []string{"RINGLIMIT_GATEWAY_STORE_TIMEOUT=20s", "RINGLIMIT_GATEWAY_DRAIN_TIMEOUT="}, // an empty one is unset
 	})
 	waitListening(t, g.Process, g.admin)

@@ -3,7 +3,10 @@ package gateway
 import (
 	"context"
 	"fmt"
+	"net/http"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -13,6 +16,8 @@ import (
 	"testing"
 	"time"
 
+	common "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
+	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"github.com/go-redis/redis_rate/v10"
 
 	"github.com/ringlimit/ringlimit/bench/harness"
@@ -197,3 +202,66 @@ func BenchmarkGateway(b *testing.B) {
 	})
 	equal(b, "decisions without the store", g.metric(b, "decisions_total", `source="local"`), 0)
 }
+
+// BenchmarkAgainstARelease gives the gateway's processor time for a request, beside that of the gateway in the folder
+// GATEWAY_BASE_DIR. Both ask one node, and take turns.
+func BenchmarkAgainstARelease(b *testing.B) {
+	base := os.Getenv("GATEWAY_BASE_DIR")
+	if base == "" {
+		b.Skip("GATEWAY_BASE_DIR names no folder with another ringlimit-gateway")
+	}
+	application, node := freeAddr(b), harness.NodeFor(b, harness.Options{})
+	startNginx(b, strings.Replace(fmt.Sprintf(nginxApplication, application), "return", "add_header X-Cost 2; return", 1), application)
+	programs := map[string]string{"new": harness.BinaryFor(b, "ringlimit-gateway"), "base": filepath.Join(base, "ringlimit-gateway")}
+	for name, route := range map[string]string{"plain": "", "cost_header": "cost_header: X-Cost", "count_statuses": "count_statuses: [401]"} {
+		b.Run(name, func(b *testing.B) {
+			config := writeFile(b, "routes.yaml", "routes: [{"+route+"}]")
+			compareCost(b, programs, func(program string) (*gateway, contender) {
+				g := startProgram(b, program, node.Addr(), "--upstream", "http://"+application, "--config", config,
+					"--trusted-proxies", "127.0.0.1", "--user-header", "X-User")
+				return g, calls(b, name, 32, func(_ context.Context, user string) error {
+					_, err := request(g.addr, http.MethodGet, "/", "", "X-User: "+user)
+					return err
+				})
+			})
+		})
+	}
+	b.Run("envoy", func(b *testing.B) {
+		compareCost(b, programs, func(program string) (*gateway, contender) {
+			addr := freeAddr(b)
+			g := startProgram(b, program, node.Addr(), "--envoy-listen", addr, "--trusted-proxies", "127.0.0.1")
+			service := rls.NewRateLimitServiceClient(dialGRPC(b, addr))
+			return g, calls(b, "envoy", 64, func(ctx context.Context, user string) error {
+				ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+				defer cancel()
+				d := descriptor("remote_address=192.0.2.1 path=/a user=" + user)
+				_, err := service.ShouldRateLimit(ctx, &rls.RateLimitRequest{Domain: "a", Descriptors: []*common.RateLimitDescriptor{d}})
+				if program == programs["base"] { // an older one fails a few of the calls that overlap
+					return nil
+				}
+				return err
+			})
+		})
+	})
+}
+
+// compareCost reports each program's processor time for a decision.
+func compareCost(b *testing.B, programs map[string]string, start func(program string) (*gateway, contender)) {
+	gateways, loads := map[string]*gateway{}, map[string]contender{}
+	for name, program := range programs {
+		gateways[name], loads[name] = start(program)
+	}
+	for began := time.Now(); time.Since(began) < 2*timeEach; {
+		for _, load := range loads {
+			load.run()
+		}
+	}
+	for name, g := range gateways {
+		seconds, err := strconv.ParseFloat(cpuSeconds.FindStringSubmatch(get(b, g.admin, "/metrics").body)[1], 64)
+		harness.Check(b, err)
+		b.ReportMetric(seconds*1e6/g.metric(b, "decisions_total"), name+"-µs/request")
+	}
+	b.ReportMetric(0, "ns/op")
+}
+
+var cpuSeconds = regexp.MustCompile(`\nprocess_cpu_seconds_total (\S+)`)

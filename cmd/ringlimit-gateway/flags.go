@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/alecthomas/kong"
+	"github.com/docker/go-units"
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/ringlimit/ringlimit/node/logs"
@@ -37,12 +38,13 @@ type flags struct {
 	APIKeyHeader   string              `group:"Identity" placeholder:"NAME" help:"Header that holds an API key. Keys that the store does not list also share a count for each address."`
 	AddressHeader  string              `group:"Identity" placeholder:"NAME" help:"Header in which a trusted proxy gives the client's address, such as CF-Connecting-IP."`
 
-	JWTKeys         string `group:"Tokens" name:"jwt-keys" and:"jwt" placeholder:"URL|FILE" help:"Take the user from a bearer token that a key of this JWKS signed."`
-	JWTIssuer       string `group:"Tokens" and:"jwt" placeholder:"ISS" help:"The issuer that a token must have."`
-	JWTAudience     string `group:"Tokens" and:"jwt" placeholder:"AUD" help:"The audience that a token must have."`
-	JWTUserClaim    string `group:"Tokens" default:"sub" placeholder:"CLAIM" help:"The claim that names the user (${default})."`
-	JWTGroupClaim   string `group:"Tokens" placeholder:"CLAIM" help:"The claim that names the user's group."`
-	JWTAccountClaim string `group:"Tokens" placeholder:"CLAIM" help:"The claim that names the account that pays."`
+	JWTKeys         []string `group:"Tokens" name:"jwt-keys" and:"jwt" placeholder:"URL|FILE" help:"Take the user from a token that a key of this JWKS signed. Give one for all issuers, or one for each in order."`
+	JWTIssuer       []string `group:"Tokens" and:"jwt" placeholder:"ISS" help:"The issuers that a token may have."`
+	JWTAudience     []string `group:"Tokens" and:"jwt" placeholder:"AUD" help:"A token needs one of these as its aud, or without one as its client_id or azp."`
+	JWTUserClaim    string   `group:"Tokens" default:"sub" placeholder:"CLAIM" help:"The claim that names the user (${default})."`
+	JWTGroupClaim   string   `group:"Tokens" placeholder:"CLAIM" help:"The claim that names the user's group."`
+	JWTGroups       []string `group:"Tokens" placeholder:"GROUP" help:"The values of that claim that are groups. The first of these that a token has counts."`
+	JWTAccountClaim string   `group:"Tokens" placeholder:"CLAIM" help:"The claim that names the account that pays."`
 
 	CORSOrigins     []httplimit.Origins `group:"Browsers" placeholder:"ORIGIN,..." help:"Origins whose pages may read refusals and rate-limit headers, or *."`
 	PreflightLimits string              `group:"Browsers" default:"200/10s" placeholder:"LIMIT,..." help:"Limits on each address's CORS preflights (${default})."`
@@ -55,15 +57,17 @@ type flags struct {
 	RedisKeyFile    string        `group:"Store" and:"redis-tls" placeholder:"FILE" help:"The client certificate's key."`
 	StoreTimeout    time.Duration `group:"Store" default:"100ms" help:"Longest wait for the store."`
 	OnFailure       client.Policy `group:"Store" default:"local" placeholder:"local|allow|deny" help:"What decides when the store does not answer (${default})."`
+	OwedMemory      size          `group:"Store" default:"64mb" placeholder:"SIZE" help:"Memory for the calls that the store missed, until it is back (${default})."`
 	DenialCache     time.Duration `group:"Store" default:"250ms" help:"Repeat a denial for up to this long without asking the store."`
 
 	AuthListen string `group:"Other proxies" placeholder:"ADDR" help:"Serve forward-auth for nginx, Traefik and Caddy here."`
 
 	EnvoyListen      string `group:"Envoy" placeholder:"ADDR" help:"Serve Envoy's RateLimitService v3, and gRPC's health service, here."`
+	EnvoyTLS         bool   `group:"Envoy" help:"Serve TLS there too, with --tls-cert-file. It is on by itself if the gateway's own proxy is off."`
 	EnvoyConfig      string `group:"Envoy" placeholder:"DIR" help:"The YAML files of envoyproxy/ratelimit, reloaded when they change."`
 	EnvoyHeaders     string `group:"Envoy" enum:"auto,gateway,envoy" default:"auto" help:"Who writes rate-limit headers: gateway, envoy, or auto: Envoy in the domains of --envoy-config."`
 	EnvoyCountDenied bool   `group:"Envoy" help:"Count a request under each descriptor that passes, even if another denies it."`
-	EnvoyShadow      bool   `group:"Envoy" help:"Count, but deny nothing, in the domains of --envoy-config."`
+	EnvoyShadow      bool   `group:"Envoy" help:"Count, but refuse nothing that Envoy asks about."`
 	EnvoyMetadata    bool   `group:"Envoy" help:"Reply with dynamic metadata in the domains of --envoy-config."`
 
 	AdminListen  string        `group:"Operation" placeholder:"ADDR" help:"Serve /metrics, /healthz and /readyz here (loopback, at --listen's port + 1000)."`
@@ -73,6 +77,18 @@ type flags struct {
 	Logs         logs.Flags    `group:"Operation" embed:""`
 
 	Version kong.VersionFlag `env:"-" help:"Print the version."`
+}
+
+// A size is a number of bytes, written as in 64mb.
+type size int64
+
+func (s *size) UnmarshalText(text []byte) error {
+	bytes, err := units.RAMInBytes(string(text))
+	if err != nil || bytes < 1<<20 {
+		return fmt.Errorf("%q is not a size of at least 1mb", text)
+	}
+	*s = size(bytes)
+	return nil
 }
 
 // proxies reports whether the reverse proxy runs. A gateway that only answers other proxies has none.
@@ -87,13 +103,13 @@ func (f *flags) trusted() httplimit.Proxies { return slices.Concat(f.TrustedProx
 
 // Validate is called by kong.
 func (f *flags) Validate() error {
-	return cmp.Or(f.checkSettings(), f.checkHeaders(), f.checkListen())
+	return cmp.Or(f.checkSettings(), f.checkTokens(), f.checkHeaders(), f.checkListen())
 }
 
 func (f *flags) checkSettings() error {
 	switch {
-	case f.EnvoyConfig != "" && f.EnvoyListen == "":
-		return errors.New("--envoy-config needs --envoy-listen, such as 127.0.0.1:8082")
+	case f.EnvoyListen == "" && (f.EnvoyConfig != "" || f.EnvoyShadow || f.EnvoyTLS):
+		return errors.New("--envoy-config, --envoy-shadow and --envoy-tls need --envoy-listen, such as 127.0.0.1:8082")
 	case len(f.Upstream) == 0 && f.Config == "" && !f.answersProxies():
 		return errors.New("say where requests go, as in --upstream http://127.0.0.1:3000, or give --config, --auth-listen or --envoy-listen")
 	case len(f.trusted()) == 0 && f.answersProxies():
@@ -102,16 +118,30 @@ func (f *flags) checkSettings() error {
 		return errors.New("--user-header, --group-header and --account-header are believed only from --trusted-proxies; give the address of the proxy that sets them")
 	case len(f.trusted()) == 0 && f.AddressHeader != "":
 		return errors.New("--address-header is believed only from --trusted-proxies; give the networks of the proxy that sets it")
-	case f.JWTKeys == "" && f.JWTGroupClaim+f.JWTAccountClaim != "":
-		return errors.New("claims are read only from tokens that --jwt-keys verifies")
-	case f.EnvoyConfig == "" && (f.EnvoyShadow || f.EnvoyMetadata):
-		return errors.New("--envoy-shadow and --envoy-metadata apply only to the domains of --envoy-config")
+	case f.EnvoyConfig == "" && f.EnvoyMetadata:
+		return errors.New("--envoy-metadata applies only to the domains of --envoy-config")
+	case f.EnvoyTLS && f.TLSCertFile == "":
+		return errors.New("--envoy-tls needs --tls-cert-file and --tls-key-file")
 	case f.MaxConnections <= 0:
 		return errors.New("--max-connections must be above zero")
 	case f.StoreTimeout <= 0:
 		return errors.New("--store-timeout must be above zero")
 	case min(f.UpstreamTimeout, f.BodyTimeout, f.DenialCache, f.DrainDelay, f.DrainTimeout) < 0:
 		return errors.New("a duration cannot be negative")
+	}
+	return nil
+}
+
+func (f *flags) checkTokens() error {
+	switch {
+	case len(f.JWTKeys) == 0 && f.JWTGroupClaim+f.JWTAccountClaim != "":
+		return errors.New("claims are read only from tokens that --jwt-keys verifies")
+	case len(f.JWTKeys) > 0 && min(len(f.JWTIssuer), len(f.JWTAudience)) == 0:
+		return errors.New("--jwt-keys needs --jwt-issuer and --jwt-audience")
+	case len(f.JWTKeys) > 1 && len(f.JWTKeys) != len(f.JWTIssuer):
+		return errors.New("give one --jwt-keys for all issuers, or one for each --jwt-issuer, in the same order")
+	case len(f.JWTGroups) > 0 && f.JWTGroupClaim == "":
+		return errors.New("--jwt-groups needs --jwt-group-claim")
 	}
 	return nil
 }

@@ -39,11 +39,14 @@ func newGate(ctx context.Context, f *flags, rdb redis.UniversalClient, monitor *
 	}
 	monitor.WatchStale("routes_stale", "1 while the routes file is missing or invalid.", source.Err)
 	go follow(ctx, source, "routes", f.Config, log)
-	config := client.Config{Timeout: f.StoreTimeout, DenialCache: f.DenialCache, OnStoreFailure: monitor.StoreFailed}
+	config := client.Config{
+		Timeout: f.StoreTimeout, DenialCache: f.DenialCache, OwedBytes: int64(f.OwedMemory), OnStoreFailure: monitor.StoreFailed,
+	}
 	limiter := &httplimit.Limiter{
 		Client:   client.New(rdb, config),
 		Identity: identity, Origins: slices.Concat(f.CORSOrigins...), Preflight: &preflight.Route, Log: log,
 	}
+	monitor.WatchBacklog(limiter.Client.Backlog)
 	return &front.Gate{Limiter: limiter, Routes: source, PreflightRoute: preflight, Monitor: monitor}, nil
 }
 
@@ -52,12 +55,18 @@ func newIdentity(ctx context.Context, f *flags, monitor *front.Monitor, log *slo
 		Proxies: f.trusted(), AddressHeader: f.AddressHeader,
 		UserHeader: f.UserHeader, GroupHeader: f.GroupHeader, AccountHeader: f.AccountHeader, KeyHeader: f.APIKeyHeader,
 	}
-	if f.JWTKeys == "" {
+	if len(f.JWTKeys) == 0 {
 		return identity, nil
 	}
+	issuers := make([]token.Issuer, len(f.JWTIssuer))
+	for i, name := range f.JWTIssuer {
+		issuers[i] = token.Issuer{Name: name, Keys: f.JWTKeys[min(i, len(f.JWTKeys)-1)]}
+	}
 	verifier, err := token.New(ctx, token.Config{
-		Keys: f.JWTKeys, Issuer: f.JWTIssuer, Audience: f.JWTAudience, Log: log, OnBadToken: monitor.BadToken,
-		UserClaim: f.JWTUserClaim, GroupClaim: f.JWTGroupClaim, AccountClaim: f.JWTAccountClaim,
+		Keys: issuers[0].Keys, Issuer: issuers[0].Name, MoreIssuers: issuers[1:],
+		Audience: f.JWTAudience[0], MoreAudiences: f.JWTAudience[1:],
+		UserClaim: f.JWTUserClaim, GroupClaim: f.JWTGroupClaim, AccountClaim: f.JWTAccountClaim, Groups: f.JWTGroups,
+		Log: log, OnBadToken: monitor.BadToken,
 	})
 	if err != nil {
 		return identity, fmt.Errorf("--jwt-keys: %w", err)
@@ -67,22 +76,29 @@ func newIdentity(ctx context.Context, f *flags, monitor *front.Monitor, log *slo
 }
 
 // envoyOptions reads --envoy-config, and follows it until ctx ends.
-func envoyOptions(ctx context.Context, f *flags, monitor *front.Monitor, log *slog.Logger) (envoy.Options, error) {
+func envoyOptions(ctx context.Context, f *flags, gate *front.Gate, log *slog.Logger) (envoy.Options, error) {
 	options := envoy.Options{
-		Domains: func() domains.Set { return nil }, OnFailure: f.OnFailure,
+		Identity: gate.Identity, OnFailure: f.OnFailure,
 		Shadow: f.EnvoyShadow, Metadata: f.EnvoyMetadata, CountDenied: f.EnvoyCountDenied, Headers: f.EnvoyHeaders,
 	}
-	if f.EnvoyConfig == "" {
-		return options, nil
+	if verifier, ok := gate.Identity.Tokens.(*token.Verifier); ok {
+		options.Identity.Tokens = verifier.Impatient() // Envoy lets a request through when the answer is late
 	}
-	source, err := watch.Open(func() (domains.Set, error) { return domains.Load(f.EnvoyConfig, log) }, f.EnvoyConfig)
+	source, err := openDomains(f.EnvoyConfig, log)
 	if err != nil {
 		return options, fmt.Errorf("--envoy-config: %w", err)
 	}
-	monitor.WatchStale("envoy_config_stale", "1 while a file in --envoy-config is invalid.", source.Err)
+	gate.Monitor.WatchStale("envoy_config_stale", "1 while a file in --envoy-config is invalid.", source.Err)
 	go follow(ctx, source, "Envoy domains", f.EnvoyConfig, log)
 	options.Domains = source.Current
 	return options, nil
+}
+
+func openDomains(dir string, log *slog.Logger) (*watch.Source[domains.Set], error) {
+	if dir == "" {
+		return watch.Open(func() (domains.Set, error) { return nil, nil })
+	}
+	return watch.Open(func() (domains.Set, error) { return domains.Load(dir, log) }, dir)
 }
 
 // follow reloads what is read from path until ctx ends.

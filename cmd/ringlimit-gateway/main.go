@@ -73,13 +73,14 @@ func run(ctx context.Context, f *flags, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
-	options, err := envoyOptions(lifetime, f, monitor, log)
+	options, err := envoyOptions(lifetime, f, gate, log)
 	if err != nil {
 		return err
 	}
 	if err := checkStore(lifetime, gate.Client); err != nil {
 		return err
 	}
+	defer deliverOwed(gate.Client, log)
 	return serve(ctx, f, gate, options, registry, log)
 }
 

@@ -73,17 +73,20 @@ func serve(ctx context.Context, f *flags, gate *front.Gate, options envoy.Option
 
 func trafficDoors(ctx context.Context, f *flags, gate *front.Gate, options envoy.Options, log *slog.Logger) (doors []door, err error) {
 	newPort := func() *intake.Port { return intake.New(f.MaxConnections, log) }
+	config, err := serverTLS(f, log)
+	if err != nil {
+		return nil, err
+	}
 	if f.proxies() {
-		config, err := serverTLS(f, log)
-		if err != nil {
-			return nil, err
-		}
 		doors = append(doors, httpDoor("listen", f.Listen, newPort(), front.NewProxy(gate, f.BodyTimeout), config))
 	}
 	if f.AuthListen != "" {
 		doors = append(doors, httpDoor("auth-listen", f.AuthListen, newPort(), front.NewForwardAuth(gate), nil))
 	}
 	if f.EnvoyListen != "" {
+		if f.EnvoyTLS || !f.proxies() {
+			options.TLS = config
+		}
 		port := newPort()
 		server := envoy.NewServer(ctx, gate, options, port)
 		serve := func(listener net.Listener) error { return server.Serve(port.Listen(listener)) }

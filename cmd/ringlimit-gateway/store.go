@@ -91,3 +91,15 @@ func checkStore(ctx context.Context, limits *client.Client) error {
 	}
 	return nil
 }
+
+// deliverTimeout fits in the five seconds that the chart leaves after a drain.
+const deliverTimeout = 3 * time.Second
+
+// deliverOwed gives the store a last chance to hear of the calls that it missed.
+func deliverOwed(limits *client.Client, log *slog.Logger) {
+	ctx, cancel := context.WithTimeout(context.Background(), deliverTimeout)
+	defer cancel()
+	if err := limits.Close(ctx); err != nil {
+		log.Error("stopping with calls that the store has not recorded", "error", err)
+	}
+}

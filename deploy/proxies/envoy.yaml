@@ -33,7 +33,7 @@ static_resources:
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimit
                       domain: ringlimit
-                      # Above the gateway's --store-timeout: Envoy lets a request through when this runs out.
+                      # The gateway answers within this. Above its --store-timeout, a slow store gets all of that time.
                       timeout: 0.5s
                       rate_limited_as_resource_exhausted: true # for gRPC
                       rate_limit_service:

@@ -74,11 +74,18 @@ func (p *Port) GuardCalls() { p.expansion, p.greeting = callExpansion, greetingB
 func CallOpened(local net.Addr) (dropped bool) {
 	c := local.(localAddr).conn
 	c.change(func(h *holding) { h.unfinished += callBytes })
-	return c.size() == 0
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.held.closed
 }
 
-// CallReceived ends the count of a call, whose whole message has come.
-func CallReceived(local net.Addr, messageBytes int) {
-	size := int64(callBytes + (messageBytes+framingBytes)*callExpansion)
-	local.(localAddr).conn.update(func(h *holding) { h.greeting, h.unfinished = 0, max(0, h.unfinished-size) })
+// CallReceived ends the count of a call, whose whole message has come. Only a trusted peer gets the generous allowance
+// for framing, as anyone else could hide unfinished calls in it.
+func CallReceived(local net.Addr, messageBytes int, trusted bool) {
+	local.(localAddr).conn.update(func(h *holding) {
+		if trusted {
+			h.greeting, messageBytes = 0, messageBytes+framingBytes
+		}
+		h.unfinished = max(0, h.unfinished-int64(callBytes+messageBytes*callExpansion))
+	})
 }

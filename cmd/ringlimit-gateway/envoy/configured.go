@@ -35,7 +35,7 @@ func (s *service) serveConfigured(ctx context.Context, domain *domains.Node, req
 		return nil, err
 	}
 	denied := s.decide(ctx, questions)
-	response := s.respond(questions, denied && !s.options.Shadow, s.options.Headers == "gateway" && !s.options.Shadow)
+	response := s.respond(questions, denied, s.options.Headers == "gateway")
 	for _, m := range matches {
 		response.Statuses = append(response.Statuses, m.status())
 		s.gate.Monitor.CountDescriptor(request.GetDomain(), m.Label, m.result())
@@ -50,7 +50,7 @@ func match(domain *domains.Node, descriptors []*common.RateLimitDescriptor) []ma
 	matches := make([]matched, len(descriptors))
 	for i, d := range descriptors {
 		if own := d.GetLimit(); own != nil {
-			matches[i].Match = domains.Override(d.GetEntries(), own)
+			matches[i].Match = domain.Override(d.GetEntries(), own)
 		} else {
 			matches[i].Match = domain.Match(d.GetEntries())
 		}
@@ -95,6 +95,7 @@ func (s *service) questionOf(request *rls.RateLimitRequest, d *common.RateLimitD
 	times := d.GetLimit().GetUnitMultiplier().GetValue()
 	own, err := limitOf(m.Rule.Limit.GetRequestsPerUnit(), m.Rule.Limit.GetUnit().String(), times)
 	q := &question{user: m.User, service: request.GetDomain(), options: []client.Option{own}, onFailure: s.options.OnFailure, cost: 1}
+	q.history = m.Rule.Costs
 	q.readCost(d, request.GetHitsAddend())
 	if m.Rule.Shadow {
 		q.role, q.spareQuota = shadow, m.Rule.QuotaMode

@@ -72,6 +72,7 @@ func (s *service) readOne(d *common.RateLimitDescriptor, hits uint32) (*question
 		route, caller = s.gate.PreflightRoute, httplimit.Caller{Address: caller.Address}
 	}
 	q := &question{service: route.Service, guard: caller.Guard(), onFailure: route.OnFailure, cost: route.Cost, refusal: route.Refusal}
+	q.history = &route.Costs
 	q.readCost(d, hits)
 	if q.user, err = caller.User(); err != nil {
 		return nil, err
@@ -121,7 +122,7 @@ func (s *service) routeOf(e *entries) (route *routes.Route, isPreflight bool, er
 }
 
 func (s *service) callerOf(e *entries) (httplimit.Caller, error) {
-	identity, caller := &s.gate.Identity, e.caller
+	identity, caller := &s.options.Identity, e.caller
 	if caller.AmongAccounts = identity.NamesAccounts(); caller.Account != "" && !caller.AmongAccounts {
 		return caller, errors.New("the key account needs --account-header, which keeps users' names apart from accounts'")
 	}

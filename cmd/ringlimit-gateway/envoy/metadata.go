@@ -1,6 +1,8 @@
 package envoy
 
 import (
+	"strings"
+
 	common "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"google.golang.org/protobuf/proto"
@@ -38,7 +40,7 @@ func metadata(request *rls.RateLimitRequest, matches []matched, statuses []*rls.
 func describe(d *common.RateLimitDescriptor) *structpb.Value {
 	var entries []*structpb.Value
 	for _, e := range d.GetEntries() {
-		entries = append(entries, structpb.NewStringValue(e.GetKey()+"="+e.GetValue()))
+		entries = append(entries, structpb.NewStringValue(strings.ToValidUTF8(e.GetKey()+"="+e.GetValue(), "\uFFFD")))
 	}
 	described := fields{"entries": list(entries)}
 	if own := d.GetLimit(); own != nil {

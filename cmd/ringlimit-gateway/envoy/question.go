@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/envoy/costs"
 	"github.com/ringlimit/ringlimit/resp/client"
 	"github.com/ringlimit/ringlimit/resp/client/httplimit"
 )
@@ -16,7 +17,7 @@ type kind uint8
 const (
 	check  kind = iota // a cost of 0: refused once the quota is spent
 	charge             // recorded if the request passes
-	report             // a cost above 1, which may have been spent already: always recorded
+	report             // a cost above 1, which may have been spent already: see package costs
 	refund
 )
 
@@ -40,8 +41,10 @@ type question struct {
 	kind          kind
 	role          role
 	spareQuota    bool // a quota in shadow, which is never spent
+	history       *costs.History
 
 	verdict httplimit.Verdict
+	pair    int // in the verdict's rows
 }
 
 // A call is the questions that the store decides together, all or nothing. They have one kind.
@@ -82,6 +85,11 @@ func (c call) decides() bool { return c[0].role != shadow && c[0].kind != refund
 // are several, it looks at all before it charges any, and then a racing request can come between the two.
 func (s *service) decide(ctx context.Context, questions []*question) (denied bool) {
 	start := time.Now()
+	for _, q := range questions {
+		if q.kind != refund {
+			q.history.Note(q.cost, start)
+		}
+	}
 	calls := plan(questions, s.options.CountDenied)
 	if len(calls) > 1 && !s.options.CountDenied {
 		denied = s.look(ctx, calls) && denies(questions)
@@ -90,13 +98,16 @@ func (s *service) decide(ctx context.Context, questions []*question) (denied boo
 		switch first := c[0]; {
 		case first.kind == refund:
 			c.ask(ctx, s.refund)
-		case first.kind == report:
-			c.ask(ctx, s.gate.Client.Allow)
 		case denied && c.decides(): // it has been looked at
+			s.report(ctx, c)
 		case first.kind == check || first.role == shadow && !s.options.CountDenied && denies(questions):
 			c.ask(ctx, s.gate.Client.Peek)
+			s.report(ctx, c)
 		default:
 			c.ask(ctx, s.gate.Client.Allow)
+			if slices.ContainsFunc(c, func(q *question) bool { return !q.verdict.Allowed }) {
+				s.report(ctx, c)
+			}
 		}
 	}
 	denied = denied || denies(questions)
@@ -170,7 +181,7 @@ func (c call) ask(ctx context.Context, ask httplimit.Ask) {
 	}
 	result, err := ask(ctx, first.user, first.service, options...)
 	for i, q := range c {
-		q.verdict = httplimit.Verdict{Result: result, User: q.user, Service: q.service, Err: err}
+		q.pair, q.verdict = i, httplimit.Verdict{Result: result, User: q.user, Service: q.service, Err: err}
 		if len(c) > 1 && q.kind != refund {
 			q.verdict.Narrow(func(pair int) bool { return pair == i || i == 0 && pair == len(c) })
 		}
@@ -181,9 +192,6 @@ func (q *question) appendOptions(options []client.Option) []client.Option {
 	options = append(options, q.options...)
 	if q.kind != check && q.cost != 1 { // a check asks whether 1 would pass
 		options = append(options, client.Cost(q.cost))
-	}
-	if q.kind == report {
-		options = append(options, force)
 	}
 	return options
 }

@@ -7,9 +7,12 @@ package envoy
 
 import (
 	"context"
-	"encoding/json"
+	"crypto/tls"
+	"fmt"
 	"math"
 	"net/http"
+	"strings"
+	"time"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
@@ -24,10 +27,12 @@ import (
 
 // Options say how the service answers.
 type Options struct {
+	Identity    httplimit.Identity
+	TLS         *tls.Config // nil for none
 	Domains     func() domains.Set
 	OnFailure   client.Policy // in those domains
-	Shadow      bool          // those domains deny nothing
-	Metadata    bool          // their replies have dynamic metadata
+	Shadow      bool          // no request is refused, in any domain and for any cause
+	Metadata    bool          // replies in those domains have dynamic metadata
 	CountDenied bool          // each descriptor counts a request that another denies
 	Headers     string        // who writes the headers and a refusal's body: "gateway", "envoy", or "auto" for Envoy in those domains
 }
@@ -38,12 +43,28 @@ type service struct {
 	options Options
 }
 
+// errLate makes the client decide by the failure policy.
+var errLate = fmt.Errorf("%w: no answer within the deadline of Envoy's call", client.ErrUnavailable)
+
 func (s *service) ShouldRateLimit(ctx context.Context, request *rls.RateLimitRequest) (*rls.RateLimitResponse, error) {
+	deadline, hasDeadline := ctx.Deadline()
+	ctx = context.WithoutCancel(ctx) // spent tokens are recorded even if Envoy has left
+	if hasDeadline {                 // the last quarter is for the way here and back
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, time.Until(deadline)*3/4, errLate)
+		defer cancel()
+	}
 	response, err := s.serve(ctx, request)
+	if ctx.Err() != nil {
+		s.gate.Monitor.StoreFailed(errLate)
+	}
 	if err != nil {
 		verdict := s.gate.Invalid(err)
 		response = &rls.RateLimitResponse{OverallCode: rls.RateLimitResponse_OVER_LIMIT}
 		describeVerdict(response, &verdict, nil)
+	}
+	if s.options.Shadow {
+		response.OverallCode, response.ResponseHeadersToAdd, response.RawBody = rls.RateLimitResponse_OK, nil, nil
 	}
 	return response, nil
 }
@@ -90,20 +111,18 @@ func (s *service) respond(questions []*question, denied, withHeaders bool) *rls.
 func describeVerdict(response *rls.RateLimitResponse, verdict *httplimit.Verdict, own *httplimit.Refusal) {
 	headers := http.Header{}
 	verdict.SetHeaders(headers)
-	if own != nil && verdict.Status() == http.StatusTooManyRequests {
-		response.RawBody = []byte(own.Text(headers))
-		headers.Set("Content-Type", own.ContentType)
-	} else if !verdict.Allowed {
+	if !verdict.Allowed {
 		problem := verdict.Problem()
-		problem.Status = http.StatusTooManyRequests // Envoy has one status for every refusal
-		response.RawBody, _ = json.Marshal(problem)
-		headers.Set("Content-Type", "application/problem+json")
+		if problem.Status != http.StatusTooManyRequests {
+			problem.Status, own = http.StatusTooManyRequests, nil // Envoy has one status for every refusal
+		}
+		_, response.RawBody = own.Render(headers, problem)
 	}
 	added := make([]corev3.HeaderValue, len(headers))
 	response.ResponseHeadersToAdd = make([]*corev3.HeaderValue, 0, len(headers))
 	for key, values := range headers {
 		next := &added[len(response.ResponseHeadersToAdd)]
-		next.Key, next.Value = key, values[0]
+		next.Key, next.Value = key, strings.Join(values, ", ")
 		response.ResponseHeadersToAdd = append(response.ResponseHeadersToAdd, next)
 	}
 }
@@ -120,13 +139,20 @@ func statusOf(verdict *httplimit.Verdict, current *rls.RateLimitResponse_RateLim
 	if verdict.Window == 0 {
 		return status
 	}
-	wait := verdict.ResetAfter
-	if !verdict.Allowed && verdict.RetryAfter > 0 {
-		wait = verdict.RetryAfter // Envoy makes its own Retry-After from this
-	}
-	status.CurrentLimit, status.DurationUntilReset = current, durationpb.New(wait)
+	status.CurrentLimit, status.DurationUntilReset = current, &durationpb.Duration{Seconds: secondsToReset(verdict)}
 	status.LimitRemaining = uint32(min(verdict.Remaining, math.MaxUint32))
 	return status
+}
+
+// secondsToReset is what Envoy makes its own Retry-After from. It rounds up, as Envoy would cut a fraction off.
+func secondsToReset(verdict *httplimit.Verdict) int64 {
+	wait := verdict.ResetAfter
+	if verdict.RetryAfter == client.Never {
+		wait = verdict.Window
+	} else if !verdict.Allowed {
+		wait = max(verdict.RetryAfter, time.Millisecond)
+	}
+	return int64(math.Ceil(wait.Seconds()))
 }
 
 // limitIn leaves the unit unknown for a window that is not exactly one of Envoy's.

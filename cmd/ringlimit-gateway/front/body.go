@@ -13,10 +13,12 @@ type timedBody struct {
 	io.ReadCloser
 	timeout time.Duration            // 0 for none
 	early   *http.ResponseController // set if the response started before the body ended
+	ahead   []byte                   // has been read from the client, and not passed on
 
 	mu   sync.Mutex               // guards the rest: the transport may read after the handler has returned
 	conn *http.ResponseController // nil once the body or the handler has ended
 	end  error                    // io.EOF, or why the body broke off
+	due  time.Time                // the read's deadline, or zero
 }
 
 // timeBody returns a copy of r with a timedBody. The server looks at the original's to decide whether to keep the
@@ -31,6 +33,11 @@ func timeBody(w http.ResponseWriter, r *http.Request, timeout time.Duration) (*h
 // Read repeats the body's end. The server closes a body when the response begins, and if the transport's last read
 // then failed, it would cut that response short.
 func (b *timedBody) Read(p []byte) (int, error) {
+	if len(b.ahead) > 0 {
+		n := copy(p, b.ahead)
+		b.ahead = b.ahead[n:]
+		return n, nil
+	}
 	if err := b.ending(); err != nil {
 		return 0, err
 	}
@@ -43,6 +50,24 @@ func (b *timedBody) Read(p []byte) (int, error) {
 	defer b.mu.Unlock()
 	b.end = err
 	return n, err
+}
+
+// readAhead takes in a whole body of that length. A failure shows in bodyError.
+func (b *timedBody) readAhead(length int64) {
+	whole := make([]byte, length)
+	n, _ := io.ReadFull(b, whole)
+	b.ahead = whole[:n]
+}
+
+// prolong starts the time-out of a waiting read anew, as a client may stay quiet while it gets a response. It allows
+// a little more, so that it need not move the deadline for every piece.
+func (b *timedBody) prolong() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.conn != nil && b.end == nil && !b.due.IsZero() && time.Until(b.due) < b.timeout {
+		b.due = time.Now().Add(b.timeout + b.timeout/16)
+		_ = b.conn.SetReadDeadline(b.due)
+	}
 }
 
 func (b *timedBody) ending() error {
@@ -77,6 +102,7 @@ func (b *timedBody) setTimeout(timeout time.Duration, last bool) {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	b.due = deadline
 	if b.conn != nil {
 		_ = b.conn.SetReadDeadline(deadline) // it fails only on a closed connection, as the read then does
 	}

@@ -11,7 +11,7 @@ import (
 // nginx's auth_request reads no body, and turns every refusal but 401 and 403 into a 500. These headers get round that.
 const (
 	statusHeader  = "X-Ratelimit-Status"
-	refusalHeader = "X-Ratelimit-Refusal" // set if the route has a body of its own, which /nginx/refusal gives
+	refusalHeader = "X-Ratelimit-Refusal" // set if the route has a refusal of its own, which /nginx/refusal gives
 )
 
 // NewForwardAuth answers other proxies' questions about a request: at /check with the response to give the client,
@@ -61,13 +61,9 @@ func (g *Gate) describeRefusal(h http.Header, r *http.Request, verdict *httplimi
 	}
 }
 
-// serveNginxRefusal gives the body for a request that /nginx has refused. nginx sends that refusal's Retry-After.
+// serveNginxRefusal gives the response to a request that /nginx has refused. nginx sends that refusal's Retry-After.
 func (g *Gate) serveNginxRefusal(w http.ResponseWriter, r *http.Request) {
-	target, err := g.forwardedTarget(r)
-	if err != nil || target.Refusal == nil { // the routes have changed meanwhile
-		httplimit.NewProblem(http.StatusTooManyRequests, "The rate limit is reached.").Write(w)
-		return
-	}
+	target, _ := g.forwardedTarget(r) // if the routes have changed meanwhile, it gets the usual problem
 	w.Header()["Retry-After"] = r.Header["Retry-After"]
 	target.Refusal.Write(w)
 }

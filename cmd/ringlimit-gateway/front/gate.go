@@ -51,8 +51,7 @@ func (g *Gate) admit(r *http.Request, target Target, hold bool) (a httplimit.Adm
 	case hold:
 		a = g.Admit(r, route)
 	default:
-		a = g.Free(route, g.Check(r, route.Service, route.Options...))
-		a.Wait(r.Context())
+		a = g.AdmitUnseen(r, route)
 	}
 	g.Monitor.Decided(&a.Verdict, time.Since(start))
 	return a

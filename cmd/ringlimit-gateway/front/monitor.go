@@ -80,6 +80,7 @@ func NewMonitor(registry prometheus.Registerer, log *slog.Logger) *Monitor {
 		m.decisions.WithLabelValues(routes.DefaultService, "allowed", from.String())
 		m.decisions.WithLabelValues(routes.DefaultService, "denied", from.String())
 	}
+	m.decisions.WithLabelValues(routes.DefaultService, "invalid", client.FromNowhere.String())
 	return m
 }
 
@@ -91,6 +92,18 @@ func (m *Monitor) WatchStale(name, help string, problem func() error) {
 		}
 		return 0
 	})
+}
+
+// WatchBacklog exports what has become of the calls that the store missed.
+func (m *Monitor) WatchBacklog(backlog func() client.Backlog) {
+	counter := func(name, help string, read func() float64) {
+		m.with.NewCounterFunc(prometheus.CounterOpts{Name: name + "_calls_total", Help: help}, read)
+	}
+	m.with.NewGaugeFunc(prometheus.GaugeOpts{Name: "owed_calls", Help: "Calls that the store missed, and has yet to record."},
+		func() float64 { return float64(backlog().Owed) })
+	counter("caught_up", "Calls that the store missed, and has since recorded.", func() float64 { return float64(backlog().CaughtUp) })
+	counter("doubtful", "Calls that the store may have charged wrongly.", func() float64 { return float64(backlog().Doubtful) })
+	counter("dropped", "Calls that the store missed, and will never record.", func() float64 { return float64(backlog().Dropped) })
 }
 
 // BadToken counts a token that named nobody.
@@ -157,6 +170,7 @@ func (m *Monitor) CountDescriptor(domain, rule, result string) {
 }
 
 func (m *Monitor) label(known map[string]bool, most int, value string) string {
+	value = strings.ToValidUTF8(value, "\uFFFD") // or the library panics
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if !known[value] {

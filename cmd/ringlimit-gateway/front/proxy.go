@@ -1,7 +1,6 @@
 package front
 
 import (
-	"context"
 	"errors"
 	"net"
 	"net/http"
@@ -13,6 +12,7 @@ import (
 	"time"
 
 	"golang.org/x/net/http/httpguts"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/routes"
 	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/upstream"
@@ -25,6 +25,11 @@ const (
 	reasonBroken      = "broken"
 )
 
+const (
+	maxAheadBytes    = 1 << 20
+	maxAllAheadBytes = 32 << 20
+)
+
 var (
 	errNotPath   = errors.New("the request's target is not a path")
 	errMalformed = errors.New("the request's method, host or query holds a space or another forbidden character")
@@ -35,12 +40,13 @@ type Proxy struct {
 	gate        *Gate
 	bodyTimeout time.Duration
 	reverse     httputil.ReverseProxy // copied for each request, with that request's route and verdict
+	ahead       *semaphore.Weighted   // bytes of the bodies that have been read ahead
 }
 
 // NewProxy makes the reverse proxy. A client may pause in sending or reading a body for bodyTimeout, or for ever if that is 0.
 func NewProxy(gate *Gate, bodyTimeout time.Duration) *Proxy {
 	reverse := httputil.ReverseProxy{Rewrite: newRewriter(&gate.Identity).rewrite, BufferPool: &buffers{}}
-	return &Proxy{gate: gate, bodyTimeout: bodyTimeout, reverse: reverse}
+	return &Proxy{gate: gate, bodyTimeout: bodyTimeout, reverse: reverse, ahead: semaphore.NewWeighted(maxAllAheadBytes)}
 }
 
 func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -59,14 +65,32 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		p.gate.answer(w, r, httplimit.NewProblem(http.StatusNotFound, "No route matches this request."))
 		return
 	}
+	if body, hasBody := r.Body.(*timedBody); hasBody && target.Delayed && r.ProtoMajor == 1 {
+		defer p.readAhead(body, r.ContentLength)()
+		if err := bodyError(r); err != nil {
+			p.gate.answer(w, r, p.failure(r, target.Route, err))
+			return
+		}
+	}
 	admission := p.gate.admit(r, target, true)
 	if !admission.Allowed {
 		p.gate.Refuse(w, r, &target.Route.Route, &admission.Verdict)
 		return
 	}
+	headersLeft := admission.LeaveHeadersToServe()
 	admission.Serve(w, r, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		p.forward(w, r, target.Route, &admission.Verdict)
+		p.forward(w, r, target.Route, &admission.Verdict, headersLeft)
 	}))
+}
+
+// readAhead reads a body before its request waits, as the server notices that an HTTP/1 client has left only after
+// that. It leaves one of unknown length, or one that there is no room for.
+func (p *Proxy) readAhead(body *timedBody, length int64) (release func()) {
+	if length < 0 || length > maxAheadBytes || !p.ahead.TryAcquire(length) {
+		return func() {}
+	}
+	body.readAhead(length)
+	return func() { p.ahead.Release(length) }
 }
 
 // route resolves r's dot segments in place, so that the application gets the path that was charged.
@@ -86,16 +110,19 @@ func (p *Proxy) route(r *http.Request) (Target, error) {
 
 func isToken(text string) bool { return httpguts.ValidHeaderFieldName(text) }
 
-func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, route *routes.Route, verdict *httplimit.Verdict) {
+func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, route *routes.Route, verdict *httplimit.Verdict, headersLeft bool) {
 	p.gate.Monitor.inFlight.Inc()
 	defer p.gate.Monitor.inFlight.Dec()
 	body := &relayedBody{timeout: p.bodyTimeout}
-	defer p.endBroken(r.Context(), route, body) // ReverseProxy ends a broken response by a panic
+	body.request, _ = r.Body.(*timedBody)
+	defer p.endBroken(r, route, body) // ReverseProxy ends a broken response by a panic
 	reverse := p.reverse
 	reverse.Transport = route.Upstreams
 	// Headers set on w beforehand would be lost after a 1xx response.
 	reverse.ModifyResponse = func(response *http.Response) error {
-		verdict.SetHeaders(w.Header())
+		if !headersLeft || response.StatusCode == http.StatusSwitchingProtocols {
+			verdict.SetHeaders(w.Header())
+		}
 		for key := range w.Header() {
 			delete(response.Header, key) // the application's own rate-limit headers
 		}
@@ -118,11 +145,11 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, route *routes.Ro
 
 // endBroken sends as much as there is of a response that the upstream broke off. Given no status at all, a load
 // balancer would take this gateway for dead, and go on to do the same to the others.
-func (p *Proxy) endBroken(ctx context.Context, route *routes.Route, body *relayedBody) {
+func (p *Proxy) endBroken(r *http.Request, route *routes.Route, body *relayedBody) {
 	if body.broken == nil {
 		return
 	}
-	if ctx.Err() == nil {
+	if r.Context().Err() == nil && bodyError(r) == nil {
 		p.gate.Monitor.upstreamFailed(reasonBroken, route.Service, body.broken)
 	}
 	_ = body.client.Flush()

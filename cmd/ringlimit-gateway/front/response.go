@@ -11,6 +11,7 @@ import (
 type relayedBody struct {
 	io.ReadCloser
 	client  *http.ResponseController
+	request *timedBody    // nil if the request has no body
 	timeout time.Duration // 0 for none
 	timed   bool          // a deadline is set
 	broken  error         // why the upstream's body ended early
@@ -19,7 +20,8 @@ type relayedBody struct {
 // relay puts b between response and w.
 func (b *relayedBody) relay(w http.ResponseWriter, response *http.Response) {
 	if response.StatusCode == http.StatusSwitchingProtocols {
-		return // its body is the connection
+		watchTunnel(response, b.timeout)
+		return
 	}
 	if response.Header["Content-Type"] == nil {
 		w.Header()["Content-Type"] = nil // or the server would guess one, and might turn an upload into a page
@@ -35,6 +37,9 @@ func (b *relayedBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
 	if err != nil && err != io.EOF {
 		b.broken = err
+	}
+	if n > 0 && b.request != nil {
+		b.request.prolong()
 	}
 	if b.timed = b.timeout > 0; b.timed {
 		_ = b.client.SetWriteDeadline(time.Now().Add(b.timeout)) // it fails only on a closed connection, as the write then does

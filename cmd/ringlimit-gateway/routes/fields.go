@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"mime"
+	"net/http"
 	"regexp"
 	"slices"
 	"strconv"
@@ -13,14 +13,10 @@ import (
 
 	"github.com/ringlimit/ringlimit/node/yamlfile"
 	"github.com/ringlimit/ringlimit/resp/client"
-	"github.com/ringlimit/ringlimit/resp/client/httplimit"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
-const (
-	maxRefusalBytes = 64 << 10
-	maxDelay        = 30 * time.Second
-)
+const maxDelay = 30 * time.Second
 
 var (
 	serviceForm = regexp.MustCompile(`^[!#-\[\]-~]{1,512}$`)
@@ -46,8 +42,13 @@ func readRoute(spec yamlfile.Node, defaults *Defaults) (*Route, error) {
 			}
 		}
 	}
-	if d.Unlimited && (d.CountStatuses != nil || d.CostHeader != "" || d.delayed) {
+	if d.Unlimited && (d.CountStatuses != nil || d.CostHeader != "" || d.Delayed) {
 		return nil, spec.Errorf("an unlimited route counts nothing, so it takes no count_statuses, cost_header or delay")
+	}
+	if d.Service == "" && d.Limits != nil {
+		if err := d.setService(d.ownService()); err != nil {
+			return nil, spec.Errorf("the route is too long to be the name of its count, so give it a service")
+		}
 	}
 	return d.finish()
 }
@@ -55,8 +56,8 @@ func readRoute(spec yamlfile.Node, defaults *Defaults) (*Route, error) {
 // A draft is a route while its fields are read.
 type draft struct {
 	Route
-	defaults           *Defaults
-	hasBucket, delayed bool
+	defaults  *Defaults
+	hasBucket bool
 }
 
 func newDraft(defaults *Defaults) *draft {
@@ -186,13 +187,29 @@ func (d *draft) setCountStatuses(texts []string) error {
 		return errors.New("count_statuses is empty, so nothing would count; write a list such as [401, 403]")
 	}
 	for _, text := range texts {
-		status, err := strconv.Atoi(text)
-		if err != nil || status != 101 && (status < 200 || status > 599) {
-			return fmt.Errorf("%.20q is not a response's status; write a list such as [401, 403]", text)
+		first, last, ok := parseStatuses(text)
+		if !ok {
+			return fmt.Errorf("%.20q is not a response's status; write a list such as [401, 403], [4xx] or [400-404]", text)
 		}
-		d.CountStatuses = append(d.CountStatuses, status)
+		for status := first; status <= last; status++ {
+			d.CountStatuses = append(d.CountStatuses, status)
+		}
 	}
 	return d.needResponse("count_statuses")
+}
+
+// parseStatuses reads "401", "4xx" or "400-404".
+func parseStatuses(text string) (first, last int, ok bool) {
+	from, to, isRange := strings.Cut(text, "-")
+	if class, isClass := strings.CutSuffix(strings.ToLower(text), "xx"); isClass {
+		from, to = class+"00", class+"99"
+	} else if !isRange {
+		to = from
+	}
+	first, _ = strconv.Atoi(strings.TrimSpace(from))
+	last, _ = strconv.Atoi(strings.TrimSpace(to))
+	hasFinal := last >= http.StatusOK || first <= http.StatusSwitchingProtocols && last >= http.StatusSwitchingProtocols
+	return first, last, 100 <= first && first <= last && last <= 599 && hasFinal
 }
 
 func (d *draft) setCostHeader(name string) error {
@@ -216,7 +233,7 @@ func (d *draft) setDelay(text string) error {
 	case d.Limits != nil && !d.hasBucket:
 		return errors.New("delay paces only a token bucket; give the route a limit such as 50/1s burst 5")
 	}
-	d.Options, d.delayed = append(d.Options, client.Delay(delay)), true
+	d.Options, d.Delayed = append(d.Options, client.Delay(delay)), true
 	return nil
 }
 
@@ -227,25 +244,4 @@ func (d *draft) setUpstreams(urls []string) (err error) {
 		d.Upstreams, err = d.defaults.Pools.Of(urls)
 	}
 	return err
-}
-
-func (d *draft) readRefusal(name string, value yamlfile.Node) error {
-	given, err := value.Fields(name, "content_type", "body")
-	if err != nil {
-		return err
-	}
-	contentType, typeErr := given["content_type"].Text("content_type")
-	body, bodyErr := given["body"].Text("body")
-	if err := cmp.Or(typeErr, bodyErr); err != nil {
-		return err
-	}
-	kind, _, err := mime.ParseMediaType(contentType)
-	if err != nil || !strings.Contains(kind, "/") || given["body"].Blank() {
-		return value.Errorf("a refusal needs a body, and a content_type such as application/json")
-	}
-	if len(body) > maxRefusalBytes {
-		return value.Errorf("a refusal's body has at most %d KiB", maxRefusalBytes>>10)
-	}
-	d.Refusal = &httplimit.Refusal{ContentType: contentType, Body: body}
-	return nil
 }

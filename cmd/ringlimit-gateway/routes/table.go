@@ -7,9 +7,11 @@ package routes
 
 import (
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 
+	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/envoy/costs"
 	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/upstream"
 	"github.com/ringlimit/ringlimit/resp/client"
 	"github.com/ringlimit/ringlimit/resp/client/httplimit"
@@ -22,11 +24,14 @@ const DefaultService = "default"
 type Route struct {
 	httplimit.Route
 	Unlimited bool // the store is not asked
+	Delayed   bool // a request may wait for its turn
 
 	// These are also in Options. Envoy's service joins several routes in one call, and needs them apart.
 	Cost      int64
 	Limits    []client.Option
 	OnFailure client.Policy
+
+	Costs costs.History // that Envoy has sent
 
 	Upstreams *upstream.Pool // nil if there is nowhere to forward to
 
@@ -73,6 +78,25 @@ func (t *Table) Named(service string) *Route {
 		return t.routes[i]
 	}
 	return nil
+}
+
+// ownService names the count of a route that has limits and no service, as in "POST:example.com/subs/{}". Its limits
+// would otherwise count other routes' requests. It is empty for a route that matches everything.
+func (r *Route) ownService() string {
+	if r.host == "" && len(r.methods) == 0 && len(r.path) == 0 {
+		return ""
+	}
+	segments := slices.Clone(r.path)
+	for i, segment := range segments {
+		if segment != anySegment {
+			segments[i] = url.PathEscape(segment)
+		}
+	}
+	name := r.host + "/" + strings.Join(segments, "/")
+	if len(r.methods) > 0 {
+		return strings.Join(slices.Sorted(slices.Values(r.methods)), ",") + ":" + name
+	}
+	return name
 }
 
 func (r *Route) matchesHost(host string) bool {

@@ -147,39 +147,46 @@ func TestFileAsEditorsSaveIt(t *testing.T) {
 
 func TestBadFileNamesTheCause(t *testing.T) {
 	for text, want := range map[string]string{
-		"":                                              "no routes list",
-		"routes:\n":                                     "no routes list",
-		"routes:\n  -\n":                                "line 2: route 1 is empty",
-		"version: 2\nroutes: []":                        "version 2",
-		"routes: []\n---\nroutes: []":                   "second YAML document",
-		"```yaml\nroutes: []\n```":                      "Markdown fence",
-		"routes:\u00a0\n  - path: /a":                   "no-break space",
-		"routes: [{prefix: /a}]":                        "prefix",
-		"routes: [{path: /a, path: /b}]":                "path",
-		"routes: [{path: login}]":                       "plain prefix",
-		"routes: [{path: /api/*}]":                      "plain prefix",
-		"routes: [{path: '/users/:id'}]":                "plain prefix",
-		"routes: [{host: 'a.com:80'}]":                  "without a port",
-		"routes: [{methods: 'GET, POST'}]":              "not a method",
-		"routes: [{service: a b}]":                      "without spaces",
-		"routes: [{cost: 1.5}]":                         "cost must be a whole number",
-		"routes: [{cost: -1}]":                          "cost must be a whole number",
-		"routes: [{limits: 5/1M}]":                      "ambiguous",
-		"routes: [{limits: [unlimited, 5/1m]}]":         "must be a count and a window",
-		"routes: [{on_failure: open}]":                  "local, allow or deny",
-		"routes: [{upstreams: 'app:3000'}]":             "http://app:3000",
-		"routes: [{upstreams: 'http://app/v1'}]":        "no path",
-		"routes: [{path: /api}, {path: /API/v1}]":       "line 1: route 1 matches all of route 2's",
-		"routes:\n- path: /a\n  body: x":                "line 3: ",
-		"routes:\n- path: /a\n\n  cost: [1]":            "line 4: cost",
-		"routes: [{path: '/a/{x}'}, {path: /a/b/c}]":    "route 1 matches all",
-		"routes: [{count_statuses: 4xx}]":               "[401, 403]",
-		"routes: [{count_statuses: []}]":                "nothing would count",
-		"routes: [{cost_header: 'X-Cost: 5'}]":          "name of a header",
-		"routes: [{delay: 2m}]":                         "at most 30s",
-		"routes: [{delay: 2s, limits: 5/1s}]":           "only a token bucket",
-		"routes: [{cost_header: X, limits: unlimited}]": "counts nothing",
-		"routes: [{refusal: {body: no}}]":               "needs a body, and a content_type",
+		"":                                                    "no routes list",
+		"routes:\n":                                           "no routes list",
+		"routes:\n  -\n":                                      "line 2: route 1 is empty",
+		"version: 2\nroutes: []":                              "version 2",
+		"routes: []\n---\nroutes: []":                         "second YAML document",
+		"```yaml\nroutes: []\n```":                            "Markdown fence",
+		"routes:\u00a0\n  - path: /a":                         "no-break space",
+		"routes: [{prefix: /a}]":                              "prefix",
+		"routes: [{path: /a, path: /b}]":                      "path",
+		"routes: [{path: login}]":                             "plain prefix",
+		"routes: [{path: /api/*}]":                            "plain prefix",
+		"routes: [{path: '/users/:id'}]":                      "plain prefix",
+		"routes: [{host: 'a.com:80'}]":                        "without a port",
+		"routes: [{methods: 'GET, POST'}]":                    "not a method",
+		"routes: [{service: a b}]":                            "without spaces",
+		"routes: [{cost: 1.5}]":                               "cost must be a whole number",
+		"routes: [{cost: -1}]":                                "cost must be a whole number",
+		"routes: [{limits: 5/1M}]":                            "ambiguous",
+		"routes: [{limits: [unlimited, 5/1m]}]":               "must be a count and a window",
+		"routes: [{on_failure: open}]":                        "local, allow or deny",
+		"routes: [{upstreams: 'app:3000'}]":                   "http://app:3000",
+		"routes: [{upstreams: 'http://app/v1'}]":              "no path",
+		"routes: [{path: /api}, {path: /API/v1}]":             "line 1: route 1 matches all of route 2's",
+		"routes:\n- path: /a\n  body: x":                      "line 3: ",
+		"routes:\n- path: /a\n\n  cost: [1]":                  "line 4: cost",
+		"routes: [{path: '/a/{x}'}, {path: /a/b/c}]":          "route 1 matches all",
+		"routes: [{count_statuses: 6xx}]":                     "[401, 403]",
+		"routes: [{count_statuses: 404-401}]":                 "[400-404]",
+		"routes: [{count_statuses: 102}]":                     "[401, 403]",
+		"routes: [{refusal: {status: 200}}]":                  "from 300 to 599",
+		"routes: [{refusal: {headers: [a]}}]":                 "pairs",
+		`routes: [{refusal: {headers: {A: "b\nC: d"}}}]`:      "one line",
+		"routes: [{refusal: {headers: {content-length: 1}}}]": "sets the header",
+		"routes: [{refusal: {headers: {retry-after: 1}}}]":    "sets the header",
+		"routes: [{count_statuses: []}]":                      "nothing would count",
+		"routes: [{cost_header: 'X-Cost: 5'}]":                "name of a header",
+		"routes: [{delay: 2m}]":                               "at most 30s",
+		"routes: [{delay: 2s, limits: 5/1s}]":                 "only a token bucket",
+		"routes: [{cost_header: X, limits: unlimited}]":       "counts nothing",
+		"routes: [{refusal: {body: no}}]":                     "needs a body, and a content_type",
 	} {
 		if _, err := parse(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)
@@ -206,6 +213,7 @@ func TestAnotherRoutersPathGetsTheRightSpelling(t *testing.T) {
 func TestWhatAnotherProxyCannotDoIsRefused(t *testing.T) {
 	for field, forwardAuthCan := range map[string]bool{
 		"count_statuses: 401": false, "cost_header: X-Cost": false, "limits: [5/1s, 2 concurrent]": false, "delay: 1s": true,
+		"refusal: {status: 403}": true,
 	} {
 		text := []byte("routes: [{" + field + "}]")
 		_, proxyErr := Parse(text, Defaults{})
@@ -213,6 +221,33 @@ func TestWhatAnotherProxyCannotDoIsRefused(t *testing.T) {
 		_, envoyErr := Parse(text, Defaults{Envoy: true})
 		if proxyErr != nil || (authErr == nil) != forwardAuthCan || envoyErr == nil {
 			t.Errorf("%s: got %v, %v and %v", field, proxyErr, authErr, envoyErr)
+		}
+	}
+}
+
+func TestStatusesTakeClassesAndRanges(t *testing.T) {
+	table, err := parse("routes: [{count_statuses: [101, 301-303, 4XX]}]")
+	if err != nil {
+		t.Fatal(err)
+	}
+	got := table.routes[0].CountStatuses
+	if len(got) != 104 || fmt.Sprint(got[:6], got[103]) != "[101 301 302 303 400 401] 499" {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestARouteWithLimitsAndNoServiceIsNamedByWhatItMatches(t *testing.T) {
+	for route, want := range map[string]string{
+		"path: /Login/, limits: 2/1h": "/login", "path: '/subs/{id}/é b', limits: 2/1h": "/subs/{}/%C3%A9%20b",
+		"methods: [put, POST], host: '*.Example.com', limits: 2/1h": "POST,PUT:*.example.com/",
+		"limits: 2/1h": DefaultService, "path: /a, cost: 2": DefaultService, "path: /a, service: default, limits: 2/1h": DefaultService,
+	} {
+		table, err := parse("routes: [{" + route + "}]")
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := table.routes[0].Service; got != want {
+			t.Errorf("%s: got %s, want %s", route, got, want)
 		}
 	}
 }

@@ -14,12 +14,13 @@ import (
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"google.golang.org/protobuf/types/known/structpb"
 
+	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/envoy/costs"
 	"github.com/ringlimit/ringlimit/resp/client/httplimit"
 )
 
 const maxUserBytes = 512
 
-// A Set holds domains by name. It never changes once read.
+// A Set holds domains by name. Only its histories of costs change once it is read.
 type Set map[string]*Node
 
 // A Node is a domain, or a descriptor in its file.
@@ -32,6 +33,7 @@ type Node struct {
 	rule          *Rule
 	shared        bool // share_threshold
 	valueToMetric bool
+	overrideCosts costs.History // of a domain's descriptors that bring their own limit
 }
 
 // A Rule is a descriptor's rate_limit.
@@ -42,6 +44,7 @@ type Rule struct {
 	Shadow    bool
 	QuotaMode bool
 	Metadata  *structpb.Struct
+	Costs     *costs.History
 
 	detailedMetric bool
 }
@@ -72,10 +75,10 @@ func (n *Node) Match(entries []*entry) Match {
 }
 
 // Override is the Match of a descriptor that brings its own limit.
-func Override(entries []*entry, own *common.RateLimitDescriptor_RateLimitOverride) Match {
+func (n *Node) Override(entries []*entry, own *common.RateLimitDescriptor_RateLimitOverride) Match {
 	unit := rls.RateLimitResponse_RateLimit_Unit(own.GetUnit())
 	limit := &rls.RateLimitResponse_RateLimit{RequestsPerUnit: own.GetRequestsPerUnit(), Unit: unit}
-	return Match{Rule: &Rule{Limit: limit}, User: user(entries, nil), Label: "(override)"}
+	return Match{Rule: &Rule{Limit: limit, Costs: &n.overrideCosts}, User: user(entries, nil), Label: "(override)"}
 }
 
 func (n *Node) child(e *entry) *Node {

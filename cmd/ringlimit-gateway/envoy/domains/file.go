@@ -15,6 +15,7 @@ import (
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"google.golang.org/protobuf/types/known/structpb"
 
+	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/envoy/costs"
 	"github.com/ringlimit/ringlimit/node/yamlfile"
 )
 
@@ -172,7 +173,7 @@ func (r *reader) descriptor(parent *Node, item yamlfile.Node) {
 
 func (r *reader) rule(n yamlfile.Node) *Rule {
 	given := r.fields(n, "a rate_limit", limitFields)
-	rule := &Rule{Name: r.text(given, "name")}
+	rule := &Rule{Costs: new(costs.History), Name: r.text(given, "name")}
 	r.fail(given["replaces"].Each(func(item yamlfile.Node) error {
 		name := r.text(r.fields(item, "an item of replaces", []string{"name"}), "name")
 		if name == "" || name == rule.Name {
