@@ -102,10 +102,12 @@ func TestChartLintsWithEveryOption(t *testing.T) {
 
 func TestChartNamesWhatIsWrongWithValues(t *testing.T) {
 	for values, cause := range map[string]string{
-		"gateway.enabled=true":                                                          "gateway.upstreams",
-		"gateway.enabled=true,gateway.upstreams={http://app}":                           "gateway.trustedProxies",
-		"rules.file=x,rules.postgresSecret=db":                                          "not both",
-		"gateway.enabled=true,gateway.envoy.enabled=true,gateway.trustedProxies={none}": "the proxies that ask",
+		"gateway.enabled=true":                                                                                     "gateway.upstreams",
+		"gateway.enabled=true,gateway.upstreams={http://app}":                                                      "gateway.trustedProxies",
+		"rules.file=x,rules.postgresSecret=db":                                                                     "not both",
+		"gateway.enabled=true,gateway.envoy.enabled=true,gateway.trustedProxies={none}":                            "the proxies that ask",
+		"gateway.enabled=true,gateway.upstreams={http://app},gateway.envoy.shadow=true":                            "need gateway.envoy.enabled",
+		"gateway.enabled=true,gateway.upstreams={http://app},gateway.envoy.enabled=true,gateway.envoy.tlsSecret=a": "own proxy TLS",
 		"node.cuont=5":           "cuont",
 		"auth.rotating={secret}": "cluster-secret",
 	} {
@@ -121,6 +123,24 @@ func TestChartKeepsTheProxiesPortsInsideTheCluster(t *testing.T) {
 	public, inside := r.services["ringlimit-gateway"].Spec, r.services["ringlimit-check"].Spec
 	if len(public.Ports) != 1 || len(inside.Ports) != 2 || inside.Type != "" {
 		t.Errorf("got %+v and %+v", public, inside)
+	}
+}
+
+func TestChartGivesEnvoysPortTLSAndShadow(t *testing.T) {
+	r := render(t, "--set", "gateway.enabled=true,gateway.trustedProxies={127.0.0.6},gateway.envoy.enabled=true",
+		"--set", "gateway.envoy.shadow=true,gateway.envoy.tlsSecret=own")
+	pod := r.gateways.Spec.Template.Spec
+	args, mount := pod.Containers[0].Args, pod.Containers[0].VolumeMounts[0]
+	for _, want := range []string{"--envoy-shadow", "--tls-cert-file=" + mount.MountPath + "/tls.crt", "--tls-key-file=" + mount.MountPath + "/tls.key"} {
+		if !slices.Contains(args, want) {
+			t.Errorf("%q lacks %s", args, want)
+		}
+	}
+	if volume := pod.Volumes[0]; volume.Name != mount.Name || volume.Secret.SecretName != "own" {
+		t.Errorf("got %+v", volume)
+	}
+	if port := r.services["ringlimit-check"].Spec.Ports[0]; *port.AppProtocol != "tls" { // or a mesh would parse it as gRPC
+		t.Errorf("got %+v", port)
 	}
 }
 

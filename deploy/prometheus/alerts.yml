@@ -191,3 +191,49 @@ groups:
         annotations:
           summary: '{{ $labels.instance }} cannot read its routes file'
           description: It goes on with the last good routes. Its log says why.
+      - alert: RinglimitGatewayEnvoyConfigStale
+        expr: ringlimit_gateway_envoy_config_stale == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.instance }} cannot read a file in --envoy-config'
+          description: It goes on with the last good domains. Its log gives the line and the cause.
+      # Some expired tokens and malformed requests always come, so these two go by their share.
+      - alert: RinglimitGatewayBadTokens
+        expr: |
+          sum by (job) (rate(ringlimit_gateway_bad_tokens_total[5m]))
+            > 0.1 * sum by (job) (rate(ringlimit_gateway_decisions_total[5m]))
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Over a tenth of the gateways' requests have a bad token
+          description: Their users are limited by address, without their plans. The log says why; check the keys, issuer and audience.
+      - alert: RinglimitGatewayInvalidRequests
+        expr: |
+          sum by (job) (rate(ringlimit_gateway_decisions_total{result="invalid"}[5m]))
+            > 0.05 * sum by (job) (rate(ringlimit_gateway_decisions_total[5m]))
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Over a twentieth of the gateways' requests are invalid
+          description: The log says why. A proxy missing from --trusted-proxies does this, as does an Envoy domain without a file.
+      - alert: RinglimitGatewayDroppedCalls
+        expr: sum by (job) (increase(ringlimit_gateway_dropped_calls_total[10m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Calls that gateways admitted without the store will never be recorded
+          description: Usage is too low by that many. Bring the store back, or raise --owed-memory.
+      - alert: RinglimitGatewayDoubtfulCalls
+        expr: sum by (job) (increase(ringlimit_gateway_doubtful_calls_total[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Gateways keep getting no answer to calls that the store may have recorded
+          description: Usage may be wrong by that many. See why the store is slow, or raise --store-timeout or Envoy's timeout.
+      - alert: RinglimitGatewayOwesCalls
+        expr: ringlimit_gateway_owed_calls > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.instance }} has admitted calls that the store has yet to record'
+          description: They are lost if it stops before the store is back.

@@ -47,6 +47,8 @@ tests:
       - {series: 'ringlimit_rules_stale{job="r",instance="a"}', values: *blip}
       - {series: 'ringlimit_rules_disagreeing_peers{job="r",instance="a"}', values: *blip}
       - {series: 'ringlimit_gateway_routes_stale{job="g",instance="g"}', values: *blip}
+      - {series: 'ringlimit_gateway_envoy_config_stale{job="g",instance="g"}', values: *blip}
+      - {series: 'ringlimit_gateway_owed_calls{job="g",instance="g"}', values: *blip}
       - {series: 'ringlimit_memory_used_bytes{job="r",instance="a"}', values: &share 70 90 70x8 90x20}
       - {series: 'ringlimit_memory_max_bytes{job="r",instance="a"}', values: 100x30}
       - {series: 'ringlimit_clients{job="r",instance="a"}', values: *share}
@@ -56,6 +58,8 @@ tests:
       - {series: 'ringlimit_error_replies_total{job="r",instance="a",cause="cross_slot"}', values: *events}
       - {series: 'ringlimit_error_replies_total{job="r",instance="a",cause="unavailable"}', values: *events}
       - {series: 'ringlimit_gateway_store_failures_total{job="g",instance="g"}', values: *events}
+      - {series: 'ringlimit_gateway_doubtful_calls_total{job="g",instance="g"}', values: *events}
+      - {series: 'ringlimit_gateway_dropped_calls_total{job="g",instance="g"}', values: 0x24 1x5}
       - {series: 'ringlimit_evicted_keys_total{job="r",instance="a"}', values: 0x24 1x5}
       - {series: 'ringlimit_evicted_clients_total{job="r",instance="a"}', values: 0x24 1x5}
     promql_expr_test:
@@ -72,6 +76,10 @@ tests:
           - {labels: '{alertname="RinglimitRulesStale"}', value: 1}
           - {labels: '{alertname="RinglimitRulesDiffer"}', value: 1}
           - {labels: '{alertname="RinglimitGatewayRoutesStale"}', value: 1}
+          - {labels: '{alertname="RinglimitGatewayEnvoyConfigStale"}', value: 1}
+          - {labels: '{alertname="RinglimitGatewayOwesCalls"}', value: 1}
+          - {labels: '{alertname="RinglimitGatewayDoubtfulCalls"}', value: 1}
+          - {labels: '{alertname="RinglimitGatewayDroppedCalls"}', value: 1}
           - {labels: '{alertname="RinglimitMemoryHigh"}', value: 1}
           - {labels: '{alertname="RinglimitClientsHigh"}', value: 1}
           - {labels: '{alertname="RinglimitCallsFailing"}', value: 1}
@@ -97,6 +105,20 @@ tests:
         exp_samples:
           - {labels: '{alertname="RinglimitInstanceDown",instance="b"}', value: 1}
           - {labels: '{alertname="RinglimitInstanceDown",instance="g"}', value: 1}
+
+  - name: bad tokens and invalid requests go by their share
+    interval: 1m
+    input_series:
+      - {series: 'ringlimit_gateway_decisions_total{job="g",result="allowed"}', values: 0+1000x60}
+      - {series: 'ringlimit_gateway_decisions_total{job="g",result="invalid"}', values: 0+20x29 800+200x30}
+      - {series: 'ringlimit_gateway_bad_tokens_total{job="g"}', values: 0+50x29 2000+500x30}
+    promql_expr_test:
+      - {eval_time: 29m, expr: 'count_over_time(ALERTS{alertstate="firing"}[29m])', exp_samples: []}
+      - eval_time: 50m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="RinglimitGatewayBadTokens"}', value: 1}
+          - {labels: '{alertname="RinglimitGatewayInvalidRequests"}', value: 1}
 
   - name: spikes are measured against an hour ago
     interval: 1m

@@ -50,7 +50,7 @@ gateway:
   enabled: false
   upstreams: [] # such as ["http://app:3000"]
   routes: "" # the text of a routes file; a change reaches the gateways without a restart
-  trustedProxies: [] # required: your ingress's or load balancer's networks, or [none]
+  trustedProxies: [] # required: your ingress's or load balancer's networks, or [none]; with Istio's sidecar, 127.0.0.6 too
   # These answer another proxy, at the Service <name>-check. With either and no upstreams, the gateway's own proxy is off.
   forwardAuth:
     enabled: false # port 8081, for nginx, Caddy and Traefik
@@ -58,6 +58,8 @@ gateway:
     enabled: false # port 8082, for Envoy and Istio
     config: {} # files of envoyproxy/ratelimit, as {config.yaml: its text}; a change needs no restart
     existingConfigMap: "" # or a ConfigMap that has them
+    shadow: false # count, but refuse nothing
+    tlsSecret: "" # a Secret with tls.crt and tls.key, for TLS on port 8082
   serviceType: ClusterIP
   count: 3 # the least, when autoscaling
   autoscaling:

@@ -13,8 +13,11 @@
 {{- if and $answers (has "none" $gateway.trustedProxies) }}
 {{- fail "forward-auth and Envoy's service answer only gateway.trustedProxies; set it to the networks of the proxies that ask" }}
 {{- end }}
-{{- if and $domains (not $envoy.enabled) }}
-{{- fail "gateway.envoy.config and gateway.envoy.existingConfigMap need gateway.envoy.enabled" }}
+{{- if and (or $domains $envoy.shadow $envoy.tlsSecret) (not $envoy.enabled) }}
+{{- fail "gateway.envoy.config, existingConfigMap, shadow and tlsSecret need gateway.envoy.enabled" }}
+{{- end }}
+{{- if and $envoy.tlsSecret $proxies }}
+{{- fail "gateway.envoy.tlsSecret would give the gateway's own proxy TLS too; leave gateway.upstreams out" }}
 {{- end }}
 {{- if and $envoy.config $envoy.existingConfigMap }}
 {{- fail "set gateway.envoy.config or gateway.envoy.existingConfigMap, not both" }}
@@ -58,6 +61,13 @@ spec:
             {{- if $domains }}
             - --envoy-config=/etc/ringlimit/envoy
             {{- end }}
+            {{- if $envoy.shadow }}
+            - --envoy-shadow
+            {{- end }}
+            {{- if $envoy.tlsSecret }}
+            - --tls-cert-file=/etc/ringlimit/envoy-tls/tls.crt
+            - --tls-key-file=/etc/ringlimit/envoy-tls/tls.key
+            {{- end }}
             {{- if .Values.tls.existingSecret }}
             - --redis-ca-cert-file=/etc/ringlimit/tls/ca.crt
             {{- end }}
@@ -83,7 +93,7 @@ spec:
           {{- include "ringlimit.probes" . | nindent 10 }}
           resources: {{ toJson $gateway.resources }}
           volumeMounts:
-            {{- range $volume, $used := dict "tls" .Values.tls.existingSecret "routes" $gateway.routes "envoy" $domains }}
+            {{- range $volume, $used := dict "tls" .Values.tls.existingSecret "routes" $gateway.routes "envoy" $domains "envoy-tls" $envoy.tlsSecret }}
             {{- if $used }}
             - {name: {{ $volume }}, mountPath: /etc/ringlimit/{{ $volume }}, readOnly: true}
             {{- end }}
@@ -91,6 +101,9 @@ spec:
       volumes:
         {{- with .Values.tls.existingSecret }}
         - {name: tls, secret: {secretName: {{ quote . }}, items: [{key: ca.crt, path: ca.crt}]}}
+        {{- end }}
+        {{- with $envoy.tlsSecret }}
+        - {name: envoy-tls, secret: {secretName: {{ quote . }}}}
         {{- end }}
         {{- if $gateway.routes }}
         - {name: routes, configMap: {name: {{ $name }}-routes}}
@@ -111,7 +124,8 @@ spec:
     - {name: http-auth, port: 8081, targetPort: auth}
     {{- end }}
     {{- if $envoy.enabled }}
-    - {name: grpc-envoy, port: 8082, targetPort: envoy, appProtocol: grpc}
+    {{- $protocol := ternary "tls" "grpc" (not (empty $envoy.tlsSecret)) }}
+    - {name: {{ $protocol }}-envoy, port: 8082, targetPort: envoy, appProtocol: {{ $protocol }}}
     {{- end }}
   {{- include "ringlimit.trafficDistribution" . | nindent 2 }}
 {{- end }}
