@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/ringlimit/ringlimit/node/decide"
+
 	"github.com/ringlimit/ringlimit/node/budget"
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/limits"
@@ -52,6 +54,7 @@ type Batch struct {
 	immediate [2]command.Call // of RunNow: a command, and one that it runs
 	depth     int
 	results   [][]byte // of RunTransaction
+	typed     *typed
 
 	joins      bool // some command has become a call for each key
 	spreadArgs [][]byte
@@ -72,7 +75,7 @@ func (c *call) partition() int { return ring.PartitionOf(c.Slot) }
 
 // NewBatch returns an empty batch.
 func (n *Node) NewBatch() *Batch {
-	b := &Batch{node: n, limits: limits.NewBatch(n.Table, n.Rules.Set, n.Tally)}
+	b := &Batch{node: n, limits: limits.NewBatch(decide.Node{Table: n.Table, Rules: n.Rules.Set, Tally: n.Tally, Clock: &n.Clock})}
 	b.env = command.Env{Commands: n.Commands, Table: n.Table, Clock: &n.Clock, Limiter: b.limits, Node: n}
 	b.env.Denials = &tally.ValueRecorder{Tally: n.Tally}
 	return b

@@ -130,7 +130,7 @@ func (b *Batch) prepare(nowMs int64) {
 		case c.HasKey:
 			b.warmer.Add(b.node.Table.Shard(partition), &c.Key)
 		case c.Index >= 0:
-			b.limits.Want(&c.Call)
+			b.limits.Want(c.Index)
 		}
 	}
 	b.limits.Prepare(&b.warmer)

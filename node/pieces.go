@@ -60,7 +60,7 @@ func (b *Batch) charge() {
 func (b *Batch) PlanBytes(commands []Queued) (bytes int) {
 	for _, q := range commands {
 		if q.Counts {
-			bytes += b.limits.MostBytesOf(q.Args)
+			bytes += b.limits.MostBytesOfWords(q.Args)
 		}
 	}
 	return bytes

@@ -1,7 +1,8 @@
 package node
 
 import (
-	"github.com/tidwall/redcon"
+	"github.com/ringlimit/ringlimit/node/decide"
+	"github.com/ringlimit/ringlimit/node/limits"
 
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/replication/forward"
@@ -56,7 +57,7 @@ func (b *Batch) KeepsOrder(row *command.Command) bool {
 	return true
 }
 
-// A stageHost implements limits.Host.
+// A stageHost implements decide.Host.
 type stageHost struct {
 	batch *Batch
 	nowMs int64
@@ -68,7 +69,7 @@ type stageHost struct {
 	requests  []byte
 	round     []forward.Call // those of them that one Forward takes
 	places    []int          // where each of those is in calls
-	replies   [][]byte
+	replies   []decide.Reply
 	text      []byte
 }
 
@@ -86,20 +87,22 @@ func (h *stageHost) Lock(slot int) *ringbuf.Shard {
 	return nil
 }
 
-func (h *stageHost) Send(row *command.Command, slot int, argument []byte, once bool) {
+func (h *stageHost) LateMs() int64 { return h.batch.env.LateMs }
+
+func (h *stageHost) Send(slot int, order []byte, once bool) {
 	start := len(h.requests)
-	h.requests = appendRequest(h.requests, &command.Env{}, int32(len(h.calls)), row.Name, argument)
+	h.requests = appendRequest(h.requests, &command.Env{}, int32(len(h.calls)), limits.StepCommand.Name, order)
 	h.calls = append(h.calls, forward.Call{Partition: ring.PartitionOf(slot), Once: once, Request: h.requests[start:]})
 }
 
-func (h *stageHost) Await() [][]byte {
+func (h *stageHost) Await() []decide.Reply {
 	h.batch.unlock()
 	h.replies, h.text = h.replies[:0], h.text[:0]
 	if len(h.calls) == 0 {
 		return nil
 	}
 	for range h.calls {
-		h.replies = append(h.replies, nil)
+		h.replies = append(h.replies, decide.Reply{})
 	}
 	for h.planRound() {
 		h.forwardRound()
@@ -116,7 +119,7 @@ func (h *stageHost) planRound() bool {
 	loading := h.batch.node.Cluster.Loading()
 	for i := 0; i < len(h.calls) && len(h.round) < forward.MaxCalls; i++ {
 		switch {
-		case h.replies[i] != nil:
+		case h.replies[i].Result != nil || h.replies[i].Err != nil:
 		case loading:
 			h.fail(i, command.ErrLoading)
 		case h.failed.has(h.calls[i].Partition):
@@ -138,7 +141,7 @@ func (h *stageHost) forwardRound() {
 		case forward.Answered:
 			start := len(h.text)
 			h.text = append(h.text, sent.Reply...)
-			h.replies[i] = h.text[start:]
+			h.replies[i] = limits.ReadStepReply(h.text[start:])
 		case forward.Deferred:
 		default:
 			h.failed.add(sent.Partition)
@@ -147,4 +150,4 @@ func (h *stageHost) forwardRound() {
 	}
 }
 
-func (h *stageHost) fail(i int, err error) { h.replies[i] = redcon.AppendError(nil, err.Error()) }
+func (h *stageHost) fail(i int, err error) { h.replies[i].Err = err }

@@ -1,91 +1,137 @@
-// Package limits has RATELIMIT and its kin.
-//
-// A call names pairs of a user and a service. Each policy that has a rule for a pair gives it a count, which lies in
-// the slot of its subject: the user, the account, the address, the subnet or, if all share it, the service.
-//
-//   - The usual call has one count. It is direct: parsed, looked up and decided, with nothing between.
-//   - Any other call has a plan, with a step for each slot. A step runs whole, under its shard's lock.
-//   - A call with one step, in its first user's slot, runs and is forwarded like any keyed command.
-//   - If any call of a batch reaches further, the node that the client asked runs all of them in stages (see
-//     stages.go), and sends other nodes steps instead of calls.
+// Package limits has RATELIMIT and its kin: it reads their words into a decide.Request, and writes the Result as a reply.
 package limits
 
-import "github.com/ringlimit/ringlimit/node/command"
+import (
+	"bytes"
 
-// A verb is what a call or a step does.
-type verb uint8
-
-const (
-	take verb = iota
-	peek
-	refund
-	denied // a step of a take that another slot has denied: only FORCE records
-	settle
-	settleElsewhere // a step of a settle, beyond its first user's slot
-	locate          // a step that only reads a receipt's note
-	reset
-	verbs
+	"github.com/ringlimit/ringlimit/node/command"
+	"github.com/ringlimit/ringlimit/node/decide"
+	"github.com/ringlimit/ringlimit/node/tally"
 )
 
 const (
-	pairSyntax = "<user> <service> [LIMIT (<n> <window> | <limit>)]... [COST <cost>] [GROUP <name>] [ACCOUNT <name>] " +
-		"[ADDRESS <ip>] [POLICY <name>]"
-	hitSyntax  = pairSyntax + " [COST calls <n>] [FORCE [AGE <ms>]]"
-	callSyntax = hitSyntax + " [AND " + hitSyntax + " [UNLESS LISTED]]... " +
-		"[ID <id> [HOLD <duration>] [ONCE]] [DELAY <duration>] [DETAIL | VERBOSE]"
-	refundSyntax = pairSyntax + " [AGE <ms>] [AND " + pairSyntax + " [AGE <ms>] [UNLESS LISTED]]... [DETAIL | VERBOSE]"
+	whoseSyntax = "[WITH <attribute> <value>]... [GROUP <name>] [ACCOUNT <name>] [ADDRESS <ip>] [POLICY <name>]"
+	costSyntax  = "[COST [<unit>] <cost>]..."
+	pairSyntax  = "<user> <service> [LIMIT (<n> <window> | <limit>)]... " + costSyntax + " " + whoseSyntax + " [FORCE] [AGE <ms>]"
+	pairsSyntax = pairSyntax + " [AND " + pairSyntax + " [UNLESS LISTED]]... "
+	callSyntax  = pairsSyntax + "[ID <id> [HOLD <duration>] [ONCE]] [DELAY <duration>] [DETAIL | VERBOSE]"
 )
 
 // Commands returns the package's rows of the table.
 func Commands() []*command.Command {
 	rows := []*command.Command{
 		{
-			Name: "ratelimit", Arity: -3, Write: true, Parse: parser(take), Syntax: callSyntax,
+			Name: "ratelimit", Arity: -3, Write: true, Parse: reader(decide.Take), Run: answer, Syntax: callSyntax,
 			Summary: "Records a hit if it fits. Replies allowed, limit, remaining, retry_after_ms, reset_after_ms, window_ms.",
 		},
 		{
-			Name: "ratelimit.peek", Arity: -3, Parse: parser(peek), Syntax: callSyntax,
+			Name: "ratelimit.peek", Arity: -3, Parse: reader(decide.Peek), Run: answer, Syntax: callSyntax,
 			Summary: "Answers as RATELIMIT would, and records nothing.",
 		},
 		{
-			Name: "ratelimit.refund", Arity: -3, Write: true, Frees: command.Always, Parse: parser(refund),
-			Syntax: refundSyntax, Summary: "Gives a cost back, from the newest hits.",
+			Name: "ratelimit.refund", Arity: -3, Write: true, Frees: command.Always, Parse: reader(decide.Refund), Run: answer,
+			Syntax: pairsSyntax + "[DETAIL | VERBOSE]", Summary: "Gives a cost back, from the newest hits.",
 		},
 		{
-			Name: "ratelimit.settle", Arity: -5, Write: true, Parse: parser(settle),
-			Syntax:  "<user> <service> ID <id> [COST <cost>] [COST calls <n>]",
-			Summary: "Ends a call that had an ID, and corrects its cost.",
+			Name: "ratelimit.settle", Arity: -5, Write: true, Parse: reader(decide.Settle), Run: answerFound,
+			Syntax: "<user> <service> ID <id> " + costSyntax, Summary: "Ends a call that had an ID, and corrects its costs.",
 		},
 		{
-			Name: "ratelimit.reset", Arity: -3, Write: true, Frees: command.Always, Parse: parser(reset),
-			Syntax:  "<user> <service> [POLICY <name>] [ACCOUNT <name>] [ADDRESS <ip>]",
-			Summary: "Forgets the counts and lockouts of one policy.",
+			Name: "ratelimit.reset", Arity: -3, Write: true, Frees: command.Always, Parse: reader(decide.Reset), Run: answerFound,
+			Syntax: "<user> <service> " + whoseSyntax, Summary: "Forgets the counts and lockouts of one policy.",
 		},
 	}
 	for _, row := range rows {
-		row.Keys, row.Run, row.Scriptable, row.Counts = command.OneKey, run, true, true
+		row.Keys, row.Scriptable, row.Counts = command.OneKey, true, true
 	}
-	return append(rows, stepCommand)
+	return append(rows, StepCommand)
 }
 
-func parser(v verb) command.Handler {
-	return func(c *command.Call) error {
+// A Batch is a decide.Batch, with what reading and writing its calls keeps. It is the command.Limiter of an Env.
+type Batch struct {
+	*decide.Batch
+	node    decide.Node
+	parser  parser
+	replies replyWriter
+	// scripted is for calls from scripts, which come while this batch's own are running.
+	scripted *Batch
+}
+
+// NewBatch returns an empty batch.
+func NewBatch(node decide.Node) *Batch {
+	return &Batch{Batch: decide.NewBatch(node), node: node, parser: parser{known: command.KnownLimits{}}}
+}
+
+func batchOf(c *command.Call) *Batch {
+	b := c.Limiter.(*Batch)
+	if !c.InScript {
+		return b
+	}
+	if b.scripted == nil {
+		b.scripted = NewBatch(b.node)
+	}
+	return b.scripted
+}
+
+func reader(v decide.Verb) command.Handler {
+	return func(c *command.Call) (err error) {
 		b := batchOf(c)
 		if c.InScript {
 			b.Reset()
 		}
-		if v == reset {
-			b.logResetAsked(c)
+		if len(c.Args) == 3 && v <= decide.Refund {
+			c.Index, c.Slot, err = b.AddPlain(v, c.Args[1], c.Args[2])
+			return err
 		}
-		return b.parse(c, v)
+		return b.read(c, v)
 	}
 }
 
-func run(c *command.Call) error {
-	b := batchOf(c)
-	err := b.answer(c)
+func (b *Batch) read(c *command.Call, v decide.Verb) (err error) {
+	if v == decide.Reset {
+		b.logReset(c)
+	}
+	b.parser.Options = command.Options{Args: c.Args[1:]}
+	c.Index, c.Slot, err = b.Add(func(r *decide.Request) error {
+		r.Verb = v
+		return b.parser.read(r)
+	})
+	if b.parser.Seen&optionVerbose != 0 {
+		c.Run = answerVerbosely
+	} else if b.parser.Seen&optionDetail != 0 {
+		c.Run = answerInDetail
+	}
+	return err
+}
+
+// logReset says who has asked for one. The count's owner logs what it held.
+func (b *Batch) logReset(c *command.Call) {
+	if c.Sender == nil {
+		return
+	}
+	if log := b.node.Tally.AuditLog(); log != nil {
+		log.Info("reset asked", "user", tally.Name(c.Args[1]), "service", tally.Name(c.Args[2]),
+			"options", tally.Name(bytes.Join(c.Args[3:], []byte(" "))), "client", c.Sender.Addr())
+	}
+}
+
+func (b *Batch) decide(c *command.Call) (*decide.Result, error) {
+	result, err := b.Decide(c.Index, decide.Place{Shard: c.Shard, LateMs: c.LateMs, Confined: c.InScript})
 	if c.InScript {
 		b.Flush() // the script will write over the names
 	}
-	return err
+	return result, err
+}
+
+// MostBytesOfWords is decide.Batch.MostBytesOf for a command that has yet to be read.
+func (b *Batch) MostBytesOfWords(args [][]byte) int {
+	pairs, longestName := 1, 0
+	for _, arg := range args {
+		if command.Is(arg, "and") {
+			pairs++
+		} else if command.IsName(arg) {
+			longestName = max(longestName, len(arg))
+		}
+	}
+	return b.MostBytesOf(pairs, longestName)
 }

@@ -44,25 +44,26 @@ func (f *field) put(text *[textBytes]byte, at int) int {
 	return at + 3
 }
 
-func (w *decisionWriter) append(out []byte, d *limit.Decision) []byte {
+// append starts an array of 6 or 7 elements.
+func (w *decisionWriter) append(out []byte, d *limit.Decision, elements int) []byte {
 	f := &w.fields
 	if !f[0].set(d.Limit) || !f[1].set(d.Remaining) || !f[2].set(d.RetryMs) || !f[3].set(d.ResetMs) || !f[4].set(d.WindowMs) {
-		return appendAnyDecision(out, d)
+		return appendAnyDecision(out, d, elements)
 	}
 	start := len(out)
 	out = slices.Grow(out, textBytes)
 	text := (*[textBytes]byte)(out[start : start+textBytes])
 	at := copy(text[:], "*6\r\n:0\r\n:")
-	if d.Allowed {
+	if text[1] = '0' + byte(elements); d.Allowed {
 		text[5] = '1'
 	}
 	at = f[4].put(text, f[3].put(text, f[2].put(text, f[1].put(text, f[0].put(text, at)))))
 	return out[:start+at-1]
 }
 
-func appendAnyDecision(out []byte, d *limit.Decision) []byte {
+func appendAnyDecision(out []byte, d *limit.Decision, elements int) []byte {
 	r := command.Reply{Out: out}
-	r.Array(6)
+	r.Array(elements)
 	r.Bool(d.Allowed)
 	for _, n := range [...]int64{d.Limit, d.Remaining, d.RetryMs, d.ResetMs, d.WindowMs} {
 		r.Int(n)

@@ -20,7 +20,7 @@ func TestDecisionTextMatchesPlainFormatting(t *testing.T) {
 		d := limit.Decision{Limit: edges[i%int64(len(edges))], Remaining: i, RetryMs: rng.Int64N(1e8), ResetMs: i/2*10_000 - i%2, WindowMs: rng.Int64() >> rng.IntN(64)}
 		d.Allowed = i%2 == 1
 		want := fmt.Sprintf("x*6\r\n:%d\r\n:%d\r\n:%d\r\n:%d\r\n:%d\r\n:%d\r\n", i%2, d.Limit, d.Remaining, d.RetryMs, d.ResetMs, d.WindowMs)
-		if got := w.append([]byte("x"), &d); string(got) != want {
+		if got := w.append([]byte("x"), &d, 6); string(got) != want {
 			t.Fatalf("got %q, want %q", got, want)
 		}
 	}

@@ -2,11 +2,14 @@ package limits_test
 
 import (
 	"bytes"
+	"errors"
 	"log/slog"
 	"regexp"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/ringlimit/ringlimit/node/decide"
 
 	"github.com/ringlimit/ringlimit/ringbuf/clock"
 
@@ -20,7 +23,7 @@ import (
 	"github.com/ringlimit/ringlimit/ringbuf"
 )
 
-// A rig is a node on a clock that the test sets. It is the limits.Host of its own batch, and sends the steps of the
+// A rig is a node on a clock that the test sets. It is the decide.Host of its own batch, and sends the steps of the
 // slots that are remote to a second batch, as it would to a peer.
 type rig struct {
 	t           testing.TB
@@ -57,9 +60,8 @@ func newRig(t testing.TB, rulesText string, remote func(slot int) bool) *rig {
 func (r *rig) connect() {
 	table, log := r.table, slog.New(slog.DiscardHandler)
 	for _, env := range []**command.Env{&r.entry, &r.peer} {
-		batch := limits.NewBatch(table, func() *rules.Set { return r.set }, r.tally)
+		batch := limits.NewBatch(decide.Node{Table: table, Rules: func() *rules.Set { return r.set }, Tally: r.tally, Clock: new(clock.New().With(&r.time))})
 		*env = &command.Env{Commands: command.NewTable(log, limits.Commands()...), Table: table, Limiter: batch}
-		(*env).Clock = new(clock.New().With(&r.time))
 	}
 }
 
@@ -98,20 +100,22 @@ func (r *rig) unlock() {
 	}
 }
 
-func (r *rig) Send(row *command.Command, _ int, argument []byte, _ bool) {
+func (r *rig) LateMs() int64 { return 0 }
+
+func (r *rig) Send(_ int, order []byte, _ bool) {
 	c := new(command.Call)
-	if err := c.Start(r.peer, row, [][]byte{nil, bytes.Clone(argument)}); err != nil {
+	if err := c.Start(r.peer, limits.StepCommand, [][]byte{nil, bytes.Clone(order)}); err != nil {
 		r.t.Fatal(err)
 	}
 	r.sent = append(r.sent, c)
 }
 
-func (r *rig) Await() (replies [][]byte) {
+func (r *rig) Await() (replies []decide.Reply) {
 	for _, c := range r.sent {
 		if r.lost(c.Slot) {
-			replies = append(replies, []byte("-ERR unavailable\r\n"))
+			replies = append(replies, decide.Reply{Err: errors.New("ERR unavailable")})
 		} else {
-			replies = append(replies, r.execute(c))
+			replies = append(replies, limits.ReadStepReply(r.execute(c)))
 		}
 	}
 	r.unlock()

@@ -17,11 +17,12 @@ const (
 	Unheld                      // it met a concurrent limit without an ID, and so holds nothing
 	Settled                     // a SETTLE found its receipt
 	SettledUnknown              // a SETTLE found none
+	Unused                      // it gave an attribute or a unit that no rule uses
 	events
 )
 
 func (e Event) String() string {
-	return [events]string{"repeated", "undone", "unheld", "settled", "settled_unknown"}[e]
+	return [events]string{"repeated", "undone", "unheld", "settled", "settled_unknown", "unused"}[e]
 }
 
 type event struct {

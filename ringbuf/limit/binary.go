@@ -2,6 +2,7 @@ package limit
 
 import (
 	"math"
+	"slices"
 	"unsafe"
 
 	"github.com/ringlimit/ringlimit/ringbuf"
@@ -52,17 +53,50 @@ func ReadBinary(fields *wire.Reader) (l Limit) {
 }
 
 // AppendBinary appends a form of the row that means the same in every process.
-func (r *Row) AppendBinary(dst []byte) []byte {
-	dst = wire.AppendBool(wire.AppendBool(r.Limit.AppendBinary(dst), r.Allowed), r.Delayed)
+func (r *Row) AppendBinary(dst []byte) []byte { return r.appendAnswer(r.Limit.AppendBinary(dst)) }
+
+func (r *Row) appendAnswer(dst []byte) []byte {
+	dst = wire.AppendBool(wire.AppendBool(dst, r.Allowed), r.Delayed)
 	return wire.Append(dst, uint64(r.Pair), uint64(r.Remaining), uint64(r.RetryMs), uint64(r.ResetMs), uint64(r.WindowMs))
 }
 
 // ReadRow is the inverse of Row.AppendBinary.
 func ReadRow(fields *wire.Reader) Row {
-	r := Row{Limit: ReadBinary(fields), Allowed: fields.Bool(), Delayed: fields.Bool()}
-	r.Pair, r.Capacity, r.Remaining = fields.Below(math.MaxInt32), r.Limit.Capacity(), int64(fields.Uint())
-	r.RetryMs, r.ResetMs, r.WindowMs = int64(fields.Uint()), int64(fields.Uint()), int64(fields.Uint())
+	r := Row{Limit: ReadBinary(fields)}
+	r.readAnswer(fields)
+	r.Capacity = r.Limit.Capacity()
 	return r
+}
+
+func (r *Row) readAnswer(fields *wire.Reader) {
+	r.Allowed, r.Delayed, r.Pair, r.Remaining = fields.Bool(), fields.Bool(), fields.Below(math.MaxInt32), int64(fields.Uint())
+	r.RetryMs, r.ResetMs, r.WindowMs = int64(fields.Uint()), int64(fields.Uint()), int64(fields.Uint())
+}
+
+// AppendAmong is AppendBinary for a reader that has the call's pairs. It names a limit of theirs by its place.
+func (r *Row) AppendAmong(dst []byte, pairs []Pair) []byte {
+	place := -1
+	if r.Pair < len(pairs) {
+		place = slices.Index(pairs[r.Pair].Limits, r.Limit)
+	}
+	if dst = wire.Append(r.appendAnswer(dst), uint64(place+1)); place < 0 {
+		return r.Limit.AppendBinary(dst)
+	}
+	return dst
+}
+
+// ReadAmong is the inverse of AppendAmong.
+func (r *Row) ReadAmong(fields *wire.Reader, pairs []Pair) {
+	r.readAnswer(fields)
+	switch place := fields.Below(math.MaxInt32) - 1; {
+	case place < 0:
+		r.Limit = ReadBinary(fields)
+	case r.Pair < len(pairs) && place < len(pairs[r.Pair].Limits):
+		r.Limit = pairs[r.Pair].Limits[place]
+	default:
+		fields.Fail()
+	}
+	r.Capacity = r.Limit.Capacity()
 }
 
 // AppendBinary appends a form of the id that means the same in every process.

@@ -1,4 +1,4 @@
-package limits
+package decide
 
 import (
 	"cmp"
@@ -29,7 +29,7 @@ const (
 )
 
 func (p *plan) addReceipts() {
-	if p.verb == settle {
+	if p.Verb == Settle {
 		p.addReceipt(p.steps[0])
 		return
 	}
@@ -59,18 +59,18 @@ func hasShadows(note []byte) bool { return len(note) > 0 && note[0]&noteHasShado
 // spelledPer stands in a note for the rank of a per whose text follows.
 const spelledPer = attr.SharedRank + 1
 
-func appendSources(note []byte, sources []source) []byte {
+func appendSources(note []byte, sources []Source) []byte {
 	note = wire.Append(note, uint64(len(sources)))
 	for _, from := range sources {
-		rank := from.per.Rank()
-		if !from.per.Brief() {
+		rank := from.Per.Rank()
+		if !from.Per.Brief() {
 			rank = spelledPer
 		}
-		note = wire.Append(wire.AppendBytes(note, from.policy), uint64(rank), uint64(from.pair), uint64(from.place))
+		note = wire.Append(wire.AppendBytes(note, from.Policy), uint64(rank), uint64(from.FromPair), uint64(from.place))
 		if rank == spelledPer {
-			note = wire.AppendBytes(note, from.per.Text())
+			note = wire.AppendBytes(note, from.Per.Text())
 		} else {
-			note = wire.AppendBool(note, from.per.Has(attr.Service))
+			note = wire.AppendBool(note, from.Per.Has(attr.Service))
 		}
 	}
 	return note
@@ -106,7 +106,7 @@ func (p *plan) readNote(s *step) (others []byte) {
 			per = attr.BriefPer(rank, r.Bool())
 		}
 		if recall {
-			s.sources = append(s.sources, source{string(policy), per, pair, place})
+			s.sources = append(s.sources, Source{string(policy), per, pair, place})
 		}
 	}
 	return r.Rest()
@@ -116,32 +116,45 @@ func (p *plan) readNote(s *step) (others []byte) {
 //
 //	0, or 1 for the shadow rules' | the step's slot, as two can share a shard | the id's length | the id | the service
 func (p *plan) addReceipt(s *step) {
-	first, start := &p.pairs[0].Key, len(p.text)
+	first, start := &p.Pairs[0].key, len(p.text)
 	p.text = binary.LittleEndian.AppendUint16(append(p.text, 0), uint16(s.slot))
-	p.text = append(append(append(p.text, byte(len(p.id))), p.id...), first.Service...)
-	s.id.Key.Set(p.table, ringbuf.Receipt, first.User, p.text[start:])
+	p.text = append(append(append(p.text, byte(len(p.ID))), p.ID...), first.Service...)
+	s.id.Key.Set(p.batch.node.Table, ringbuf.Receipt, first.User, p.text[start:])
 	s.id = limit.ID{Key: s.id.Key}
-	if p.verb != take {
+	if p.Verb != Take {
 		s.settlement.Final = p.final()
 		return
 	}
-	s.id.Fingerprint, s.id.HoldMs = p.fingerprint, cmp.Or(p.holdMs, defaultHoldMs)+p.unseenDelayMs(s)
-	s.id.Reserved, s.id.Attempt = p.holdMs != 0, p.steps[0].id.Attempt
-	s.id.Forced = slices.ContainsFunc(p.pairs, func(pair limit.Pair) bool { return pair.Force })
-	if p.given&optionOnce != 0 {
+	s.id.Fingerprint, s.id.HoldMs = p.fingerprint, cmp.Or(p.HoldMs, defaultHoldMs)+p.unseenDelayMs(s)
+	s.id.Reserved, s.id.Attempt = p.HoldMs != 0, p.steps[0].id.Attempt
+	s.id.Forced = p.isForced()
+	if p.Once {
 		s.id.LateMs = limit.NeverReused
 	}
 }
 
+func (p *plan) isForced() bool {
+	for i := range p.Pairs {
+		if p.Pairs[i].Force {
+			return true
+		}
+	}
+	return false
+}
+
 // final is what a settle makes the call's costs.
 func (p *plan) final() limit.Final {
-	final := limit.Unchanged
-	if p.given&optionCost != 0 {
-		final.Cost = p.pairs[0].Cost
+	pair, final, start := &p.Pairs[0], limit.Unchanged, len(p.text)
+	if pair.plainGiven {
+		final.Cost = int64(pair.costs.Plain)
 	}
-	if p.given&optionCalls != 0 {
-		final.Calls = int64(p.pairs[0].Calls)
+	if pair.callsGiven {
+		final.Calls = int64(pair.costs.Calls)
 	}
+	for _, amount := range pair.costs.Named {
+		p.text = limit.AppendAmount(p.text, amount)
+	}
+	final.Named = p.text[start:]
 	return final
 }
 
@@ -159,21 +172,24 @@ func (p *plan) unseenDelayMs(s *step) uint32 {
 		return slices.ContainsFunc(count.Limits, func(l limit.Limit) bool { return l.Kind == limit.Bucket })
 	}
 	for _, other := range p.steps {
-		if other != s && p.delayMs > 0 && slices.ContainsFunc(other.counts, hasBucket) {
-			return p.delayMs
+		if other != s && p.DelayMs > 0 && slices.ContainsFunc(other.counts, hasBucket) {
+			return p.DelayMs
 		}
 	}
 	return 0
 }
 
-// hashPairs stands for the call's pairs and costs, on any node.
+// hashPairs stands for the call's pairs and costs, on any node. Receipts store it.
 func (p *plan) hashPairs() uint64 {
 	text := p.text[len(p.text):]
-	for i := range p.pairs {
-		pair := &p.pairs[i]
-		text = wire.Append(wire.AppendBytes(wire.AppendBytes(text, pair.Key.User), pair.Key.Service), uint64(pair.Cost))
-		if pair.Calls > 1 {
-			text = wire.Append(text, 0, uint64(pair.Calls)) // no name is empty, so this is not a pair's start
+	for i := range p.Pairs {
+		pair, named := &p.Pairs[i], uint64(0)
+		text = wire.Append(wire.AppendBytes(wire.AppendBytes(text, pair.User), pair.Service), uint64(pair.costs.Plain))
+		for _, amount := range pair.costs.Named { // in any order
+			named += xxhash.Sum64(amount.Name) * (2*uint64(amount.N) + 1)
+		}
+		if pair.costs.Calls > 1 || named != 0 {
+			text = wire.Append(text, 0, uint64(max(pair.costs.Calls, 1)), named) // no name is empty, so this is no pair's start
 		}
 	}
 	p.text = slices.Grow(p.text, len(text)) // so that the next call's fits
@@ -189,7 +205,7 @@ func (p *plan) follow(others []byte) {
 		s := p.stepAt(r.Below(ring.Slots))
 		s.marks, s.noted = append(s.marks, mark(r.Uint())), true
 		if home.note[0]&noteHasBills != 0 {
-			if bills := r.Bytes(); len(bills) > 0 && p.verb == settle {
+			if bills := r.Bytes(); len(bills) > 0 && p.Verb == Settle {
 				s.bills = append(s.bills[:0], bills...)
 			}
 		}

@@ -1,46 +1,40 @@
-package limits
+package decide
 
 import (
-	"bytes"
 	"errors"
 
-	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/rules"
 	"github.com/ringlimit/ringlimit/ring"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 	"github.com/ringlimit/ringlimit/ringbuf/wire"
 )
 
-// stepCommand runs a step for another node. Its argument is the order. Its reply is resultMark and then the result,
-// or an error as any command's. A reader ignores anything after either, which leaves a later release room to add to them.
-var stepCommand = &command.Command{Name: "step", Arity: 2, Write: true, Internal: true, Parse: parseStep, Run: serveStep}
-
-const resultMark = '='
+// A step travels to its slot's owner as an order, and comes back as a result. A reader ignores anything after either,
+// which leaves a later release room to add to them.
 
 var errUnreadableStep = errors.New("ERR two nodes do not understand each other's calls; they may run different releases")
 
-func parseStep(c *command.Call) error {
-	b := batchOf(c)
+// AddOrder is Add for a step that another node has sent.
+func (b *Batch) AddOrder(order []byte) (index, slot int, err error) {
 	p := b.newPlan()
 	s := p.stepAt(0)
-	if p.readOrder(s, c.Args[1]) != nil {
-		return errUnreadableStep
+	if p.readOrder(s, order) != nil {
+		return -1, 0, errUnreadableStep
 	}
-	c.Slot, c.Index, b.requests = s.slot, len(b.requests), append(b.requests, request{plan: p, resolved: true})
-	return nil
+	b.calls = append(b.calls, call{plan: p, resolved: true})
+	return len(b.calls) - 1, s.slot, nil
 }
 
-func serveStep(c *command.Call) error {
-	b := batchOf(c)
-	s := b.requests[c.Index].plan.steps[0]
-	b.runner.run(c.Shard, s, c.LateMs)
-	c.Out = s.appendResult(append(c.Out, resultMark))
-	return s.err
+// Serve runs an order, and appends its result.
+func (b *Batch) Serve(out []byte, index int, at Place) ([]byte, error) {
+	s := b.calls[index].plan.steps[0]
+	b.runner.run(at.Shard, s, at.LateMs)
+	return s.appendResult(out), s.err
 }
 
 func (s *step) appendOrder(out []byte) []byte {
 	out = wire.Append(out, uint64(s.slot), uint64(s.verb), uint64(s.delayMs))
-	out = wire.AppendBool(wire.AppendBool(out, s.undoable), s.hasID())
+	out = wire.AppendBool(wire.AppendBool(wire.AppendBool(out, s.undoable), s.detail), s.hasID())
 	if s.hasID() {
 		out = s.id.AppendBinary(out)
 	}
@@ -50,15 +44,15 @@ func (s *step) appendOrder(out []byte) []byte {
 	return s.appendCharges(appendCounts(appendCounts(out, s.counts), s.shadows))
 }
 
-func (s *step) settles() bool { return s.verb == settle || s.verb == settleElsewhere }
+func (s *step) settles() bool { return s.verb == Settle || s.verb == settleElsewhere }
 
 func (p *plan) readOrder(s *step, order []byte) error {
 	r := wire.NewReader(order)
-	s.slot, s.verb, s.delayMs = r.Below(ring.Slots), verb(r.Below(int(verbs))), uint32(r.UpTo(maxWaitMs))
-	s.undoable = r.Bool()
+	s.slot, s.verb, s.delayMs = r.Below(ring.Slots), Verb(r.Below(int(verbs))), uint32(r.UpTo(MaxWaitMs))
+	s.undoable, s.detail = r.Bool(), r.Bool()
 	hasID := r.Bool()
 	if hasID {
-		s.id.ReadBinary(&r, p.table)
+		s.id.ReadBinary(&r, p.batch.node.Table)
 	}
 	if (hasID || s.settles() || s.verb == locate) && (!s.hasID() || len(s.id.Key.Service) == 0) {
 		r.Fail()
@@ -75,8 +69,8 @@ func (p *plan) readOrder(s *step, order []byte) error {
 
 // These are the most that one call can have.
 const (
-	maxCounts = limit.MaxPairs * rules.MaxPolicies
-	maxRows   = maxCounts * limit.MaxLimits
+	maxCounts = limit.MaxPairs * rules.MaxPolicies * 2 * limit.MaxLimits // each of an override and its rule may have its own unit
+	maxRows   = maxCounts
 )
 
 func appendCounts(out []byte, counts []limit.Pair) []byte {
@@ -89,7 +83,7 @@ func appendCounts(out []byte, counts []limit.Pair) []byte {
 
 func (p *plan) readCounts(r *wire.Reader, counts []limit.Pair) []limit.Pair {
 	for range r.Below(maxCounts + 1) {
-		p.limits = push(&counts).ReadBinary(r, p.table, p.limits)
+		p.limits = push(&counts).ReadBinary(r, p.batch.node.Table, p.limits)
 	}
 	return counts
 }
@@ -106,30 +100,36 @@ func (s *step) readCharges(r *wire.Reader) {
 
 func (s *step) appendResult(out []byte) []byte {
 	out = wire.AppendBool(wire.AppendBool(wire.AppendBool(out, s.ok), s.repeat), s.unheld)
-	if out = wire.AppendBool(wire.AppendBool(out, s.recalled), s.verb == settle); s.verb == settle {
+	if out = wire.AppendBool(wire.AppendBool(out, s.recalled), s.verb == Settle); s.verb == Settle {
 		out = s.settlement.AppendBinary(out)
 	}
 	out = s.appendCharges(wire.AppendBytes(wire.Append(out, uint64(s.shadowDenied+1)), s.note))
 	if s.shadowDenied >= 0 {
 		out = s.shadowRow.AppendBinary(out)
 	}
-	out = wire.Append(out, uint64(len(s.rows)))
-	for i := range s.rows {
-		out = s.rows[i].AppendBinary(out)
+	if most := limit.Binding(s.rows); !s.detail && most != nil {
+		return most.AppendAmong(append(out, 1), s.counts)
+	}
+	rows := s.rows
+	out = wire.Append(out, uint64(len(rows)))
+	for i := range rows {
+		out = rows[i].AppendAmong(out, s.counts)
 	}
 	return out
 }
 
-func (s *step) readResult(reply []byte) {
-	if reply[0] != resultMark {
-		s.fail(errors.New(string(bytes.TrimSpace(reply[1:]))))
+func (s *step) readResult(reply Reply) {
+	if reply.Err != nil {
+		s.fail(reply.Err)
 		return
 	}
-	r := wire.NewReader(reply[1:])
+	r := wire.NewReader(reply.Result)
 	s.result.reset()
 	s.ok, s.repeat, s.unheld, s.recalled = r.Bool(), r.Bool(), r.Bool(), r.Bool()
 	if r.Bool() {
 		s.settlement.ReadBinary(&r)
+		s.named = append(s.named[:0], s.settlement.Final.Named...)
+		s.settlement.Final.Named = s.named
 	}
 	s.shadowDenied = r.Below(len(s.shadows)+1) - 1
 	s.note = append(s.note, r.Bytes()...)
@@ -138,7 +138,7 @@ func (s *step) readResult(reply []byte) {
 		s.shadowRow = limit.ReadRow(&r)
 	}
 	for range r.Below(maxRows + 1) {
-		s.rows = append(s.rows, limit.ReadRow(&r))
+		push(&s.rows).ReadAmong(&r, s.counts)
 	}
 	if r.Err() != nil {
 		s.fail(errUnreadableStep)

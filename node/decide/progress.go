@@ -1,10 +1,9 @@
-package limits
+package decide
 
 import (
 	"errors"
 	"slices"
 
-	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
@@ -26,8 +25,8 @@ const (
 
 func (p *plan) start() {
 	for i, s := range p.steps {
-		s.undoable = p.verb == take && i < len(p.steps)-1
-		if p.err == nil && (i == 0 || p.verb != take) {
+		s.undoable = p.Verb == Take && i < len(p.steps)-1
+		if p.err == nil && (i == 0 || p.Verb != Take) {
 			s.state = ready
 		}
 	}
@@ -39,7 +38,7 @@ func (p *plan) done() bool {
 
 // crosses reports whether the call needs, or may need, a slot other than its first user's.
 func (p *plan) crosses() bool {
-	return p.err == nil && (p.verb == settle || len(p.steps) > 1 || p.steps[0].slot != p.home)
+	return p.Staged || p.err == nil && (p.Verb == Settle || len(p.steps) > 1 || p.steps[0].slot != p.home)
 }
 
 // advance takes note of a step's result.
@@ -61,14 +60,14 @@ func (p *plan) advance(s *step) {
 	case s.err != nil:
 		p.err = s.err
 		p.stop(false)
-	case p.verb == take && !s.ok:
+	case p.Verb == Take && !s.ok:
 		if s == p.steps[0] && s.recalled {
 			p.follow(others)
 		}
 		p.stop(true)
-	case p.verb == take:
+	case p.Verb == Take:
 		p.chargeNext(s, others)
-	case p.verb == settle && s == p.steps[0]:
+	case p.Verb == Settle && s == p.steps[0]:
 		p.follow(others)
 		for _, other := range p.steps[1:] {
 			other.state, other.verb, other.settlement = ready, settleElsewhere, s.settlement
@@ -102,7 +101,7 @@ func (p *plan) stop(wasDenied bool) {
 			s.prepareUndo()
 			p.undone = true
 		case s.state == idle && wasDenied:
-			s.state, s.verb, s.undoable = ready, denied, false
+			s.state, s.verb, s.undoable = ready, force, false
 			if !s.id.Forced && !p.steps[0].recalled { // whose charges need their receipts
 				s.id = limit.ID{}
 			}
@@ -116,7 +115,7 @@ func (s *step) prepareUndo() {
 	if s.recalled {
 		s.sources, s.ownSources = s.ownSources, s.sources
 	}
-	s.state, s.verb, s.undoable, s.id = ready, peek, false, limit.ID{}
+	s.state, s.verb, s.undoable, s.id = ready, undo, false, limit.ID{}
 	for i := range s.counts {
 		if s.counts[i].Force {
 			s.counts[i].Cost, s.counts[i].Calls, s.counts[i].AgeMs = 1, 1, 0
@@ -127,11 +126,11 @@ func (s *step) prepareUndo() {
 // afterStop takes note of a step that ran once the call was denied or had failed. That answer changes only if a
 // FORCE is lost, or the undoing of a call with an id, whose caller can then settle it.
 func (p *plan) afterStop(s *step) {
-	if s.err != nil && (s.verb == denied && s.forces() || s.verb == peek && p.id != nil) {
+	if s.err != nil && (s.verb == force && s.forces() || s.verb == undo && p.ID != nil) {
 		p.err = s.err
 	}
 	for i := range s.rows {
-		if row := &s.rows[i]; p.verb == take && s.verb == peek && s.counts[row.Pair].Force {
+		if row := &s.rows[i]; s.verb == undo && s.counts[row.Pair].Force {
 			row.Allowed = true // it fitted
 		}
 	}
@@ -146,21 +145,21 @@ var (
 //
 // A peer forwards a call only if its own rules keep it to that slot. If this node's do not, they are changing, and
 // the call goes by those of its counts that are here.
-func (b *Batch) runAlone(c *command.Call, p *plan) error {
+func (b *Batch) runAlone(p *plan, at Place) error {
 	if p.done() {
 		return nil
 	}
 	isElsewhere := func(s *step) bool { return s.slot != p.home }
-	if c.InScript && slices.ContainsFunc(p.steps, func(s *step) bool { return isElsewhere(s) && !s.isForShadows(p) }) {
+	if at.Confined && slices.ContainsFunc(p.steps, func(s *step) bool { return isElsewhere(s) && !s.isForShadows(p) }) {
 		return errScriptSlots
 	}
 	p.steps = slices.DeleteFunc(p.steps, isElsewhere)
 	s := p.stepAt(p.home)
 	s.undoable = false
-	b.runner.run(c.Shard, s, c.LateMs)
+	b.runner.run(at.Shard, s, at.LateMs)
 	others := p.readNote(s)
-	s.state, p.err, p.stopped = answered, s.err, p.verb == take && !s.ok
-	if p.verb == settle && len(others) > 0 {
+	s.state, p.err, p.stopped = answered, s.err, p.Verb == Take && !s.ok
+	if p.Verb == Settle && len(others) > 0 {
 		return errHalfSettled
 	}
 	return nil

@@ -1,4 +1,4 @@
-package limits
+package decide
 
 import "slices"
 
@@ -17,7 +17,7 @@ func (b *Batch) extendReach(host Host, calls int) {
 	if all.calls == 0 {
 		*all = reach{slots: map[int]bool{}}
 	}
-	b.locateSettles(host, b.requests[all.calls:calls])
+	b.locateSettles(host, b.calls[all.calls:calls])
 	for ; all.calls < calls; all.calls++ {
 		if p := b.crossingPlan(all.calls); p != nil {
 			all.slots[p.home] = true
@@ -29,24 +29,24 @@ func (b *Batch) extendReach(host Host, calls int) {
 }
 
 // locateSettles resolves some calls, and gives each settle a step for every slot that its receipt names.
-func (b *Batch) locateSettles(host Host, requests []request) {
+func (b *Batch) locateSettles(host Host, calls []call) {
 	var sent []*plan
-	for i := range requests {
-		r := &requests[i]
-		if !r.resolved {
-			b.resolve(r)
+	for i := range calls {
+		c := &calls[i]
+		if !c.resolved {
+			b.resolve(c)
 		}
-		if r.verb != settle {
+		if c.verb != Settle {
 			continue
 		}
-		home := r.plan.steps[0]
+		home := c.plan.steps[0]
 		home.verb = locate
-		if b.runOrSend(host, r.plan, home) {
-			r.plan.follow(r.plan.readNote(home))
+		if b.runOrSend(host, c.plan, home) {
+			c.plan.follow(c.plan.readNote(home))
 		} else {
-			sent = append(sent, r.plan)
+			sent = append(sent, c.plan)
 		}
-		home.verb = settle
+		home.verb = Settle
 	}
 	for i, reply := range host.Await() {
 		p := sent[i]
@@ -56,35 +56,35 @@ func (b *Batch) locateSettles(host Host, requests []request) {
 }
 
 // crossingPlan is nil for a call that keeps to its first user's slot. locateSettles has seen the call.
-func (b *Batch) crossingPlan(call int) *plan {
-	r := &b.requests[call]
-	if r.plan == nil || !r.plan.crosses() || r.verb == settle && len(r.plan.steps) == 1 {
+func (b *Batch) crossingPlan(index int) *plan {
+	c := &b.calls[index]
+	if c.direct || !c.plan.crosses() || c.verb == Settle && len(c.plan.steps) == 1 {
 		return nil
 	}
-	return r.plan
+	return c.plan
 }
 
 // StageAsTransaction narrows what RunStages will run.
-func (b *Batch) StageAsTransaction(host Host) { b.extendReach(host, len(b.requests)) }
+func (b *Batch) StageAsTransaction(host Host) { b.extendReach(host, len(b.calls)) }
 
 // IsStaged reports whether RunStages is for a call.
-func (b *Batch) IsStaged(call int) bool {
-	return b.reach.calls == 0 || b.reach.slots[int(b.requests[call].slot)]
+func (b *Batch) IsStaged(index int) bool {
+	return b.reach.calls == 0 || b.reach.slots[int(b.calls[index].slot)]
 }
 
 // DropIfStagedIn forgets a transaction's last call if it might run in stages in one of some slots, and reports that.
 func (b *Batch) DropIfStagedIn(host Host, slots map[int]bool) (dropped bool) {
-	last := len(b.requests) - 1
+	last := len(b.calls) - 1
 	b.extendReach(host, last)
-	b.locateSettles(host, b.requests[last:])
-	home := int(b.requests[last].slot)
+	b.locateSettles(host, b.calls[last:])
+	home := int(b.calls[last].slot)
 	if p := b.crossingPlan(last); p == nil {
 		dropped = slots[home] && b.reach.slots[home]
 	} else {
 		dropped = slots[home] || slices.ContainsFunc(p.steps, func(s *step) bool { return slots[s.slot] })
 	}
 	if dropped {
-		b.requests = b.requests[:last]
+		b.calls = b.calls[:last]
 	}
 	return dropped
 }

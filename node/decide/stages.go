@@ -1,11 +1,10 @@
-package limits
+package decide
 
 import (
 	"slices"
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
@@ -23,10 +22,18 @@ type Host interface {
 	Decides(slot int) bool
 	// Lock returns the slot's shard if Decides is true, and keeps it locked until the next Lock or Await.
 	Lock(slot int) *ringbuf.Shard
-	// Send queues a call with one argument for the node that decides. once says that it must not run twice.
-	Send(row *command.Command, slot int, argument []byte, once bool)
+	// LateMs is as for limit.ID.
+	LateMs() int64
+	// Send queues an order for AddOrder at the node that decides. once says that it must not run twice.
+	Send(slot int, order []byte, once bool)
 	// Await ends a stage. It returns the replies to what was sent, in order, good until the next Await.
-	Await() [][]byte
+	Await() []Reply
+}
+
+// A Reply is what Serve gave for an order, or why there is none.
+type Reply struct {
+	Result []byte
+	Err    error
 }
 
 // A mark stands for the subject of a count, or for a call's id, on any node.
@@ -58,40 +65,38 @@ type sentStep struct {
 }
 
 // isPlain reports whether the calls need no plans, but for shadow rules and overrides.
-func (b *Batch) isPlain() bool { return len(b.requests) == 0 || b.planned == 0 && b.ruleSet().Plain() }
+func (b *Batch) isPlain() bool { return len(b.calls) == 0 || b.planned == 0 && b.ruleSet().Plain() }
 
 // NeedsStages reports whether any call reaches beyond its first user's slot.
 func (b *Batch) NeedsStages() bool {
 	if b.isPlain() {
 		return false
 	}
-	for i := range b.requests {
+	for i := range b.calls {
 		b.wanted = append(b.wanted, i)
 	}
 	b.resolveWanted()
 	b.wanted = b.wanted[:0]
-	return slices.ContainsFunc(b.requests, func(r request) bool { return r.plan != nil && r.plan.crosses() })
+	return slices.ContainsFunc(b.calls, func(c call) bool { return !c.direct && c.plan.crosses() })
 }
 
 // RunStages decides the calls, wherever their slots are. Their handlers then need no lock, and only write the replies.
 func (b *Batch) RunStages(host Host, warmer *ringbuf.Warmer) {
 	st := &b.stages
-	for i := range b.requests {
+	for i := range b.calls {
 		if !b.IsStaged(i) {
 			continue
 		}
-		r := &b.requests[i]
-		if r.plan == nil {
-			r.plan = b.newPlan()
-			r.plan.begin(r, b.pairs[r.first:r.end])
-			r.plan.adopt()
+		c := &b.calls[i]
+		if c.direct {
+			b.planDirect(c)
 		}
-		for _, s := range r.plan.steps {
-			if len(b.requests) > 1 && host.Decides(s.slot) {
+		for _, s := range c.plan.steps {
+			if len(b.calls) > 1 && host.Decides(s.slot) {
 				s.warm(b.shardOf(s.slot), warmer)
 			}
 		}
-		st.waiting = append(st.waiting, r.plan)
+		st.waiting = append(st.waiting, c.plan)
 	}
 	warmer.Run()
 	for len(st.waiting) > 0 {
@@ -136,23 +141,23 @@ func (b *Batch) push(host Host, p *plan) {
 
 func (b *Batch) runOrSend(host Host, p *plan, s *step) (ran bool) {
 	if shard := host.Lock(s.slot); shard != nil {
-		b.runner.run(shard, s, b.env.LateMs)
+		b.runner.run(shard, s, host.LateMs())
 		return true
 	}
 	b.stages.message = s.appendOrder(b.stages.message[:0])
-	host.Send(stepCommand, s.slot, b.stages.message, s.hasCharged() && p.id == nil || s.verb == refund || s.verb == reset)
+	host.Send(s.slot, b.stages.message, s.verb == undo && p.ID == nil || s.verb == Refund || s.verb == Reset)
 	return false
 }
 
 func (st *stages) blocks(p *plan, s *step) bool {
 	switch {
-	case s.hasCharged():
+	case s.verb == undo:
 		return false
-	case st.settling && s.slot != p.home, p.id != nil && st.claims[p.idMark()] != 0:
+	case st.settling && s.slot != p.home, p.ID != nil && st.claims[p.idMark()] != 0:
 		return true
 	}
 	waitsFor := ahead | undecided
-	if p.verb == take || p.verb == settle {
+	if p.Verb == Take || p.Verb == Settle {
 		waitsFor = ahead
 	}
 	return slices.ContainsFunc(p.marksOf(s), func(m mark) bool { return st.claims[m]&waitsFor != 0 })
@@ -162,10 +167,10 @@ func (st *stages) claim(p *plan) {
 	if st.claims == nil {
 		st.claims = map[mark]claim{}
 	}
-	if p.id != nil {
+	if p.ID != nil {
 		st.claims[p.idMark()] |= ahead
 	}
-	st.settling = st.settling || p.verb == settle && p.steps[0].state != answered
+	st.settling = st.settling || p.Verb == Settle && p.steps[0].state != answered
 	for _, s := range p.steps {
 		var why claim
 		switch {
@@ -182,7 +187,7 @@ func (st *stages) claim(p *plan) {
 	}
 }
 
-func (p *plan) idMark() mark { return mark(p.pairs[0].Key.Hash() ^ xxhash.Sum64(p.id)) }
+func (p *plan) idMark() mark { return mark(p.Pairs[0].key.Hash() ^ xxhash.Sum64(p.ID)) }
 
 // marksOf returns those of a step's subjects.
 func (p *plan) marksOf(s *step) []mark {
@@ -195,7 +200,7 @@ func (p *plan) marksOf(s *step) []mark {
 		}
 	}
 	if s.slot == p.home {
-		add(p.pairs[0].Key.User)
+		add(p.Pairs[0].key.User)
 	}
 	for _, counts := range [...][]limit.Pair{s.counts, s.shadows} {
 		for i := range counts {

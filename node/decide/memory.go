@@ -1,9 +1,10 @@
-package limits
+package decide
 
 import (
 	"sync"
 
-	"github.com/ringlimit/ringlimit/node/command"
+	"github.com/ringlimit/ringlimit/node/rules/attr"
+
 	"github.com/ringlimit/ringlimit/node/rules"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
@@ -35,7 +36,8 @@ func (b *Batch) Bytes() int {
 	for _, p := range b.plans[:b.planned] {
 		counts += max(p.counts, len(p.steps))
 	}
-	return len(b.pairs)*pairBytes + b.planned*planBytes + counts*(bytesOfCounts(set, b.longestName)/len(set.Policies()))
+	moreLimits := set.MostLimits()/len(set.Policies()) - 1
+	return b.pairs*pairBytes + b.planned*planBytes + counts*(bytesOfCount(b.longestName)+moreLimits*limitBytes)
 }
 
 // MostBytes is what Bytes can come to once the calls have their steps.
@@ -43,30 +45,38 @@ func (b *Batch) MostBytes() int {
 	if b.isPlain() {
 		return 0
 	}
-	return len(b.pairs) * mostBytesOfPair(b.ruleSet(), b.longestName)
+	return b.pairs * mostBytesOfPair(b.ruleSet(), b.longestName)
 }
 
-// MostBytesOf is MostBytes for a call that has yet to be parsed.
-func (b *Batch) MostBytesOf(args [][]byte) int {
-	pairs, longestName := 1, 0
-	for _, arg := range args {
-		if command.Is(arg, "and") {
-			pairs++
-		} else if command.IsName(arg) {
-			longestName = max(longestName, len(arg))
-		}
+// MostBytesOf is MostBytes for a call that has yet to be added.
+func (b *Batch) MostBytesOf(pairs, longestName int) int {
+	return min(pairs, limit.MaxPairs) * mostBytesOfPair(b.node.Rules(), longestName)
+}
+
+func (p *Pair) longestName() int {
+	longest := max(len(p.User), len(p.Service), len(p.Account))
+	with := 0
+	for _, a := range p.With { // a key may hold several
+		with += len(a.Value)
 	}
-	return min(pairs, limit.MaxPairs) * mostBytesOfPair(b.rules(), longestName)
+	return max(longest, min(with, 2*attr.MaxValueBytes))
 }
 
 func mostBytesOfPair(set *rules.Set, longestName int) int {
 	return pairBytes + planBytes + bytesOfCounts(set, longestName)
 }
 
-// bytesOfCounts is for a pair that has a count in every policy.
+// bytesOfCounts is for a pair that has a count in every policy. Where there are units, each limit may be a count.
 func bytesOfCounts(set *rules.Set, longestName int) int {
-	policies := len(set.Policies())
-	return policies*(countBytes+nameCopies*max(longestName-shortNameBytes, 0)) + (set.MostLimits()-policies)*limitBytes
+	counts := len(set.Policies())
+	if len(set.Units()) > 0 {
+		counts = set.MostLimits()
+	}
+	return counts*bytesOfCount(longestName) + (set.MostLimits()-counts)*limitBytes
+}
+
+func bytesOfCount(longestName int) int {
+	return countBytes + nameCopies*max(longestName-shortNameBytes, 0)
 }
 
 // A stock is the steps that a batch has borrowed.

@@ -1,0 +1,155 @@
+package decide
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/ringlimit/ringlimit/node/command"
+	"github.com/ringlimit/ringlimit/node/rules"
+	"github.com/ringlimit/ringlimit/node/rules/attr"
+	"github.com/ringlimit/ringlimit/ring"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
+)
+
+// A plan is a request with its counts, by slot, and how far it has got. It can be used again.
+type plan struct {
+	Request
+	batch *Batch
+
+	home        int     // the first user's slot, whose receipt names the others
+	fingerprint uint64  // of the pairs and costs, if the call has an ID
+	steps       []*step // in the order in which a take charges them
+	counts      int     // added so far
+
+	// The steps' keys, notes and own lists of limits are slices of these.
+	text   []byte
+	limits []limit.Limit
+
+	stopped bool // a step has denied or failed
+	undone  bool // and an earlier one had charged
+	err     error
+}
+
+func (b *Batch) newPlan() *plan {
+	if b.planned == len(b.plans) {
+		b.plans = append(b.plans, &plan{batch: b})
+	}
+	p := b.plans[b.planned]
+	b.planned++
+	p.Request = Request{Pairs: p.Pairs[:0]}
+	p.steps, p.counts, p.text, p.limits = p.steps[:0], 0, p.text[:0], p.limits[:0]
+	p.stopped, p.undone, p.err = false, false, nil
+	return p
+}
+
+// stepAt returns the plan's step for a slot, which it adds if there is none.
+func (p *plan) stepAt(slot int) *step {
+	for _, s := range p.steps {
+		if s.slot == slot {
+			return s
+		}
+	}
+	s := p.batch.stock.take()
+	s.reset(slot, p.Verb)
+	s.delayMs, s.detail, p.steps = p.DelayMs, p.Detail, append(p.steps, s)
+	return s
+}
+
+// build makes the steps, and leaves the first of them ready.
+func (p *plan) build(set *rules.Set, home int) {
+	p.home = home
+	if p.Verb == Peek {
+		p.ID = nil
+	}
+	switch p.Verb {
+	case Settle:
+	case Reset:
+		p.err = p.addReset(set)
+	default:
+		for i := 0; i < len(p.Pairs) && p.err == nil; i++ {
+			if !p.Pairs[i].UnlessListed || !set.Names(&p.Pairs[0].Query) {
+				p.err = p.addCounts(set, i)
+			}
+		}
+	}
+	if p.ID != nil || len(p.steps) == 0 {
+		p.stepAt(p.home).rank = homeRank
+	}
+	if byRank := func(a, b *step) int { return a.rank - b.rank }; !slices.IsSortedFunc(p.steps, byRank) {
+		slices.SortStableFunc(p.steps, byRank)
+	}
+	if p.ID != nil {
+		p.addReceipts()
+	}
+	p.start()
+}
+
+// planDirect gives a direct call the one step that stages need.
+func (b *Batch) planDirect(c *call) {
+	if c.plan == nil {
+		b.planPlain(c)
+	}
+	c.direct, c.plan.home = false, int(c.slot)
+	s := c.plan.stepAt(int(c.slot))
+	s.counts, s.sources = append(s.counts, b.counts[c.count]), append(s.sources, Source{Per: attr.DefaultPer})
+	c.plan.start()
+}
+
+// Ranks order the steps, so that a caller's own limits come before those that others share.
+const (
+	homeRank   = -1
+	sharedRank = limit.MaxPairs * attr.SharedRank
+	lastRank   = sharedRank + limit.MaxPairs
+)
+
+func rankOf(pair int, per attr.Per) int {
+	if per.Shared() {
+		return sharedRank + pair
+	}
+	return pair*attr.SharedRank + per.Rank()
+}
+
+// place gives a count the key of one unit of a pair in a policy, and returns the step of that key's slot.
+func (p *plan) place(count *limit.Pair, policy *rules.Policy, pair int, unit limit.Unit) *step {
+	from, slot := &p.Pairs[pair], p.home
+	if count.Key = from.key; policy.Name != "" || unit != (limit.Unit{}) {
+		var key attr.Key
+		key, p.text = policy.Key(p.text, &from.Query, unit)
+		count.Key.Set(p.batch.node.Table, key.Kind, key.User, key.Service)
+	}
+	if pair > 0 || policy.Name != "" {
+		slot = ring.Slot(count.Key.User)
+	}
+	s := p.stepAt(slot)
+	s.rank = min(s.rank, rankOf(pair, policy.Per))
+	return s
+}
+
+// policyOf returns the one policy that a pair names, or nil.
+func policyOf(set *rules.Set, pair *Pair) (*rules.Policy, error) {
+	if pair.Policy == nil {
+		return nil, nil
+	}
+	if policy := set.Policy(string(pair.Policy)); policy != nil {
+		return policy, nil
+	}
+	return nil, fmt.Errorf("ERR there is no policy %s", command.Quote(pair.Policy))
+}
+
+// addReset adds a count for the plain cost, and one for each unit.
+func (p *plan) addReset(set *rules.Set) error {
+	policy, err := policyOf(set, &p.Pairs[0])
+	if err != nil {
+		return err
+	}
+	if policy = cmp.Or(policy, set.Default()); !policy.Per.Reaches(&p.Pairs[0].Call) {
+		return fmt.Errorf("ERR the policy %s is per %s, so give ADDRESS <ip>", policy, policy.Per)
+	}
+	for _, unit := range append([]string{""}, set.Units()...) {
+		var count limit.Pair
+		s := p.place(&count, policy, 0, limit.UnitOf(unit))
+		s.counts = append(s.counts, count)
+	}
+	return nil
+}

@@ -1,0 +1,149 @@
+package decide
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/ringlimit/ringlimit/node/rules/attr"
+	"github.com/ringlimit/ringlimit/node/tally"
+	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
+)
+
+var actions = [verbs]limit.Action{Take: limit.Take, Peek: limit.Peek, Refund: limit.Refund, force: limit.Denied, undo: limit.Peek}
+
+// A runner runs steps, and keeps its buffers.
+type runner struct {
+	tally    *tally.Tally
+	recorder *tally.Recorder
+	call     limit.Call
+	text     []byte
+	key      ringbuf.Key
+}
+
+// run leaves the result in the step. The shard is locked. lateMs is as for limit.ID.
+func (r *runner) run(shard *ringbuf.Shard, s *step, lateMs int64) {
+	s.result.reset()
+	s.id.LateMs = max(s.id.LateMs, lateMs)
+	switch s.verb {
+	case Settle:
+		r.settle(shard, s)
+	case settleElsewhere:
+		note := r.call.SettleElsewhere(shard, &s.id, &s.settlement, s.bills)
+		if s.ok = true; len(note) == 0 || hasShadows(note) {
+			r.call.ID = r.shadowID(shard.Table(), &s.id)
+			r.call.SettleElsewhere(shard, &r.call.ID, &s.settlement, nil)
+		}
+	case undo:
+		for _, charges := range s.charges {
+			if len(charges) > 0 {
+				r.call.Undo(shard, charges)
+			}
+		}
+		s.forgetCharges()
+		r.decide(shard, s)
+	case locate:
+		s.note = append(s.note, r.call.NoteOf(shard, &s.id.Key)...)
+	case Reset:
+		for _, count := range s.counts {
+			r.key = count.Key
+			r.logReset(shard, &r.key)
+			s.ok = limit.Reset(shard, &r.key) || s.ok
+			r.key.Kind = attr.ShadowKind(r.key.Kind)
+			limit.Reset(shard, &r.key)
+		}
+	default:
+		r.decide(shard, s)
+		if len(s.shadows) > 0 && s.err == nil && !s.repeat && s.verb != Peek {
+			r.decideShadows(shard, s)
+		}
+	}
+}
+
+var errUnknownID = errors.New("ERR unavailable: unknown id, whose receipt may be on a node that is out of reach; try again later")
+
+func (r *runner) settle(shard *ringbuf.Shard, s *step) {
+	found := r.call.Settle(shard, &s.id, s.settlement.Final)
+	s.ok, s.note, found.Note = found.Found, append(s.note, found.Note...), nil
+	found.Final.Named = append(s.named[:0], found.Final.Named...) // which was the receipt's
+	s.settlement, s.named = found, found.Final.Named
+	switch {
+	case !s.ok && shard.Doubt() != ringbuf.Whole:
+		s.err = errUnknownID
+	case hasShadows(s.note):
+		r.call.ID = r.shadowID(shard.Table(), &s.id)
+		r.call.Settle(shard, &r.call.ID, found.Final)
+	}
+}
+
+func (r *runner) decide(shard *ringbuf.Shard, s *step) {
+	c := &r.call
+	c.Action, c.Pairs, c.DelayMs, c.Undoable, c.ID = actions[s.verb], s.counts, s.delayMs, s.undoable, s.id
+	c.Rows, s.rows = s.rows, c.Rows // it fills the step's buffers, and gets its own back afterwards
+	c.Charges, s.charges[0] = s.charges[0], c.Charges
+	err := c.Run(shard)
+	c.Rows, s.rows = s.rows, c.Rows
+	c.Charges, s.charges[0] = s.charges[0], c.Charges
+	if err != nil {
+		s.rows, s.err = s.rows[:0], refusal(err)
+		return
+	}
+	s.ok, s.repeat, s.recalled, s.unheld = c.Decision.Allowed, c.Repeat, c.Recalled, c.Unheld
+	if !s.ok && s.verb == Take && len(s.rows) > 0 && !s.recalled {
+		row := limit.Binding(s.rows)
+		r.recorder.DeniedBy(&s.counts[row.Pair], &row.Limit)
+	}
+	if s.repeat {
+		s.note = append(s.note, c.Note...)
+	}
+}
+
+// decideShadows counts as enforcing the shadow rules would: whatever the rules that they would replace have said,
+// but not if another policy has denied the call.
+func (r *runner) decideShadows(shard *ringbuf.Shard, s *step) {
+	c := &r.call
+	c.Pairs, c.ID = s.shadows, limit.ID{}
+	if s.verb == Take && s.deniedOutsideShadows() {
+		c.Action = limit.Denied
+	}
+	if s.hasID() && (s.ok || s.id.Forced) {
+		c.ID = r.shadowID(shard.Table(), &s.id)
+	}
+	switch err := c.Run(shard); {
+	case err != nil || c.Action != limit.Take:
+	case !c.Decision.Allowed:
+		s.shadowDenied, s.shadowRow = c.Decision.Pair, *limit.Binding(c.Rows)
+	case s.undoable && s.ok:
+		s.charges[1] = append(s.charges[1], c.Charges...)
+	}
+}
+
+func (s *step) deniedOutsideShadows() bool {
+	return slices.ContainsFunc(s.rows, func(row limit.Row) bool {
+		key := &s.counts[row.Pair].Key
+		return !row.Allowed && !slices.ContainsFunc(s.shadows, func(shadow limit.Pair) bool {
+			return shadow.Key.Kind == attr.ShadowKind(key.Kind) && sameNames(&shadow.Key, key)
+		})
+	})
+}
+
+// logReset says what a count held. The node that was asked logs who asked.
+func (r *runner) logReset(shard *ringbuf.Shard, key *ringbuf.Key) {
+	record := shard.Open(key)
+	var held []string
+	for _, h := range limit.Holdings(&record) {
+		held = append(held, h.String())
+	}
+	if limit.LongestLockoutMs(&record) > 0 {
+		held = append(held, "a lockout")
+	}
+	if len(held) == 0 {
+		return
+	}
+	if log := r.tally.AuditLog(); log != nil {
+		whose := attr.WhoseKey(key)
+		log.Info("counts reset", "policy", whose.PolicyName(), "subject", tally.Name(whose.Subject()),
+			"service", tally.Name(whose.Service()), "old", strings.Join(held, ", "), "new", 0)
+	}
+}
