@@ -27,16 +27,39 @@ func clusterCommands() []*command.Command {
 		{
 			Name: "cluster", Arity: -2, Summary: "Tells cluster clients which node has which keys.",
 			Syntax: "(SLOTS | SHARDS | NODES | INFO | MYID | KEYSLOT <key>)",
-			Subcommands: []*command.Command{
+			Subcommands: inClusterMode([]*command.Command{
 				{Name: "slots", Arity: 2, Run: onceJoined(clusterSlots)},
 				{Name: "shards", Arity: 2, Run: onceJoined(clusterShards)},
 				{Name: "nodes", Arity: 2, Run: onceJoined(clusterNodes)},
 				{Name: "info", Arity: 2, Run: clusterInfo},
 				{Name: "myid", Arity: 2, Run: myID},
 				{Name: "keyslot", Arity: 3, Run: keySlot},
-			},
+			}),
 		},
 	}
+}
+
+// modeOf is what a connection is told that it talks to. Any keys of databases 1 to 15 go together, and a client that
+// saw a cluster would refuse to send them so.
+func modeOf(db uint8) string {
+	if db == 0 {
+		return "cluster"
+	}
+	return "standalone"
+}
+
+// inClusterMode gives rows the error of a single Redis, in the databases that act as one.
+func inClusterMode(rows []*command.Command) []*command.Command {
+	for _, row := range rows {
+		run := row.Run
+		row.Run = func(call *command.Call) error {
+			if call.DB != 0 {
+				return errors.New("ERR This instance has cluster support disabled")
+			}
+			return run(call)
+		}
+	}
+	return rows
 }
 
 // onceJoined makes clients ask another node for the map. A starting node's would send them all here, to be answered LOADING.

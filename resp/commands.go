@@ -10,7 +10,7 @@ import (
 
 // rows are the commands that concern a connection or this server. The node has the rest.
 func rows() []*command.Command {
-	return slices.Concat(connectionCommands(), transactionCommands(), serverCommands(), clusterCommands())
+	return slices.Concat(connectionCommands(), transactionCommands(), serverCommands(), clusterCommands(), sentinelCommands())
 }
 
 // HasCommand returns a test for the names, in any letter case, of the commands that a node answers.

@@ -19,7 +19,7 @@ import (
 
 var (
 	// commandLimits bound a command, and strangerLimits one that comes before AUTH.
-	commandLimits  = frame.Limits{Words: 16 << 10, Bytes: 512 << 10}
+	commandLimits  = frame.Limits{Words: 128 << 10, Bytes: command.MaxBytes}
 	strangerLimits = frame.Limits{Words: 10, Bytes: 4 << 10}
 )
 

@@ -64,7 +64,7 @@ func (c *conn) hello(call *command.Call) error {
 	call.Int(c.protocol())
 	call.Texts("id")
 	call.Int(int64(c.id))
-	call.Texts("mode", "cluster", "role", "master", "modules")
+	call.Texts("mode", modeOf(call.DB), "role", "master", "modules")
 	call.Array(0)
 	return nil
 }

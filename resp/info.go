@@ -12,6 +12,7 @@ import (
 	"github.com/ringlimit/ringlimit/node"
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/tally"
+	"github.com/ringlimit/ringlimit/ring"
 )
 
 // evictionPolicy is the nearest of Redis's names.
@@ -28,7 +29,7 @@ func info(call *command.Call) error {
 		return slices.ContainsFunc(call.Args[1:], func(arg []byte) bool { return command.Is(arg, strings.ToLower(name)) })
 	}
 	var parts []string
-	for _, section := range connOf(call).server.infoSections() {
+	for _, section := range connOf(call).server.infoSections(call.DB) {
 		if len(call.Args) == 1 || wanted("all") || wanted("default") || wanted("everything") || wanted(section.title) {
 			parts = append(parts, crlfLines("# "+section.title)+crlfLines(section.lines...))
 		}
@@ -50,12 +51,12 @@ func flag(name string, on bool) string {
 	return name + ":0"
 }
 
-func (s *Server) infoSections() []infoSection {
+func (s *Server) infoSections(db uint8) []infoSection {
 	n, stats := s.Node, s.Stats()
 	table, status, clients := n.Table.Stats(), n.Status.Self(), n.Budget.Stats()
 	return []infoSection{
 		{"Server", []string{
-			field("redis_version", redisVersion), "redis_mode:cluster", field("ringlimit_version", status.Version),
+			field("redis_version", redisVersion), field("redis_mode", modeOf(db)), field("ringlimit_version", status.Version),
 			field("os", runtime.GOOS+" "+runtime.GOARCH), field("process_id", os.Getpid()),
 			field("run_id", nodeID(status.Name+n.Status.Started.String())),
 			field("tcp_port", s.listener.Addr().(*net.TCPAddr).Port),
@@ -77,7 +78,7 @@ func (s *Server) infoSections() []infoSection {
 		}},
 		{"Replication", []string{"role:master", "connected_slaves:0", "master_repl_offset:0"}},
 		{"Cluster", []string{
-			"cluster_enabled:1", field("cluster_known_nodes", len(s.shards())), flag("cluster_settled", status.Settled),
+			flag("cluster_enabled", db == 0), field("cluster_known_nodes", len(s.shards())), flag("cluster_settled", status.Settled),
 			field("cluster_phase", status.Phase), field("cluster_partitions_primary", status.Primaries),
 			field("cluster_partitions_copied", status.Copies), field("cluster_partitions_short", status.Short),
 			field("cluster_partitions_without_room", status.NoRoom), field("cluster_replication_lag_ms", status.LagMs),
@@ -88,9 +89,17 @@ func (s *Server) infoSections() []infoSection {
 }
 
 func keyspaceInfo(n *node.Node) (lines []string) {
+	var lasting [command.Databases]int
+	for partition := range ring.Partitions {
+		if n.Cluster.Decides(partition, n.Clock.NowMs()) {
+			own, apart := n.Table.Shard(partition).Lasting()
+			lasting[0] += own
+			lasting[command.DatabaseIn(partition)] += apart
+		}
+	}
 	for db, keys := range n.OwnKeys() {
 		if db == 0 || keys > 0 {
-			lines = append(lines, fmt.Sprintf("db%d:keys=%d,expires=%[2]d,avg_ttl=0", db, keys))
+			lines = append(lines, fmt.Sprintf("db%d:keys=%d,expires=%d,avg_ttl=0", db, keys, max(keys-lasting[db], 0)))
 		}
 	}
 	return lines

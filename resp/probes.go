@@ -1,7 +1,7 @@
 package resp
 
 import (
-	"errors"
+	"bytes"
 	"slices"
 
 	"github.com/ringlimit/ringlimit/node/command"
@@ -31,8 +31,8 @@ var probes = []probe{
 	{[]string{"pubsub", "channels"}, replyNone},
 	{[]string{"role"}, replyRole},
 	{[]string{"unwatch"}, command.ReplyOK},
-	{[]string{"sentinel", "masters"}, refuseSentinel},
-	{[]string{"subscribe", "__booksleeve_masterchanged"}, confirmSubscription},
+	{[]string{"subscribe"}, confirmChannels},
+	{[]string{"unsubscribe"}, confirmChannels},
 }
 
 // findProbe returns a command that answers args, or nil.
@@ -68,22 +68,28 @@ func replyRole(call *command.Call) error {
 	return nil
 }
 
-// refuseSentinel answers as a Redis does. A client takes any reply but an error to mean that this is a Sentinel.
-func refuseSentinel(*command.Call) error {
-	return errors.New("ERR unknown command 'SENTINEL', with args beginning with: 'MASTERS' ")
-}
-
-// confirmSubscription is true as far as it goes: nothing can be published, so no message is missed.
-func confirmSubscription(call *command.Call) error {
-	if len(call.Args) > 2 {
+// confirmChannels answers SUBSCRIBE and UNSUBSCRIBE for the channels on which clients listen for a new master. Those of a
+// Sentinel start with + or -. It is true as far as it goes: nothing is ever published there, so no message is missed.
+func confirmChannels(call *command.Call) error {
+	channels := call.Args[1:]
+	if len(channels) == 0 || slices.ContainsFunc(channels, isOtherChannel) {
 		return connOf(call).unknownCommand(call.Args)
 	}
-	start := len(call.Out)
-	call.Array(3)
-	if call.RESP3 {
-		call.Out[start] = '>'
+	for i, channel := range channels {
+		start, listening := len(call.Out), i+1
+		if call.Command.Name == "unsubscribe" {
+			listening = 0
+		}
+		call.Array(3)
+		if call.RESP3 {
+			call.Out[start] = '>'
+		}
+		call.Texts(call.Command.Name, string(channel))
+		call.Int(int64(listening))
 	}
-	call.Texts("subscribe", string(call.Args[1]))
-	call.Int(1)
 	return nil
+}
+
+func isOtherChannel(name []byte) bool {
+	return bytes.IndexAny(name, "+-") != 0 && string(name) != ConfigChannel
 }

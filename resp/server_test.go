@@ -93,7 +93,7 @@ func TestConversations(t *testing.T) {
 		{"MULTI\n" + strings.Repeat("RATELIMIT e s\n", maxTransactionCommands+1) + "EXEC\n", `\+OK (\+QUEUED )+-ERR a transaction can have at most .* -EXECABORT .*`},
 		{"RATELIMIT h s\n*1\r\n$-2\r\nRATELIMIT e s\n", firstHit + ` -ERR Protocol error: invalid bulk length`},
 		{"POST / HTTP/1.1\r\nHost: x\r\n\r\nRATELIMIT e s\r\n", `-ERR Protocol error: this port speaks the Redis protocol, not HTTP`},
-		{string(encode("ECHO", strings.Repeat("x", commandLimits.Bytes))), `-ERR Protocol error: .* at most 524288 bytes`},
+		{"*2\r\n$4\r\nECHO\r\n$4259840\r\n", `-ERR Protocol error: .* at most 4259840 bytes`},
 		{string(encode("ECHO", strings.Repeat("x", 500_000))) + "PING\n", `\$500000 x+ \+PONG`},
 		{"RATELIMIT e s\nDBSIZE\n", firstHit + ` :8`}, // none of the calls for e above has run
 		{"MULTI\nRATELIMIT i s\nFLUSHALL\nRATELIMIT i s\nEXEC\nDBSIZE\n", `.* \*3 ` + firstHit + ` \+OK ` + firstHit + ` :1`},
@@ -108,6 +108,7 @@ func TestEachDatabaseCountsItsOwnKeys(t *testing.T) {
 	expect(t, startServer(t), [][2]string{
 		{"SET a 1\nRATELIMIT a s\nSELECT 3\nMSET a 1 b 1 c 1\nSADD " + strings.Repeat("k", 600) + " m\nDEL c\n" + sizes,
 			`.* :2 \$\d+ # Keyspace db0:keys=2,\S+ db3:keys=3,\S+`},
+		{"SELECT 3\nEXPIRE a 100\nSET b 2 EX 100\nPERSIST b\nRENAME a c\n" + sizes, `.* db0:keys=2,expires=1,\S+ db3:keys=3,expires=1,\S+`},
 		{"SELECT 3\nFLUSHDB\n" + sizes, `.* :2 \$\d+ # Keyspace db0:keys=2,\S+`},
 		{"SELECT 3\nSET c 1\nFLUSHALL\n" + sizes, `.* :0 \$\d+ # Keyspace db0:keys=0,\S+`},
 	})

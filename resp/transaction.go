@@ -11,7 +11,7 @@ import (
 
 const (
 	maxTransactionCommands = node.MaxBatchCalls
-	maxTransactionBytes    = 2 << 20
+	maxTransactionBytes    = 2 * command.MaxBytes // the largest command fits, with the overhead of its words
 	// wordOverheadBytes is what a word costs beyond its text.
 	wordOverheadBytes = 24
 	// commandOverheadBytes is what a queued command costs beyond its words.

@@ -99,6 +99,13 @@ func (r *Record) Data(e *Entry) []byte {
 
 // SetDeadline takes a time from 0 to Never.
 func (r *Record) SetDeadline(e *Entry, ms int64) {
+	if (ms == Never) != (e.DeadlineMs() == Never) && !e.IsMark() {
+		change := int64(-1)
+		if ms == Never {
+			change = 1
+		}
+		r.shard.countLasting(r.block, change)
+	}
 	e.word = uint64(ms)<<deadlineShift | e.word&(1<<deadlineShift-1)
 	r.shard.due = min(r.shard.due, ms)
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/ringlimit/ringlimit/ringbuf/op"
 )
 
-// A Shard holds the keys of one partition. Except for Lock, Keys and KeysApart, its methods need the lock.
+// A Shard holds the keys of one partition. Except for Lock, Keys, KeysApart and Lasting, its methods need the lock.
 type Shard struct {
 	shardState
 	_ [64 - unsafe.Sizeof(shardState{})%64]byte // each shard starts a cache line
@@ -41,9 +41,10 @@ type shardState struct {
 
 	keys       atomic.Int64
 	records    atomic.Int64
-	apart      atomic.Int64 // see KeysApart
-	expired    uint64       // entries, since the table's total last got them
-	generation uint64       // counts wholesale replacements, which void cursors
+	apart      atomic.Int64    // see KeysApart
+	lasting    [2]atomic.Int64 // see Lasting
+	expired    uint64          // entries, since the table's total last got them
+	generation uint64          // counts wholesale replacements, which void cursors
 	nonces     uint64
 	table      *Table
 	index      int
@@ -99,8 +100,24 @@ func (s *Shard) Keys() int { return int(s.keys.Load()) }
 // KeysApart is how many of Keys are values of a database other than 0.
 func (s *Shard) KeysApart() int { return int(s.apart.Load()) }
 
+// Lasting is how many values have no deadline, in database 0 and apart from it.
+func (s *Shard) Lasting() (own, apart int) { return int(s.lasting[0].Load()), int(s.lasting[1].Load()) }
+
+func (s *Shard) countLasting(b *block, change int64) {
+	switch {
+	case b.kind() != Value:
+	case IsApart(b.service()):
+		s.lasting[1].Add(change)
+	default:
+		s.lasting[0].Add(change)
+	}
+}
+
 // countKey notes that a block has gained or lost an entry that is no mark. The parts of a count are one key.
 func (s *Shard) countKey(b *block, e *Entry, change int64) {
+	if e.DeadlineMs() == Never {
+		s.countLasting(b, change)
+	}
 	for other := s.first(b); other != nil; other = other.Next() {
 		if other != e && other.Is(e.Type(), e.id) && !other.IsMark() {
 			return
@@ -137,6 +154,8 @@ func (s *Shard) dropRecords() {
 	s.dot = s.shorten(s.writing)
 	s.keys.Store(0)
 	s.apart.Store(0)
+	s.lasting[0].Store(0)
+	s.lasting[1].Store(0)
 	s.records.Store(0)
 }
 
@@ -148,6 +167,9 @@ func (s *Shard) Swap(other *Shard) {
 	s.directory.Store(other.directory.Swap(s.directory.Load()))
 	s.keys.Store(other.keys.Swap(s.keys.Load()))
 	s.apart.Store(other.apart.Swap(s.apart.Load()))
+	for i := range s.lasting {
+		s.lasting[i].Store(other.lasting[i].Swap(s.lasting[i].Load()))
+	}
 	s.records.Store(other.records.Swap(s.records.Load()))
 	nowMs := max(s.now, other.now)
 	for _, each := range [...]*Shard{s, other} {

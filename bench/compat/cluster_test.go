@@ -124,8 +124,7 @@ func TestUnknownCommandsInScriptsAreCounted(t *testing.T) {
 func TestLimitsAndRefusals(t *testing.T) {
 	w := dial(t, harness.ClusterFor(t, 2, harness.Options{}).Nodes[0].Addr(), "3")
 	w.want("SET k "+strings.Repeat("v", 1024), "+OK")
-	w.want("SET long "+strings.Repeat("v", 64<<10), "+OK")
-	w.wantError("at most 65536 bytes", "SET", "k", strings.Repeat("w", 64<<10+1), "GET")
+	w.wantError("at most 4194304 bytes", "SET", "k", strings.Repeat("w", 4<<20+1), "GET")
 	most := append([]string{"MGET"}, slices.Repeat([]string{"k"}, 2048)...)
 	if got := w.do(most...); strings.Count(got, "v") != 2048*1024 {
 		t.Errorf("MGET of 2,048 keys: got %.100q", got)
@@ -138,6 +137,8 @@ func TestLimitsAndRefusals(t *testing.T) {
 	w.wantError("unknown command 'XADD', with args beginning with: 'k' (ringlimit has only", "XADD", "k")
 	w.wantError("docs/migration.md", "EVAL", "return redis.call('xadd', KEYS[1])", "1", "k")
 	w.wantError("CROSSSLOT", "EVAL", "return 1", "2", "a", "b")
+	w.wantError("Pass the key in KEYS, or use a database from 1 to 15", "EVAL", "return redis.call('incr', 'a')", "0")
+	w.wantError("cannot reply a verbatim_string", "EVAL", "return {verbatim_string = {format = 'txt', string = 'hi'}}", "0")
 	w.wantError("Write commands are not allowed", "EVAL_RO", "return redis.call('del', KEYS[1])", "1", "k")
 
 	w.want("RATELIMIT k s LIMIT 1 1h", "*6 :1 :1 :0 :0 :3600000 :3600000")

@@ -103,14 +103,15 @@ func TestAScriptThatResetsSeesTheWholeDatabase(t *testing.T) {
 
 func TestValuesAtTheirLimitsAreForwardedAndCopied(t *testing.T) {
 	t.Parallel()
-	const members = 100_000
+	const members = 200_000
 	nodes := harness.ClusterFor(t, 2, harness.Options{}).Nodes
-	w, long := dial(t, nodes[0].Addr(), "2"), strings.Repeat("x", 64<<10)
+	w, long := dial(t, nodes[0].Addr(), "2"), strings.Repeat("x", 4<<20)
 	fillKeys(w, members, ":1", func(member string) []string { return []string{"ZADD", "log", member[1:], member} })
-	w.wantError("at most 100000 members", "ZADD", "log", "1", "k0", "1", "new")
+	w.wantError("at most 200000 members", "ZADD", "log", "1", "k0", "1", "new")
+	w.wantError("at most 1000000 members", append([]string{"ZUNION", "6"}, slices.Repeat([]string{"log"}, 6)...)...)
 	w.want("SET text "+long, "+OK")
-	w.wantError("at most 65536 bytes", "SET", "text", long+"x")
-	w.wantError("a member 65536 bytes", "RPUSH", "list", "a", long+"x")
+	w.wantError("at most 4194304 bytes", "SET", "text", long+"x")
+	w.wantError("a member 4194304 bytes", "RPUSH", "list", "a", long+"x")
 	w.want("HSET hash f "+long, ":1")
 	w.wantError("at most 12582912 bytes", append([]string{"HMGET", "hash"}, slices.Repeat([]string{"f"}, 10_000)...)...)
 	check := func(n *harness.Node) {
@@ -119,7 +120,7 @@ func TestValuesAtTheirLimitsAreForwardedAndCopied(t *testing.T) {
 		w.want("EXISTS list", ":0")
 		w.want("ZSCORE log k0", "$0")
 		w.want("ZCOUNT log (500 70000", ":69500")
-		if all := w.do("ZRANGE", "log", "0", "-1", "WITHSCORES"); !strings.HasPrefix(all, "*200000 $k0 $0 ") || !strings.HasSuffix(all, "$k99999 $99999") {
+		if all := w.do("ZRANGE", "log", "0", "-1", "WITHSCORES"); !strings.HasPrefix(all, "*400000 $k0 $0 ") || !strings.HasSuffix(all, "$k199999 $199999") {
 			t.Errorf("got %.100q", all)
 		}
 	}

@@ -134,6 +134,8 @@ func (g generator) fill(template string) (command []string) {
 				break
 			}
 			command = append(command, g.pick("a", "{a}1", "{a}hash", "{a}zset", "{a}list", "{a}set"))
+		case "{set}", "{zset}": // tagged, and mostly of that type
+			command = append(command, g.pick("{a}"+word[1:len(word)-1], "{a}"+word[1:len(word)-1], "{a}1", "{a}set"))
 		case "deadline":
 			command = append(command, g.deadline(command[len(command)-1]))
 		default:
@@ -190,6 +192,8 @@ var templates = []string{
 	"LINSERT list after member member", "LLEN list", "LINDEX list integer", "LRANGE list integer integer", "LRANGE list 0 -1",
 
 	"SADD set members", "SREM set members", "SCARD set", "SISMEMBER set member", "SMISMEMBER set members", "SMEMBERS one", "SPOP one",
+	"SADD {set} members", "SUNIONSTORE tagged {set} {set}|{set}", "SDIFFSTORE {set} {set} {set}|{set}", "ZADD {zset} scores",
+	"ZUNION 2 {zset} {zset} WITHSCORES|WEIGHTS:score:score|AGGREGATE:min|AGGREGATE:MAX|AGGREGATE:COUNT|AGGREGATE:sum", "ZUNION 1 {zset} WITHSCORES|WEIGHTS|AGGREGATE:x",
 	"SADD one m", "SPOP one integer", "SRANDMEMBER one integer|x", "SSCAN one 0 MATCH:pattern|COUNT:integer",
 }
 
@@ -202,7 +206,7 @@ func (g generator) command() []string {
 		return []string{"DBSIZE"}
 	case n == 0:
 		return command[:len(command)-1]
-	case n < 5 && !slices.Contains([]string{"MGET", "EXISTS", "DEL", "MSET", "RENAME", "RENAMENX"}, command[0]):
+	case n < 5 && !slices.Contains([]string{"MGET", "EXISTS", "DEL", "MSET", "RENAME", "RENAMENX", "ZUNION"}, command[0]):
 		script := g.pick("return redis.call(ARGV[1], KEYS[1], unpack(ARGV, 2))", "return {redis.pcall(ARGV[1], KEYS[1], unpack(ARGV, 2))}")
 		return append([]string{"EVAL", script, "1", command[1], command[0]}, command[2:]...)
 	}

@@ -25,6 +25,8 @@ func converse(t *testing.T, interpreter, script, library string, to target) limi
 	url, mode := fmt.Sprintf("redis://%s/%d", to.addr, to.database), "plain"
 	if to.cluster {
 		mode = "cluster"
+	} else if to.sentinel {
+		url, mode = "redis+sentinel://"+to.addr+"/"+masterName, "sentinel"
 	}
 	cmd := exec.CommandContext(t.Context(), harness.Need(t, interpreter), "testdata/"+script, library, strconv.Itoa(limit), url, mode)
 	cmd.Stderr = t.Output()
@@ -49,18 +51,26 @@ func needLibrary(t *testing.T, what, program string, args ...string) {
 	}
 }
 
+func needJavaScript(t *testing.T, module string) {
+	if _, err := os.Stat("testdata/node_modules/" + module); err != nil {
+		harness.Missing(t, module+": npm ci --prefix bench/compat/testdata")
+	}
+}
+
+func needPython(t *testing.T, module string) {
+	needLibrary(t, "Python's "+module, "python3", "-c", "import importlib.util, sys; assert importlib.util.find_spec(sys.argv[1])", module)
+}
+
 func javaScript(library string) opener {
 	return func(t *testing.T, to target) limiter {
-		if _, err := os.Stat("testdata/node_modules"); err != nil {
-			harness.Missing(t, library+": npm ci --prefix bench/compat/testdata")
-		}
+		needJavaScript(t, "ioredis")
 		return converse(t, "node", "limiter.js", library, to)
 	}
 }
 
 func pythonLimits(strategy string, seconds int) opener {
 	return func(t *testing.T, to target) limiter {
-		needLibrary(t, "Python's limits", "python3", "-c", "from importlib.util import find_spec; assert find_spec('limits')")
+		needPython(t, "limits")
 		return converse(t, "python3", "limiter.py", fmt.Sprint(strategy, "/", seconds), to)
 	}
 }

@@ -62,13 +62,13 @@ func wantNoAlert(t *testing.T, nodes ...*harness.Node) {
 
 func TestEveryErrorOfALimiterLeavesATrace(t *testing.T) {
 	cluster := harness.ClusterFor(t, 2, harness.Options{})
-	entry, huge := cluster.Nodes[0], strings.Repeat("v", 100_000)
+	entry := cluster.Nodes[0]
 	w, want := dial(t, entry.Addr(), "2"), map[string]int{}
 	for _, key := range spreadKeys("k") {
 		w.want("SET "+key+" text", "+OK")
 		for cause, commands := range map[string][][]string{
 			"cross_slot": {{"EVAL", "return 1", "2", key, "other"}, {"EVAL", "return redis.call('get', 'other')", "1", key}},
-			"too_large":  {{"SET", key, huge}},
+			"too_large":  {{"EVAL", "return ('v'):rep(1e7)", "1", key}},
 			"script":     {{"EVAL", "return nil + 1", "1", key}, {"EVAL", "(", "1", key}, {"SCRIPT", "LOAD", "("}},
 			"wrong_type": {{"CL.THROTTLE", key, "1", "1", "1"}},
 			"other":      {{"INCR", key}, {"INCR"}, {"SELECT", "99"}, {"RATELIMIT", key, "s", "COST", "x"}},
@@ -131,7 +131,7 @@ func TestProbesGetTheRepliesOfAnIdleRedisAndRaiseNothing(t *testing.T) {
 		ours, theirs := dial(t, n.Addr(), protocol), dial(t, reference.Addr(), protocol)
 		for _, probe := range []string{
 			"SLOWLOG LEN", "slowlog get 1", "SLOWLOG RESET", "LATENCY LATEST", "LATENCY HISTORY command", "LATENCY HISTOGRAM set",
-			"LATENCY RESET", "PUBSUB CHANNELS nothing", "ROLE", "UNWATCH", "SENTINEL MASTERS", "SUBSCRIBE __Booksleeve_MasterChanged",
+			"LATENCY RESET", "PUBSUB CHANNELS nothing", "ROLE", "UNWATCH", "SUBSCRIBE __Booksleeve_MasterChanged",
 		} {
 			ours.want(probe, theirs.do(strings.Fields(probe)...))
 		}

@@ -40,11 +40,19 @@ type limiter func(user string) (admission, error)
 type target struct {
 	addr     string
 	cluster  bool
+	sentinel bool // addr is then a list, with commas
 	database int
 }
 
+// masterName is what Sentinel clients ask for.
+const masterName = "mymaster"
+
 func (to target) client(t *testing.T) redis.UniversalClient {
-	client := redis.NewUniversalClient(&redis.UniversalOptions{Addrs: []string{to.addr}, IsClusterMode: to.cluster, ReadTimeout: harness.Patience})
+	o := &redis.UniversalOptions{Addrs: []string{to.addr}, IsClusterMode: to.cluster, ReadTimeout: harness.Patience}
+	if to.sentinel {
+		o.MasterName = masterName
+	}
+	client := redis.NewUniversalClient(o)
 	t.Cleanup(func() { client.Close() })
 	return client
 }

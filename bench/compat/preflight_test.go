@@ -36,10 +36,10 @@ func TestPreflight(t *testing.T) {
 
 	w.do("EVAL", "return redis.call('xadd', KEYS[1], '*', 'hit', 1)", "1", "log")
 	w.want("SELECT 3", "+OK")
-	w.want("SET page "+strings.Repeat("v", 70_000), "+OK")
-	w.do("EVAL", "for i = 0, 100000 do redis.call('rpush', KEYS[1], i) end", "1", "queue")
-	wantPreflight(t, url, false, "XADD (calls: 1)", "of type stream", "1 of 4 sampled keys hold over 65536 bytes",
-		"1 of 4 sampled keys hold over 100000 members", "database 3 (keys: 2)", "never expire", "scripts are in use")
+	w.want("SET page "+strings.Repeat("v", 4<<20+1), "+OK")
+	w.do("EVAL", "for i = 0, 200000 do redis.call('rpush', KEYS[1], i) end", "1", "queue")
+	wantPreflight(t, url, false, "XADD (calls: 1)", "of type stream", "1 of 4 sampled keys hold over 4194304 bytes",
+		"1 of 4 sampled keys hold over 200000 members", "database 3 (keys: 2)", "never expire", "scripts are in use")
 
 	w.want("CONFIG SET requirepass secret", "+OK")
 	wantPreflight(t, url, false, "NOAUTH")

@@ -13,7 +13,12 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/ringlimit/ringlimit/ringbuf/value"
 )
+
+// MaxBytes bounds a command. It has room for the longest value, with a key and options.
+const MaxBytes = value.MaxBytes + 64<<10
 
 // A Handler appends one reply to its call, or returns the error that is the reply.
 // An error's text starts with a Redis error code.

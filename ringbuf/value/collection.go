@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// MaxItems bounds a collection.
-	MaxItems = 100_000
+	// MaxItems bounds a collection. A log for a limit of 100,000 can take as many again before it is trimmed.
+	MaxItems = 200_000
 	// MaxCollectionBytes bounds its items, with their scores and lengths, so that it fits one op.
 	MaxCollectionBytes = op.MaxBodyBytes - 1
 	// maxChangeBytes is the size of change from which the whole collection is journaled instead.
@@ -40,11 +40,13 @@ type Collection struct {
 	packed
 	tree *tree // if set, packed has only the kind
 
-	wanted int // by the first items, as Fits has found, so that a new entry has room for them all
+	openedLen int
+	wanted    int // by the first items, as Fits has found, so that a new entry has room for them all
 
 	changed, created bool
 	noting           bool   // changes are wanted for the journal
 	changes          []byte // the body of a Change
+	gained           int    // see Gained
 }
 
 // Open reports false if the key holds another kind. After any change, call Save before the shard is used again.
@@ -55,6 +57,7 @@ func (c *Collection) Open(r ringbuf.Record, kind Kind) bool {
 		return false
 	}
 	c.load(e, kind)
+	c.openedLen = c.Len()
 	return true
 }
 
@@ -78,6 +81,9 @@ func (c *Collection) Len() int {
 	}
 	return c.count
 }
+
+// Gained is by how many items all the collections opened so far have grown.
+func (c *Collection) Gained() int { return c.gained }
 
 // Bytes is the size of the items, with their scores and lengths.
 func (c *Collection) Bytes() int {
@@ -163,6 +169,12 @@ func (c *Collection) Fits(count int, item func(i int) Item) bool {
 		}
 	}
 	return within()
+}
+
+// FitsAlone is Fits for a new collection.
+func FitsAlone(kind Kind, count int, item func(i int) Item) bool {
+	c := Collection{packed: packed{kind: kind}}
+	return c.Fits(count, item)
 }
 
 // Put adds an item that Fits, or replaces the one of its name. It is not for lists.
@@ -296,6 +308,7 @@ func (c *Collection) store() {
 func (c *Collection) Save() {
 	if c.changed {
 		c.store()
+		c.gained += max(c.Len()-c.openedLen, 0)
 		switch {
 		case c.Len() == 0:
 			Delete(&c.record)
@@ -305,7 +318,7 @@ func (c *Collection) Save() {
 			c.record.NoteChange(c.entry, c.changes, false)
 		}
 	}
-	*c = Collection{changes: c.changes[:0]} // so as not to keep a tree alive
+	*c = Collection{changes: c.changes[:0], gained: c.gained} // so as not to keep a tree alive
 	if cap(c.changes) > maxPackedBytes {
 		c.changes = nil
 	}

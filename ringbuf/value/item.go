@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"math"
+	"math/bits"
 
 	"github.com/ringlimit/ringlimit/ringbuf/wire"
 )
@@ -45,15 +46,8 @@ func (k Kind) itemBytes(it *Item) int {
 	return textBytes(it.Name)
 }
 
-func textBytes(text []byte) int {
-	switch {
-	case len(text) < 1<<7:
-		return 1 + len(text)
-	case len(text) < 1<<14:
-		return 2 + len(text)
-	}
-	return 3 + len(text)
-}
+// textBytes counts the length too, which takes a byte for each 7 bits.
+func textBytes(text []byte) int { return (bits.Len(uint(len(text)|1))+6)/7 + len(text) }
 
 // readItem reads the well-formed item at an offset, and returns where it ends.
 func (k Kind) readItem(data []byte, at int, it *Item) (end int) {

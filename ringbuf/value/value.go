@@ -17,7 +17,7 @@ import (
 
 const (
 	// MaxBytes bounds a string, and each name and value in a collection.
-	MaxBytes = 64 << 10
+	MaxBytes = 4 << 20
 	// busyUses is how many uses make a value Busy. A counter's limit is known only to its client,
 	// and a caller who is being throttled is one who keeps coming back.
 	busyUses = 16

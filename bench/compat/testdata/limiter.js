@@ -1,4 +1,4 @@
-// Usage: node limiter.js <library> <limit> <url> <plain | cluster>
+// Usage: node limiter.js <library> <limit> <url> <plain | cluster | sentinel>
 // Reads a user from each line of input, and answers with a line: whether the call was admitted, and what remains.
 // The line "reset" has the library forget its counts.
 const readline = require("node:readline");
@@ -7,7 +7,12 @@ const Redis = require("ioredis");
 const [library, limitText, url, mode] = process.argv.slice(2);
 const limit = Number(limitText);
 const hour = 3600;
-const client = mode === "cluster" ? new Redis.Cluster([url]) : new Redis(url);
+const { hostname: host, port, pathname } = new URL(url);
+const client = {
+  plain: () => new Redis(url),
+  cluster: () => new Redis.Cluster([url]),
+  sentinel: () => new Redis({ sentinels: [{ host, port: Number(port) }], name: pathname.slice(1), failoverDetector: true }),
+}[mode]();
 
 // Upstash's own client speaks HTTP, so its library gets this one. Only Upstash and ringlimit know the scripts' flag.
 async function upstash(algorithm, settings) {

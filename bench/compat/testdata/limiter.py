@@ -1,4 +1,4 @@
-# Usage: python3 limiter.py <strategy>/<seconds> <limit> <url> <plain | cluster>. It converses as limiter.js does.
+# Usage: python3 limiter.py <strategy>/<seconds> <limit> <url> <plain | cluster | sentinel>. It converses as limiter.js does.
 import sys
 
 from limits import RateLimitItemPerSecond

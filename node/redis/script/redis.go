@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	lua "github.com/yuin/gopher-lua"
@@ -16,9 +15,6 @@ import (
 // commandSteps is the work of running one command on one key.
 const commandSteps = 8
 
-// maxCommandBytes has room for the keys that a library deletes at once.
-const maxCommandBytes = 2 << 20
-
 var (
 	errNoCommand    = errors.New("ERR Please specify at least one argument for this redis lib call")
 	errArgumentType = errors.New("ERR Lua redis lib command arguments must be strings or integers")
@@ -27,6 +23,8 @@ var (
 	errWrite        = errors.New("ERR Write commands are not allowed from read-only scripts.") //nolint:staticcheck // Redis's words
 	errOverrun      = errors.New("OOM the scripts of one pipeline or transaction wrote too far past 'maxmemory'")
 	errOtherSlot    = errors.New("ERR Script attempted to access keys that do not hash to the same slot. Pass every key in KEYS. " + command.SlotAdvice)
+	errNoKeys       = errors.New("ERR a script without KEYS cannot be run in the same slot as the key that it uses. " +
+		"Pass the key in KEYS, or use a database from 1 to 15")
 )
 
 func (r *runner) redisLibrary() *lua.LTable {
@@ -110,8 +108,8 @@ func (r *runner) readWords() error {
 			return errArgumentType
 		}
 		r.words = append(r.words, r.text[start:])
-		if len(r.text) > maxCommandBytes {
-			r.RaiseError("a command can have at most %d bytes in a script", maxCommandBytes)
+		if len(r.text) > command.MaxBytes {
+			r.RaiseError("a command can have at most %d bytes in a script", command.MaxBytes)
 		}
 	}
 	r.Charge(len(r.text) / interp.StepBytes)
@@ -145,8 +143,16 @@ func (r *runner) dispatch(words [][]byte) error {
 	return r.runOne(row, words)
 }
 
-// mayTouch allows the slot of the declared keys, or of the database. No other is sure to be under the lock that is held.
-func (r *runner) mayTouch(slot int) bool { return (len(r.keys) > 0 || r.env.DB != 0) && slot == r.slot }
+// checkSlot allows the slot of the declared keys, or of the database. No other is sure to be under the lock that is held.
+func (r *runner) checkSlot(slot int) error {
+	switch {
+	case len(r.keys) == 0 && r.env.DB == 0:
+		return errNoKeys
+	case slot != r.slot:
+		return errOtherSlot
+	}
+	return nil
+}
 
 func (r *runner) runOne(row *command.Command, words [][]byte) error {
 	r.Charge(commandSteps)
@@ -156,16 +162,24 @@ func (r *runner) runOne(row *command.Command, words [][]byte) error {
 		return err
 	case r.call.Roams && r.env.DB == 0:
 		return errListing
-	case row.Keyed() && !r.mayTouch(r.call.Slot):
-		return errOtherSlot
+	case row.Keyed():
+		if err := r.checkSlot(r.call.Slot); err != nil {
+			return err
+		}
 	}
+	before := r.env.Collection.Gained()
 	r.call.Execute()
+	if gained := r.env.Collection.Gained() - before; gained > 0 {
+		r.Earn(gained)
+	}
 	return nil
 }
 
 func (r *runner) runForEach(row *command.Command, words [][]byte) error {
-	if slices.ContainsFunc(words[1:], func(key []byte) bool { return !r.mayTouch(r.env.SlotOf(key)) }) {
-		return errOtherSlot
+	for _, key := range words[1:] {
+		if err := r.checkSlot(r.env.SlotOf(key)); err != nil {
+			return err
+		}
 	}
 	replies := make([][]byte, len(words)-1)
 	for i, key := range words[1:] {

@@ -12,59 +12,88 @@ import (
 	"github.com/ringlimit/ringlimit/node/redis/script/interp"
 )
 
-const maxReplyDepth = 32
+const (
+	maxReplyDepth = 32
+	// A reply is work too, since a few tables that hold each other can stand for millions of items.
+	replyBytesPerStep = 16
+	// shortReplyBytes is the size of reply that needs no allowance.
+	shortReplyBytes = 24 << 10
+)
 
-var errLongReply = fmt.Errorf("ERR a script's reply can have at most %d bytes and %d levels in ringlimit", maxReplyBytes, maxReplyDepth)
+var (
+	errDeepReply  = fmt.Errorf("ERR a script's reply can have at most %d levels in ringlimit", maxReplyDepth)
+	errReplySpent = errors.New("ERR the script has run, but its reply is too long after the work of the scripts just before it on these keys")
+)
 
-// appendReply converts what a script returned. It runs none of the script's code.
-func (r *runner) appendReply(out *command.Reply, v lua.LValue, depth int) (err error) {
+// A replier converts what a script returned. It runs none of the script's code.
+type replier struct {
+	*command.Reply
+	end     int   // the length that Out must not pass
+	tooLong error // if it does
+}
+
+// reply adds its work to that spent.
+func reply(out *command.Reply, result lua.LValue, spent *command.ScriptWork) error {
+	start := len(out.Out)
+	r := replier{out, start + command.MaxReplyBytes, command.ErrLongReply}
+	if left := (maxHoldSteps + interp.MaxSteps - spent.Steps) * replyBytesPerStep; left < command.MaxReplyBytes {
+		r.end, r.tooLong = start+max(left, shortReplyBytes), errReplySpent
+	}
+	err := r.appendValue(result, 0)
+	spent.Steps += max(len(out.Out)-start-shortReplyBytes, 0) / replyBytesPerStep
+	return err
+}
+
+func (r *replier) appendValue(v lua.LValue, depth int) (err error) {
 	switch v := v.(type) {
 	case lua.LString:
-		out.Texts(string(v))
+		r.Texts(string(v))
 	case lua.LNumber:
-		out.Int(interp.Truncate(float64(v)))
+		r.Int(interp.Truncate(float64(v)))
 	case *lua.LTable:
 		if depth == maxReplyDepth {
-			return errLongReply
+			return errDeepReply
 		}
-		err = r.appendTable(out, v, depth+1)
+		err = r.appendTable(v, depth+1)
 	default:
 		if v == lua.LTrue {
-			out.Int(1)
+			r.Int(1)
 		} else {
-			out.Null()
+			r.Null()
 		}
 	}
-	if len(out.Out) > r.replyEnd {
-		return errLongReply
+	if len(r.Out) > r.end {
+		return r.tooLong
 	}
 	return err
 }
 
-func (r *runner) appendTable(out *command.Reply, table *lua.LTable, depth int) (err error) {
+func (r *replier) appendTable(table *lua.LTable, depth int) (err error) {
 	if text, ok := interp.Field(table, "err"); ok {
-		out.Error(errors.New(text))
+		r.Error(errors.New(text))
 		return nil
 	}
 	if text, ok := interp.Field(table, "ok"); ok {
-		out.Simple(text)
+		r.Simple(text)
 		return nil
 	}
 	if n, ok := table.RawGetString("double").(lua.LNumber); ok {
-		out.Double(appendArgument(nil, float64(n)))
+		r.Double(appendArgument(nil, float64(n)))
 		return nil
 	}
-	if table.RawGetString("map") != lua.LNil || table.RawGetString("set") != lua.LNil || table.RawGetString("big_number") != lua.LNil {
-		out.Error(errors.New("ERR a script cannot reply a map, a set or a big number in ringlimit"))
-		return nil
+	for _, tag := range [...]string{"map", "set", "big_number", "verbatim_string"} {
+		if table.RawGetString(tag) != lua.LNil {
+			r.Error(fmt.Errorf("ERR a script cannot reply a %s in ringlimit", tag))
+			return nil
+		}
 	}
 	length := 0
-	for table.RawGetInt(length+1) != lua.LNil {
+	for interp.Item(table, length+1) != lua.LNil {
 		length++
 	}
-	out.Array(length)
+	r.Array(length)
 	for i := 0; i < length && err == nil; i++ {
-		err = r.appendReply(out, table.RawGetInt(i+1), depth)
+		err = r.appendValue(interp.Item(table, i+1), depth)
 	}
 	return err
 }
@@ -86,6 +115,7 @@ func (r *runner) fromReply(reply []byte) (v lua.LValue, rest []byte) {
 	case n < 0:
 		return lua.LFalse, rest
 	case reply[0] == '$':
+		r.Receive(int(n))
 		return r.intern(rest[:n]), rest[n+2:]
 	}
 	r.Earn(int(n))

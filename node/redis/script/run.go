@@ -13,11 +13,11 @@ import (
 const (
 	maxInternedBytes = 10
 	// maxHoldSteps is shared by the scripts that run under one hold of a shard's lock, which replication waits for.
-	maxHoldSteps = 5 * interp.MaxSteps
+	maxHoldSteps = 2 * interp.MaxSteps
 	// maxHoldItems bounds the items for which they earn more.
 	maxHoldItems = interp.MaxListItems
 	// After more work than this a runner's stacks may hold much, so it is not used again.
-	maxReusedSteps = interp.MaxSteps / 4
+	maxReusedSteps = interp.MaxSteps / 10
 )
 
 // A runner is an interpreter with Redis's libraries.
@@ -33,7 +33,6 @@ type runner struct {
 	readOnly bool
 	env      command.Env // of the commands that it calls
 	call     command.Call
-	replyEnd int
 	refusal  []byte // see keepRefusal
 
 	words [][]byte
@@ -81,22 +80,23 @@ func (s *Script) Run(c *command.Call) error {
 	return err
 }
 
-var errLongArgument = fmt.Errorf("ERR a script's keys and arguments can be at most %d, of %d bytes each", interp.MaxValues, interp.MaxStringBytes)
+var errManyArguments = fmt.Errorf("ERR a script can have at most %d keys and as many arguments", interp.MaxValues)
 
 // run adds its work to that spent.
 func (r *runner) run(s *Script, args [][]byte, spent *command.ScriptWork, out *command.Reply) error {
-	if !r.setList(r.keyList, r.keys) || !r.setList(r.argList, args) {
-		return errLongArgument
+	if max(len(r.keys), len(args)) > interp.MaxValues {
+		return errManyArguments
 	}
+	givenBytes := r.setList(r.keyList, r.keys) + r.setList(r.argList, args)
 	r.json.reset()
-	value, failure := r.Run(s.program, command.ScriptWork{Steps: maxHoldSteps - spent.Steps, Items: maxHoldItems - spent.Items})
+	left := command.ScriptWork{Steps: maxHoldSteps - spent.Steps, Items: maxHoldItems - spent.Items}
+	value, failure := r.Run(s.program, left, givenBytes)
 	work := r.Spent()
 	spent.Steps += work.Steps
 	spent.Items += work.Items
 	switch {
 	case failure == nil:
-		r.replyEnd = len(out.Out) + maxReplyBytes
-		return r.appendReply(out, value, 0)
+		return reply(out, value, spent)
 	case failure.Place == "":
 		return fmt.Errorf("%.1024s script: %s", failure.Problem, s.ID[:])
 	}
@@ -104,15 +104,13 @@ func (r *runner) run(s *Script, args [][]byte, spent *command.ScriptWork, out *c
 }
 
 // setList leaves nothing of what the last script did to the list.
-func (r *runner) setList(list *lua.LTable, words [][]byte) (ok bool) {
+func (r *runner) setList(list *lua.LTable, words [][]byte) (bytes int) {
 	*list = *r.CreateTable(len(words), 0)
 	for i, word := range words {
-		if i == interp.MaxValues || len(word) > interp.MaxStringBytes {
-			return false
-		}
 		list.RawSetInt(i+1, r.intern(word))
+		bytes += len(word)
 	}
-	return true
+	return bytes
 }
 
 // intern spares the two allocations of a very short string that was seen lately. A limiter passes the same numbers in every call.

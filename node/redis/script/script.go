@@ -17,12 +17,8 @@ import (
 	"github.com/ringlimit/ringlimit/node/redis/script/interp"
 )
 
-const (
-	// MaxSourceBytes bounds a script.
-	MaxSourceBytes = 64 << 10
-	// maxReplyBytes lets the replies to a whole batch fit one frame to a peer.
-	maxReplyBytes = 24 << 10
-)
+// MaxSourceBytes bounds a script.
+const MaxSourceBytes = 64 << 10
 
 // An ID is the SHA-1 of a script, in lower-case hexadecimal.
 type ID [2 * sha1.Size]byte

@@ -41,6 +41,7 @@ func eval(call *command.Call, source string) string {
 
 func TestRunawayScriptsGetAnError(t *testing.T) {
 	const big = "local big = string.rep('a', 60000) "
+	const huge = "local huge = string.rep('a', 4000000) "
 	for source, want := range map[string]string{
 		"while true do end": "steps",
 		"while true do pcall(function() while true do end end) end":                           "steps",
@@ -51,19 +52,28 @@ func TestRunawayScriptsGetAnError(t *testing.T) {
 		"local function f() pcall(f) pcall(f) end f()":                                        "steps",
 		"local function f(...) return f(1, ...) end f()":                                      "ERR",
 		"while true do redis.call('incr', KEYS[1]) end":                                       "steps",
-		"return string.rep('x', 1e12)":                                                        "at most 65536 bytes",
-		"return ('xx'):rep(2^62)":                                                             "at most 65536 bytes",
-		"local s = 'x' while true do s = s .. s end":                                          "at most 65536 bytes",
-		"local s = 'x' while true do s = table.concat{s, s} end":                              "at most 65536 bytes",
-		"local s = 'x' while true do s = string.format('%s%s', s, s) end":                     "at most 65536 bytes",
+		"return string.rep('x', 1e12)":                                                        "at most 4194304 bytes",
+		"return ('xx'):rep(2^62)":                                                             "at most 4194304 bytes",
+		"local s = 'x' while true do s = s .. s end":                                          "at most 4194304 bytes",
+		"local s = 'x' while true do s = table.concat{s, s} end":                              "at most 4194304 bytes",
+		"local s = 'x' while true do s = string.format('%s%s', s, s) end":                     "at most 4194304 bytes",
 		"local s = 'x' while true do s = select(2, pcall(error, s)) end":                      "steps",
 		"return string.format('%999999999d', 1)":                                              "invalid option",
-		big + "return ('x'):rep(100):gsub('x', big)":                                          "at most 65536 bytes",
-		big + "return ('x'):rep(100):gsub('x', function() return big end)":                    "at most 65536 bytes",
+		big + "return ('x'):rep(100):gsub('x', big)":                                          "at most 4194304 bytes",
+		big + "return ('x'):rep(100):gsub('x', function() return big end)":                    "at most 4194304 bytes",
 		big + "local t = {} while true do t[big:reverse() .. math.random()] = 1 end":          "steps",
 		big + "local t = {} for i = 1, 8000 do t[i] = big end table.sort(t)":                  "steps",
-		big + "local t = {} for i = 1, 8000 do t[i] = big end redis.call(unpack(t))":          "a command can have at most 2097152 bytes",
+		big + "local t = {} for i = 1, 8000 do t[i] = big end redis.call(unpack(t))":          "a command can have at most 4259840 bytes",
 		big + "local other = big:reverse() while big <= other do end":                         "steps",
+		huge + "local t = {} while true do t[#t + 1] = huge:upper() end":                      "steps",
+		huge + "local other = huge:reverse() while huge <= other do end":                      "steps",
+		huge + "return huge:find('[' .. huge .. ']*b')":                                       "steps",
+		huge + "return huge:find(huge:sub(2000000) .. 'b', 1, true) or error('none')":         "none",
+		huge + "while true do tonumber(huge) end":                                             "steps",
+		huge + "while true do redis.call('set', KEYS[1], huge) end":                           "steps",
+		huge + "return struct.size(huge:gsub('a', 'b'))":                                      "steps",
+		"cjson.decode('[' .. ('{},'):rep(1300000) .. '1]')":                                   "ERR",
+		"local i = 0 while true do i = i + 1 redis.call('rpush', '{k}' .. i % 3, i) end":      "steps",
 		big + "return big:byte(1, -1)":                                                        "ERR",
 		"return ('a'):rep(40):find(('a*'):rep(40) .. 'b')":                                    "steps",
 		"return ('a'):rep(40):find(('a?'):rep(40) .. 'b')":                                    "steps",
@@ -74,20 +84,20 @@ func TestRunawayScriptsGetAnError(t *testing.T) {
 		"local t = {} while true do t[#t + 1] = 1 end":                                        "ERR",
 		big + "return big:find('[' .. big .. ']*b')":                                          "steps",
 		big + "return big:find('%bab')":                                                       "steps",
-		"local t = {} for i = 1, 40 do t = {t, t} end return cjson.encode(t)":                 "at most 65536 bytes",
-		"cjson.encode_sparse_array(false, 0) return cjson.encode{[2^40] = 1}":                 "at most 65536 bytes",
+		"local t = {} for i = 1, 40 do t = {t, t} end return cjson.encode(t)":                 "steps",
+		"cjson.encode_sparse_array(false, 0) return cjson.encode{[2^40] = 1}":                 "steps",
 		"cjson.encode_max_depth(1e9) local t = {} t.t = t cjson.encode(t)":                    "excessive nesting",
 		"cjson.decode_max_depth(1e9) cjson.decode(('['):rep(60000))":                          "too many nested",
 		"local t = {} for i = 1, 8191 do t[i] = 1 end table.insert(t, -2^30, 1)":              "steps",
 		"local s = '[' .. ('{\"a\":1},'):rep(8000) .. '1]' while true do cjson.decode(s) end": "steps",
-		big + "return struct.pack('ss', big, big)":                                            "at most 65536 bytes",
+		huge + "return struct.pack('ss', huge, huge)":                                         "at most 4194304 bytes",
 		big + "return struct.unpack(('b'):rep(60000), big)":                                   "ERR",
 		"local f = (' '):rep(60000) while true do struct.size(f) end":                         "steps",
 		"return unpack({}, 1, 1e9)":                                                           "ERR",
 		"return table.concat(setmetatable({}, {}), 'x', 1, 1e9)":                              "invalid value",
 		"pcall(unpack, {}, 1, 1e9) error('after')":                                            "ERR",
 		"local t = {} t[1] = t return t":                                                      "levels",
-		"local t = {} for i = 1, 30 do t = {t, t, t} end return t":                            "reply can have at most",
+		"local t = {} for i = 1, 30 do t = {t, t, t} end return t":                            "can have at most 12582912 bytes",
 		"return " + strings.Repeat("{", 30_000) + strings.Repeat("}", 30_000):                 "syntax levels",
 		"local a = 1 return a" + strings.Repeat("+a", 30_000):                                 "syntax levels",
 		"--" + strings.Repeat(" ", MaxSourceBytes):                                            "at most 65536 bytes",
@@ -221,7 +231,7 @@ func FuzzScript(f *testing.F) {
 	call := newCall(f)
 	f.Fuzz(func(t *testing.T, source string) {
 		call.ScriptWork = command.ScriptWork{}
-		if got := eval(call, source); got == "" || len(got) > maxReplyBytes {
+		if got := eval(call, source); got == "" || len(got) > command.MaxReplyBytes {
 			t.Errorf("got %d bytes", len(got))
 		}
 	})

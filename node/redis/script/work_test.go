@@ -12,7 +12,6 @@ import (
 
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/redis/script/interp"
-	"github.com/ringlimit/ringlimit/ringbuf/value"
 )
 
 var realClock = interp.Clock
@@ -37,9 +36,9 @@ func evalAlone(call *command.Call, source string) string {
 	return eval(call, source)
 }
 
-func TestAScriptCanGoThroughAFullSortedSet(t *testing.T) {
+func TestAScriptCanGoThroughALongLog(t *testing.T) {
 	call := newCall(t)
-	for first := 0; first < value.MaxItems; first += 1000 {
+	for first := 0; first < 100_000; first += 1000 {
 		evalAlone(call, fmt.Sprintf("for i = %d + 1, %[1]d + 1000 do redis.call('zadd', 'k', i, struct.pack('Bc0I', 8, ('%%08d'):format(i), 2)) end", first))
 	}
 	const all = "local all = redis.call('zrangebyscore', 'k', 0, 'inf') "
@@ -51,6 +50,7 @@ func TestAScriptCanGoThroughAFullSortedSet(t *testing.T) {
 		all + "local copy = {} for _, v in pairs(all) do copy[#copy + 1] = v end return copy[100000] == all[100000] and #copy":       ":100000\r\n",
 		all + "local second = all[2] table.remove(all, 1) table.remove(all) table.insert(all, 9000, 'x') " +
 			"return all[1] == second and all[9000] == 'x' and #all": ":99999\r\n",
+		all + "return all": "*100000\r\n",
 		"return #cjson.encode(cjson.decode('[' .. ('1,'):rep(9000) .. '1]'))": ":18003\r\n",
 	} {
 		if got := evalAlone(call, source); !strings.Contains(got, want) {
@@ -64,11 +64,24 @@ func TestAScriptCanGoThroughAFullSortedSet(t *testing.T) {
 	if got := evalAlone(call, counted); !strings.Contains(got, "steps") {
 		t.Errorf("a loop that reads the set got %.200q", got)
 	}
-	if got := evalAlone(call, "return redis.call('get', '{k}reads')"); got != "$1\r\n4\r\n" {
+	if got := evalAlone(call, "return redis.call('get', '{k}reads')"); got != "$1\r\n7\r\n" {
 		t.Errorf("a loop read the set %q times", got)
 	}
 	if got := evalTimed(call, all+"while true do all = {all} all[8000] = 1 end"); !strings.Contains(got, "steps") {
 		t.Errorf("a loop that fills memory got %.200q", got)
+	}
+}
+
+func TestLongRepliesInARowShareAnAllowance(t *testing.T) {
+	const source = "local t = {} for i = 1, 20 do t = {t, t} end return t" // 8 MB
+	call := newCall(t)
+	for i, want := range []string{"*2", "*2", "-ERR the script has run, but"} {
+		if got := eval(call, source); !strings.HasPrefix(got, want) {
+			t.Errorf("script %d got %.100q", i, got)
+		}
+	}
+	if got := eval(call, "return {1, 2}"); got != "*2\r\n:1\r\n:2\r\n" {
+		t.Errorf("a short reply became %q", got)
 	}
 }
 

@@ -2,6 +2,7 @@ package values
 
 import (
 	"errors"
+	"iter"
 	"math"
 
 	"github.com/ringlimit/ringlimit/node/command"
@@ -209,12 +210,16 @@ func popScores(at end) command.Handler {
 // replyScored replies members with their scores, as pairs or in one flat list.
 func replyScored(c *command.Call, set *value.Collection, from, to int, reverse, pairs bool) {
 	expect(c, set, to-from, pairFraming)
+	replyPairs(c, to-from, set.Range(from, to, reverse), pairs)
+}
+
+func replyPairs(c *command.Call, count int, items iter.Seq[value.Item], pairs bool) {
 	if pairs {
-		c.Array(to - from)
+		c.Array(count)
 	} else {
-		c.Array(2 * (to - from))
+		c.Array(2 * count)
 	}
-	for it := range set.Range(from, to, reverse) {
+	for it := range items {
 		if pairs {
 			c.Array(2)
 		}

@@ -17,7 +17,7 @@ import (
 // Commands returns the package's rows of the table. All but TIME have a key.
 func Commands() []*command.Command {
 	rows := slices.Concat(keyCommands(), stringCommands(), counterCommands(), expiryCommands(),
-		saving(slices.Concat(hashCommands(), sortedSetCommands(), rangeCommands(), listCommands(), setCommands())))
+		saving(slices.Concat(hashCommands(), sortedSetCommands(), rangeCommands(), listCommands(), setCommands(), unionCommands())))
 	for _, row := range rows {
 		row.Keys, row.Scriptable = cmp.Or(row.Keys, command.OneKey), true
 	}

@@ -16,12 +16,13 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/ringlimit/ringlimit/node/command"
+	"github.com/ringlimit/ringlimit/ringbuf/value"
 )
 
 // Bounds on a script's values.
 const (
-	MaxStringBytes = 64 << 10
-	MaxListItems   = 250_000 // more than a full sorted set with its scores
+	MaxStringBytes = value.MaxBytes
+	MaxListItems   = 250_000 // more than a log of 100,000 calls with its scores
 	MaxValues      = 8190    // passed or returned at once
 )
 
@@ -106,18 +107,20 @@ type Failure struct {
 }
 
 // Run stops the program when it has spent the allowance, of which it gets MaxSteps at most.
-func (vm *Machine) Run(p *Program, limit command.ScriptWork) (lua.LValue, *Failure) {
+// givenBytes is the size of the strings that it starts with.
+func (vm *Machine) Run(p *Program, limit command.ScriptWork, givenBytes int) (lua.LValue, *Failure) {
 	vm.random, vm.errorAt = nil, ""
 	vm.meter.start(limit)
 	defer vm.meter.stopTiming()
+	vm.meter.receive(givenBytes)
 	vm.Push(vm.mainOf(p))
 	if err := vm.callProtected(0, 1, vm.onError); err != nil || vm.meter.err != nil {
 		vm.LState = vm.takeStack() // after an error gopher-lua can leave upvalues open
 		return nil, vm.describe(err)
 	}
-	value := vm.Get(-1)
+	result := vm.Get(-1)
 	vm.SetTop(0)
-	return value, nil
+	return result, nil
 }
 
 // Steps is the work of the last run. It is 0 for a short one.

@@ -16,15 +16,20 @@ import (
 // about ten times what a step needs. Time for which the machine did not run the script is not counted.
 const (
 	stepTime  = 500 * time.Nanosecond
-	StepBytes = 128
-	// MaxSteps is the most for a script that has earned none: about 10 ms, or 25 MB. A limiter's script takes about 100.
-	MaxSteps = 200_000
-	// These are earned for each item of a list that a command returns: enough to go through the list.
+	StepBytes = 80
+	// MaxSteps is the most for a script that has earned none: about 25 ms, or 40 MB. A limiter's script takes about 100,
+	// and one that makes a list of 100,000 hits before it stores them takes most of this.
+	MaxSteps = 500_000
+	// These are earned for each item that a command returns or adds to a collection: enough to go through them one by one.
 	itemSteps = 32
 	itemBytes = 1 << 10
 	itemTime  = 6 * time.Microsecond
+	// textPerItem is how many bytes of a string that the script is given earn as much as an item.
+	textPerItem = 256
 	// lapSteps is how often time and memory are read. A script that ends within one lap never pays for that, and is never stopped.
 	lapSteps = 256
+	// lapTextBytes shortens the laps of a script that has a long string, since one step can read or copy all of it.
+	lapTextBytes = 16 << 20
 	// maxLapSteps keeps one long turn at collecting garbage, or a pause of a virtual machine, from ending a script.
 	maxLapSteps = MaxSteps / 4
 	// Go counts the allocations of the whole process. Any above this rate were those of other threads.
@@ -32,7 +37,8 @@ const (
 )
 
 var (
-	errSpent = fmt.Errorf("the script passed its limit of %d steps and %d more for each item that it read, which also count its time and memory",
+	errSpent = fmt.Errorf("the script passed its limit of %d steps and %d more for each item that it read or added, "+
+		"which also count its time and memory",
 		MaxSteps, itemSteps)
 	errHoldSpent = errors.New("the script was stopped, as the scripts just before it on these keys ran too long")
 )
@@ -48,6 +54,7 @@ type meter struct {
 	steps, bytes   int           // up to the last lap
 	took           time.Duration // likewise
 	lap            int           // steps since then
+	lapEnd         int           // lapSteps, or fewer
 	err            error
 
 	timing    bool // the goroutine is tied to its thread, whose clock lapStart is from
@@ -65,6 +72,20 @@ var closed = func() chan struct{} {
 func (m *meter) start(limit command.ScriptWork) {
 	m.limit = command.ScriptWork{Steps: min(limit.Steps, MaxSteps), Items: max(limit.Items, 0)}
 	m.items, m.surplus, m.steps, m.bytes, m.took, m.lap, m.err = 0, 0, 0, 0, 0, 0, nil
+	m.lapEnd = lapSteps
+}
+
+// noteString is told of each string that may be longer than any so far.
+func (m *meter) noteString(bytes int) {
+	if bytes*m.lapEnd > lapTextBytes {
+		m.lapEnd = lapTextBytes / bytes
+	}
+}
+
+// receive allows the work of using a string that the script is given.
+func (m *meter) receive(bytes int) {
+	m.noteString(bytes)
+	m.items = min(m.items+bytes/textPerItem, m.limit.Items)
 }
 
 // stopTiming leaves time and memory out of the count until the next lap.
@@ -76,7 +97,7 @@ func (m *meter) stopTiming() {
 }
 
 func (m *meter) Done() <-chan struct{} {
-	if m.lap++; m.lap >= lapSteps && !m.endLap() {
+	if m.lap++; m.lap >= m.lapEnd && !m.endLap() {
 		return closed
 	}
 	return nil
@@ -132,12 +153,12 @@ func (m *meter) endLap() bool {
 
 // Charge counts work done outside the interpreter, and ends the script if that was too much.
 func (vm *Machine) Charge(steps int) {
-	if vm.meter.lap += steps; vm.meter.lap >= lapSteps && !vm.meter.endLap() {
+	if vm.meter.lap += steps; vm.meter.lap >= vm.meter.lapEnd && !vm.meter.endLap() {
 		vm.RaiseError("%s", vm.meter.err)
 	}
 }
 
-// Earn allows the work of going through a list that the script is about to be given.
+// Earn allows the work of going through items that the script is about to be given, or has stored.
 // An item past those that can earn is a step, so a loop that reads long lists ends before it has built many.
 func (vm *Machine) Earn(items int) {
 	vm.limitList(items)
@@ -146,6 +167,9 @@ func (vm *Machine) Earn(items int) {
 	vm.meter.surplus += items - earning
 	vm.Charge(items - earning)
 }
+
+// Receive is called before the script is given a string.
+func (vm *Machine) Receive(bytes int) { vm.meter.receive(bytes) }
 
 // Unmetered runs something that waits, and leaves its time and memory out of the count.
 func (vm *Machine) Unmetered(wait func()) {
@@ -164,4 +188,5 @@ func (vm *Machine) LimitString(bytes int) {
 	if bytes > MaxStringBytes {
 		vm.RaiseError("a string can have at most %d bytes in a script", MaxStringBytes)
 	}
+	vm.meter.noteString(bytes)
 }
