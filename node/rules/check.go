@@ -51,6 +51,9 @@ func (k Key) checkConditions() error {
 	if k.User == "*" || k.Group == "*" || k.Service == "*" {
 		return errors.New("* is not a wildcard: leave the field out to match everything")
 	}
+	if k.Name != "" {
+		return errors.New("a rule declares no name")
+	}
 	if k.With == "" {
 		return nil
 	}
@@ -192,7 +195,28 @@ func (t *Table) Admit(e Entry) error {
 	alone.addLimits(Enforced, e.Limits, e.Weight, 1)
 	definition := t.Definition(e.Policy)
 	definition.Prices = nil
-	return inPolicy(e.Policy, cmp.Or(t.checkPolicy(definition, &alone), t.admitShare(e)))
+	return inPolicy(e.Policy, cmp.Or(t.checkPolicy(definition, &alone), t.checkTwin(e, definition.Per), t.admitShare(e)))
+}
+
+// checkTwin refuses a new rule that the table has in its other spelling, as one of them would never apply.
+func (t *Table) checkTwin(e Entry, per attr.Per) error {
+	twin, name := e.Key, userAttribute(per)
+	if twin.User != "" && twin.With.Get(name) != "" && !e.Deleted {
+		return fmt.Errorf("the rule gives its %s twice, as user means that here", name)
+	}
+	if twin.User != "" {
+		twin.User, twin.With = "", twin.With.Put(name, twin.User)
+	} else {
+		twin.User, twin.With = twin.With.Get(name), twin.With.Without(name)
+	}
+	if twin == e.Key || e.Deleted || isPrefix(twin.User+e.User) || twin.Group != "" || twin.Address.IsValid() {
+		return nil
+	}
+	_, isOld := t.Get(e.Key)
+	if _, exists := t.Get(twin); exists && !isOld {
+		return fmt.Errorf("[%s] matches the same calls; change that one", twin)
+	}
+	return nil
 }
 
 func (t *Table) checkUnused(unit string) error {

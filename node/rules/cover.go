@@ -2,6 +2,7 @@ package rules
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/zeebo/xxh3"
 
@@ -28,7 +29,7 @@ func (u *usage) addCovers(r record, limits []limit.Limit, sign int64) {
 	if slices.ContainsFunc(limits, func(l limit.Limit) bool { return l.Kind == limit.Window && l.Max > 0 }) {
 		u.add(trait{hasWindow, r.kind(), ""}, sign)
 		for name, value := range r.terms() {
-			u.add(trait{sumOfCovers, r.kind(), string(name)}, sign*coverOf(string(name), value))
+			u.add(trait{sumOfCovers, r.kind(), strings.Clone(name)}, sign*coverOf(name, value))
 		}
 	}
 }
@@ -59,8 +60,8 @@ func (p *Policy) reach(f found, among Kind) Reach {
 	var own int64
 	if f.found() && len(f.pattern.varying) > 0 {
 		for name, value := range f.record().terms() {
-			if i := slices.IndexFunc(f.pattern.varying, func(v string) bool { return v == string(name) }); i >= 0 {
-				own += coverOf(f.pattern.varying[i], value)
+			if slices.Contains(f.pattern.varying, name) {
+				own += coverOf(name, value)
 			}
 		}
 	}

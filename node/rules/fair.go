@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"strconv"
@@ -63,26 +64,14 @@ type share struct {
 // checkShares says why the rules that reach some count of a fair policy do not all have the same limits. A rule that is
 // unlimited, or denies every call, reaches none.
 func (t *Table) checkShares(policy string) error {
-	if t.Definition(policy).Fair == "" {
+	if t.Definition(policy).Fair == "" || t.hasOneListOfLimits(policy) {
 		return nil
 	}
 	p := NewSet(t, new(Table)).Policy(policy)
 	if p == nil {
 		return ErrTooManyPolicies
 	}
-	var shares []share
-	members := map[share][]calls{}
-	for h := range t.rulesOf(policy, Enforced) {
-		if len(h.limits()) == 0 || deniesAll(h.limits()) {
-			continue
-		}
-		matched := p.callsOf(h.record().key())
-		s := share{matched.only(p.Per.Has), string(h.record().limitsText())}
-		if members[s] == nil {
-			shares = append(shares, s)
-		}
-		members[s] = append(members[s], matched)
-	}
+	shares, members := p.shares()
 	for i, a := range shares {
 		for _, b := range shares[i+1:] {
 			counts, some := a.counts.and(b.counts)
@@ -96,6 +85,36 @@ func (t *Table) checkShares(policy string) error {
 		}
 	}
 	return nil
+}
+
+// hasOneListOfLimits spares a policy with a weight for each of many tenants the comparing of their rules.
+func (t *Table) hasOneListOfLimits(policy string) bool {
+	var first []byte
+	for h := range t.rulesOf(policy, Enforced) {
+		if text := h.record().limitsText(); len(first) == 0 {
+			first = text
+		} else if len(text) > 0 && !bytes.Equal(text, first) {
+			return false
+		}
+	}
+	return true
+}
+
+// shares lists those of the policy, and the calls that each of their rules matches.
+func (p *Policy) shares() (shares []share, members map[share][]calls) {
+	members = map[share][]calls{}
+	for h := range p.tables[Enforced].rulesOf(p.Name, Enforced) {
+		if len(h.limits()) == 0 || deniesAll(h.limits()) {
+			continue
+		}
+		matched := p.callsOf(h.record().key())
+		s := share{matched.only(p.Per.Has), string(h.record().limitsText())}
+		if members[s] == nil {
+			shares = append(shares, s)
+		}
+		members[s] = append(members[s], matched)
+	}
+	return shares, members
 }
 
 // reaching returns a rule with a share's limits that decides some call of some counts.

@@ -10,7 +10,6 @@ import (
 // answers are those of every policy to the usual call, whose caller no rule singles out. They depend on its service and
 // its group alone, so a Set works them out at the first such call.
 type answers struct {
-	set            *Set
 	service, group string
 	matches        []Match // by the policy's place in the Set
 }
@@ -41,10 +40,9 @@ func (p *Policy) matchGeneral(q *Query, group []byte, m *Match) {
 		*m = *p.constant
 		return
 	}
-	a := q.Hint.answers
-	if a == nil || a.set != p.set || a.service != string(q.Service) || p.needsGroup && a.group != string(group) {
-		a = p.set.answersFor(q.Service, group)
-		q.Hint.answers = a
+	a := p.set.memo[q.Hint.memoPlace%memoPlaces].Load()
+	if a == nil || a.service != string(q.Service) || p.needsGroup && a.group != string(group) {
+		a, q.Hint.memoPlace = p.set.answersFor(q.Service, group)
 	}
 	if a == nil {
 		p.searchGeneral(q.Service, group, m)
@@ -61,29 +59,29 @@ func (p *Policy) searchGeneral(service, group []byte, m *Match) {
 
 var noCall attr.Call
 
-// answersFor returns nil if the memo has no room for them.
-func (s *Set) answersFor(service, group []byte) *answers {
+// answersFor returns them with their place, or nil if the memo has no room for them.
+func (s *Set) answersFor(service, group []byte) (*answers, uint16) {
 	hash := nameOf(group).hash
 	if len(group) > 0 && (!s.needsGroup || !s.Stored.mayName(hash) && !s.Overrides.mayName(hash)) {
 		group, hash = nil, 0
 	}
 	hash = bits.RotateLeft64(hash, 13) ^ nameOf(service).hash
-	for try := range uint64(memoTries) {
-		place := &s.memo[(hash+try)%memoPlaces]
-		a := place.Load()
+	for try := range uint16(memoTries) {
+		place := (uint16(hash) + try) % memoPlaces
+		a := s.memo[place].Load()
 		if a == nil {
-			place.CompareAndSwap(nil, s.answer(service, group))
-			a = place.Load()
+			s.memo[place].CompareAndSwap(nil, s.answer(service, group))
+			a = s.memo[place].Load()
 		}
 		if a.service == string(service) && a.group == string(group) {
-			return a
+			return a, place
 		}
 	}
-	return nil
+	return nil, 0
 }
 
 func (s *Set) answer(service, group []byte) *answers {
-	a := &answers{s, string(service), string(group), make([]Match, len(s.policies))}
+	a := &answers{string(service), string(group), make([]Match, len(s.policies))}
 	for i, p := range s.policies {
 		p.searchGeneral(service, group, &a.matches[i])
 	}

@@ -18,9 +18,9 @@ type Query struct {
 // A Hint spares look-ups the work that a Warmer or an earlier look-up has done.
 type Hint struct {
 	userHash       uint64
-	answers        *answers // the last that were used
-	unnamed        bool     // no stored entry names the user
-	accountProfile bool     // a profile has named the account
+	memoPlace      uint16 // of the answers that were last used
+	unnamed        bool   // no stored entry names the user
+	accountProfile bool   // a profile has named the account
 }
 
 func (q *Query) userHash() uint64 {

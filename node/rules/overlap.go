@@ -18,8 +18,8 @@ type calls struct {
 // callsOf returns those that a rule matches.
 func (p *Policy) callsOf(k Key) calls {
 	c := calls{k.Address, k.With}
-	for name, value := range map[string]string{p.attributeOf(ruleUser): k.User, attr.Group: k.Group, attr.Service: k.Service} {
-		if value != "" {
+	for _, field := range [...][2]string{{p.attributeOf(ruleUser), k.User}, {attr.Group, k.Group}, {attr.Service, k.Service}} {
+		if name, value := field[0], field[1]; value != "" {
 			c.values = c.values.Put(name, value)
 		}
 	}
@@ -81,7 +81,7 @@ func (p *Policy) winner(c calls) found {
 const maxOverlaps = 20
 
 // Overlaps notes pairs of rules with different limits that match one call, where the winner is the one whose attribute
-// comes first in the alphabet.
+// comes first in the alphabet, or which says `user` where the other says the same in `with`.
 func (s *Set) Overlaps() (notes []string) {
 	for _, p := range s.policies {
 		var own []string
@@ -90,12 +90,18 @@ func (s *Set) Overlaps() (notes []string) {
 				own = append(own, "policy "+p.String()+" has more such rules")
 				break
 			}
-			own = append(own, fmt.Sprintf("[%s] beats [%s] only by the alphabet; a rule that names all their attributes would decide",
-				winner.Key, loser.Key))
+			own = append(own, fmt.Sprintf("[%s] beats [%s] %s", winner.Key, loser.Key, p.whyWins(winner.Key, loser.Key)))
 		}
 		notes = append(notes, own...)
 	}
 	return notes
+}
+
+func (p *Policy) whyWins(winner, loser Key) string {
+	if p.callsOf(winner) == p.callsOf(loser) {
+		return "for all its calls; remove one of them"
+	}
+	return "only by the alphabet; add a rule that names the attributes of both"
 }
 
 func (p *Policy) overlaps() iter.Seq2[Entry, Entry] {
@@ -110,9 +116,10 @@ func (p *Policy) overlaps() iter.Seq2[Entry, Entry] {
 	}
 }
 
-// onlyAlphabet reports whether a pattern would lose to a worse one if their attributes had other names.
+// onlyAlphabet reports whether a pattern would lose to a worse one if their attributes had other names, or is no closer.
 func (p *Policy) onlyAlphabet(better, worse *pattern) bool {
-	return p.rankOf(p.firstDifference(better, worse)) == otherRank && slices.ContainsFunc(worse.terms, func(t term) bool {
+	first := p.firstDifference(better, worse)
+	return first == "" || p.rankOf(first) == otherRank && slices.ContainsFunc(worse.terms, func(t term) bool {
 		return p.rankOf(t.name) == otherRank && t.closeness > better.closeness(t.name)
 	})
 }

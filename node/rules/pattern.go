@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"unsafe"
 
 	"github.com/ringlimit/ringlimit/node/rules/attr"
 )
@@ -49,33 +50,25 @@ func accepts(want string, value []byte) bool {
 	return want == string(value)
 }
 
-// terms yields a rule's conditions, each with its value.
-func (r record) terms() iter.Seq2[[]byte, []byte] {
-	return func(yield func(name, value []byte) bool) {
+// terms yields a rule's conditions, each with its value. Both are borrowed from the record.
+func (r record) terms() iter.Seq2[string, []byte] {
+	return func(yield func(name string, value []byte) bool) {
 		subject, with := r.conditions()
-		for _, field := range [...]attr.Attr{{Name: subjectTerms[r.shape()%8], Value: subject}, {Name: serviceTerm, Value: r.service()}} {
-			if len(field.Value) > 0 && !yield(field.Name, field.Value) {
-				return
-			}
+		if len(subject) > 0 && !yield(r.shape().form().subjectTerm(), subject) {
+			return
+		}
+		if len(r.service()) > 0 && !yield(attr.Service, r.service()) {
+			return
 		}
 		for len(with) > 0 {
 			var name, value []byte
-			if name, value, with = attr.Cut(with); !yield(name, value) {
+			name, value, with = attr.Cut(with)
+			if !yield(unsafe.String(unsafe.SliceData(name), len(name)), value) {
 				return
 			}
 		}
 	}
 }
-
-var (
-	serviceTerm  = []byte(attr.Service)
-	subjectTerms = func() (names [len(forms)][]byte) {
-		for i, f := range forms {
-			names[i] = []byte(f.subjectTerm())
-		}
-		return names
-	}()
-)
 
 func (f form) subjectTerm() string {
 	if f.subject == attr.User {
@@ -132,10 +125,15 @@ func (p *Policy) readPattern(kind Kind, text string) *pattern {
 
 // attributeOf returns the attribute that a term is about.
 func (p *Policy) attributeOf(term string) string {
-	switch {
-	case term != ruleUser:
-		return term
-	case p.byAccount:
+	if term == ruleUser {
+		return userAttribute(p.Per)
+	}
+	return term
+}
+
+// userAttribute returns what a rule's User and a stored membership are about in a policy.
+func userAttribute(per attr.Per) string {
+	if per.Has(attr.Account) && !per.Has(attr.User) {
 		return attr.Account
 	}
 	return attr.User

@@ -63,11 +63,12 @@ func (s *Set) Names(q *Query) bool {
 
 // knows reports whether the call's user or account has a stored group, or a rule of its own that matches the call.
 func (s *Set) knows(q *Query, who name, attribute string) bool {
-	if s.Stored.about(&who, memberShape).found() {
+	mayBeNamed := s.Stored.mayName(who.hash) || s.Overrides.Count(Override) > 0 && s.Overrides.mayName(who.hash)
+	if mayBeNamed && s.Stored.about(&who, memberShape).found() {
 		return true
 	}
 	for _, p := range s.policies {
-		if len(p.particular) == 0 {
+		if !p.needsWith && (!mayBeNamed || !p.needsUser) {
 			continue
 		}
 		var search search

@@ -1,13 +1,11 @@
 package rules
 
 import (
-	"cmp"
 	"fmt"
 	"iter"
 	"maps"
-	"math"
 	"math/rand/v2"
-	"net/netip"
+	"os"
 	"reflect"
 	"slices"
 	"strings"
@@ -28,160 +26,15 @@ func must[T any](value T, err error) T {
 
 func per(text string) attr.Per { return must(attr.ParsePer(text)) }
 
-var allKinds = []Kind{Enforced, Shadow, Override, Member, Definition}
-
-// precedence lists the keys that match a call, best first.
-func precedence(kind Kind, policy, user, group, service string, address netip.Addr) (keys []Key) {
-	for _, bits := range []int{128, 64, 33, 32, 30, 8, 0} {
-		if r, _ := address.Prefix(bits); r.IsValid() {
-			keys = append(keys, Key{Address: r, Service: service}, Key{Address: r})
-		}
-	}
-	group = cmp.Or(group, "matches no rule")
-	keys = append(keys, Key{User: user, Service: service}, Key{User: user},
-		Key{Group: group, Service: service}, Key{Service: service}, Key{Group: group}, Key{})
-	for i := range keys {
-		keys[i].Kind, keys[i].Policy = kind, policy
-	}
-	return keys
-}
-
-// model is the plainest statement of the rules.
-type model map[Key]Entry
-
-func (m model) lookup(policy string, per attr.Per, q Query) (match Match) {
-	if per.NeedsAddress() && !q.Address.IsValid() {
-		return match
-	}
-	user, group := string(q.User), string(q.Group)
-	if per.Has(attr.Account) {
-		user = cmp.Or(string(q.Account), user)
-	}
-	if member, ok := m[Key{Kind: Member, User: user}]; ok {
-		group = member.MemberOf
-	}
-	first := func(kind Kind) (e Entry, rank int, found bool) {
-		for rank, key := range precedence(kind, policy, user, group, string(q.Service), q.Address) {
-			if e, found = m[key]; found {
-				return e, rank, true
-			}
-		}
-		return e, math.MaxInt, false
-	}
-	rule, rank, found := first(Enforced)
-	match = Match{Limits: rule.Limits, Found: found}
-	match.Blocked = rule.Address.IsValid() && slices.Equal(rule.Limits, perSecond(0))
-	if !found && policy == "" {
-		match = Match{Limits: []limit.Limit{Default}, Found: true}
-	}
-	if shadow, shadowRank, _ := first(Shadow); shadowRank <= rank {
-		match.Shadow = shadow.Limits
-	}
-	if override, _, found := first(Override); found {
-		match = Match{Limits: override.Limits, Shadow: match.Shadow, Lifted: match.Limits, Found: true, Override: true}
-	}
-	return match
-}
-
-func warm(s *Set, q *Query) {
-	var w Warmer
-	w.Add(s, q)
-	w.Run()
-}
-
-func oneOf[T any](rng *rand.Rand, choices ...T) T { return choices[rng.IntN(len(choices))] }
-
-// randomName draws users, groups and services from one pool, so that a mix-up between them shows.
-func randomName(rng *rand.Rand) string { return oneOf(rng, "a", "b", "ab", "a:b", "\x00", "c") }
-
-func randomAddress(rng *rand.Rand) netip.Addr {
-	return netip.MustParseAddr(oneOf(rng, "10.0.0.1", "10.0.0.2", "10.1.0.1", "192.0.2.7", "2001:db8::1", "2001:db8:1::1", "a00:1::"))
-}
-
-func randomEntry(rng *rand.Rand) Entry {
-	kind, policy := oneOf(rng, allKinds...), oneOf(rng, "", "", "a", "b")
-	keys := precedence(kind, policy, randomName(rng), randomName(rng), randomName(rng), oneOf(rng, netip.Addr{}, randomAddress(rng)))
-	e := Entry{Key: oneOf(rng, keys...), Deleted: rng.IntN(2) == 0}
-	switch {
-	case kind == Member:
-		e.Key, e.MemberOf = Key{Kind: Member, User: randomName(rng)}, randomName(rng)
-	case kind == Definition:
-		e.Key, e.Per = Key{Kind: Definition, Policy: oneOf(rng, "a", "b")}, attr.BriefPer(rng.IntN(5), rng.IntN(2) == 0)
-	case rng.IntN(5) > 0:
-		e.Limits = perSecond(oneOf(rng, 0, rng.IntN(1000), rng.IntN(1000)))
-	}
-	return e
-}
-
-func randomQuery(rng *rand.Rand) Query {
-	optional := func() []byte { return []byte(oneOf(rng, "", randomName(rng))) }
-	return Query{Call: attr.Call{
-		User: []byte(randomName(rng)), Service: []byte(randomName(rng)), Group: optional(), Account: optional(),
-		Address: oneOf(rng, netip.Addr{}, randomAddress(rng)),
-	}}
-}
-
-func (m model) check(t *testing.T, set *Set, q Query) {
-	t.Helper()
-	for _, policy := range []string{"", "a", "b"} {
-		definition, defined := m[Key{Kind: Definition, Policy: policy}]
-		if policy == "" {
-			definition.Per, defined = attr.DefaultPer, true
-		}
-		p := set.Policy(policy)
-		if defined != (p != nil) {
-			t.Fatalf("policy %q is %v", policy, p)
-		}
-		if !defined {
-			continue
-		}
-		var got Match
-		p.Lookup(&q, &got)
-		want, explained := m.lookup(policy, definition.Per, q), p.Explain(q).Deciding()
-		// The model has no counts; the tests of packages limits and laws show the effect of these.
-		want.Reach, want.ShadowReach, want.pattern, want.UntilMs = got.Reach, got.ShadowReach, got.pattern, got.UntilMs
-		if !reflect.DeepEqual(got, want) || want.Found != (explained != nil) || want.Found && !slices.Equal(explained.Limits, want.Limits) {
-			t.Fatalf("policy %q, %+v gave %+v, by %v; want %+v", policy, q, got, explained, want)
-		}
-	}
-}
-
-func TestTableMatchesModel(t *testing.T) {
-	for seed := range uint64(40) {
-		rng := rand.New(rand.NewPCG(seed, 0))
-		table, m := new(Table), model{}
-		for range 60 {
-			var change Batch
-			for range rng.IntN(8) {
-				e := randomEntry(rng)
-				if m[e.Key] = e; e.Deleted {
-					delete(m, e.Key)
-				}
-				change.Add(e)
-			}
-			table, _ = table.With(change)
-			set := NewSet(table, table)
-			for range 20 {
-				q := randomQuery(rng)
-				if rng.IntN(2) == 0 {
-					warm(set, &q)
-				}
-				m.check(t, set, q)
-			}
-		}
-		if got, want := sorted(table.All(allKinds...)), sorted(maps.Values(m)); !reflect.DeepEqual(got, want) {
-			t.Fatalf("seed %d: holds %v; want %v", seed, got, want)
-		}
-	}
-}
-
 func TestListingsAreInOrder(t *testing.T) {
 	var b Batch
 	for i := range 3000 {
 		b.Add(Entry{Key: Key{Kind: Kind(i % 2), User: fmt.Sprint(i / 4), Service: fmt.Sprint(i % 3)}})
 		b.Add(Entry{Key: Key{Kind: Member, User: fmt.Sprint(i)}, MemberOf: fmt.Sprint(i % 7)})
 	}
-	b.Add(Entry{Key: Key{Group: "g"}})
+	for _, text := range []string{"group=g", "group=g plan=pro", "model=b*", "user=1 model=a", "user=1 service=1 plan=p"} {
+		b.Add(rule("", text, "1/1s"))
+	}
 	table := NewTable(b)
 	members := sorted(table.All(Member))
 	slices.SortStableFunc(members, func(a, b *Entry) int { return strings.Compare(a.MemberOf, b.MemberOf) })
@@ -283,33 +136,6 @@ func TestLargeTable(t *testing.T) {
 	}
 }
 
-func TestLookupAllocatesNothing(t *testing.T) {
-	rng := rand.New(rand.NewPCG(4, 0))
-	var b Batch
-	for range 2000 {
-		b.Add(randomEntry(rng))
-	}
-	b.Add(Entry{Key: Key{Kind: Definition, Policy: "a"}, Per: per("subnet")})
-	table := NewTable(b)
-	set, buffer := NewSet(table, table), make([]byte, 0, 100)
-	var w Warmer
-	for _, user := range []string{"a", "ip:10.0.0.1", "ip:2001:db8::/64"} {
-		q, address := &Query{Call: attr.Call{User: []byte(user), Service: []byte("b"), Account: []byte("c")}}, []byte("2001:db8::1")
-		if n := testing.AllocsPerRun(100, func() {
-			_, _ = attr.ParseAddress(address)
-			w.Add(set, q)
-			w.Run()
-			for _, p := range set.Policies() {
-				var m Match
-				p.Lookup(q, &m)
-				p.Key(buffer, q, limit.Unit{})
-			}
-		}); n != 0 {
-			t.Errorf("a look-up of %s allocates %v times", user, n)
-		}
-	}
-}
-
 func TestNamesSpreadOverShards(t *testing.T) {
 	for _, form := range []string{"%d", "user:%d", "%d@example.com", "%08x-0000-4000-8000-000000000000", "%0200d", "{a}%-40d."} {
 		var counts [Shards]int
@@ -332,6 +158,19 @@ func TestEncodingIsStable(t *testing.T) {
 	}
 }
 
+// The records have every form and kind of the journal's second version. The text is how their release listed them.
+func TestRecordsOfTheLastReleaseOpenWhole(t *testing.T) {
+	records := must(os.ReadFile("testdata/journal2.records"))
+	table := NewTable(must(ParseBatch(records)))
+	got := fmt.Sprintf("%x\n", table.Digest())
+	for _, e := range sorted(table.All(allKinds...)) {
+		got += e.String() + "\n"
+	}
+	if want := must(os.ReadFile("testdata/journal2.txt")); got != string(want) || !slices.Equal(table.Encode(), records) {
+		t.Errorf("got\n%s", got)
+	}
+}
+
 func FuzzParseBatch(f *testing.F) {
 	rng := rand.New(rand.NewPCG(3, 0))
 	for range 10 {
@@ -343,77 +182,13 @@ func FuzzParseBatch(f *testing.F) {
 			return
 		}
 		table := NewTable(b)
+		_, _ = table.Check(), NewSet(table, table).Overlaps()
 		for e := range table.All(allKinds...) {
 			if got, _ := table.Get(e.Key); e.Validate() != nil || !reflect.DeepEqual(got, e) {
 				t.Fatalf("accepted %v and found %v", e, got)
 			}
 		}
 	})
-}
-
-// BenchmarkLookup calls for a million users, of whom none, a tenth or all have a rule.
-func BenchmarkLookup(b *testing.B) {
-	for _, ruled := range []int{0, 100_000, 1_000_000} {
-		b.Run(fmt.Sprint(ruled), func(b *testing.B) {
-			table := manyUsers(ruled)
-			set, rng := NewSet(table, table), rand.New(rand.NewPCG(5, 0))
-			var users, services [1 << 16][]byte
-			for i := range users {
-				users[i], services[i] = fmt.Append(nil, "user:", rng.IntN(1_000_000)), fmt.Append(nil, "service", rng.IntN(100))
-			}
-			var m Match
-			var w Warmer
-			var queries [64]Query
-			for n := 0; b.Loop(); n++ {
-				if n%len(queries) == 0 {
-					for j := range queries {
-						q := &queries[j]
-						q.User, q.Service, q.Hint = users[uint16(n+j)], services[uint16(n+j)], Hint{}
-						if set.NeedsWarming() {
-							w.Add(set, q)
-						}
-					}
-					w.Run()
-				}
-				set.Default().Lookup(&queries[n%len(queries)], &m)
-			}
-		})
-	}
-}
-
-func BenchmarkWrite(b *testing.B) {
-	for _, users := range []int{1000, 100_000, 1_000_000} {
-		b.Run(fmt.Sprint(users), func(b *testing.B) {
-			table := manyUsers(users)
-			for i := 0; b.Loop(); i++ {
-				table.With(BatchOf(Entry{Key: Key{User: fmt.Sprint("new", i)}}))
-			}
-		})
-	}
-}
-
-func TestAWindowIsNarrowUnlessAllRulesForItsCountCoverTheSameCalls(t *testing.T) {
-	minute := []limit.Limit{{Max: 5, WindowMs: 60_000}}
-	blocked := Entry{Key: Key{Policy: "p", Address: netip.MustParsePrefix("10.0.0.0/8")}, Limits: perSecond(0)}
-	for _, c := range []struct {
-		per    attr.Per
-		other  Key
-		narrow bool
-	}{
-		{per("account"), Key{Policy: "p", User: "v"}, true},
-		{per("account"), Key{Policy: "p", Service: "b"}, true},
-		{per("account"), Key{Policy: "p", User: "v", Service: "a"}, false},
-		{per("account,service"), Key{Policy: "p", Service: "b"}, false},
-		{per("service"), Key{Policy: "p", User: "v", Service: "a"}, true},
-	} {
-		table := NewTable(BatchOf(Entry{Key: Key{Kind: Definition, Policy: "p"}, Per: c.per}, blocked,
-			Entry{Key: Key{Policy: "p", Service: "a"}, Limits: minute}, Entry{Key: c.other, Limits: minute}))
-		var m Match
-		NewSet(table, table).Policy("p").Lookup(&Query{Call: attr.Call{User: []byte("u"), Service: []byte("a")}}, &m)
-		if !m.Found || m.Narrow != c.narrow {
-			t.Errorf("per %s, beside %v: %+v", c.per, c.other, m)
-		}
-	}
 }
 
 // sorted collects entries in the order of their keys.

@@ -136,7 +136,7 @@ func (s *Set) addPolicy(e Entry) {
 	p := &Policy{
 		Name: e.Policy, Per: e.Per, Global: e.Global, Fair: e.Fair, prices: e.Prices,
 		set: s, place: len(s.policies), name: nameOf([]byte(e.Policy)), perNames: e.Per.Names(),
-		byAccount: e.Per.Has(attr.Account) && !e.Per.Has(attr.User),
+		byAccount: userAttribute(e.Per) == attr.Account,
 		tables:    [...]*Table{Enforced: s.Stored, Shadow: s.Stored, Override: s.Overrides},
 	}
 	stored := s.Stored.usage(p.Name)
