@@ -240,7 +240,10 @@ func TestASumNeverChangesOnceSent(t *testing.T) {
 			l.allow("alice")
 			time.Sleep(trialPause - time.Millisecond)
 			l.set(healthy)
-			l.store.laneFor(l.t.Context(), "alice").failures = 0 // as after an answered probe
+			lane := l.store.laneFor(l.t.Context(), "alice")
+			lane.mu.Lock()
+			lane.failures = 0 // as after an answered probe
+			lane.mu.Unlock()
 			l.set(f)
 			time.Sleep(time.Second)
 			l.trip(down)
