@@ -88,3 +88,30 @@ func TestAnEvictionCostsAnotherRegionNoMoreThanWasEvicted(t *testing.T) {
 		}
 	}
 }
+
+func TestASettlementHoldsWhileAnotherRegionIsSplit(t *testing.T) {
+	eu, us := newReplica(t, 7, 1<<20), newReplica(t, 8, 1<<20)
+	reserve := func(c *replica, id string, cost uint32) {
+		call := limit.Call{Pairs: []limit.Pair{c.pair("a", month, cost)}, ID: limit.ID{Key: *c.receipt(id), HoldMs: 60_000}}
+		call.Pairs[0].ByRule = true
+		if err := call.Run(c.Shard); err != nil {
+			t.Fatal(err)
+		}
+	}
+	reserve(us, "there", 1000)
+	rival := us.fork(9, 0)
+	for _, c := range []*replica{eu, us, rival} {
+		c.Share(&ringbuf.Scope{Counted: true})
+	}
+	for _, side := range []*replica{us, rival} { // a SETTLE timed out on one side, and was repeated on the other
+		side.settle("there", 10)
+		side.shareAll(eu)
+	}
+	reserve(eu, "here", 500)
+	eu.settle("here", 0)
+	us.merge(rival)
+	us.shareAll(eu)
+	if used := eu.used("a", month); used != 10 {
+		t.Errorf("%d are billed, want 10", used)
+	}
+}

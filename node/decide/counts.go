@@ -118,7 +118,9 @@ func (p *plan) addCount(v *verdict, limits []limit.Limit) {
 	var count limit.Pair
 	s := p.makeCount(&count, v, limits)
 	count.Cover, count.Narrow = v.Cover, v.Narrow
-	count.Listed = hasCalendar(limits) && v.set.Lists(v.policy, &p.Pairs[v.pair].Query, &v.Match)
+	if hasCalendar(limits) {
+		p.billed, count.Listed = true, v.set.Lists(v.policy, &p.Pairs[v.pair].Query, &v.Match)
+	}
 	if v.Override {
 		count.LeftMs = max(v.UntilMs-p.batch.node.Clock.NowMs(), 1)
 		for after := range limit.ByUnit(v.Lifted) {

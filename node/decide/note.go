@@ -127,7 +127,7 @@ func (p *plan) addReceipt(s *step) {
 	}
 	s.id.Fingerprint, s.id.HoldMs = p.fingerprint, cmp.Or(p.HoldMs, defaultHoldMs)+p.unseenDelayMs(s)
 	s.id.Reserved, s.id.Attempt = p.HoldMs != 0, p.steps[0].id.Attempt
-	s.id.Forced = p.isForced()
+	s.id.Forced, s.id.Billed = p.isForced(), p.billed
 	if p.Once {
 		s.id.LateMs = limit.NeverReused
 	}

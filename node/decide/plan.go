@@ -20,6 +20,7 @@ type plan struct {
 	home        int     // the first user's slot, whose receipt names the others
 	fingerprint uint64  // of the pairs and costs, if the call has an ID
 	steps       []*step // in the order in which a take charges them
+	billed      bool    // some count is a calendar count
 	counts      int     // added so far
 
 	// The steps' keys, notes and own lists of limits are slices of these.
@@ -39,7 +40,7 @@ func (b *Batch) newPlan() *plan {
 	b.planned++
 	p.Request = Request{Pairs: p.Pairs[:0]}
 	p.steps, p.counts, p.text, p.limits = p.steps[:0], 0, p.text[:0], p.limits[:0]
-	p.stopped, p.undone, p.err = false, false, nil
+	p.billed, p.stopped, p.undone, p.err = false, false, false, nil
 	return p
 }
 

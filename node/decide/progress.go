@@ -129,11 +129,6 @@ func (p *plan) afterStop(s *step) {
 	if s.err != nil && (s.verb == force && s.forces() || s.verb == undo && p.ID != nil) {
 		p.err = s.err
 	}
-	for i := range s.rows {
-		if row := &s.rows[i]; s.verb == undo && s.counts[row.Pair].Force {
-			row.Allowed = true // it fitted
-		}
-	}
 }
 
 var (

@@ -36,13 +36,7 @@ func (r *runner) run(shard *ringbuf.Shard, s *step, lateMs int64) {
 			r.call.SettleElsewhere(shard, &r.call.ID, &s.settlement, nil)
 		}
 	case undo:
-		for _, charges := range s.charges {
-			if len(charges) > 0 {
-				r.call.Undo(shard, charges)
-			}
-		}
-		s.forgetCharges()
-		r.decide(shard, s)
+		r.undo(shard, s)
 	case locate:
 		s.note = append(s.note, r.call.NoteOf(shard, &s.id.Key)...)
 	case Reset:
@@ -59,6 +53,24 @@ func (r *runner) run(shard *ringbuf.Shard, s *step, lateMs int64) {
 			r.decideShadows(shard, s)
 		}
 	}
+}
+
+// undo gives a step's charges back, and then looks. A count with Force keeps its charge, and had fitted.
+func (r *runner) undo(shard *ringbuf.Shard, s *step) {
+	for _, charges := range s.charges {
+		if len(charges) > 0 {
+			r.call.Undo(shard, charges)
+		}
+	}
+	r.text = append(r.text[:0], s.charges[0]...)
+	s.forgetCharges()
+	r.decide(shard, s)
+	for i := range s.rows {
+		if row := &s.rows[i]; s.counts[row.Pair].Force {
+			row.Forced(true)
+		}
+	}
+	r.call.Amend(shard, r.text, s.rows)
 }
 
 var errUnknownID = errors.New("ERR unavailable: unknown id, whose receipt may be on a node that is out of reach; try again later")

@@ -163,7 +163,10 @@ func (b Bucket) GiveBack(r *ringbuf.Record, ch Charge, elapsedMs, tokens int64) 
 		}
 		b.Rate, lowest = max(b.Rate, int64(t.fastest)), t.lowestAfter(ch.Serial)
 	}
-	costs := max(lowest, b.Left(ch.Tokens, ch.AgeMs+elapsedMs))
+	costs := lowest
+	if ch.Serial == 0 || !t.refundedAfter(ch.Serial) {
+		costs = max(lowest, b.Left(ch.Tokens, ch.AgeMs+elapsedMs))
+	}
 	return b.lower(r, e, ch.Serial, debt, min(b.Units(tokens), taken, costs))
 }
 

@@ -15,6 +15,7 @@ import (
 // that no later one has undercut, so the lows rise from oldest to newest.
 type trail struct {
 	first, last uint32 // serials
+	refunded    uint32 // the last serial before a refund, which may have been of any charge
 	fastest     uint32 // of the rates that it has had
 	count       uint32
 	serials     [maxLows]uint32
@@ -37,7 +38,7 @@ func trailOf(r *ringbuf.Record, e *ringbuf.Entry) *trail {
 func startTrail(r *ringbuf.Record, e *ringbuf.Entry) *ringbuf.Entry {
 	e = r.Resize(e, trailedBytes, trailedBytes)
 	start := r.Shard().Nonce()
-	*trailOf(r, e) = trail{first: start, last: start}
+	*trailOf(r, e) = trail{first: start, last: start, refunded: start}
 	return e
 }
 
@@ -46,6 +47,8 @@ func (t *trail) has(serial uint32) bool { return serial-t.first-1 < t.last-t.fir
 func (t *trail) isAfter(low, serial uint32) bool {
 	return serial == 0 || t.serials[low]-t.first > serial-t.first
 }
+
+func (t *trail) refundedAfter(serial uint32) bool { return t.refunded-t.first > serial-t.first }
 
 // next takes a serial, as every change to the bucket does.
 func (t *trail) next() {
@@ -58,7 +61,7 @@ func (t *trail) next() {
 func (t *trail) note(debt, rate int64) (serial uint32) {
 	t.next()
 	if t.last-t.first > math.MaxInt32 { // forget the oldest half, before the serials come round
-		t.first, t.count, debt = t.last-math.MaxInt32/2, 0, 0
+		t.first, t.refunded, t.count, debt = t.last-math.MaxInt32/2, t.last, 0, 0
 	}
 	for t.count > 0 && t.debts[t.count-1] >= debt {
 		t.count--
@@ -98,7 +101,9 @@ func (t *trail) lowestAfter(serial uint32) int64 {
 
 // lowerAfter makes the lows what they would have been without some of a charge. A serial of 0 is before all.
 func (t *trail) lowerAfter(serial uint32, units int64) {
-	t.next()
+	if t.next(); serial == 0 {
+		t.refunded = t.last
+	}
 	for i := range t.count {
 		if t.isAfter(i, serial) {
 			t.debts[i] = max(t.debts[i]-units, 0)
@@ -107,7 +112,7 @@ func (t *trail) lowerAfter(serial uint32, units int64) {
 }
 
 func (t *trail) append(body []byte) []byte {
-	body = wire.Append(body, uint64(t.first), uint64(t.last-t.first), uint64(t.fastest), uint64(t.count))
+	body = wire.Append(body, uint64(t.first), uint64(t.last-t.first), uint64(t.last-t.refunded), uint64(t.fastest), uint64(t.count))
 	for i := range t.count {
 		body = wire.Append(body, uint64(t.last-t.serials[i]), uint64(t.debts[i]))
 	}
@@ -116,7 +121,8 @@ func (t *trail) append(body []byte) []byte {
 
 func readTrail(fields *wire.Reader) (t trail) {
 	t.first = uint32(fields.Uint())
-	t.last, t.fastest, t.count = t.first+uint32(fields.Uint()), uint32(fields.Uint()), uint32(fields.UpTo(maxLows))
+	t.last = t.first + uint32(fields.Uint())
+	t.refunded, t.fastest, t.count = t.last-uint32(fields.Uint()), uint32(fields.Uint()), uint32(fields.UpTo(maxLows))
 	for i := range t.count {
 		t.serials[i], t.debts[i] = t.last-uint32(fields.Uint()), fields.UpTo(maxDebt)
 	}

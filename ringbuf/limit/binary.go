@@ -103,6 +103,7 @@ func (r *Row) ReadAmong(fields *wire.Reader, pairs []Pair) {
 func (id *ID) AppendBinary(dst []byte) []byte {
 	dst = wire.Append(AppendKey(dst, &id.Key), id.Fingerprint, uint64(id.HoldMs), uint64(id.Use), uint64(id.Attempt))
 	dst = wire.AppendBool(wire.AppendBool(wire.Append(dst, uint64(id.LateMs)), id.Reserved), id.Forced)
+	dst = wire.AppendBool(dst, id.Billed)
 	return wire.AppendBytes(dst, id.Note)
 }
 
@@ -110,15 +111,17 @@ func (id *ID) AppendBinary(dst []byte) []byte {
 func (id *ID) ReadBinary(fields *wire.Reader, table *ringbuf.Table) {
 	id.Key, id.Fingerprint = ReadKey(fields, table), fields.Uint()
 	id.HoldMs, id.Use, id.Attempt = uint32(fields.Uint()), uint32(fields.Uint()), uint32(fields.Uint())
-	id.LateMs, id.Reserved, id.Forced, id.Note = fields.UpTo(NeverReused), fields.Bool(), fields.Bool(), fields.Bytes()
+	id.LateMs, id.Reserved, id.Forced = fields.UpTo(NeverReused), fields.Bool(), fields.Bool()
+	id.Billed, id.Note = fields.Bool(), fields.Bytes()
 }
 
 // AppendBinary appends what a call's other slots need of a settlement.
 func (s *Settlement) AppendBinary(dst []byte) []byte {
-	return wire.Append(wire.AppendBool(s.Final.append(dst), s.Admitted), uint64(s.AgeMs), uint64(s.LeftMs))
+	return wire.Append(wire.AppendBool(wire.AppendBool(s.Final.append(dst), s.Admitted), s.Billed), uint64(s.AgeMs), uint64(s.LeftMs))
 }
 
 // ReadBinary is the inverse of AppendBinary.
 func (s *Settlement) ReadBinary(fields *wire.Reader) {
-	s.Final, s.Admitted, s.AgeMs, s.LeftMs = readFinal(fields), fields.Bool(), fields.UpTo(MaxAgeMs), fields.UpTo(MaxAgeMs)
+	s.Final, s.Admitted, s.Billed = readFinal(fields), fields.Bool(), fields.Bool()
+	s.AgeMs, s.LeftMs = fields.UpTo(MaxAgeMs), fields.UpTo(MaxAgeMs)
 }

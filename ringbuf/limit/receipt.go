@@ -18,6 +18,7 @@ type receipt struct {
 	untilMs     int64
 	generation  uint64 // how often the id has been used again after a settlement
 	fingerprint uint64 // 0 until the call itself has come
+	billed      bool   // the call has a calendar count in some slot
 	settled     bool
 	settledAtMs int64
 	final       Final
@@ -108,7 +109,8 @@ const (
 
 func (t *receipt) append(dst []byte) []byte {
 	dst = binary.LittleEndian.AppendUint32(wire.AppendBool(dst, t.isOpen()), uint32(t.untilMs-t.runs[0].chargedAtMs))
-	if dst = wire.AppendBool(wire.Append(dst, t.generation, t.fingerprint), t.settled); t.settled {
+	dst = wire.AppendBool(wire.Append(dst, t.generation, t.fingerprint), t.billed)
+	if dst = wire.AppendBool(dst, t.settled); t.settled {
 		dst = t.final.append(wire.AppendInt(dst, t.untilMs-t.settledAtMs))
 	}
 	dst = appendAttempts(dst, t.undone)
@@ -131,7 +133,7 @@ func (u *run) append(dst []byte, untilMs int64) []byte {
 func (t *receipt) read(data []byte, untilMs int64) (ok bool) {
 	fields := wire.NewReader(data[min(receiptHeaderBytes, len(data)):])
 	t.restart(fields.Uint())
-	t.untilMs, t.fingerprint, t.settled = untilMs, fields.Uint(), fields.Bool()
+	t.untilMs, t.fingerprint, t.billed, t.settled = untilMs, fields.Uint(), fields.Bool(), fields.Bool()
 	if t.settled {
 		t.settledAtMs, t.final = untilMs-fields.Int(), readFinal(&fields)
 	}
@@ -192,4 +194,12 @@ func writeReceipt(r *ringbuf.Record, data []byte, untilMs int64) *ringbuf.Entry 
 	copy(r.Data(e), data)
 	r.SetDeadline(e, untilMs)
 	return e
+}
+
+// askCopy keeps the reply to a billed call back until a copy has what the shard knows of it. That goes for a repeat too,
+// as the first reply may never have been released.
+func (t *receipt) askCopy(s *ringbuf.Shard) {
+	if t.billed {
+		s.AskCopy()
+	}
 }

@@ -19,7 +19,7 @@ func upgradeReceipt(o *op.Op) {
 		o.Action, o.Mark, o.ID = op.Delete, false, receiptID
 		return
 	}
-	t := receipt{untilMs: o.DeadlineMs, settled: o.Body[0]&1 != 0, final: Unchanged}
+	t := receipt{untilMs: o.DeadlineMs, settled: o.Body[0]&1 != 0, final: Unchanged, billed: true}
 	u := t.begin(o.Dot.Origin, admitted)
 	u.chargedAtMs = o.DeadlineMs - int64(binary.LittleEndian.Uint32(o.Body[1:]))
 	fields := wire.NewReader(o.Body[receiptHeaderBytes:])

@@ -62,7 +62,7 @@ func (t *receipt) isBefore(o *receipt) bool {
 // join takes in another copy. Of two settlements that differ, the dearer holds.
 func (t *receipt) join(o *receipt) {
 	t.untilMs, t.generation = max(t.untilMs, o.untilMs), max(t.generation, o.generation)
-	t.fingerprint = max(t.fingerprint, o.fingerprint)
+	t.fingerprint, t.billed = max(t.fingerprint, o.fingerprint), t.billed || o.billed
 	if o.settled && (!t.settled || t.final.compare(o.final) < 0) {
 		t.settled, t.settledAtMs, t.final = true, o.settledAtMs, o.final
 	}

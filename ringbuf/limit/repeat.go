@@ -35,6 +35,7 @@ type ID struct {
 	// The rest is for a call across slots.
 	Use     uint32 // the same from its first charge to its settlement, and then another
 	Attempt uint32 // differs for each repeat
+	Billed  bool   // some slot has a calendar count, so no reply may go before a copy has the receipt
 	Forced  bool   // some pair has Force, so the receipt stays open if the call is denied
 }
 
@@ -52,14 +53,12 @@ func (c *Call) isForced() bool {
 
 // leaveReceipt adds the call's run to the receipt that repeat has loaded.
 func (c *Call) leaveReceipt(s *ringbuf.Shard, state runState, ledger []byte) {
-	c.rowBytes = c.rowBytes[:0]
-	for i := range c.Rows {
-		c.rowBytes = c.Rows[i].AppendBinary(c.rowBytes)
-	}
 	t := &c.receipt
 	t.fingerprint, t.untilMs = c.ID.Fingerprint, max(t.untilMs, c.charge.untilMs)
+	t.billed = c.ID.Billed || slices.ContainsFunc(c.Pairs, func(p Pair) bool { return slices.ContainsFunc(p.Limits, isPeriod) })
+	t.askCopy(s)
 	u := t.begin(s.Origin(), state)
-	u.use, u.chargedAtMs, u.note, u.rows, u.ledger = c.ID.Use, s.Now(), c.ID.Note, c.rowBytes, ledger
+	u.use, u.chargedAtMs, u.note, u.rows, u.ledger = c.ID.Use, s.Now(), c.ID.Note, c.packRows(c.Rows), ledger
 	if u.applied.keeps = state; c.Undoable && state == admitted {
 		u.attempts = append(u.attempts, c.ID.Attempt)
 	}
@@ -67,6 +66,14 @@ func (c *Call) leaveReceipt(s *ringbuf.Shard, state runState, ledger []byte) {
 		c.reconcile(s, false)
 	}
 	c.storeReceipt(s, &c.ID.Key)
+}
+
+func (c *Call) packRows(rows []Row) []byte {
+	c.rowBytes = c.rowBytes[:0]
+	for i := range rows {
+		c.rowBytes = rows[i].AppendBinary(c.rowBytes)
+	}
+	return c.rowBytes
 }
 
 // repeat answers a call from its receipt, if it can. Otherwise it leaves c.receipt ready for a run.
@@ -113,6 +120,7 @@ func (c *Call) answerAgain(s *ringbuf.Shard, u *run) {
 		c.Rows = append(c.Rows, ReadRow(&fields))
 	}
 	c.Recalled = true
+	c.receipt.askCopy(s)
 	c.Decision.Describe(u.state == admitted, Binding(c.Rows))
 	if renewed, relies := c.renew(s, u), c.relyOn(s, u); renewed || relies {
 		c.storeReceipt(s, &c.ID.Key)
@@ -140,17 +148,19 @@ func (c *Call) relyOn(s *ringbuf.Shard, u *run) (changed bool) {
 func (c *Call) renew(s *ringbuf.Shard, u *run) (renewed bool) {
 	t, w := &c.receipt, &c.walk
 	untilMs := min(s.Now()+int64(c.ID.HoldMs), u.chargedAtMs+MaxHoldMs)
-	renewed = !t.settled && untilMs > t.untilMs
+	if t.settled || untilMs <= t.untilMs {
+		return false
+	}
+	t.untilMs = untilMs
 	w.each(s, u.ledger, u.chargedAtMs, func(l *Limit, ch *charge) {
 		switch {
-		case l.Kind == Period:
-			s.AskCopy() // the first reply may never have been released
-		case l.Kind == Concurrent && renewed:
+		case l.Kind == Concurrent:
 			hold.Places.Renew(&w.record, ch.holdID, untilMs)
+		case l.LockoutMs > 0 && l.Kind == Window:
+			l.pending().Renew(&w.record, ch.holdID, min(untilMs, ch.timeMs-ch.ageMs+int64(l.WindowMs)))
+		case l.LockoutMs > 0:
+			l.pending().Renew(&w.record, ch.holdID, untilMs)
 		}
 	})
-	if renewed {
-		t.untilMs = untilMs
-	}
-	return renewed
+	return true
 }

@@ -15,6 +15,7 @@ func Reset(s *ringbuf.Shard, key *ringbuf.Key) (found bool) {
 	for e := firstCount(&r); e != nil; e = firstCount(&r) {
 		ResetEntry(&r, e)
 	}
+	period.ResetEmpty(&r)
 	return found
 }
 

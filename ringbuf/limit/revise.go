@@ -87,9 +87,6 @@ func (c *Call) revise(s *ringbuf.Shard, u *run, want terms, unreceipted, merging
 		if v.ended && l.LockoutMs > 0 {
 			l.pending().Release(&w.record, ch.holdID)
 		}
-		if l.Kind == Period && !unreceipted && !merging {
-			s.AskCopy()
-		}
 		v.count++
 	})
 	u.applied = want
@@ -102,12 +99,12 @@ func (v *revision) move(r *ringbuf.Record, p *Pair, l *Limit, ch *charge, giveBa
 		v.chargeMore(r, p, l, v.to-v.from)
 		return
 	}
-	if added := v.from - max(v.to, ch.amount); added > 0 {
-		counters[l.Kind].refund(r, p, l, added, v.settledAgeMs)
-	}
 	less := min(v.from, ch.amount) - v.to
 	if less > 0 && giveBack(less) && v.to == 0 && l.LockoutMs > 0 && !v.duplicate {
 		l.lockout().LiftIfSince(r, ch.timeMs)
+	}
+	if added := v.from - max(v.to, ch.amount); added > 0 {
+		counters[l.Kind].refund(r, p, l, added, v.settledAgeMs)
 	}
 }
 

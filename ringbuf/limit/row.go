@@ -46,3 +46,10 @@ func (d *Decision) Describe(allowed bool, row *Row) {
 	d.Allowed, d.Pair, d.Limit, d.Remaining = allowed, row.Pair, row.Capacity, row.Remaining
 	d.RetryMs, d.ResetMs, d.WindowMs = row.RetryMs, row.ResetMs, row.WindowMs
 }
+
+// Forced makes a row for a next call of cost 1 into that of a denied call whose cost was recorded all the same.
+func (r *Row) Forced(fitted bool) {
+	if r.Allowed = fitted; r.Delayed {
+		r.RetryMs, r.Delayed = 0, false
+	}
+}

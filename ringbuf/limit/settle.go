@@ -12,9 +12,9 @@ type Settlement struct {
 	Found bool
 	Note  []byte // that the call left
 	// The rest is for the call's other slots.
-	Final         Final // that of the first settlement
-	Admitted      bool
-	AgeMs, LeftMs int64 // of the receipt
+	Final            Final // that of the first settlement
+	Admitted, Billed bool
+	AgeMs, LeftMs    int64 // of the receipt
 }
 
 // Settle ends the call that has a receipt. Only the first settlement has an effect. Of id it needs the Key.
@@ -26,7 +26,7 @@ func (c *Call) Settle(s *ringbuf.Shard, id *ID, final Final) Settlement {
 	c.close(s, &id.Key, final)
 	u := &t.runs[0]
 	return Settlement{
-		Found: true, Note: u.note, Final: t.final, Admitted: u.state == admitted,
+		Found: true, Note: u.note, Final: t.final, Admitted: u.state == admitted, Billed: t.billed,
 		AgeMs: max(s.Now()-u.chargedAtMs, 0), LeftMs: t.untilMs - s.Now(),
 	}
 }
@@ -43,7 +43,7 @@ func (c *Call) SettleElsewhere(s *ringbuf.Shard, id *ID, home *Settlement, bills
 			t.restart(t.generation + 1)
 		}
 		t.untilMs = max(t.untilMs, s.Now()+max(home.LeftMs, maxUndoMs))
-		t.runs = t.runs[:0]
+		t.runs, t.billed = t.runs[:0], home.Billed
 		u := t.begin(s.Origin(), presumed)
 		u.use, u.chargedAtMs = id.Use, s.Now()-home.AgeMs
 		if home.Admitted && s.Doubt() == ringbuf.StartedEmpty {
@@ -51,17 +51,13 @@ func (c *Call) SettleElsewhere(s *ringbuf.Shard, id *ID, home *Settlement, bills
 		}
 	}
 	c.close(s, &id.Key, home.Final)
-	if len(bills) > 0 {
-		s.AskCopy()
-	}
 	return t.runs[0].note
 }
 
 // close settles the loaded receipt, unless that has been done.
 func (c *Call) close(s *ringbuf.Shard, key *ringbuf.Key, final Final) {
 	t := &c.receipt
-	if t.settled {
-		c.renew(s, &t.runs[0]) // for the copy that it asks for
+	if t.askCopy(s); t.settled {
 		return
 	}
 	t.settled, t.settledAtMs, t.final = true, s.Now(), final
@@ -103,6 +99,7 @@ func (c *Call) Undo(s *ringbuf.Shard, charges []byte) {
 	if fields.Bool() {
 		c.key = ReadKey(&fields, s.Table())
 		if attempt, isForced := uint32(fields.Uint()), fields.Bool(); c.loadReceipt(s, &c.key) {
+			t.askCopy(s)
 			t.undo(attempt, isForced)
 			c.reconcile(s, false)
 			c.storeReceipt(s, &c.key)
@@ -113,6 +110,18 @@ func (c *Call) Undo(s *ringbuf.Shard, charges []byte) {
 	u := t.begin(s.Origin(), forced)
 	u.chargedAtMs, u.ledger = timeMs, fields.Rest()
 	c.revise(s, u, terms{forced, Unchanged}, true, false)
+}
+
+// Amend gives a call with Force, which has been undone as far as that goes, the rows that its repeats are to get.
+func (c *Call) Amend(s *ringbuf.Shard, charges []byte, rows []Row) {
+	fields := wire.NewReader(charges)
+	if fields.Uint(); !fields.Bool() {
+		return
+	}
+	if c.key = ReadKey(&fields, s.Table()); c.loadReceipt(s, &c.key) && c.receipt.runs[0].state == forced {
+		c.receipt.runs[0].rows = c.packRows(rows)
+		c.storeReceipt(s, &c.key)
+	}
 }
 
 // undo notes that an attempt was denied.

@@ -87,27 +87,17 @@ func (c *Call) chargePair(r *ringbuf.Record, p *Pair, rows []Row) {
 			row.ResetMs = resetMs
 		}
 		if ch.revisable {
-			c.noteCharge(r, l)
+			c.noteCharge(r, l, resetMs)
 		}
 	}
 }
 
-// noteCharge adds the charge that a limit has just got to the ledger.
-func (c *Call) noteCharge(r *ringbuf.Record, l *Limit) {
+// noteCharge adds the charge that a limit has just got to the ledger. It counts for resetMs.
+func (c *Call) noteCharge(r *ringbuf.Record, l *Limit, resetMs int64) {
 	ch := &c.charge
 	c.Charges = appendCharge(c.Charges, l, ch)
-	switch {
-	case ch.holdID == 0:
-	case l.Kind == Period:
-		r.Shard().AskCopy()
-	case l.LockoutMs > 0 && c.ID.Reserved && ch.amount > 0:
-		countsForMs := int64(l.WindowMs)
-		if l.Kind == Bucket {
-			countsForMs = l.bucket().RepayMs(l.bucket().Units(l.Capacity()))
-		}
-		if untilMs := min(ch.untilMs, r.Now()-ch.ageMs+countsForMs); untilMs > r.Now() {
-			l.pending().Take(r, ch.holdID, untilMs)
-		}
+	if l.LockoutMs > 0 && ch.holdID != 0 && c.ID.Reserved && ch.amount > 0 && resetMs > 0 {
+		l.pending().Take(r, ch.holdID, min(ch.untilMs, r.Now()+resetMs))
 	}
 }
 
@@ -120,10 +110,8 @@ func (c *Call) deny(r *ringbuf.Record, p *Pair, rows []Row) {
 			noteDenial(r, p, row)
 		}
 		if fitted := row.Allowed; p.Force {
-			if c.read(r, p, 1, row); row.Delayed {
-				row.RetryMs, row.Delayed = 0, false
-			}
-			row.Allowed = fitted
+			c.read(r, p, 1, row)
+			row.Forced(fitted)
 		}
 	}
 }

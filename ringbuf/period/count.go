@@ -37,7 +37,8 @@ func (l *Limit) At(r *ringbuf.Record, wallMs int64) (c Count) {
 	span := l.Calendar.At(wallMs)
 	c.keepUntilMs = span.nextEndMs
 	c.header = header{cover: l.Cover, unit: l.Calendar.Unit(), calls: l.Calls, byRule: l.ByRule}
-	if !l.findOwn(&c, r, l.Calendar, span, wallMs) && !l.adopt(&c, r, wallMs) {
+	found := l.findOwn(&c, r, l.Calendar, span, wallMs)
+	if c.Used == 0 && !l.adopt(&c, r, wallMs) && !found { // an empty count may be all that a denied call has left
 		l.begin(&c, r, span, wallMs)
 	}
 	if c.EndMs >= c.keepUntilMs {
@@ -87,7 +88,7 @@ func (l *Limit) findOwn(c *Count, r *ringbuf.Record, calendar Calendar, span *Sp
 
 // isOrphan reports whether the limit may carry on with a count that its own calendar did not begin.
 func (l *Limit) isOrphan(e *ringbuf.Entry, h *header) bool {
-	if !l.ByRule || !h.byRule || h.cover != l.Cover {
+	if !l.ByRule || !h.byRule || h.cover != l.Cover || e.IsMark() {
 		return false
 	}
 	for _, others := range [...][]Calendar{l.Before, l.After} {
@@ -104,13 +105,14 @@ func (l *Limit) isOrphan(e *ringbuf.Entry, h *header) bool {
 func (l *Limit) adopt(c *Count, r *ringbuf.Record, wallMs int64) (found bool) {
 	taken := 0
 	for _, other := range l.Before {
-		if !l.findOwn(&Count{}, r, other, other.At(wallMs), wallMs) {
+		var own Count
+		if l.findOwn(&own, r, other, other.At(wallMs), wallMs); own.Used == 0 {
 			taken++
 		}
 	}
 	for e := r.First(); e != nil; e = e.Next() {
 		h := l.alike(r, e)
-		if h == nil || !h.holds(wallMs) || !l.isOrphan(e, h) {
+		if h == nil || !h.holds(wallMs) || !l.isOrphan(e, h) || l.isOf(l.Calendar, e, h) {
 			continue
 		}
 		if taken--; taken < 0 {

@@ -9,6 +9,7 @@ package period
 
 import (
 	"math"
+	"slices"
 
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/op"
@@ -80,16 +81,23 @@ func Holds(r *ringbuf.Record, at Position) bool {
 // Adjust corrects a count that the record has by a signed amount, in the shard's own part. Totals that are given back
 // merge by the maximum, so two copies that did that to another origin's part would hide each other's.
 //
-// Unless the record may lack parts, the count stops at 0, or it would hide later hits.
+// A refund or a reset may have taken the charge off already. Then the count stops at 0, or it would hide later hits,
+// unless the record may lack parts. Without one it must not stop: its sum is only too low for a while, as when both
+// sides of a split in another region have settled one call.
 func Adjust(r *ringbuf.Record, id uint32, amount int64, mayLackParts bool) {
 	e := r.Own(op.Period, id)
 	if e == nil {
 		return
 	}
-	if !mayLackParts {
-		amount = max(amount, -max(headerOf(r, e).used, 0))
+	if least := -max(headerOf(r, e).used, 0); amount < least && !mayLackParts && hasGivenBack(r, e) {
+		amount = least
 	}
 	add(r, e, amount)
+}
+
+func hasGivenBack(r *ringbuf.Record, e *ringbuf.Entry) bool {
+	var room [4]row
+	return slices.ContainsFunc(rowsOf(room[:0], r, e), func(w row) bool { return w.givenBack > 0 })
 }
 
 // Refund gives back up to amount, from the parts that were written last. Of refunds that two copies make from one
@@ -114,6 +122,19 @@ func Reset(r *ringbuf.Record, e *ringbuf.Entry) {
 		p.givenBack, p.resetAt, p.cleared = p.charged, p.charged, p.lowered
 		return p
 	})
+}
+
+// ResetEmpty resets the counts that are empty for some other reason, so that no settlement of their charges takes off later ones.
+func ResetEmpty(r *ringbuf.Record) {
+	var ids []uint32
+	for e := range r.Entries() {
+		if e.Type() == op.Period && e.IsMark() {
+			ids = append(ids, e.ID())
+		}
+	}
+	for _, id := range ids {
+		Reset(r, r.Own(op.Period, id))
+	}
 }
 
 // changeParts journals each part that a function changes.
