@@ -111,7 +111,7 @@ func TestRulesThatDoNotFitAreRefused(t *testing.T) {
 			}
 			switch name {
 			case "embedded":
-				expect(t, client, "RATELIMIT.GROUP ADD g 1 2 3 4 5 6 7 8 9", "ERR nothing was changed: the rules and members would need")
+				expect(t, client, "RATELIMIT.GROUP ADD g 1 2 3 4 5 6 7 8 9", "ERR nothing was changed: the rules, members and profiles would need")
 				expect(t, client, "RATELIMIT.RULE SET LIMIT 7 60s", "OK")
 				if out, _ := runRules(t, "apply", writeFile(t, manyMembers(0, fits)), "--addr", n.Addr()); !strings.Contains(out, "smaller steps") {
 					t.Errorf("replacing all printed %.500s", out)

@@ -4,7 +4,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/redis/go-redis/v9"
@@ -17,7 +16,7 @@ import (
 type applyRules struct {
 	rulesFile
 	DryRun bool `env:"-" help:"Show the difference and whom it would deny now, and change nothing."`
-	Force  bool `env:"-" help:"Go ahead even if it abandons calendar counts or removes over 100 rules."`
+	Force  bool `env:"-" help:"Go ahead even if it abandons calendar counts or removes over 100 rules or profiles."`
 	jsonFlag
 	connectFlags
 }
@@ -62,14 +61,20 @@ func explainForce(err error) error {
 }
 
 func uploadRules(in *invocation, client *redis.Client, file *rulefile.File) (id string, size int, err error) {
+	data := manage.EncodeUpload(file)
+	id, err = upload(in, client, ruleCommand, "UPLOAD", data)
+	return id, len(data), err
+}
+
+const uploadPieceBytes = 256 << 10
+
+// upload sends data to a subcommand of package upload, under a new id.
+func upload(in *invocation, client *redis.Client, command, subcommand string, data []byte) (id string, err error) {
 	id = rand.Text()
-	for piece := range slices.Chunk(manage.EncodeUpload(file), uploadPieceBytes) {
-		if err := client.Do(in.ctx, ruleCommand, "UPLOAD", id, size, piece).Err(); err != nil {
-			return "", 0, err
-		}
-		size += len(piece)
+	for at := 0; at < len(data) && err == nil; at += uploadPieceBytes {
+		err = client.Do(in.ctx, command, subcommand, id, at, data[at:min(at+uploadPieceBytes, len(data))]).Err()
 	}
-	return id, size, nil
+	return id, err
 }
 
 func askImpact(in *invocation, client *redis.Client, id string, size int) (*support.Impact, error) {

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -46,7 +45,7 @@ func (f *restoreCommand) Run(in *invocation) error {
 
 func (f *restoreCommand) restore(in *invocation, file io.Reader) error {
 	return f.printFrom(in, func(client *redis.Client) (string, error) {
-		t, id := newTransfer(in, "Restored"), rand.Text()
+		t := newTransfer(in, "Restored")
 		t.Rules, t.Skipped = "none in the backup", new(skipped)
 		err := readBackup(file, func(kind, partition int, data []byte) (err error) {
 			switch kind {
@@ -55,7 +54,7 @@ func (f *restoreCommand) restore(in *invocation, file io.Reader) error {
 			case backupGap:
 				t.MayLack.Add(string(data))
 			case backupPiece:
-				err = restorePiece(in, client, id, partition, data, t)
+				err = restorePiece(in, client, partition, data, t)
 			}
 			return err
 		})
@@ -103,13 +102,12 @@ func hasRules(exported string) bool {
 	return exported != none.String()
 }
 
-func restorePiece(in *invocation, client *redis.Client, id string, partition int, piece []byte, t *transfer) error {
+func restorePiece(in *invocation, client *redis.Client, partition int, piece []byte, t *transfer) error {
 	t.add(partition, piece)
-	offset := 0
-	for ; len(piece)-offset > uploadPieceBytes; offset += uploadPieceBytes {
-		if err := client.Do(in.ctx, backupCommandName, "STAGE", id, offset, piece[offset:][:uploadPieceBytes]).Err(); err != nil {
-			return err
-		}
+	offset := max(len(piece)-uploadPieceBytes, 0)
+	id, err := upload(in, client, backupCommandName, "STAGE", piece[:offset])
+	if err != nil {
+		return err
 	}
 	reply, err := askBackup(in, client, "WRITE", id, offset, piece[offset:], partition)
 	if err == nil {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"slices"
@@ -12,15 +13,12 @@ import (
 	"github.com/ringlimit/ringlimit/node/rules/rulefile"
 )
 
-const (
-	ruleCommand      = "RATELIMIT.RULE"
-	uploadPieceBytes = 256 << 10
-)
+const ruleCommand = "RATELIMIT.RULE"
 
 type rulesCommands struct {
 	Check   checkRules   `cmd:"" help:"Check a rules file."`
-	Apply   applyRules   `cmd:"" help:"Make a file the cluster's rules, policies and groups, all or nothing, and show the difference."`
-	Export  exportRules  `cmd:"" help:"Print the cluster's rules, policies and groups as a file."`
+	Apply   applyRules   `cmd:"" help:"Make a file the cluster's rules, all or nothing, and show the difference."`
+	Export  exportRules  `cmd:"" help:"Print the cluster's rules, policies, groups and profiles as a file."`
 	Explain explainRules `cmd:"" help:"Show each policy's rule for a call."`
 }
 
@@ -55,10 +53,16 @@ func (f *checkRules) Run(in *invocation) error {
 	if file.OutOfReach != nil {
 		return fmt.Errorf("%s: %w", f.File, file.OutOfReach)
 	}
+	for _, note := range rules.NewSet(file.Table, file.Table).Overlaps() {
+		fmt.Fprintln(in.stderr, "note:", note)
+	}
 	summary := fmt.Sprintf("valid; rules: %d, shadow rules: %d, group members: %d",
 		file.Count(rules.Enforced), file.Count(rules.Shadow), file.Count(rules.Member))
 	if n := len(file.Policies()); n > 0 {
 		summary += fmt.Sprintf(", policies besides default: %d", n)
+	}
+	if n := file.Count(rules.UserProfile) + file.Count(rules.AccountProfile); n > 0 {
+		summary += fmt.Sprintf(", profiles: %d", n)
 	}
 	_, err = fmt.Fprintln(in.stdout, summary)
 	return err
@@ -75,13 +79,17 @@ type explainRules struct {
 	User    string `arg:"" help:"The user."`
 	Service string `arg:"" help:"The service."`
 	callerFlags
-	File string `env:"-" placeholder:"FILE" help:"Ask this rules file instead of a node."`
+	Cost []string `env:"-" placeholder:"[UNIT=]N" help:"A cost of the call. Give it once for each unit."`
+	File string   `env:"-" placeholder:"FILE" help:"Ask this rules file instead of a node."`
 	connectFlags
 }
 
 // Run asks a node or a file.
 func (f *explainRules) Run(in *invocation) error {
 	words := append([][]byte{[]byte(f.User), []byte(f.Service)}, f.options()...)
+	for _, cost := range f.Cost {
+		words = append(append(words, []byte("COST")), bytes.SplitN([]byte(cost), []byte("="), 2)...)
+	}
 	if f.File != "" {
 		return f.explainFile(in, words)
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/redis/go-redis/v9"
 
@@ -19,9 +20,10 @@ type userCommands struct {
 
 // callerFlags say what a user's calls pass beside the user and the service.
 type callerFlags struct {
-	Group   string `env:"-" placeholder:"NAME" help:"The group that the user's calls pass."`
-	Account string `env:"-" placeholder:"NAME" help:"The account that the user's calls pass."`
-	Address string `env:"-" placeholder:"IP" help:"The address that the user's calls come from."`
+	Group   string   `env:"-" placeholder:"NAME" help:"The group that the user's calls pass."`
+	Account string   `env:"-" placeholder:"NAME" help:"The account that the user's calls pass."`
+	Address string   `env:"-" placeholder:"IP" help:"The address that the user's calls come from."`
+	With    []string `env:"-" sep:"none" placeholder:"NAME=VALUE" help:"Another attribute that the calls pass. Give it once for each."`
 }
 
 // options gives the flags that are set as a command's words.
@@ -30,6 +32,10 @@ func (f *callerFlags) options() (words [][]byte) {
 		if option[1] != "" {
 			words = append(words, []byte(option[0]), []byte(option[1]))
 		}
+	}
+	for _, attribute := range f.With {
+		name, value, _ := strings.Cut(attribute, "=")
+		words = append(words, []byte("WITH"), []byte(name), []byte(value))
 	}
 	return words
 }

@@ -9,11 +9,11 @@ import (
 	"cmp"
 	"errors"
 	"strconv"
-	"sync"
 	"time"
 
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/scan"
+	"github.com/ringlimit/ringlimit/node/upload"
 	"github.com/ringlimit/ringlimit/ring"
 	"github.com/ringlimit/ringlimit/ringbuf/wire"
 )
@@ -26,7 +26,6 @@ const pieceCopies = 7
 
 var (
 	errPiece = errors.New("ERR the piece is not from `ringlimit backup`")
-	errStage = errors.New("ERR the start of the piece is missing; is another restore running at this node?")
 	errFull  = errors.New("OOM the node that holds this partition is at --maxmemory; add memory or nodes, and restore again")
 )
 
@@ -36,15 +35,13 @@ type service struct {
 	clusterGaps  func() []string
 	pager        scan.Pager
 	export, join *command.Command
-
-	mu       sync.Mutex // guards the rest, which is the start of a piece that is too long for one command
-	stagedID string
-	staged   []byte
+	staged       *upload.Store[struct{}] // the starts of pieces that are too long for one command
 }
 
 // Commands returns the rows. clusterGaps asks every node what an export may lack, so it is for the start and the end.
 func Commands(clusterGaps func() []string) []*command.Command {
 	s := &service{clusterGaps: clusterGaps, pager: scan.NewPager()}
+	s.staged = upload.NewStore[struct{}](2*command.MaxReplyBytes, 0) // a restore that was cut short may have left one
 	s.export = &command.Command{Name: "exportpiece", Arity: 3, Internal: true, Parse: command.LocatePartition, Run: s.exportPiece}
 	s.join = &command.Command{
 		Name: "importpiece", Arity: 3, Internal: true, Write: true, Parse: command.LocatePartition, Run: importPiece,
@@ -54,8 +51,7 @@ func Commands(clusterGaps func() []string) []*command.Command {
 		Subcommands: []*command.Command{
 			{Name: "read", Arity: -4, Admin: true, Run: s.read, Syntax: "<partition> <cursor> [PARTIAL]",
 				Summary: "Returns the next cursor, which is empty at the end, and a piece."},
-			{Name: "stage", Arity: 5, Admin: true, Run: s.stage, Syntax: "<id> <offset> <bytes>",
-				Summary: "Takes the start of a long piece."},
+			s.staged.Subcommand("stage", "Takes the start of a long piece."),
 			{Name: "write", Arity: 6, Admin: true, Run: s.write, Syntax: "<id> <offset> <bytes> <partition>",
 				Summary: "Takes a piece or its end, joins it into the counts, and says what it skipped."},
 		},
@@ -111,38 +107,16 @@ func (s *service) exportPiece(c *command.Call) error {
 	return nil
 }
 
-func (s *service) stage(c *command.Call) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	piece, err := s.extend(c.Args[2:])
-	if err != nil {
-		return err
-	}
-	s.stagedID, s.staged = string(c.Args[2]), piece
-	return command.ReplyOK(c)
-}
-
-func (s *service) write(c *command.Call) error {
-	s.mu.Lock()
-	piece, err := s.extend(c.Args[2:])
-	s.mu.Unlock()
-	if err == nil {
-		c.Out = append(c.Out, relay(c, s.join, c.Args[5], piece)...)
-	}
-	return err
-}
-
-// extend takes what was staged under an id, and adds bytes at its end. args are the id, the offset and the bytes.
-func (s *service) extend(args [][]byte) (piece []byte, err error) {
-	id, offset, bytes := string(args[0]), string(args[1]), args[2]
-	if offset != "0" {
-		if id != s.stagedID || offset != strconv.Itoa(len(s.staged)) {
-			return nil, errStage
+func (s *service) write(c *command.Call) (err error) {
+	var piece []byte
+	if id, offset := string(c.Args[2]), string(c.Args[3]); offset != "0" {
+		if piece, err = s.staged.Take(id, offset); err != nil {
+			return err
 		}
-		piece, s.staged = s.staged, nil
 	}
-	if len(piece)+len(bytes) > command.MaxReplyBytes {
-		return nil, errPiece
+	if piece = append(piece, c.Args[4]...); len(piece) > command.MaxReplyBytes {
+		return errPiece
 	}
-	return append(piece, bytes...), nil
+	c.Out = append(c.Out, relay(c, s.join, c.Args[5], piece)...)
+	return nil
 }

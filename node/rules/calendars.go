@@ -16,6 +16,21 @@ type Calendar struct {
 
 func calendarOf(l limit.Limit) Calendar { return Calendar{l.Calendar.Unit(), l.Calls, l.Unit.String()} }
 
+// String is a limit's text without its number, such as "input/calendar month".
+func (c Calendar) String() string {
+	unit, mark, length := c.Unit, " ", "total"
+	if c.Calls {
+		unit = "calls"
+	}
+	if c.Length != period.Forever {
+		mark, length = "/", "calendar "+period.UnitNames[c.Length]
+	}
+	if unit == "" {
+		return length
+	}
+	return unit + mark + length
+}
+
 // text has a byte for the length, one for Calls, and then the unit.
 func (c Calendar) text() string {
 	return string([]byte{byte(c.Length), byte(compareBool(c.Calls, false))}) + c.Unit

@@ -15,6 +15,9 @@ import (
 // maxWithBytes bounds the record's subject of a rule that has a With, so that a look-up can spell it on its stack.
 const maxWithBytes = 1024
 
+// maxDeclared bounds the units, and the stored attributes, which each call goes through.
+const maxDeclared = 256
+
 // fixedAttributes come from the call alone, or from a membership.
 var fixedAttributes = []string{attr.User, attr.Service, attr.Address, attr.Subnet, attr.Group}
 
@@ -180,6 +183,8 @@ func (t *Table) Admit(e Entry) error {
 	switch {
 	case e.Kind == DeclaredUnit && e.Deleted:
 		return t.checkUnused(e.Name)
+	case e.Kind.isDeclaration() && !e.Deleted && t.Count(e.Kind) >= maxDeclared && !slices.Contains(t.Declared(e.Kind), e.Name):
+		return fmt.Errorf("there can be at most %d units, and as many stored attributes", maxDeclared)
 	case e.Kind >= ruleKinds && (e.Kind != Definition || e.Deleted), e.Deleted && !exists:
 		return nil
 	case e.Kind == Definition && !exists && len(t.Policies())+1 >= MaxPolicies:

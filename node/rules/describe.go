@@ -9,9 +9,9 @@ import (
 
 // A Difference is a change as people read it.
 type Difference struct {
-	Lines        []string // for the first entries that have an effect, with their old and new values
-	Summary      string   // of all
-	RulesRemoved int
+	Lines                         []string // for the first entries that have an effect, with their old and new values
+	Summary                       string   // of all
+	RulesRemoved, ProfilesRemoved int
 	// Abandoning is a line that takes a calendar limit from many subjects at once, or is empty.
 	Abandoning string
 }
@@ -39,6 +39,8 @@ func (d *Draft) Describe(change Batch, maxLines int) (diff Difference) {
 		}
 		if e.Deleted && (e.Kind == Enforced || e.Kind == Shadow) {
 			diff.RulesRemoved++
+		} else if e.Deleted && e.Kind.isProfile() {
+			diff.ProfilesRemoved++
 		}
 		if existed && diff.Abandoning == "" && d.abandons(old, e) {
 			diff.Abandoning = d.describeEdit(e)

@@ -53,7 +53,8 @@ func (r PriceRow) String() string {
 	return strings.Join(fields, " ")
 }
 
-func parsePriceRow(text string) (row PriceRow, err error) {
+// ParsePriceRow is the inverse of String.
+func ParsePriceRow(text string) (row PriceRow, err error) {
 	prices, with, _ := strings.Cut(text, " with ")
 	for field := range strings.FieldsSeq(prices) {
 		unit, price, _ := strings.Cut(field, "=")

@@ -16,7 +16,7 @@ func (r Room) Check(entryBytes int) error {
 	if r == 0 || int64(entryBytes)*peakFactor <= int64(r) {
 		return nil
 	}
-	return fmt.Errorf("the rules and members would need more than the %d MB of memory that this node has for them; "+
+	return fmt.Errorf("the rules, members and profiles would need more than the %d MB of memory that this node has for them; "+
 		"give it more memory, or raise --maxmemory-rules", r/mb)
 }
 

@@ -117,7 +117,7 @@ func (e *Entry) setDefinition(parts []string) (err error) {
 		case "fair":
 			e.Fair = rest
 		case "price":
-			row, err := parsePriceRow(rest)
+			row, err := ParsePriceRow(rest)
 			if err != nil {
 				return err
 			}

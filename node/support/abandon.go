@@ -41,9 +41,10 @@ func (d *Desk) Abandoned(today *rules.Table, change rules.Batch) (lines []string
 // A risk is a policy whose calendar counts a change could abandon.
 type risk struct {
 	today, next *rules.Policy // without overrides, which end; next is nil if the policy goes
+	sets        [2]*rules.Set // today's and the next
 	// services are those that the rules of each user name. Under "" are those of all other rules, and "" for any other.
 	services map[string][]string
-	// byCaller are the counts that a rule for a group or an address gives up. No record says whose calls matched it.
+	// byCaller are the counts that are given up by a rule which matches more than a count's key says.
 	byCaller rules.Calendars
 }
 
@@ -53,13 +54,13 @@ func risksOf(today *rules.Table, change rules.Batch) map[string]*risk {
 		changed, _ := today.With(change)
 		return rules.NewSet(changed, new(rules.Table))
 	})
-	risks := map[string]*risk{}
-	for _, p := range rules.NewSet(today, new(rules.Table)).Policies() {
+	risks, before := map[string]*risk{}, rules.NewSet(today, new(rules.Table))
+	for _, p := range before.Policies() {
 		used := today.Calendars(p.Name)
 		if len(used) == 0 {
 			continue
 		}
-		r := &risk{today: p, next: after().Policy(p.String())}
+		r := &risk{today: p, next: after().Policy(p.String()), sets: [...]*rules.Set{before, after()}}
 		if !r.losesAll() && !r.weigh(today, change, used) {
 			continue
 		}
@@ -76,7 +77,7 @@ func (r *risk) losesAll() bool { return r.next == nil || r.next.Per != r.today.P
 // weigh reports whether a change could take any of the counts that the policy uses from some subject.
 func (r *risk) weigh(today *rules.Table, change rules.Batch, used rules.Calendars) (could bool) {
 	for e := range change.All() {
-		could = could || e.Kind == rules.Member
+		could = could || e.Kind == rules.Member || e.Kind == rules.UserProfile || e.Kind == rules.AccountProfile
 		if e.Kind != rules.Enforced || e.Policy != r.today.Name {
 			continue
 		}
@@ -86,12 +87,23 @@ func (r *risk) weigh(today *rules.Table, change rules.Batch, used rules.Calendar
 			had = rules.CalendarsOf(old.Limits)
 		}
 		could = could || len(had.Without(rules.CalendarsOf(e.Limits))) > 0
-		if existed && (e.Group != "" || e.Address.IsValid()) {
-			q := rules.Query{Call: attr.Call{Service: []byte(e.Service), Group: []byte(e.Group), Address: e.Address.Addr()}}
+		if q, beyondKey := r.callFor(e.Key); existed && beyondKey {
 			r.byCaller = append(r.byCaller, had.Without(calendarsFor(r.next, &q)).Without(r.byCaller)...)
 		}
 	}
 	return could
+}
+
+// callFor returns a call that a rule matches, and whether that takes an attribute which a count's key does not hold.
+func (r *risk) callFor(k rules.Key) (q rules.Query, beyondKey bool) {
+	q.Call = attr.Call{User: []byte(k.User), Service: []byte(k.Service), Group: []byte(k.Group), Address: k.Address.Addr()}
+	per := r.today.Per
+	beyondKey = k.Group != "" || k.Address.IsValid() || k.User != "" && !per.Has(attr.User) && !per.Has(attr.Account)
+	for name, value := range k.With.All() {
+		q.Put([]byte(name), []byte(value)) // a prefix matches its own text
+		beyondKey = beyondKey || !per.Has(name)
+	}
+	return q, beyondKey
 }
 
 func (r *risk) findServices(tables ...*rules.Table) {
@@ -113,16 +125,29 @@ func calendarsFor(p *rules.Policy, q *rules.Query) rules.Calendars {
 
 // lostBy returns the counts of one subject that some call charges today, and none would.
 func (r *risk) lostBy(w attr.Whose) rules.Calendars {
-	q := queryOf(w)
+	before, after := profiledQuery(r.sets[0], w), profiledQuery(r.sets[1], w)
 	if w.Per.Has(attr.Service) {
-		return calendarsFor(r.today, &q).Without(calendarsFor(r.next, &q))
+		return calendarsFor(r.today, &before).Without(calendarsFor(r.next, &after))
 	}
 	var had, has rules.Calendars
 	for _, service := range slices.Concat(r.services[""], r.services[string(w.Subject())]) {
-		q.Service = []byte(service)
-		had, has = append(had, calendarsFor(r.today, &q)...), append(has, calendarsFor(r.next, &q)...)
+		before.Service, after.Service = []byte(service), []byte(service)
+		had, has = append(had, calendarsFor(r.today, &before)...), append(has, calendarsFor(r.next, &after)...)
 	}
 	return had.Without(has)
+}
+
+// profiledQuery is queryOf with the profiles of the key's user and account. The key's own values stay.
+func profiledQuery(set *rules.Set, w attr.Whose) rules.Query {
+	profiled := rules.Query{Call: w.Call()}
+	set.Apply(&profiled)
+	q := queryOf(w)
+	for name, value := range profiled.All() {
+		if !w.Per.Has(name) && name != attr.Address {
+			q.Put([]byte(name), value)
+		}
+	}
+	return q
 }
 
 // A census tallies the counts that would be abandoned.
@@ -135,8 +160,7 @@ type census struct {
 
 type lossKey struct {
 	policy string
-	length period.Unit
-	calls  bool
+	count  rules.Calendar
 	ended  bool
 }
 
@@ -154,11 +178,12 @@ func (c *census) add(record *ringbuf.Record) {
 	}
 	c.totals = period.Totals(c.totals[:0], record)
 	for _, t := range c.totals {
-		key := lossKey{policy: r.today.Name, length: t.Unit, calls: t.Calls, ended: t.EndMs <= c.nowMs}
+		count := rules.Calendar{Length: t.Unit, Calls: t.Calls, Unit: string(w.Unit)}
+		key := lossKey{policy: r.today.Name, count: count, ended: t.EndMs <= c.nowMs}
 		if t.Used <= 0 || key.ended && r.next != nil { // a bill can be exported for as long as its policy exists
 			continue
 		}
-		switch l, count := c.losses[key], (rules.Calendar{Length: key.length, Calls: key.calls, Unit: string(w.Unit)}); {
+		switch l := c.losses[key]; {
 		case r.losesAll() || slices.Contains(lost, count):
 			c.losses[key] = loss{l.sure + 1, l.possible}
 		case slices.Contains(r.byCaller, count):
@@ -168,10 +193,7 @@ func (c *census) add(record *ringbuf.Record) {
 }
 
 func (k lossKey) describe(l loss, r *risk) string {
-	number, what, why := fmt.Sprint(l.sure), "calendar "+period.UnitNames[k.length], "no rule would charge them"
-	if k.calls {
-		what = "calls/" + what
-	}
+	number, what, why := fmt.Sprint(l.sure), k.count.String(), "no rule would charge them"
 	switch {
 	case r.next == nil:
 		why = "the policy is removed or renamed"
@@ -179,7 +201,7 @@ func (k lossKey) describe(l loss, r *risk) string {
 		why = fmt.Sprintf("its per changes from [%s] to [%s]", r.today.Per, r.next.Per)
 	case l.possible > 0:
 		number = fmt.Sprintf("%d to %d", l.sure, l.sure+l.possible)
-		why += ", depending on the GROUP or ADDRESS that their calls pass"
+		why += ", depending on the attributes of their calls"
 	}
 	state := "running"
 	if k.ended {

@@ -33,7 +33,9 @@ const MaxUnitBytes = 32
 var (
 	unitName = regexp.MustCompile(`^[a-z][a-z0-9_]*$`)
 	// grammarWords would make a limit or a COST ambiguous as the names of units.
-	grammarWords = []string{"call", "calls", "cost", "concurrent", "total", "soft", "burst", "lockout", "from", "in", "calendar", Unlimited}
+	grammarWords = []string{
+		"call", "calls", "cost", "concurrent", "total", "soft", "burst", "lockout", "from", "in", "calendar", "with", Unlimited,
+	}
 )
 
 // CheckUnitName takes a name in lower case. The error reads on from that.

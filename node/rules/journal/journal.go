@@ -16,7 +16,7 @@ import (
 	"github.com/ringlimit/ringlimit/replication/disk/section"
 )
 
-var format = section.Format{Name: "rules", Version: 2}
+var format = section.Format{Name: "rules", Version: 3} // 2 has the same records, of fewer kinds
 
 const slackBytes = 1 << 20 // keeps a small table from being rewritten often
 

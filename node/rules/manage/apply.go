@@ -27,7 +27,11 @@ func (m *manager) apply(c *command.Call) error {
 			return err
 		}
 	}
-	file, err := decodeUpload(m.uploads.take(string(c.Args[2])), string(c.Args[3]))
+	data, err := m.uploads.Take(string(c.Args[2]), string(c.Args[3]))
+	if err != nil {
+		return err
+	}
+	file, err := decodeUpload(data)
 	if err != nil {
 		return refusal(err)
 	}
@@ -53,12 +57,12 @@ func (m *manager) impact(c *command.Call) error {
 	if err != nil {
 		return err
 	}
-	up, data := m.uploads.find(string(c.Args[2]))
-	if up == nil {
-		return refusal(errUploadLost)
+	data, trial, err := m.uploads.Find(string(c.Args[2]), string(c.Args[3]))
+	if err != nil {
+		return err
 	}
-	if up.trial.Load() == nil {
-		file, err := decodeUpload(data, string(c.Args[3]))
+	if trial.Load() == nil {
+		file, err := decodeUpload(data)
 		if err != nil {
 			return refusal(err)
 		}
@@ -67,9 +71,9 @@ func (m *manager) impact(c *command.Call) error {
 		if err != nil {
 			return refusal(err)
 		}
-		up.trial.Store(support.Propose(today, change))
+		trial.Store(support.Propose(today, change))
 	}
-	impact, err := m.counts.Impact(up.trial.Load(), at)
+	impact, err := m.counts.Impact(trial.Load(), at)
 	support.ReplyJSON(c, impact)
 	return err
 }

@@ -1,13 +1,15 @@
 package manage
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/rules"
-	"github.com/ringlimit/ringlimit/node/support"
+	"github.com/ringlimit/ringlimit/node/rules/attr"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
@@ -21,28 +23,115 @@ func (m *manager) explain(c *command.Call) error {
 
 // Explain answers EXPLAIN's arguments with fields, each followed by its value. The error is a reply.
 func Explain(set *rules.Set, args [][]byte, nowMs int64) ([]string, error) {
-	q, err := parseQuery(args)
+	given, costs, err := parseCall(args)
 	if err != nil {
 		return nil, err
 	}
-	fields := explainPolicy(set.Default(), q, nowMs)
-	for _, p := range set.Policies()[1:] {
-		// Of the other policies, only the rule is shown when there is none.
-		all := append([]string{"count", describeCount(p, q)}, explainPolicy(p, q, nowMs)...)
+	q := rules.Query{Call: given.Clone()}
+	set.Apply(&q)
+	var fields []string
+	add := func(prefix string, all []string) {
 		for field := range slices.Chunk(all, 2) {
 			if field[0] == "rule" || field[1] != none {
-				fields = append(fields, p.Name+":"+field[0], field[1])
+				fields = append(fields, prefix+field[0], field[1])
 			}
 		}
 	}
+	fields = explainPolicy(set.Default(), q, nowMs)
+	add("", explainPrices(set.Default(), q, costs))
+	for _, p := range set.Policies()[1:] {
+		count := []string{"count", describeCount(p, q)}
+		add(p.Name+":", slices.Concat(count, explainPolicy(p, q, nowMs), explainPrices(p, q, costs)))
+	}
+	add("", []string{"profile", describeProfile(given, q), "ignored", describeIgnored(set, given, q, costs)})
 	return fields, nil
 }
 
-func parseQuery(args [][]byte) (rules.Query, error) {
-	user, service := args[0], args[1]
-	q, _, err := support.ParseQuery(user, args[2:], support.CallerKeywords)
-	q.Service = service
-	return q, cmp.Or(command.CheckName("user", user), command.CheckName("service", service), err)
+var callKeywords = command.Keywords{
+	{Name: attr.Group, Value: "<name>", Option: group, Excludes: group},
+	{Name: attr.Account, Value: "<name>", Option: account, Excludes: account},
+	{Name: attr.Address, Value: "<ip>", Option: address, Excludes: address},
+	withKeyword,
+	{Name: "cost", Value: "[<unit>] <n>", Option: cost},
+}
+
+func parseCall(args [][]byte) (call attr.Call, costs limit.Costs, err error) {
+	call.User, call.Service, costs.Plain = args[0], args[1], 1
+	err = cmp.Or(command.CheckName("user", call.User), command.CheckName("service", call.Service))
+	for o := (command.Options{Args: args[2:]}); err == nil && o.More(); {
+		keyword := o.Args[0]
+		var option command.Option
+		switch option, err = o.Next(callKeywords); option {
+		case group, account, address:
+			_, err = o.Name()
+			err = cmp.Or(err, refusal(call.Set(keyword, o.Value)))
+		case with:
+			value, missing := o.Another()
+			err = cmp.Or(missing, refusal(call.Set(o.Value, value)))
+		case cost:
+			err = parseCost(&o, &costs)
+		}
+	}
+	return call, costs, err
+}
+
+func parseCost(o *command.Options, costs *limit.Costs) (err error) {
+	if startsWithDigit(o.Value) {
+		costs.Plain, err = o.Count()
+		return err
+	}
+	amount := limit.Amount{Name: bytes.ToLower(o.Value)}
+	if o.Value, err = o.Another(); err != nil {
+		return err
+	}
+	amount.N, err = o.Count()
+	if string(amount.Name) != "calls" {
+		costs.Named = append(costs.Named, amount)
+	}
+	return err
+}
+
+// explainPrices gives a policy's row of prices for a call, and the cost that comes of it.
+func explainPrices(p *rules.Policy, q rules.Query, costs limit.Costs) []string {
+	e := p.Explain(q)
+	if e.Prices == nil || e.Deciding() == nil {
+		return nil
+	}
+	var pair limit.Pair
+	pair.SetCost(&costs, e.Prices.Prices, nil)
+	return []string{"prices", e.Prices.String(), "cost", strconv.FormatInt(pair.Cost, 10)}
+}
+
+// describeProfile lists the attributes that profiles have given a call, or changed.
+func describeProfile(given attr.Call, q rules.Query) string {
+	var list attr.List
+	for name, value := range q.All() {
+		if name != attr.Address && !bytes.Equal(value, given.Get(name)) {
+			list = list.Put(name, string(value))
+		}
+	}
+	return cmp.Or(rules.FormatList(list), none)
+}
+
+// describeIgnored lists what makes no difference to a call, so that a misspelt name is found.
+func describeIgnored(set *rules.Set, given attr.Call, q rules.Query, costs limit.Costs) string {
+	var notes []string
+	for name, value := range given.All() {
+		if name != attr.Address && !bytes.Equal(value, q.Get(name)) {
+			notes = append(notes, "the caller's "+name+" (profiles decide it)")
+		}
+	}
+	for _, a := range q.With {
+		if len(a.Value) > 0 && !set.Uses(a.Name) {
+			notes = append(notes, "attribute "+string(a.Name)+" (no rule uses it)")
+		}
+	}
+	for _, amount := range costs.Named {
+		if _, used := set.Unit(amount.Name); !used {
+			notes = append(notes, "unit "+rules.Quote(string(amount.Name))+" (no rule uses it)")
+		}
+	}
+	return cmp.Or(strings.Join(notes, ", "), none)
 }
 
 func explainPolicy(p *rules.Policy, q rules.Query, nowMs int64) []string {

@@ -11,8 +11,8 @@ import (
 	"github.com/ringlimit/ringlimit/node/rules/live"
 )
 
-// maxRemovedRules is the most that one command removes without FORCE.
-const maxRemovedRules = 100
+// maxRemoved is the most rules, and the most profiles, that one command removes without FORCE.
+const maxRemoved = 100
 
 // ForceHint ends the error of a command that needs FORCE.
 const ForceHint = "Add FORCE to go ahead"
@@ -44,8 +44,11 @@ func (m *manager) carryOut(c *command.Call, g guarded, update updater) (diff rul
 		}
 		diff, logged = current.Describe(change, g.maxLines), current.Describe(change, live.MaxAuditEdits)
 		warnings = slices.Clone(abandoned)
-		if diff.RulesRemoved > maxRemovedRules {
+		if diff.RulesRemoved > maxRemoved {
 			warnings = append(warnings, fmt.Sprintf("removes %d rules", diff.RulesRemoved))
+		}
+		if diff.ProfilesRemoved > maxRemoved {
+			warnings = append(warnings, fmt.Sprintf("removes %d profiles", diff.ProfilesRemoved))
 		}
 		if len(warnings) > 0 && g.given&(dryRun|force) == 0 {
 			return nil, fmt.Errorf("nothing was changed, as this %s. %s", strings.Join(warnings, "; and "), ForceHint)

@@ -81,7 +81,7 @@ func TestApplyThatAbandonsCountsNeedsForce(t *testing.T) {
 		{", 90 calls/calendar year", "", []string{"1" + calls + ofPlan + noRule}},
 		{"{user: big, limits: [9000", "{user: u7, limits: unlimited}\n      - {user: big, limits: [9000", []string{"1" + year + ofPlan + noRule}},
 		{"5000/calendar year", "5000/calendar week", []string{
-			"1 to 52" + year + ofPlan + noRule + ", depending on the GROUP or ADDRESS that their calls pass"}},
+			"1 to 52" + year + ofPlan + noRule + ", depending on the attributes of their calls"}},
 		{"60 calls", "60", []string{"1" + calls + " of policy tools: " + noRule}},
 		{"9/calendar year", "9/1h", []string{"1" + year + " of policy default: " + noRule}},
 

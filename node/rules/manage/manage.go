@@ -1,5 +1,7 @@
-// Package manage has the commands that read and change a node's rules: RATELIMIT.RULE, RATELIMIT.POLICY and
-// RATELIMIT.GROUP. Replies are the same in RESP2 and RESP3. A command may wait for a disk, a database or peers.
+// Package manage has the commands that read and change a node's rules: RATELIMIT.RULE, POLICY, GROUP, PROFILE,
+// UNIT and STORED. Replies are the same in RESP2 and RESP3. A command may wait for a disk, a database or peers.
+//
+// Each change is a plan. A small one joins a queue (write), and any other is made alone (carryOut). Both end in audit.
 package manage
 
 import (
@@ -8,11 +10,13 @@ import (
 	"fmt"
 	"iter"
 	"log/slog"
+	"sync/atomic"
 
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/rules"
 	"github.com/ringlimit/ringlimit/node/rules/live"
 	"github.com/ringlimit/ringlimit/node/support"
+	"github.com/ringlimit/ringlimit/node/upload"
 )
 
 // Counts says what a change of rules would do to the counts on record. It is a *support.Desk.
@@ -27,36 +31,37 @@ type manager struct {
 	rules   *live.Rules
 	counts  Counts
 	log     *slog.Logger
-	uploads uploads
+	uploads *upload.Store[atomic.Pointer[support.Proposal]] // which IMPACT makes
 
 	stored, overrides *queue // apart, as overrides must not wait for a source that is down
 }
 
 // Commands returns the rows for a node's rules.
 func Commands(ctx context.Context, inForce *live.Rules, counts Counts, log *slog.Logger) []*command.Command {
-	m := &manager{ctx: ctx, rules: inForce, counts: counts, log: log, uploads: uploads{byID: map[string]*upload{}}}
+	m := &manager{ctx: ctx, rules: inForce, counts: counts, log: log}
+	m.uploads = upload.NewStore[atomic.Pointer[support.Proposal]](maxUploadBytes, inForce.Room())
 	m.stored, m.overrides = newQueue(ctx, inForce.Update), newQueue(ctx, inForce.UpdateOverrides)
-	const key = "[POLICY <name>] [USER <user> | GROUP <group> | ADDRESS <range>] [SERVICE <service>]"
+	const key = "[POLICY <name>] [USER <user> | GROUP <group> | ADDRESS <range>] [SERVICE <service>] [WITH <name> <value>]..."
+	const whose = "(USER | ACCOUNT) <name>"
 	return []*command.Command{
 		m.row("ratelimit.rule", "Changes, lists and explains rules.", []*command.Command{
 			{Name: "set", Arity: -3, Admin: true, Begin: m.setRule, Summary: "Stores a rule or an override.",
-				Syntax: key + " (LIMIT <limit>... | UNLIMITED) [SHADOW | FOR <duration>]"},
+				Syntax: key + " (LIMIT <limit>... | UNLIMITED) [WEIGHT <n>] [SHADOW | FOR <duration>]"},
 			{Name: "del", Arity: -2, Admin: true, Begin: m.deleteRule, Summary: "Deletes a rule or an override.",
 				Syntax: key + " [SHADOW | OVERRIDE]"},
 			{Name: "list", Arity: 2, Run: m.listRules, Summary: "Lists the overrides and rules."},
 			{Name: "explain", Arity: -4, Run: m.explain, Summary: "Shows each policy's rule for a call.",
-				Syntax: "<user> <service> [GROUP <name>] [ACCOUNT <name>] [ADDRESS <ip>]"},
-			{Name: "export", Arity: 2, Run: m.export, Summary: "Returns the rules, policies and groups as a file."},
-			{Name: "upload", Arity: 5, Admin: true, Run: m.upload, Summary: "Takes a piece from `ringlimit rules apply`.",
-				Syntax: "<id> <offset> <bytes>"},
+				Syntax: "<user> <service> [GROUP <name>] [ACCOUNT <name>] [ADDRESS <ip>] [WITH <name> <value>]... [COST [<unit>] <n>]..."},
+			{Name: "export", Arity: 2, Run: m.export, Summary: "Returns all but the overrides as a file."},
+			m.uploads.Subcommand("upload", "Takes a piece from `ringlimit rules apply`."),
 			{Name: "impact", Arity: 5, Admin: true, Run: m.impact, Summary: "Says whom an upload would deny, a part at a time.",
 				Syntax: "<id> <size> <cursor>"},
 			{Name: "apply", Arity: -4, Admin: true, Run: m.apply, Summary: "Puts an upload in force.",
 				Syntax: "<id> <size> [DRYRUN] [FORCE]"},
 		}),
 		m.row("ratelimit.policy", "Changes and lists policies.", []*command.Command{
-			{Name: "set", Arity: -3, Admin: true, Run: m.setPolicy, Summary: "Makes a policy, or changes whom it counts.",
-				Syntax: "<name> [PER <fields>] [GLOBAL] [FORCE]"},
+			{Name: "set", Arity: -3, Admin: true, Run: m.setPolicy, Summary: "Makes a policy, or defines it anew.",
+				Syntax: "<name> [PER <attributes>] [GLOBAL] [FAIR <attribute>] [PRICE <row>]... [FORCE]"},
 			{Name: "del", Arity: -3, Admin: true, Run: m.deletePolicy, Summary: "Deletes a policy with its rules.",
 				Syntax: "<name> [FORCE]"},
 			{Name: "list", Arity: 2, Run: m.listPolicies, Summary: "Lists the policies."},
@@ -66,6 +71,15 @@ func Commands(ctx context.Context, inForce *live.Rules, counts Counts, log *slog
 			{Name: "rem", Arity: -4, Admin: true, Begin: m.removeMembers, Summary: "Takes users out of a group.", Syntax: "<group> <user>..."},
 			{Name: "list", Arity: -2, Run: m.listGroups, Summary: "Lists the groups, or the members of one.", Syntax: "[<group>]"},
 		}),
+		m.row("ratelimit.profile", "Changes and reads the stored attributes of a user or an account.", []*command.Command{
+			{Name: "set", Arity: -6, Admin: true, Begin: m.setProfile, Summary: "Stores attributes, and leaves the others.",
+				Syntax: whose + " (<attribute> <value>)..."},
+			{Name: "del", Arity: -4, Admin: true, Begin: m.deleteProfile, Summary: "Deletes some attributes, or all.",
+				Syntax: whose + " [<attribute>...]"},
+			{Name: "get", Arity: 4, Run: m.getProfile, Summary: "Returns each attribute and its value.", Syntax: whose},
+		}),
+		m.row("ratelimit.unit", "Changes and lists the units that rules may use.", m.declarations(rules.DeclaredUnit)),
+		m.row("ratelimit.stored", "Changes and lists the attributes that only profiles give.", m.declarations(rules.StoredAttribute)),
 	}
 }
 

@@ -82,10 +82,11 @@ func TestOnlyWritesNeedTheAdminPassword(t *testing.T) {
 	for _, line := range []string{
 		"RULE SET UNLIMITED", "RULE SET UNLIMITED FOR 1h", "RULE DEL", "RULE UPLOAD id 0 x", "RULE APPLY id 1",
 		"GROUP ADD g u", "GROUP REM g u", "POLICY SET p", "POLICY DEL p",
+		"PROFILE SET USER u plan a", "PROFILE DEL USER u", "UNIT ADD a", "UNIT REM a", "STORED ADD a", "STORED REM a",
 	} {
 		c.script([2]string{"RATELIMIT." + line, "-NOPERM"})
 	}
-	for _, line := range []string{"RULE LIST", "RULE EXPLAIN u s", "GROUP LIST", "POLICY LIST"} {
+	for _, line := range []string{"RULE LIST", "RULE EXPLAIN u s", "GROUP LIST", "POLICY LIST", "PROFILE GET USER u", "UNIT LIST"} {
 		c.script([2]string{"RATELIMIT." + line, "*"})
 	}
 }

@@ -1,6 +1,7 @@
 package manage
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -21,7 +22,13 @@ const (
 	shadow
 	temporary
 	override
+	with
+	weight
+	account
+	cost
 	per
+	fair
+	price
 	global
 	dryRun
 	force
@@ -31,17 +38,20 @@ const (
 )
 
 var (
+	withKeyword = command.Keyword{Name: "with", Value: "<name> <value>", Option: with}
 	keyKeywords = command.Keywords{
 		{Name: "policy", Value: "<name>", Option: policy, Excludes: policy},
 		{Name: "user", Value: "<user>", Option: user, Excludes: anySubject},
 		{Name: "group", Value: "<group>", Option: group, Excludes: anySubject},
 		{Name: "address", Value: "<range>", Option: address, Excludes: anySubject},
 		{Name: "service", Value: "<service>", Option: service, Excludes: service},
+		withKeyword,
 		{Name: "shadow", Option: shadow, Excludes: anyKind},
 	}
 	setKeywords = slices.Concat(keyKeywords, command.Keywords{
 		{Name: "limit", Value: "<limit>", Option: limited, Excludes: unlimited},
 		{Name: "unlimited", Option: unlimited, Excludes: limited | unlimited},
+		{Name: "weight", Value: "<n>", Option: weight, Excludes: weight},
 		{Name: "for", Value: "<duration>", Option: temporary, Excludes: anyKind},
 	})
 	deleteKeywords = slices.Concat(keyKeywords, command.Keywords{{Name: "override", Option: override, Excludes: anyKind}})
@@ -57,6 +67,7 @@ type ruleOptions struct {
 	command.Options
 	rule  rules.Entry
 	forMs uint32
+	with  [][2]string // which must wait for the other conditions, as they may name the same attribute
 }
 
 func parseRule(args [][]byte, keywords command.Keywords) (*ruleOptions, error) {
@@ -68,6 +79,11 @@ func parseRule(args [][]byte, keywords command.Keywords) (*ruleOptions, error) {
 		}
 		if err != nil {
 			return nil, err
+		}
+	}
+	for _, condition := range o.with {
+		if err := o.rule.Match(condition[0], condition[1]); err != nil {
+			return nil, refusal(err)
 		}
 	}
 	o.rule.Limits = limit.Normalize(o.rule.Limits)
@@ -87,6 +103,13 @@ func (o *ruleOptions) take(option command.Option) (err error) {
 		o.rule.Service, err = o.name()
 	case address:
 		o.rule.Address, err = rules.ParseRange(string(o.Value))
+		err = refusal(err)
+	case with:
+		var value []byte
+		value, err = o.Another()
+		o.with = append(o.with, [2]string{string(o.Value), string(value)})
+	case weight:
+		o.rule.Weight, err = rules.ParseWeight(string(o.Value))
 		err = refusal(err)
 	case limited:
 		err = o.takeLimits()
@@ -109,8 +132,8 @@ func (o *ruleOptions) name() (string, error) {
 // takeLimits reads all that follow one LIMIT, as in LIMIT 5 1m 20 1h.
 func (o *ruleOptions) takeLimits() error {
 	for len(o.rule.Limits) < 2*limit.MaxLimits {
-		var l limit.Limit
-		if err := o.Limit(nil, &l); err != nil {
+		l, err := o.limit()
+		if err != nil {
 			return err
 		}
 		o.rule.Limits = append(o.rule.Limits, l)
@@ -120,6 +143,16 @@ func (o *ruleOptions) takeLimits() error {
 		o.Value, o.Args = o.Args[0], o.Args[1:]
 	}
 	return errTooManyLimits
+}
+
+// limit also takes what only a rule can say, such as "from billing_day".
+func (o *ruleOptions) limit() (l limit.Limit, err error) {
+	if bytes.ContainsRune(o.Value, '/') {
+		l, err = limit.Parse(string(o.Value))
+		return l, refusal(err)
+	}
+	err = o.Limit(nil, &l)
+	return l, err
 }
 
 func startsWithDigit(word []byte) bool { return len(word) > 0 && '0' <= word[0] && word[0] <= '9' }

@@ -1,7 +1,6 @@
 package manage
 
 import (
-	"cmp"
 	"errors"
 
 	"github.com/ringlimit/ringlimit/node/command"
@@ -12,10 +11,13 @@ import (
 var (
 	deletePolicyKeywords = command.Keywords{forceKeyword}
 	setPolicyKeywords    = command.Keywords{
-		{Name: "per", Value: "<fields>", Option: per, Excludes: per},
+		{Name: "per", Value: "<attributes>", Option: per, Excludes: per},
+		{Name: "fair", Value: "<attribute>", Option: fair, Excludes: fair},
+		{Name: "price", Value: "<row>", Option: price},
 		{Name: "global", Option: global, Excludes: global},
 		forceKeyword,
 	}
+	errDropsPrices   = errors.New("nothing was changed, as this removes the policy's prices; give them again to keep them. " + ForceHint)
 	errDeleteDefault = errors.New("ERR the policy default cannot be deleted; delete its rules instead")
 )
 
@@ -28,12 +30,15 @@ func (m *manager) setPolicy(c *command.Call) error {
 		return command.ReplyOK(c)
 	}
 	plan := func(current *rules.Table) (change rules.Batch, err error) {
-		// A split may have left rules of an earlier policy of this name.
-		if _, exists := current.Get(e.Key); !exists && e.Policy != "" {
+		old, exists := current.Get(e.Key)
+		if len(old.Prices) > 0 && len(e.Prices) == 0 && given&force == 0 {
+			return nil, errDropsPrices
+		}
+		if !exists && e.Policy != "" { // a split may have left rules of an earlier policy of this name
 			change = current.WithoutRulesOf(e.Policy, rules.Enforced, rules.Shadow)
 		}
 		change.Add(e)
-		return change, cmp.Or(e.Validate(), current.Admit(e))
+		return change, current.Admit(e)
 	}
 	if _, _, err := m.carryOut(c, guarded{event: "policy set", plan: plan, given: given}, m.rules.Update); err != nil {
 		return err
@@ -54,7 +59,16 @@ func parsePolicy(c *command.Call, keywords command.Keywords) (e rules.Entry, giv
 			e.Global = true
 		case option == per:
 			e.Per, err = attr.ParsePer(string(o.Value))
+		case option == fair:
+			e.Fair, err = attr.ParseName(string(o.Value))
+		case option == price:
+			var row rules.PriceRow
+			row, err = rules.ParsePriceRow(string(o.Value))
+			e.Prices = append(e.Prices, row)
 		}
+	}
+	if err == nil {
+		err = e.Validate()
 	}
 	return e, o.Seen, refusal(err)
 }

@@ -39,7 +39,11 @@ func (m *manager) deleteRule(args [][]byte) command.Handler {
 	key, existed := o.rule.Key, false
 	return m.write(m.queueFor(key.Kind), "rule deleted", func(current *rules.Draft) (rules.Batch, error) {
 		_, existed = current.Get(key)
-		return rules.BatchOf(rules.Entry{Key: key, Deleted: true}), nil
+		e := rules.Entry{Key: key, Deleted: true}
+		if key.Kind == rules.Override {
+			return rules.BatchOf(e), nil
+		}
+		return rules.BatchOf(e), current.Admit(e)
 	}, func(c *command.Call) { c.Bool(existed) })
 }
 

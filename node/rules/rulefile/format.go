@@ -79,6 +79,8 @@ func (w *writer) endPolicy() {
 	}
 	switch {
 	case w.policy.Policy != "":
+	case w.policy.Global && len(w.policy.Prices) == 0: // as in older backups, which a restore compares as text
+		w.write("policies:\n  default: {global: true}\n")
 	case !w.policy.IsImplied():
 		w.write("policies:\n  default:\n")
 		w.options()

@@ -76,9 +76,10 @@ func TestBadPoliciesNameTheLineAndCause(t *testing.T) {
 }
 
 func TestGlobalPoliciesAreWrittenBackAsTheyWereRead(t *testing.T) {
-	text := strings.NewReplacer("policies:\n", "policies:\n  default:\n    global: true\n",
+	text := strings.NewReplacer("policies:\n", "policies:\n  default: {global: true}\n",
 		"[account, service]\n", "[account, service]\n    global: true\n").Replace(samplePolicies)
-	for _, text := range []string{text, "rules: []\npolicies:\n  default:\n    global: true\n"} {
+	for _, text := range []string{text, "rules: []\npolicies:\n  default: {global: true}\n",
+		"units: [a]\nrules: []\npolicies:\n  default:\n    global: true\n    prices:\n      - {a: 1}\n"} {
 		if file, err := Parse([]byte(text)); err != nil {
 			t.Error(err)
 		} else if got := format(file.Table); got != text {
