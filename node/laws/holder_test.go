@@ -1,0 +1,139 @@
+package laws
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
+)
+
+// A holder has the counts of one subject in one policy.
+type holder struct {
+	policy                *policy
+	entries               []entry
+	lockouts              []*lockedOut
+	lastReset, lastRefund int      // the indexes of those events, or -1
+	windows               []window // that rules have given it
+
+	givenBack, repeated bool // which say what law a wrong count breaks
+}
+
+type window struct {
+	limit limit.Limit
+	to    pair
+}
+
+// subject names whom a policy counts for a pair.
+func subject(per string, p pair) (name string) {
+	for field := range strings.SplitSeq(per, ",") {
+		switch field {
+		case "user":
+			name += p.user
+		case "account":
+			name += cmp.Or(p.account, p.user)
+		case "address":
+			name += p.address
+		case "subnet":
+			address, _ := netip.ParseAddr(p.address)
+			name += netip.PrefixFrom(address, 24).Masked().String()
+		case "service":
+			name += " " + p.service
+		}
+	}
+	return name
+}
+
+// entriesOf returns the entries of a limit's count, and then the hits that it may have inherited.
+func (h *holder) entriesOf(l limit.Limit) (entries []entry) {
+	has := func(e entry) bool {
+		return slices.ContainsFunc(entries, func(old entry) bool { return old.event == e.event && old.back == e.back })
+	}
+	for _, e := range h.entries {
+		if sameCount(e.limit, l) {
+			if has(e) {
+				e.amount = bounds{} // a call counts once, however many rows it had; they still tell of rates and calendars
+			}
+			entries = append(entries, e)
+		}
+	}
+	for _, e := range h.entries {
+		if wasHeld := e.atMs[most] > e.event.atMs-int64(e.limit.WindowMs); e.isHeir(l) && (wasHeld || e.back) && !has(e) {
+			e.amount[least], e.inherited = 0, true
+			entries = append(entries, e)
+		}
+	}
+	return entries
+}
+
+func (h *holder) level(l limit.Limit, nowMs int64) bounds {
+	entries := h.entriesOf(l)
+	return bounds{level(entries, l, nowMs, least), level(entries, l, nowMs, most)}
+}
+
+// give notes that a rule gave a call a window. That may inherit from those which rules gave calls like it.
+func (h *holder) give(l limit.Limit, to pair, nowMs int64) {
+	for _, old := range h.windows {
+		if old.limit.Calls != l.Calls || h.policy.tellsApart(old.to, to, nowMs) {
+			continue
+		}
+		for i, e := range h.entries {
+			if (sameCount(e.limit, old.limit) || e.isHeir(old.limit)) && e.event.verb != refund && !e.isHeir(l) {
+				h.entries[i].heirs = append(slices.Clip(e.heirs), l)
+			}
+		}
+	}
+	if given := (window{l, to}); !slices.Contains(h.windows, given) {
+		h.windows = append(h.windows, given)
+	}
+}
+
+// A policy is what the commands have said of one.
+type policy struct {
+	per      string
+	untilMs  map[ruleName]int64 // when each rule and override ends
+	calendar []limit.Limit      // the calendar limits that its rules have had
+	holders  map[string]*holder
+}
+
+func newPolicy(per string) *policy {
+	return &policy{per: per, untilMs: map[ruleName]int64{}, holders: map[string]*holder{}}
+}
+
+func (p *policy) holderOf(pair pair) *holder {
+	name := subject(p.per, pair)
+	if p.holders[name] == nil {
+		p.holders[name] = &holder{policy: p, lastReset: -1, lastRefund: -1}
+	}
+	return p.holders[name]
+}
+
+func (p *policy) has(nowMs int64, matches func(ruleName) bool) bool {
+	for name, untilMs := range p.untilMs {
+		if nowMs < untilMs && !name.shadow && matches(name) {
+			return true
+		}
+	}
+	return false
+}
+
+// tellsApart reports whether some rule covers one of a holder's calls and not another.
+func (p *policy) tellsApart(a, b pair, nowMs int64) bool {
+	isPerName := strings.Contains(p.per, "user") || strings.Contains(p.per, "account")
+	covers := func(r ruleName, call pair) bool {
+		switch field, name, _ := strings.Cut(r.scope, " "); field {
+		case "SERVICE":
+			return call.service == name
+		case "USER":
+			return isPerName || call.user == name
+		case "GROUP":
+			return isPerName || call.group == name // a user who changes groups keeps their hits
+		case "ADDRESS":
+			address, _ := netip.ParseAddr(call.address)
+			return netip.MustParsePrefix(name).Contains(address)
+		}
+		return true
+	}
+	return p.has(nowMs, func(r ruleName) bool { return covers(r, a) != covers(r, b) })
+}

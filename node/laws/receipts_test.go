@@ -1,0 +1,128 @@
+package laws
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
+)
+
+// A use is a command with an id, and that id's receipt if it had one.
+type use struct {
+	event   *event
+	receipt *receipt
+	repeat  bool
+}
+
+type receipt struct {
+	first   *event
+	untilMs bounds
+	settled bool
+	charges []charge
+}
+
+// A charge is the entry that a call made with a holder.
+type charge struct {
+	entry
+	holder *holder
+	unsure bool // it may not have been made
+}
+
+func (r *receipt) isOpen(nowMs int64, s side) bool { return !r.settled && nowMs < r.untilMs[s] }
+
+func (e *event) receiptName() (name [3]string) {
+	if e.id == "" || e.verb == peek {
+		return name
+	}
+	return [3]string{e.pairs[0].user, e.pairs[0].service, e.id}
+}
+
+func (b *books) useID(e *event) {
+	r := b.receipts[e.receiptName()]
+	if r != nil && e.atMs >= r.untilMs[most] {
+		r = nil
+	}
+	repeat := e.verb == take && r != nil && (!r.settled || e.once && sameCall(e.call, r.first.call))
+	b.uses = append(b.uses, use{e, r, repeat})
+	untilMs := e.atMs + cmp.Or(e.holdMs, 60_000)
+	switch {
+	case e.reply.failed():
+	case e.verb == settle:
+		if r != nil && !r.settled {
+			r.settle(e)
+		}
+	case repeat:
+		if !r.settled && e.reply.text == r.first.reply.text {
+			r.untilMs[least] = max(r.untilMs[least], untilMs)
+		}
+		r.untilMs[most] = max(r.untilMs[most], untilMs+e.delayMs)
+		for _, c := range r.charges {
+			c.holder.repeated = true
+		}
+	case e.reply.allowed || e.forces():
+		waitMs := bounds{0, 2 * e.delayMs}
+		if e.reply.allowed {
+			waitMs = bounds{e.reply.retryMs, e.reply.retryMs + e.delayMs}
+		}
+		r = &receipt{first: e, untilMs: bounds{untilMs + waitMs[least], untilMs + waitMs[most]}}
+		b.receipts[e.receiptName()] = r
+		b.decide(e, r)
+	default:
+		b.decide(e, nil)
+	}
+}
+
+// repeatedBy returns the call that an event repeats, or nil.
+func (b *books) repeatedBy(e *event) *event {
+	if at := slices.IndexFunc(b.uses, func(u use) bool { return u.event == e && u.repeat }); at >= 0 {
+		return b.uses[at].receipt.first
+	}
+	return nil
+}
+
+func (r *receipt) settle(e *event) {
+	r.settled = true
+	p := e.pairs[0]
+	if p.cost == 0 && p.calls == unnamed {
+		p.calls = 0
+	}
+	for _, c := range r.charges {
+		if final := amountOf(c.limit, p); final != unnamed && c.limit.Kind != limit.Concurrent {
+			c.settle(e, final)
+		}
+	}
+}
+
+func (c charge) settle(e *event, final int64) {
+	h, charged := c.holder, c.amount
+	if final < charged[most] {
+		c.giveBack(e, bounds{max(charged[least]-final, 0), charged[most] - final})
+	}
+	if final > charged[least] {
+		more := bounds{max(final-charged[most], 0), final - charged[least]}
+		if c.unsure {
+			more[least] = 0
+		}
+		h.entries = append(h.entries, entry{limit: c.limit, amount: more, atMs: bounds{e.atMs, e.atMs}, event: e, receipt: c.receipt})
+	}
+}
+
+// giveBack returns some of a charge. After a refund, a count without hits cannot know whether it still has the charge.
+func (c charge) giveBack(e *event, amount bounds) {
+	h, back := c.holder, entry{limit: c.limit, amount: amount, atMs: c.atMs, event: e, receipt: c.receipt}
+	refunded := h.lastRefund > c.event.index
+	if h.lastReset > c.event.index && (!refunded || c.limit.Kind != limit.Period) {
+		return
+	}
+	if refunded {
+		back.amount[least] = 0
+	}
+	if refunded && c.limit.Kind == limit.Bucket {
+		back.atMs[least] = e.atMs
+	}
+	h.giveBack(back)
+	for _, lock := range h.lockouts {
+		helped := lock.event == c.event || stillCosts(c.receipt, lock.entries, lock.limit, lock.event.atMs, most)
+		lock.certain = lock.certain && !helped
+	}
+}
