@@ -62,7 +62,10 @@ func parseCall(args [][]byte) (call attr.Call, costs limit.Costs, err error) {
 		keyword := o.Args[0]
 		var option command.Option
 		switch option, err = o.Next(callKeywords); option {
-		case group, account, address:
+		case address:
+			call.Address, err = attr.ParseAddress(o.Value)
+			err = command.BadValue("ADDRESS", o.Value, err)
+		case group, account:
 			_, err = o.Name()
 			err = cmp.Or(err, refusal(call.Set(keyword, o.Value)))
 		case with:
