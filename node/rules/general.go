@@ -1,8 +1,9 @@
 package rules
 
 import (
-	"math/bits"
 	"sync/atomic"
+
+	"github.com/zeebo/xxh3"
 
 	"github.com/ringlimit/ringlimit/node/rules/attr"
 )
@@ -40,9 +41,12 @@ func (p *Policy) matchGeneral(q *Query, group []byte, m *Match) {
 		*m = *p.constant
 		return
 	}
-	a := p.set.memo[q.Hint.memoPlace%memoPlaces].Load()
+	var a *answers
+	if q.Hint.hasMemoPlace {
+		a = p.set.memo[q.Hint.memoPlace%memoPlaces].Load()
+	}
 	if a == nil || a.service != string(q.Service) || p.needsGroup && a.group != string(group) {
-		a, q.Hint.memoPlace = p.set.answersFor(q.Service, group)
+		a = p.set.answersFor(q, group)
 	}
 	if a == nil {
 		p.searchGeneral(q.Service, group, m)
@@ -59,25 +63,29 @@ func (p *Policy) searchGeneral(service, group []byte, m *Match) {
 
 var noCall attr.Call
 
-// answersFor returns them with their place, or nil if the memo has no room for them.
-func (s *Set) answersFor(service, group []byte) (*answers, uint16) {
-	hash := nameOf(group).hash
-	if len(group) > 0 && (!s.needsGroup || !s.Stored.mayName(hash) && !s.Overrides.mayName(hash)) {
-		group, hash = nil, 0
+// answersFor returns nil if the memo has no room for them.
+func (s *Set) answersFor(q *Query, group []byte) *answers {
+	hash := xxh3.Hash(q.Service)
+	if len(group) > 0 {
+		if h := xxh3.Hash(group); s.needsGroup && (s.Stored.mayName(h) || s.Overrides.mayName(h)) {
+			hash += h >> 32
+		} else {
+			group = nil // no rule names it
+		}
 	}
-	hash = bits.RotateLeft64(hash, 13) ^ nameOf(service).hash
 	for try := range uint16(memoTries) {
 		place := (uint16(hash) + try) % memoPlaces
 		a := s.memo[place].Load()
 		if a == nil {
-			s.memo[place].CompareAndSwap(nil, s.answer(service, group))
+			s.memo[place].CompareAndSwap(nil, s.answer(q.Service, group))
 			a = s.memo[place].Load()
 		}
-		if a.service == string(service) && a.group == string(group) {
-			return a, place
+		if a.service == string(q.Service) && (len(a.group)+len(group) == 0 || a.group == string(group)) {
+			q.Hint.memoPlace, q.Hint.hasMemoPlace = place, true
+			return a
 		}
 	}
-	return nil, 0
+	return nil
 }
 
 func (s *Set) answer(service, group []byte) *answers {

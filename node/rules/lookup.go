@@ -12,15 +12,16 @@ import (
 // A Query is what a call says about one pair. Its Group yields to a stored membership.
 type Query struct {
 	attr.Call
-	Hint Hint // must be zero for a new User or Set
+	Hint Hint // must be zero for a new User, and after a Warmer or Apply for a new Set
 }
 
 // A Hint spares look-ups the work that a Warmer or an earlier look-up has done.
 type Hint struct {
 	userHash       uint64
 	memoPlace      uint16 // of the answers that were last used
-	unnamed        bool   // no stored entry names the user
-	accountProfile bool   // a profile has named the account
+	hasMemoPlace   bool
+	unnamed        bool // no stored entry names the user
+	accountProfile bool // a profile has named the account
 }
 
 func (q *Query) userHash() uint64 {
@@ -51,13 +52,13 @@ type Match struct {
 
 var defaultLimits = []limit.Limit{Default}
 
-// Lookup finds the policy's limits for a call to which Set.Apply has given its profiles. Only the first call of a
-// service and group allocates.
+// Lookup finds the policy's limits for a call to which Set.Apply has given its profiles. It allocates only for a
+// set's first call of a service and group.
 func (p *Policy) Lookup(q *Query, m *Match) {
 	switch {
 	case !p.Per.Reaches(&q.Call):
 		*m = Match{}
-	case p.mayBeParticular(q):
+	case p.needsCaller && p.mayBeParticular(q):
 		p.match(q, m)
 	default:
 		p.matchGeneral(q, q.Group, m)

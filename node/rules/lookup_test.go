@@ -301,11 +301,11 @@ func TestAProfileTakesAHundredBytesAtMost(t *testing.T) {
 }
 
 // benchmark looks up all policies for calls that are warmed in batches, as a node's are.
-func benchmark(b *testing.B, table *Table, call func(rng *rand.Rand) attr.Call) {
+func benchmark(b *testing.B, table *Table, with []attr.Attr, call func(rng *rand.Rand) (user, service []byte)) {
 	set, rng := NewSet(table, table), rand.New(rand.NewPCG(5, 0))
-	calls := new([1 << 16]attr.Call)
-	for i := range calls {
-		calls[i] = call(rng)
+	var users, services [1 << 16][]byte
+	for i := range users {
+		users[i], services[i] = call(rng)
 	}
 	var m Match
 	var w Warmer
@@ -313,8 +313,11 @@ func benchmark(b *testing.B, table *Table, call func(rng *rand.Rand) attr.Call) 
 	for n := 0; b.Loop(); n++ {
 		if n%len(queries) == 0 {
 			for j := range queries {
-				q, c := &queries[j], &calls[uint16(n+j)]
-				q.User, q.Service, q.Account, q.With, q.Hint = c.User, c.Service, nil, append(q.With[:0], c.With...), Hint{}
+				q := &queries[j]
+				q.User, q.Service, q.Hint = users[uint16(n+j)], services[uint16(n+j)], Hint{}
+				if with != nil {
+					q.Account, q.With = nil, append(q.With[:0], with...)
+				}
 				if set.NeedsWarming() {
 					w.Add(set, q)
 				}
@@ -329,29 +332,29 @@ func benchmark(b *testing.B, table *Table, call func(rng *rand.Rand) attr.Call) 
 	}
 }
 
-func anyUser(rng *rand.Rand) attr.Call {
-	return attr.Call{User: fmt.Append(nil, "user:", rng.IntN(1_000_000)), Service: fmt.Append(nil, "service", rng.IntN(100))}
+func anyUser(rng *rand.Rand) (user, service []byte) {
+	return fmt.Append(nil, "user:", rng.IntN(1_000_000)), fmt.Append(nil, "service", rng.IntN(100))
 }
 
 // BenchmarkLookup calls for a million users, of whom none, a tenth or all have a rule.
 func BenchmarkLookup(b *testing.B) {
 	for _, ruled := range []int{0, 100_000, 1_000_000} {
-		b.Run(fmt.Sprint(ruled), func(b *testing.B) { benchmark(b, manyUsers(ruled), anyUser) })
+		b.Run(fmt.Sprint(ruled), func(b *testing.B) { benchmark(b, manyUsers(ruled), nil, anyUser) })
 	}
 }
 
 func BenchmarkPolicies(b *testing.B) {
 	table, _ := manyUsers(0).With(BatchOf(define("plan", "account"), rule("plan", "", "9/calendar month"),
 		define("cap", "service"), rule("cap", "service=service1", "9/1s")))
-	benchmark(b, table, anyUser)
+	benchmark(b, table, nil, anyUser)
 }
 
 func BenchmarkProfiles(b *testing.B) {
 	for _, keys := range []int{1000, 1_000_000} {
 		b.Run(fmt.Sprint(keys), func(b *testing.B) {
 			with := []attr.Attr{{Name: []byte("model"), Value: []byte("big-2")}}
-			benchmark(b, manyProfiles(keys), func(rng *rand.Rand) attr.Call {
-				return attr.Call{User: fmt.Appendf(nil, "key-%016d", rng.IntN(keys)), Service: []byte("chat"), With: with}
+			benchmark(b, manyProfiles(keys), with, func(rng *rand.Rand) (user, service []byte) {
+				return fmt.Appendf(nil, "key-%016d", rng.IntN(keys)), []byte("chat")
 			})
 		})
 	}

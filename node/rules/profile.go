@@ -25,22 +25,33 @@ func (s *Set) apply(q *Query) {
 	for _, stored := range s.stored {
 		q.Drop(stored)
 	}
-	user := name{q.User, q.userHash()}
-	own := s.Stored.about(&user, userProfileShape)
-	given := q.Account
-	q.Account = nil
-	putProfile(q, own)
-	if q.Hint.accountProfile = q.Account != nil; q.Account == nil {
-		q.Account = given
+	own, account := s.profileOf(q)
+	if q.Hint.accountProfile = account != nil; account == nil {
+		account = q.Get(attr.Account)
 	}
-	if s.Stored.Count(AccountProfile) == 0 {
-		return
-	}
-	if shared := s.Stored.about(new(nameOf(q.Get(attr.Account))), accountProfileShape); shared.found() {
-		q.Hint.accountProfile = true
+	if s.Stored.Count(AccountProfile) > 0 {
+		shared := s.Stored.about(new(nameOf(account)), accountProfileShape)
+		q.Hint.accountProfile = q.Hint.accountProfile || shared.found()
 		putProfile(q, shared)
-		putProfile(q, own) // again, as it wins
 	}
+	putProfile(q, own)
+}
+
+// profileOf returns that of a call's user, and any account that it gives.
+func (s *Set) profileOf(q *Query) (profile hit, account []byte) {
+	if q.Hint.unnamed {
+		return hit{}, nil
+	}
+	if profile = s.Stored.about(&name{q.User, q.userHash()}, userProfileShape); !profile.found() {
+		return hit{}, nil
+	}
+	for rest := profile.record().value(); len(rest) > 0; {
+		var name, value []byte
+		if name, value, rest = attr.Cut(rest); string(name) == attr.Account {
+			return profile, value
+		}
+	}
+	return profile, nil
 }
 
 func putProfile(q *Query, profile hit) {

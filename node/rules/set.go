@@ -129,6 +129,7 @@ type Policy struct {
 
 	// These say what a look-up must work out.
 	needsUser, needsGroup, needsMember, needsAddress, needsWith bool
+	needsCaller                                                 bool // any of those but the group
 	overridesUsers, beatsCaller                                 bool
 }
 
@@ -188,6 +189,7 @@ func (p *Policy) findNeeds(patterns []*pattern) {
 	p.needsGroup = slices.Contains(p.ranked, attr.Group)
 	p.needsMember = p.needsGroup && p.set.Stored.Count(Member) > 0
 	p.needsUser = p.needsUser || p.needsMember
+	p.needsCaller = p.needsUser || p.needsAddress || p.needsWith
 	if !slices.ContainsFunc(p.general, func(t *pattern) bool { return len(t.terms) > 0 }) {
 		p.constant = new(Match)
 		p.searchGeneral(nil, nil, p.constant)

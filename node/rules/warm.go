@@ -1,17 +1,28 @@
 package rules
 
-import "math/bits"
+import (
+	"math/bits"
+
+	"github.com/ringlimit/ringlimit/node/rules/attr"
+)
 
 // warmAboveBytes is the size of a table that the processor's cache does not keep by itself.
 const warmAboveBytes = 128 << 10
 
-// A Warmer pulls the users' entries that a batch of look-ups will need into the processor's cache. Each is three
+// A Warmer pulls the entries of a batch's users, and then of their accounts, into the processor's cache. Each is three
 // dependent misses, in the filter, a bucket and a record; taking each step for the whole batch lets them overlap.
 type Warmer struct {
-	set     *Set
-	queries []*Query
-	visits  []visit
-	sink    byte // keeps the compiler from dropping the loads
+	set      *Set
+	queries  []*Query
+	subjects []subjectOf
+	visits   []visit
+	sink     byte // keeps the compiler from dropping the loads
+}
+
+// subjectOf is the hash of a call's user or account.
+type subjectOf struct {
+	query *Query
+	hash  uint64
 }
 
 // A visit is a key that its shard may hold.
@@ -33,45 +44,74 @@ func (w *Warmer) Add(s *Set, q *Query) {
 
 // Run fetches for the queued calls and forgets them. The loops that miss are short, and have no branch that waits.
 func (w *Warmer) Run() {
-	named := 0
-	for _, q := range w.queries {
-		w.queries[named] = q
-		q.Hint.unnamed = !w.set.Stored.mayName(q.Hint.userHash)
-		if !q.Hint.unnamed {
-			named++
-		}
+	if len(w.queries) == 0 {
+		return
 	}
-	for _, q := range w.queries[:named] {
-		w.plan(q)
+	for _, q := range w.queries {
+		w.subjects = append(w.subjects, subjectOf{q, q.Hint.userHash})
+		q.Hint.unnamed = true
+	}
+	for _, s := range w.named() {
+		s.query.Hint.unnamed = false
+		w.plan(s, userProfileShape)
 	}
 	w.fetch()
-	// An idle Warmer must not keep an old table alive.
-	clear(w.visits)
-	w.set, w.queries, w.visits = nil, w.queries[:0], w.visits[:0]
+	for _, q := range w.queries {
+		if w.set.profiled || len(q.Account) > 0 {
+			w.subjects = append(w.subjects, subjectOf{q, nameOf(w.accountOf(q)).hash})
+		}
+	}
+	for _, s := range w.named() {
+		w.plan(s, accountProfileShape)
+	}
+	w.fetch()
+	w.set, w.queries = nil, w.queries[:0] // an idle Warmer must not keep an old table alive
 }
 
-// plan adds a visit for each entry of the user's that a look-up may try.
-func (w *Warmer) plan(q *Query) {
-	user := name{hash: q.Hint.userHash}
-	s := &w.set.Stored.shards[shardOf(user.hash)]
+// named takes the subjects, and returns those that the table may have entries for.
+func (w *Warmer) named() []subjectOf {
+	all, n := w.subjects, 0
+	for _, s := range all {
+		all[n] = s
+		if w.set.Stored.mayName(s.hash) {
+			n++
+		}
+	}
+	w.subjects = all[:0]
+	return all[:n]
+}
+
+// accountOf returns the account that Apply will give a call.
+func (w *Warmer) accountOf(q *Query) []byte {
+	if _, account := w.set.profileOf(q); account != nil {
+		return account
+	}
+	return q.Get(attr.Account)
+}
+
+// plan adds a visit for each entry of a user's or an account's that a look-up may try.
+func (w *Warmer) plan(of subjectOf, profile shape) {
+	subject := name{hash: of.hash}
+	s := &w.set.Stored.shards[shardOf(subject.hash)]
 	add := func(key probe) {
 		hash := key.hash()
 		w.visits = append(w.visits, visit{shard: s, bucket: &s.buckets[pick(hash, len(s.buckets))], hash: hash})
 	}
-	for _, s := range [...]shape{memberShape, userProfileShape} {
-		if w.set.Stored.Count(s.kind()) > 0 {
-			add(probe{s, &noName, &user, &noName})
+	for _, about := range [...]shape{memberShape, profile} {
+		if w.set.Stored.Count(about.kind()) > 0 {
+			add(probe{about, &noName, &subject, &noName})
 		}
 	}
 	for _, p := range w.set.policies {
-		for _, pattern := range p.particular {
-			var service name
-			if pattern.kind != Enforced || !pattern.byUserAlone() {
+		for _, t := range p.particular {
+			if t.kind != Enforced || !t.byUserAlone() {
 				continue
-			} else if pattern.service {
-				service = nameOf(q.Service)
 			}
-			add(probe{pattern.shape, &p.name, &user, &service})
+			service := &noName
+			if t.service {
+				service = new(nameOf(of.query.Service))
+			}
+			add(probe{t.shape, &p.name, &subject, service})
 		}
 	}
 }
@@ -91,5 +131,6 @@ func (w *Warmer) fetch() {
 		data, at := visits[i].shard.data, int(visits[i].offset)
 		sink += data[at] + data[min(at+usualBytes, len(data)-1)]
 	}
-	w.sink = sink
+	clear(visits)
+	w.visits, w.sink = visits[:0], sink
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"net/netip"
-	"unsafe"
 )
 
 // AddressMark starts the name of a user that stands for an address: "ip:192.0.2.7" or "ip:2001:db8::/64".
@@ -24,7 +23,7 @@ var (
 // ParseAddress reads a caller's address without allocating. The error reads on from the argument's name.
 func ParseAddress(text []byte) (netip.Addr, error) {
 	// Neither the address nor the error keeps the string.
-	address, err := netip.ParseAddr(unsafe.String(unsafe.SliceData(text), len(text)))
+	address, err := netip.ParseAddr(borrow(text))
 	if err != nil {
 		return netip.Addr{}, errAddress
 	}

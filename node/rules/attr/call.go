@@ -10,6 +10,7 @@ import (
 	"iter"
 	"net/netip"
 	"slices"
+	"unsafe"
 
 	"github.com/ringlimit/ringlimit/ringbuf"
 )
@@ -87,7 +88,7 @@ func (c *Call) Set(name, value []byte) error {
 	if string(name) == Address {
 		return c.setAddress(value)
 	}
-	switch place := c.place(string(name)); {
+	switch place := c.place(borrow(name)); {
 	case place != nil && len(*place) > 0:
 		return errTwice(string(name))
 	case place == nil && len(c.With) >= MaxWith:
@@ -109,7 +110,7 @@ func (c *Call) setAddress(text []byte) (err error) {
 
 // Put gives any attribute but the address a value, in place of what it had. It checks nothing.
 func (c *Call) Put(name, value []byte) {
-	if place := c.place(string(name)); place != nil {
+	if place := c.place(borrow(name)); place != nil {
 		*place = value
 	} else if len(value) > 0 {
 		c.With = append(c.With, Attr{name, value})
@@ -122,6 +123,9 @@ func (c *Call) Drop(name string) {
 		*place = nil
 	}
 }
+
+// borrow spares a name the copy. Nothing may keep the string.
+func borrow(text []byte) string { return unsafe.String(unsafe.SliceData(text), len(text)) }
 
 // place returns where an attribute's value is, or nil.
 func (c *Call) place(name string) *[]byte {
