@@ -41,10 +41,10 @@ func (p *Policy) matchGeneral(q *Query, group []byte, m *Match) {
 		*m = *p.constant
 		return
 	}
-	var a *answers
-	if q.Hint.hasMemoPlace {
-		a = p.set.memo[q.Hint.memoPlace%memoPlaces].Load()
+	if q.Hint.memoPlace == 0 {
+		q.Hint.memoPlace = uint16(xxh3.Hash(q.Service)) // where the answers for no group most likely are
 	}
+	a := p.set.memo[q.Hint.memoPlace%memoPlaces].Load()
 	if a == nil || a.service != string(q.Service) || p.needsGroup && a.group != string(group) {
 		a = p.set.answersFor(q, group)
 	}
@@ -80,8 +80,8 @@ func (s *Set) answersFor(q *Query, group []byte) *answers {
 			s.memo[place].CompareAndSwap(nil, s.answer(q.Service, group))
 			a = s.memo[place].Load()
 		}
-		if a.service == string(q.Service) && (len(a.group)+len(group) == 0 || a.group == string(group)) {
-			q.Hint.memoPlace, q.Hint.hasMemoPlace = place, true
+		if a.service == string(q.Service) && a.group == string(group) {
+			q.Hint.memoPlace = place
 			return a
 		}
 	}

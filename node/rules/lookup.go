@@ -19,9 +19,8 @@ type Query struct {
 type Hint struct {
 	userHash       uint64
 	memoPlace      uint16 // of the answers that were last used
-	hasMemoPlace   bool
-	unnamed        bool // no stored entry names the user
-	accountProfile bool // a profile has named the account
+	unnamed        bool   // no stored entry names the user
+	accountProfile bool   // a profile has named the account
 }
 
 func (q *Query) userHash() uint64 {

@@ -115,7 +115,7 @@ func TestAKeyLeadsToItsPlanPricesAndWeight(t *testing.T) {
 
 func TestWhatNoRuleUses(t *testing.T) {
 	set := modelAPI()
-	if got := set.Unused(query(set, "user=key-1 model=m modle=m region=eu")); !slices.Equal(got, []string{"modle", "region"}) {
+	if got := set.Unused(query(set, "user=key-1 model=m modl=m region=eu")); !slices.Equal(got, []string{"modl", "region"}) {
 		t.Errorf("unused are %v", got)
 	}
 	for name, want := range map[string]bool{"input": true, "output": true, "spare": false, "inptu": false} {

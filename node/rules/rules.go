@@ -1,15 +1,16 @@
 // Package rules holds the rules that give each call its limits.
 //
 // A Table is an immutable collection of entries: policies, their rules, shadow rules and temporary overrides, group
-// memberships, profiles and declared names. A change makes a new Table that shares every untouched shard with the old one, so readers need no lock
-// and a write rebuilds only the shards it falls in. Entries are packed into byte slices, which the collector does not
-// scan, in the same encoding that goes to disk and to peers (see Batch). A Set is the view that decisions read.
+// memberships, profiles and declared names. A change makes a new Table that shares every untouched shard with the old
+// one, so readers need no lock and a write rebuilds only the shards it falls in. Entries are packed into byte slices,
+// which the collector does not scan, in the same encoding that goes to disk and to peers (see Batch). A Set is the view
+// that decisions read.
 //
 // A look-up tries a policy's patterns in the order of winning (pattern.go). The answers that depend only on the service
 // and the group are kept for the life of a Set (general.go).
 //
-// The sub-packages are a call's attributes (attr), the sources of tables (embedded, rulefile, postgres), the rules of a running node (live), and
-// the commands that read and change them (manage).
+// The sub-packages are a call's attributes (attr), the sources of tables (embedded, rulefile, postgres), the rules of a
+// running node (live), and the commands that read and change them (manage).
 package rules
 
 import (
