@@ -10,10 +10,14 @@ import (
 )
 
 // Every job reaches three slots: its user's, its account's and its service's. Only the service "scarce" denies any,
-// in the last slot, so that the other two must give their charges back.
+// in the last slot, so that the other two must give their charges back. The users of two services have no bill of
+// their own, so the receipt in their slot is only there for the bills elsewhere.
 const (
 	billingRules = `
-rules: [{limits: [1000000000000/calendar year, 100000 concurrent]}]
+rules:
+  - limits: [1000000000000/calendar year, 100000 concurrent]
+  - {service: service1, limits: [100000 concurrent]}
+  - {service: service2, limits: [100000 concurrent, 4000000000/1m]}
 policies:
   default: {global: true}
   plan:
@@ -33,6 +37,8 @@ policies:
 	billingServices = 10
 	scarceService   = "scarce"
 )
+
+var unbilledServices = []string{"service1", "service2"}
 
 // A job is one piece of work, and all that its client was told about it.
 type job struct {
@@ -107,7 +113,9 @@ func booksOf(jobs []*job) books {
 			costs.extra, calls.extra, places.extra = j.estimate, 1, 1
 		}
 		for _, c := range j.counts(inCosts) {
-			b[c] = append(b[c], costs)
+			if c.policy != "default" || !slices.Contains(unbilledServices, c.service) {
+				b[c] = append(b[c], costs)
+			}
 		}
 		for _, c := range j.counts(inPlaces) {
 			b[c] = append(b[c], places)
