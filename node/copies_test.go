@@ -37,12 +37,7 @@ func lockShard(n *node.Node, user string) *ringbuf.Shard {
 }
 
 // bill is a call that must be copied before it is answered.
-func bill(owner *node.Node, user string) string {
-	shard := lockShard(owner, user)
-	shard.AskCopy()
-	shard.Unlock()
-	return "RATELIMIT " + user + " s LIMIT 5 1h"
-}
+func bill(user string) string { return "RATELIMIT " + user + " s LIMIT 5/calendar~year ID r1" }
 
 func transact(n *node.Node, line string) string {
 	b, words := n.NewBatch(), nodetest.Words(line)
@@ -55,14 +50,19 @@ func script(n *node.Node, line string) string {
 	return nodetest.Call(n, fmt.Sprintf("EVAL return~redis.call('%s') 1 %s", strings.Join(words, "','"), words[1]))
 }
 
+// inSteps makes the charge the second step of a call whose first needs no copy.
+func inSteps(n *node.Node, line string) string {
+	return nodetest.Call(n, strings.Replace(line, " ", " {first}"+strings.Fields(line)[1]+" s LIMIT 9 1h AND ", 1))
+}
+
 func TestReplyComesOnlyOnceACopyHasTheCharge(t *testing.T) {
 	nodes := nodetest.StartCluster(t, 2)
 	owner, replica := nodes[0], nodes[1]
-	users := usersOf(owner, 6)
-	for i, send := range []func(*node.Node, string) string{nodetest.Call, transact, script} {
+	users := usersOf(owner, 8)
+	for i, send := range []func(*node.Node, string) string{nodetest.Call, transact, script, inSteps} {
 		for j, entry := range nodes {
 			user := users[2*i+j]
-			reply := send(entry, bill(owner, user))
+			reply := send(entry, bill(user))
 			if keys := replica.Table.Shard(partitionOf(user)).Keys(); keys == 0 || !strings.HasPrefix(reply, "[1 5 4 ") {
 				t.Errorf("way %d, through node %d: the reply is %s, and the copy has %d keys", i, j, reply, keys)
 			}
@@ -79,9 +79,9 @@ func TestCallsThatWaitForAStuckCopyHoldUpNoOther(t *testing.T) {
 	users := usersOf(owner, 1)
 	stuck := lockShard(replica, users[0])
 	reply := make(chan string, 1)
-	go func() { reply <- nodetest.Call(owner, bill(owner, users[0])) }()
+	go func() { reply <- nodetest.Call(owner, bill(users[0])) }()
 	nodetest.Await(t, "a read of the waiting call's own key", func() bool {
-		return strings.HasPrefix(nodetest.Call(owner, "RATELIMIT.PEEK "+users[0]+" s LIMIT 5 1h"), "[1 5 4 ")
+		return strings.HasPrefix(nodetest.Call(owner, "RATELIMIT.PEEK "+users[0]+" s LIMIT 5/calendar~year"), "[1 5 4 ")
 	})
 	if len(reply) > 0 && owner.Cluster.Status().Uncopied == 0 {
 		t.Error("it was answered with no copy")
@@ -106,7 +106,7 @@ func TestLoneNodeAnswersOnceItsLogHasTheCharge(t *testing.T) {
 	n, _ := nodetest.StartWith(t, func(c *node.Config) { c.Cluster.SnapshotInterval = time.Hour })
 	for _, user := range usersOf(n, 20) {
 		name := user + strings.Repeat("x", 20)
-		nodetest.Call(n, bill(n, name))
+		nodetest.Call(n, bill(name))
 		if n.Cluster.Status().Uncopied == 0 && !folderHolds(t, n.Cluster.Dir, name) {
 			t.Fatalf("the log lacks %s", name)
 		}
@@ -129,8 +129,8 @@ func folderHolds(t *testing.T, dir, text string) bool {
 
 func TestAnswerWithNoCopyAndNoLogIsCounted(t *testing.T) {
 	n, _ := nodetest.Start(t)
-	nodetest.Expect(t, "RATELIMIT plain s LIMIT 5 1h => 1 5 4 .*", n)
-	nodetest.Expect(t, bill(n, "alice")+" => 1 5 4 .*", n)
+	nodetest.Expect(t, "RATELIMIT plain s LIMIT 5/calendar~year => 1 5 4 .*\nRATELIMIT windowed s LIMIT 5 1h ID r1 => 1 5 4 .*", n)
+	nodetest.Expect(t, bill("alice")+" => 1 5 4 .*", n)
 	if uncopied := n.Cluster.Status().Uncopied; uncopied != 1 {
 		t.Errorf("%d answers count as uncopied, want 1", uncopied)
 	}

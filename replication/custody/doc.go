@@ -26,5 +26,7 @@
 // A holder with writes that the primary has not seen contributes its keys, and the primary merges them. Callers stay
 // with their primary until a rival has merged its keys, so no side's count goes down.
 //
+// A primary also tells its shard what it may lack (doubt.go), and says when a reply that waits for a copy may go (wait.go).
+//
 // A Machine is for one goroutine at a time, except for Decides. It locks shards itself, so the caller holds none.
 package custody
