@@ -2,6 +2,7 @@ package custody
 
 import (
 	"slices"
+	"time"
 
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/wire"
@@ -19,6 +20,9 @@ func (m *Machine) SetLost(names []string) {
 		m.findMissing()
 	}
 }
+
+// SetSilence says how long the quietest link has been silent. Its peer may give it up, and take over, before this node does.
+func (m *Machine) SetSilence(longest time.Duration) { m.silence = longest }
 
 // findMissing takes the peers' word too, as a node that has just joined never knew those whom they have lost.
 func (m *Machine) findMissing() {
@@ -53,7 +57,7 @@ func (m *Machine) updateDoubt(p *partition) {
 	switch {
 	case len(p.unmet) > 0:
 		doubt = ringbuf.StartedEmpty
-	case unmerged || len(m.missing) > 0:
+	case unmerged || len(m.missing) > 0 || m.silence >= Lease:
 		doubt = ringbuf.Apart
 	}
 	if doubt != p.doubt {

@@ -107,3 +107,18 @@ func TestEmptyStartOutlastsTheLossUntilItsMembersAreForgotten(t *testing.T) {
 	w.start(n)
 	w.wantDoubts("after a restart", w.everywhere(ringbuf.Whole))
 }
+
+func TestPrimaryDoubtsBeforeTheOtherSideOfASplitCanTakeOver(t *testing.T) {
+	for seed := range uint64(20) {
+		w := cluster(t, seed, 2, 1)
+		w.idle = true
+		w.pause(time.Second)
+		first, second := w.decider(0), w.replicasOf(0)[0]
+		w.oracle.beginSplit()
+		w.cutOff(second)
+		w.until("the other side decides", func() bool { return second.m.Decides(0) })
+		if first.m.parts[0].doubt != ringbuf.Apart {
+			t.Errorf("seed %d: it has no doubt", seed)
+		}
+	}
+}

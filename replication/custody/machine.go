@@ -89,7 +89,8 @@ type Machine struct {
 	active         []*peer   // the members of placements, this node among them, by boot
 	former         []awaited // the peers it had before a freeze
 	absent         []absentee
-	missing        []string // the members that this node or a peer has lost, and that are not in sight
+	missing        []string      // the members that this node or a peer has lost, and that are not in sight
+	silence        time.Duration // as SetSilence gave it
 	viewsChangedAt time.Duration
 	agreed         bool // every running node in sight sees the same members
 	everLinked     bool
