@@ -5,6 +5,7 @@ package suite
 import (
 	"time"
 
+	"github.com/ringlimit/ringlimit/bench/cmd/bench/report"
 	"github.com/ringlimit/ringlimit/bench/cmd/bench/trial"
 	"github.com/ringlimit/ringlimit/bench/load"
 )
@@ -29,8 +30,11 @@ func copiedRows() []trial.Row {
 			under("ringlimit, window, no id", window, plain),
 		})
 	}
+	single := compare("answer once copied, one client", work{pipeline: 1, conns: 1})
+	// A reply that came sooner than the round trip has not waited for a copy.
+	single.Targets = []report.Target{{Metric: report.P50, Of: ours, Bound: time.Millisecond.Seconds(), AtLeast: true}}
 	return []trial.Row{
 		compare("answer once copied, pipeline 64", work{}),
-		compare("answer once copied, one client", work{pipeline: 1, conns: 1}),
+		single,
 	}
 }

@@ -18,6 +18,7 @@ const distantHost = "127.0.0.2"
 func placeApart(o *harness.Options) {
 	o.Host = distantHost
 	o.Args = append(o.Args, "--advertise", "localhost", "--advertise-client", distantHost)
+	o.Args = append(o.Args, "--cluster-secret", "for this benchmark only") // without one, peers dial the bind address
 }
 
 // relayPeers delays each direction of the links to a node, until the listener is closed.
