@@ -47,7 +47,7 @@ func TestBadEntries(t *testing.T) {
 
 func TestTextIsReadBack(t *testing.T) {
 	awkward := attr.List("").Put("a", `x; price b=1 with "c"`).Put("b", "\xff\u3000=").Put("with", "with")
-	priced := define("p", "a, b; fair c; price with=1 x=0.000000001; price with=2 x=0")
+	priced := define("p", "a, b; fair c; price w=1 x=0.000000001; price w=2 x=0")
 	priced.Prices[0].With = awkward
 	for _, e := range []Entry{priced, {Key: Key{Kind: UserProfile, User: "u"}, Profile: awkward}, rule("", "a=b", "1/1s, 2 total; weight 7")} {
 		stored, _ := tableOf(e).Get(e.Key)

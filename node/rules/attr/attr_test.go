@@ -161,15 +161,24 @@ func TestSharingCoversAllUnitsOfAPolicyAndNoOther(t *testing.T) {
 	}
 }
 
+func listOf(values map[string]string) (list List, err error) {
+	for name, value := range values {
+		if list, err = list.Add(name, value); err != nil {
+			break
+		}
+	}
+	return list, err
+}
+
 func TestListsAreEqualInAnyOrder(t *testing.T) {
 	long := strings.Repeat("v", MaxValueBytes)
-	a, err := ListOf(map[string]string{"B": long, "a": "1", "c": "3"})
+	a, err := listOf(map[string]string{"B": long, "a": "1", "c": "3"})
 	b := List("").Put("c", "x").Put("d", "4").Put("a", "1").Put("b", long).Put("c", "3").Without("D")
 	if err != nil || a != b || a.Get("b") != long || a.Check() != nil {
 		t.Errorf("got %q and %q, %v", a, b, err)
 	}
 	for _, bad := range []map[string]string{{"a": "1", "A": "2"}, {"a": ""}, {"a b": "1"}} {
-		if _, err := ListOf(bad); err == nil {
+		if _, err := listOf(bad); err == nil {
 			t.Errorf("%v is a list", bad)
 		}
 	}
@@ -183,7 +192,7 @@ func FuzzStoredBytes(f *testing.F) {
 		w.Call()
 		w.Service()
 		if list := List(data); list.Check() == nil {
-			if again, _ := ListOf(maps.Collect(list.All())); again != list {
+			if again, _ := listOf(maps.Collect(list.All())); again != list {
 				t.Fatalf("%q is accepted, and is not %q", list, again)
 			}
 		}

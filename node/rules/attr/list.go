@@ -4,23 +4,11 @@ import (
 	"encoding/binary"
 	"errors"
 	"iter"
-	"maps"
-	"slices"
 )
 
 // A List is attributes as a profile or a rule's `with` stores them. Equal lists are equal values, and the zero one is
 // empty. It holds each name and then its value, in the order of the names, each after its length as a uvarint.
 type List string
-
-// ListOf checks attributes, whose names may be in any letter case. No value may be empty.
-func ListOf(values map[string]string) (list List, err error) {
-	for _, name := range slices.Sorted(maps.Keys(values)) {
-		if list, err = list.Add(name, values[name]); err != nil {
-			return "", err
-		}
-	}
-	return list, nil
-}
 
 // Add is Set for an attribute that the list must not have yet.
 func (l List) Add(name, value string) (List, error) {
@@ -30,7 +18,7 @@ func (l List) Add(name, value string) (List, error) {
 	return l.Set(name, value)
 }
 
-// Set checks an attribute, and returns the list with it.
+// Set checks an attribute, whose name may be in any letter case, and returns the list with it. No value may be empty.
 func (l List) Set(name, value string) (List, error) {
 	name, err := parse(name, value)
 	if err != nil {
