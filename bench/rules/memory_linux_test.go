@@ -17,9 +17,10 @@ import (
 const mib = 1 << 20
 
 var (
-	ruleCount   = flag.Int("rules", 30_000, "rules in a large file")
-	memberCount = flag.Int("members", 50_000, "members of a large group")
-	churnCount  = flag.Int("churn", 0, "users who join a group and leave it; the test takes over a minute")
+	ruleCount    = flag.Int("rules", 30_000, "rules in a large file")
+	memberCount  = flag.Int("members", 50_000, "members of a large group")
+	profileCount = flag.Int("profiles", 10_000, "profiles that each source loads")
+	churnCount   = flag.Int("churn", 0, "users who join a group and leave it; the test takes over a minute")
 )
 
 // checkPeak allows a node base bytes, or that many for each unit of a larger job.
@@ -126,6 +127,43 @@ func TestRulesThatDoNotFitAreRefused(t *testing.T) {
 			awaitInfo(t, n, "rules_members", fmt.Sprint(fits))
 			expect(t, client, "RATELIMIT u s", "[1 7 6 ")
 			checkPeak(t, n, 140*mib, *roomMB, 80)
+		})
+	}
+}
+
+// TestManyProfiles gives a node just the memory that the profiles count for, and loads them while it runs and at its start.
+func TestManyProfiles(t *testing.T) {
+	const profileBytes, peakFactor, restOfNode = 26 + 12 + len(".account.a1234567.project.web"), 12, 48 * mib
+	text := []byte("rules: [{with: {project: web}, limits: [7/1m]}]\nprofiles:\n  users:\n")
+	for i := range *profileCount {
+		text = fmt.Appendf(text, "    k%011d: {account: a%07d, project: web}\n", i, i/10)
+	}
+	room := *profileCount*profileBytes*peakFactor + mib
+	for _, name := range []string{"embedded", "file", "postgres"} {
+		t.Run(name, func(t *testing.T) {
+			source := sources[name](t)
+			options := from(source)
+			options.Args = []string{"--maxmemory-rules", fmt.Sprint(room)}
+			n := harness.NodeFor(t, options)
+			began := time.Now()
+			awaitAll := func() {
+				await(t, n.ClientFor(t), fmt.Sprintf("RATELIMIT.RULE EXPLAIN k%011d s", *profileCount-1), "[limits 7/1m ")
+				t.Log("in force after", time.Since(began))
+				checkPeak(t, n, int64(room+restOfNode), 1, 1)
+			}
+			if name == "file" {
+				harness.Check(t, os.WriteFile(source, text, 0o600))
+			} else {
+				mustRunRules(t, "apply", writeFile(t, string(text)), "--addr", n.Addr())
+			}
+			awaitAll()
+			n.Kill()
+			if name == "postgres" {
+				harness.Check(t, os.RemoveAll(n.Dir))
+			}
+			began = time.Now()
+			harness.Check(t, n.Start())
+			awaitAll()
 		})
 	}
 }

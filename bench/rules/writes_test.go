@@ -85,6 +85,12 @@ func TestPipelinedWritesKeepTheirOrder(t *testing.T) {
 				{"EXEC", "[OK [1 6 "},
 				{"RATELIMIT.PEEK v s", "[1 4 "},
 				{"RATELIMIT.GROUP ADD g v", "0"},
+				{"RATELIMIT.RULE SET WITH plan pro LIMIT 6 1m", "OK"},
+				{"RATELIMIT.PROFILE SET USER w plan free tier a", "OK"},
+				{"RATELIMIT.PROFILE SET USER w group g", "ERR "},
+				{"RATELIMIT.PROFILE SET USER w plan pro", "OK"},
+				{"RATELIMIT.PROFILE DEL USER w tier", "1"},
+				{"RATELIMIT.PROFILE GET USER w", "[plan pro]"},
 			}
 			var lines []string
 			for _, step := range steps {
@@ -115,6 +121,14 @@ func TestWritesThatShareAFlushSurviveACrash(t *testing.T) {
 
 // BenchmarkRuleSet changes the limits of customers who have a rule each. Every write is durable when it is answered.
 func BenchmarkRuleSet(b *testing.B) {
+	benchmarkWrites(b, "RATELIMIT.RULE SET USER 1%011d LIMIT %d 1m")
+}
+
+func BenchmarkProfileSet(b *testing.B) {
+	benchmarkWrites(b, "RATELIMIT.PROFILE SET USER 1%011d account a%d")
+}
+
+func benchmarkWrites(b *testing.B, format string) {
 	for _, source := range []string{"embedded", "postgres"} {
 		for _, nodes := range []int{1, 3} {
 			b.Run(fmt.Sprintf("%s/nodes=%d", source, nodes), func(b *testing.B) {
@@ -123,7 +137,7 @@ func BenchmarkRuleSet(b *testing.B) {
 				var written atomic.Int64
 				line := func(int) string {
 					i := int(written.Add(1))
-					return fmt.Sprintf("RATELIMIT.RULE SET USER 1%011d LIMIT %d 1m", i%*customerCount, 1+i%9973)
+					return fmt.Sprintf(format, i%*customerCount, 1+i%9973)
 				}
 				for _, shape := range [][2]int{{1, 1}, {50, 1}, {200, 1}, {1, 100}, {1, 1000}, {8, 1000}} {
 					b.Run(fmt.Sprintf("conns=%d/pipeline=%d", shape[0], shape[1]), func(b *testing.B) {

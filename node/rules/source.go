@@ -6,7 +6,10 @@ import (
 	"sync/atomic"
 )
 
-// A Source is the authority for rules, shadow rules and memberships. Decisions never call it.
+// Kinds are those of the entries that a Source holds.
+var Kinds = []Kind{DeclaredUnit, StoredAttribute, Definition, Enforced, Shadow, Member, UserProfile, AccountProfile}
+
+// A Source is the authority for all but overrides. Decisions never call it.
 type Source interface {
 	// Table returns the last good rules, or nil if there have never been any.
 	Table() *Table

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 
@@ -34,6 +35,9 @@ func (c *cluster) replaceRules(text string) {
 	if !strings.Contains(text, "groups:") {
 		whole += "groups: {}\n"
 	}
+	if !strings.Contains(text, "profiles:") {
+		whole += "profiles: {}\n"
+	}
 	if n := c.node(c.names()[0]); n.Health().Source == live.File {
 		check(c.t, os.WriteFile(c.source, []byte(text), 0o600))
 	} else if reply := n.apply(whole); !strings.HasSuffix(reply, " removed") {
@@ -45,6 +49,7 @@ func (c *cluster) replaceRules(text string) {
 // contract is what every source promises. Each part starts with three nodes that have someRules.
 var contract = map[string]func(*testing.T, *cluster){
 	"policies are carried":    policiesAreCarried,
+	"attributes are carried":  attributesAreCarried,
 	"commands write policies": policyCommands,
 	"apply without groups leaves the members": func(t *testing.T, c *cluster) {
 		a := c.node("a")
@@ -160,15 +165,27 @@ var contract = map[string]func(*testing.T, *cluster){
 }
 
 func runContract(t *testing.T, in func(*testing.T, func(*testing.T)), newSource func(*testing.T) string) {
-	for name, part := range contract {
-		t.Run(name, func(t *testing.T) {
-			in(t, func(t *testing.T) {
-				c := newCluster(t, newSource(t), "a", "b", "c")
-				c.replaceRules(someRules)
-				part(t, c)
-			})
+	runTogether(t, contract, func(t *testing.T, part func(*testing.T, *cluster)) {
+		in(t, func(t *testing.T) {
+			c := newCluster(t, newSource(t), "a", "b", "c")
+			c.replaceRules(someRules)
+			part(t, c)
+		})
+	})
+}
+
+// runTogether runs more subtests at once than t.Parallel would, as they mostly wait for polls.
+func runTogether[T any](t *testing.T, tests map[string]T, run func(*testing.T, T)) {
+	var running sync.WaitGroup
+	places := make(chan struct{}, 5)
+	for name, test := range tests {
+		places <- struct{}{}
+		running.Go(func() {
+			t.Run(name, func(t *testing.T) { run(t, test) })
+			<-places
 		})
 	}
+	running.Wait()
 }
 
 func emptyRulesFile(t *testing.T) string {

@@ -125,7 +125,7 @@ func (r *Rules) publish() {
 	old := r.set.Swap(set)
 	r.logOutOfReach(old, set)
 	if old != nil && old.Stored != set.Stored && r.kind != Embedded {
-		change := old.Stored.Diff(set.Stored, rulefile.Kinds...)
+		change := old.Stored.Diff(set.Stored, rules.Kinds...)
 		Audit(r.log, "rules changed", old.Stored.Describe(change, MaxAuditEdits), "source", r.location)
 	}
 }

@@ -51,7 +51,7 @@ var postgresTests = map[string]func(*testing.T, *cluster){
 		for statement, cause := range map[string]string{
 			`ringlimit_policy_rules (policy, limits) VALUES ('typo', '1/s')`:                            "policy_is_in_ringlimit_policies",
 			`ringlimit_policy_rules (limits) VALUES ('1/s')`:                                            "go_in_ringlimit_rules",
-			`ringlimit_policies VALUES ('p', 'user, account')`:                                          "per_is_none_or_one_subject",
+			`ringlimit_policies VALUES ('p', 'user, User')`:                                             "per_is_none_or_up_to_six",
 			`ringlimit_rules (user_id, limits) VALUES ('ip:10.0.0.0/8', '0/1s')`:                        "give the rule an address",
 			`ringlimit_rules (user_id, limits) VALUES ('u', '5000000000/1m')`:                           "must have a count from 0 to 4000000000",
 			`ringlimit_policy_rules (policy, limits) VALUES ('plan', '1/calendar day in Mars/Olympus')`: "not recognized",
@@ -177,15 +177,14 @@ func TestPostgres(t *testing.T) {
 	server := pgtest.Start(t)
 	tests := maps.Clone(postgresTests)
 	maps.Copy(tests, badRowTests)
-	for name, test := range tests {
-		t.Run(name, func(t *testing.T) {
-			c := newCluster(t, server.NewDatabase())
-			for _, n := range []*node{c.open("a"), c.open("b")} { // both find no schema
-				check(t, n.catchUpWithin(time.Minute))
-			}
-			test(t, c)
-		})
-	}
+	maps.Copy(tests, attributeTests)
+	runTogether(t, tests, func(t *testing.T, test func(*testing.T, *cluster)) {
+		c := newCluster(t, server.NewDatabase())
+		for _, n := range []*node{c.open("a"), c.open("b")} { // both find no schema
+			check(t, n.catchUpWithin(time.Minute))
+		}
+		test(t, c)
+	})
 }
 
 func TestSchema1IsMigrated(t *testing.T) {
@@ -232,17 +231,19 @@ func TestSchema2IsMigrated(t *testing.T) {
 	c.awaitLimits("u", "bad", "6/1m")
 	c.awaitError("policy cap: a count that all callers share")
 	c.node("a").expect("RULE SET POLICY cap LIMIT 7 1s", "OK")
+	c.replaceRules(someAttributes)
 	c.awaitError("<nil>")
 }
 
-// TestLogicalReplication has nodes follow a subscriber, whose publisher sends the rules' four tables or all six.
+// TestLogicalReplication has nodes follow a subscriber, whose publisher sends the rules' tables, or all.
 func TestLogicalReplication(t *testing.T) {
 	t.Parallel()
 	server := pgtest.Start(t)
-	const four = "ringlimit_rules, ringlimit_members, ringlimit_policies, ringlimit_policy_rules"
+	const seven = "ringlimit_rules, ringlimit_members, ringlimit_policies, ringlimit_policy_rules, " +
+		"ringlimit_attribute_rules, ringlimit_profiles, ringlimit_names"
 	const addIdentity = `ALTER TABLE ringlimit_policy_rules ADD id uuid NOT NULL UNIQUE DEFAULT gen_random_uuid();
 		ALTER TABLE ringlimit_policy_rules REPLICA IDENTITY USING INDEX ringlimit_policy_rules_id_key`
-	for slot, tables := range map[string]string{"four": four, "six": four + ", ringlimit_changes, ringlimit_state"} {
+	for slot, tables := range map[string]string{"seven": seven, "nine": seven + ", ringlimit_changes, ringlimit_state"} {
 		publisher, subscriber := newCluster(t, server.NewDatabase(), "a"), newCluster(t, server.NewDatabase(), "a")
 		publisher.sql(addIdentity)
 		subscriber.sql(addIdentity)
@@ -250,7 +251,7 @@ func TestLogicalReplication(t *testing.T) {
 		publisher.sql(`SELECT pg_create_logical_replication_slot('` + slot + `', 'pgoutput')`)
 		subscriber.sql(fmt.Sprintf(`CREATE SUBSCRIPTION %s CONNECTION '%s' PUBLICATION rules WITH (create_slot = false, copy_data = false)`,
 			slot, publisher.source))
-		for _, text := range []string{somePolicies, strings.Replace(somePolicies, "500/1m", "400/1m", 1), someRules} {
+		for _, text := range []string{somePolicies, strings.Replace(somePolicies, "500/1m", "400/1m", 1), someAttributes, someRules} {
 			publisher.replaceRules(text)
 			subscriber.awaitReply("RULE EXPORT", text)
 		}

@@ -95,7 +95,7 @@ func describe(e *rules.Entry, nowMs int64) string {
 // export writes the file twice, since a string's length comes before it.
 func (m *manager) export(c *command.Call) error {
 	table := m.rules.Set().Stored
-	return c.Client.Account().WithRoom(table.ListingBytes(rulefile.Kinds...), func() {
+	return c.Client.Account().WithRoom(table.ListingBytes(rules.Kinds...), func() {
 		lines, size := rulefile.Lines(table), 0
 		for line := range lines {
 			size += len(line)

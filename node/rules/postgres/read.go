@@ -29,7 +29,7 @@ type rowQuerier interface {
 	QueryRow(ctx context.Context, sql string, args ...any) pgx.Row
 }
 
-// readPosition finds no row unless all sixteen triggers for ordinary sessions are at work, and the eight for replica
+// readPosition finds no row unless all 31 triggers for ordinary sessions are at work, and the 14 for replica
 // sessions are there. A restore adds them last, after rows that no revision counts, so their versions are part of the history.
 func readPosition(ctx context.Context, db rowQuerier) (p position, err error) {
 	const query = `
@@ -38,10 +38,12 @@ func readPosition(ctx context.Context, db rowQuerier) (p position, err error) {
 			SELECT string_agg(xmin::text, ' ' ORDER BY oid) AS versions, bool_or(replica AND tgenabled IN ('O', 'D')) AS deaf
 			FROM pg_trigger, LATERAL (SELECT tgfoid = to_regproc('ringlimit_replica_change') AS replica) r
 			WHERE tgrelid IN (to_regclass('ringlimit_rules'), to_regclass('ringlimit_members'),
-					to_regclass('ringlimit_policies'), to_regclass('ringlimit_policy_rules'))
+					to_regclass('ringlimit_policies'), to_regclass('ringlimit_policy_rules'),
+					to_regclass('ringlimit_attribute_rules'), to_regclass('ringlimit_profiles'), to_regclass('ringlimit_names'))
 				AND (replica OR tgenabled IN ('O', 'A')
-					AND tgfoid IN (to_regproc('ringlimit_begin_change'), to_regproc('ringlimit_log_change')))
-			HAVING count(*) >= 24) t`
+					AND tgfoid IN (to_regproc('ringlimit_begin_change'), to_regproc('ringlimit_log_change'),
+						to_regproc('ringlimit_log_attribute_change')))
+			HAVING count(*) >= 45) t`
 	err = db.QueryRow(ctx, query).Scan(&p.history, &p.revision, &p.loggedAfter, &p.deaf)
 	return p, err
 }
@@ -72,7 +74,7 @@ func (s *Source) accept(found snapshot) error {
 	}
 	table, change, held := cmp.Or(s.Table(), new(rules.Table)), found.entries, found.bad
 	if found.whole {
-		change = table.Diff(rules.NewTable(change), rules.Definition, rules.Enforced, rules.Shadow, rules.Member)
+		change = table.Diff(rules.NewTable(change), rules.Kinds...)
 	}
 	if err := s.room.Admit(table, change); err != nil {
 		return fmt.Errorf("%w: %w", errTooLarge, err)
@@ -88,7 +90,7 @@ func (s *Source) accept(found snapshot) error {
 	return nil
 }
 
-// isBlank leaves out the policies' tables, which may have outlived the others.
+// isBlank leaves out the later tables, which may have outlived the first two.
 func isBlank(all rules.Batch) bool {
 	for e := range all.All() {
 		if tableOf(e.Key) < policyRulesTable {

@@ -2,12 +2,12 @@ package postgres
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
-
-	"github.com/jackc/pgx/v5"
+	"slices"
 
 	"github.com/ringlimit/ringlimit/node/rules"
-	"github.com/ringlimit/ringlimit/ringbuf/limit"
+	"github.com/ringlimit/ringlimit/node/rules/attr"
 )
 
 // A table is one of those that hold entries.
@@ -17,11 +17,21 @@ const (
 	rulesTable table = iota
 	membersTable
 	policyRulesTable
+	attributeRulesTable
 	policiesTable
+	profilesTable
+	namesTable
 	tables
 )
 
-const allTables = `ringlimit_rules, ringlimit_members, ringlimit_policies, ringlimit_policy_rules`
+const allTables = `ringlimit_rules, ringlimit_members, ringlimit_policies, ringlimit_policy_rules,
+	ringlimit_attribute_rules, ringlimit_profiles, ringlimit_names`
+
+// kindNames are those of rows. A shadow rule is a rule.
+var kindNames = []string{
+	rules.Enforced: "rule", rules.Member: "member", rules.Definition: "policy", rules.UserProfile: "user",
+	rules.AccountProfile: "account", rules.DeclaredUnit: "unit", rules.StoredAttribute: "stored",
+}
 
 func tableOf(k rules.Key) table {
 	switch {
@@ -29,126 +39,116 @@ func tableOf(k rules.Key) table {
 		return membersTable
 	case k.Kind == rules.Definition:
 		return policiesTable
+	case k.Kind == rules.UserProfile || k.Kind == rules.AccountProfile:
+		return profilesTable
+	case k.Kind == rules.DeclaredUnit || k.Kind == rules.StoredAttribute:
+		return namesTable
+	case k.With != "":
+		return attributeRulesTable
 	case k.Policy != "" || k.Address.IsValid():
 		return policyRulesTable
 	}
 	return rulesTable
 }
 
-// Both queries give rows. The policies are never among the changes.
+// Both queries give rows. Policies and names are never among the changes.
 const (
+	ruleText  = `limits || coalesce('; weight ' || weight, '')`
 	selectAll = `
-		SELECT 'rule', 'default', user_id, group_name, '', service, shadow, limits FROM ringlimit_rules
-		UNION ALL SELECT 'rule', policy, user_id, group_name, address_key, service, shadow, limits FROM ringlimit_policy_rules
-		UNION ALL SELECT 'member', 'default', user_id, '', '', '', false, group_name FROM ringlimit_members
-		UNION ALL SELECT 'policy', name, '', '', '', '', false, per || CASE WHEN global THEN '; global' ELSE '' END
-			FROM ringlimit_policies`
+		SELECT 'rule', 'default', user_id, group_name, '', service, shadow, '', ` + ruleText + ` FROM ringlimit_rules
+		UNION ALL SELECT 'rule', policy, user_id, group_name, address_key, service, shadow, '', ` + ruleText + `
+			FROM ringlimit_policy_rules
+		UNION ALL SELECT 'rule', policy, user_id, group_name, address, service, shadow, attributes::text, ` + ruleText + `
+			FROM ringlimit_attribute_rules
+		UNION ALL SELECT 'member', 'default', user_id, '', '', '', false, '', group_name FROM ringlimit_members
+		UNION ALL SELECT kind, 'default', name, '', '', '', false, '', attributes::text FROM ringlimit_profiles
+		UNION ALL SELECT kind, 'default', '', '', '', name, false, '', '' FROM ringlimit_names
+		UNION ALL SELECT 'policy', name, '', '', '', '', false, '', concat_ws('; ', per, CASE WHEN global THEN 'global' END,
+			'fair ' || fair, 'price ' || nullif(array_to_string(prices, '; price '), '')) FROM ringlimit_policies`
 	selectChanged = `
-		SELECT CASE WHEN member THEN 'member' ELSE 'rule' END, policy, user_id, group_name, address_key, service, shadow, CASE
+		SELECT coalesce(profile, CASE WHEN member THEN 'member' ELSE 'rule' END),
+			policy, user_id, group_name, address_key, service, shadow, coalesce(attributes::text, ''), CASE
+			WHEN profile IS NOT NULL THEN (SELECT p.attributes::text FROM ringlimit_profiles p
+				WHERE (p.kind, p.name) = (c.profile, c.user_id))
 			WHEN member THEN (SELECT m.group_name FROM ringlimit_members m WHERE m.user_id = c.user_id)
-			WHEN policy = 'default' AND address_key = '' THEN (SELECT r.limits FROM ringlimit_rules r
-				WHERE (r.user_id, r.group_name, r.service, r.shadow) = (c.user_id, c.group_name, c.service, c.shadow))
-			ELSE (SELECT r.limits FROM ringlimit_policy_rules r WHERE ` + samePolicyRule + `) END
-		FROM (SELECT DISTINCT member, policy, user_id, group_name, address_key, service, shadow FROM ringlimit_changes
-			WHERE revision > $1 AND revision <= $2) c`
+			WHEN attributes IS NOT NULL THEN (SELECT ` + ruleText + ` FROM ringlimit_attribute_rules r WHERE ` + sameAttributeRule + `)
+			WHEN policy = 'default' AND address_key = '' THEN (SELECT ` + ruleText + ` FROM ringlimit_rules r WHERE ` + sameRule + `)
+			ELSE (SELECT ` + ruleText + ` FROM ringlimit_policy_rules r WHERE ` + samePolicyRule + `) END
+		FROM (SELECT DISTINCT profile, member, policy, user_id, group_name, address_key, service, shadow, attributes
+			FROM ringlimit_changes WHERE revision > $1 AND revision <= $2) c`
 
-	samePolicyRule = `(r.policy, r.user_id, r.group_name, r.address_key, r.service, r.shadow) =
-		(c.policy, c.user_id, c.group_name, c.address_key, c.service, c.shadow)`
+	sameRule          = `(r.user_id, r.group_name, r.service, r.shadow) = (c.user_id, c.group_name, c.service, c.shadow)`
+	samePolicyRule    = sameRule + ` AND (r.policy, r.address_key) = (c.policy, c.address_key)`
+	sameAttributeRule = sameRule + ` AND (r.policy, r.address, r.attributes) = (c.policy, c.address_key, c.attributes)`
 )
 
-// A row is an entry as the database gives it.
+// A row is an entry as the database gives it. A declared name is in the place of the service.
 type row struct {
 	kind, policy, user, group, address, service string
 	shadow                                      bool
-	value                                       *string // the limits, a member's group or a policy's definition; nil if deleted
+	with                                        string  // as JSON, or empty
+	value                                       *string // the entry's Text, or a profile as JSON; nil if deleted
 }
 
 func (r *row) targets() []any {
-	return []any{&r.kind, &r.policy, &r.user, &r.group, &r.address, &r.service, &r.shadow, &r.value}
+	return []any{&r.kind, &r.policy, &r.user, &r.group, &r.address, &r.service, &r.shadow, &r.with, &r.value}
 }
 
 func (r *row) entry() (e rules.Entry, err error) {
 	if e.Key, err = r.key(); err != nil {
 		// No rule can have this name, so the row is not taken for the one that has the rest of its key.
-		e.Policy, e.Deleted = fmt.Sprintf("%.64s, %.64s", r.policy, r.address), r.value == nil
+		e.Policy, e.Deleted = fmt.Sprintf("%.64s, %.64s", r.policy, r.address+r.with), r.value == nil
 		return e, err
 	}
 	switch {
 	case r.value == nil:
 		e.Deleted = true
-	case e.Kind == rules.Member:
-		e.MemberOf = *r.value
-	case e.Kind == rules.Definition:
-		err = e.SetText(*r.value)
+	case tableOf(e.Key) == profilesTable:
+		e.Profile, err = listOfJSON(*r.value)
 	default:
-		e.Limits, err = limit.ParseList(*r.value)
+		err = e.SetText(*r.value)
 	}
 	return e, cmp.Or(err, e.Validate())
 }
 
 func (r *row) key() (k rules.Key, err error) {
-	k = rules.Key{User: r.user, Group: r.group, Service: r.service}
-	switch {
-	case r.kind == "member":
-		k.Kind = rules.Member
-	case r.kind == "policy":
-		k.Kind = rules.Definition
-	case r.shadow:
+	kind := slices.Index(kindNames, r.kind)
+	if kind < 0 || r.kind == "" {
+		return k, fmt.Errorf("there is no kind %.40q", r.kind)
+	}
+	k = rules.Key{Kind: rules.Kind(kind), User: r.user, Group: r.group, Service: r.service}
+	if r.shadow {
 		k.Kind = rules.Shadow
+	}
+	if tableOf(k) == namesTable {
+		k.Name, k.Service = r.service, ""
 	}
 	if k.Policy, err = rules.ParsePolicyName(r.policy); err == nil && r.address != "" {
 		k.Address, err = rules.ParseRange(r.address)
 	}
+	if err == nil && r.with != "" {
+		k.With, err = listOfJSON(r.with)
+	}
 	return k, err
 }
 
-// writes has each table's statements, which read the entries as the table c.
-var writes = [tables]struct{ put, drop string }{
-	rulesTable: {
-		put: `INSERT INTO ringlimit_rules (user_id, group_name, service, shadow, limits)
-			SELECT user_id, group_name, service, shadow, value FROM c
-			ON CONFLICT (user_id, group_name, service, shadow) DO UPDATE SET limits = excluded.limits`,
-		drop: `DELETE FROM ringlimit_rules r USING c
-			WHERE (r.user_id, r.group_name, r.service, r.shadow) = (c.user_id, c.group_name, c.service, c.shadow)`,
-	},
-	membersTable: {
-		put: `INSERT INTO ringlimit_members (user_id, group_name) SELECT user_id, value FROM c
-			ON CONFLICT (user_id) DO UPDATE SET group_name = excluded.group_name`,
-		drop: `DELETE FROM ringlimit_members m USING c WHERE m.user_id = c.user_id`,
-	},
-	policyRulesTable: {
-		put: `INSERT INTO ringlimit_policy_rules (policy, user_id, group_name, address, service, shadow, limits)
-			SELECT policy, user_id, group_name, nullif(address_key, '')::cidr, service, shadow, value FROM c
-			ON CONFLICT (policy, user_id, group_name, address_key, service, shadow) DO UPDATE SET limits = excluded.limits`,
-		drop: `DELETE FROM ringlimit_policy_rules r USING c WHERE ` + samePolicyRule,
-	},
-	policiesTable: {
-		put: `INSERT INTO ringlimit_policies (name, per, global)
-			SELECT policy, split_part(value, ';', 1), value LIKE '%; global' FROM c
-			ON CONFLICT (name) DO UPDATE SET per = excluded.per, global = excluded.global`,
-		drop: `DELETE FROM ringlimit_policies p USING c WHERE p.name = c.policy`,
-	},
-}
+// A jsonValue is a string, or the text of a number.
+type jsonValue string
 
-// columns holds entries with distinct keys, as the arrays that one statement takes.
-type columns struct {
-	policies, users, groups, addresses, services, values []string
-	shadows                                              []bool
-}
-
-func (c *columns) add(e rules.Entry) {
-	c.policies = append(c.policies, cmp.Or(e.Policy, rules.DefaultPolicy))
-	c.users, c.groups, c.services = append(c.users, e.User), append(c.groups, e.Group), append(c.services, e.Service)
-	c.addresses = append(c.addresses, string(e.Address.AppendTo(nil)))
-	c.shadows, c.values = append(c.shadows, e.Kind == rules.Shadow), append(c.values, e.Text())
-}
-
-func (c *columns) queue(statements *pgx.Batch, statement string) {
-	const with = `WITH c AS (
-		SELECT policy, user_id, group_name, coalesce(text(nullif(address, '')::cidr), '') AS address_key, service, shadow, value
-		FROM unnest($1::text[], $2::text[], $3::text[], $4::text[], $5::text[], $6::boolean[], $7::text[])
-			AS given (policy, user_id, group_name, address, service, shadow, value)) `
-	if len(c.users) > 0 {
-		statements.Queue(with+statement, c.policies, c.users, c.groups, c.addresses, c.services, c.shadows, c.values)
+func (v *jsonValue) UnmarshalJSON(data []byte) error {
+	if data[0] == '"' {
+		return json.Unmarshal(data, (*string)(v))
 	}
+	return json.Unmarshal(data, (*json.Number)(v))
+}
+
+func listOfJSON(text string) (list attr.List, err error) {
+	var values map[string]jsonValue
+	err = json.Unmarshal([]byte(text), &values)
+	for name, value := range values {
+		var bad error
+		list, bad = list.Add(name, string(value))
+		err = cmp.Or(err, bad)
+	}
+	return list, err
 }

@@ -28,7 +28,7 @@ var (
 	errSchemaGone = errors.New(
 		"the ringlimit tables are missing from the database; restore them, or run `ringlimit rules apply` to make them anew")
 	errIncomplete = errors.New("the ringlimit tables are incomplete, or their triggers are missing or disabled; " +
-		"finish restoring them, or drop all six and run `ringlimit rules apply`")
+		"finish restoring them, or drop them all and run `ringlimit rules apply`")
 	errBlank = errors.New("the ringlimit tables were made anew and are empty; restore them, or run `ringlimit rules apply`")
 )
 

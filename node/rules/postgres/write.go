@@ -89,7 +89,8 @@ func (s *Source) lock(ctx context.Context, tx pgx.Tx, whole bool) (*rules.Table,
 		return s.Table(), err
 	}
 	// This counts as a revision, so the tables stop being blank even if the plan has no rules for them.
-	_, err := tx.Exec(ctx, `DELETE FROM ringlimit_policy_rules; DELETE FROM ringlimit_policies`)
+	_, err := tx.Exec(ctx, `DELETE FROM ringlimit_policy_rules; DELETE FROM ringlimit_attribute_rules;
+		DELETE FROM ringlimit_policies; DELETE FROM ringlimit_profiles; DELETE FROM ringlimit_names`)
 	return new(rules.Table), err
 }
 
@@ -98,6 +99,9 @@ func write(ctx context.Context, tx pgx.Tx, progress func(), change rules.Batch) 
 	for e := range change.All() {
 		progress()
 		names := e.User + " " + e.Group + " " + e.Service + " " + e.MemberOf
+		for _, value := range (e.With + e.Profile).All() {
+			names += " " + value
+		}
 		if !utf8.ValidString(names) || strings.Contains(names, "\x00") {
 			return fmt.Errorf("%s: %w", e.Key, errNotText)
 		}

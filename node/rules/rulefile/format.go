@@ -12,12 +12,6 @@ import (
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
-// Kinds are those of the entries that a file holds.
-var Kinds = []rules.Kind{
-	rules.DeclaredUnit, rules.StoredAttribute, rules.Definition, rules.Enforced, rules.Shadow,
-	rules.Member, rules.UserProfile, rules.AccountProfile,
-}
-
 // Lines yields a table as a file that Parse reads back. It can be run more than once, and holds only the table's listings.
 func Lines(t *rules.Table) iter.Seq[string] {
 	policies, all, members := t.Policies(), t.ListRules(rules.Enforced, rules.Shadow), t.ListMembers()
