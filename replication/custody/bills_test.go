@@ -234,8 +234,8 @@ func TestBills(t *testing.T) {
 var restarts = flag.Int("restarts", 300, "how many crashes, and how many graceful restarts, TestBillsOutlastRestarts has")
 
 func TestBillsOutlastRestarts(t *testing.T) {
-	runSeeds(t, 3*max(*schedules/10_000, 1), func(t *testing.T, seed uint64) {
-		w := billedCluster(t, seed, 1+int(seed%3), 3)
+	runSeeds(t, max(*schedules/3000, 2), func(t *testing.T, seed uint64) {
+		w := billedCluster(t, seed, []int{1, 3, 2}[seed%3], 3)
 		w.mergeKeys, w.hold = mergeKeys, 15*time.Second // or old receipts would take most of the time
 		for i := range 2 * *restarts {
 			w.run(200 * time.Millisecond)
