@@ -149,7 +149,7 @@ func TestManyProfiles(t *testing.T) {
 			awaitAll := func() {
 				await(t, n.ClientFor(t), fmt.Sprintf("RATELIMIT.RULE EXPLAIN k%011d s", *profileCount-1), "[limits 7/1m ")
 				t.Log("in force after", time.Since(began))
-				checkPeak(t, n, int64(room+restOfNode), 1, 1)
+				checkPeak(t, n, int64(max(room, 80*mib)+restOfNode), 1, 1) // the least that a container gives
 			}
 			if name == "file" {
 				harness.Check(t, os.WriteFile(source, text, 0o600))

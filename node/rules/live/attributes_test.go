@@ -96,10 +96,12 @@ var attributeTests = map[string]func(*testing.T, *cluster){
 
 			`INSERT INTO ringlimit_rules (limits, weight) VALUES ('1/s', 2)`: "only if its policy is fair",
 			`INSERT INTO ringlimit_names VALUES ('unit', 'calls')`:           "not_reserved",
-			`DELETE FROM ringlimit_names`:                                    "policy budget: the unit input is not declared",
-			`UPDATE ringlimit_policies SET name = 'other'`:                   "policy budget is not in ringlimit_policies",
-			`UPDATE ringlimit_policies SET fair = 'account'`:                 "outside_per",
-			`UPDATE ringlimit_policies SET prices = '{"input=1 with a=b"}'`:  "only_the_last_has_no_with",
+			`INSERT INTO ringlimit_rules (user_id, limits) SELECT n, CASE n WHEN 1500 THEN '1 typo/1s' ELSE '1 input/1s' END
+				FROM generate_series(1, 2000) n`: "the unit typo is not declared",
+			`DELETE FROM ringlimit_names`:                                   "policy budget: the unit input is not declared",
+			`UPDATE ringlimit_policies SET name = 'other'`:                  "policy budget is not in ringlimit_policies",
+			`UPDATE ringlimit_policies SET fair = 'account'`:                "outside_per",
+			`UPDATE ringlimit_policies SET prices = '{"input=1 with a=b"}'`: "only_the_last_has_no_with",
 		} {
 			if err := pgtest.Exec(c.source, statement); !strings.Contains(fmt.Sprint(err), cause) {
 				t.Errorf("%s gave %v", statement, err)

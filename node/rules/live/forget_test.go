@@ -137,6 +137,20 @@ func TestJournalOfFormat1(t *testing.T) {
 	})
 }
 
+func TestJournalOfFormat2(t *testing.T) {
+	sample, err := os.ReadFile("testdata/format2.journal")
+	check(t, err)
+	synctest.Test(t, func(t *testing.T) {
+		c := newCluster(t, "")
+		check(t, os.WriteFile(c.journal("a"), sample, 0o600))
+		c.start("a").expect("RULE EXPORT", somePolicies)
+		c.node("a").expect("PROFILE SET USER k account acme", "OK")
+		c.stop("a")
+		c.start("a")
+		c.start("b").expect("RULE EXPORT", somePolicies+"profiles:\n  users:\n    k: {account: acme}\n")
+	})
+}
+
 func TestFolderRemovedUnderARunningNode(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := newCluster(t, "", "a")

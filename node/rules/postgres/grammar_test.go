@@ -45,7 +45,8 @@ func TestConstraintAgreesWithTheGrammar(t *testing.T) {
 	if _, err := s.pool.Exec(t.Context(), `INSERT INTO ringlimit_names VALUES ('unit', 'tokens'), ('unit', 'k')`); err != nil {
 		t.Fatal(err)
 	}
-	texts := []string{"unlimited", " Unlimited ", "", "1/s,", "1/ssoft", "10,000/s", eight, eight + ", 2/1000ms",
+	texts := []string{"unlimited", " Unlimited ", "", "1/s,", "1/ssoft", "1 cost/1s", "1 total/1s", "1/calendar month from in", "1 k total soft",
+		"10,000/s", eight, eight + ", 2/1000ms",
 		eight + ", 1/7s", eight + ", 1/1s soft", eight + ", 1 k/1s", "1/1s, 1/0s"}
 	rng := rand.New(rand.NewPCG(1, 0))
 	for range 1500 {

@@ -232,6 +232,8 @@ CREATE OR REPLACE FUNCTION ringlimit_check_policy() RETURNS trigger LANGUAGE plp
 DECLARE
     checked text[]; -- policies; null for all
     problem text;
+    many CONSTANT integer := 1000; -- rows, after which one reading of the tables serves for the rest
+    seen integer := 1;
 BEGIN
     IF TG_TABLE_NAME = 'ringlimit_policies' THEN
         IF TG_OP = 'INSERT' AND (SELECT count(*) FROM ringlimit_policies WHERE name <> 'default') >= 16 THEN
@@ -239,9 +241,18 @@ BEGIN
         END IF;
         checked := ARRAY[OLD.name, NEW.name];
     ELSIF TG_TABLE_NAME <> 'ringlimit_names' THEN
-        checked := ARRAY[coalesce(to_jsonb(NEW) ->> 'policy', 'default')];
-        IF ringlimit_misfit(checked[1], NEW.limits, NEW.weight IS NOT NULL) IS NULL THEN
-            RETURN NULL; -- otherwise read the tables, as a later statement may have mended the row
+        IF split_part(current_setting('ringlimit.seen', true), '|', 1) = statement_timestamp()::text THEN
+            seen := split_part(current_setting('ringlimit.seen'), '|', 2)::integer + 1;
+        END IF;
+        IF seen > many THEN
+            RETURN NULL;
+        END IF;
+        PERFORM set_config('ringlimit.seen', format('%s|%s', statement_timestamp(), seen), true);
+        IF seen < many THEN
+            checked := ARRAY[coalesce(to_jsonb(NEW) ->> 'policy', 'default')];
+            IF ringlimit_misfit(checked[1], NEW.limits, NEW.weight IS NOT NULL) IS NULL THEN
+                RETURN NULL; -- otherwise read the tables, as a later statement may have mended the row
+            END IF;
         END IF;
     END IF;
     SELECT min(ringlimit_misfit(policy, limits, weighted)) INTO problem FROM (
@@ -265,7 +276,9 @@ END $$;
 DO $$
 DECLARE
     -- The commonest limits skip the functions, which are slow beside a bulk load.
-    plain CONSTANT text := '\d{1,9}( calls)?/([1-9]\d?[smh]|[1-9]d|calendar (day|week|month|year))';
+    unit CONSTANT text := '(?!(calls?|cost|concurrent|total|soft|burst|lockout|from|in|calendar|with|unlimited)\M)[a-z][a-z0-9_]{0,31}';
+    plain CONSTANT text := format('\d{1,9}( calls| %1$s)?( total|/([1-9]\d?[smh]|[1-9]d|calendar (day|week|month( from %1$s)?|year)))( soft)?',
+        unit);
     plain_list CONSTANT text := format('^(unlimited|%1$s(, %1$s){0,2})$', plain);
     check_policy CONSTANT text := 'DROP TRIGGER IF EXISTS check_policy ON %1$I;
         CREATE CONSTRAINT TRIGGER check_policy AFTER %2$s ON %1$I DEFERRABLE INITIALLY DEFERRED
@@ -286,7 +299,7 @@ BEGIN
             DROP CONSTRAINT IF EXISTS limits_are_unlimited_or_count_slash_window, DROP CONSTRAINT IF EXISTS limits_are_valid,
             ADD CONSTRAINT limits_are_valid CHECK (limits ~ %L OR ringlimit_check_limits(limits)) NOT VALID', name, plain_list);
         EXECUTE format(check_policy, name, 'INSERT OR UPDATE', CASE WHEN name = 'ringlimit_attribute_rules' THEN 'true'
-            ELSE format('NEW.weight IS NOT NULL OR NEW.limits !~ %L', plain_list) END);
+            ELSE $when$NEW.weight IS NOT NULL OR NEW.limits ~* '\slockout\s|(^|,)\s*\d+[kmg]?\s+[a-z]'$when$ END);
     END LOOP;
     EXECUTE format(check_policy, 'ringlimit_policies', 'INSERT OR UPDATE OR DELETE', 'true');
     EXECUTE format(check_policy, 'ringlimit_names', 'UPDATE OR DELETE', $when$OLD.kind = 'unit'$when$);
