@@ -77,6 +77,7 @@ func (c *call) encode() {
 		if c.settled.calls != keep {
 			args = append(args, "COST", "calls", c.settled.calls)
 		}
+		args = appendNamed(args, "COST", c.settled.units)
 	default:
 		args = c.appendDecision(args)
 	}
@@ -115,7 +116,7 @@ func (p *pair) appendOptions(args []any) []any {
 	if p.calls != 1 {
 		args = append(args, "COST", "calls", p.calls)
 	}
-	args = p.appendOrigin(appendText(args, "GROUP", p.group))
+	args = p.appendOrigin(appendNamed(args, "COST", p.units))
 	args = appendText(args, "POLICY", p.policy)
 	if p.force {
 		args = append(args, "FORCE")
@@ -130,9 +131,16 @@ func (p *pair) appendOptions(args []any) []any {
 }
 
 func (p *pair) appendOrigin(args []any) []any {
-	args = appendText(args, "ACCOUNT", p.account)
+	args = appendText(appendText(args, "GROUP", p.group), "ACCOUNT", p.account)
 	if p.address.IsValid() {
 		args = append(args, "ADDRESS", p.address.String())
+	}
+	return appendNamed(args, "WITH", p.with)
+}
+
+func appendNamed[V comparable](args []any, word any, entries named[V]) []any {
+	for _, e := range entries {
+		args = append(args, word, e.name, e.value)
 	}
 	return args
 }

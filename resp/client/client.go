@@ -157,7 +157,7 @@ func (c *Client) giveBack(ctx context.Context, call *call) error {
 	err := c.store.send(ctx, call)
 	if errors.Is(err, ErrUnavailable) {
 		c.giveBackHere(call)
-	} else if call.settled != asCharged {
+	} else if !call.settled.is(asCharged) {
 		c.denials.forget(&call.request)
 	}
 	return err
@@ -165,7 +165,7 @@ func (c *Client) giveBack(ctx context.Context, call *call) error {
 
 func (c *Client) giveBackHere(call *call) {
 	_, _ = c.local.run(call) // the caller needs to hear of the store's failure, not of this copy's
-	if call.settled != asCharged {
+	if !call.settled.is(asCharged) {
 		c.denials.forget(&call.request)
 	}
 }

@@ -131,7 +131,7 @@ func (d *debt) hasLapsed() bool {
 func (d *debt) record(ctx context.Context) error {
 	sent := time.Now()
 	ageMs := sent.Sub(d.at).Milliseconds()
-	if d.hasLapsed() || d.progress == recorded || d.ended.Load() && d.ending.final == undone {
+	if d.hasLapsed() || d.progress == recorded || d.ended.Load() && d.ending.final.is(undone) {
 		ageMs = ancientMs
 	}
 	repeat := d.repeat(ageMs)
@@ -168,7 +168,7 @@ func (d *debt) settle(ctx context.Context) error {
 		settlement.settled = asCharged
 	}
 	if err := d.client.giveBack(ctx, settlement); err != nil {
-		end.mayHaveRun = end.mayHaveRun || settlement.mayHaveRun && settlement.settled == end.final
+		end.mayHaveRun = end.mayHaveRun || settlement.mayHaveRun && settlement.settled.is(end.final)
 		return err
 	}
 	if settlement.found && !lapsed {
@@ -186,7 +186,8 @@ func (d *debt) settle(ctx context.Context) error {
 func (d *debt) becomeRest() {
 	rest := d.request.withOwnID()
 	for _, p := range rest.pairs() {
-		p.cost, p.ageMs = uint32(max(d.ending.final.cost-int64(p.cost), 0)), 0
+		*p = p.ending(d.ending.final).less(p)
+		p.ageMs = 0
 	}
 	d.request, d.at, d.progress, d.receipt = rest, d.ending.at, unsent, receipt{}
 	d.ending = ending{final: outcome{cost: keep, calls: 0}}
@@ -205,12 +206,9 @@ func (r *request) withOwnID() *request {
 
 // compare reports whether some pair was charged less than its final cost, and whether some pair was charged more.
 func (r *request) compare(final outcome) (short, over bool) {
-	if final.cost == keep {
-		return false, false
-	}
 	for _, p := range r.pairs() {
-		short = short || int64(p.cost) < final.cost
-		over = over || int64(p.cost) > final.cost
+		ended := p.ending(final)
+		short, over = short || ended.exceeds(p), over || p.exceeds(&ended)
 	}
-	return short, over || final == undone
+	return short, over || final.is(undone)
 }

@@ -36,7 +36,7 @@ func (r *request) classOf(i int) digest {
 // callerOf adds the rest to a pair's class.
 func (r *request) callerOf(i int, class digest) digest {
 	p := r.pairAt(i)
-	caller := class.text(p.user).text(p.account)
+	caller := p.with.digest(class.text(p.user).text(p.account))
 	if p.address.IsValid() {
 		caller = digestOf(caller, p.address.As16())
 	}
@@ -49,9 +49,13 @@ func (r *request) callerOf(i int, class digest) digest {
 // charges is equal for calls that one ID may stand for.
 func (r *request) charges() (d digest) {
 	for _, p := range r.pairs() {
-		d = digestOf(d.text(p.user).text(p.service), [...]uint32{p.cost, p.calls})
+		d = p.digestCosts(d.text(p.user).text(p.service))
 	}
 	return d
+}
+
+func (p *pair) digestCosts(d digest) digest {
+	return p.units.digest(digestOf(d, [...]uint32{p.cost, p.calls}))
 }
 
 // idKey is equal for calls with one receipt.
@@ -60,7 +64,7 @@ func (r *request) idKey() digest { return digest(0).text(r.user).text(r.service)
 // fingerprint is equal for calls that meet the same limits, with the same costs.
 func (r *request) fingerprint() (d digest) {
 	for i, p := range r.pairs() {
-		d = digestOf(d.with(uint64(r.callerOf(i, r.classOf(i)))), [...]uint32{p.cost, p.calls})
+		d = p.digestCosts(d.with(uint64(r.callerOf(i, r.classOf(i)))))
 	}
 	return d
 }

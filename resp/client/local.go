@@ -213,8 +213,7 @@ func (l *local) decide(shard *ringbuf.Shard, c *call, reached *counts, action li
 func (l *local) giveBack(shard *ringbuf.Shard, c *call, reached *counts) {
 	switch c.op {
 	case opSettle:
-		final := limit.Final{Cost: c.settled.cost, Calls: c.settled.calls}
-		l.decision.Settle(shard, &limit.ID{Key: reached.receipt(&c.request)}, final)
+		l.decision.Settle(shard, &limit.ID{Key: reached.receipt(&c.request)}, c.settled.final())
 	case opReset:
 		reached.add(&c.request, 0, l.plans.toReset(c.policy))
 		for i := range reached.pairs {

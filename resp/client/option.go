@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ringlimit/ringlimit/node/rules/attr"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
@@ -30,6 +31,9 @@ func Cost(n int64) Option {
 	}
 	return func(r *request) { r.cost = uint32(n) }
 }
+
+// CostOf gives the pair a cost of n in a unit, such as "input". A named cost is 0 by default.
+func CostOf(unit string, n int64) Option { return Costs{unit: n}.Option() }
 
 // Calls makes the pair stand for n calls instead of one, in the limits that count calls.
 func Calls(n int64) Option {
@@ -96,6 +100,28 @@ func Address(address netip.Addr) Option {
 	return func(r *request) { r.address = address.Unmap().WithZone("") }
 }
 
+// With gives the pair an attribute, for rules to match and policies to count by. A profile at the store wins.
+func With(name, value string) Option {
+	name, err := attr.ParseName(name)
+	var call attr.Call
+	if err == nil {
+		err = call.Set([]byte(name), []byte(value))
+	}
+	switch {
+	case err != nil:
+		return invalid("%v", err)
+	case name == attr.User || name == attr.Service:
+		return invalid("the %s is an argument of the call, not of With", name)
+	case name == attr.Account:
+		return Account(value)
+	case name == attr.Group:
+		return Group(value)
+	case name == attr.Address:
+		return Address(call.Address)
+	}
+	return func(r *request) { r.with = r.with.set(name, value) }
+}
+
 // OnlyPolicy lets only that policy count the pair. "default" names the rules outside any policy, and "" is all policies.
 func OnlyPolicy(name string) Option {
 	return func(r *request) { r.policy = name }
@@ -115,7 +141,7 @@ func Age(age time.Duration) Option {
 	return func(r *request) { r.ageMs = age.Milliseconds() }
 }
 
-// UnlessListed, inside And, leaves that pair out if a rule or a group of the store names the call's first user.
+// UnlessListed, inside And, leaves that pair out if a rule, a group or a profile of the store names the call's first user.
 func UnlessListed() Option {
 	return func(r *request) { r.unlessListed = true }
 }

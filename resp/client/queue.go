@@ -13,8 +13,8 @@ const (
 	maxPayers = 64
 	// retryPause is how long a debt waits after the queue has failed to pay it.
 	retryPause = time.Second
-	// What a queued debt and each of its further pairs take, beside their names.
-	debtBytes, pairBytes = 700, 150
+	// What a queued debt takes, and each further pair, attribute and unit, beside the text of their values.
+	debtBytes, pairBytes, entryBytes = 750, 200, 48
 )
 
 // A queue holds the debts that could not be paid. While it has any, a goroutine goes through them in rounds.
@@ -52,6 +52,10 @@ func newTicket(d *debt, key digest) *ticket {
 	t := &ticket{debt: d, user: d.request.user, key: key, calls: 1, bytes: debtBytes - pairBytes}
 	for _, p := range d.request.pairs() {
 		t.bytes += int64(pairBytes + len(p.user) + len(p.service) + len(p.group) + len(p.account) + len(p.policy))
+		t.bytes += int64(entryBytes * (len(p.with) + len(p.units)))
+		for _, a := range p.with {
+			t.bytes += int64(len(a.value))
+		}
 	}
 	return t
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ringlimit/ringlimit/node/rules/attr"
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
@@ -17,6 +18,8 @@ type pair struct {
 	policy                        string // the only one that counts the pair, or that a reset is for
 	address                       netip.Addr
 	limits                        []limit.Limit // shared
+	with                          named[string]
+	units                         named[uint32]
 	ageMs                         int64
 	cost, calls                   uint32
 	force, unlessListed           bool
@@ -99,13 +102,11 @@ func (r *request) clone() request {
 	return other
 }
 
-// costing is the request with that cost for each pair, unless it is keep.
-func (r *request) costing(cost int64) *request {
+// costing is the request with the costs that an outcome leaves it.
+func (r *request) costing(final outcome) *request {
 	other := r.clone()
 	for _, p := range other.pairs() {
-		if cost != keep {
-			p.cost = uint32(cost)
-		}
+		*p = p.ending(final)
 	}
 	return &other
 }
@@ -149,6 +150,8 @@ func (p *pair) validate(op op) error {
 		return invalidf("the group has %d bytes, more than %d", len(p.group), ringbuf.MaxNameBytes)
 	case len(p.account) > ringbuf.MaxNameBytes:
 		return invalidf("the account has %d bytes, more than %d", len(p.account), ringbuf.MaxNameBytes)
+	case len(p.with) > attr.MaxWith:
+		return invalidf("a pair has at most %d attributes from With", attr.MaxWith)
 	case p.ageMs > 0 && op != opRefund && !p.force:
 		return invalidf("Age applies only with Force, or to Refund")
 	}
@@ -157,5 +160,5 @@ func (p *pair) validate(op op) error {
 			return invalidf("%v", err)
 		}
 	}
-	return nil
+	return checkUnits(p.units)
 }

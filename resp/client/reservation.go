@@ -15,14 +15,14 @@ const renewalsPerHold = 4
 // corrected. It renews itself, and takes its place again after an outage. If the process dies it lapses after its
 // [Hold], and if the program forgets it, it is released some time after the garbage collector finds it.
 //
-// Only the first Settle, Finish or Release counts, and they do nothing if the call was not allowed. So defer Release
-// at once.
+// Only the first Settle, Finish, FinishCosts or Release counts, and they do nothing if the call was not allowed.
+// So defer Release at once.
 type Reservation struct {
 	Result
-	lease       *lease // nil unless allowed
-	cost, calls uint32 // of the first pair
-	ended       atomic.Bool
-	cleanup     runtime.Cleanup
+	lease   *lease // nil unless allowed
+	first   pair   // the zero one unless allowed
+	ended   atomic.Bool
+	cleanup runtime.Cleanup
 }
 
 // Reserve is Allow for work that takes a while, or whose cost is known only afterwards. It waits out a [Delay].
@@ -42,7 +42,7 @@ func (c *Client) Reserve(ctx context.Context, user, service string, options ...O
 		}
 		return &Reservation{Result: result}, err
 	}
-	r := &Reservation{Result: result, lease: c.newLease(first, start, result.Source), cost: first.cost, calls: first.calls}
+	r := &Reservation{Result: result, lease: c.newLease(first, start, result.Source), first: first.pair}
 	r.cleanup = runtime.AddCleanup(r, func(l *lease) { l.forgotten.Store(true) }, r.lease)
 	if err = awaitTurn(ctx, &r.Result); err != nil {
 		_ = r.Settle(ctx, 0) // which goes on trying
@@ -51,7 +51,15 @@ func (c *Client) Reserve(ctx context.Context, user, service string, options ...O
 }
 
 // Cost is what was reserved for the first pair, or 0 if the call was not allowed.
-func (r *Reservation) Cost() int64 { return int64(r.cost) }
+func (r *Reservation) Cost() int64 { return int64(r.first.cost) }
+
+// CostOf is Cost for a unit, by its name in lower case.
+func (r *Reservation) CostOf(unit string) int64 {
+	if unit == PlainCost {
+		return r.Cost()
+	}
+	return int64(r.first.units.get(unit))
+}
 
 // Settle ends the reservation, and makes cost the cost of each of its pairs, even over a limit. 0 undoes the call.
 // It runs even if ctx has ended. After ErrUnavailable it goes on trying in the background.
@@ -64,10 +72,17 @@ func (r *Reservation) Settle(ctx context.Context, cost int64) error {
 
 // Finish is Settle for work that was done. A cost of 0 then still counts in the limits that count calls.
 func (r *Reservation) Finish(ctx context.Context, cost int64) error {
-	if cost != 0 {
-		return r.Settle(ctx, cost)
+	return r.FinishCosts(ctx, Costs{PlainCost: cost})
+}
+
+// FinishCosts is Finish for several units. Those that it does not name stay as reserved, unless [PlainCost] is 0:
+// then they become 0 too.
+func (r *Reservation) FinishCosts(ctx context.Context, costs Costs) error {
+	final, err := costs.outcome()
+	if err != nil {
+		return err
 	}
-	return r.end(ctx, outcome{cost: 0, calls: int64(r.calls)})
+	return r.end(ctx, final.stillCounting(r.first.calls))
 }
 
 // Release is Settle at the cost that was reserved.
@@ -131,8 +146,8 @@ func (l *lease) end(ctx context.Context, final outcome) error {
 		l.client.owed.keep(&l.debt)
 	default:
 		l.client.owed.cancel(&l.debt)
-		if final != undone {
-			l.client.oweInSum(l.request.costing(final.cost), l.at)
+		if !final.is(undone) {
+			l.client.oweInSum(l.request.costing(final), l.at)
 		}
 	}
 	return nil

@@ -6,16 +6,6 @@ import (
 	"time"
 )
 
-// An outcome is how a call with an id ends: what each of its pairs costs, and how many calls that counts as.
-type outcome struct{ cost, calls int64 }
-
-// keep leaves a part of an outcome as it was charged. A cost of 0 then takes the calls back too.
-const keep = -1
-
-var asCharged, undone = settledAt(keep), settledAt(0)
-
-func settledAt(cost int64) outcome { return outcome{cost: cost, calls: keep} }
-
 // Settle ends a call that was allowed with [ID], and makes cost the cost of each of its pairs. A cost of 0 undoes it.
 // Pass the options of that call: if the id has lapsed, Settle records with [Force] what cost is above theirs.
 //
@@ -26,6 +16,16 @@ func (c *Client) Settle(ctx context.Context, user, service, id string, cost int6
 		return err
 	}
 	return c.end(ctx, newCall(opSettle, user, service, append(slices.Clip(options), ID(id))), settledAt(cost))
+}
+
+// FinishCosts is [Reservation.FinishCosts] for a call that was allowed with [ID]. Otherwise it is like Settle.
+func (c *Client) FinishCosts(ctx context.Context, user, service, id string, costs Costs, options ...Option) error {
+	final, err := costs.outcome()
+	if err != nil {
+		return err
+	}
+	first := newCall(opSettle, user, service, append(slices.Clip(options), ID(id)))
+	return c.end(ctx, first, final.stillCounting(first.calls))
 }
 
 // Release ends a call that was allowed with [ID], and leaves its cost as it is.

@@ -1,10 +1,6 @@
 package client
 
-import (
-	"time"
-
-	"github.com/ringlimit/ringlimit/ringbuf/limit"
-)
+import "time"
 
 // A sum is one debt for the calls of one shape and one minute that the store has never seen. Every calendar period
 // starts on a whole minute, so a sum lies in one. It is recorded as of its first call, so that no window holds any of
@@ -20,6 +16,9 @@ func (r *request) shape(at time.Time) (d digest) {
 		d = d.with(uint64(r.callerOf(i, r.classOf(i))))
 		minute := at.Add(-milliseconds(p.ageMs)).Truncate(time.Minute)
 		d = digestOf(d, [...]int64{minute.Unix(), int64(p.cost) - int64(r.cost), int64(p.calls) - int64(r.calls)})
+		for _, u := range p.units {
+			d = digestOf(d.text(u.name), int64(u.value)-int64(r.units.get(u.name)))
+		}
 	}
 	return d
 }
@@ -58,15 +57,15 @@ func (c *Client) newSum(first *request, at time.Time) *debt {
 
 // add adds a call of the same shape, unless the sum would be more than one call can cost.
 func (r *request) add(other *request) bool {
+	var sums [MaxPairs]pair
 	for i, p := range r.pairs() {
-		if more := other.pairAt(i); int64(p.cost)+int64(more.cost) > limit.MaxCount || int64(p.calls)+int64(more.calls) > limit.MaxCount {
+		var fits bool
+		if sums[i], fits = p.plus(other.pairAt(i)); !fits {
 			return false
 		}
 	}
-	for i, p := range r.pairs() {
-		p.cost += other.pairAt(i).cost
-		p.calls += other.pairAt(i).calls
-	}
+	r.pair = sums[0]
+	copy(r.and, sums[1:])
 	return true
 }
 
@@ -75,9 +74,9 @@ func (q *queue) withdraw(refund *request) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for _, at := range []time.Time{time.Now(), time.Now().Add(-time.Minute)} {
-		if t := q.latest[refund.shape(at)]; t != nil && !t.sealed && t.debt.request.cost >= refund.cost {
+		if t := q.latest[refund.shape(at)]; t != nil && !t.sealed && !refund.exceeds(&t.debt.request.pair) {
 			for i, p := range t.debt.request.pairs() {
-				p.cost -= min(refund.pairAt(i).cost, p.cost)
+				*p = p.less(refund.pairAt(i))
 			}
 			return
 		}

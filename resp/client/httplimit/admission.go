@@ -30,8 +30,11 @@ func (l *Limiter) AdmitUnseen(r *http.Request, route *Route) Admission {
 }
 
 func (l *Limiter) admit(r *http.Request, route *Route, holds bool) Admission {
-	a, ctx := Admission{limiter: l, route: route}, r.Context()
 	caller, err := l.identify(r)
+	if err == nil {
+		route, err = route.described(r, caller)
+	}
+	a, ctx := Admission{limiter: l, route: route}, r.Context()
 	switch {
 	case err != nil:
 		a.Verdict = Verdict{Service: route.Service, Err: err}
@@ -117,7 +120,7 @@ func (a *Admission) LeaveHeadersToServe() bool {
 func (a *Admission) Serve(w http.ResponseWriter, r *http.Request, next http.Handler) {
 	switch ctx := r.Context(); {
 	case a.route.settles():
-		s := &settler{ResponseWriter: w, Admission: *a, ctx: ctx, cost: asCharged}
+		s := &settler{ResponseWriter: w, Admission: *a, ctx: ctx, costs: client.Costs{}}
 		defer s.end()
 		next.ServeHTTP(s, r)
 		s.begin(http.StatusOK)

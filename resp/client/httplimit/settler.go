@@ -2,8 +2,10 @@ package httplimit
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"math"
 	"net"
 	"net/http"
@@ -11,11 +13,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/ringlimit/ringlimit/resp/client"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
-
-// asCharged is the cost of a response that has not said otherwise.
-const asCharged = -1
 
 // A settler reads the true cost of a request from its response.
 type settler struct {
@@ -23,7 +23,7 @@ type settler struct {
 	Admission
 	ctx    context.Context
 	begun  bool
-	cost   int64
+	costs  client.Costs // those that the response has given so far
 	undone bool
 	grpc   *grpcResponse // set while its status is still to come
 }
@@ -70,12 +70,12 @@ func (s *settler) begin(status int) {
 		s.judge(status)
 	}
 	s.judgeGRPC()
-	if s.route.CostHeader != "" {
-		s.takeCost()
-		s.unannounce()
+	for unit, header := range s.route.CostHeaders {
+		s.takeCost(unit, header)
+		s.unannounce(header)
 	}
 	s.restate()
-	known := s.undone || s.grpc == nil && (s.cost != asCharged || s.route.CostHeader == "")
+	known := s.undone || s.grpc == nil && len(s.costs) == s.route.costHeaderCount() && s.route.Usage == nil
 	if known && !s.isConcurrent() {
 		s.settle()
 	}
@@ -83,8 +83,11 @@ func (s *settler) begin(status int) {
 
 func (s *settler) end() {
 	s.judgeGRPC()
-	if s.route.CostHeader != "" {
-		s.takeCost()
+	for unit, header := range s.route.CostHeaders {
+		s.takeCost(unit, header)
+	}
+	if s.route.Usage != nil {
+		maps.Copy(s.costs, s.route.Usage())
 	}
 	s.settle()
 }
@@ -110,22 +113,42 @@ func (s *settler) restate() {
 	if s.reservation == nil || !s.setsHeaders && s.Header()[headerKeys[0]] == nil {
 		return
 	}
-	switch estimate := s.reservation.Cost(); {
-	case s.undone:
-		s.charge(-estimate, -1)
-	case s.cost != asCharged && s.cost != estimate:
-		s.charge(s.cost-estimate, 0)
-	case !s.setsHeaders:
+	if s.undone || len(s.costs) > 0 {
+		s.charge(s.change)
+	} else if !s.setsHeaders {
 		return
 	}
 	s.SetHeaders(s.Header())
 }
 
+// change is what the response so far adds to a limit's count. It may be negative.
+func (s *settler) change(l *limit.Limit) int64 {
+	unit := cmp.Or(l.Unit.String(), client.PlainCost)
+	cost, given := s.costs[unit]
+	switch {
+	case l.Calls && s.undone:
+		return -1
+	case l.Calls:
+		return 0
+	case s.undone:
+		return -s.reservation.CostOf(unit)
+	case given || s.costsNothing():
+		return cost - s.reservation.CostOf(unit)
+	}
+	return 0
+}
+
+// costsNothing reports whether the plain cost is 0, which takes back each named cost that the response does not give.
+func (s *settler) costsNothing() bool {
+	cost, given := s.costs[client.PlainCost]
+	return given && cost == 0
+}
+
 // takeCost removes the cost's header or trailer. Its largest value is the cost unless that is known.
-func (s *settler) takeCost() {
-	known := s.cost != asCharged
+func (s *settler) takeCost(unit, header string) {
+	_, known := s.costs[unit]
 	for key, values := range s.Header() {
-		if !isField(key, s.route.CostHeader) {
+		if !isField(key, header) {
 			continue
 		}
 		delete(s.Header(), key)
@@ -135,7 +158,7 @@ func (s *settler) takeCost() {
 				s.limiter.warn("a response's cost cannot be read, so the charge stays", s.Service, err)
 				continue
 			}
-			s.cost = max(s.cost, cost)
+			s.costs[unit] = max(s.costs[unit], cost)
 		}
 	}
 }
@@ -157,11 +180,11 @@ func parseCost(text string) (int64, error) {
 }
 
 // unannounce takes the cost out of the list of trailers to come.
-func (s *settler) unannounce() {
+func (s *settler) unannounce(header string) {
 	announced := strings.Join(s.Header()["Trailer"], ",")
 	delete(s.Header(), "Trailer")
 	for name := range strings.SplitSeq(announced, ",") {
-		if name = strings.TrimSpace(name); name != "" && !strings.EqualFold(name, s.route.CostHeader) {
+		if name = strings.TrimSpace(name); name != "" && !strings.EqualFold(name, header) {
 			s.Header().Add("Trailer", name)
 		}
 	}
@@ -173,10 +196,9 @@ func (s *settler) settle() {
 	case s.reservation == nil:
 	case s.undone:
 		err = s.reservation.Settle(s.ctx, 0)
-	case s.cost == asCharged:
-		err = s.reservation.Release(s.ctx)
 	default:
-		err = s.reservation.Finish(s.ctx, s.cost)
+		err = s.reservation.FinishCosts(s.ctx, s.costs)
+		_ = s.reservation.Release(s.ctx) // does something only if those costs were refused
 	}
 	if s.attempts != nil {
 		s.attempts.leave(true)

@@ -41,14 +41,12 @@ func (v *Verdict) revise(edit func(*client.Row)) {
 	v.Narrow(func(int) bool { return true })
 }
 
-// charge makes the figures those after a further cost and further calls. Either may be negative.
-func (v *Verdict) charge(cost, calls int64) {
+// charge makes the figures those after a further amount, which may be negative.
+func (v *Verdict) charge(amountIn func(*limit.Limit) int64) {
 	v.revise(func(row *client.Row) {
-		amount := cost
-		if row.Limit.Kind == limit.Concurrent {
+		amount := amountIn(&row.Limit)
+		if amount == 0 || row.Limit.Kind == limit.Concurrent {
 			return
-		} else if row.Limit.Calls {
-			amount = calls
 		}
 		row.Remaining = min(max(row.Remaining-amount, 0), row.Capacity)
 		switch {
