@@ -169,7 +169,7 @@ func (r *runner) shadowID(table *ringbuf.Table, enforced *limit.ID) limit.ID {
 // unseenDelayMs is how long a bucket in another slot may make the caller wait. HOLD must not start before that ends.
 func (p *plan) unseenDelayMs(s *step) uint32 {
 	hasBucket := func(count limit.Pair) bool {
-		return slices.ContainsFunc(count.Limits, func(l limit.Limit) bool { return l.Kind == limit.Bucket })
+		return slices.ContainsFunc(count.Limits, func(l limit.Limit) bool { return l.Paces() })
 	}
 	for _, other := range p.steps {
 		if other != s && p.DelayMs > 0 && slices.ContainsFunc(other.counts, hasBucket) {

@@ -201,7 +201,7 @@ func (p *Pair) check(v Verb) error {
 	if p.Limits = limit.Normalize(p.Limits); len(p.Limits) > limit.MaxLimits {
 		return errTooManyLimits
 	}
-	if !slices.ContainsFunc(p.Limits, func(l limit.Limit) bool { return l.Burst > 0 }) {
+	if !slices.ContainsFunc(p.Limits, func(l limit.Limit) bool { return l.Paces() }) {
 		return nil // each is right by itself, and only buckets clash
 	}
 	if err := limit.Check(p.Limits); err != nil {

@@ -42,7 +42,7 @@ type Calendars []Calendar
 // CalendarsOf returns the counts that some limits use.
 func CalendarsOf(limits []limit.Limit) (all Calendars) {
 	for _, l := range limits {
-		if l.Kind == limit.Period {
+		if l.IsBilled() {
 			all = append(all, calendarOf(l))
 		}
 	}

@@ -26,7 +26,7 @@ func coverOf(name string, value []byte) int64 {
 }
 
 func (u *usage) addCovers(r record, limits []limit.Limit, sign int64) {
-	if slices.ContainsFunc(limits, func(l limit.Limit) bool { return l.Kind == limit.Window && l.Max > 0 }) {
+	if slices.ContainsFunc(limits, func(l limit.Limit) bool { return l.Slides() && l.Max > 0 }) {
 		u.add(trait{hasWindow, r.kind(), ""}, sign)
 		for name, value := range r.terms() {
 			u.add(trait{sumOfCovers, r.kind(), strings.Clone(name)}, sign*coverOf(name, value))

@@ -174,7 +174,7 @@ func (u *usage) addLimits(kind Kind, limits []limit.Limit, weight int, sign int6
 	for _, l := range limits {
 		add(l.LockoutMs > 0, hasLockout, "")
 		add(l.Unit != limit.Unit{}, usesUnit, l.Unit.String())
-		if l.Kind == limit.Period {
+		if l.IsBilled() {
 			add(true, hasCalendar, calendarOf(l).text())
 			add(l.Calendar.From() != "", usesAttribute, l.Calendar.From())
 		}
@@ -188,9 +188,9 @@ func digestOfSums(r record, limits []limit.Limit) (digest uint64) {
 		seed := key + uint64(l.WindowMs)<<1 + uint64(compareBool(l.Calls, false)) + nameOf([]byte(l.Unit.String())).hash
 		switch {
 		case l.Max == 0:
-		case l.Kind == limit.Window:
+		case l.Slides():
 			digest += xxh3.HashStringSeed("window", seed)
-		case l.Kind == limit.Period:
+		case l.IsBilled():
 			digest += xxh3.HashStringSeed(l.Calendar.String(), seed)
 		}
 	}

@@ -199,8 +199,6 @@ func (l Limit) check() error {
 	return nil
 }
 
-// IsBilled reports whether the limit's count is a calendar count or a total, which somebody may be billed by.
-func (l *Limit) IsBilled() bool { return l.Kind == Period }
 
 // From names the attribute that gives each call the first day of the limit's months, if there is one.
 func (l *Limit) From() string {

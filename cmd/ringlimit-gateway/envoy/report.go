@@ -7,7 +7,6 @@ import (
 
 	"github.com/ringlimit/ringlimit/resp/client"
 	"github.com/ringlimit/ringlimit/resp/client/httplimit"
-	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 // report records the costs that may have been spent already, of a call that has been asked about and not charged.
@@ -46,7 +45,7 @@ func (q *question) ageToRecord(checked bool) time.Duration {
 	var ages []time.Duration
 	for _, row := range q.verdict.Rows() {
 		joins := row.Remaining == 0 || !checked && q.cost <= row.Capacity
-		if row.Pair == q.pair && row.Limit.Kind == limit.Window && !row.Allowed && row.ResetAfter > 0 && joins {
+		if row.Pair == q.pair && row.Limit.Slides() && !row.Allowed && row.ResetAfter > 0 && joins {
 			ages = append(ages, max(row.Window-row.ResetAfter, 0))
 		}
 	}
