@@ -1,5 +1,7 @@
 # Sample rules. Serve them with `ringlimit --rules rules.yaml`, or store them with `ringlimit rules apply rules.yaml`.
 # In each policy the first match wins: address, user+service, user, group+service, service, group, default.
+units: [input, output] # that calls give, as in COST input 900
+stored: [plan] # only a profile can give these
 rules:
   - limits: [100/10s] # the default
   - {service: login, limits: [5/1m, 20/1h]}
@@ -27,5 +29,16 @@ policies: # a call must also pass each of these that has a rule for it
     rules:
       - {service: login, limits: [20/15m lockout 1h]}
       - {address: 10.0.0.0/8, limits: unlimited}
+  budget: # in millionths of a dollar
+    per: [account]
+    prices:
+      - {with: {model: "small-*"}, input: 0.15, output: 0.6}
+      - {input: 3, output: 15}
+    rules:
+      - {service: chat, limits: [5M total, 200k input/1m]}
+      - {service: chat, with: {plan: pro}, limits: [500M/calendar month, 2M input/1m]}
 groups:
   premium: [alice, bob]
+profiles:
+  users: {key-1: {account: acme}}
+  accounts: {acme: {plan: pro}}

@@ -22,7 +22,7 @@ func TestRestoreAddsEachCountOnce(t *testing.T) {
 	source := harness.ClusterFor(t, 3, harness.Options{}).Nodes[0]
 	target := harness.ClusterFor(t, 2, harness.Options{})
 	callAll(t, source, "RATELIMIT.GROUP ADD pro user#", "RATELIMIT user# w LIMIT 100 1h COST 3", "INCRBY counter# 7", "SET text# of-#",
-		"CL.THROTTLE bucket# 9 1 3600 4")
+		"CL.THROTTLE bucket# 9 1 3600 4", "RATELIMIT.PROFILE SET USER user# plan pro", "RATELIMIT.STORED ADD plan")
 	client := source.ClientFor(t)
 	harness.Check(t, client.Do(t.Context(), "RATELIMIT.RULE", "SET", "GROUP", "pro", "LIMIT", "50/calendar year").Err())
 	callAll(t, source, "RATELIMIT user# c COST 5")
@@ -33,7 +33,8 @@ func TestRestoreAddsEachCountOnce(t *testing.T) {
 		t.Helper()
 		wantReplies(t, n, [2]string{"RATELIMIT.PEEK user# w LIMIT 100 1h", fmt.Sprintf("[1 100 %d ", 100-hits)},
 			[2]string{"RATELIMIT.PEEK user# c", "[1 50 45 "}, [2]string{"GET counter#", "7"}, [2]string{"GET text#", "of-#"},
-			[2]string{"CL.THROTTLE bucket# 9 1 3600 0", "[0 10 6 "}, [2]string{"HLEN large", "20"})
+			[2]string{"CL.THROTTLE bucket# 9 1 3600 0", "[0 10 6 "}, [2]string{"HLEN large", "20"},
+			[2]string{"RATELIMIT.PROFILE GET USER user#", "[plan pro]"}, [2]string{"RATELIMIT.STORED LIST", "[plan]"})
 	}
 	file := filepath.Join(t.TempDir(), "backup")
 	wantText(t, mustOperate(t, source, "backup", file, "--json"), `{"counts":101,"rules":"saved"}`)

@@ -23,16 +23,17 @@ func TestRulesSubcommands(t *testing.T) {
 			t.Fatalf("%v printed %.1000q; want %q", args, out, want)
 		}
 	}
-	prints("valid; rules: 12, shadow rules: 1, group members: 2, policies besides default: 3", "check", sample)
+	prints("valid; rules: 14, shadow rules: 1, group members: 2, policies besides default: 4, profiles: 2", "check", sample)
 	prints("rule group=premium service=search: 1000/10s", "explain", "alice", "search", "--file", sample)
 	prints("+ rule service=login: 5/1m, 20/1h\n", atNode("apply", sample, "--dry-run")...)
 	prints("rules: []\n", atNode("export")...)
-	prints("18 added, 0 changed, 0 removed", atNode("apply", sample)...)
+	prints("26 added, 0 changed, 0 removed", atNode("apply", sample)...)
 	prints("premium (from the caller)", atNode("explain", "carol", "search", "--group", "premium")...)
 
 	for _, where := range [][]string{{"--file", sample}, atNode()} {
 		prints("account alice", append([]string{"explain", "key1", "llm", "--account", "alice"}, where...)...)
 		prints("20/15m lockout 1h", append([]string{"explain", "key1", "login", "--address", "192.0.2.7"}, where...)...)
+		prints("input=0.15", append([]string{"explain", "key-1", "chat", "--with", "model=small-1", "--cost", "input=9"}, where...)...)
 	}
 
 	bad := writeFile(t, "rules:\n  - {limits: 1/s}\n  - {user: u, limits: 1/M}\n")
@@ -55,8 +56,8 @@ func TestRulesSubcommands(t *testing.T) {
 
 	prints("memberships stay (2)", atNode("apply", writeFile(t, "rules: []"))...)
 	prints("groups:\n  premium:\n    - alice\n", atNode("export")...)
-	prints("16 added", atNode("apply", sample)...)
-	prints("30100 added, 0 changed, 18 removed", atNode("apply", writeFile(t, manyRules(30_000)+"groups: {}"))...)
+	prints("22 added", atNode("apply", sample)...)
+	prints("30100 added, 0 changed, 26 removed", atNode("apply", writeFile(t, manyRules(30_000)+"groups: {}\nprofiles: {}"))...)
 	prints("0 added, 0 changed, 0 removed", atNode("apply", writeFile(t, mustRunRules(t, atNode("export")...)))...)
 }
 

@@ -184,3 +184,44 @@ func TestRemovingManyRulesNeedsForce(t *testing.T) {
 	expect("FORCE", "! removes 101 rules 0 added, 0 changed, 102 removed]")
 	nodetest.Expect(t, `RATELIMIT.RULE LIST => \[\]`, n)
 }
+
+func TestGuardFollowsAttributesProfilesAndUnits(t *testing.T) {
+	t.Parallel()
+	const text = `units: [input, output]
+stored: [plan, project]
+policies:
+  credit:
+    per: [account]
+    rules:
+      - {limits: [5M total]}
+      - {with: {plan: pro}, limits: [9M input/calendar year]}
+  projects:
+    per: [account, project]
+    rules:
+      - {with: {project: web}, limits: [7M output total]}
+      - {with: {project: app}, limits: [8M output total]}
+profiles:
+  users: {k1: {account: acme, project: web}, k2: {account: beta, project: app}}
+  accounts: {acme: {plan: pro}}
+`
+	n := start(t).node
+	apply(t, n, text, "")
+	for _, user := range []string{"k1", "k2", "k3"} {
+		nodetest.Expect(t, "RATELIMIT "+user+" s COST input 5 COST output 5 => 1 .*", n)
+	}
+	for _, c := range [][3]string{
+		{"5M total", "5M/calendar year", "2 running counts (total) of policy credit: no rule would charge them"},
+		{"9M input", "9M output", "1 running counts (input/calendar year) of policy credit"},
+		{"{acme: {plan: pro}}", "{}", "1 running counts (input/calendar year) of policy credit"},
+		{"7M output", "7M input", "1 running counts (output total) of policy projects: no rule would charge them "},
+		{"[account, project]", "[project, account]", "2 running counts (output total) of policy projects: its per changes"},
+		{"5M total", "6M total, 1M total soft", ""},
+		{"project: app}}", "project: web}}", ""}, // another key may yet charge that project
+	} {
+		got := apply(t, n, strings.Replace(text, c[0], c[1], 1), "DRYRUN")
+		_, warning, _ := strings.Cut(got, manage.WarningMark+"abandons ")
+		if !strings.HasPrefix(warning, c[2]) || strings.Count(got, manage.WarningMark) != min(len(c[2]), 1) {
+			t.Errorf("%q gave %s; want %s", c[1], got, c[2])
+		}
+	}
+}

@@ -14,7 +14,9 @@ import (
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
-const sampleRules = `rules:
+const sampleRules = `units: [input, output]
+stored: [plan]
+rules:
   - {limits: [100/10s]}
   - {service: export, limits: [2/1m], shadow: true}
   - {service: login, limits: [5/1m, 20/1h]}
@@ -24,6 +26,14 @@ const sampleRules = `rules:
   - {user: "007", service: export, limits: [0/1s]}
   - {user: healthcheck, limits: unlimited}
 policies:
+  budget:
+    per: [account]
+    prices:
+      - {with: {model: "small-*"}, input: 0.15, output: 0.6}
+      - {input: 3, output: 15}
+    rules:
+      - {service: chat, limits: [5000000 total, 200000 input/1m]}
+      - {service: chat, with: {plan: pro}, limits: [500000000/calendar month, 2000000 input/1m]}
   capacity:
     per: [service]
     rules:
@@ -42,6 +52,11 @@ groups:
   premium:
     - alice
     - bob
+profiles:
+  users:
+    key-1: {account: acme}
+  accounts:
+    acme: {plan: pro}
 `
 
 func check(t testing.TB, err error) {
@@ -197,6 +212,7 @@ func TestAnyNameSurvivesExport(t *testing.T) {
 
 func FuzzParse(f *testing.F) {
 	f.Add([]byte(sample(f)))
+	f.Add([]byte(modelAPI))
 	f.Add([]byte("rules: [{user: &a x, limits: &l [1/s]}, {service: *a, limits: *l}]\ngroups: {g: [*a, !!binary /w==]}"))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		if table, err := Parse(text); err == nil {
