@@ -30,8 +30,6 @@ type call struct {
 	op      op
 	owed    bool    // the client sends it for a debt, of which the local counts know already
 	settled outcome // of a settlement
-	// expected is the plan that the reply should bear out. Without one, a decision asks for its rows.
-	expected plan
 
 	command  command
 	firstArg [4]any // saves most calls an allocation
@@ -54,9 +52,9 @@ func newCall(op op, user, service string, options []Option) *call {
 	return c
 }
 
-// wantsRows reports whether the store is asked for a row for each limit.
+// wantsRows reports whether the store is asked for a row for each limit. The fallback learns its limits from them.
 func (c *call) wantsRows() bool {
-	return c.op <= opPeek && c.expected == nil && !c.owed || c.op == opRefund && c.detail
+	return c.op <= opPeek && !c.owed || c.op == opRefund && c.detail
 }
 
 // encode builds the call's command.

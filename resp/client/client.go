@@ -31,8 +31,8 @@ var (
 	ErrInvalid = errors.New("ringlimit: invalid argument")
 	// ErrUnavailable marks a refund, reset or settlement that got no answer. It may or may not have run.
 	ErrUnavailable = errors.New("ringlimit: store unavailable")
-	// ErrNever is Wait's error for a cost above the limit.
-	ErrNever = errors.New("ringlimit: the cost is above the limit, so the call can never pass")
+	// ErrNever is Wait's error for a call that no wait can help.
+	ErrNever = errors.New("ringlimit: the cost is above the limit or what is left of a total, so the call can never pass")
 )
 
 // Config tunes a Client. The zero value is ready to use, and a negative field counts as zero.
@@ -54,19 +54,19 @@ type Config struct {
 
 // A Client asks ringlimit for decisions.
 type Client struct {
-	store    *store
-	local    *local
-	denials  *denials
-	forecast *forecast
-	owed     *queue
+	store   *store
+	local   *local
+	denials *denials
+	holding holding
+	owed    *queue
 }
 
 // New wraps rdb, which stays the caller's to use and to close.
 func New(rdb redis.UniversalClient, config Config) *Client {
 	c := &Client{
-		local:    newLocal(cmp.Or(max(config.LocalBytes, 0), 32<<20)),
-		denials:  newDenials(config.DenialCache),
-		forecast: newForecast(),
+		local:   newLocal(cmp.Or(max(config.LocalBytes, 0), 32<<20)),
+		denials: newDenials(config.DenialCache),
+		holding: holding{byService: newCache[bool](maxClassesSeen)},
 	}
 	c.store = newStore(rdb, cmp.Or(max(config.Timeout, 0), DefaultTimeout), c.local, config.OnStoreFailure)
 	c.owed = newQueue(c.store, c.local, cmp.Or(max(config.OwedBytes, 0), 64<<20))
@@ -101,7 +101,7 @@ func (c *Client) Reset(ctx context.Context, user, service string) (bool, error) 
 	return c.ResetPolicy(ctx, "", user, service)
 }
 
-// ResetPolicy is Reset for any policy. [Account] and [Address] pick its count, as they do for a call.
+// ResetPolicy is Reset for any policy. [Account], [Address] and [With] pick its count, as they do for a call.
 func (c *Client) ResetPolicy(ctx context.Context, policy, user, service string, options ...Option) (bool, error) {
 	call := newCall(opReset, user, service, options)
 	call.policy = policy
@@ -110,10 +110,6 @@ func (c *Client) ResetPolicy(ctx context.Context, policy, user, service string, 
 	}
 	return call.found, nil
 }
-
-// Holds reports whether calls to service may meet a concurrent limit, and so need Reserve in place of Allow.
-// It goes by the replies so far, and is true before the first.
-func (c *Client) Holds(service string) bool { return c.forecast.mayHold(service) }
 
 func (c *Client) allow(ctx context.Context, call *call) (Result, error) {
 	result, err := c.decide(ctx, call)
@@ -131,10 +127,9 @@ func (c *Client) decide(ctx context.Context, call *call) (Result, error) {
 	if cached {
 		return result, nil
 	}
-	call.expected = c.forecast.expect(&call.request)
 	switch err := c.store.send(ctx, call); {
 	case err == nil:
-		c.forecast.note(call)
+		c.holding.note(call)
 		c.denials.note(call, missed)
 		return call.result, nil
 	case !errors.Is(err, ErrUnavailable):

@@ -157,7 +157,8 @@ func TestLocalMemoryIsBounded(t *testing.T) {
 		for i := range 3 * maxCallersSeen {
 			c := newCall(opAllow, strconv.Itoa(i), "service", nil)
 			c.result = Result{Allowed: true, Limit: 5 + int64(i%2), Remaining: 4, Window: time.Minute}
-			c.expected = unseenPlan
+			c.rows = []Row{{Policy: defaultPolicy, per: unseenPlan[0].per, Limit: unseenPlan[0].limits[0]}}
+			c.rows[0].Limit.Max = c.result.Limit
 			s.local.mirror(c)
 		}
 		if n := s.local.plans.byCaller.Len(); n > maxCallersSeen {

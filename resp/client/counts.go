@@ -3,7 +3,9 @@ package client
 import (
 	"bytes"
 	"slices"
+	"strings"
 
+	"github.com/ringlimit/ringlimit/node/rules/attr"
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 	"github.com/ringlimit/ringlimit/ringbuf/wire"
@@ -14,7 +16,11 @@ type counts struct {
 	table   *ringbuf.Table
 	pairs   []limit.Pair
 	sources []countSource // of each of pairs
-	names   []byte        // borrowed by the keys
+	names   []byte        // borrowed by the keys and the costs
+
+	// Of the pair that is being added.
+	call  attr.Call
+	costs limit.Costs
 }
 
 type countSource struct {
@@ -23,45 +29,77 @@ type countSource struct {
 }
 
 func (c *counts) reset(table *ringbuf.Table) {
-	*c = counts{table, c.pairs[:0], c.sources[:0], c.names[:0]}
+	c.table, c.pairs, c.sources, c.names = table, c.pairs[:0], c.sources[:0], c.names[:0]
 }
 
-// add takes in one pair of a request. A count that several pairs reach is charged once, with their largest cost.
+// add takes in one pair of a request.
 func (c *counts) add(r *request, pair int, plan plan) {
 	p := r.pairAt(pair)
+	c.load(p)
 	for i := range plan {
 		rule := &plan[i]
-		key := c.key(p, rule)
-		at := slices.IndexFunc(c.pairs, func(other limit.Pair) bool {
-			return other.Key.Kind == key.Kind && bytes.Equal(other.Key.User, key.User) && bytes.Equal(other.Key.Service, key.Service)
-		})
-		if at >= 0 {
-			shared := &c.pairs[at]
-			if int64(p.cost) > shared.Cost {
-				shared.Cost, shared.AgeMs = int64(p.cost), p.ageMs
-			}
-			shared.Calls, shared.Force = max(shared.Calls, p.calls), shared.Force || p.force
+		c.standIn(rule.per)
+		if !rule.per.Reaches(&c.call) {
 			continue
 		}
-		c.sources = append(c.sources, countSource{pair, rule})
-		c.pairs = append(c.pairs, limit.Pair{
-			Key: key, Limits: rule.limits, Cost: int64(p.cost), Calls: p.calls, AgeMs: p.ageMs, Force: p.force,
-			ByRule: rule.policy != defaultPolicy || len(p.limits) == 0,
-		})
+		for limits := range limit.ByUnit(rule.limits) {
+			count := limit.Pair{
+				Key: c.key(rule, limits[0].Unit), Limits: limits, AgeMs: p.ageMs, Force: p.force,
+				ByRule: rule.policy != defaultPolicy || len(p.limits) == 0,
+			}
+			c.names = count.SetCost(&c.costs, nil, c.names)
+			c.join(&count, countSource{pair, rule})
+		}
 	}
 }
 
-func (c *counts) key(p *pair, r *rule) ringbuf.Key {
-	start, kind := len(c.names), ringbuf.Counted
-	c.names = p.appendSubject(c.names, r.per.subject)
-	middle := len(c.names)
-	if r.policy != defaultPolicy {
-		kind, c.names = ringbuf.Policy, append(append(c.names, r.policy...), ' ', byte(r.per.subject))
+func (c *counts) load(p *pair) {
+	c.names = p.attributes(&c.call, c.names)
+	c.costs = limit.Costs{Plain: p.cost, Calls: p.calls, Named: c.costs.Named[:0]}
+	for _, u := range p.units {
+		c.costs.Named = append(c.costs.Named, limit.Amount{Name: []byte(u.name), N: u.value})
 	}
-	if r.per.service {
-		c.names = append(c.names, p.service...)
+}
+
+// standIn puts the user in place of each attribute that the call lacks. At the store a profile may give it, and all
+// the users of many such counts must not share one here.
+func (c *counts) standIn(per attr.Per) {
+	if per.Brief() {
+		return
 	}
-	return c.table.Key(kind, c.names[start:middle], c.names[middle:])
+	for name := range strings.SplitSeq(per.Text(), ",") {
+		if name != attr.Address && name != attr.Subnet && len(c.call.Get(name)) == 0 {
+			c.call.Put([]byte(name), c.call.User)
+		}
+	}
+}
+
+func (c *counts) key(r *rule, unit limit.Unit) ringbuf.Key {
+	policy := r.policy
+	if policy == defaultPolicy {
+		policy = ""
+	}
+	var key attr.Key
+	key, c.names = attr.AppendKey(c.names, policy, r.per, &c.call, unit.String())
+	return key.In(c.table)
+}
+
+// join charges a count that several pairs reach once, with their largest cost.
+func (c *counts) join(count *limit.Pair, source countSource) {
+	at := slices.IndexFunc(c.pairs, func(other limit.Pair) bool {
+		a, b := &other.Key, &count.Key
+		return a.Kind == b.Kind && bytes.Equal(a.User, b.User) && bytes.Equal(a.Service, b.Service)
+	})
+	if at < 0 {
+		c.pairs, c.sources = append(c.pairs, *count), append(c.sources, source)
+		return
+	}
+	shared := &c.pairs[at]
+	if count.Cost > shared.Cost {
+		shared.TakeCost(count)
+		shared.AgeMs = count.AgeMs
+	}
+	shared.Calls, shared.Force = max(shared.Calls, count.Calls), shared.Force || count.Force
 }
 
 func (c *counts) receipt(r *request) ringbuf.Key {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/elastic/go-freelru"
 
+	"github.com/ringlimit/ringlimit/node/rules/attr"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
@@ -20,9 +21,9 @@ const (
 
 // denials repeats the store's recent denials, so that a flood from a throttled user does not reach it.
 //
-// A denial applies only to the same call again. It holds until its retry time unless a rule changes or quota is given
-// back to the count that denied it. That count may be an account's, an address's or everyone's, so any user's refund
-// may end it. ttl bounds how late a change made by another process shows. A nil *denials is no cache.
+// A denial applies only to the same call again, with the same attributes and costs. It holds until its retry time
+// unless a rule or a profile changes, or quota is given back to the count that denied it, perhaps by another user.
+// ttl bounds how late a change made by another process shows. A nil *denials is no cache.
 type denials struct {
 	ttl  time.Duration
 	turn atomic.Uint64 // counts the give-backs
@@ -52,9 +53,14 @@ func newDenials(ttl time.Duration) *denials {
 	return &denials{ttl: ttl, byCall: newCache[denial](maxDenials)}
 }
 
-func slotOf(p *pair, s subject) int {
-	var room [64]byte
-	return int(maphash.Bytes(seed, p.appendSubject(room[:0], s)) % subjectSlots)
+// subjects are the attributes that no profile sets, and "" for none. A count by any other, such as an account's, may be
+// reached by calls that do not show it.
+var subjects = [...]string{attr.User, attr.Address, attr.Subnet, ""}
+
+func slotOf(p *pair, subject string) int {
+	var call attr.Call
+	p.attributes(&call, nil)
+	return int(maphash.Bytes(seed, call.Get(subject)) % subjectSlots)
 }
 
 // find leaves to the store a call that records something when it is denied, and one that may be a repeat.
@@ -95,15 +101,18 @@ func (r Result) repeated(passed time.Duration) Result {
 // note takes an answered call. The store decided at some moment between the question and the answer, so the cache
 // ends counting from the first, and the wait that it reports counts from the second.
 func (d *denials) note(c *call, missed lookup) {
-	// A window of 0 is a concurrent limit's, in which a place can come free at any moment.
-	if missed == (lookup{}) || c.result.Allowed || c.result.Window == 0 {
+	if missed == (lookup{}) || c.result.Allowed {
+		return
+	}
+	slot, known := denierOf(c)
+	if !known && c.result.Window == 0 { // a concurrent limit's, in which a place can come free at any moment
 		return
 	}
 	life := d.ttl
 	if c.result.RetryAfter != Never {
 		life = min(life, c.result.RetryAfter-time.Millisecond) // the store's clock counts whole milliseconds
 	}
-	last := denial{result: c.result, answered: time.Now(), until: c.asked.Add(life), slot: slotOf(denierOf(c)), turn: missed.turn}
+	last := denial{result: c.result, answered: time.Now(), until: c.asked.Add(life), slot: slot, turn: missed.turn}
 	if c.detail {
 		last.result.rows = new(c.rows) // so as not to keep the whole call
 	}
@@ -112,17 +121,15 @@ func (d *denials) note(c *call, missed lookup) {
 	d.byCall.Add(missed.key, last)
 }
 
-// denierOf says whose count has the longest wait. If the reply does not tell, it may be everyone's.
-func denierOf(c *call) (*pair, subject) {
+// denierOf says whose count has the longest wait. If the rows do not tell, it may be everyone's.
+func denierOf(c *call) (slot int, known bool) {
 	for i := range c.rows {
 		if row := &c.rows[i]; !row.Allowed && row.RetryAfter == c.result.RetryAfter && row.Limit.Kind != limit.Concurrent {
-			return c.pairAt(row.Pair), row.per.subject
+			at := slices.IndexFunc(subjects[:], func(subject string) bool { return subject == "" || row.per.Has(subject) })
+			return slotOf(c.pairAt(row.Pair), subjects[at]), true
 		}
 	}
-	if c.expected.explains(&c.result) {
-		return &c.pair, user
-	}
-	return &c.pair, everyone
+	return slotOf(&c.pair, ""), false
 }
 
 // forget ends the denials by any count that the request may have given back to, those still on their way included.
@@ -134,8 +141,8 @@ func (d *denials) forget(r *request) {
 	defer d.mu.Unlock()
 	turn := d.turn.Add(1)
 	for _, p := range r.pairs() {
-		for s := everyone; s <= subnet; s++ {
-			d.freed[slotOf(p, s)] = turn
+		for _, subject := range subjects {
+			d.freed[slotOf(p, subject)] = turn
 		}
 	}
 }

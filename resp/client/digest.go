@@ -26,7 +26,7 @@ func digestOf[T comparable](d digest, value T) digest { return d.with(maphash.Co
 func (r *request) classOf(i int) digest {
 	p := r.pairAt(i)
 	// A count that several pairs reach is reported only for the first, so a later pair's limits are not a first one's.
-	class := digestOf(digest(0).text(p.service).text(p.group).text(p.policy), [...]bool{i > 0, p.unlessListed, p.source().IsValid()})
+	class := digestOf(digest(0).text(p.service).text(p.group).text(p.policy), [...]bool{i > 0, p.unlessListed, p.hasAddress()})
 	for _, l := range p.limits {
 		class = digestOf(class, l)
 	}

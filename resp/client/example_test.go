@@ -37,6 +37,21 @@ func ExampleClient_Refund() {
 	// 10 <nil>
 }
 
+func ExampleReservation_FinishCosts() {
+	ctx := context.Background()
+	estimate := client.Costs{"input": 900, "output": 4000}
+	reservation, err := limits.Reserve(ctx, "key-1", "chat", client.With("model", "big-2"), estimate.Option())
+	if err != nil || !reservation.Allowed {
+		return // refuse the request
+	}
+	if err := reservation.FinishCosts(ctx, client.Costs{"output": 210}); err != nil {
+		log.Print(err)
+	}
+	after, err := limits.Peek(ctx, "key-1", "chat", client.With("model", "big-2"), client.Detail())
+	fmt.Println(after.Rows()[1].Text, after.Rows()[1].Remaining, err)
+	// Output: 50000 output/1m 49790 <nil>
+}
+
 func ExampleClient_Close() {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 	defer cancel()

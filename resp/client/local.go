@@ -26,7 +26,7 @@ type local struct {
 
 	mu          sync.Mutex // guards the rest
 	table       *ringbuf.Table
-	plans       *plansSeen
+	plans       *reported
 	answers     []answer // not yet in table and plans
 	warmer      ringbuf.Warmer
 	nextSweepMs int64
@@ -41,7 +41,7 @@ type answer struct {
 }
 
 func newLocal(maxBytes int64) *local {
-	l := &local{started: time.Now(), plans: newPlansSeen()}
+	l := &local{started: time.Now(), plans: newReported()}
 	if l.table, l.err = ringbuf.New(1, maxBytes); l.err == nil {
 		runtime.AddCleanup(l, func(table *ringbuf.Table) { _ = table.Close() }, l.table) // it lies outside the heap
 	}
@@ -141,6 +141,7 @@ func (l *local) mirrorOne(c *call, reached *counts, nowMs int64) {
 		l.giveBack(shard, c, reached)
 	case c.op == opAllow:
 		l.copyCharge(shard, c, reached)
+		l.followPrices(shard, c, reached)
 	}
 }
 
@@ -167,6 +168,38 @@ func (l *local) copyCharge(shard *ringbuf.Shard, c *call, reached *counts) {
 	case allowed || c.forcesAny():
 		_ = l.decide(shard, c, reached, limit.Denied)
 	}
+}
+
+// followPrices sets each calendar count that a call's named costs may have been priced into to what the store reported.
+// Only the store knows the prices, so a copy of the plain costs would drift further from a budget with every call.
+func (l *local) followPrices(shard *ringbuf.Shard, c *call, reached *counts) {
+	for i, source := range reached.sources {
+		count := &reached.pairs[i]
+		if len(c.pairAt(source.pair).units) == 0 || count.Limits[0].Unit != (limit.Unit{}) {
+			continue
+		}
+		for _, row := range c.rows {
+			isOfCount := row.Pair == source.pair && row.Policy == source.rule.policy && slices.Contains(count.Limits, row.Limit)
+			if isOfCount && row.Limit.IsBilled() && !row.Limit.Calls && !row.Limit.Soft {
+				l.setRemaining(shard, count.Key, &row)
+			}
+		}
+	}
+}
+
+// setRemaining leaves the count as it is after an error.
+func (l *local) setRemaining(shard *ringbuf.Shard, key ringbuf.Key, row *Row) {
+	d := &l.decision
+	d.Action, d.Pairs, d.DelayMs, d.ID = limit.Peek, []limit.Pair{{Key: key, Limits: []limit.Limit{row.Limit}}}, 0, limit.ID{}
+	if d.Run(shard) != nil {
+		return
+	}
+	more := d.Decision.Remaining - row.Remaining
+	d.Action, d.Pairs[0].Cost, d.Pairs[0].Force = limit.Take, min(max(more, -more), limit.MaxCost), true
+	if more < 0 {
+		d.Action = limit.Refund
+	}
+	_ = d.Run(shard)
 }
 
 func (l *local) lock(nowMs int64) *ringbuf.Shard {

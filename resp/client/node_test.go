@@ -28,9 +28,11 @@ func TestMain(m *testing.M) {
 		log.Panic(err)
 	}
 	resp.Serve(listener, resp.Config{Node: n, MaxClients: 100, Log: n.Config.Log})
+	nodetest.Call(n, "RATELIMIT.UNIT ADD input output")
 	for _, command := range []string{
 		"RATELIMIT.POLICY SET capacity PER service", "RATELIMIT.RULE SET POLICY capacity SERVICE render LIMIT 500/1m",
 		"RATELIMIT.POLICY SET plan PER account", "RATELIMIT.RULE SET POLICY plan USER acme SERVICE render LIMIT 1000/calendar~month",
+		"RATELIMIT.POLICY SET tokens PER account,model", "RATELIMIT.RULE SET POLICY tokens SERVICE chat LIMIT 50k~output/1m",
 	} {
 		if reply := nodetest.Call(n, command); reply != "OK" {
 			log.Panic(reply)

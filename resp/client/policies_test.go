@@ -6,10 +6,13 @@ import (
 	"fmt"
 	"io"
 	"net/netip"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/ringlimit/ringlimit/node/rules/attr"
 )
 
 func from(address string) Option { return Address(netip.MustParseAddr(address)) }
@@ -93,41 +96,32 @@ func TestAnExemptPairTeachesNothingAboutOthers(t *testing.T) {
 	})
 }
 
-func TestOnlyExceptionsAreRememberedWhereNearlyAllAreAlike(t *testing.T) {
+func TestAStrangerGetsThePlanOfMostRecentCallers(t *testing.T) {
 	withStub(t, Config{}, func(s *stub) {
-		s.answer(1, 50, 49, 0, 60_000, 60_000)
-		s.allow("premium")
-		s.allow("downgraded")
-		s.answer(1, 5, 4, 0, 60_000, 60_000)
-		for user := range 3 * unanimous {
-			s.allow(fmt.Sprint(user))
+		see := func(max int64, users ...string) {
+			s.answer(1, max, max-1, 0, 60_000, 60_000)
+			for _, user := range users {
+				s.allow(user)
+			}
 		}
-		s.allow("downgraded")
+		see(50, "premium", "downgraded")
+		for user := range 3 * maxRecent {
+			see(5, fmt.Sprint(user))
+		}
+		see(5, "downgraded")
+		see(50, slices.Repeat([]string{"busy"}, 3*maxRecent)...)
 		s.fail(io.EOF)
-		equal(s.t, "admitted", [3]int{s.admitted("premium"), s.admitted("downgraded"), s.admitted("3000")}, [3]int{49, 3, 4})
-		equal(s.t, "few are remembered", s.local.plans.byCaller.Len() < 2*unanimous, true)
+		equal(s.t, "admitted", [3]int{s.admitted("premium"), s.admitted("downgraded"), s.admitted("stranger")}, [3]int{49, 3, 5})
 	})
 }
 
-func TestRowsAreAskedForOnlyWhenTheyMayTellSomething(t *testing.T) {
+func TestHoldsGoesByTheRows(t *testing.T) {
 	withStub(t, Config{}, func(s *stub) {
-		asked := func() int {
-			for user := range 10 {
-				s.allow(fmt.Sprint(user))
-			}
-			return strings.Count(s.drain(), "VERBOSE")
-		}
-		equal(s.t, "one window for all", asked(), 1)
-		s.answer(1, 5, 4, 0, 100, 100)
-		s.rows = []string{"default|50/1s burst 5|user,service"}
-		equal(s.t, "after a reply that differs", asked(), 9)
-		time.Sleep(variedFor)
-		equal(s.t, "one bucket for all", asked(), 1)
+		s.allow("alice")
 		equal(s.t, "holds", s.Holds("service"), false)
-		s.rows = append(s.rows, "slots|9 concurrent|account")
-		time.Sleep(recheckEvery)
-		equal(s.t, "with a policy that does not bind", asked(), 10)
-		equal(s.t, "holds", s.Holds("service"), true)
+		s.rows = []string{"default|5/1m|user,service", "slots|9 concurrent|account"}
+		s.allow("alice")
+		equal(s.t, "holds, with a limit that does not bind", s.Holds("service"), true)
 		equal(s.t, "an unseen service holds", s.Holds("other"), true)
 	})
 }
@@ -140,9 +134,10 @@ func TestACachedDenialEndsWhenItsCountGetsQuotaBack(t *testing.T) {
 		"the address's reset":      func(s *stub) { _, _ = s.ResetPolicy(s.t.Context(), "p", "ip:192.0.2.1", "service") },
 		"a release":                func(s *stub) { _ = s.Release(s.t.Context(), "alice", "service", "id") },
 	}
+	const anyone = "a stranger's refund, the account's settlement, the address's reset"
 	for per, endedBy := range map[string]string{
-		"user": "", "account": "the account's settlement", "address": "the address's reset", "subnet": "the address's reset",
-		"service": "a stranger's refund, the account's settlement, the address's reset",
+		"user": "", "project,user": "", "address": "the address's reset", "subnet": "the address's reset",
+		"service": anyone, "account": anyone, "project": anyone, // a profile may put any user in an account or a project
 	} {
 		for name, giveBack := range giveBacks {
 			withStub(t, Config{DenialCache: time.Second}, func(s *stub) {
@@ -164,11 +159,11 @@ func TestACachedDenialEndsWhenItsCountGetsQuotaBack(t *testing.T) {
 
 func slotsCollide() bool {
 	slots, home := map[int]bool{}, &pair{user: "ip:192.0.2.1"}
-	for _, name := range []string{"alice", "bob", "acme", home.user, ""} {
-		slots[slotOf(&pair{user: name}, user)] = true
+	for _, name := range []string{"alice", "bob", home.user, ""} {
+		slots[slotOf(&pair{user: name}, attr.User)] = true
 	}
-	slots[slotOf(home, address)], slots[slotOf(home, subnet)], slots[slotOf(&pair{}, subnet)] = true, true, true
-	return len(slots) < 8
+	slots[slotOf(home, attr.Subnet)] = true
+	return len(slots) < 5
 }
 
 func TestSomeDenialsAreNotCached(t *testing.T) {

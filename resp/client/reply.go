@@ -10,12 +10,12 @@ import (
 
 	"github.com/elastic/go-freelru"
 
+	"github.com/ringlimit/ringlimit/node/rules/attr"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 const (
 	decisionFields = 6 // and then the rows, if they were asked for
-	rowFields      = 8
 	maxLabels      = 4 << 10
 )
 
@@ -56,6 +56,32 @@ func (r *reader) array() int {
 	return int(n)
 }
 
+// value returns the whole of the next value, whatever it holds.
+func (r *reader) value() []byte {
+	start := r.rest
+	for left := 1; left > 0 && !r.bad; left-- {
+		switch {
+		case len(r.rest) == 0:
+			r.bad = true
+		case r.rest[0] == '*':
+			left += r.array()
+		case r.rest[0] == '$':
+			r.skipBulk()
+		default:
+			r.line(r.rest[0])
+		}
+	}
+	return start[:len(start)-len(r.rest)]
+}
+
+func (r *reader) skipBulk() {
+	if n := r.number('$'); n > int64(len(r.rest)-len("\r\n")) && n >= 0 {
+		r.bad = true
+	} else if n >= 0 {
+		r.rest = r.rest[n+int64(len("\r\n")):]
+	}
+}
+
 func (c *call) readReply(labels *labels) error {
 	r := reader{rest: c.command.reply}
 	if c.op == opReset || c.op == opSettle {
@@ -80,19 +106,28 @@ func (c *call) readDecision(r *reader, labels *labels) {
 	if !c.wantsRows() {
 		return
 	}
-	c.rows = make([]Row, r.array())
-	for i := 0; i < len(c.rows) && !r.bad; i++ {
-		row := &c.rows[i]
-		r.bad = r.array() != rowFields
-		policy, text := r.line('+'), r.line('+')
-		row.Allowed, row.Remaining, row.RetryAfter, row.ResetAfter = r.integer() == 1, r.integer(), r.duration(), r.duration()
-		row.Pair = int(r.integer())
-		known := labels.fill(row, policy, text, r.line('+'))
-		r.bad = r.bad || !known || row.Pair < 0 || row.Pair > len(c.and)
+	rows := r.array()
+	c.rows = make([]Row, 0, rows)
+	for i := 0; i < rows && !r.bad; i++ {
+		if row, ok := readRow(r.value(), labels); ok && row.Pair >= 0 && row.Pair <= len(c.and) {
+			c.rows = append(c.rows, row)
+		}
 	}
 	if c.detail {
 		c.result.rows = &c.rows
 	}
+}
+
+// readRow fails for a row that only a newer client could read. Further fields at its end do no harm.
+func readRow(text []byte, labels *labels) (row Row, ok bool) {
+	r := reader{rest: text}
+	r.array()
+	policy, words := r.line('+'), r.line('+')
+	row.Allowed, row.Remaining, row.RetryAfter, row.ResetAfter = r.integer() == 1, r.integer(), r.duration(), r.duration()
+	row.Pair = int(r.integer())
+	per := r.line('+')
+	ok = !r.bad && labels.fill(&row, policy, words, per)
+	return row, ok
 }
 
 // labels remembers what the texts of a row mean, as few of them come up again and again.
@@ -104,7 +139,17 @@ type labels struct {
 type label struct {
 	policy, text string
 	limit        limit.Limit
-	per          per
+	per          attr.Per
+}
+
+// parseLabel returns nil for texts that it cannot read.
+func parseLabel(policy, text, perText string) *label {
+	parsed, limitErr := limit.Parse(text)
+	per, perErr := attr.ParsePer(perText)
+	if limitErr != nil || perErr != nil {
+		return nil
+	}
+	return &label{policy, text, parsed, per}
 }
 
 // fill sets the fields of a row that follow from its texts.
@@ -114,14 +159,13 @@ func (l *labels) fill(row *Row, policy, text, per []byte) (ok bool) {
 	known, ok := l.byText.Get(key)
 	l.mu.Unlock()
 	if !ok {
-		parsed, err := limit.Parse(string(text))
-		if err != nil {
-			return false
-		}
-		known = &label{string(policy), string(text), parsed, parsePer(string(per))}
+		known = parseLabel(string(policy), string(text), string(per))
 		l.mu.Lock()
 		l.byText.Add(key, known)
 		l.mu.Unlock()
+	}
+	if known == nil {
+		return false
 	}
 	row.Policy, row.Text, row.Limit, row.per = known.policy, known.text, known.limit, known.per
 	row.Capacity, row.Window = row.Limit.Capacity(), windowOf(row.Limit)
@@ -132,8 +176,7 @@ func (l *labels) fill(row *Row, policy, text, per []byte) (ok bool) {
 func windowOf(l limit.Limit) time.Duration {
 	switch l.Kind {
 	case limit.Period:
-		span := l.Calendar.At(time.Now().UnixMilli())
-		return milliseconds(span.EndMs - span.StartMs)
+		return milliseconds(l.Calendar.At(time.Now().UnixMilli()).LengthMs())
 	case limit.Bucket:
 		return milliseconds((int64(l.Burst)*int64(l.WindowMs) + l.Max - 1) / l.Max)
 	}

@@ -5,6 +5,7 @@ import (
 	"iter"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/ringlimit/ringlimit/node/rules/attr"
@@ -26,6 +27,25 @@ type pair struct {
 }
 
 func newPair(user, service string) pair { return pair{user: user, service: service, cost: 1, calls: 1} }
+
+func (p *pair) hasAddress() bool {
+	return p.address.IsValid() || strings.HasPrefix(p.user, attr.AddressMark)
+}
+
+// attributes fills in a call as the store would see the pair, but for profiles. It appends their text to buffer.
+func (p *pair) attributes(call *attr.Call, buffer []byte) []byte {
+	bytesOf := func(text string) []byte {
+		buffer = append(buffer, text...)
+		return slices.Clip(buffer[len(buffer)-len(text):])
+	}
+	call.Reset()
+	call.User, call.Service, call.Address = bytesOf(p.user), bytesOf(p.service), p.address
+	call.Account, call.Group = bytesOf(p.account), bytesOf(p.group)
+	for _, a := range p.with {
+		call.Put(bytesOf(a.name), bytesOf(a.value))
+	}
+	return buffer
+}
 
 // A request is a call's arguments. They do not change once the call is sent.
 type request struct {

@@ -6,11 +6,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ringlimit/ringlimit/node/rules/attr"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 const (
-	// Never is the RetryAfter of a call whose cost is above its limit.
+	// Never is the RetryAfter of a call that no wait can help, and the ResetAfter of a total that has hits.
 	Never = -time.Millisecond
 	// Unlimited is the Limit and Remaining of a call that no limit applies to.
 	Unlimited = -1
@@ -22,7 +23,7 @@ type Result struct {
 	Limit      int64
 	Remaining  int64         // after this call
 	RetryAfter time.Duration // the least wait after which the same call passes, or Never; if allowed, the Delay to wait
-	ResetAfter time.Duration // until every recorded hit has expired
+	ResetAfter time.Duration // until every recorded hit has expired, or Never
 	Window     time.Duration
 	Source     Source
 
@@ -37,20 +38,20 @@ func (r Result) Rows() []Row {
 	return *r.rows
 }
 
-// A Row is what one limit says of a call.
+// A Row is what one limit says of a call. One whose Limit is Soft always allows, and the Result never describes it.
 type Row struct {
 	Pair   int    // 0 for the first, and then those of And in order
 	Policy string // "default" for the rules outside any policy, and for the call's own limits
 	Text   string // the limit as a rule would have it: "50/1s burst 5"
 	Limit  limit.Limit
-	per    per
+	per    attr.Per
 
 	Allowed    bool
 	Capacity   int64 // the limit's count, or a bucket's burst
 	Remaining  int64
 	RetryAfter time.Duration
 	ResetAfter time.Duration
-	Window     time.Duration // 0 for a concurrent limit
+	Window     time.Duration // 0 for a concurrent limit or a total
 }
 
 // A Source says who made a decision.

@@ -16,7 +16,7 @@ func BenchmarkMirror(b *testing.B) {
 			l, calls := newLocal(32<<20), make([]*call, users)
 			for i := range calls {
 				calls[i] = newCall(opAllow, "user"+strconv.Itoa(i), "search", nil)
-				calls[i].expected = unseenPlan
+				calls[i].rows = []Row{{Policy: defaultPolicy, per: unseenPlan[0].per, Limit: unseenPlan[0].limits[0]}}
 				calls[i].result = Result{Allowed: true, Limit: 100, Remaining: 99, Window: 10 * time.Second}
 			}
 			b.ReportAllocs()
@@ -32,16 +32,12 @@ func BenchmarkHealthy(b *testing.B) {
 	rdb := redis.NewClient(&redis.Options{Addr: "127.0.0.1:0"})
 	defer rdb.Close()
 	s := &stub{reply: []int64{1, 100, 99, 0, 10_000, 10_000}}
-	replies := [2][]byte{s.replyTo([]any{"ratelimit"}), s.replyTo([]any{"VERBOSE"})}
+	decision := s.replyTo([]any{"VERBOSE"})
 	rdb.AddHook(hook(func(_ context.Context, cmds []redis.Cmder) error {
-		c, args := cmds[0].(*command), cmds[0].Args()
-		switch {
-		case args[0] == "ratelimit.settle":
+		if c := cmds[0].(*command); c.Args()[0] == "ratelimit.settle" {
 			c.reply = append(c.reply, ":1\r\n"...)
-		case args[len(args)-1] == "VERBOSE":
-			c.reply = replies[1]
-		default:
-			c.reply = replies[0]
+		} else {
+			c.reply = decision
 		}
 		return nil
 	}))

@@ -67,7 +67,8 @@ func IsOwnHeader(name string) bool {
 	return slices.Contains(headerKeys[:], name) || name == retryHeader || name == retryMsHeader || name == shouldRetryHeader
 }
 
-// limits has a row for each limit. Of several counts under one limit, such as a key's and its address's, it keeps the tightest.
+// limits has a row for each limit but the soft ones, for which a client need not slow down. Of several counts under
+// one limit, such as a key's and its address's, it keeps the tightest.
 func (v *Verdict) limits() []client.Row {
 	rows := v.Rows()
 	if len(rows) == 0 && v.Window > 0 { // a Result without detail
@@ -76,11 +77,14 @@ func (v *Verdict) limits() []client.Row {
 			Capacity: v.Limit, Remaining: v.Remaining, RetryAfter: v.RetryAfter, ResetAfter: v.ResetAfter, Window: v.Window,
 		}}
 	}
-	if len(rows) <= 1 {
+	if len(rows) == 0 || len(rows) == 1 && !rows[0].Limit.Soft {
 		return rows
 	}
 	distinct := make([]client.Row, 0, len(rows))
 	for _, row := range rows {
+		if row.Limit.Soft {
+			continue
+		}
 		i := slices.IndexFunc(distinct, func(other client.Row) bool { return other.Policy == row.Policy && other.Text == row.Text })
 		if i < 0 {
 			distinct = append(distinct, row)
@@ -102,15 +106,15 @@ func (v *Verdict) appendList(text []byte, rows []client.Row, parameters func([]b
 	return text
 }
 
-// appendName names a limit by its policy, or by the service in the default policy. Where a policy has several, the
-// limit's text follows. It keeps to the characters that a structured field's string holds without escapes.
+// appendName names a limit by its policy, or by the service in the default policy. Where a policy has several, or
+// the limit has a unit, its text follows. It keeps to the characters that a structured field's string holds without escapes.
 func (v *Verdict) appendName(text []byte, rows []client.Row, i int) []byte {
 	name := rows[i].Policy
 	if name == defaultPolicy {
 		name = v.Service
 	}
 	for j := range rows {
-		if j != i && rows[j].Policy == rows[i].Policy {
+		if j != i && rows[j].Policy == rows[i].Policy || rows[i].Limit.Unit != (limit.Unit{}) {
 			name += " " + rows[i].Text
 			break
 		}
@@ -126,7 +130,7 @@ func (v *Verdict) appendName(text []byte, rows []client.Row, i int) []byte {
 
 func appendState(text []byte, row *client.Row) []byte {
 	text = strconv.AppendInt(append(text, ";r="...), row.Remaining, 10)
-	if row.Limit.Kind == limit.Concurrent {
+	if row.Limit.Kind == limit.Concurrent || isTotal(row) {
 		return text
 	}
 	more := row.ResetAfter // the store does not say when the oldest hit expires, but it is no later than this
@@ -140,8 +144,16 @@ func appendPolicy(text []byte, row *client.Row) []byte {
 	text = strconv.AppendInt(append(text, ";q="...), row.Capacity, 10)
 	if row.Limit.Kind == limit.Concurrent {
 		return append(text, `;qu="concurrent-requests"`...)
+	} else if isTotal(row) {
+		return text
 	}
 	return strconv.AppendInt(append(text, ";w="...), max(1, seconds(row.Window)), 10)
 }
 
-func seconds(d time.Duration) int64 { return int64((d + time.Second - 1) / time.Second) }
+// seconds rounds up, and gives -1 for [client.Never].
+func seconds(d time.Duration) int64 {
+	if d == client.Never {
+		return -1
+	}
+	return int64((d + time.Second - 1) / time.Second)
+}

@@ -55,6 +55,8 @@ func (v *Verdict) charge(amountIn func(*limit.Limit) int64) {
 		case row.Limit.Kind == limit.Bucket:
 			refill := min(float64(row.Window)*float64(amount)/float64(row.Capacity), math.MaxInt64/2)
 			row.ResetAfter = max(row.ResetAfter+time.Duration(refill), 0)
+		case isTotal(row):
+			row.ResetAfter = client.Never
 		case row.ResetAfter == 0:
 			row.ResetAfter = row.Window
 		}
@@ -95,6 +97,8 @@ func (v *Verdict) slack() int64 {
 
 func rowSlack(row *client.Row) int64 {
 	switch {
+	case row.Limit.Soft:
+		return math.MaxInt64
 	case row.RetryAfter == client.Never:
 		return math.MinInt64 + 1
 	case !row.Allowed:
@@ -179,10 +183,15 @@ func (v *Verdict) Problem() Problem {
 	}
 	if len(rows) > 0 {
 		tightest := slices.MinFunc(rows, func(a, b client.Row) int { return cmp.Compare(rowSlack(&a), rowSlack(&b)) })
+		if isTotal(&tightest) && v.RetryAfter == client.Never {
+			p.Detail = "Too little of it is left, and waiting will not help."
+		}
 		p.Detail = "The limit is " + inWords(tightest.Limit) + ". " + p.Detail
 	}
 	return p
 }
+
+func isTotal(row *client.Row) bool { return row.Limit.IsBilled() && row.Window == 0 }
 
 func inWords(l limit.Limit) string {
 	if l == (limit.Limit{Max: l.Max, WindowMs: l.WindowMs}) {

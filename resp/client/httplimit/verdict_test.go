@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/ringlimit/ringlimit/resp/client"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 func denial(retry time.Duration) Verdict {
@@ -74,5 +75,32 @@ func TestTighter(t *testing.T) {
 				t.Errorf("%+v should beat %+v", tight, loose)
 			}
 		}
+	}
+}
+
+func TestSoftLimitsAndTotalsInHeaders(t *testing.T) {
+	row := func(policy, text string, remaining int64, reset, window time.Duration) client.Row {
+		l, err := limit.Parse(text)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return client.Row{
+			Policy: policy, Text: text, Limit: l, Allowed: true, Capacity: l.Max, Remaining: remaining, ResetAfter: reset, Window: window,
+		}
+	}
+	v := Verdict{Result: client.Result{Allowed: true}, revised: &[]client.Row{
+		row("plan", "9/1m soft", 0, time.Minute, time.Minute), row("trial", "50 total", 50, 0, 0),
+		row("tokens", "900 input/1m", 800, time.Second, time.Minute),
+	}}
+	v.charge(func(*limit.Limit) int64 { return 10 })
+	h := http.Header{}
+	v.SetHeaders(h)
+	want := http.Header{
+		"Ratelimit":         {`"trial";r=40, "tokens 900 input/1m";r=790;t=1`},
+		"Ratelimit-Policy":  {`"trial";q=50, "tokens 900 input/1m";q=900;w=60`},
+		"X-Ratelimit-Limit": {"50"}, "X-Ratelimit-Remaining": {"40"}, "X-Ratelimit-Reset": {"-1"},
+	}
+	if !reflect.DeepEqual(h, want) {
+		t.Errorf("got %v", h)
 	}
 }
