@@ -10,7 +10,6 @@ import (
 	"github.com/elastic/go-freelru"
 
 	"github.com/ringlimit/ringlimit/node/rules/attr"
-	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 const (
@@ -124,7 +123,7 @@ func (d *denials) note(c *call, missed lookup) {
 // denierOf says whose count has the longest wait. If the rows do not tell, it may be everyone's.
 func denierOf(c *call) (slot int, known bool) {
 	for i := range c.rows {
-		if row := &c.rows[i]; !row.Allowed && row.RetryAfter == c.result.RetryAfter && row.Limit.Kind != limit.Concurrent {
+		if row := &c.rows[i]; !row.Allowed && row.RetryAfter == c.result.RetryAfter && !row.Limit.HoldsPlaces() {
 			at := slices.IndexFunc(subjects[:], func(subject string) bool { return subject == "" || row.per.Has(subject) })
 			return slotOf(c.pairAt(row.Pair), subjects[at]), true
 		}

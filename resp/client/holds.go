@@ -5,8 +5,6 @@ import (
 	"sync"
 
 	"github.com/elastic/go-freelru"
-
-	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 // holding remembers whether any call to a service has met a concurrent limit.
@@ -30,7 +28,7 @@ func (h *holding) note(c *call) {
 	defer h.mu.Unlock()
 	for i, p := range c.pairs() {
 		service := digest(0).text(p.service)
-		holds := slices.ContainsFunc(c.rows, func(r Row) bool { return r.Pair == i && r.Limit.Kind == limit.Concurrent })
+		holds := slices.ContainsFunc(c.rows, func(r Row) bool { return r.Pair == i && r.Limit.HoldsPlaces() })
 		if held, ok := h.byService.Get(service); !ok || holds && !held {
 			h.byService.Add(service, holds)
 		}

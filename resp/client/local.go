@@ -224,7 +224,7 @@ func (l *local) meetsCalendar(r *request) bool {
 		l.catchUp(l.nowMs())
 	}
 	for i := range r.pairs() {
-		if l.plans.of(r, i).has(func(l limit.Limit) bool { return l.Kind == limit.Period }) {
+		if l.plans.of(r, i).has(func(l limit.Limit) bool { return l.IsBilled() }) {
 			return true
 		}
 	}

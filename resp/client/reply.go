@@ -174,10 +174,10 @@ func (l *labels) fill(row *Row, policy, text, per []byte) (ok bool) {
 
 // windowOf is the window that a reply gives for a limit.
 func windowOf(l limit.Limit) time.Duration {
-	switch l.Kind {
-	case limit.Period:
+	switch {
+	case l.IsBilled():
 		return milliseconds(l.Calendar.At(time.Now().UnixMilli()).LengthMs())
-	case limit.Bucket:
+	case l.Paces():
 		return milliseconds((int64(l.Burst)*int64(l.WindowMs) + l.Max - 1) / l.Max)
 	}
 	return milliseconds(int64(l.WindowMs))

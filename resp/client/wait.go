@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"time"
-
-	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 // defaultWaitDelay is how far ahead Wait takes a bucket's tokens.
@@ -56,7 +54,7 @@ func await(ctx context.Context, result *Result, delayMs uint32) error {
 	}
 	turn := result.RetryAfter
 	for _, row := range result.Rows() {
-		if row.Limit.Kind == limit.Bucket && row.Limit.LockoutMs == 0 && !row.Allowed {
+		if row.Limit.Paces() && row.Limit.LockoutMs == 0 && !row.Allowed {
 			turn = max(turn, row.RetryAfter+milliseconds(int64(delayMs))) // it will then be allowed with the whole delay
 		}
 	}

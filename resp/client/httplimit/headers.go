@@ -130,7 +130,7 @@ func (v *Verdict) appendName(text []byte, rows []client.Row, i int) []byte {
 
 func appendState(text []byte, row *client.Row) []byte {
 	text = strconv.AppendInt(append(text, ";r="...), row.Remaining, 10)
-	if row.Limit.Kind == limit.Concurrent || isTotal(row) {
+	if row.Limit.HoldsPlaces() || isTotal(row) {
 		return text
 	}
 	more := row.ResetAfter // the store does not say when the oldest hit expires, but it is no later than this
@@ -142,7 +142,7 @@ func appendState(text []byte, row *client.Row) []byte {
 
 func appendPolicy(text []byte, row *client.Row) []byte {
 	text = strconv.AppendInt(append(text, ";q="...), row.Capacity, 10)
-	if row.Limit.Kind == limit.Concurrent {
+	if row.Limit.HoldsPlaces() {
 		return append(text, `;qu="concurrent-requests"`...)
 	} else if isTotal(row) {
 		return text

@@ -45,14 +45,14 @@ func (v *Verdict) revise(edit func(*client.Row)) {
 func (v *Verdict) charge(amountIn func(*limit.Limit) int64) {
 	v.revise(func(row *client.Row) {
 		amount := amountIn(&row.Limit)
-		if amount == 0 || row.Limit.Kind == limit.Concurrent {
+		if amount == 0 || row.Limit.HoldsPlaces() {
 			return
 		}
 		row.Remaining = min(max(row.Remaining-amount, 0), row.Capacity)
 		switch {
 		case row.Remaining == row.Capacity:
 			row.ResetAfter = 0
-		case row.Limit.Kind == limit.Bucket:
+		case row.Limit.Paces():
 			refill := min(float64(row.Window)*float64(amount)/float64(row.Capacity), math.MaxInt64/2)
 			row.ResetAfter = max(row.ResetAfter+time.Duration(refill), 0)
 		case isTotal(row):
@@ -137,7 +137,7 @@ func (v *Verdict) Wait(ctx context.Context) {
 }
 
 func (v *Verdict) isConcurrent() bool {
-	return slices.ContainsFunc(v.Rows(), func(row client.Row) bool { return row.Limit.Kind == limit.Concurrent })
+	return slices.ContainsFunc(v.Rows(), func(row client.Row) bool { return row.Limit.HoldsPlaces() })
 }
 
 // Narrow makes the figures of a call with several pairs those of some of them. A verdict without rows stays as it is.
