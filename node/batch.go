@@ -1,13 +1,13 @@
 package node
 
 import (
-	"cmp"
 	"slices"
 
-	"github.com/ringlimit/ringlimit/node/decide"
+	"github.com/tidwall/redcon"
 
 	"github.com/ringlimit/ringlimit/node/budget"
 	"github.com/ringlimit/ringlimit/node/command"
+	"github.com/ringlimit/ringlimit/node/decide"
 	"github.com/ringlimit/ringlimit/node/limits"
 	"github.com/ringlimit/ringlimit/node/tally"
 	"github.com/ringlimit/ringlimit/replication/forward"
@@ -39,7 +39,7 @@ type Batch struct {
 	elsewhere bool         // some call was passed over
 	prepared  bool
 	warmer    ringbuf.Warmer
-	remote    *remote
+	outbox    outbox
 	replies   []byte
 	memory
 	lateness
@@ -48,28 +48,37 @@ type Batch struct {
 
 	staged          bool // the calls of RATELIMIT and its kin have run in stages
 	stagesTravelled bool
-	stageHost       *stageHost
+	stageHost       stageHost
 	scriptSlots     map[int]bool // of the transaction being gathered
 
-	immediate [2]command.Call // of RunNow: a command, and one that it runs
-	depth     int
-	results   [][]byte // of RunTransaction
+	immediate command.Call // of RunNow
 	typed     *typed
 
-	joins      bool // some command has become a call for each key
+	indirect   bool // the replies of the calls, in the order in which they run, are not those of the commands
 	spreadArgs [][]byte
 }
 
 // A call is one command of a batch.
 type call struct {
-	err        error // from parsing; it is the reply
-	start, end int   // of the reply; equal until there is one
-	unit       int32 // shared by the calls whose replies are built together
-	span       int32 // how many calls, from this one on, its command became
+	preset     []byte                  // the reply of a call that is not to run
+	start, end int                     // of the reply; equal until there is one
+	unit       int32                   // shared by the calls whose replies are built together
+	span       int32                   // how many calls, from this one on, its command became
+	later      func(out []byte) []byte // only of laterRow
 	command.Call
 }
 
 func (c *call) answered() bool { return c.start != c.end }
+
+// refuse makes an error the reply, so that the call will not run.
+func (c *call) refuse(err error) { c.preset = redcon.AppendError(nil, err.Error()) }
+
+// fail appends an error as the reply.
+func (c *call) fail(out []byte, err error) []byte {
+	c.start, out = len(out), redcon.AppendError(out, err.Error())
+	c.end = len(out)
+	return out
+}
 
 func (c *call) partition() int { return ring.PartitionOf(c.Slot) }
 
@@ -89,7 +98,13 @@ func (n *Node) DoEach(db uint8, row *command.Command, calls [][][]byte) (replies
 		for _, args := range some {
 			b.Add(row, args)
 		}
-		replies = append(replies, b.RunTransaction()...) // a transaction is forwarded even where clients are redirected
+		b.Bind(0) // so that one round answers all, and forwards them even where clients are redirected
+		b.runStages()
+		b.replies = b.runHere(nil)
+		b.finishRound()
+		for command := range b.rounds {
+			replies = append(replies, b.replyOf(command))
+		}
 	}
 	return replies
 }
@@ -120,37 +135,40 @@ func (b *Batch) Add(row *command.Command, args [][]byte) {
 // AddUnlessRoaming is Add, but reports false for a call that concerns a whole database. That one is for RunNow.
 func (b *Batch) AddUnlessRoaming(row *command.Command, args [][]byte) bool {
 	b.Add(row, args)
-	last := len(b.calls) - 1
-	if !b.calls[last].Roams {
+	if !b.calls[len(b.calls)-1].Roams {
 		return true
 	}
-	b.calls, b.order = b.calls[:last], b.order[:last]
+	b.dropLast()
 	return false
 }
+
+func (b *Batch) dropLast() { b.calls, b.order = b.calls[:len(b.calls)-1], b.order[:len(b.order)-1] }
 
 func (b *Batch) add(row *command.Command, args [][]byte) *call {
 	b.order = append(b.order, int32(len(b.calls)))
 	b.calls = slices.Grow(b.calls, 1)[:len(b.calls)+1]
 	c := &b.calls[len(b.calls)-1]
 	c.start, c.end, c.unit, c.span = 0, 0, int32(len(b.calls)), 1
-	c.err = c.Start(&b.env, row, args)
+	c.preset = nil
+	if err := c.Start(&b.env, row, args); err != nil {
+		c.refuse(err)
+	}
 	return c
 }
 
 func (b *Batch) reset() {
 	b.calls, b.order, b.spreadArgs = b.calls[:0], b.order[:0], b.spreadArgs[:0]
-	b.prepared, b.staged, b.joins, b.waiting, b.sentAt = false, false, false, nil, 0
+	b.prepared, b.staged, b.indirect, b.waiting, b.sentAt = false, false, false, nil, 0
 	b.limits.Reset()
-	if b.stageHost != nil {
-		b.stageHost.failed = partitionSet{}
+	if b.outbox.forwarder != nil {
+		b.outbox.failed = partitionSet{}
 	}
 }
 
 // RunNow appends the reply to a client's command that roams or is not keyed, and whose arity has been checked.
-// The batch must be empty. The command may itself use the batch, as EXEC does.
+// The batch must be empty, or have come to a reply of AddLater.
 func (b *Batch) RunNow(out []byte, client command.Client, row *command.Command, args [][]byte) []byte {
-	c := &b.immediate[b.depth]
-	b.depth++
+	c := &b.immediate
 	b.env.Client, b.env.Out = client, out
 	start := len(out)
 	if err := c.Start(&b.env, row, args); err != nil {
@@ -158,7 +176,6 @@ func (b *Batch) RunNow(out []byte, client command.Client, row *command.Command, 
 	} else {
 		c.Execute()
 	}
-	b.depth--
 	out, b.env.Client, b.env.Out = b.env.Out, nil, nil
 	if row.Vital {
 		b.noteFailure(row, out[start:])
@@ -169,15 +186,15 @@ func (b *Batch) RunNow(out []byte, client command.Client, row *command.Command, 
 // Run appends the replies to out, in order, and empties the batch. It sends the client whatever makes a piece.
 func (b *Batch) Run(out []byte) []byte {
 	base, started := len(out), tally.StartTiming()
-	b.runStages(false)
+	b.runStages()
 	out = b.runHere(out)
 	waits := b.elsewhere || len(b.asked.list) > 0
-	if !waits && !b.joins && len(b.order) == len(b.calls) && len(out)-base < budget.PieceBytes {
+	if !waits && !b.indirect && len(b.order) == len(b.calls) && len(out)-base < budget.PieceBytes {
 		b.node.Tally.EndTiming(started)
 		b.noteFailures(out)
 		b.reset()
 		if b.charged+b.reserved > 0 {
-			b.Release()
+			b.release()
 		}
 		return out
 	}
@@ -185,33 +202,11 @@ func (b *Batch) Run(out []byte) []byte {
 		b.unreserve() // a client that is slow to read must not keep its turn
 	}
 	b.replies, out = out, append(b.replies[:0], out[:base]...)
-	b.finishRound(false)
+	b.finishRound()
 	b.node.Tally.EndTiming(started) // later rounds wait for the client
-	out = b.runRounds(out)
+	out = b.sendAll(out)
 	b.noteSlowRun()
 	b.reset()
-	b.Release()
+	b.release()
 	return out
-}
-
-// RunTransaction is Run, but the calls of each partition run together with nothing between them.
-// It returns a reply for each command added, good until Release.
-func (b *Batch) RunTransaction() [][]byte {
-	clear(b.scriptSlots)
-	b.runStages(true)
-	slices.SortStableFunc(b.order, func(i, j int32) int { return cmp.Compare(b.calls[i].partition(), b.calls[j].partition()) })
-	for i := range b.calls {
-		b.calls[i].unit = 0
-	}
-	b.runFirstUnit()
-	b.finishRound(true)
-	b.noteSlowRun()
-	b.results = b.results[:0]
-	for i := 0; i < len(b.calls); i += int(b.calls[i].span) {
-		b.results = append(b.results, b.replyOf(b.calls[i:][:b.calls[i].span]))
-	}
-	b.reset()
-	b.unreserve()
-	b.charge()
-	return b.results
 }

@@ -1,7 +1,6 @@
 package node_test
 
 import (
-	"bytes"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -34,11 +33,10 @@ func TestRepliesKeepTheirOrderWhileANodeJoinsAndLeaves(t *testing.T) {
 			b.Add(first.Commands.Find([]byte("ratelimit")), nodetest.Words(fmt.Sprintf("RATELIMIT u%d s LIMIT 4000000000 1h", user)))
 			want = append(want, fmt.Sprintf("[1 4000000000 %d 0 3600000 3600000]", 4_000_000_000-used[user]))
 		}
-		replies := b.Run
 		if round%2 == 1 {
-			replies = func([]byte) []byte { return bytes.Join(b.RunTransaction(), nil) }
+			b.Bind(0)
 		}
-		if got := nodetest.Texts(replies(nil)); !slices.Equal(got, want) {
+		if got := nodetest.Texts(b.Run(nil)); !slices.Equal(got, want) {
 			t.Fatalf("round %d:\n got %s\nwant %s", round, got, want)
 		}
 	}

@@ -32,13 +32,13 @@ func (b *Batch) beginCopies() (await func() bool) {
 
 // mayHaveAsked reports whether a call that has run here is of a kind that can ask for a copy.
 func (c *call) mayHaveAsked() bool {
-	return c.err == nil && (c.Command.Counts || c.Command.RunsOthers || c.Command.Internal)
+	return c.preset == nil && (c.Command.Counts || c.Command.RunsOthers || c.Command.Internal)
 }
 
 // finishRound follows runHere. The copies are made while the other calls are with their owners.
-func (b *Batch) finishRound(transaction bool) {
+func (b *Batch) finishRound() {
 	await := b.beginCopies()
-	b.runElsewhere(transaction)
+	b.runElsewhere()
 	if await == nil || await() {
 		return
 	}

@@ -42,7 +42,8 @@ func bill(user string) string { return "RATELIMIT " + user + " s LIMIT 5/calenda
 func transact(n *node.Node, line string) string {
 	b, words := n.NewBatch(), nodetest.Words(line)
 	b.Add(n.Commands.Find(words[0]), words)
-	return nodetest.Texts(bytes.Join(b.RunTransaction(), nil))[0]
+	b.Bind(0)
+	return nodetest.Texts(b.Run(nil))[0]
 }
 
 func script(n *node.Node, line string) string {

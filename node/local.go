@@ -6,16 +6,6 @@ import (
 	"github.com/ringlimit/ringlimit/ring"
 )
 
-// runFirstUnit is a round here that waits for room if it must, so that it reaches at least one unit.
-func (b *Batch) runFirstUnit() {
-	all := b.order
-	if b.replies = b.runHere(b.replies[:0]); len(b.order) == 0 && len(all) > 0 {
-		b.order, b.replies = all, nil // which had grown for the reply
-		b.awaitRoom(&b.calls[all[0]])
-		b.replies = b.runHere(b.replies)
-	}
-}
-
 // runHere answers the calls of b.order that this node decides, and those that are wrong. Neighbours in one partition run
 // under one hold of its lock. It stops when it has appended a piece, and cuts b.order to the calls that it has reached.
 func (b *Batch) runHere(out []byte) []byte {
@@ -52,11 +42,11 @@ func (b *Batch) runHere(out []byte) []byte {
 
 // runCall appends a call's reply, unless another node decides it. It leaves the call's shard locked.
 func (b *Batch) runCall(c *call, out []byte, nowMs int64) []byte {
-	if b.overflowed && c.err == nil && !c.Command.Write {
-		c.err = command.ErrLongReply
+	if b.overflowed && c.preset == nil && !c.Command.Write {
+		c.refuse(command.ErrLongReply)
 	}
-	if c.err != nil {
-		return c.refuse(out)
+	if c.preset != nil {
+		return append(out, c.preset...)
 	}
 	if b.isDecided(c) || b.lock(c.partition(), nowMs) {
 		b.env.Out = out
@@ -126,7 +116,7 @@ func (b *Batch) prepare(nowMs int64) {
 	for i := range b.calls {
 		c := &b.calls[i]
 		switch partition := c.partition(); {
-		case c.err != nil || b.isDecided(c) || !b.decides(partition, nowMs):
+		case c.preset != nil || b.isDecided(c) || !b.decides(partition, nowMs):
 		case c.HasKey:
 			b.warmer.Add(b.node.Table.Shard(partition), &c.Key)
 		case c.Index >= 0:

@@ -61,6 +61,16 @@ func (s *peerServer) Serve(calls []*forward.Call, sentAt time.Duration) (finish 
 	return finish
 }
 
+// runFirstUnit is a round here that waits for room if it must, so that it reaches at least one unit.
+func (b *Batch) runFirstUnit() {
+	all := b.order
+	if b.replies = b.runHere(b.replies[:0]); len(b.order) == 0 && len(all) > 0 {
+		b.order, b.replies = all, nil // which had grown for the reply
+		b.awaitRoom(&b.calls[all[0]])
+		b.replies = b.runHere(b.replies)
+	}
+}
+
 // holdReplies returns what waits for the copies that some calls have asked for. It does so itself if the replies are
 // long, as those must stay within the batch's account.
 func (s *peerServer) holdReplies(calls []*forward.Call, await func() bool) (finish func()) {
@@ -90,7 +100,7 @@ func (s *peerServer) holdReplies(calls []*forward.Call, await func() bool) (fini
 }
 
 // Release is called once the replies have been copied.
-func (s *peerServer) Release() { s.batch.Release() }
+func (s *peerServer) Release() { s.batch.release() }
 
 func (s *peerServer) decode(fields *wire.Reader) (*command.Command, [][]byte) {
 	first := len(s.args)

@@ -49,7 +49,7 @@ func (b *Batch) charge() {
 	case bytes < freeBytes:
 		bytes = 0
 	case len(b.replies) >= budget.PieceBytes: // it may wait for long, so count all that it has borrowed
-		bytes = cap(b.calls)*callBytes + cap(b.replies) + b.remote.bytes() + plans
+		bytes = cap(b.calls)*callBytes + cap(b.replies) + b.outbox.bytes() + plans
 	}
 	bytes = max(bytes-b.reserved, 0)
 	b.account.Add(bytes - b.charged)
@@ -66,16 +66,27 @@ func (b *Batch) PlanBytes(commands []Queued) (bytes int) {
 	return bytes
 }
 
-// awaitPlans waits for the room that the gathered calls may take under policies. If none comes, they run all the same.
-func (b *Batch) awaitPlans() {
-	if bytes := b.limits.MostBytes(); bytes >= freeBytes {
-		b.charge()
-		_ = b.AwaitTurn(bytes)
-		b.charge()
+// awaitPlans waits for the room that the gathered calls may take under policies. If none comes, it refuses those calls.
+func (b *Batch) awaitPlans() (admitted bool) {
+	bytes := b.limits.MostBytes()
+	if bytes < freeBytes {
+		return true
 	}
+	b.charge()
+	err := b.AwaitTurn(bytes)
+	if err != nil {
+		b.limits.Reset()
+		for i := range b.calls {
+			if c := &b.calls[i]; c.Index >= 0 {
+				c.refuse(err)
+			}
+		}
+	}
+	b.charge()
+	return err == nil
 }
 
-// AwaitTurn reserves room for large work until Release, so that its client waits where it would have been evicted.
+// AwaitTurn reserves room for large work until the batch has run, so that its client waits where it would have been evicted.
 func (b *Batch) AwaitTurn(bytes int) error {
 	if b.reserved > 0 || bytes < freeBytes {
 		return nil
@@ -96,15 +107,14 @@ func (b *Batch) unreserve() {
 	b.reserved = 0
 }
 
-// Release lets go of the replies of an empty batch.
-func (b *Batch) Release() {
-	clear(b.results)
-	b.replies, b.results = b.replies[:0], b.results[:0]
+// release lets go of the replies of an empty batch.
+func (b *Batch) release() {
+	b.replies = b.replies[:0]
 	if cap(b.replies) > keptReplyBytes {
 		b.replies = nil
 	}
 	if cap(b.calls) > keptCalls {
-		b.calls, b.spreadArgs, b.remote = nil, nil, nil
+		b.calls, b.spreadArgs, b.outbox = nil, nil, outbox{}
 	}
 	b.unreserve()
 	b.charge()
@@ -139,43 +149,61 @@ func (b *Batch) alone(c *call) bool {
 // awaitRoom waits for the room that the first call left to run has found missing, if any.
 func (b *Batch) awaitRoom(first *call) {
 	if b.waiting == first {
-		first.err = b.reserve(b.wanted)
+		if err := b.reserve(b.wanted); err != nil {
+			first.refuse(err)
+		}
 	}
 	b.waiting = nil
 }
 
-// runRounds finishes a batch whose first round has run here. If the client goes, the rest is left undone.
-func (b *Batch) runRounds(out []byte) []byte {
-	for sent := 0; ; {
+// sendAll appends the replies of a batch whose first round has run. If the client goes, the rest is left undone.
+func (b *Batch) sendAll(out []byte) []byte {
+	for command := range b.rounds {
 		var err error
-		out, sent, err = b.sendReady(out, sent)
-		if err != nil || sent == len(b.calls) {
-			return out
+		if first := &command[0]; first.Command == laterRow {
+			b.unreserve() // it may want a turn of its own
+			out, err = b.account.Spill(first.later(out))
+		} else {
+			out, err = b.account.Append(out, b.replyOf(command))
 		}
-		b.dropSent(sent)
+		if err != nil {
+			break
+		}
+	}
+	return out
+}
+
+// rounds yields the calls of each command in order, and runs further rounds as it needs them.
+func (b *Batch) rounds(yield func(command []call) bool) {
+	for next := 0; next < len(b.calls); {
+		command := b.calls[next:][:b.calls[next].span]
+		if allAnswered(command) {
+			if !yield(command) {
+				return
+			}
+			next += len(command)
+			continue
+		}
+		b.dropSent(next)
 		if b.account.Pace() != nil {
-			return out
+			return
 		}
-		b.planRound(sent)
+		b.planRound(next)
+		b.sortUnits(b.order)
+		b.outbox.failed = partitionSet{} // the client may have taken long
 		b.awaitRoom(&b.calls[b.order[0]])
 		b.replies = b.runHere(b.replies)
-		b.finishRound(false)
+		b.finishRound()
 	}
 }
 
-// sendReady appends the replies of the finished units from a call on, and returns the first call that is left.
-func (b *Batch) sendReady(out []byte, first int) (_ []byte, next int, err error) {
-	for first < len(b.calls) && err == nil {
-		calls := b.calls[first:][:b.calls[first].span]
-		for i := range calls {
-			if !calls[i].answered() {
-				return out, first, nil
-			}
+func allAnswered(calls []call) bool {
+	for i := range calls {
+		if !calls[i].answered() {
+			return false
 		}
-		out, err = b.account.Append(out, b.replyOf(calls))
-		first += len(calls)
 	}
-	return out, first, err
+	return true
 }
 
 // dropSent keeps only the replies that wait for an earlier call's.

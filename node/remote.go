@@ -3,10 +3,7 @@ package node
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"unsafe"
-
-	"github.com/tidwall/redcon"
 
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/replication/forward"
@@ -21,71 +18,98 @@ var (
 
 // A call travels as wire byte strings: a head, and then its words. The head is its reply's protocol (2 or 3), its
 // database, its unit, and whatever a later release adds.
+type head struct {
+	resp3 bool
+	db    uint8
+	unit  int32
+}
 
-// remote is the part of a batch that only forwarding needs.
-type remote struct {
+func (h head) append(out []byte) []byte {
+	protocol := byte(2)
+	if h.resp3 {
+		protocol = 3
+	}
+	return wire.Append(append(out, protocol, h.db), uint64(h.unit))
+}
+
+// An outbox is what a batch has for other nodes: its calls, or the steps of a stage.
+type outbox struct {
 	forwarder *forward.Forwarder
 	calls     []forward.Call
-	origins   []*call
+	places    []int // what the sender knows each call by
 	requests  []byte
+	// failed has the partitions that no node answered for. Later stages do not wait for them again.
+	failed partitionSet
 }
 
-// bytes is about what r holds, with its forwarder's copies.
-func (r *remote) bytes() int {
-	if r == nil {
+func (o *outbox) add(place, partition int, once bool, h head, name string, args ...[]byte) {
+	start := len(o.requests)
+	o.requests = wire.AppendBytes(wire.AppendBytes(o.requests, h.append(make([]byte, 0, 16))), name)
+	for _, arg := range args {
+		o.requests = wire.AppendBytes(o.requests, arg)
+	}
+	o.calls = append(o.calls, forward.Call{Partition: partition, Once: once, Request: o.requests[start:]})
+	o.places = append(o.places, place)
+}
+
+func (o *outbox) reset() { o.calls, o.places, o.requests = o.calls[:0], o.places[:0], o.requests[:0] }
+
+// bytes is about what o holds, with its forwarder's copies.
+func (o *outbox) bytes() int {
+	if o.forwarder == nil {
 		return 0
 	}
-	return 2*cap(r.requests) + cap(r.calls)*int(unsafe.Sizeof(forward.Call{})) + keptReplyBytes
+	return 2*cap(o.requests) + cap(o.calls)*int(unsafe.Sizeof(forward.Call{})) + keptReplyBytes
 }
 
-// runElsewhere appends to b.replies those of the calls that runHere passed over, but for any that their owner defers.
-func (b *Batch) runElsewhere(transaction bool) {
-	b.charge()
-	if !b.elsewhere {
-		return
+// retain keeps the calls that pass a test, ready to be sent.
+func (o *outbox) retain(test func(place int, c *forward.Call) bool) {
+	kept := 0
+	for i := range o.calls {
+		if c := &o.calls[i]; test(o.places[i], c) {
+			o.calls[kept] = forward.Call{Partition: c.Partition, Once: c.Once, Request: c.Request}
+			o.places[kept] = o.places[i]
+			kept++
+		}
 	}
-	n, out := b.node, b.replies
-	if b.remote == nil {
-		b.remote = &remote{forwarder: n.Cluster.NewForwarder()}
-	}
-	r, view, loading := b.remote, n.Cluster.View(), n.Cluster.Loading()
-	r.calls, r.origins, r.requests = r.calls[:0], r.origins[:0], r.requests[:0]
-	// A transaction is tried again whole or not at all.
-	once := transaction && slices.ContainsFunc(b.calls, func(c call) bool { return c.Once })
-	for _, i := range b.order {
-		c := &b.calls[i]
-		switch owner, direct := view.Route(c.partition()); {
-		case c.answered():
+	o.calls, o.places = o.calls[:kept], o.places[:kept]
+}
+
+// forward makes one round trip, and gives take each reply, which it must copy, or the error in its place.
+// The outbox keeps the calls that did not fit, and those that their owner has deferred.
+func (b *Batch) forward(take func(place int, reply []byte, err error)) {
+	o, loading := &b.outbox, b.node.Cluster.Loading()
+	o.retain(func(place int, c *forward.Call) bool {
+		switch {
 		case loading:
-			out = c.fail(out, command.ErrLoading)
-		case n.Config.Redirect && direct && !transaction && !c.NoMoved:
-			out = c.fail(out, fmt.Errorf("MOVED %d %s", c.Slot, owner.ClientAddr))
+			take(place, nil, command.ErrLoading)
+		case o.failed.has(c.Partition):
+			take(place, nil, errNoOwner)
 		default:
-			r.add(c, once)
+			return true
 		}
+		return false
+	})
+	if o.forwarder == nil {
+		o.forwarder = b.node.Cluster.NewForwarder()
 	}
-	r.forwarder.Forward(r.calls, b.sentAt)
-	for i, c := range r.origins {
-		switch sent := &r.calls[i]; sent.Outcome {
-		case forward.Answered:
-			c.start, out = len(out), append(out, sent.Reply...)
-			c.end = len(out)
+	sent := min(len(o.calls), forward.MaxCalls)
+	for i := sent; i < len(o.calls); i++ {
+		o.calls[i].Outcome = forward.Deferred
+	}
+	o.forwarder.Forward(o.calls[:sent], b.sentAt)
+	o.retain(func(place int, c *forward.Call) bool {
+		switch c.Outcome {
 		case forward.Deferred:
+			return true
+		case forward.Answered:
+			take(place, c.Reply, nil)
 		default:
-			out = c.fail(out, failureOf(sent))
+			o.failed.add(c.Partition)
+			take(place, nil, failureOf(c))
 		}
-	}
-	if len(out)-len(b.replies) > keptReplyBytes {
-		b.remote = nil // it has a copy
-	}
-	b.replies = out
-	b.charge()
-}
-
-func (c *call) fail(out []byte, err error) []byte {
-	c.start, out = len(out), redcon.AppendError(out, err.Error())
-	c.end = len(out)
-	return out
+		return false
+	})
 }
 
 // failureOf is the reply to a call that was forwarded and not answered.
@@ -96,22 +120,38 @@ func failureOf(sent *forward.Call) error {
 	return errNoOwner
 }
 
-func appendRequest(out []byte, env *command.Env, unit int32, name string, args ...[]byte) []byte {
-	protocol := byte(2)
-	if env.RESP3 {
-		protocol = 3
+// runElsewhere appends to b.replies those of the calls that runHere passed over, but for any that their owner defers.
+func (b *Batch) runElsewhere() {
+	b.charge()
+	if !b.elsewhere {
+		return
 	}
-	head := wire.Append(append(make([]byte, 0, 16), protocol, env.DB), uint64(unit))
-	out = wire.AppendBytes(wire.AppendBytes(out, head), name)
-	for _, arg := range args {
-		out = wire.AppendBytes(out, arg)
+	n, before := b.node, len(b.replies)
+	view, redirects := n.Cluster.View(), n.Config.Redirect && !n.Cluster.Loading()
+	for _, i := range b.order {
+		c := &b.calls[i]
+		switch owner, direct := view.Route(c.partition()); {
+		case c.answered():
+		case redirects && direct && !c.NoMoved:
+			b.replies = c.fail(b.replies, fmt.Errorf("MOVED %d %s", c.Slot, owner.ClientAddr))
+		default:
+			b.outbox.add(int(i), c.partition(), c.Once, head{c.RESP3, c.DB, c.unit}, c.Command.Name, c.Args[1:]...)
+		}
 	}
-	return out
+	b.forward(b.takeReply)
+	b.outbox.reset()
+	if len(b.replies)-before > keptReplyBytes {
+		b.outbox = outbox{} // its forwarder has a copy
+	}
+	b.charge()
 }
 
-func (r *remote) add(c *call, once bool) {
-	start := len(r.requests)
-	r.requests = appendRequest(r.requests, c.Env, c.unit, c.Command.Name, c.Args[1:]...)
-	r.calls = append(r.calls, forward.Call{Partition: c.partition(), Once: once || c.Once, Request: r.requests[start:]})
-	r.origins = append(r.origins, c)
+func (b *Batch) takeReply(place int, reply []byte, err error) {
+	c := &b.calls[place]
+	if err != nil {
+		b.replies = c.fail(b.replies, err)
+		return
+	}
+	c.start, b.replies = len(b.replies), append(b.replies, reply...)
+	c.end = len(b.replies)
 }

@@ -29,7 +29,7 @@ func Calls(row *command.Command, args [][]byte) int {
 func (b *Batch) spread(row *command.Command, args [][]byte) {
 	keys := args[1:]
 	if err := b.awaitKeys(len(keys)); err != nil {
-		b.add(row, args[:2]).err = err
+		b.add(row, args[:2]).refuse(err)
 		return
 	}
 	first := len(b.calls)
@@ -39,7 +39,7 @@ func (b *Batch) spread(row *command.Command, args [][]byte) {
 		c := b.add(row, b.spreadArgs[len(b.spreadArgs)-2:])
 		c.unit, c.NoMoved = b.calls[first].unit, len(keys) > 1
 	}
-	b.calls[first].span, b.joins = int32(len(keys)), true
+	b.calls[first].span, b.indirect = int32(len(keys)), true
 }
 
 // awaitKeys makes commands with very many keys take turns.

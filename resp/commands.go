@@ -60,7 +60,7 @@ func (c *conn) dispatch(args [][]byte) {
 	case err != nil:
 		c.fail(row, err.Error())
 		if c.transaction != nil {
-			c.transaction.aborted = true
+			c.transaction.refusal = errAborted
 		}
 	default:
 		c.flushIfFull()

@@ -18,16 +18,17 @@ const (
 	commandOverheadBytes = 64
 )
 
+var errAborted = errors.New("EXECABORT Transaction discarded because of previous errors.") //nolint:staticcheck // Redis's words
+
 // A transaction is the commands between MULTI and EXEC.
 type transaction struct {
 	queued  []node.Queued
 	calls   int // a command counts once for each key that it spreads over
 	bytes   int
-	charged int // to the client's account
-	aborted bool
+	charged int   // to the client's account
+	refusal error // of EXEC
 
-	repliedBytes int       // to MULTI and the queued commands
-	preamble     [1][]byte // the rest of those, once it has joined the batch
+	repliedBytes int // to MULTI and the queued commands
 
 	words [][]byte // where the next words go
 	text  []byte
@@ -50,7 +51,7 @@ func transactionCommands() []*command.Command {
 	return []*command.Command{
 		{Name: "multi", Arity: 1, Immediate: true, Run: nestedMulti, Summary: "Starts a transaction."},
 		{
-			Name: "exec", Arity: 1, Immediate: true, Run: onConn((*conn).exec),
+			Name: "exec", Arity: 1, Immediate: true, Run: onConn((*conn).refuseExec),
 			Summary: "Runs a transaction. The commands of each hash slot are atomic together.",
 		},
 		{Name: "discard", Arity: 1, Immediate: true, Run: onConn((*conn).discard), Summary: "Drops a transaction."},
@@ -101,7 +102,7 @@ func (c *conn) enqueue(cmd *command.Command, args [][]byte) {
 		c.runBatch()
 		c.fail(cmd, fmt.Sprintf("ERR a transaction can have at most %d commands or keys, and %d bytes",
 			maxTransactionCommands, maxTransactionBytes))
-		t.aborted = true
+		t.refusal = errAborted
 		return
 	}
 	t.queued = append(t.queued, node.Queued{Command: cmd, Args: t.keep(args)})
@@ -111,72 +112,13 @@ func (c *conn) enqueue(cmd *command.Command, args [][]byte) {
 	}
 }
 
-func (c *conn) exec(call *command.Call) error {
+// refuseExec is all that is left of EXEC by transact.
+func (c *conn) refuseExec(*command.Call) error {
 	t := c.transaction
 	if t == nil {
 		return errors.New("ERR EXEC without MULTI")
 	}
 	c.transaction = nil
 	defer c.finish(t)
-	if t.aborted {
-		return errors.New("EXECABORT Transaction discarded because of previous errors.") //nolint:staticcheck // Redis's words
-	}
-	room := c.batch.PlanBytes(t.queued)
-	if err := c.account.CheckAlone(room + t.charged); err != nil {
-		return err
-	}
-	if err := c.batch.AwaitTurn(room); err != nil {
-		return err
-	}
-	call.Array(len(t.queued))
-	c.out = call.Out // the queued commands reply as the connection's others do
-	for queued := t.queued; len(queued) > 0; {
-		_ = c.batch.AwaitTurn(room) // a transaction that has begun runs to its end, with or without room
-		queued = queued[c.execPart(queued):]
-	}
-	call.Out = c.out
-	c.shrinkBatch(t.calls > node.LocalCalls)
-	return nil
-}
-
-// changesLater reports whether later keyed commands must see the effect of one that is not, as they must FLUSHALL's.
-func changesLater(q *node.Queued) bool {
-	return q.Write || q.Keyed() || q.Name == "hello" || q.Name == "select"
-}
-
-// gather gives the batch the keyed commands up to the first other one that later ones must wait for, and returns those.
-func (c *conn) gather(queued []node.Queued) []node.Queued {
-	for i := range queued {
-		switch q := &queued[i]; {
-		case q.Keyed() && c.db != 0:
-			c.batch.Add(q.Command, q.Args)
-			q.Batched = true
-		case q.Keyed() && c.batch.AddUnlessRoaming(q.Command, q.Args):
-			q.Batched = true
-		case changesLater(q):
-			return queued[:i+1]
-		}
-		if q := &queued[i]; q.Batched && !c.batch.KeepsOrder(q.Command) {
-			q.Batched = false
-			return queued[:i]
-		}
-	}
-	return queued
-}
-
-// execPart runs the commands that can go together, and returns how many those were.
-func (c *conn) execPart(queued []node.Queued) int {
-	queued = c.gather(queued)
-	replies := c.batch.RunTransaction()
-	for _, q := range queued {
-		if q.Batched {
-			c.out, _ = c.account.Append(c.out, replies[0]) // a client that has gone still has its transaction run
-			replies = replies[1:]
-		} else {
-			c.out = c.batch.RunNow(c.out, c, q.Command, q.Args)
-		}
-		c.flushIfFull()
-	}
-	c.batch.Release()
-	return len(queued)
+	return t.refusal
 }
