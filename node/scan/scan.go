@@ -64,7 +64,6 @@ type Copy struct {
 	Partition int
 	Lack      Lack // of its primary, as of the last piece
 
-	cursor   []byte
 	restarts int
 	pacer    *pacer
 }
@@ -137,30 +136,23 @@ type run struct {
 }
 
 func (r *run) read(ctx context.Context, partitions []int, visit func(*Copy) error) error {
-	var open []*Copy
+	copies, places := make([]Copy, len(partitions)), make([]command.Place, len(partitions))
 	for i, p := range partitions {
-		open = append(open, &Copy{Shard: r.table.Shard(i), Partition: p, pacer: &r.pacer})
+		copies[i], places[i].Partition = Copy{Shard: r.table.Shard(i), Partition: p, pacer: &r.pacer}, p
 	}
-	for len(open) > 0 {
+	for i, reply := range command.Walk(r.node, 0, r.piece, places, r.filter) {
 		if ctx.Err() != nil {
 			return fmt.Errorf("ERR %w", ctx.Err())
 		}
-		var calls [][][]byte
-		for _, c := range open {
-			calls = append(calls, command.PartitionArgs(c.Partition, c.cursor, r.filter))
+		if err := r.take(&copies[i], &places[i], reply, visit); err != nil {
+			return err
 		}
-		for i, reply := range r.node.DoEach(0, r.piece, calls) {
-			if err := r.take(open[i], reply, visit); err != nil {
-				return err
-			}
-		}
-		open = slices.DeleteFunc(open, func(c *Copy) bool { return len(c.cursor) == 0 })
 	}
 	return nil
 }
 
 // take adds a piece to a copy, and visits the copy if that was its last.
-func (r *run) take(c *Copy, reply []byte, visit func(*Copy) error) error {
+func (r *run) take(c *Copy, at *command.Place, reply []byte, visit func(*Copy) error) error {
 	p, err := readPiece(reply)
 	if err != nil {
 		return err
@@ -182,7 +174,7 @@ func (r *run) take(c *Copy, reply []byte, visit func(*Copy) error) error {
 	}
 	r.replay.Run(nowMs)
 	r.pacer.pace()
-	if c.cursor = slices.Clone(p.cursor); len(c.cursor) > 0 {
+	if at.Cursor = slices.Clone(p.cursor); len(at.Cursor) > 0 {
 		return nil
 	}
 	c.Lack = p.lack

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"strconv"
 
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/ring"
@@ -77,13 +76,13 @@ func flusher(log *slog.Logger) command.Handler {
 
 // flush returns how many keys it forgot. Its error is a reply.
 func flush(c *command.Call, everything bool) (keys uint64, err error) {
-	var whole, shared [][][]byte
+	var whole, shared []command.Place
 	for partition := range ring.Partitions {
 		switch db := command.DatabaseIn(partition); {
 		case everything || db == 0 && c.DB == 0:
-			whole = append(whole, stepArgs(partition, 0))
+			whole = append(whole, command.Place{Partition: partition})
 		case db != 0 && (c.DB == db || c.DB == 0):
-			shared = append(shared, stepArgs(partition, 0))
+			shared = append(shared, command.Place{Partition: partition})
 		}
 	}
 	all := len(whole) + len(shared)
@@ -99,23 +98,14 @@ func flush(c *command.Call, everything bool) (keys uint64, err error) {
 }
 
 // runSteps takes each partition to its end, or to an error, and adds up the keys that the steps forget.
-func runSteps(c *command.Call, step *command.Command, calls [][][]byte, keys *uint64) (failures []error) {
-	for len(calls) > 0 {
-		var unfinished [][][]byte
-		for i, reply := range c.Node.DoEach(c.DB, step, calls) {
-			fields, err := readStep(reply)
-			if err != nil {
-				failures = append(failures, err)
-				continue
-			}
-			position := fields.Uint()
-			*keys += fields.Uint()
-			if position != 0 {
-				calls[i][2] = strconv.AppendUint(nil, position, 10)
-				unfinished = append(unfinished, calls[i])
-			}
+func runSteps(c *command.Call, step *command.Command, places []command.Place, keys *uint64) (failures []error) {
+	for i, reply := range command.Walk(c.Node, c.DB, step, places) {
+		fields, err := readStep(reply)
+		if err != nil {
+			failures = append(failures, err)
 		}
-		calls = unfinished
+		places[i].Cursor = cursorOf(fields.Uint()) // after an error, the end
+		*keys += fields.Uint()
 	}
 	return failures
 }

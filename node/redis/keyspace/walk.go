@@ -3,6 +3,8 @@ package keyspace
 import (
 	"bytes"
 	"errors"
+	"iter"
+	"slices"
 	"strconv"
 
 	"github.com/ringlimit/ringlimit/node/budget"
@@ -73,12 +75,17 @@ func (w *walk) advance(count int) error {
 		if w.call.DB != 0 {
 			first, partitions = ring.PartitionOf(w.call.Slot), 1
 		}
-		for i, reply := range w.step(first, partitions, count) {
+		places := make([]command.Place, partitions)
+		for i := range places {
+			places[i].Partition = first + i
+		}
+		places[0].Cursor = cursorOf(w.at.position())
+		for i, reply := range w.steps(places, count) {
 			position, err := w.take(reply)
 			if err != nil {
 				return err
 			}
-			w.at = w.cursorAfter(first+i, position)
+			w.at, places[i].Cursor = w.cursorAfter(first+i, position), cursorOf(position)
 			if w.at == 0 || position != 0 || len(w.names) >= enoughNames || w.records >= enoughRecords {
 				return nil
 			}
@@ -96,23 +103,18 @@ func (w *walk) cursorAfter(partition int, position uint64) cursor {
 	return cursorAt((partition+1)%ring.Partitions, 0)
 }
 
-// step returns the replies to a step in each of some partitions.
-func (w *walk) step(first, partitions, count int) [][]byte {
+func (w *walk) steps(places []command.Place, count int) iter.Seq2[int, []byte] {
 	if c := w.call; c.Shard != nil {
-		return [][]byte{appendStep(nil, c, w.at.position(), count, &w.options)}
+		return slices.All([][]byte{appendStep(nil, c, w.at.position(), count, &w.options)})
 	}
-	calls, position := make([][][]byte, partitions), w.at.position()
-	for i := range calls {
-		calls[i] = append(stepArgs(first+i, position), []byte("count"), strconv.AppendInt(nil, int64(count), 10))
-		if w.options.Pattern != nil {
-			calls[i] = append(calls[i], []byte("match"), w.options.Pattern)
-		}
-		if w.options.Type != nil {
-			calls[i] = append(calls[i], []byte("type"), w.options.Type)
-		}
-		position = 0
+	options := [][]byte{[]byte("count"), strconv.AppendInt(nil, int64(count), 10)}
+	if w.options.Pattern != nil {
+		options = append(options, []byte("match"), w.options.Pattern)
 	}
-	return w.call.Node.DoEach(w.call.DB, walkStep, calls)
+	if w.options.Type != nil {
+		options = append(options, []byte("type"), w.options.Type)
+	}
+	return command.Walk(w.call.Node, w.call.DB, walkStep, places, options...)
 }
 
 // take adds a step's finding to the walk's, and returns where the step ended.
@@ -134,8 +136,11 @@ func (w *walk) take(reply []byte) (position uint64, err error) {
 // A step is a command whose arguments start with a partition and a position. Its reply is an error, or else a plus sign and
 // wire fields, of which the first is the next position, or 0 at the end of the partition.
 
-func stepArgs(partition int, position uint64) [][]byte {
-	return command.PartitionArgs(partition, strconv.AppendUint(nil, position, 10))
+func cursorOf(position uint64) []byte {
+	if position == 0 {
+		return nil
+	}
+	return strconv.AppendUint(nil, position, 10)
 }
 
 func positionOf(c *command.Call) uint64 {
