@@ -3,6 +3,7 @@ package token
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,11 +13,12 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/elastic/go-freelru"
 	"github.com/go-jose/go-jose/v4"
-	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	"golang.org/x/time/rate"
@@ -40,15 +42,21 @@ var (
 
 // A keySet is the keys at one time, and the tokens that they have verified.
 type keySet struct {
-	digest   [sha256.Size]byte // of the text that they were read from
-	keys     []jose.JSONWebKey
-	skipped  error // why some keys cannot be used
-	verified *lru.Cache[[sha256.Size]byte, verified]
+	digest  [sha256.Size]byte // of the text that they were read from
+	keys    []jose.JSONWebKey
+	skipped error // why some keys cannot be used
+	// verified is made at its first use, as it is large and most sets that are fetched are not new.
+	verified func() *tokenCache
 }
 
+type tokenCache = freelru.SyncedLRU[[sha256.Size]byte, *verified]
+
 func newKeySet() *keySet {
-	cache, _ := lru.New[[sha256.Size]byte, verified](maxVerified) // it fails only for a size below 1
-	return &keySet{verified: cache}
+	return &keySet{verified: sync.OnceValue(func() *tokenCache {
+		hash := func(digest [sha256.Size]byte) uint32 { return binary.LittleEndian.Uint32(digest[:]) }
+		cache, _ := freelru.NewSynced[[sha256.Size]byte, *verified](maxVerified, hash) // it fails only for a size of 0
+		return cache
+	})}
 }
 
 // parseKeys skips keys that cannot verify a signature, as RFC 7517 asks.

@@ -154,13 +154,13 @@ func (v *Verifier) recall(token string) (verified, error) {
 	}
 	digest := sha256.Sum256([]byte(token))
 	for _, s := range v.signers {
-		if known, ok := s.current().verified.Get(digest); ok && time.Now().Before(known.until) {
-			return known, nil
+		if known, ok := s.current().verified().Get(digest); ok && time.Now().Before(known.until) {
+			return *known, nil
 		}
 	}
 	known, keys, err := v.verify(token)
 	if err == nil {
-		keys.verified.Add(digest, known)
+		keys.verified().Add(digest, new(known))
 	}
 	return known, err
 }
