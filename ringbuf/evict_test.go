@@ -6,6 +6,7 @@ import (
 
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
+	"github.com/ringlimit/ringlimit/ringbuf/limit/limittest"
 )
 
 // flood makes keys, a hundred in each millisecond.
@@ -24,7 +25,7 @@ func (c *replica) taker(limits string, cost uint32) func(user string) {
 	return func(user string) {
 		c.table.MakeRoom(c.nowMs)
 		pairs[0].Key = *c.key(user)
-		if err := limit.Decide(c.Shard, limit.Take, pairs, &limit.Decision{}); err != nil {
+		if err := limittest.Decide(c.Shard, limit.Take, pairs, &limit.Decision{}); err != nil {
 			c.Fatal(err)
 		}
 	}

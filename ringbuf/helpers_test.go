@@ -9,6 +9,7 @@ import (
 
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
+	"github.com/ringlimit/ringlimit/ringbuf/limit/limittest"
 	"github.com/ringlimit/ringlimit/ringbuf/op"
 	"github.com/ringlimit/ringlimit/ringbuf/value"
 )
@@ -56,7 +57,7 @@ func (c *replica) pair(user, limits string, cost uint32) limit.Pair {
 
 func (c *replica) decide(action limit.Action, user, limits string, cost uint32) (d limit.Decision) {
 	c.table.MakeRoom(c.nowMs)
-	if err := limit.Decide(c.Shard, action, []limit.Pair{c.pair(user, limits, cost)}, &d); err != nil {
+	if err := limittest.Decide(c.Shard, action, []limit.Pair{c.pair(user, limits, cost)}, &d); err != nil {
 		c.Fatal(err)
 	}
 	return d

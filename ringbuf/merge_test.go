@@ -7,6 +7,7 @@ import (
 
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
+	"github.com/ringlimit/ringlimit/ringbuf/limit/limittest"
 	"github.com/ringlimit/ringlimit/ringbuf/value"
 )
 
@@ -172,7 +173,7 @@ func TestARuleChangeOnBothSidesDoublesNothing(t *testing.T) {
 	take := func(c *replica, limits string, action limit.Action) int64 {
 		p, d := c.pair("a", limits, 1), limit.Decision{}
 		p.ByRule = true
-		if err := limit.Decide(c.Shard, action, []limit.Pair{p}, &d); err != nil {
+		if err := limittest.Decide(c.Shard, action, []limit.Pair{p}, &d); err != nil {
 			t.Fatal(err)
 		}
 		return d.Limit - d.Remaining

@@ -5,13 +5,14 @@ import (
 
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
+	"github.com/ringlimit/ringlimit/ringbuf/limit/limittest"
 )
 
 // chargeAndShare makes a call under a rule, and sends what has changed to another table.
 func (c *replica) chargeAndShare(to *replica, limits string, cost uint32) {
 	pair := c.pair("alice", limits, cost)
 	pair.ByRule = true
-	if err := limit.Decide(c.Shard, limit.Take, []limit.Pair{pair}, &limit.Decision{}); err != nil {
+	if err := limittest.Decide(c.Shard, limit.Take, []limit.Pair{pair}, &limit.Decision{}); err != nil {
 		c.Fatal(err)
 	}
 	ops, _ := c.ExportChanges(nil, new(ringbuf.Warmer))

@@ -8,6 +8,7 @@ import (
 
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
+	"github.com/ringlimit/ringlimit/ringbuf/limit/limittest"
 	"github.com/ringlimit/ringlimit/ringbuf/value"
 )
 
@@ -122,7 +123,7 @@ func (c copyAt) key(name string) ringbuf.Key {
 }
 
 func (c copyAt) decide(name string, action limit.Action, l limit.Limit) (d limit.Decision) {
-	c.w.check(limit.Decide(c.shard, action, []limit.Pair{{Key: c.key(name), Limits: []limit.Limit{l}, Cost: 1}}, &d))
+	c.w.check(limittest.Decide(c.shard, action, []limit.Pair{{Key: c.key(name), Limits: []limit.Limit{l}, Cost: 1}}, &d))
 	return d
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
+	"github.com/ringlimit/ringlimit/ringbuf/limit/limittest"
 	"github.com/ringlimit/ringlimit/ringbuf/value"
 )
 
@@ -56,7 +57,7 @@ func (n *loggedNode) hit(users int, window time.Duration) {
 	shard.Lock(n.nowMs())
 	for user := range users {
 		pair := limit.Pair{Key: n.Table.Key(ringbuf.Counted, []byte(strconv.Itoa(user)), nil), Cost: 1, Limits: limits}
-		if err := limit.Decide(shard, limit.Take, []limit.Pair{pair}, new(limit.Decision)); err != nil {
+		if err := limittest.Decide(shard, limit.Take, []limit.Pair{pair}, new(limit.Decision)); err != nil {
 			n.t.Fatal(err)
 		}
 	}

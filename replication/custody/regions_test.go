@@ -10,6 +10,7 @@ import (
 	"github.com/ringlimit/ringlimit/replication/region"
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
+	"github.com/ringlimit/ringlimit/ringbuf/limit/limittest"
 )
 
 const globalPolicy = "global"
@@ -165,7 +166,7 @@ func (g *globe) act(w *world, n *simNode, partition int, action limit.Action) (c
 		e = &write{dot: s.Writing(), at: w.now}
 		pair := limit.Pair{Key: globalKey(s), Limits: []limit.Limit{[]limit.Limit{hourly, yearly}[partition%2]}, Cost: 1, ByRule: true}
 		var d limit.Decision
-		w.check(limit.Decide(s, action, []limit.Pair{pair}, &d))
+		w.check(limittest.Decide(s, action, []limit.Pair{pair}, &d))
 		count = d.Limit - d.Remaining
 	})
 	return count, e

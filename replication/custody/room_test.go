@@ -8,6 +8,7 @@ import (
 
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
+	"github.com/ringlimit/ringlimit/ringbuf/limit/limittest"
 )
 
 // The oracle fails a test at the first eviction, and at a count that is lost.
@@ -134,7 +135,7 @@ func (w *world) keep(n *simNode, partition, accounts int) {
 		for range accounts {
 			pair := limit.Pair{Limits: []limit.Limit{yearly}, Cost: 1, ByRule: true, Listed: true}
 			pair.Key = s.Table().Key(ringbuf.Counted, []byte(ballast(w.ballast)), nil)
-			w.check(limit.Decide(s, limit.Take, []limit.Pair{pair}, &limit.Decision{}))
+			w.check(limittest.Decide(s, limit.Take, []limit.Pair{pair}, &limit.Decision{}))
 			w.ballast++
 		}
 	})

@@ -13,6 +13,7 @@ import (
 	"github.com/ringlimit/ringlimit/replication/disk/section"
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
+	"github.com/ringlimit/ringlimit/ringbuf/limit/limittest"
 	"github.com/ringlimit/ringlimit/ringbuf/value"
 )
 
@@ -201,7 +202,7 @@ func TestFolderThatCannotFitRefusesTheStartAndIsLeftAlone(t *testing.T) {
 		key := n.Table.Key(ringbuf.Counted, fmt.Appendf(nil, "%0900d", i), nil)
 		shard, pair := n.Table.Shard(i%partitions), limit.Pair{Key: key, Cost: 1, Limits: []limit.Limit{monthly}, Listed: true}
 		shard.Lock(n.now.NodeMs)
-		check(t, limit.Decide(shard, limit.Take, []limit.Pair{pair}, &limit.Decision{}))
+		check(t, limittest.Decide(shard, limit.Take, []limit.Pair{pair}, &limit.Decision{}))
 		shard.Unlock()
 	}
 	n.stop()

@@ -13,6 +13,7 @@ import (
 	"github.com/ringlimit/ringlimit/replication/custody"
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
+	"github.com/ringlimit/ringlimit/ringbuf/limit/limittest"
 )
 
 const (
@@ -99,7 +100,7 @@ func (n *testNode) decide(action limit.Action, user int, cost, windowMs uint32) 
 	pair := limit.Pair{Key: key, Cost: int64(cost), Limits: []limit.Limit{{Max: allowance, WindowMs: windowMs}}}
 	shard.Lock(n.now.NodeMs)
 	defer shard.Unlock()
-	check(n.t, limit.Decide(shard, action, []limit.Pair{pair}, &d))
+	check(n.t, limittest.Decide(shard, action, []limit.Pair{pair}, &d))
 	return d
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
+	"github.com/ringlimit/ringlimit/ringbuf/limit/limittest"
 	"github.com/ringlimit/ringlimit/ringbuf/wire"
 )
 
@@ -54,7 +55,7 @@ func (p *pair) decide(m *Machine, action limit.Action) (used int64) {
 	defer shard.Unlock()
 	key, d := m.Table.Key(ringbuf.Counted, []byte("alice"), nil), limit.Decision{}
 	pairs := []limit.Pair{{Key: key, Cost: 1, ByRule: true, Limits: []limit.Limit{{Max: 9, WindowMs: 60_000}}}}
-	p.check(limit.Decide(shard, action, pairs, &d))
+	p.check(limittest.Decide(shard, action, pairs, &d))
 	return d.Limit - d.Remaining
 }
 

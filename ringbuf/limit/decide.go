@@ -1,8 +1,6 @@
 package limit
 
 import (
-	"sync"
-
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/window"
 )
@@ -28,21 +26,6 @@ type Decision struct {
 	ResetMs   int64
 	WindowMs  int64
 }
-
-// Decide answers a call that needs no more than this, on a locked shard, all or nothing. The pairs' keys are distinct.
-func Decide(s *ringbuf.Shard, action Action, pairs []Pair, d *Decision) error {
-	if action == Take && len(pairs) == 1 && TakeDirectly(s, &pairs[0], d) {
-		return nil
-	}
-	c := calls.Get().(*Call)
-	c.Action, c.Pairs = action, pairs
-	err := c.Run(s)
-	*d, c.Pairs = c.Decision, nil
-	calls.Put(c)
-	return err
-}
-
-var calls = sync.Pool{New: func() any { return new(Call) }}
 
 // TakeDirectly is the short path of the usual call, which has one plain window. It leaves any other undone.
 func TakeDirectly(s *ringbuf.Shard, p *Pair, d *Decision) (done bool) {

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"slices"
+	"sync"
 
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/op"
@@ -119,3 +120,5 @@ func useReceipt(r ringbuf.Record, e *ringbuf.Entry) ringbuf.Use {
 	lifeMs := int64(binary.LittleEndian.Uint32(data[1:]))
 	return ringbuf.Use{LastMs: e.DeadlineMs() - lifeMs, SpanMs: lifeMs, Calls: uint32(data[0] & 1)}
 }
+
+var calls = sync.Pool{New: func() any { return new(Call) }}
