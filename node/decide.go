@@ -34,7 +34,10 @@ func (b *Batch) Decide(fill func(*decide.Request) error, read func(*decide.Resul
 func (b *Batch) addTyped(c *command.Call) (err error) {
 	c.Index, c.Slot, err = b.limits.Add(func(r *decide.Request) error {
 		r.Staged = true
-		return b.typed.fill(r)
+		if err := b.typed.fill(r); err != nil {
+			return err
+		}
+		return r.Authorize(c.Credential)
 	})
 	return err
 }

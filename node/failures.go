@@ -3,13 +3,14 @@ package node
 import (
 	"bytes"
 
+	"github.com/ringlimit/ringlimit/node/auth"
 	"github.com/ringlimit/ringlimit/node/command"
 )
 
-// SetSender names the client whose failed commands the batch reports. Without one it reports none, so a forwarded call
-// counts once, on the node that knows who sent it.
-func (b *Batch) SetSender(sender command.Sender) {
-	b.env.Sender, b.lateness = sender, lateness{}
+// SetSender names the client whose rights the batch's calls have, and whose failed commands it reports. Without one it
+// reports none, so a forwarded call counts once, on the node that knows who sent it.
+func (b *Batch) SetSender(sender command.Sender, by *auth.Credential) {
+	b.env.Sender, b.env.Credential, b.lateness = sender, by, lateness{}
 }
 
 // noteFailure reports a command's reply if it is an error.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/ringlimit/ringlimit/node/auth"
 	"github.com/ringlimit/ringlimit/node/budget"
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/replication/forward"
@@ -16,6 +17,9 @@ type peerServer struct {
 	batch *Batch
 	args  [][]byte
 	last  *command.Command
+
+	credential     *auth.Credential // the last that came, which spares reading it again
+	credentialText []byte
 }
 
 func (n *Node) newPeerServer() *peerServer {
@@ -29,10 +33,11 @@ var unreadable = &command.Command{Parse: func(*command.Call) error {
 	return errors.New("ERR the key's node does not know this command; it may run an older release")
 }}
 
-// Serve implements forward.Server. The calls come from one client's batch, so they share a protocol and a database.
+// Serve implements forward.Server. The calls come from one client's batch, so they share a protocol, a database and
+// a credential.
 func (s *peerServer) Serve(calls []*forward.Call, sentAt time.Duration) (finish func()) {
 	b := s.batch
-	s.args = s.args[:0]
+	s.args, b.env.Credential = s.args[:0], nil
 	b.sentAt = b.node.Cluster.LastFreeze(sentAt).Earliest(sentAt)
 	for _, sent := range calls {
 		fields := wire.NewReader(sent.Request)
@@ -40,6 +45,9 @@ func (s *peerServer) Serve(calls []*forward.Call, sentAt time.Duration) (finish 
 		b.env.RESP3 = head.Uint() == 3
 		b.env.DB = uint8(head.Below(command.Databases))
 		unit := int32(head.Uint())
+		if head.More() {
+			b.env.Credential = s.readCredential(&head)
+		}
 		if head.Err() != nil {
 			fields.Fail()
 		}
@@ -69,6 +77,19 @@ func (b *Batch) runFirstUnit() {
 		b.awaitRoom(&b.calls[all[0]])
 		b.replies = b.runHere(b.replies)
 	}
+}
+
+func (s *peerServer) readCredential(head *wire.Reader) *auth.Credential {
+	if text := head.Bytes(); s.credential == nil || !bytes.Equal(text, s.credentialText) {
+		fields := wire.NewReader(text)
+		credential := auth.ReadBinary(&fields)
+		if fields.Err() != nil {
+			head.Fail()
+			return credential
+		}
+		s.credential, s.credentialText = credential, bytes.Clone(text)
+	}
+	return s.credential
 }
 
 // holdReplies returns what waits for the copies that some calls have asked for. It does so itself if the replies are

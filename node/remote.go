@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"unsafe"
 
+	"github.com/ringlimit/ringlimit/node/auth"
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/replication/forward"
 	"github.com/ringlimit/ringlimit/ringbuf/wire"
@@ -17,11 +18,12 @@ var (
 )
 
 // A call travels as wire byte strings: a head, and then its words. The head is its reply's protocol (2 or 3), its
-// database, its unit, and whatever a later release adds.
+// database, its unit, its credential if the owner needs that, and whatever a later release adds.
 type head struct {
 	resp3 bool
 	db    uint8
 	unit  int32
+	by    *auth.Credential
 }
 
 func (h head) append(out []byte) []byte {
@@ -29,7 +31,22 @@ func (h head) append(out []byte) []byte {
 	if h.resp3 {
 		protocol = 3
 	}
-	return wire.Append(append(out, protocol, h.db), uint64(h.unit))
+	out = wire.Append(append(out, protocol, h.db), uint64(h.unit))
+	if h.by != nil {
+		out = wire.AppendBytes(out, h.by.AppendBinary(make([]byte, 0, usualHeadBytes)))
+	}
+	return out
+}
+
+// usualHeadBytes is room for a head with a credential.
+const usualHeadBytes = 96
+
+func (c *call) head() head {
+	h := head{resp3: c.RESP3, db: c.DB, unit: c.unit}
+	if c.Command.UsesRights() {
+		h.by = c.Credential
+	}
+	return h
 }
 
 // An outbox is what a batch has for other nodes: its calls, or the steps of a stage.
@@ -44,7 +61,7 @@ type outbox struct {
 
 func (o *outbox) add(place, partition int, once bool, h head, name string, args ...[]byte) {
 	start := len(o.requests)
-	o.requests = wire.AppendBytes(wire.AppendBytes(o.requests, h.append(make([]byte, 0, 16))), name)
+	o.requests = wire.AppendBytes(wire.AppendBytes(o.requests, h.append(make([]byte, 0, usualHeadBytes))), name)
 	for _, arg := range args {
 		o.requests = wire.AppendBytes(o.requests, arg)
 	}
@@ -135,7 +152,7 @@ func (b *Batch) runElsewhere() {
 		case redirects && direct && !c.NoMoved:
 			b.replies = c.fail(b.replies, fmt.Errorf("MOVED %d %s", c.Slot, owner.ClientAddr))
 		default:
-			b.outbox.add(int(i), c.partition(), c.Once, head{c.RESP3, c.DB, c.unit}, c.Command.Name, c.Args[1:]...)
+			b.outbox.add(int(i), c.partition(), c.Once, c.head(), c.Command.Name, c.Args[1:]...)
 		}
 	}
 	b.forward(b.takeReply)

@@ -11,13 +11,13 @@ func (c *conn) begin(row *command.Command, args [][]byte) bool {
 		return false
 	}
 	sub := row.Subcommand(args[1])
-	if sub == nil || sub.Begin == nil || !sub.Accepts(len(args)) || sub.Admin && !c.IsAdmin() {
+	if sub == nil || sub.Begin == nil || !sub.Accepts(len(args)) {
 		return false
 	}
 	if len(c.begun) == 0 {
 		c.runBatch()
 	}
-	c.begun = append(c.begun, sub.Begin(args))
+	c.begun = append(c.begun, sub.Begin(c.credential, args))
 	return true
 }
 

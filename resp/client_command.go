@@ -35,12 +35,8 @@ func clientID(call *command.Call) error {
 }
 
 func (c *conn) describe(call *command.Call) error {
-	user := defaultUser
-	if c.admin {
-		user = adminUser
-	}
 	call.Texts(fmt.Sprintf("id=%d addr=%s laddr=%s name=%s db=%d user=%s resp=%d lib-name=%s lib-ver=%s\n",
-		c.id, c.Addr(), c.socket.LocalAddr(), c.name, c.db, user, c.protocol(), c.library[0], c.library[1]))
+		c.id, c.Addr(), c.socket.LocalAddr(), c.name, c.db, c.credential.Name, c.protocol(), c.library[0], c.library[1]))
 	return nil
 }
 

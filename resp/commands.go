@@ -30,9 +30,6 @@ func onConn(method func(*conn, *command.Call) error) command.Handler {
 	return func(call *command.Call) error { return method(connOf(call), call) }
 }
 
-// IsAdmin implements command.Client.
-func (c *conn) IsAdmin() bool { return c.admin || len(c.server.AdminPasswords) == 0 }
-
 // dispatch gathers a keyed command into the batch. Any other runs the batch first, so that order is kept.
 func (c *conn) dispatch(args [][]byte) {
 	if string(c.lastName) != string(args[0]) || c.lastCommand == nil {
@@ -87,19 +84,17 @@ var errNoAuth = errors.New("NOAUTH Authentication required.") //nolint:staticche
 // check returns the error for a command that cannot run.
 func (c *conn) check(row *command.Command, args [][]byte) error {
 	switch {
-	case !c.authenticated && (row == nil || !row.BeforeAuth):
+	case !c.authenticated() && (row == nil || !row.BeforeAuth):
 		return errNoAuth
 	case row == nil:
 		return c.unknownCommand(args)
 	case !row.Accepts(len(args)):
 		return command.WrongArity(row.Name)
-	case row.Admin && !c.IsAdmin():
-		return command.ErrNeedsAdmin
 	case c.wantsCache && row.Name != "multi":
 		c.wantsCache = false
 		return errNoCaching
 	}
-	return nil
+	return row.Permit(c.credential, args)
 }
 
 // quotedArgs is how many arguments of an unknown command its error repeats.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/tidwall/redcon"
 
+	"github.com/ringlimit/ringlimit/node/auth"
 	"github.com/ringlimit/ringlimit/node/budget"
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/resp/frame"
@@ -50,35 +51,34 @@ type conn struct {
 	lastCommand *command.Command
 	scripting   bool // a script has come since the last RATELIMIT or its kin
 
-	id            uint64
-	name          string
-	library       [2]string // name, version
-	db            uint8
-	resp3         bool
-	authenticated bool
-	admin         bool // it has given the admin password
-	wantsCache    bool // its last command was CLIENT CACHING
-	quitting      bool
-	transaction   *transaction
-	begun         []command.Handler // that have yet to reply; the batch is then empty
+	id           uint64
+	name         string
+	library      [2]string // name, version
+	db           uint8
+	resp3        bool
+	credential   *auth.Credential // nil until it has one
+	stopWatching func() bool      // for the removal of that
+	wantsCache   bool             // its last command was CLIENT CACHING
+	quitting     bool
+	transaction  *transaction
+	begun        []command.Handler // that have yet to reply; the batch is then empty
 }
 
 func (s *Server) newConn(tcp *net.TCPConn) (*conn, error) {
 	socket, err := newSocket(tcp)
-	c := &conn{server: s, socket: socket, stream: socket}
+	c := &conn{server: s, socket: socket, stream: socket, stopWatching: func() bool { return false }}
 	socket.onStall = c.chargeWorkspace
 	if s.TLS != nil {
 		c.stream = tls.Server(socket, s.TLS)
 	}
-	c.setAuthenticated(len(s.Passwords) == 0)
+	c.credential, c.parser.Limits = s.Users.Anonymous(), strangerLimits
+	if c.authenticated() {
+		c.parser.Limits = commandLimits
+	}
 	return c, err
 }
 
-func (c *conn) setAuthenticated(on bool) {
-	if c.authenticated, c.parser.Limits = on, strangerLimits; on {
-		c.parser.Limits = commandLimits
-	}
-}
+func (c *conn) authenticated() bool { return c.credential != nil }
 
 func (c *conn) handshake() error {
 	secure, ok := c.stream.(*tls.Conn)
@@ -100,7 +100,7 @@ func (c *conn) serve() {
 		}
 		return
 	}
-	if c.authenticated {
+	if c.authenticated() {
 		c.server.recognize(c)
 	}
 	c.socket.pump(c.answer)
@@ -130,6 +130,7 @@ func (c *conn) answer() (done bool) {
 }
 
 func (c *conn) close() {
+	c.stopWatching()
 	if secure, ok := c.stream.(*tls.Conn); ok {
 		_ = secure.CloseWrite()
 	}
@@ -173,7 +174,7 @@ func (c *conn) protocolError(err error) {
 	}
 	c.runBatch()
 	problem := "ERR Protocol error: " + err.Error()
-	if !c.authenticated {
+	if !c.authenticated() {
 		problem += " (before AUTH)"
 	}
 	c.fail(nil, problem)
@@ -231,7 +232,7 @@ func (c *conn) Evict(heldBytes int64) {
 // fail replies an error to a command that does not run. Its row is nil if it is unknown or cannot be read.
 func (c *conn) fail(row *command.Command, problem string) {
 	c.out = redcon.AppendError(c.out, problem)
-	if row != nil || c.authenticated {
+	if row != nil || c.authenticated() {
 		c.server.commands.Failures.Note(row, []byte(problem), c)
 	}
 }

@@ -3,17 +3,12 @@ package resp
 import (
 	"errors"
 
+	"github.com/ringlimit/ringlimit/node/auth"
 	"github.com/ringlimit/ringlimit/node/command"
 )
 
 // redisVersion is what clients are told. From 7.4 on, some expect features that ringlimit does not have.
 const redisVersion = "7.2.0"
-
-// The names that go with the passwords.
-const (
-	defaultUser = "default"
-	adminUser   = "admin"
-)
 
 func connectionCommands() []*command.Command {
 	return []*command.Command{
@@ -55,7 +50,7 @@ func (c *conn) hello(call *command.Call) error {
 	if err := c.helloOptions(args); err != nil {
 		return err
 	}
-	if !c.authenticated {
+	if !c.authenticated() {
 		return errors.New("NOAUTH HELLO must be called with the client already authenticated, or with AUTH <username> <password>")
 	}
 	c.resp3, call.RESP3 = resp3, resp3
@@ -110,22 +105,22 @@ func (c *conn) auth(call *command.Call) error {
 		return command.ErrSyntax
 	case len(args) == 3:
 		return c.logIn(args[1], args[2])
-	case len(c.server.Passwords) == 0:
+	case c.server.Users.Anonymous() != nil:
 		return errNoPassword
 	default:
-		return c.logIn([]byte(defaultUser), args[1])
+		return c.logIn([]byte(auth.DefaultName), args[1])
 	}
 }
 
+// logIn gives the connection and its batch a credential. The connection ends if that leaves the users file.
 func (c *conn) logIn(user, password []byte) error {
-	passwords := c.server.Passwords
-	admin := string(user) == adminUser && c.server.AdminPasswords.Match(password)
-	usual := string(user) == defaultUser && (len(passwords) == 0 || passwords.Match(password))
-	if !admin && !usual {
+	credential, ok := c.server.Users.LogIn(string(user), string(password))
+	if !ok {
 		return errWrongPassword
 	}
-	c.admin = admin
-	c.setAuthenticated(true)
+	c.stopWatching()
+	c.credential, c.parser.Limits, c.stopWatching = credential, commandLimits, credential.OnRemoval(c.socket.abort)
+	c.batch.SetSender(c, credential)
 	c.server.recognize(c)
 	return nil
 }

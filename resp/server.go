@@ -31,13 +31,12 @@ const (
 
 // Config is what a Server needs.
 type Config struct {
-	Node           *node.Node
-	Passwords      auth.Passwords
-	AdminPasswords auth.Passwords // if there are any, changing rules and FLUSHALL need one
-	TLS            *tls.Config    // nil for plain TCP
-	MaxClients     int
-	AuthTimeout    time.Duration // how long a client has to give a password; 0 for the default
-	Log            *slog.Logger
+	Node        *node.Node
+	Users       *auth.Users // nil lets anyone do anything
+	TLS         *tls.Config // nil for plain TCP
+	MaxClients  int
+	AuthTimeout time.Duration // how long a client has to give a password; 0 for the default
+	Log         *slog.Logger
 }
 
 // A Server answers Redis clients.
@@ -70,6 +69,9 @@ type Stats struct {
 // Serve starts answering on a listener, which the Server then owns.
 func Serve(listener *net.TCPListener, config Config) *Server {
 	s := &Server{Config: config, listener: listener, commands: config.Node.Commands.With(rows()...), conns: map[*conn]struct{}{}}
+	if s.Users == nil {
+		s.Users, _ = auth.Open(auth.Config{}) // only a file can fail
+	}
 	s.strangerLogged.Interval = time.Second
 	s.Node.Tally.Commands.Follow(s.processed.Load)
 	s.running.Go(s.accept)
@@ -102,7 +104,7 @@ func (s *Server) admit(c *conn) bool {
 	}
 	s.accepted++
 	c.id, s.conns[c] = s.accepted, struct{}{}
-	if !c.authenticated || s.TLS != nil {
+	if !c.authenticated() || s.TLS != nil {
 		s.watchStranger(c)
 	}
 	if s.stopping {

@@ -18,12 +18,13 @@ import (
 
 	"github.com/tidwall/redcon"
 
+	"github.com/ringlimit/ringlimit/node/auth"
 	"github.com/ringlimit/ringlimit/node/nodetest"
 )
 
 func startServer(t testing.TB, passwords ...string) *Server {
 	n, listener := nodetest.Start(t)
-	s := Serve(listener, Config{Node: n, Passwords: passwords, MaxClients: 100, Log: n.Config.Log})
+	s := Serve(listener, Config{Node: n, Users: usersOf(t, auth.Config{Passwords: passwords}), MaxClients: 100, Log: n.Config.Log})
 	t.Cleanup(func() { s.Shutdown(time.Second) })
 	return s
 }
@@ -138,7 +139,7 @@ func (f *fakeStream) Read(p []byte) (int, error) {
 
 func TestClientInfoNamesTheUser(t *testing.T) {
 	n, listener := nodetest.Start(t)
-	s := Serve(listener, Config{Node: n, AdminPasswords: []string{"root"}, MaxClients: 1, Log: n.Config.Log})
+	s := Serve(listener, Config{Node: n, Users: usersOf(t, auth.Config{AdminPasswords: []string{"root"}}), MaxClients: 1, Log: n.Config.Log})
 	defer s.Shutdown(time.Second)
 	expect(t, s, [][2]string{{"CLIENT INFO\nAUTH admin root\nCLIENT INFO\n", `.* user=default .* \+OK .* user=admin .*`}})
 }
@@ -154,8 +155,9 @@ func TestInputSplitAtEveryByteGetsTheSameReplies(t *testing.T) {
 	for at := range len(input) {
 		var client, other fakeStream
 		c, neighbour := &conn{server: s, stream: &client, socket: &socket{TCPConn: tcp.(*net.TCPConn)}}, &conn{server: s, stream: &other}
-		c.setAuthenticated(true)
-		neighbour.setAuthenticated(true)
+		for _, c := range []*conn{c, neighbour} {
+			c.credential, c.parser.Limits = s.Users.Anonymous(), commandLimits
+		}
 		for _, piece := range []string{input[:at], input[at:]} {
 			client.in.WriteString(piece)
 			c.answer()
@@ -267,7 +269,7 @@ func BenchmarkProcess(b *testing.B) {
 			s := startServer(b)
 			c, p := &conn{server: s}, newPipeliner(b, s, 64, users)
 			c.takeWorkspace()
-			c.setAuthenticated(true)
+			c.credential, c.parser.Limits = s.Users.Anonymous(), commandLimits
 			for b.Loop() {
 				p.drawUsers()
 				c.out = c.out[:0]

@@ -9,12 +9,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ringlimit/ringlimit/node/auth"
 	"github.com/ringlimit/ringlimit/node/nodetest"
 )
 
 func startGuarded(t *testing.T, maxClients int, timeout time.Duration) *Server {
 	n, listener := nodetest.Start(t)
-	s := Serve(listener, Config{Node: n, Passwords: []string{"p"}, MaxClients: maxClients, AuthTimeout: timeout, Log: n.Config.Log})
+	s := Serve(listener, Config{Node: n, Users: usersOf(t, auth.Config{Passwords: []string{"p"}}), MaxClients: maxClients, AuthTimeout: timeout, Log: n.Config.Log})
 	t.Cleanup(func() { s.Shutdown(time.Second) })
 	return s
 }

@@ -58,7 +58,7 @@ func (c *conn) returnWorkspace() {
 // readRoom is where the next read goes. A short one makes a small batch, which holds little while it waits.
 func (c *conn) readRoom() []byte {
 	end := cap(c.in)
-	if !c.authenticated || c.account.Crowded() {
+	if !c.authenticated() || c.account.Crowded() {
 		end = min(end, 2*len(c.in)+sipBytes)
 	}
 	return c.in[len(c.in):end]
@@ -131,5 +131,5 @@ func (c *conn) newBatch() *node.Batch {
 func (c *conn) attach(batch *node.Batch) {
 	batch.Select(c.db, c.resp3)
 	batch.SetAccount(c.account)
-	batch.SetSender(c)
+	batch.SetSender(c, c.credential)
 }

@@ -70,8 +70,8 @@ func (f *serveCommand) bindAddress() (netip.Addr, error) {
 	if err != nil {
 		return bind, fmt.Errorf("--bind %q must be one IP address, such as 127.0.0.1 or 0.0.0.0", f.Bind)
 	}
-	if !bind.IsLoopback() && len(f.Requirepass) == 0 && f.ProtectedMode == "yes" {
-		return bind, fmt.Errorf("--bind %s would let anyone on the network in: set --requirepass, or --protected-mode no", bind)
+	if !bind.IsLoopback() && len(f.Requirepass) == 0 && f.Users == "" && f.ProtectedMode == "yes" {
+		return bind, fmt.Errorf("--bind %s would let anyone on the network in: set --requirepass or --users, or --protected-mode no", bind)
 	}
 	return bind, nil
 }

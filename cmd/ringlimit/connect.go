@@ -12,6 +12,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
 
+	"github.com/ringlimit/ringlimit/node/auth"
 	"github.com/ringlimit/ringlimit/resp/keypair"
 )
 
@@ -21,9 +22,10 @@ const longTimeout = 3 * time.Minute
 // connectFlags say how an operator's command reaches a node.
 type connectFlags struct {
 	Addr          string `default:"127.0.0.1:6379" placeholder:"HOST:PORT" help:"Any node of the cluster."`
+	Username      string `placeholder:"NAME" help:"The name of a credential in the node's users file, to go with --password."`
 	Password      string `env:"RINGLIMIT_PASSWORD,RINGLIMIT_REQUIREPASS" help:"The password, if the node needs one."`
 	PasswordFile  string `env:"RINGLIMIT_PASSWORD_FILE,RINGLIMIT_REQUIREPASS_FILE" placeholder:"FILE" help:"File with the password."`
-	Adminpass     string `placeholder:"PASSWORD" help:"The admin password, which serves in place of --password."`
+	Adminpass     string `placeholder:"PASSWORD" help:"The admin password, which serves in place of --password unless there is a --username."`
 	AdminpassFile string `placeholder:"FILE" help:"File with the admin password."`
 	TLS           bool   `name:"tls" help:"Use TLS."`
 	Cacert        string `placeholder:"FILE" help:"Use TLS, and trust this authority instead of the system's."`
@@ -38,8 +40,8 @@ func (f *connectFlags) connect(in *invocation) (*redis.Client, error) {
 	if err := cmp.Or(err, adminErr); err != nil {
 		return nil, err
 	}
-	options := &redis.Options{Addr: f.Addr, Password: password, MaxRetries: -1, DialerRetries: 1}
-	if adminPassword != "" {
+	options := &redis.Options{Addr: f.Addr, Username: f.Username, Password: password, MaxRetries: -1, DialerRetries: 1}
+	if adminPassword != "" && f.Username == "" {
 		options.Username, options.Password = "admin", adminPassword
 	}
 	if options.TLSConfig, err = f.tlsConfig(); err != nil {
@@ -81,8 +83,8 @@ func (f *connectFlags) printFrom(in *invocation, ask func(*redis.Client) (string
 	}
 	defer client.Close()
 	text, err := ask(client.WithTimeout(longTimeout))
-	if redis.HasErrorPrefix(err, "NOPERM") {
-		return errors.New("the node needs its admin password: give --adminpass, or set RINGLIMIT_ADMINPASS")
+	if redis.HasErrorPrefix(err, "NOPERM the credential "+auth.DefaultName+" lacks") {
+		return errors.New("the node needs its admin password: give --adminpass, or set RINGLIMIT_ADMINPASS; or give a --username that has the right")
 	}
 	if err == nil {
 		_, err = fmt.Fprint(in.stdout, text)

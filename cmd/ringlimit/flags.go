@@ -23,6 +23,7 @@ type serveCommand struct {
 	HTTPPort         *int     `name:"http-port" placeholder:"PORT" group:"Clients" help:"Port for health, metrics and the status page (default: --port + 3000)."`
 	Requirepass      []string `sep:"none" placeholder:"PASSWORD" group:"Clients" help:"Password for clients. Give two to rotate it."`
 	RequirepassFile  string   `placeholder:"FILE" group:"Clients" help:"File with the password, or two, one a line."`
+	Users            string   `placeholder:"FILE" group:"Clients" help:"File of named credentials and their rights; read again when it changes."`
 	ProtectedMode    string   `enum:"yes,no" default:"yes" group:"Clients" help:"With no, listen beyond loopback without a password."`
 	TLSCertFile      string   `name:"tls-cert-file" placeholder:"FILE" group:"Clients" help:"Certificate for TLS on the client port; read again when it changes."`
 	TLSKeyFile       string   `name:"tls-key-file" placeholder:"FILE" group:"Clients" help:"Its key."`

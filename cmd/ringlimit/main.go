@@ -20,16 +20,17 @@ import (
 var version string
 
 type commands struct {
-	Serve     serveCommand     `cmd:"" default:"withargs" help:"Run a node. This is the default."`
-	Status    statusCommand    `cmd:"" help:"Show the members of a cluster and whether every partition has its copies."`
-	Top       topCommand       `cmd:"" help:"Show who was denied most in the last minute, in the whole cluster."`
-	User      userCommands     `cmd:"" help:"Show a user's counts, or unblock them."`
-	Usage     usageCommand     `cmd:"" help:"Export a policy's calendar counts."`
-	Rules     rulesCommands    `cmd:"" help:"Check, apply, export and explain rules."`
-	Backup    backupCommand    `cmd:"" help:"Save the counts and embedded rules of a running cluster in a file."`
-	Restore   restoreCommand   `cmd:"" help:"Add a backup to a running cluster. Doing it twice doubles nothing."`
-	Preflight preflightCommand `cmd:"" help:"Name what a Redis is used for that ringlimit does not do."`
-	Version   kong.VersionFlag `env:"-" help:"Print the version."`
+	Serve      serveCommand      `cmd:"" default:"withargs" help:"Run a node. This is the default."`
+	Status     statusCommand     `cmd:"" help:"Show the members of a cluster and whether every partition has its copies."`
+	Top        topCommand        `cmd:"" help:"Show who was denied most in the last minute, in the whole cluster."`
+	User       userCommands      `cmd:"" help:"Show a user's counts, or unblock them."`
+	Usage      usageCommand      `cmd:"" help:"Export a policy's calendar counts."`
+	Rules      rulesCommands     `cmd:"" help:"Check, apply, export and explain rules."`
+	Backup     backupCommand     `cmd:"" help:"Save the counts and embedded rules of a running cluster in a file."`
+	Restore    restoreCommand    `cmd:"" help:"Add a backup to a running cluster. Doing it twice doubles nothing."`
+	Credential credentialCommand `cmd:"" help:"Make a password, and its line for the users file."`
+	Preflight  preflightCommand  `cmd:"" help:"Name what a Redis is used for that ringlimit does not do."`
+	Version    kong.VersionFlag  `env:"-" help:"Print the version."`
 }
 
 // An invocation is what a command runs with.

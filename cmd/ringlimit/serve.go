@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net"
 	"time"
 
 	"github.com/ringlimit/ringlimit/node"
 	"github.com/ringlimit/ringlimit/node/admin"
+	"github.com/ringlimit/ringlimit/node/auth"
 	"github.com/ringlimit/ringlimit/node/logs"
 	"github.com/ringlimit/ringlimit/node/ports"
 	"github.com/ringlimit/ringlimit/resp"
@@ -40,6 +42,11 @@ func (f *serveCommand) Run(in *invocation) error {
 	if err := cmp.Or(configErr, tlsErr); err != nil {
 		return err
 	}
+	users, err := auth.Open(auth.Config{Passwords: f.Requirepass, AdminPasswords: f.Adminpass, File: f.Users})
+	if err != nil {
+		return fmt.Errorf("--users %w", err)
+	}
+	go users.Follow(in.ctx, log.Logger)
 	clients, web, err := f.listen(at)
 	if err != nil {
 		return err
@@ -54,11 +61,11 @@ func (f *serveCommand) Run(in *invocation) error {
 	go n.Budget.HurryCollector(in.ctx.Done())
 	front := resp.Serve(clients, resp.Config{
 		Node: n, Log: log.Logger, MaxClients: f.maxClients(log),
-		Passwords: f.Requirepass, AdminPasswords: f.Adminpass, TLS: tlsConfig,
+		Users: users, TLS: tlsConfig,
 	})
 	pages := admin.Serve(web, admin.Config{
 		Node: n, Log: log, Clients: func() admin.Clients { return clientsOf(front) },
-		Passwords: f.Requirepass, AdminPasswords: f.Adminpass, TLS: tlsConfig, Hosts: f.HTTPHost, Pprof: f.Pprof,
+		Users: users, TLS: tlsConfig, Hosts: f.HTTPHost, Pprof: f.Pprof,
 	})
 	defer pages.Close()
 	if err = n.Start(); err == nil {

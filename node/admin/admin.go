@@ -31,8 +31,8 @@ type Config struct {
 	Clients func() Clients
 
 	// These are the client port's.
-	Passwords, AdminPasswords auth.Passwords
-	TLS                       *tls.Config
+	Users *auth.Users
+	TLS   *tls.Config
 
 	Hosts []string // names by which a browser may reach a node that has no password
 	Pprof bool

@@ -6,6 +6,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/ringlimit/ringlimit/node/auth"
 )
 
 var privateHeaders = map[string]string{
@@ -16,25 +18,26 @@ var privateHeaders = map[string]string{
 	"Cache-Control":                "no-store",
 }
 
-// guard admits only those whom the client port would, and no page of another origin.
+// guard admits only those whom the client port would let read, and no page of another origin.
 func (c *Config) guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		for name, value := range privateHeaders {
 			w.Header().Set(name, value)
 		}
+		credential := c.Users.FromHeader(r.Header.Get("Authorization"))
 		switch site := r.Header.Get("Sec-Fetch-Site"); {
 		case c.TLS != nil && r.TLS == nil: // the handshake is what checks client certificates
 			http.Redirect(w, r, "https://"+r.Host+r.URL.RequestURI(), http.StatusTemporaryRedirect)
 		case r.URL.Path != "/" && (site == "cross-site" || site == "same-site"):
 			http.Error(w, "Other sites may link only to /.", http.StatusForbidden)
-		case len(c.Passwords) == 0 && r.TLS == nil && !c.knowsHost(r.Host):
+		case c.Users.Anonymous() != nil && r.TLS == nil && !c.knowsHost(r.Host):
 			http.Error(w, "This node has no password, so it answers only to an IP address, to localhost, or to a name given as --http-host.", http.StatusForbidden)
-		case len(c.Passwords) > 0 && !c.hasPassword(r):
+		case credential == nil || !credential.Can(auth.Read):
 			// An open page whose password has changed says so itself. The browser's prompt would return with each refresh.
 			if _, _, given := r.BasicAuth(); !given || r.Header.Get("X-Requested-With") == "" {
 				w.Header().Set("WWW-Authenticate", `Basic realm="ringlimit", charset="UTF-8"`)
 			}
-			http.Error(w, "Give the node's password, with any user name.", http.StatusUnauthorized)
+			http.Error(w, "Give the node's password, or that of a credential with the right read.", http.StatusUnauthorized)
 		default:
 			next.ServeHTTP(w, r)
 		}
@@ -51,8 +54,3 @@ func (c *Config) knowsHost(hostPort string) bool {
 }
 
 func hostName(hostPort string) string { return strings.ToLower((&url.URL{Host: hostPort}).Hostname()) }
-
-func (c *Config) hasPassword(r *http.Request) bool {
-	_, password, given := r.BasicAuth()
-	return given && slices.Concat(c.Passwords, c.AdminPasswords).Match([]byte(password))
-}

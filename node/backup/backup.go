@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/ringlimit/ringlimit/node/auth"
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/scan"
 	"github.com/ringlimit/ringlimit/node/upload"
@@ -47,12 +48,12 @@ func Commands(clusterGaps func() []string) []*command.Command {
 		Name: "importpiece", Arity: 3, Internal: true, Write: true, Parse: command.LocatePartition, Run: importPiece,
 	}
 	return []*command.Command{s.export, s.join, {
-		Name: "ratelimit.backup", Arity: -2, Write: true, Summary: "Serves `ringlimit backup` and `restore`.",
+		Name: "ratelimit.backup", Arity: -2, Needs: auth.Admin, Write: true, Summary: "Serves `ringlimit backup` and `restore`.",
 		Subcommands: []*command.Command{
-			{Name: "read", Arity: -4, Admin: true, Run: s.read, Syntax: "<partition> <cursor> [PARTIAL]",
+			{Name: "read", Arity: -4, Run: s.read, Syntax: "<partition> <cursor> [PARTIAL]",
 				Summary: "Returns the next cursor, which is empty at the end, and a piece."},
-			s.staged.Subcommand("stage", "Takes the start of a long piece."),
-			{Name: "write", Arity: 6, Admin: true, Run: s.write, Syntax: "<id> <offset> <bytes> <partition>",
+			s.staged.Subcommand("stage", auth.Admin, "Takes the start of a long piece."),
+			{Name: "write", Arity: 6, Run: s.write, Syntax: "<id> <offset> <bytes> <partition>",
 				Summary: "Takes a piece or its end, joins it into the counts, and says what it skipped."},
 		},
 	}}

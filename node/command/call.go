@@ -1,6 +1,10 @@
 package command
 
 import (
+	"cmp"
+	"log/slog"
+
+	"github.com/ringlimit/ringlimit/node/auth"
 	"github.com/ringlimit/ringlimit/node/budget"
 	"github.com/ringlimit/ringlimit/node/tally"
 	"github.com/ringlimit/ringlimit/ringbuf"
@@ -26,6 +30,8 @@ type Env struct {
 	Client Client
 	// Sender is set in a client's batch, and not in that of calls which a peer has forwarded.
 	Sender Sender
+	// Credential is whose calls these are. It is nil for the node's own.
+	Credential *auth.Credential
 	// Shard is locked while a keyed command runs.
 	Shard *ringbuf.Shard
 	// ScriptWork is what scripts have done since Shard was locked.
@@ -34,11 +40,15 @@ type Env struct {
 	Collection value.Collection
 }
 
+// Asker names the credential and the client in the log of a change.
+func (e *Env) Asker() slog.Attr {
+	from := cmp.Or[Sender](e.Client, e.Sender)
+	return slog.Group("", "credential", e.Credential.String(), "client", from.Addr())
+}
+
 // A Client is the connection that sent a command.
 type Client interface {
 	Addr() string
-	// IsAdmin reports whether it may change what other applications get.
-	IsAdmin() bool
 	// Account pays for the work behind a long reply, and sends that in pieces.
 	Account() *budget.Account
 }
@@ -80,6 +90,9 @@ func (c *Call) Start(env *Env, command *Command, args [][]byte) error {
 	c.Env, c.Command, c.Args, c.Run = env, command, args, command.Run
 	c.Slot, c.Index, c.NoMoved, c.Roams, c.HasKey = 0, -1, false, false, false
 	c.Once = command.Frees != nil && command.Frees(args)
+	if err := command.Permit(env.Credential, args); err != nil {
+		return err
+	}
 	switch {
 	case command.Parse != nil:
 		return command.Parse(c)

@@ -10,10 +10,12 @@ package command
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/ringlimit/ringlimit/node/auth"
 	"github.com/ringlimit/ringlimit/ringbuf/value"
 )
 
@@ -32,8 +34,11 @@ type Command struct {
 	// Syntax gives the arguments as documentation writes them: <value>, KEYWORD, [optional], (a | b), repeated...
 	Syntax string
 
+	// Needs has the rights of which a credential must have one. With none, any credential may run the command.
+	// A subcommand that has none needs what its command does.
+	Needs auth.Rights
+
 	Write      bool
-	Admin      bool // it needs the admin password, where there is one
 	BeforeAuth bool
 	Immediate  bool // it runs at once inside MULTI
 	Scriptable bool
@@ -55,7 +60,7 @@ type Command struct {
 	Run   Handler
 	// Begin is for a subcommand that waits for a disk. It queues the work, copying what it keeps of args, and returns the
 	// rest of Run, which must be called. A connection begins a whole pipeline of them before it waits.
-	Begin func(args [][]byte) (finish Handler)
+	Begin func(by *auth.Credential, args [][]byte) (finish Handler)
 	// Subcommands are chosen by the second word. Their arity counts both names. Run is then for a call of one word.
 	Subcommands []*Command
 }
@@ -75,9 +80,23 @@ func Always([][]byte) bool { return true }
 // Keyed reports whether the command runs on the node that decides for a slot.
 func (c *Command) Keyed() bool { return c.Parse != nil || c.Keys.First > 0 }
 
+// UsesRights reports whether what a keyed command does depends on its credential, beyond whether it may run at all.
+func (c *Command) UsesRights() bool { return c.RunsOthers || c.Counts && c.Frees != nil }
+
 // Accepts reports whether a call can have this many words.
 func (c *Command) Accepts(words int) bool {
 	return words == c.Arity || c.Arity < 0 && words >= -c.Arity
+}
+
+// Permit returns the error for a call that a credential has no right to make. A command may refuse more when it runs.
+func (c *Command) Permit(by *auth.Credential, args [][]byte) error {
+	needs := c.Needs
+	if c.Subcommands != nil && len(args) > 1 {
+		if sub := c.Subcommand(args[1]); sub != nil {
+			needs = cmp.Or(sub.Needs, needs)
+		}
+	}
+	return by.Check(needs)
 }
 
 // WrongArity is the error for a call that a command does not accept.
@@ -99,8 +118,6 @@ func runSubcommand(c *Call) error {
 	switch sub := parent.Subcommand(c.Args[1]); {
 	case sub == nil:
 		return explainSubcommands(c)
-	case sub.Admin && !c.Client.IsAdmin():
-		return ErrNeedsAdmin
 	case !sub.Accepts(len(c.Args)) && sub.Syntax != "":
 		return fmt.Errorf("%w; write %s", WrongArity(parent.Name+"|"+sub.Name), parent.usage(sub))
 	case !sub.Accepts(len(c.Args)):

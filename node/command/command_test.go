@@ -12,13 +12,6 @@ import (
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
-type client struct {
-	Client
-	admin bool
-}
-
-func (c client) IsAdmin() bool { return c.admin }
-
 func TestCalls(t *testing.T) {
 	keys, err := ringbuf.New(1, 4<<20)
 	if err != nil {
@@ -30,7 +23,7 @@ func TestCalls(t *testing.T) {
 		&Command{Name: "half", Run: func(c *Call) error { c.Array(2); return errors.New("ERR late") }},
 		&Command{Name: "box", Subcommands: []*Command{
 			{Name: "get", Arity: 3, Syntax: "<name>", Run: ReplyOK},
-			{Name: "drop", Arity: 2, Admin: true, Run: ReplyOK},
+			{Name: "drop", Arity: 2, Run: ReplyOK},
 		}},
 	)
 	for line, want := range map[string]string{
@@ -39,11 +32,11 @@ func TestCalls(t *testing.T) {
 		"half":             "-ERR late",
 		"Box GET a":        "+OK",
 		"box get":          "-ERR wrong number of arguments for 'box|get' command; write BOX GET <name>",
-		"box drop":         "-" + ErrNeedsAdmin.Error(),
+		"box drop":         "+OK",
 		"box put":          "-ERR unknown subcommand 'put'. BOX has GET, DROP.",
 		"box help":         "*2 $14 BOX GET <name> $8 BOX DROP",
 	} {
-		args, env := bytes.Fields([]byte(line)), &Env{Table: keys, Client: client{}}
+		args, env := bytes.Fields([]byte(line)), &Env{Table: keys}
 		var c Call
 		if err := c.Start(env, table.Find(args[0]), args); err != nil {
 			env.Error(err)

@@ -14,7 +14,6 @@ var (
 	ErrSyntax     = errors.New("ERR syntax error")
 	ErrNotInteger = errors.New("ERR value is not an integer or out of range")
 	ErrCrossSlot  = errors.New("CROSSSLOT Keys in request don't hash to the same slot. " + SlotAdvice)
-	ErrNeedsAdmin = errors.New("NOPERM this command needs the admin password: AUTH admin <password>")
 	ErrLongReply  = fmt.Errorf("ERR the reply to a command or transaction can have at most %d bytes in ringlimit", MaxReplyBytes)
 	ErrLoading    = errors.New("LOADING ringlimit is loading its counts or looking for its cluster")
 )

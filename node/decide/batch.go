@@ -84,7 +84,7 @@ func (b *Batch) ruleSet() *rules.Set {
 	return b.set
 }
 
-// AddPlain is Add for a Take, Peek or Refund that has nothing but one pair's names.
+// AddPlain is Add for a Take or Peek that has nothing but one pair's names.
 func (b *Batch) AddPlain(v Verb, user, service []byte) (index, slot int, err error) {
 	if err := checkNames(user, service); err != nil {
 		return -1, 0, err

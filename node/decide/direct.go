@@ -29,7 +29,8 @@ func (b *Batch) resolvePlain(c *call) (direct bool) {
 // resolveRequest is resolvePlain for a request.
 func (b *Batch) resolveRequest(c *call) (direct bool) {
 	r, pair := &c.plan.Request, &c.plan.Pairs[0]
-	if r.Verb > Refund || len(r.Pairs) > 1 || r.ID != nil || r.DelayMs > 0 || r.Detail || r.Staged || pair.Policy != nil {
+	if r.Verb > Refund || len(r.Pairs) > 1 || r.ID != nil || r.DelayMs > 0 || r.Detail || r.Staged || pair.Policy != nil ||
+		r.asker.keepsCalendars {
 		return false
 	}
 	c.count = int32(len(b.counts))
@@ -107,7 +108,7 @@ func (b *Batch) decideDirect(shard *ringbuf.Shard, c *call) error {
 func (b *Batch) decideAlone(shard *ringbuf.Shard, c *call) error {
 	count, run := &b.counts[c.count], &b.runner.call
 	run.Action, run.Pairs = actions[c.verb], b.counts[c.count:][:1]
-	run.DelayMs, run.Undoable, run.ID.Key.Kind = 0, false, ringbuf.Counted
+	run.DelayMs, run.Undoable, run.KeepsBilled, run.ID.Key.Kind = 0, false, false, ringbuf.Counted
 	if err := run.Run(shard); err != nil {
 		return refusal(err)
 	}

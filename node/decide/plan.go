@@ -53,7 +53,7 @@ func (p *plan) stepAt(slot int) *step {
 	}
 	s := p.batch.stock.take()
 	s.reset(slot, p.Verb)
-	s.delayMs, s.detail, p.steps = p.DelayMs, p.Detail, append(p.steps, s)
+	s.delayMs, s.detail, s.asker, p.steps = p.DelayMs, p.Detail, p.asker, append(p.steps, s)
 	return s
 }
 

@@ -9,7 +9,7 @@
 //   - If any call of a batch reaches further, the node that the client asked runs all of them in stages (see
 //     stages.go), and sends other nodes steps.
 //
-// An error's text starts with one word for its class: ERR, OOM, LOADING or CROSSSLOT.
+// An error's text starts with one word for its class: ERR, OOM, LOADING, NOPERM or CROSSSLOT.
 package decide
 
 import (
@@ -66,6 +66,8 @@ type Request struct {
 	Detail          bool   // the Result has its Rows
 	// Staged is for a front that cannot forward the call, so that it runs in stages wherever its slots are.
 	Staged bool
+
+	asker asker // from Authorize
 }
 
 // A Pair is one user and service of a request.

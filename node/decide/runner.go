@@ -3,7 +3,6 @@ package decide
 import (
 	"errors"
 	"slices"
-	"strings"
 
 	"github.com/ringlimit/ringlimit/node/rules/attr"
 	"github.com/ringlimit/ringlimit/node/tally"
@@ -40,13 +39,7 @@ func (r *runner) run(shard *ringbuf.Shard, s *step, lateMs int64) {
 	case locate:
 		s.note = append(s.note, r.call.NoteOf(shard, &s.id.Key)...)
 	case Reset:
-		for _, count := range s.counts {
-			r.key = count.Key
-			r.logReset(shard, &r.key)
-			s.ok = limit.Reset(shard, &r.key) || s.ok
-			r.key.Kind = attr.ShadowKind(r.key.Kind)
-			limit.Reset(shard, &r.key)
-		}
+		r.reset(shard, s)
 	default:
 		r.decide(shard, s)
 		if len(s.shadows) > 0 && s.err == nil && !s.repeat && s.verb != Peek {
@@ -92,6 +85,7 @@ func (r *runner) settle(shard *ringbuf.Shard, s *step) {
 func (r *runner) decide(shard *ringbuf.Shard, s *step) {
 	c := &r.call
 	c.Action, c.Pairs, c.DelayMs, c.Undoable, c.ID = actions[s.verb], s.counts, s.delayMs, s.undoable, s.id
+	c.KeepsBilled = s.asker.keepsCalendars
 	c.Rows, s.rows = s.rows, c.Rows // it fills the step's buffers, and gets its own back afterwards
 	c.Charges, s.charges[0] = s.charges[0], c.Charges
 	err := c.Run(shard)
@@ -138,24 +132,4 @@ func (s *step) deniedOutsideShadows() bool {
 			return shadow.Key.Kind == attr.ShadowKind(key.Kind) && sameNames(&shadow.Key, key)
 		})
 	})
-}
-
-// logReset says what a count held. The node that was asked logs who asked.
-func (r *runner) logReset(shard *ringbuf.Shard, key *ringbuf.Key) {
-	record := shard.Open(key)
-	var held []string
-	for _, h := range limit.Holdings(&record) {
-		held = append(held, h.String())
-	}
-	if limit.LongestLockoutMs(&record) > 0 {
-		held = append(held, "a lockout")
-	}
-	if len(held) == 0 {
-		return
-	}
-	if log := r.tally.AuditLog(); log != nil {
-		whose := attr.WhoseKey(key)
-		log.Info("counts reset", "policy", whose.PolicyName(), "subject", tally.Name(whose.Subject()),
-			"service", tally.Name(whose.Service()), "old", strings.Join(held, ", "), "new", 0)
-	}
 }

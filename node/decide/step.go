@@ -51,6 +51,7 @@ type order struct {
 	counts, shadows []limit.Pair
 	id              limit.ID
 	delayMs         uint32
+	asker           asker
 	// settlement has a settle's Final. Its first step fills in the rest, for the others.
 	settlement limit.Settlement
 	named      []byte // the settlement's own copy of its named costs

@@ -41,7 +41,11 @@ func (s *step) appendOrder(out []byte) []byte {
 	if s.settles() {
 		out = wire.AppendBytes(s.settlement.AppendBinary(out), s.bills)
 	}
-	return s.appendCharges(appendCounts(appendCounts(out, s.counts), s.shadows))
+	out = s.appendCharges(appendCounts(appendCounts(out, s.counts), s.shadows))
+	if s.verb == Refund || s.verb == Reset {
+		out = wire.AppendBool(wire.AppendBytes(out, s.asker.name), s.asker.keepsCalendars)
+	}
+	return out
 }
 
 func (s *step) settles() bool { return s.verb == Settle || s.verb == settleElsewhere }
@@ -64,6 +68,9 @@ func (p *plan) readOrder(s *step, order []byte) error {
 	s.counts = p.readCounts(&r, s.counts)
 	s.shadows = p.readCounts(&r, s.shadows)
 	s.readCharges(&r)
+	if (s.verb == Refund || s.verb == Reset) && r.More() {
+		s.asker = asker{string(r.Bytes()), r.Bool()}
+	}
 	return r.Err()
 }
 

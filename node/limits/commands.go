@@ -4,6 +4,7 @@ package limits
 import (
 	"bytes"
 
+	"github.com/ringlimit/ringlimit/node/auth"
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/decide"
 	"github.com/ringlimit/ringlimit/node/tally"
@@ -38,11 +39,12 @@ func Commands() []*command.Command {
 		},
 		{
 			Name: "ratelimit.reset", Arity: -3, Write: true, Frees: command.Always, Parse: reader(decide.Reset), Run: answerFound,
-			Syntax: "<user> <service> " + whoseSyntax, Summary: "Forgets the counts and lockouts of one policy.",
+			Needs: auth.Unblock, Syntax: "<user> <service> " + whoseSyntax, Summary: "Forgets the counts and lockouts of one policy.",
 		},
 	}
 	for _, row := range rows {
 		row.Keys, row.Scriptable, row.Counts = command.OneKey, true, true
+		row.Needs |= auth.Decide
 	}
 	return append(rows, StepCommand)
 }
@@ -79,7 +81,10 @@ func reader(v decide.Verb) command.Handler {
 		if c.InScript {
 			b.Reset()
 		}
-		if len(c.Args) == 3 && v <= decide.Refund {
+		if len(c.Args) == 3 && v <= decide.Peek {
+			if err := c.Credential.CheckService(c.Args[2]); err != nil {
+				return err
+			}
 			c.Index, c.Slot, err = b.AddPlain(v, c.Args[1], c.Args[2])
 			return err
 		}
@@ -88,14 +93,17 @@ func reader(v decide.Verb) command.Handler {
 }
 
 func (b *Batch) read(c *command.Call, v decide.Verb) (err error) {
-	if v == decide.Reset {
-		b.logReset(c)
-	}
 	b.parser.Options = command.Options{Args: c.Args[1:]}
 	c.Index, c.Slot, err = b.Add(func(r *decide.Request) error {
 		r.Verb = v
-		return b.parser.read(r)
+		if err := b.parser.read(r); err != nil {
+			return err
+		}
+		return r.Authorize(c.Credential)
 	})
+	if v == decide.Reset && err == nil {
+		b.logReset(c)
+	}
 	if b.parser.Seen&optionVerbose != 0 {
 		c.Run = answerVerbosely
 	} else if b.parser.Seen&optionDetail != 0 {
@@ -111,7 +119,7 @@ func (b *Batch) logReset(c *command.Call) {
 	}
 	if log := b.node.Tally.AuditLog(); log != nil {
 		log.Info("reset asked", "user", tally.Name(c.Args[1]), "service", tally.Name(c.Args[2]),
-			"options", tally.Name(bytes.Join(c.Args[3:], []byte(" "))), "client", c.Sender.Addr())
+			"options", tally.Name(bytes.Join(c.Args[3:], []byte(" "))), c.Asker())
 	}
 }
 

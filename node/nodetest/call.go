@@ -18,7 +18,6 @@ import (
 type client struct{}
 
 func (client) Addr() string             { return "a test" }
-func (client) IsAdmin() bool            { return true }
 func (client) Account() *budget.Account { return nil }
 
 // Words cuts a command at its spaces. "_" is an empty word, and "~" a space within one.
@@ -39,7 +38,7 @@ type Conn struct {
 // Connect returns a new connection to a node.
 func Connect(n *node.Node) Conn {
 	c := Conn{n, n.NewBatch()}
-	c.batch.SetSender(client{})
+	c.batch.SetSender(client{}, nil)
 	return c
 }
 

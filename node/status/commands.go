@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 
+	"github.com/ringlimit/ringlimit/node/auth"
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/tally"
 )
@@ -17,13 +18,13 @@ const (
 // Commands returns the package's rows of the table.
 func (r *Reporter) Commands() []*command.Command {
 	return []*command.Command{
-		{Name: "ratelimit.status", Arity: 1, Run: r.status, Summary: "Describes every node, as JSON."},
+		{Name: "ratelimit.status", Arity: 1, Needs: auth.Read, Run: r.status, Summary: "Describes every node, as JSON."},
 		{
-			Name: "ratelimit.forget", Arity: 2, Admin: true, Run: r.forget, Syntax: "<node>",
+			Name: "ratelimit.forget", Arity: 2, Needs: auth.Admin, Run: r.forget, Syntax: "<node>",
 			Summary: "Says that a lost node is gone for good, with the counts that only it held.",
 		},
 		{
-			Name: "ratelimit.top", Arity: -1, Run: r.top, Syntax: topSyntax,
+			Name: "ratelimit.top", Arity: -1, Needs: auth.Read, Run: r.top, Syntax: topSyntax,
 			Summary: "Lists who was denied most in the last minute, in the whole cluster.",
 		},
 	}
@@ -43,7 +44,7 @@ func (r *Reporter) forget(c *command.Call) error {
 	case !wasMissed:
 		return fmt.Errorf("ERR no node is missing a member named %s", command.Quote(c.Args[1]))
 	}
-	r.Cluster.Log.Warn("a member is forgotten, with the counts that only it held", "member", name, "client", c.Client.Addr())
+	r.Cluster.Log.Warn("a member is forgotten, with the counts that only it held", "member", name, c.Asker())
 	c.OK()
 	return nil
 }

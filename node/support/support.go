@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"log/slog"
 
+	"github.com/ringlimit/ringlimit/node/auth"
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/rules"
 	"github.com/ringlimit/ringlimit/node/rules/attr"
@@ -37,15 +38,15 @@ var countKinds = []ringbuf.Kind{ringbuf.Counted, ringbuf.Policy}
 func (d *Desk) Commands() []*command.Command {
 	const who = "<user> [SERVICE <service>] [GROUP <name>] [ACCOUNT <name>] [ADDRESS <ip>]"
 	return []*command.Command{
-		{Name: "ratelimit.user", Arity: -2, Summary: "Shows or unblocks a user.", Subcommands: []*command.Command{
+		{Name: "ratelimit.user", Arity: -2, Needs: auth.Read, Summary: "Shows or unblocks a user.", Subcommands: []*command.Command{
 			{Name: "show", Arity: -3, Run: d.show, Syntax: who, Summary: "Describes every count of a user, as JSON."},
 			{
-				Name: "unblock", Arity: -3, Admin: true, Run: d.unblock, Syntax: who + " [CALENDAR] [SHARED]",
+				Name: "unblock", Arity: -3, Needs: auth.Unblock, Run: d.unblock, Syntax: who + " [CALENDAR] [SHARED]",
 				Summary: "Lifts what denies a user now, and says what still does, as JSON.",
 			},
 		}},
 		{
-			Name: "ratelimit.usage", Arity: -3, Run: d.usage, Syntax: "<policy> <cursor> [PREVIOUS] [CALLS] [PARTIAL]",
+			Name: "ratelimit.usage", Arity: -3, Needs: auth.Read, Run: d.usage, Syntax: "<policy> <cursor> [PREVIOUS] [CALLS] [PARTIAL]",
 			Summary: "Replies the next cursor and some of a policy's calendar counts.",
 		},
 		d.lastDenialCommand(), d.liftCommand(),

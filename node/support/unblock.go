@@ -3,6 +3,7 @@ package support
 import (
 	"slices"
 
+	"github.com/ringlimit/ringlimit/node/auth"
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/scan"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
@@ -19,6 +20,9 @@ func (d *Desk) unblock(c *command.Call) error {
 	if err != nil {
 		return err
 	}
+	if given&optionCalendar != 0 && !c.Credential.Can(auth.Admin) {
+		return auth.Refusal("nothing was lifted, as only an admin may empty a calendar count; leave CALENDAR out")
+	}
 	before, err := d.Show(q)
 	if err != nil {
 		return err
@@ -30,7 +34,7 @@ func (d *Desk) unblock(c *command.Call) error {
 		}
 		d.Log.Info("user unblocked", "user", before.User, "policy", count.Policy, "subject", count.Subject,
 			"service", count.Service, "limit", count.Limit, "used", count.Used, "locked_ms", count.LockedMs,
-			"client", c.Client.Addr())
+			c.Asker())
 	}
 	after, err := d.Show(q)
 	done.Blocking = slices.DeleteFunc(after.Counts, func(count Count) bool { return !count.Blocked })

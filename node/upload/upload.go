@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ringlimit/ringlimit/node/auth"
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/rules"
 )
@@ -43,12 +44,12 @@ func NewStore[T any](maxBytes int, room rules.Room) *Store[T] {
 }
 
 // Subcommand returns the row that adds to an upload.
-func (s *Store[T]) Subcommand(name, summary string) *command.Command {
+func (s *Store[T]) Subcommand(name string, needs auth.Rights, summary string) *command.Command {
 	run := func(c *command.Call) error {
 		c.OK()
 		return s.add(string(c.Args[2]), string(c.Args[3]), c.Args[4])
 	}
-	return &command.Command{Name: name, Arity: 5, Admin: true, Run: run, Syntax: "<id> <offset> <bytes>", Summary: summary}
+	return &command.Command{Name: name, Arity: 5, Needs: needs, Run: run, Syntax: "<id> <offset> <bytes>", Summary: summary}
 }
 
 func (s *Store[T]) add(id, offset string, piece []byte) error {

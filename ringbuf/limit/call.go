@@ -14,6 +14,8 @@ type Call struct {
 	DelayMs  uint32 // how far ahead the call may take a bucket's tokens
 	ID       ID
 	Undoable bool // fill in Charges
+	// KeepsBilled makes a Refund leave calendar counts and totals as they are.
+	KeepsBilled bool
 
 	// The answer, good until the next Run.
 	Decision Decision
@@ -98,7 +100,7 @@ func (c *Call) check(s *ringbuf.Shard) (fits bool, err error) {
 		}
 		r := c.reopen(s, i)
 		if c.Action == Refund {
-			refund(r, p)
+			c.refund(r, p)
 		} else if !p.ByRule && p.Cost > 0 && !hasRoomForWindows(r, p) {
 			return false, ErrTooManyWindows
 		}
@@ -126,9 +128,9 @@ func (c *Call) asked(r *ringbuf.Record, p *Pair, l *Limit) int64 {
 	return l.needs(p)
 }
 
-func refund(r *ringbuf.Record, p *Pair) {
+func (c *Call) refund(r *ringbuf.Record, p *Pair) {
 	for i := range p.Limits {
-		if l := &p.Limits[i]; p.Cost > 0 && !l.countsCalls() && !sharesCount(p.Limits, i) {
+		if l := &p.Limits[i]; p.Cost > 0 && !l.countsCalls() && !sharesCount(p.Limits, i) && (!c.KeepsBilled || !l.IsBilled()) {
 			counters[l.Kind].refund(r, p, l, p.Cost, p.AgeMs)
 		}
 	}

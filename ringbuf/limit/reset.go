@@ -12,16 +12,31 @@ import (
 func Reset(s *ringbuf.Shard, key *ringbuf.Key) (found bool) {
 	r := s.Open(key)
 	found = len(Holdings(&r)) > 0 || LongestLockoutMs(&r) > 0 || len(period.Totals(nil, &r)) > 0
-	for e := firstCount(&r); e != nil; e = firstCount(&r) {
-		ResetEntry(&r, e)
-	}
+	resetEach(&r, func(*ringbuf.Entry) bool { return true })
 	period.ResetEmpty(&r)
 	return found
 }
 
-func firstCount(r *ringbuf.Record) *ringbuf.Entry {
+// ResetUnbilled is Reset, but leaves calendar counts and totals.
+func ResetUnbilled(s *ringbuf.Shard, key *ringbuf.Key) (found bool) {
+	r := s.Open(key)
+	found = len(Holdings(&r)) > 0 || LongestLockoutMs(&r) > 0
+	resetEach(&r, func(e *ringbuf.Entry) bool { return e.Type() != op.Period })
+	return found
+}
+
+// IsBilled is as for a Limit.
+func (h Holding) IsBilled() bool { return h.Kind == Period }
+
+func resetEach(r *ringbuf.Record, wanted func(*ringbuf.Entry) bool) {
+	for e := firstCount(r, wanted); e != nil; e = firstCount(r, wanted) {
+		ResetEntry(r, e)
+	}
+}
+
+func firstCount(r *ringbuf.Record, wanted func(*ringbuf.Entry) bool) *ringbuf.Entry {
 	for e := range r.Entries() {
-		if !e.IsMark() {
+		if !e.IsMark() && wanted(e) {
 			return e
 		}
 	}

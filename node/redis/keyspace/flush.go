@@ -62,13 +62,13 @@ func flusher(log *slog.Logger) command.Handler {
 		everything := c.Command.Name == "flushall"
 		keys, err := flush(c, everything)
 		if err != nil {
-			log.Warn("a client's flush did not finish", "client", c.Client.Addr(), "keys", keys, "error", err)
+			log.Warn("a client's flush did not finish", c.Asker(), "keys", keys, "error", err)
 			return err
 		}
 		if everything || c.DB == 0 {
-			log.Warn("a client flushed every count", "client", c.Client.Addr(), "keys", keys)
+			log.Warn("a client flushed every count", c.Asker(), "keys", keys)
 		} else {
-			log.Warn("a client flushed a database", "client", c.Client.Addr(), "database", c.DB, "keys", keys)
+			log.Warn("a client flushed a database", c.Asker(), "database", c.DB, "keys", keys)
 		}
 		return command.ReplyOK(c)
 	}

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/ringlimit/ringlimit/node/auth"
 	"github.com/ringlimit/ringlimit/node/budget"
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/redis/values"
@@ -36,15 +37,15 @@ var errLongWalk = fmt.Errorf("ERR in a script or transaction, KEYS and DBSIZE ca
 func Commands(log *slog.Logger, ownKeys func() int) []*command.Command {
 	flush := func(name, summary string) *command.Command {
 		return &command.Command{
-			Name: name, Arity: -1, Write: true, Admin: true, Run: flusher(log), Syntax: "[ASYNC | SYNC]", Summary: summary,
+			Name: name, Arity: -1, Write: true, Needs: auth.Admin, Run: flusher(log), Syntax: "[ASYNC | SYNC]", Summary: summary,
 		}
 	}
 	return []*command.Command{
-		{Name: "scan", Arity: -2, Scriptable: true, Parse: locate, Run: scan,
+		{Name: "scan", Arity: -2, Needs: auth.Redis, Scriptable: true, Parse: locate, Run: scan,
 			Syntax: "<cursor> [MATCH <pattern>] [COUNT <n>] [TYPE <type>]", Summary: "Replies some keys of the database, from any node."},
-		{Name: "keys", Arity: 2, Scriptable: true, Parse: locate, Run: keys,
+		{Name: "keys", Arity: 2, Needs: auth.Redis, Scriptable: true, Parse: locate, Run: keys,
 			Syntax: "<pattern>", Summary: "Replies the keys of the database that match, from every node."},
-		{Name: "dbsize", Arity: 1, Scriptable: true, Parse: locate, Run: sizer(ownKeys),
+		{Name: "dbsize", Arity: 1, Needs: auth.Redis, Scriptable: true, Parse: locate, Run: sizer(ownKeys),
 			Summary: "Counts the keys of database 1 to 15, or in database 0 those that this node decides for."},
 		flush("flushall", "Forgets every count and value of the whole cluster. Rules stay."),
 		flush("flushdb", "Forgets the values of the database, and in database 0 every count."),

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/ringlimit/ringlimit/node/auth"
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/replication"
 )
@@ -31,7 +32,7 @@ func (l *Library) Commands() []*command.Command {
 		evalCommand("eval", "<script>", true, bySource), evalCommand("evalsha", "<sha1>", true, l.find),
 		evalCommand("eval_ro", "<script>", false, bySource), evalCommand("evalsha_ro", "<sha1>", false, l.find),
 		{
-			Name: "script", Arity: -2, Write: true, Vital: true, Summary: "Keeps the Lua scripts of the whole cluster.",
+			Name: "script", Arity: -2, Needs: auth.Redis, Write: true, Vital: true, Summary: "Keeps the Lua scripts of the whole cluster.",
 			Syntax: "(LOAD <script> | EXISTS <sha1>... | FLUSH [ASYNC | SYNC] | KILL)",
 			Subcommands: []*command.Command{
 				{Name: "load", Arity: 3, Run: l.load},
@@ -46,7 +47,7 @@ func (l *Library) Commands() []*command.Command {
 // evalCommand has no Frees: a limiter's script is a hit, which may count twice when a node is lost, but must not fail.
 func evalCommand(name, syntax string, write bool, find func([]byte) (*Script, error)) *command.Command {
 	return &command.Command{
-		Name: name, Arity: -3, Write: write, RunsOthers: true, Parse: parser(find),
+		Name: name, Arity: -3, Needs: auth.Redis, Write: write, RunsOthers: true, Parse: parser(find),
 		Syntax: syntax + " <numkeys> [<key>...] [<arg>...]", Summary: "Runs a Lua script on the keys of one slot.",
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ringlimit/ringlimit/node/auth"
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/ringbuf/value"
 )
@@ -19,7 +20,7 @@ func Commands() []*command.Command {
 	rows := slices.Concat(keyCommands(), stringCommands(), counterCommands(), expiryCommands(),
 		saving(slices.Concat(hashCommands(), sortedSetCommands(), rangeCommands(), listCommands(), setCommands(), unionCommands())))
 	for _, row := range rows {
-		row.Keys, row.Scriptable = cmp.Or(row.Keys, command.OneKey), true
+		row.Keys, row.Scriptable, row.Needs = cmp.Or(row.Keys, command.OneKey), true, auth.Redis
 	}
 	return append(rows, &command.Command{Name: "time", Arity: 1, Scriptable: true, Run: wallClock,
 		Summary: "Replies this node's wall clock."})

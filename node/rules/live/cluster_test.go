@@ -173,7 +173,6 @@ func (c *noCounts) Abandoned(*rules.Table, rules.Batch) ([]string, error) { retu
 type admin struct{}
 
 func (admin) Addr() string             { return "test" }
-func (admin) IsAdmin() bool            { return true }
 func (admin) Account() *budget.Account { return nil }
 
 // do runs a command such as "RULE ...", followed by further arguments, and returns the reply's parts joined by "; ".

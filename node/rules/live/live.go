@@ -126,7 +126,7 @@ func (r *Rules) publish() {
 	r.logOutOfReach(old, set)
 	if old != nil && old.Stored != set.Stored && r.kind != Embedded {
 		change := old.Stored.Diff(set.Stored, rules.Kinds...)
-		Audit(r.log, "rules changed", old.Stored.Describe(change, MaxAuditEdits), "source", r.location)
+		Audit(r.log, "rules changed", old.Stored.Describe(change, MaxAuditEdits), slog.String("source", r.location))
 	}
 }
 
@@ -134,12 +134,12 @@ func (r *Rules) publish() {
 const MaxAuditEdits = 20
 
 // Audit logs a change, if it has any effect. by says who made it.
-func Audit(log *slog.Logger, event string, diff rules.Difference, by, who string) {
+func Audit(log *slog.Logger, event string, diff rules.Difference, by slog.Attr) {
 	if len(diff.Lines) > 0 {
-		log.Info(event, "change", diff.Summary, "edits", diff.Lines, by, who)
+		log.Info(event, "change", diff.Summary, "edits", diff.Lines, by)
 	}
 	if diff.Abandoning != "" {
-		log.Warn("a change of rules may have abandoned calendar counts; undo it and they carry on", "edit", diff.Abandoning, by, who)
+		log.Warn("a change of rules may have abandoned calendar counts; undo it and they carry on", "edit", diff.Abandoning, by)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ringlimit/ringlimit/node/auth"
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/rules"
 )
@@ -18,8 +19,8 @@ func (m *manager) declarations(kind rules.Kind) []*command.Command {
 	add := func(c *command.Call) error { return m.declare(c, kind, false) }
 	remove := func(c *command.Call) error { return m.declare(c, kind, true) }
 	return []*command.Command{
-		{Name: "add", Arity: -3, Admin: true, Run: add, Summary: "Declares names.", Syntax: "<name>..."},
-		{Name: "rem", Arity: -3, Admin: true, Run: remove, Summary: "Takes names back.", Syntax: "<name>..."},
+		{Name: "add", Arity: -3, Needs: auth.Rules, Run: add, Summary: "Declares names.", Syntax: "<name>..."},
+		{Name: "rem", Arity: -3, Needs: auth.Rules, Run: remove, Summary: "Takes names back.", Syntax: "<name>..."},
 		{Name: "list", Arity: 2, Run: list, Summary: "Lists the names."},
 	}
 }

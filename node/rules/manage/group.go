@@ -4,21 +4,22 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/ringlimit/ringlimit/node/auth"
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/rules"
 )
 
 // addMembers moves users who are in another group, and replies with the number who were not in this one.
-func (m *manager) addMembers(args [][]byte) command.Handler {
+func (m *manager) addMembers(by *auth.Credential, args [][]byte) command.Handler {
 	group := string(args[2])
-	return m.changeMembers(args, "users added to a group", func(key rules.Key, inGroup bool, change *rules.Batch) bool {
+	return m.changeMembers(by, args, "users added to a group", func(key rules.Key, inGroup bool, change *rules.Batch) bool {
 		change.Add(rules.Entry{Key: key, MemberOf: group})
 		return !inGroup
 	})
 }
 
-func (m *manager) removeMembers(args [][]byte) command.Handler {
-	return m.changeMembers(args, "users removed from a group", func(key rules.Key, inGroup bool, change *rules.Batch) bool {
+func (m *manager) removeMembers(by *auth.Credential, args [][]byte) command.Handler {
+	return m.changeMembers(by, args, "users removed from a group", func(key rules.Key, inGroup bool, change *rules.Batch) bool {
 		if inGroup {
 			change.Add(rules.Entry{Key: key, Deleted: true})
 		}
@@ -27,7 +28,7 @@ func (m *manager) removeMembers(args [][]byte) command.Handler {
 }
 
 // changeMembers makes one change of what each user's turn adds to it, and replies with how many turns counted.
-func (m *manager) changeMembers(args [][]byte, event string, turn func(rules.Key, bool, *rules.Batch) bool) command.Handler {
+func (m *manager) changeMembers(by *auth.Credential, args [][]byte, event string, turn func(rules.Key, bool, *rules.Batch) bool) command.Handler {
 	var names []string
 	for _, name := range args[2:] {
 		if err := command.CheckName("a group or user", name); err != nil {
@@ -39,7 +40,7 @@ func (m *manager) changeMembers(args [][]byte, event string, turn func(rules.Key
 	slices.Sort(users)
 	users = slices.Compact(users)
 	var count int64
-	return m.write(m.stored, event, func(current *rules.Draft) (change rules.Batch, _ error) {
+	return m.write(by, m.stored, event, func(current *rules.Draft) (change rules.Batch, _ error) {
 		count = 0
 		for _, user := range users {
 			key := rules.Key{Kind: rules.Member, User: user}

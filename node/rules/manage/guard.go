@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ringlimit/ringlimit/node/auth"
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/rules"
 	"github.com/ringlimit/ringlimit/node/rules/live"
@@ -32,9 +33,13 @@ type guarded struct {
 
 // carryOut makes a change and logs it. The warnings say why it needed FORCE, or would. The error is a reply.
 func (m *manager) carryOut(c *command.Call, g guarded, update updater) (diff rules.Difference, warnings []string, err error) {
+	g.plan = permitted(c.Credential, g.plan)
 	abandoned, err := m.abandonedBy(g.plan)
 	if err != nil {
 		return diff, nil, refusal(err)
+	}
+	if len(abandoned) > 0 && g.given&dryRun == 0 && !c.Credential.Can(auth.Admin) {
+		return diff, nil, onlyAnAdminMay(abandoned)
 	}
 	var logged rules.Difference
 	checked := func(current *rules.Table) (rules.Batch, error) {

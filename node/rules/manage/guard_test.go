@@ -40,7 +40,7 @@ func apply(t *testing.T, n *node.Node, text, words string) string {
 	}
 	data := manage.EncodeUpload(file)
 	upload := append(nodetest.Words("RATELIMIT.RULE UPLOAD id 0"), data)
-	n.NewBatch().RunNow(nil, &client{admin: true}, n.Commands.Find(upload[0]), upload)
+	n.NewBatch().RunNow(nil, &client{}, n.Commands.Find(upload[0]), upload)
 	return nodetest.Call(n, fmt.Sprint("RATELIMIT.RULE APPLY id ", len(data), " ", words))
 }
 

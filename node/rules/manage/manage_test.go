@@ -15,20 +15,18 @@ import (
 type client struct {
 	t       *testing.T
 	node    *node.Node
-	admin   bool
 	account *budget.Account
 	pieces  [][]byte
 }
 
 func start(t *testing.T) *client {
 	n, _ := nodetest.Start(t)
-	c := &client{t: t, node: n, admin: true}
+	c := &client{t: t, node: n}
 	c.account = n.Budget.Open(c)
 	return c
 }
 
 func (c *client) Addr() string             { return "test" }
-func (c *client) IsAdmin() bool            { return c.admin }
 func (c *client) Account() *budget.Account { return c.account }
 func (c *client) Evict(int64)              {}
 
@@ -73,22 +71,6 @@ func TestAddressRulesComeFirst(t *testing.T) {
 		{"RATELIMIT ip:203.0.113.200 s LIMIT 9 1d", "[1 9 8 "},
 		{"RATELIMIT ip:203.0.114.1 s", "[1 100 99 "},
 	}...)
-}
-
-func TestOnlyWritesNeedTheAdminPassword(t *testing.T) {
-	t.Parallel()
-	c := start(t)
-	c.admin = false
-	for _, line := range []string{
-		"RULE SET UNLIMITED", "RULE SET UNLIMITED FOR 1h", "RULE DEL", "RULE UPLOAD id 0 x", "RULE APPLY id 1",
-		"GROUP ADD g u", "GROUP REM g u", "POLICY SET p", "POLICY DEL p",
-		"PROFILE SET USER u plan a", "PROFILE DEL USER u", "UNIT ADD a", "UNIT REM a", "STORED ADD a", "STORED REM a",
-	} {
-		c.script([2]string{"RATELIMIT." + line, "-NOPERM"})
-	}
-	for _, line := range []string{"RULE LIST", "RULE EXPLAIN u s", "GROUP LIST", "POLICY LIST", "PROFILE GET USER u", "UNIT LIST"} {
-		c.script([2]string{"RATELIMIT." + line, "*"})
-	}
 }
 
 func TestLongRepliesComeInPieces(t *testing.T) {

@@ -92,7 +92,7 @@ func (m *manager) deletePolicy(c *command.Call) error {
 		return err
 	}
 	c.Bool(existed)
-	return m.write(m.overrides, "rule deleted", func(*rules.Draft) (rules.Batch, error) {
+	return m.write(c.Credential, m.overrides, "rule deleted", func(*rules.Draft) (rules.Batch, error) {
 		return m.rules.Set().Overrides.WithoutRulesOf(e.Policy, rules.Override), nil
 	}, func(*command.Call) {})(c)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/ringlimit/ringlimit/node/auth"
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/rules"
 	"github.com/ringlimit/ringlimit/node/rules/attr"
@@ -37,7 +38,7 @@ const maxProfileWords = 2 * (1 + attr.MaxWith)
 var errLongProfile = errors.New("ERR that is more attributes than a profile can have")
 
 // setProfile leaves the attributes that it does not name.
-func (m *manager) setProfile(args [][]byte) command.Handler {
+func (m *manager) setProfile(by *auth.Credential, args [][]byte) command.Handler {
 	key, words, err := parseProfile(args)
 	if err != nil {
 		return failWith(err)
@@ -51,7 +52,7 @@ func (m *manager) setProfile(args [][]byte) command.Handler {
 			return failWith(refusal(err))
 		}
 	}
-	return m.write(m.stored, "profile set", func(current *rules.Draft) (rules.Batch, error) {
+	return m.write(by, m.stored, "profile set", func(current *rules.Draft) (rules.Batch, error) {
 		held, _ := current.Get(key)
 		e := rules.Entry{Key: key, Profile: held.Profile}
 		for name, value := range given.All() {
@@ -62,7 +63,7 @@ func (m *manager) setProfile(args [][]byte) command.Handler {
 }
 
 // deleteProfile removes the attributes that it names, or else all. It replies with whether there were any.
-func (m *manager) deleteProfile(args [][]byte) command.Handler {
+func (m *manager) deleteProfile(by *auth.Credential, args [][]byte) command.Handler {
 	key, names, err := parseProfile(args)
 	for _, name := range names {
 		_, bad := attr.ParseName(name)
@@ -72,7 +73,7 @@ func (m *manager) deleteProfile(args [][]byte) command.Handler {
 		return failWith(err)
 	}
 	var changed bool
-	return m.write(m.stored, "profile deleted", func(current *rules.Draft) (rules.Batch, error) {
+	return m.write(by, m.stored, "profile deleted", func(current *rules.Draft) (rules.Batch, error) {
 		held, _ := current.Get(key)
 		var rest attr.List
 		if len(names) > 0 {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/ringlimit/ringlimit/node/auth"
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/rules"
 	"github.com/ringlimit/ringlimit/node/rules/rulefile"
@@ -13,7 +14,7 @@ import (
 // The commands that write store their entry even if it changes nothing here, so that it wins over older writes that
 // have yet to arrive.
 
-func (m *manager) setRule(args [][]byte) command.Handler {
+func (m *manager) setRule(by *auth.Credential, args [][]byte) command.Handler {
 	o, err := parseRule(args, setKeywords)
 	if err != nil {
 		return failWith(err)
@@ -23,7 +24,7 @@ func (m *manager) setRule(args [][]byte) command.Handler {
 	}
 	e := o.rule
 	e.UntilMs = m.rules.NowMs() + int64(o.forMs)
-	return m.write(m.queueFor(e.Kind), "rule set", func(current *rules.Draft) (rules.Batch, error) {
+	return m.write(by, m.queueFor(e.Kind), "rule set", func(current *rules.Draft) (rules.Batch, error) {
 		if e.Kind == rules.Override {
 			current = m.rules.Set().Stored.Draft() // which has the policies
 		}
@@ -31,13 +32,13 @@ func (m *manager) setRule(args [][]byte) command.Handler {
 	}, func(c *command.Call) { c.OK() })
 }
 
-func (m *manager) deleteRule(args [][]byte) command.Handler {
+func (m *manager) deleteRule(by *auth.Credential, args [][]byte) command.Handler {
 	o, err := parseRule(args, deleteKeywords)
 	if err != nil {
 		return failWith(err)
 	}
 	key, existed := o.rule.Key, false
-	return m.write(m.queueFor(key.Kind), "rule deleted", func(current *rules.Draft) (rules.Batch, error) {
+	return m.write(by, m.queueFor(key.Kind), "rule deleted", func(current *rules.Draft) (rules.Batch, error) {
 		_, existed = current.Get(key)
 		e := rules.Entry{Key: key, Deleted: true}
 		if key.Kind == rules.Override {
@@ -55,8 +56,8 @@ func (m *manager) queueFor(kind rules.Kind) *queue {
 }
 
 // write queues an edit. The handler waits until it is durable, logs what it changed, and replies.
-func (m *manager) write(q *queue, event string, plan editPlan, reply func(*command.Call)) command.Handler {
-	e := q.add(plan)
+func (m *manager) write(by *auth.Credential, q *queue, event string, plan editPlan, reply func(*command.Call)) command.Handler {
+	e := q.add(permitted(by, plan))
 	return func(c *command.Call) error {
 		if err := q.await(e); err != nil {
 			return refusal(err)
