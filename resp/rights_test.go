@@ -44,7 +44,13 @@ var commandsByRights = map[string]string{
 	"rules profiles": `ratelimit.rule|upload ratelimit.rule|impact ratelimit.rule|apply`,
 	"":               `flushall flushdb ratelimit.forget ratelimit.backup|read ratelimit.backup|stage ratelimit.backup|write`,
 	"redis default": `eval eval_ro evalsha evalsha_ro script|exists script|flush script|kill script|load scan keys dbsize
-		VALUES`,
+		cl.throttle decr decrby del exists expire expireat expiretime get getdel getex getset hdel hexists hget hgetall
+		hincrby hincrbyfloat hkeys hlen hmget hmset hscan hset hsetnx hstrlen hvals incr incrby incrbyfloat increx
+		lindex linsert llen lpop lpush lpushx lrange lrem lset ltrim mget mset persist pexpire pexpireat pexpiretime
+		psetex pttl rename renamenx rpop rpush rpushx sadd scard sdiffstore set setex setnx sismember smembers
+		smismember spop srandmember srem sscan strlen sunionstore ttl type unlink zadd zcard zcount zincrby zlexcount
+		zmscore zpopmax zpopmin zrange zrangebylex zrangebyscore zrank zrem zremrangebylex zremrangebyrank
+		zremrangebyscore zrevrange zrevrangebylex zrevrangebyscore zrevrank zscan zscore zunion`,
 }
 
 const narrowUsers = `
@@ -248,11 +254,13 @@ func TestChangesKeepToTheirRightsAndAreLoggedByName(t *testing.T) {
 		{"portal", "RATELIMIT.UNIT ADD input", onlyCustomer},
 		{"portal", applying(t, customer+"rules: [{limits: [1/1s]}]", "FORCE"), onlyCustomer},
 		{"rules", applying(t, customer+"groups: {pro: [a]}", "FORCE"), `\+OK -NOPERM .* profiles`},
-		{"profiles", applying(t, "groups: {pro: [a]}", "FORCE"), `\+OK -NOPERM .* rules`},
+		{"profiles", applying(t, "rules: []\ngroups: {pro: [a]}", "FORCE"), `\+OK -NOPERM .* rules`},
 		{"profiles", applying(t, customer+"groups: {pro: [a]}", ""), `\+OK \*.*`},
 		{"decide", "RATELIMIT b paid\nRATELIMIT b s COST 100\nRATELIMIT c s\nRATELIMIT.RESET c s", `\*6 :1 :20 :19 .* :1`},
 		{"unblock", "RATELIMIT.USER UNBLOCK b", `\$.*`},
 		{"rules", "RATELIMIT.POLICY DEL customer FORCE", `-NOPERM nothing was changed, .* Only an admin may do that`},
+		{"portal", "RATELIMIT.RULE DEL POLICY customer SERVICE paid", `-NOPERM nothing was changed, .*`},
+		{"portal", "RATELIMIT.RULE SET POLICY customer SERVICE paid LIMIT '30/calendar year'", `\+OK`},
 		{"rules", applying(t, "rules: []", "FORCE"), `\+OK -NOPERM nothing was changed, .*`},
 		{"rules", applying(t, "rules: []", "DRYRUN"), `\+OK \*.* ! .*`},
 		{"admin", "RATELIMIT.POLICY DEL customer FORCE\nFLUSHALL", `:1 \+OK`},

@@ -37,6 +37,20 @@ func permitted[T any](by *auth.Credential, plan func(T) (rules.Batch, error)) fu
 	}
 }
 
+// keepingCalendars leaves it to an admin to take a calendar limit from many subjects by a small edit.
+func keepingCalendars(by *auth.Credential, plan editPlan) editPlan {
+	return func(current *rules.Draft) (rules.Batch, error) {
+		change, err := plan(current)
+		if err != nil || by.Can(auth.Admin) {
+			return change, err
+		}
+		if edit := current.Describe(change, 0).Abandoning; edit != "" {
+			return nil, onlyAnAdminMay([]string{"may abandon calendar counts (" + edit + ")"})
+		}
+		return change, nil
+	}
+}
+
 func onlyAnAdminMay(abandoned []string) error {
 	return auth.Refusal("nothing was changed, as this " + strings.Join(abandoned, "; and ") + ". Only an admin may do that")
 }

@@ -57,7 +57,7 @@ func (m *manager) queueFor(kind rules.Kind) *queue {
 
 // write queues an edit. The handler waits until it is durable, logs what it changed, and replies.
 func (m *manager) write(by *auth.Credential, q *queue, event string, plan editPlan, reply func(*command.Call)) command.Handler {
-	e := q.add(permitted(by, plan))
+	e := q.add(keepingCalendars(by, permitted(by, plan)))
 	return func(c *command.Call) error {
 		if err := q.await(e); err != nil {
 			return refusal(err)
