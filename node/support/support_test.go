@@ -312,8 +312,8 @@ func TestChangesAreLogged(t *testing.T) {
 	nodetest.Pipeline(n, "RATELIMIT.RULE SET LIMIT 1 1h", "RATELIMIT.RULE SET LIMIT 2 1h", "RATELIMIT.GROUP ADD a u",
 		"RATELIMIT.GROUP ADD b u", "RATELIMIT.GROUP ADD c"+many, "RATELIMIT.RULE SET USER x UNLIMITED FOR 1h",
 		"RATELIMIT u s COST 2", "RATELIMIT.USER UNBLOCK u", "RATELIMIT u s", "RATELIMIT.RESET u s", "RATELIMIT.RULE DEL", "FLUSHALL")
-	log.await(t, `edits="[~ rule default: 1/1h -> 2/1h]" client=`, `[~ member user=u: a -> b]`, `change="30 added`, "and 10 more]",
-		"[+ override user=x: unlimited]", "[- rule default: 2/1h]", `limit=2/1h used=2 locked_ms=0 client=`,
+	log.await(t, `edits="[~ rule default: 1/1h -> 2/1h]" credential=none client=`, `[~ member user=u: a -> b]`, `change="30 added`, "and 10 more]",
+		"[+ override user=x: unlimited]", "[- rule default: 2/1h]", `limit=2/1h used=2 locked_ms=0 credential=none client=`,
 		`subject=u service=s old="1 in 1h"`, `"reset asked" user=u service=s`, "flushed every count")
 	nodetest.Pipeline(n, slices.Repeat([]string{"RATELIMIT.RESET u s"}, 500)...)
 	log.await(t, "more resets")
