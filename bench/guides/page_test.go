@@ -111,7 +111,7 @@ func (r *reader) startGateway(words []string) {
 func TestEveryGuideDoesWhatItSays(t *testing.T) {
 	pages, err := filepath.Glob("../../docs/guides/*.md")
 	harness.Check(t, err)
-	for _, page := range append(pages, "../../README.md") {
+	for _, page := range append(pages, "../../README.md", "../../docs/migration.md") {
 		t.Run(filepath.Base(page), func(t *testing.T) {
 			r := newReader(t, harness.NodeFor(t, harness.Options{}))
 			if r.follow(page); r.commands == 0 {
