@@ -24,7 +24,7 @@ const (
 type runner struct {
 	*interp.Machine
 	json             *cjson
-	keyList, argList *lua.LTable // KEYS and ARGV
+	keyList, argList inputList // KEYS and ARGV
 	interned         [256]lua.LValue
 
 	// These are for one run.
@@ -43,9 +43,9 @@ var runners = sync.Pool{New: func() any { return newRunner() }}
 
 func newRunner() *runner {
 	r := &runner{Machine: interp.New()}
-	r.json, r.keyList, r.argList = newCJSON(r), r.NewTable(), r.NewTable()
-	r.Define("KEYS", r.keyList)
-	r.Define("ARGV", r.argList)
+	r.json, r.keyList, r.argList = newCJSON(r), r.newInputList(), r.newInputList()
+	r.Define("KEYS", r.keyList.LTable)
+	r.Define("ARGV", r.argList.LTable)
 	for name, library := range map[string]*lua.LTable{
 		"redis": r.redisLibrary(), "bit": r.bitLibrary(), "struct": r.structLibrary(), "cjson": r.json.library(),
 	} {
@@ -87,7 +87,7 @@ func (r *runner) run(s *Script, args [][]byte, spent *command.ScriptWork, out *c
 	if max(len(r.keys), len(args)) > interp.MaxValues {
 		return errManyArguments
 	}
-	givenBytes := r.setList(r.keyList, r.keys) + r.setList(r.argList, args)
+	givenBytes := r.setList(&r.keyList, r.keys) + r.setList(&r.argList, args)
 	r.json.reset()
 	left := command.ScriptWork{Steps: maxHoldSteps - spent.Steps, Items: maxHoldItems - spent.Items}
 	value, failure := r.Run(s.program, left, givenBytes)
@@ -103,9 +103,22 @@ func (r *runner) run(s *Script, args [][]byte, spent *command.ScriptWork, out *c
 	return fmt.Errorf("%.1024s script: %s, on @%s.", failure.Problem, s.ID[:], failure.Place) //nolint:staticcheck // Redis's words
 }
 
+// usualInputs is how many keys, or arguments, a script can be given without allocating a list for them.
+const usualInputs = 16
+
+// An inputList is a table that each run fills afresh.
+type inputList struct {
+	*lua.LTable
+	empty lua.LTable // has room for usualInputs, which every run uses again
+}
+
+func (r *runner) newInputList() inputList {
+	return inputList{r.NewTable(), *r.CreateTable(usualInputs, 0)}
+}
+
 // setList leaves nothing of what the last script did to the list.
-func (r *runner) setList(list *lua.LTable, words [][]byte) (bytes int) {
-	*list = *r.CreateTable(len(words), 0)
+func (r *runner) setList(list *inputList, words [][]byte) (bytes int) {
+	*list.LTable = list.empty
 	for i, word := range words {
 		list.RawSetInt(i+1, r.intern(word))
 		bytes += len(word)

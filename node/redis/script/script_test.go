@@ -137,11 +137,11 @@ func TestNothingOutsideIsInReach(t *testing.T) {
 func TestNoStateIsLeftForTheNextScript(t *testing.T) {
 	const probe = "return {tostring(rawget(_G, 'left')), tostring(redis.left), tostring(string.left), tostring(math[1]), tostring(('').left), " +
 		"tostring(KEYS.left), tostring(getmetatable(1)), tostring(getmetatable(type)), tostring(getmetatable('').left), #KEYS, " +
-		"cjson.encode(math.pi), tostring(cjson.left), tostring(getmetatable(cjson.null))}"
+		"tostring(KEYS[2]), tostring(ARGV[1]), tostring(next(ARGV)), cjson.encode(math.pi), tostring(cjson.left), tostring(getmetatable(cjson.null))}"
 	call := newCall(t)
 	clean := eval(call, probe)
 	for _, source := range []string{
-		"left = 1", "local function f() left = 1 end f()", "function left() end", "redis = {left = 1}", "_G.left = 1", "redis.left = 1", "rawset(string, 'left', 1)", "table.insert(math, 1)", "KEYS.left = 1 KEYS[2] = 1",
+		"left = 1", "local function f() left = 1 end f()", "function left() end", "redis = {left = 1}", "_G.left = 1", "redis.left = 1", "rawset(string, 'left', 1)", "table.insert(math, 1)", "KEYS.left = 1 KEYS[2] = 1", "ARGV[1] = 1 ARGV[3] = 1",
 		"setmetatable(1, {})", "setmetatable(type, {})", "setmetatable('', {__index = {left = 1}})", "setmetatable(redis, {__index = {left = 1}})",
 		"getmetatable('').left = 1", "getmetatable(redis).__index.left = 1", "string.__index.left = 1",
 		"cjson.encode_number_precision(3)", "cjson.left = 1", "setmetatable(cjson.null, {})",
