@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/ringlimit/ringlimit/node"
+	"github.com/ringlimit/ringlimit/node/command"
 )
 
 const (
@@ -43,7 +44,7 @@ func (c *conn) takeWorkspace() {
 // returnWorkspace needs the batch run and the replies written.
 func (c *conn) returnWorkspace() {
 	if len(c.in) > maxParkedBytes {
-		c.setCharge(cap(c.in))
+		c.setCharge(costOfInput(cap(c.in)))
 		c.parked, c.workspace = c.in, nil // the rest of the workspace points into that buffer, so it is not passed on
 		return
 	}
@@ -93,8 +94,24 @@ func (c *conn) chargeInput() {
 
 func (c *conn) chargeWorkspace() {
 	if c.workspace != nil {
-		c.setCharge(cap(c.in) + cap(c.words)*wordOverheadBytes + max(cap(c.out), c.sendingBytes))
+		c.setCharge(costOfInput(cap(c.in)) + cap(c.words)*wordOverheadBytes + max(cap(c.out), c.sendingBytes))
 	}
+}
+
+// costOfInput counts a long command three times, as it is copied on its way to its node, its replicas and the log.
+func costOfInput(bufferBytes int) int {
+	if bufferBytes > keptInputBytes {
+		return 3 * bufferBytes
+	}
+	return bufferBytes
+}
+
+// grown doubles a read buffer, but stops where the longest command fits.
+func grown(size int) int {
+	if 2*size > command.MaxBytes/2 {
+		return command.MaxBytes + firstInputBytes
+	}
+	return 2 * size
 }
 
 func (c *conn) setCharge(bytes int) {
@@ -109,7 +126,7 @@ func (c *conn) keep(rest []byte) {
 	size := cap(c.in)
 	switch {
 	case len(rest) == size || len(c.in) == size && size < keptInputBytes:
-		size *= 2
+		size = grown(size)
 	case size > keptInputBytes && len(rest) < keptInputBytes:
 		size = keptInputBytes
 	case len(rest) == len(c.in):

@@ -25,6 +25,14 @@ func TestTheLongestCommandsThatNeverEnd(t *testing.T) {
 	}
 }
 
+func TestTheLongestValueFitsTheSmallestBudget(t *testing.T) {
+	client := harness.NodeFor(t, harness.Options{Args: []string{"--maxmemory-clients", "16mb"}}).ClientFor(t)
+	harness.Check(t, client.Set(t.Context(), "k", longestValue, 0).Err())
+	if got, err := client.Get(t.Context(), "k").Result(); got != longestValue {
+		t.Errorf("got %d bytes and error %v", len(got), err)
+	}
+}
+
 func TestTheLongestValuesThatAreNotRead(t *testing.T) {
 	get, script := encode("GET", "k"), encode("EVAL", "return redis.call('get', KEYS[1])", "1", "k")
 	onEachOfTwo(t, func(r *rig) {
@@ -43,8 +51,10 @@ func TestTheLongestValuesWrittenAtOnce(t *testing.T) {
 		replies, _ := io.ReadAll(conn)
 		return string(replies) == "+OK\r\n+OK\r\n+OK\r\n"
 	}
+	// The shorter one just fits a buffer of 4 MiB.
+	writes := append(encode("SET", "k", longestValue[1000:]), encode("SET", "k", longestValue)...)
 	onEachOfTwo(t, func(r *rig) {
-		if stored := r.answered(100, bytes.Repeat(encode("SET", "k", longestValue), 2), isStored); stored == 0 {
+		if stored := r.answered(100, writes, isStored); stored == 0 {
 			t.Error("no client stored its values")
 		}
 	})
