@@ -91,6 +91,12 @@ func TestPipelinedWritesKeepTheirOrder(t *testing.T) {
 				{"RATELIMIT.PROFILE SET USER w plan pro", "OK"},
 				{"RATELIMIT.PROFILE DEL USER w tier", "1"},
 				{"RATELIMIT.PROFILE GET USER w", "[plan pro]"},
+				{"RATELIMIT.POLICY SET f PER model FAIR account", "OK"},
+				{"RATELIMIT.RULE SET POLICY f WITH account a LIMIT 9 1m WEIGHT 2", "OK"},
+				{"RATELIMIT.RULE SET POLICY f WITH account b LIMIT 8 1m", "ERR nothing was changed: policy f: rules that reach one count"},
+				{"RATELIMIT.RULE SET POLICY f WITH account c LIMIT 9 1m WEIGHT 3", "OK"},
+				{"RATELIMIT.RULE SET POLICY f USER d UNLIMITED", "OK"},
+				{"RATELIMIT.RULE SET POLICY f WITH user d UNLIMITED", "ERR policy f: [rule policy=f user=d] matches the same calls"},
 			}
 			var lines []string
 			for _, step := range steps {

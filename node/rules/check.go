@@ -179,6 +179,17 @@ func (t *Table) checkDeclared(units []string) error {
 
 // Admit says why a valid entry, or a deletion, cannot be written to this table.
 func (t *Table) Admit(e Entry) error {
+	draft := t.Draft()
+	if err := draft.Admit(e); err != nil {
+		return err
+	}
+	draft.Add(BatchOf(e))
+	return draft.Check()
+}
+
+// Admit is Table.Admit, but for what Check finds.
+func (d *Draft) Admit(e Entry) error {
+	t := d.table
 	exists := e.Policy == "" || t.usage(e.Policy).definition != nil
 	switch {
 	case e.Kind == DeclaredUnit && e.Deleted:
@@ -192,7 +203,7 @@ func (t *Table) Admit(e Entry) error {
 	case e.Kind == Definition && !exists:
 		return inPolicy(e.Policy, t.checkPolicy(e, &unused)) // it starts without the rules that a split may have left
 	case e.Kind == Definition:
-		return inPolicy(e.Policy, cmp.Or(t.checkPolicy(e, t.usage(e.Policy)), t.admitShare(e)))
+		return inPolicy(e.Policy, t.checkPolicy(e, t.usage(e.Policy)))
 	case !exists:
 		return fmt.Errorf("there is no policy %s", e.Policy)
 	}
@@ -200,11 +211,11 @@ func (t *Table) Admit(e Entry) error {
 	alone.addLimits(Enforced, e.Limits, e.Weight, 1)
 	definition := t.Definition(e.Policy)
 	definition.Prices = nil
-	return inPolicy(e.Policy, cmp.Or(t.checkPolicy(definition, &alone), t.checkTwin(e, definition.Per), t.admitShare(e)))
+	return inPolicy(e.Policy, cmp.Or(t.checkPolicy(definition, &alone), d.checkTwin(e, definition.Per)))
 }
 
 // checkTwin refuses a new rule that the table has in its other spelling, as one of them would never apply.
-func (t *Table) checkTwin(e Entry, per attr.Per) error {
+func (d *Draft) checkTwin(e Entry, per attr.Per) error {
 	twin, name := e.Key, userAttribute(per)
 	if twin.User != "" && twin.With.Get(name) != "" && !e.Deleted {
 		return fmt.Errorf("the rule gives its %s twice, as user means that here", name)
@@ -217,8 +228,8 @@ func (t *Table) checkTwin(e Entry, per attr.Per) error {
 	if twin == e.Key || e.Deleted || isPrefix(twin.User+e.User) || twin.Group != "" || twin.Address.IsValid() {
 		return nil
 	}
-	_, isOld := t.Get(e.Key)
-	if _, exists := t.Get(twin); exists && !isOld {
+	_, isOld := d.Get(e.Key)
+	if _, exists := d.Get(twin); exists && !isOld {
 		return fmt.Errorf("[%s] matches the same calls; change that one", twin)
 	}
 	return nil

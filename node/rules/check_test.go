@@ -95,7 +95,8 @@ func TestAFairPolicyNeedsTheRuleThatHidesAnother(t *testing.T) {
 	expectError(t, "the deletion", table.Admit(deleted(hiding)), "differ only in weight")
 	draft := table.Draft()
 	draft.Add(BatchOf(deleted(weighted)))
-	expectError(t, "the second deletion", draft.Admit(deleted(hiding)), "")
+	draft.Add(BatchOf(deleted(hiding)))
+	expectError(t, "the second deletion", draft.Check(), "")
 }
 
 func TestARuleIsRefusedInItsOtherSpelling(t *testing.T) {

@@ -22,15 +22,6 @@ func (d *Draft) Get(k Key) (Entry, bool) {
 	}
 }
 
-// Admit is Table.Admit.
-func (d *Draft) Admit(e Entry) error {
-	table := d.table
-	if table.Definition(e.Policy).Fair != "" { // only there does one rule depend on another
-		table, _ = table.With(d.Change())
-	}
-	return table.Admit(e)
-}
-
 // Add takes in a change.
 func (d *Draft) Add(change Batch) {
 	for e := range change.All() {

@@ -43,14 +43,25 @@ func (e Entry) checkFair() error {
 	return checkAttribute(e.Fair)
 }
 
-// admitShare says why a change would make a fair policy fail checkShares. One that fails already can be mended in steps.
-func (t *Table) admitShare(e Entry) error {
-	if (e.Kind != Enforced || t.Definition(e.Policy).Fair == "") && e.Fair == "" {
+// Check says why the changes would make a fair policy fail checkShares. One that fails already can be mended in steps.
+// It reads all the policy's rules, so it is for the end of a draft.
+func (d *Draft) Check() error {
+	touched := map[string]bool{}
+	for _, e := range d.written {
+		// A new policy starts without the rules that a split may have left.
+		exists := e.Policy == "" || d.table.usage(e.Policy).definition != nil
+		if e.Kind == Enforced && d.table.Definition(e.Policy).Fair != "" || e.Fair != "" && exists {
+			touched[e.Policy] = true
+		}
+	}
+	if len(touched) == 0 {
 		return nil
 	}
-	next, _ := t.With(BatchOf(e))
-	if err := next.checkShares(e.Policy); err != nil && t.checkShares(e.Policy) == nil {
-		return err
+	next, _ := d.table.With(d.Change())
+	for policy := range touched {
+		if err := next.checkShares(policy); err != nil && d.table.checkShares(policy) == nil {
+			return inPolicy(policy, err)
+		}
 	}
 	return nil
 }

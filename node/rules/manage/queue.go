@@ -3,6 +3,7 @@ package manage
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 
 	"github.com/ringlimit/ringlimit/node/rules"
@@ -86,6 +87,9 @@ func (q *queue) commit(edits []*edit) {
 				e.diff = draft.Describe(change, live.MaxAuditEdits)
 				draft.Add(change)
 			}
+		}
+		if err := draft.Check(); err != nil {
+			return nil, fmt.Errorf("%w: %w", rules.ErrRefused, err)
 		}
 		return draft.Change(), nil
 	})

@@ -40,11 +40,7 @@ func (m *manager) deleteRule(by *auth.Credential, args [][]byte) command.Handler
 	key, existed := o.rule.Key, false
 	return m.write(by, m.queueFor(key.Kind), "rule deleted", func(current *rules.Draft) (rules.Batch, error) {
 		_, existed = current.Get(key)
-		e := rules.Entry{Key: key, Deleted: true}
-		if key.Kind == rules.Override {
-			return rules.BatchOf(e), nil
-		}
-		return rules.BatchOf(e), current.Admit(e)
+		return rules.BatchOf(rules.Entry{Key: key, Deleted: true}), nil
 	}, func(c *command.Call) { c.Bool(existed) })
 }
 

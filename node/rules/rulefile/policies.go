@@ -104,20 +104,19 @@ func (p *parser) rules(policy string, list yamlfile.Node) error {
 	if !list.Blank() && !list.IsList() {
 		return list.Errorf(`rules must be a list, each starting with "- "`)
 	}
+	frame := p.frame.Draft()
 	return list.Each(func(item yamlfile.Node) error {
 		e, err := p.rule(item)
 		if err != nil {
 			return err
 		}
-		// As a shadow rule, it is not compared with the others of a fair policy. That waits until all are read.
-		alone := rules.Entry{Key: rules.Key{Kind: rules.Shadow, Policy: policy}, Limits: e.Limits, Weight: e.Weight}
-		if err := p.frame.Admit(alone); err != nil {
+		e.Policy = policy
+		if err := frame.Admit(e); err != nil {
 			return item.Errorf("%w", err)
 		}
 		if err := e.CheckReach(); err != nil && p.file.OutOfReach == nil {
 			p.file.OutOfReach = item.Errorf("%w", err)
 		}
-		e.Policy = policy
 		return p.add(item, e)
 	})
 }
