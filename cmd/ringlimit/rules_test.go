@@ -36,12 +36,12 @@ func TestCheckNotesRulesThatOnlyTheAlphabetSeparates(t *testing.T) {
 
 func TestExplainTakesAttributesAndCosts(t *testing.T) {
 	var out strings.Builder
-	err := run(&invocation{t.Context(), &out, &out}, strings.Fields("rules explain key-1 chat --with model=small-1,a=b --with modle=x "+
+	err := run(&invocation{t.Context(), &out, &out}, strings.Fields("rules explain key-1 chat --with model=small-1,a=b --with modl=x "+
 		"--cost input=900 --cost outptu=5 --file ../../node/rules/rulefile/testdata/model-api.yaml"))
 	got := strings.Join(strings.Fields(out.String()), " ")
 	for _, want := range []string{
 		"budget:cost 135 ", "project:count account acme, project web, model small-1,a=b ",
-		"ignored attribute modle (no rule uses it), unit outptu (no rule uses it)",
+		"ignored attribute modl (no rule uses it), unit outptu (no rule uses it)",
 	} {
 		if err != nil || !strings.Contains(got, want) {
 			t.Errorf("got %s, %v; want %s", out.String(), err, want)
