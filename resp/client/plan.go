@@ -24,11 +24,11 @@ func defaultRule(limits ...limit.Limit) rule {
 	return rule{defaultPolicy, attr.DefaultPer, limits}
 }
 
-// planOf gathers the rows of one pair.
+// planOf gathers the rows of one pair. It leaves out shares, which change with every other tenant's demand.
 func planOf(rows []Row, pair int) (p plan) {
 	for i := range rows {
 		row := &rows[i]
-		if row.Pair != pair {
+		if row.Pair != pair || row.Share {
 			continue
 		}
 		at := p.find(row.Policy)
@@ -52,7 +52,7 @@ func (p plan) matches(rows []Row, pair int) bool {
 	}
 	for i := range rows {
 		row := &rows[i]
-		if row.Pair != pair {
+		if row.Pair != pair || row.Share {
 			continue
 		}
 		at := p.find(row.Policy)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"hash/maphash"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -110,6 +111,7 @@ func (c *call) readDecision(r *reader, labels *labels) {
 	c.rows = make([]Row, 0, rows)
 	for i := 0; i < rows && !r.bad; i++ {
 		if row, ok := readRow(r.value(), labels); ok && row.Pair >= 0 && row.Pair <= len(c.and) {
+			row.Share = slices.ContainsFunc(c.rows, func(r Row) bool { return !r.Share && r.Policy == row.Policy && r.per != row.per })
 			c.rows = append(c.rows, row)
 		}
 	}

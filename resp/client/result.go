@@ -44,6 +44,7 @@ type Row struct {
 	Policy string // "default" for the rules outside any policy, and for the call's own limits
 	Text   string // the limit as a rule would have it: "50/1s burst 5"
 	Limit  limit.Limit
+	Share  bool // the limit is a tenant's fair share of one before it, as that stands now
 	per    attr.Per
 
 	Allowed    bool

@@ -152,6 +152,16 @@ func TestUsersWhoseAttributeOnlyAProfileGivesShareNoLocalCount(t *testing.T) {
 	})
 }
 
+func TestAFairShareIsNoLimitOfTheFallback(t *testing.T) {
+	withStub(t, Config{}, func(s *stub) {
+		s.rows = []string{"p|9/1h|service", "p|2/1h|account,service"}
+		rows := s.allow("alice", Detail()).Rows()
+		equal(s.t, "shares", [2]bool{rows[0].Share, rows[1].Share}, [2]bool{false, true})
+		s.fail(io.EOF)
+		equal(s.t, "admitted", s.admitted("alice"), 8)
+	})
+}
+
 func TestACachedDenialAnswersOnlyForItsOwnCount(t *testing.T) {
 	withMeteredLink(t, Config{DenialCache: time.Minute}, func(l *link) {
 		ask := func(user, model string, costs Costs) string {
