@@ -23,7 +23,8 @@ import (
 func newGate(ctx context.Context, f *flags, rdb redis.UniversalClient, monitor *front.Monitor, log *slog.Logger) (*front.Gate, error) {
 	defaults := routes.Defaults{
 		Upstreams: f.Upstream, OnFailure: f.OnFailure, NeedUpstreams: f.proxies(),
-		ForwardAuth: f.AuthListen != "", Envoy: f.EnvoyListen != "", Pools: upstream.NewPools(f.UpstreamTimeout),
+		ForwardAuth: f.AuthListen != "", Envoy: f.EnvoyListen != "", Tokens: len(f.JWTKeys) > 0,
+		Pools: upstream.NewPools(f.UpstreamTimeout),
 	}
 	source, err := routes.Open(f.Config, defaults)
 	if err != nil {

@@ -4,12 +4,15 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net/http"
+	"net/url"
 	"slices"
 
 	common "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 
 	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/routes"
+	"github.com/ringlimit/ringlimit/resp/client"
 	"github.com/ringlimit/ringlimit/resp/client/httplimit"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
@@ -77,13 +80,29 @@ func (s *service) readOne(d *common.RateLimitDescriptor, hits uint32) (*question
 	if q.user, err = caller.User(); err != nil {
 		return nil, err
 	}
-	q.options = caller.AppendOptions(slices.Clip(route.Limits))
+	if q.options, err = optionsOf(route, e.path, caller); err != nil {
+		return nil, err
+	}
+	q.options = caller.AppendOptions(q.options)
 	if d.GetLimit() != nil && !isPreflight {
 		own, err := routedOverride(d.GetLimit())
 		q.options = append(q.options, own)
 		return q, err
 	}
 	return q, nil
+}
+
+// optionsOf returns the route's limits, and the attributes that it finds in a path and a token.
+func optionsOf(route *routes.Route, path string, caller httplimit.Caller) ([]client.Option, error) {
+	if route.Describe == nil {
+		return slices.Clip(route.Limits), nil
+	}
+	target, err := url.ParseRequestURI(cmp.Or(path, "/"))
+	if err != nil {
+		return nil, err
+	}
+	options, err := route.Describe(&http.Request{URL: target}, new(caller))
+	return append(options, route.Limits...), err
 }
 
 // readCost leaves q's own cost unless the descriptor or its request has one. Envoy may send a request's as 1 when

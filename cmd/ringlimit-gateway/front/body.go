@@ -14,6 +14,7 @@ type timedBody struct {
 	timeout time.Duration            // 0 for none
 	early   *http.ResponseController // set if the response started before the body ended
 	ahead   []byte                   // has been read from the client, and not passed on
+	held    []byte                   // all of it, after hold
 
 	mu   sync.Mutex               // guards the rest: the transport may read after the handler has returned
 	conn *http.ResponseController // nil once the body or the handler has ended

@@ -3,6 +3,7 @@ package front
 import (
 	"errors"
 	"net/http"
+	"net/url"
 	"strconv"
 
 	"github.com/ringlimit/ringlimit/resp/client/httplimit"
@@ -72,6 +73,13 @@ func (g *Gate) checkForwarded(r *http.Request) (Target, httplimit.Verdict) {
 	target, err := g.forwardedTarget(r)
 	if err != nil {
 		return noRoute, g.Invalid(err)
+	}
+	if target.Describe != nil {
+		asked := *r
+		if asked.URL, err = url.ParseRequestURI(r.Header.Get("X-Forwarded-Uri")); err != nil {
+			return noRoute, g.Invalid(err)
+		}
+		r = &asked
 	}
 	return target, g.admit(r, target, false).Verdict
 }

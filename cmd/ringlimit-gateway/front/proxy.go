@@ -65,7 +65,15 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		p.gate.answer(w, r, httplimit.NewProblem(http.StatusNotFound, "No route matches this request."))
 		return
 	}
-	if body, hasBody := r.Body.(*timedBody); hasBody && target.Delayed && r.ProtoMajor == 1 {
+	if body, hasBody := r.Body.(*timedBody); hasBody && target.ReadsBody && !target.Unlimited {
+		release, err := body.hold(p.ahead)
+		defer release()
+		if err != nil {
+			p.gate.answer(w, r, p.unheld(r, target, err))
+			return
+		}
+	}
+	if body, hasBody := r.Body.(*timedBody); hasBody && target.Delayed && !target.ReadsBody && r.ProtoMajor == 1 {
 		defer p.readAhead(body, r.ContentLength)()
 		if err := bodyError(r); err != nil {
 			p.gate.answer(w, r, p.failure(r, target.Route, err))
@@ -126,9 +134,11 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, route *routes.Ro
 		for key := range w.Header() {
 			delete(response.Header, key) // the application's own rate-limit headers
 		}
-		if cost := response.Header.Values(route.CostHeader); cost != nil && response.StatusCode == http.StatusSwitchingProtocols {
-			w.Header()[route.CostHeader] = cost // the rest of its headers bypass w
-			response.Header.Del(route.CostHeader)
+		for _, name := range route.CostHeaders {
+			if cost := response.Header.Values(name); cost != nil && response.StatusCode == http.StatusSwitchingProtocols {
+				w.Header()[name] = cost // the rest of its headers bypass w
+				response.Header.Del(name)
+			}
 		}
 		p.gate.Origins.Expose(w.Header())
 		answerEarly(w, r)

@@ -42,7 +42,7 @@ func readRoute(spec yamlfile.Node, defaults *Defaults) (*Route, error) {
 			}
 		}
 	}
-	if d.Unlimited && (d.CountStatuses != nil || d.CostHeader != "" || d.Delayed) {
+	if d.Unlimited && (d.CountStatuses != nil || !given["cost_header"].Blank() || d.Delayed) {
 		return nil, spec.Errorf("an unlimited route counts nothing, so it takes no count_statuses, cost_header or delay")
 	}
 	if d.Service == "" && d.Limits != nil {
@@ -56,12 +56,16 @@ func readRoute(spec yamlfile.Node, defaults *Defaults) (*Route, error) {
 // A draft is a route while its fields are read.
 type draft struct {
 	Route
-	defaults  *Defaults
-	hasBucket bool
+	defaults     *Defaults
+	hasBucket    bool
+	placeholders []string // for each segment of the path, its {name} or ""
+	units        []string // of cost and cost_header
 }
 
 func newDraft(defaults *Defaults) *draft {
-	return &draft{defaults: defaults, Route: Route{Cost: 1, OnFailure: defaults.OnFailure}}
+	d := &draft{defaults: defaults, Route: Route{Cost: 1, OnFailure: defaults.OnFailure}}
+	d.UnitHeaders = map[string]string{}
+	return d
 }
 
 func (d *draft) finish() (r *Route, err error) {
@@ -84,12 +88,13 @@ var fields = []struct {
 	{"methods", many((*draft).setMethods)},
 	{"path", one((*draft).setPath)},
 	{"service", one((*draft).setService)},
-	{"cost", one((*draft).setCost)},
+	{"with", (*draft).readAttributes},
+	{"cost", byUnit((*draft).setCost)},
 	{"limits", many((*draft).setLimits)},
 	{"on_failure", one((*draft).setOnFailure)},
 	{"upstreams", many((*draft).setUpstreams)},
 	{"count_statuses", many((*draft).setCountStatuses)},
-	{"cost_header", one((*draft).setCostHeader)},
+	{"cost_header", byUnit((*draft).setCostHeader)},
 	{"delay", one((*draft).setDelay)},
 	{"refusal", (*draft).readRefusal},
 }
@@ -130,7 +135,7 @@ func (d *draft) setMethods(methods []string) error {
 }
 
 func (d *draft) setPath(path string) (err error) {
-	d.path, err = parsePattern(path)
+	d.path, d.placeholders, err = parsePattern(path)
 	return err
 }
 
@@ -139,15 +144,6 @@ func (d *draft) setService(service string) error {
 		return fmt.Errorf("service %q must be up to 512 ASCII characters, without spaces, quotes or backslashes", service)
 	}
 	d.Service = service
-	return nil
-}
-
-func (d *draft) setCost(text string) error {
-	cost, err := limit.ParseCount(text)
-	if err != nil {
-		return fmt.Errorf("cost %w", err)
-	}
-	d.Cost = int64(cost)
 	return nil
 }
 
@@ -163,11 +159,8 @@ func (d *draft) setLimits(texts []string) error {
 	if !d.Unlimited {
 		d.Limits = []client.Option{client.LimitText(limit.FormatList(limits))}
 	}
-	has := func(kind limit.Kind) bool {
-		return slices.ContainsFunc(limits, func(l limit.Limit) bool { return l.Kind == kind })
-	}
-	d.hasBucket = has(limit.Bucket)
-	if has(limit.Concurrent) {
+	d.hasBucket = slices.ContainsFunc(limits, func(l limit.Limit) bool { return l.Paces() })
+	if slices.ContainsFunc(limits, func(l limit.Limit) bool { return l.HoldsPlaces() }) {
 		return d.needResponse("a concurrent limit")
 	}
 	return nil
@@ -210,14 +203,6 @@ func parseStatuses(text string) (first, last int, ok bool) {
 	last, _ = strconv.Atoi(strings.TrimSpace(to))
 	hasFinal := last >= http.StatusOK || first <= http.StatusSwitchingProtocols && last >= http.StatusSwitchingProtocols
 	return first, last, 100 <= first && first <= last && last <= 599 && hasFinal
-}
-
-func (d *draft) setCostHeader(name string) error {
-	if !headerForm.MatchString(name) {
-		return fmt.Errorf("cost_header %.40q must be the name of a header, such as X-Cost", name)
-	}
-	d.CostHeader = name
-	return d.needResponse("cost_header")
 }
 
 func (d *draft) setDelay(text string) error {

@@ -20,6 +20,7 @@ type Defaults struct {
 	NeedUpstreams bool // the gateway is a proxy, so each route must lead somewhere
 	ForwardAuth   bool // it answers proxies that never show it a response
 	Envoy         bool // it answers Envoy, which does not wait either
+	Tokens        bool // it verifies tokens
 	Pools         *upstream.Pools
 }
 

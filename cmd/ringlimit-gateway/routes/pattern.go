@@ -25,32 +25,33 @@ var (
 	query  = regexp.MustCompile(`(\?\w+=|#).*`)
 )
 
-func parsePattern(path string) (p pattern, err error) {
+// parsePattern also returns the name of each segment that is a placeholder, and "" for the others.
+func parsePattern(path string) (p pattern, names []string, err error) {
 	if path != "" && path[0] != '/' {
-		return nil, misspelt(path)
+		return nil, nil, misspelt(path)
 	}
 	for part := range strings.SplitSeq(path, "/") {
 		if placeholder.MatchString(part) {
-			p = append(p, anySegment)
+			p, names = append(p, anySegment), append(names, strings.Trim(part, "{}"))
 			continue
 		}
 		if foreign.MatchString(part) {
-			return nil, misspelt(path)
+			return nil, nil, misspelt(path)
 		}
 		segments, err := appendSegments(nil, part)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		for _, s := range segments {
 			if s.text != "" {
-				p = append(p, s.text)
+				p, names = append(p, s.text), append(names, "")
 			}
 		}
 	}
 	if len(p) > maxPatternSegments {
-		return nil, fmt.Errorf("the path has more than %d segments", maxPatternSegments)
+		return nil, nil, fmt.Errorf("the path has more than %d segments", maxPatternSegments)
 	}
-	return p, nil
+	return p, names, nil
 }
 
 // misspelt refuses a path that would never match, with the spelling that was probably meant.

@@ -25,6 +25,7 @@ type Route struct {
 	httplimit.Route
 	Unlimited bool // the store is not asked
 	Delayed   bool // a request may wait for its turn
+	ReadsBody bool // an attribute lies there
 
 	// These are also in Options. Envoy's service joins several routes in one call, and needs them apart.
 	Cost      int64

@@ -32,6 +32,8 @@ type Caller struct {
 	// AmongAccounts says that other callers have accounts. A Name without one then pays as "user:" and the name, so
 	// that nobody can spend an account's quota by taking its name.
 	AmongAccounts bool
+	// Token is the JSON Web Token that names the caller. It has been verified.
+	Token string
 }
 
 // User is the store's name for the caller.

@@ -86,7 +86,7 @@ func (id *Identity) ReadToken(caller *Caller, authorization string) {
 	claims, ok := id.Tokens.Verify(token)
 	if ok && (caller.Name == "" || caller.Name == claims.Name) {
 		caller.Name, caller.Group = claims.Name, cmp.Or(caller.Group, claims.Group)
-		caller.Account = cmp.Or(caller.Account, claims.Account)
+		caller.Account, caller.Token = cmp.Or(caller.Account, claims.Account), token
 	}
 }
 

@@ -10,8 +10,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/go-jose/go-jose/v4"
 	"github.com/go-jose/go-jose/v4/jwt"
 	"golang.org/x/time/rate"
+
+	"github.com/ringlimit/ringlimit/resp/client/httplimit"
 )
 
 // missingEvery is the least time between two log lines about one claim.
@@ -74,6 +77,16 @@ func (c *namedClaim) missed(p *payload) {
 		c.log.Warn("no token so far has had this claim as a string, a number or a list of them",
 			"claim", c.name, "token_has", slices.Sorted(maps.Keys(p.all)))
 	})
+}
+
+// Claim returns the values of a claim in a caller's token, if it has one. "org.id" reaches into an object.
+func Claim(caller *httplimit.Caller, name string) []string {
+	signed, err := jose.ParseSignedCompact(caller.Token, algorithms)
+	if err != nil {
+		return nil
+	}
+	p, _ := parsePayload(signed.UnsafePayloadWithoutVerification()) // Verify has read it
+	return find(p.all, name)
 }
 
 // find tries the whole name, and then each dot as a step into an object, since names have dots of their own.
