@@ -139,7 +139,7 @@ func New(config Config) (c *Cluster, err error) {
 	c.Handle(forgetTopic, c.answerForget)
 	c.Table.OnDirty(func() { signal(c.dirty) })
 	c.machine = custody.New(custody.Config{
-		Self: member(c.hello), Table: c.Table, Known: c.awaited(), JoinWait: c.JoinWait, Log: c.counts.Log(),
+		Self: member(c.hello), Table: c.Table, Known: c.awaited(), JoinWait: c.JoinWait, Log: c.counts.Log(), Clock: c.Clock,
 		Send: func(to custody.Boot, frame []byte) { c.peers[to].link.Send(kindCustody, frame) },
 	}, c.Clock.Now())
 	if err = c.openRegions(); err != nil {

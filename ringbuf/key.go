@@ -21,6 +21,7 @@ const (
 	Policy                   // the counts of a policy's subject
 	PolicyShadow             // the same, for a rule on trial
 	Receipt                  // of a call that has an id
+	Tenant                   // the tenants of a count that is shared fairly
 	kinds        = 8
 )
 

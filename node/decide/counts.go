@@ -129,9 +129,26 @@ func (p *plan) addCount(v *verdict, limits []limit.Limit) {
 			}
 		}
 	}
-	if p.join(&s.counts, &count) {
+	p.enter(s, &count, v, v.policy.Per)
+	if v.Weight > 0 {
+		p.addShare(s, &count, v)
+	}
+}
+
+// addShare gives the call's tenant its share of a fair policy's count.
+func (p *plan) addShare(s *step, count *limit.Pair, v *verdict) {
+	var share limit.Pair
+	tenant := v.policy.Value(&p.Pairs[v.pair].Query, v.policy.Fair)
+	p.text, p.limits = share.ShareOf(count, p.batch.node.Table, tenant, v.Weight, p.text, p.limits)
+	if len(share.Limits) > 0 {
+		p.enter(s, &share, v, v.policy.PerTenant)
+	}
+}
+
+func (p *plan) enter(s *step, count *limit.Pair, v *verdict, per attr.Per) {
+	if p.join(&s.counts, count) {
 		from := push(&s.sources)
-		from.Policy, from.Per, from.FromPair, from.place = v.policy.Name, v.policy.Per, v.pair, p.counts
+		from.Policy, from.Per, from.FromPair, from.place = v.policy.Name, per, v.pair, p.counts
 		p.counts++
 	}
 }

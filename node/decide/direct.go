@@ -48,7 +48,7 @@ func lookUpDirect(set *rules.Set, q *rules.Query, given []limit.Limit, count *li
 		}
 	}
 	byRule := lookUpDefault(set, q, given, &m)
-	if len(m.Shadow)+len(m.Prices) > 0 || m.Override || !standAsWritten(m.Limits) {
+	if len(m.Shadow)+len(m.Prices)+m.Weight > 0 || m.Override || !standAsWritten(m.Limits) {
 		return false
 	}
 	m.Give(count)

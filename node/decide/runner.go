@@ -128,6 +128,9 @@ func (r *runner) decideShadows(shard *ringbuf.Shard, s *step) {
 func (s *step) deniedOutsideShadows() bool {
 	return slices.ContainsFunc(s.rows, func(row limit.Row) bool {
 		key := &s.counts[row.Pair].Key
+		if at := slices.IndexFunc(s.counts, func(count limit.Pair) bool { return s.counts[row.Pair].IsShareOf(&count) }); at >= 0 {
+			key = &s.counts[at].Key
+		}
 		return !row.Allowed && !slices.ContainsFunc(s.shadows, func(shadow limit.Pair) bool {
 			return shadow.Key.Kind == attr.ShadowKind(key.Kind) && sameNames(&shadow.Key, key)
 		})

@@ -76,7 +76,8 @@ func (p *plan) readOrder(s *step, order []byte) error {
 
 // These are the most that one call can have.
 const (
-	maxCounts = limit.MaxPairs * rules.MaxPolicies * 2 * limit.MaxLimits // each of an override and its rule may have its own unit
+	// Each limit of an override and of its rule may have its own unit, and each of the first a share.
+	maxCounts = limit.MaxPairs * rules.MaxPolicies * 3 * limit.MaxLimits
 	maxRows   = maxCounts
 )
 

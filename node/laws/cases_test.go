@@ -12,6 +12,32 @@ import (
 // A case has lines of "command => reply", where the reply is a regular expression without its outer brackets.
 // "+5s" moves the clock. It starts at noon on 10 March 2027, unless its first line is "@" and another time.
 var cases = map[string]string{
+	"a share follows settlements, refunds, undoing and a reset": `
+		RATELIMIT.POLICY SET pool PER account FAIR user => OK
+		RATELIMIT.POLICY SET last PER service => OK
+		RATELIMIT.RULE SET POLICY pool LIMIT 100/10s => OK
+		RATELIMIT.RULE SET POLICY last SERVICE shut LIMIT 0/1s => OK
+		RATELIMIT ann s ACCOUNT x COST 90 ID a DETAIL => 1 .*\[pool 100/10s 1 10 0 10000\] \[pool 100/10s 1 10 0 10000\].
+		RATELIMIT.PEEK bob s ACCOUNT x COST 16 => 0 100 10 .*
+		RATELIMIT.PEEK ann s ACCOUNT x => 1 .*
+		RATELIMIT bob s ACCOUNT x COST 16 => 0 100 10 .*
+		RATELIMIT.PEEK ann s ACCOUNT x VERBOSE => 0 49 0 10000 .*\[pool 49/10s 0 0 10000 10000 0 account,user\].
+		RATELIMIT.SETTLE ann s ID a COST 30 => 1
+		RATELIMIT ann shut ACCOUNT x COST 10 => 0 0 .*
+		RATELIMIT.PEEK ann s ACCOUNT x => 1 49 19 .*
+		RATELIMIT.REFUND ann s ACCOUNT x COST 5 => 1 49 24 .*
+		RATELIMIT bob s ACCOUNT x COST 16 => 1 48 32 .*
+		RATELIMIT.RESET ann s ACCOUNT x POLICY pool => 1
+		RATELIMIT.PEEK ann s ACCOUNT x POLICY pool DETAIL => 1 .*\[pool 100/10s 1 100 0 0\] \[pool 100/10s 1 100 0 0\].`,
+
+	"a call that can never pass, or that its own limit denies, makes nobody hungry": `
+		RATELIMIT.POLICY SET pool PER none FAIR user => OK
+		RATELIMIT.RULE SET POLICY pool LIMIT 100/10s => OK
+		RATELIMIT ann s COST 90 => 1 .*
+		RATELIMIT bob s COST 101 POLICY pool => 0 100 10 -1 .*
+		RATELIMIT bob s COST 20 LIMIT 5/1s => 0 .*
+		RATELIMIT ann s COST 5 => 1 .*`,
+
 	"a peek under another rule does not refill a bucket": `
 		RATELIMIT.RULE SET LIMIT 10/1h~burst~10 => OK
 		RATELIMIT.RULE SET GROUP pro LIMIT 100000/1h~burst~1000 => OK

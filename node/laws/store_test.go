@@ -12,6 +12,7 @@ import (
 	"github.com/ringlimit/ringlimit/node/nodetest"
 	"github.com/ringlimit/ringlimit/node/rules/manage"
 	"github.com/ringlimit/ringlimit/node/rules/rulefile"
+	"github.com/ringlimit/ringlimit/ring"
 	"github.com/ringlimit/ringlimit/ringbuf/clock"
 )
 
@@ -25,18 +26,38 @@ type store struct {
 	undo          map[string]bool // the commands that would remove its rules
 }
 
-func newStore(t *testing.T, size int) *store {
+func newStore(t *testing.T, size int) *store { return newCopiedStore(t, size, 0) }
+
+func newCopiedStore(t *testing.T, size, replicas int) *store {
 	s := &store{t: t, nowMs: time.Now().AddDate(1, 0, 0).UnixMilli(), undo: map[string]bool{}}
 	s.clock.Set(s.nowMs, s.nowMs)
 	var seeds []string
 	for range size {
-		n, _ := nodetest.StartWith(t, func(c *node.Config) { c.Time, c.Cluster.Seeds, c.Cluster.Replicas = &s.clock, seeds, 0 })
+		n, _ := nodetest.StartWith(t, func(c *node.Config) { c.Time, c.Cluster.Seeds, c.Cluster.Replicas = &s.clock, seeds, replicas })
 		s.nodes, s.conns, seeds = append(s.nodes, n), append(s.conns, nodetest.Connect(n)), append(seeds, n.Cluster.Addr)
 	}
-	s.await("the cluster to settle", func(n *node.Node) bool {
-		return len(n.Cluster.View().Peers) == size-1 && n.Cluster.Status().Settled
-	})
+	s.awaitSettled()
 	return s
+}
+
+func (s *store) awaitSettled() {
+	s.await("the cluster to settle", func(n *node.Node) bool {
+		return len(n.Cluster.View().Peers) == len(s.nodes)-1 && n.Cluster.Status().Settled
+	})
+}
+
+// lose stops the node that decides for a subject, with no hand-off, once a copy has its writes.
+func (s *store) lose(subject string) {
+	partition := ring.PartitionOf(ring.Slot([]byte(subject)))
+	at := slices.IndexFunc(s.nodes, func(n *node.Node) bool { return n.Cluster.Decides(partition, n.Clock.NowMs()) })
+	if !s.nodes[at].Cluster.Copy([]int{partition})() {
+		s.t.Fatal("the partition was not copied")
+	}
+	if err := s.nodes[at].Close(); err != nil {
+		s.t.Fatal(err)
+	}
+	s.nodes, s.conns = slices.Delete(s.nodes, at, at+1), slices.Delete(s.conns, at, at+1)
+	s.awaitSettled()
 }
 
 func (s *store) await(what string, done func(*node.Node) bool) {

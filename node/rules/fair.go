@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+
+	"github.com/ringlimit/ringlimit/node/rules/attr"
 )
 
 // MaxWeight bounds a tenant's weight.
@@ -39,6 +41,8 @@ func (e Entry) checkFair() error {
 		return errors.New("a fair policy cannot be global")
 	case e.Per.Has(e.Fair):
 		return fmt.Errorf("each %s has a count of its own, so there is nothing to share; take it out of per", e.Fair)
+	case len(e.Per.Names()) == attr.MaxPer:
+		return fmt.Errorf("per takes at most %d attributes in a fair policy", attr.MaxPer-1)
 	}
 	return checkAttribute(e.Fair)
 }

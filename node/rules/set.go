@@ -110,6 +110,8 @@ type Policy struct {
 	Per    attr.Per
 	Global bool   // its windows and calendar counts hold the hits of all regions
 	Fair   string // the attribute among whose values its windows are divided, or none
+	// PerTenant is Per with that attribute, which says whose a share is.
+	PerTenant attr.Per
 	// Sums is a digest of which rules have which windows and calendars, whatever their numbers.
 	Sums uint64
 
@@ -139,6 +141,9 @@ func (s *Set) addPolicy(e Entry) {
 		set: s, place: len(s.policies), name: nameOf([]byte(e.Policy)), perNames: e.Per.Names(),
 		byAccount: userAttribute(e.Per) == attr.Account,
 		tables:    [...]*Table{Enforced: s.Stored, Shadow: s.Stored, Override: s.Overrides},
+	}
+	if e.Fair != "" {
+		p.PerTenant, _ = attr.PerOf(append(e.Per.Names(), e.Fair)...) // checkFair has left it room
 	}
 	stored := s.Stored.usage(p.Name)
 	p.Sums = uint64(stored.traits[trait{sumOfCounts, Enforced, ""}])

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/clock"
 )
 
 const (
@@ -78,6 +79,8 @@ type Config struct {
 	// Send queues a frame on the ordered link to a peer. It must copy the frame and not call back.
 	Send func(to Boot, frame []byte)
 	Log  Log // nil keeps counts off the disk
+	// Clock gives the time of counts. The zero Clock takes the machine's.
+	Clock clock.Clock
 }
 
 // A Machine is one node's share of the protocol. Times are on that node's own monotonic clock.
@@ -278,4 +281,4 @@ func (m *Machine) setPhase(phase Phase) {
 	}
 }
 
-func (m *Machine) nowMs() int64 { return m.now.Milliseconds() }
+func (m *Machine) nowMs() int64 { return m.Clock.MsAt(m.now) }

@@ -143,6 +143,9 @@ func sharesCount(limits []Limit, i int) bool {
 
 // read fills in what a row's limit says of an amount.
 func (c *Call) read(r *ringbuf.Record, p *Pair, amount int64, row *Row) {
+	if p.weight > 0 {
+		amount = p.share(r.Shard(), row, amount)
+	}
 	l := &row.Limit
 	row.Capacity, row.Delayed = l.Capacity(), false
 	if l.Soft {

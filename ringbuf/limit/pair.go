@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/fair"
 	"github.com/ringlimit/ringlimit/ringbuf/op"
 	"github.com/ringlimit/ringlimit/ringbuf/window"
 	"github.com/ringlimit/ringlimit/ringbuf/wire"
@@ -28,7 +29,8 @@ type Pair struct {
 	After  []Limit
 
 	formula formula
-	gated   bool // it is denied once nothing remains, even if it costs this count nothing
+	gated   bool   // it is denied once nothing remains, even if it costs this count nothing
+	weight  uint16 // above 0 for a share
 }
 
 func (p *Pair) calls() uint32 { return max(p.Calls, 1) }
@@ -50,7 +52,7 @@ func AppendKey(dst []byte, key *ringbuf.Key) []byte {
 
 // ReadKey is the inverse of AppendKey.
 func ReadKey(fields *wire.Reader, table *ringbuf.Table) ringbuf.Key {
-	kind, user, service := ringbuf.Kind(fields.Below(int(ringbuf.Receipt)+1)), fields.Bytes(), fields.Bytes()
+	kind, user, service := ringbuf.Kind(fields.Below(int(ringbuf.Tenant)+1)), fields.Bytes(), fields.Bytes()
 	if max(len(user), len(service)) > op.MaxKeyBytes {
 		fields.Fail()
 	}
@@ -65,6 +67,7 @@ const (
 	listedBit
 	gatedBit
 	formulaBit
+	shareBit
 )
 
 func bitIf(on bool, bit uint64) uint64 {
@@ -77,10 +80,13 @@ func bitIf(on bool, bit uint64) uint64 {
 // appendHead appends all that a charge needs of a pair, but its limits.
 func (p *Pair) appendHead(dst []byte) []byte {
 	flags := bitIf(p.Force, forceBit) | bitIf(p.ByRule, byRuleBit) | bitIf(p.Narrow, narrowBit) | bitIf(p.Listed, listedBit)
-	flags |= bitIf(p.gated, gatedBit) | bitIf(len(p.formula) > 0, formulaBit)
+	flags |= bitIf(p.gated, gatedBit) | bitIf(len(p.formula) > 0, formulaBit) | bitIf(p.weight > 0, shareBit)
 	dst = wire.Append(AppendKey(dst, &p.Key), uint64(p.Cost), uint64(p.Calls), uint64(p.AgeMs), uint64(p.Cover), flags)
 	if len(p.formula) > 0 {
 		dst = wire.AppendBytes(dst, []byte(p.formula))
+	}
+	if p.weight > 0 {
+		dst = wire.Append(dst, uint64(p.weight))
 	}
 	return dst
 }
@@ -92,6 +98,9 @@ func (p *Pair) readHead(fields *wire.Reader, table *ringbuf.Table) {
 	p.Force, p.ByRule, p.Narrow, p.Listed = flags&forceBit != 0, flags&byRuleBit != 0, flags&narrowBit != 0, flags&listedBit != 0
 	if p.gated, p.formula = flags&gatedBit != 0, nil; flags&formulaBit != 0 {
 		p.formula = fields.Bytes()
+	}
+	if p.weight = 0; flags&shareBit != 0 && fair.IsTenant(&p.Key) {
+		p.weight = uint16(fields.UpTo(math.MaxUint16))
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 // Reset forgets every count and lockout of a key, and reports whether there was any.
 // Each leaves a mark, so that no older copy brings it back.
 func Reset(s *ringbuf.Shard, key *ringbuf.Key) (found bool) {
+	resetShares(s, key)
 	r := s.Open(key)
 	found = len(Holdings(&r)) > 0 || LongestLockoutMs(&r) > 0 || len(period.Totals(nil, &r)) > 0
 	resetEach(&r, func(*ringbuf.Entry) bool { return true })
@@ -19,6 +20,7 @@ func Reset(s *ringbuf.Shard, key *ringbuf.Key) (found bool) {
 
 // ResetUnbilled is Reset, but leaves calendar counts and totals.
 func ResetUnbilled(s *ringbuf.Shard, key *ringbuf.Key) (found bool) {
+	resetShares(s, key)
 	r := s.Open(key)
 	found = len(Holdings(&r)) > 0 || LongestLockoutMs(&r) > 0
 	resetEach(&r, func(e *ringbuf.Entry) bool { return e.Type() != op.Period })

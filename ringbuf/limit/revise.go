@@ -84,6 +84,11 @@ func (c *Call) revise(s *ringbuf.Shard, u *run, want terms, unreceipted, merging
 		v.from, v.to = u.applied.amount(p, l), want.amount(p, l)
 		v.ended = unreceipted || t.settled || t.termsOf(0).drops(p)
 		counters[l.Kind].revise(&w.record, p, l, ch, v)
+		if p.weight > 0 && v.to > v.from { // the tenant may have left since its call
+			claim := p.claim(l)
+			claim.Note(s, min(v.to, l.Max), false)
+			w.record = s.Open(&p.Key)
+		}
 		if v.ended && l.LockoutMs > 0 {
 			l.pending().Release(&w.record, ch.holdID)
 		}

@@ -21,6 +21,7 @@ func (c *Call) take(s *ringbuf.Shard, admit, fits bool) {
 		c.Charges = startLedger(c.Charges, s.Origin(), ch.holdID)
 	}
 	c.takePairs(s, admit)
+	c.noteTenants(s, admit)
 	c.conclude(s, fits)
 	switch {
 	case receipted && admit:
@@ -82,7 +83,7 @@ func (c *Call) chargePair(r *ringbuf.Record, p *Pair, rows []Row) {
 		}
 		switch {
 		case row != nil && p.AgeMs > 0:
-			counters[l.Kind].read(r, p, l, 0, row)
+			counters[l.Kind].read(r, p, &row.Limit, 0, row)
 		case row != nil && ch.amount > 0:
 			row.ResetMs = resetMs
 		}

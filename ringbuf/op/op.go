@@ -54,6 +54,7 @@ const (
 	Holds
 	Receipt
 	Value
+	Roster
 	// Types is more than any type's number.
 	Types = 16
 )
