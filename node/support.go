@@ -2,6 +2,7 @@ package node
 
 import (
 	"github.com/ringlimit/ringlimit/node/command"
+	"github.com/ringlimit/ringlimit/node/decide"
 	"github.com/ringlimit/ringlimit/node/scan"
 	"github.com/ringlimit/ringlimit/node/status"
 	"github.com/ringlimit/ringlimit/node/support"
@@ -14,7 +15,7 @@ func (n *Node) openSupport() {
 	n.Scanner = scan.New(n, &n.Clock, n.Config.MaxMemory/copyShare)
 	n.Support = &support.Desk{
 		Context: n.ctx, Table: n.Table, Rules: n.Rules.Set, Scanner: n.Scanner, Node: n,
-		Denials: &n.Tally.LastDenials, Log: n.Config.Log, ClusterGaps: n.gaps,
+		Denials: &n.Tally.LastDenials, Log: n.Config.Log, ClusterGaps: n.gaps, Decide: n.decide,
 	}
 }
 
@@ -26,4 +27,8 @@ func (n *Node) supportRows() []*command.Command {
 		rows = append(rows, n.Scanner.Command())
 	}
 	return rows
+}
+
+func (n *Node) decide(fill func(*decide.Request) error, read func(*decide.Result)) error {
+	return n.NewBatch().Decide(fill, read)
 }

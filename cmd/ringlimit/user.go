@@ -97,7 +97,10 @@ func formatCounts(counts []support.Count) string {
 	for _, c := range counts {
 		subject, limit := c.Subject.String(), c.Limit
 		if c.Shared {
-			subject = "(all callers)"
+			subject = strings.TrimSpace(subject + " (all callers)")
+		}
+		for _, a := range c.With {
+			subject += " " + a.Name + "=" + a.Value.String()
 		}
 		if limit == "" && c.Kind == "window" {
 			limit = "?/" + formatWait(c.WindowMs)
@@ -110,7 +113,9 @@ func formatCounts(counts []support.Count) string {
 	return formatTable(rows)
 }
 
-var sourceWords = map[string]string{support.FromBuiltIn: "the built-in default", support.FromCaller: "the caller's LIMIT"}
+var sourceWords = map[string]string{
+	support.FromBuiltIn: "the built-in default", support.FromCaller: "the caller's LIMIT", support.FromShare: "its fair share",
+}
 
 func formatNextCall(c support.Count) string {
 	const secondMs = 1000
@@ -172,7 +177,7 @@ var waysToLift = []struct {
 	fits   func(support.Count) bool
 	advice string
 }{
-	{func(c support.Count) bool { return c.RetryMs < 0 }, "A limit of 0 holds until its rule or override changes."},
+	{func(c support.Count) bool { return c.RetryMs < 0 }, "A limit of 0, or a total that is spent, holds until its rule or override changes."},
 	{func(c support.Count) bool { return c.RetryMs > 0 && c.Shared }, "--shared forgets a count that all callers share."},
 	{
 		func(c support.Count) bool { return c.RetryMs > 0 && c.Kind == "calendar" },

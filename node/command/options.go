@@ -6,6 +6,8 @@ import (
 	"math"
 	"strings"
 
+	"github.com/ringlimit/ringlimit/node/rules/attr"
+
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
@@ -202,4 +204,17 @@ func ParseInt(text []byte) (n int64, ok bool) {
 		return int64(-size), size <= -math.MinInt64
 	}
 	return int64(size), size <= math.MaxInt64
+}
+
+// Attribute reads the last option's value as the name of one, and then its value.
+func (o *Options) Attribute(call *attr.Call) error {
+	name := o.Value
+	value, err := o.Another()
+	if err != nil {
+		return err
+	}
+	if err := call.Set(name, value); err != nil {
+		return fmt.Errorf("ERR WITH: %w", err)
+	}
+	return nil
 }

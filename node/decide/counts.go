@@ -90,20 +90,10 @@ func (p *plan) forCall(v *verdict, limits []limit.Limit) []limit.Limit {
 		if shared {
 			l.LockoutMs = 0
 		}
-		if from := l.From(); from != "" {
-			l.Calendar = l.Calendar.On(firstDay(v.policy.Value(&p.Pairs[v.pair].Query, from)))
-		}
+		v.policy.Date(&l, &p.Pairs[v.pair].Query)
 		p.limits = append(p.limits, l)
 	}
 	return limit.Normalize(p.limits[first:])
-}
-
-// firstDay is 1 for anything but a day of the month.
-func firstDay(text []byte) int {
-	if day, err := limit.ParseCount(text); err == nil && day >= 1 && day <= 31 {
-		return int(day)
-	}
-	return 1
 }
 
 // makeCount fills in a count of one unit, and returns the step of its slot.

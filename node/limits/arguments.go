@@ -100,7 +100,7 @@ func (o *parser) readOption(r *decide.Request, p *decide.Pair) error {
 	case optionCost:
 		return o.readCost(p)
 	case optionWith:
-		return o.readWith(p)
+		return o.Attribute(&p.Call)
 	case optionGroup:
 		p.Group, err = o.nameInPlaceOf(p.Group, attr.Group)
 	case optionAccount:
@@ -175,18 +175,6 @@ func (o *parser) readCost(p *decide.Pair) error {
 		return err
 	}
 	return p.SetCost(unit, n)
-}
-
-func (o *parser) readWith(p *decide.Pair) error {
-	name := o.Value
-	value, err := o.Another()
-	if err != nil {
-		return err
-	}
-	if err := p.Set(name, value); err != nil {
-		return fmt.Errorf("ERR WITH: %w", err)
-	}
-	return nil
 }
 
 func parseAge(text []byte) (int64, error) {

@@ -61,3 +61,15 @@ func (t *Table) Calendars(policy string) (all Calendars) {
 	}
 	return all
 }
+
+// Date gives a limit whose months start on the day in an attribute that day of a call's. Anything but a day means 1.
+func (p *Policy) Date(l *limit.Limit, q *Query) {
+	if l.From() == "" {
+		return
+	}
+	day, err := limit.ParseCount(p.Value(q, l.From()))
+	if err != nil || day < 1 || day > 31 {
+		day = 1
+	}
+	l.Calendar = l.Calendar.On(int(day))
+}

@@ -42,8 +42,7 @@ func (d *Desk) Abandoned(today *rules.Table, change rules.Batch) (lines []string
 type risk struct {
 	today, next *rules.Policy // without overrides, which end; next is nil if the policy goes
 	sets        [2]*rules.Set // today's and the next
-	// services are those that the rules of each user name. Under "" are those of all other rules, and "" for any other.
-	services map[string][]string
+	services    namedServices
 	// byCaller are the counts that are given up by a rule which matches more than a count's key says.
 	byCaller rules.Calendars
 }
@@ -65,7 +64,7 @@ func risksOf(today *rules.Table, change rules.Batch) map[string]*risk {
 			continue
 		}
 		if !p.Per.Has(attr.Service) {
-			r.findServices(today, after().Stored)
+			r.services = servicesOf(p, today, after().Stored)
 		}
 		risks[p.Name] = r
 	}
@@ -106,17 +105,6 @@ func (r *risk) callFor(k rules.Key) (q rules.Query, beyondKey bool) {
 	return q, beyondKey
 }
 
-func (r *risk) findServices(tables ...*rules.Table) {
-	r.services = map[string][]string{"": {""}}
-	for _, table := range tables {
-		for e := range table.All(rules.Enforced) {
-			if e.Policy == r.today.Name && e.Service != "" && !slices.Contains(r.services[e.User], e.Service) {
-				r.services[e.User] = append(r.services[e.User], e.Service)
-			}
-		}
-	}
-}
-
 func calendarsFor(p *rules.Policy, q *rules.Query) rules.Calendars {
 	var m rules.Match
 	p.Lookup(q, &m)
@@ -130,7 +118,7 @@ func (r *risk) lostBy(w attr.Whose) rules.Calendars {
 		return calendarsFor(r.today, &before).Without(calendarsFor(r.next, &after))
 	}
 	var had, has rules.Calendars
-	for _, service := range slices.Concat(r.services[""], r.services[string(w.Subject())]) {
+	for _, service := range r.services.reaching(w) {
 		before.Service, after.Service = []byte(service), []byte(service)
 		had, has = append(had, calendarsFor(r.today, &before)...), append(has, calendarsFor(r.next, &after)...)
 	}

@@ -50,7 +50,7 @@ func Propose(today *rules.Set, change rules.Batch) *Proposal {
 	next, _ := today.Stored.With(change)
 	p := &Proposal{rules: rules.NewSet(next, today.Overrides), onlyDefault: true}
 	for e := range change.All() {
-		if e.Policy != "" || e.Kind == rules.Member {
+		if e.Policy != "" || e.Kind != rules.Enforced || len(today.Units()) > 0 { // a unit has a policy's kind of key
 			p.onlyDefault = false
 			break
 		}
@@ -60,13 +60,15 @@ func Propose(today *rules.Set, change rules.Batch) *Proposal {
 
 // Impact tries a proposal on the counts of the partitions at a cursor.
 func (d *Desk) Impact(proposal *Proposal, at Cursor) (Impact, error) {
-	t := trial{today: d.Rules(), next: proposal.rules, services: map[*rules.Policy][]string{}, heaviest: map[string]*change{}}
+	t := trial{today: d.Rules(), next: proposal.rules, services: map[*rules.Policy]namedServices{}, heaviest: map[string]*change{}}
 	filter := scan.Filter{Kinds: countKinds}
 	if proposal.onlyDefault {
 		filter.Kinds = []ringbuf.Kind{ringbuf.Counted}
 	}
 	for _, p := range t.next.Policies() {
-		t.services[p] = append(p.Services(rules.Query{}), "")
+		if !p.Per.Has(attr.Service) {
+			t.services[p] = servicesOf(p, t.next.Stored)
+		}
 	}
 	all := Impact{Next: at.next()}
 	err := d.Scanner.Each(d.Context, at.partitions(), filter, func(c *scan.Copy) error {
@@ -78,7 +80,7 @@ func (d *Desk) Impact(proposal *Proposal, at Cursor) (Impact, error) {
 
 type trial struct {
 	today, next *rules.Set
-	services    map[*rules.Policy][]string // that a policy's rules name, and the empty one for any other
+	services    map[*rules.Policy]namedServices
 	call        limit.Call
 
 	// These are for the partition in hand.
@@ -158,7 +160,7 @@ func (t *trial) appendChanges(changes []change, r *ringbuf.Record) []change {
 	if w.Per.Has(attr.Service) {
 		return t.appendChange(changes, r, today, next, &q)
 	}
-	for _, service := range t.services[next] {
+	for _, service := range t.services[next].reaching(w) {
 		q.Service = []byte(service)
 		changes = t.appendChange(changes, r, today, next, &q)
 	}
@@ -166,13 +168,10 @@ func (t *trial) appendChanges(changes []change, r *ringbuf.Record) []change {
 }
 
 func (t *trial) appendChange(changes []change, r *ringbuf.Record, today, next *rules.Policy, q *rules.Query) []change {
-	var before, after rules.Match
-	today.Lookup(q, &before)
-	next.Lookup(q, &after)
-	by := next
-	if other := outright(t.next, q); next.Name == "" && other != nil && outright(t.today, q) == nil {
-		by = other
-		by.Lookup(q, &after)
+	unit, was, will := attr.WhoseKey(r.Key()).Unit, withProfiles(t.today, q), withProfiles(t.next, q)
+	before, after, by := matchOf(today, &was, unit), matchOf(next, &will, unit), next
+	if other := outright(t.next, &will); next.Name == "" && other != nil && outright(t.today, &was) == nil {
+		by, after = other, matchOf(other, &will, unit)
 	} else if slices.Equal(before.Limits, after.Limits) || next.Name == "" && !after.Blocked && onlyCallers(r) {
 		return changes
 	}

@@ -25,11 +25,12 @@ type Report struct {
 
 // A Count is what one limit says of a next call of cost 1.
 type Count struct {
-	Policy  string     `json:"policy"`
-	Per     string     `json:"per"`
-	Subject tally.Name `json:"subject"` // empty if it is shared
-	Service tally.Name `json:"service"` // empty if it is for any service
-	Shared  bool       `json:"shared"`  // by all callers
+	Policy  string      `json:"policy"`
+	Per     string      `json:"per"`
+	Subject tally.Name  `json:"subject"`        // empty if it is shared
+	Service tally.Name  `json:"service"`        // empty if it is for any service
+	Shared  bool        `json:"shared"`         // by all callers
+	With    []Attribute `json:"with,omitempty"` // those beside the subject and the service
 
 	Kind      string `json:"kind"`
 	Limit     string `json:"limit"`    // empty if it is not known
@@ -46,7 +47,14 @@ type Count struct {
 	Rule   string     `json:"rule"`
 	Hits   [][2]int64 `json:"hits,omitempty"` // the age in milliseconds and the cost of each, if a service was asked for
 
-	pair limit.Pair // that it was read with
+	pair   limit.Pair // that it was read with
+	billed bool
+}
+
+// An Attribute is one that a count is kept by.
+type Attribute struct {
+	Name  string     `json:"name"`
+	Value tally.Name `json:"value"`
 }
 
 // The sources of a limit.
@@ -55,6 +63,7 @@ const (
 	FromOverride = "override"
 	FromBuiltIn  = "built-in"
 	FromCaller   = "caller"
+	FromShare    = "share"
 )
 
 // The kinds of Count beside those of limits.
@@ -63,13 +72,15 @@ const (
 	KindUnlimited = "unlimited"
 )
 
-var kindNames = [...]string{limit.Window: "window", limit.Period: "calendar", limit.Bucket: "bucket", limit.Concurrent: "concurrent"}
-
 func newCount(key *ringbuf.Key, kind string) Count {
 	w := attr.WhoseKey(key)
+	var with []Attribute
+	for _, name := range furtherNames(w.Per) {
+		with = append(with, Attribute{name, tally.Name(w.Get(name))})
+	}
 	return Count{
 		Policy: w.PolicyName(), Per: w.Per.String(), Subject: tally.Name(w.Subject()), Service: tally.Name(w.Service()),
-		Shared: w.Per.Shared(), Kind: kind, Capacity: -1, Remaining: -1, Source: FromCaller, pair: limit.Pair{Key: *key},
+		Shared: w.Per.Shared(), With: with, Kind: kind, Capacity: -1, Remaining: -1, Source: FromCaller, pair: limit.Pair{Key: *key},
 	}
 }
 

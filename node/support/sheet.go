@@ -23,7 +23,7 @@ type sheet struct {
 
 // read adds the counts that a call meets in a policy, and whatever else their key holds.
 func (s *sheet) read(p *rules.Policy, q rules.Query) {
-	why, key := p.Explain(q), keyOf(s.Table(), p, &q)
+	why, key := p.Explain(q), keyOf(s.Table(), p, &q, limit.Unit{})
 	if rule := why.Deciding(); rule != nil {
 		source := FromRule
 		if why.Override != nil {
@@ -34,8 +34,13 @@ func (s *sheet) read(p *rules.Policy, q rules.Query) {
 		var m rules.Match
 		p.Lookup(&q, &m)
 		pair := limit.Pair{Key: key}
-		m.Give(&pair)
-		s.peek(pair, source, rule)
+		if m.Give(&pair); len(m.Limits) == 0 {
+			s.peek(pair, source, rule)
+		}
+		for limits := range limit.ByUnit(limitsFor(p, &q, m.Limits)) {
+			pair.Key, pair.Limits = keyOf(s.Table(), p, &q, limits[0].Unit), limits
+			s.peek(pair, source, rule)
+		}
 	}
 	if last, denied := s.denials[nameOf(&key)]; denied && why.Override == nil && !s.wasRead(&key, last.limit) {
 		s.readAsDenied(p, q, key, last)
@@ -55,7 +60,7 @@ func (s *sheet) readAsDenied(p *rules.Policy, q rules.Query, key ringbuf.Key, la
 	if !last.byRule {
 		s.peek(alone, FromCaller, nil)
 	} else if rule := p.RuleWith(last.limit, q.Service); rule != nil && len(q.Group) == 0 {
-		s.peek(limit.Pair{Key: key, Limits: rule.Limits}, FromRule, rule)
+		s.peek(limit.Pair{Key: key, Limits: limitsFor(p, &q, ofUnit(rule.Limits, nil))}, FromRule, rule)
 	}
 }
 
@@ -96,13 +101,14 @@ func peek(call *limit.Call, shard *ringbuf.Shard, pair limit.Pair) []limit.Row {
 
 func (s *sheet) countOf(pair *limit.Pair, row limit.Row) Count {
 	r, l := s.Open(&pair.Key), row.Limit
-	c := newCount(&pair.Key, kindNames[l.Kind])
+	c := newCount(&pair.Key, l.Kind.String())
+	c.billed = l.IsBilled()
 	c.Limit, c.Capacity, c.Used, c.Remaining = l.String(), row.Capacity, row.Used, row.Remaining
 	c.RetryMs, c.ResetMs, c.WindowMs, c.Blocked = row.RetryMs, row.ResetMs, row.WindowMs, !row.Allowed
 	if l.LockoutMs > 0 {
 		c.LockedMs = l.LockedMs(&r)
 	}
-	if l.Kind == limit.Window {
+	if l.Slides() {
 		c.Hits = s.hitsOf(pair, &l)
 	}
 	return c
@@ -127,10 +133,10 @@ func (s *sheet) readRest(key *ringbuf.Key) {
 		if isKnown || h.IsReplaced(&r, &pair) {
 			continue
 		}
-		c := newCount(key, kindNames[h.Kind])
+		c := newCount(key, h.Kind.String())
 		c.Used, c.ResetMs, c.WindowMs = h.Used, h.ResetMs, h.WindowMs
-		if h.Kind == limit.Window {
-			c.Hits = s.hitsOf(&limit.Pair{Key: *key}, &limit.Limit{WindowMs: uint32(h.WindowMs), Calls: h.Calls})
+		if l := (limit.Limit{Kind: h.Kind, WindowMs: uint32(h.WindowMs), Calls: h.Calls}); l.Slides() {
+			c.Hits = s.hitsOf(&limit.Pair{Key: *key}, &l)
 		}
 		s.counts = append(s.counts, c)
 	}

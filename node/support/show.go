@@ -21,12 +21,16 @@ func (d *Desk) Show(q rules.Query) (Report, error) {
 		return Report{}, err
 	}
 	l := lookup{Desk: d, set: d.Rules(), query: q, used: map[string]bool{}}
+	l.query = withProfiles(l.set, &q)
 	l.report = Report{User: tally.Name(q.User), Group: tally.Name(l.set.Default().Explain(l.query).Group)}
 	if err := l.read(l.ownSubjects(), l.readOwn); err != nil {
 		return Report{}, err
 	}
 	// Which shared counts matter depends on the services that the user turns out to use.
 	if err := l.read(l.sharedSubjects(), l.readShared); err != nil {
+		return Report{}, err
+	}
+	if err := l.readShares(); err != nil {
 		return Report{}, err
 	}
 	l.report.finish()
@@ -49,7 +53,7 @@ func (l *lookup) ownSubjects() subjects {
 	own := subjects{}
 	for _, p := range l.set.Policies() {
 		if !p.Per.Shared() && p.Per.Reaches(&l.query.Call) {
-			name := keyOf(l.Table, p, &l.query).User
+			name := keyOf(l.Table, p, &l.query, limit.Unit{}).User
 			own[string(name)] = append(own[string(name)], p)
 		}
 	}
@@ -64,7 +68,7 @@ func (l *lookup) sharedSubjects() subjects {
 			if !p.Per.Shared() || p.Explain(q).Deciding() == nil {
 				continue
 			}
-			if name := string(keyOf(l.Table, p, &q).User); !slices.Contains(shared[name], p) {
+			if name := string(keyOf(l.Table, p, &q, limit.Unit{}).User); !slices.Contains(shared[name], p) {
 				shared[name] = append(shared[name], p)
 			}
 		}
@@ -128,14 +132,14 @@ func (l *lookup) readOwn(s *sheet, p *rules.Policy, name []byte) {
 
 func (l *lookup) readShared(s *sheet, p *rules.Policy, name []byte) {
 	for _, service := range l.services(nil) {
-		if q := l.queryFor(service); bytes.Equal(keyOf(l.Table, p, &q).User, name) {
+		if q := l.queryFor(service); bytes.Equal(keyOf(l.Table, p, &q, limit.Unit{}).User, name) {
 			s.read(p, q)
 		}
 	}
 }
 
-func keyOf(table *ringbuf.Table, p *rules.Policy, q *rules.Query) ringbuf.Key {
-	key, _ := p.Key(nil, q, limit.Unit{})
+func keyOf(table *ringbuf.Table, p *rules.Policy, q *rules.Query, unit limit.Unit) ringbuf.Key {
+	key, _ := p.Key(nil, q, unit)
 	return key.In(table)
 }
 

@@ -10,6 +10,8 @@ import (
 	"encoding/json"
 	"log/slog"
 
+	"github.com/ringlimit/ringlimit/node/decide"
+
 	"github.com/ringlimit/ringlimit/node/auth"
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/rules"
@@ -30,13 +32,15 @@ type Desk struct {
 	Log     *slog.Logger
 	// ClusterGaps asks every node what an export may lack.
 	ClusterGaps func() []string
+	// Decide is node.Batch's, on a batch of its own.
+	Decide func(fill func(*decide.Request) error, read func(*decide.Result)) error
 }
 
 var countKinds = []ringbuf.Kind{ringbuf.Counted, ringbuf.Policy}
 
 // Commands returns the package's rows of the table.
 func (d *Desk) Commands() []*command.Command {
-	const who = "<user> [SERVICE <service>] [GROUP <name>] [ACCOUNT <name>] [ADDRESS <ip>]"
+	const who = "<user> [SERVICE <service>] [GROUP <name>] [ACCOUNT <name>] [ADDRESS <ip>] [WITH <attribute> <value>]..."
 	return []*command.Command{
 		{Name: "ratelimit.user", Arity: -2, Needs: auth.Read, Summary: "Shows or unblocks a user.", Subcommands: []*command.Command{
 			{Name: "show", Arity: -3, Run: d.show, Syntax: who, Summary: "Describes every count of a user, as JSON."},
@@ -46,7 +50,8 @@ func (d *Desk) Commands() []*command.Command {
 			},
 		}},
 		{
-			Name: "ratelimit.usage", Arity: -3, Needs: auth.Read, Run: d.usage, Syntax: "<policy> <cursor> [PREVIOUS] [CALLS] [PARTIAL]",
+			Name: "ratelimit.usage", Arity: -3, Needs: auth.Read, Run: d.usage,
+			Syntax:  "<policy> (<cursor> | COLUMNS) [PREVIOUS] [CALLS] [OVER <percent>] [PARTIAL]",
 			Summary: "Replies the next cursor and some of a policy's calendar counts.",
 		},
 		d.lastDenialCommand(), d.liftCommand(),
@@ -58,10 +63,12 @@ const (
 	optionGroup
 	optionAccount
 	optionAddress
+	optionWith
 	optionCalendar
 	optionShared
 	optionPrevious
 	optionCalls
+	optionOver
 	optionPartial
 )
 
@@ -71,16 +78,15 @@ var (
 		{Name: "group", Value: "<name>", Option: optionGroup, Excludes: optionGroup},
 		{Name: "account", Value: "<name>", Option: optionAccount, Excludes: optionAccount},
 		{Name: "address", Value: "<ip>", Option: optionAddress, Excludes: optionAddress},
+		{Name: "with", Value: "<attribute> <value>", Option: optionWith},
 		{Name: "calendar", Option: optionCalendar},
 		{Name: "shared", Option: optionShared},
 	}
-	showKeywords = unblockKeywords[:4]
-	// CallerKeywords are what a call can say of its sender: GROUP, ACCOUNT and ADDRESS.
-	CallerKeywords = showKeywords[1:]
+	showKeywords = unblockKeywords[:5]
 )
 
-// ParseQuery reads the options that describe a user's calls. The keywords must be this package's.
-func ParseQuery(user []byte, args [][]byte, keywords command.Keywords) (q rules.Query, given command.Option, err error) {
+// parseQuery reads the options that describe a user's calls.
+func parseQuery(user []byte, args [][]byte, keywords command.Keywords) (q rules.Query, given command.Option, err error) {
 	q.User = user
 	o := command.Options{Args: args}
 	for err == nil && o.More() {
@@ -95,13 +101,15 @@ func ParseQuery(user []byte, args [][]byte, keywords command.Keywords) (q rules.
 		case optionAddress:
 			q.Address, err = attr.ParseAddress(o.Value)
 			err = command.BadValue("ADDRESS", o.Value, err)
+		case optionWith:
+			err = o.Attribute(&q.Call)
 		}
 	}
 	return q, o.Seen, err
 }
 
 func (d *Desk) show(c *command.Call) error {
-	q, _, err := ParseQuery(c.Args[2], c.Args[3:], showKeywords)
+	q, _, err := parseQuery(c.Args[2], c.Args[3:], showKeywords)
 	if err != nil {
 		return err
 	}

@@ -39,9 +39,11 @@ policies:
 `
 
 // start returns three nodes that have someRules.
-func start(t *testing.T) []*node.Node {
+func start(t *testing.T) []*node.Node { return startWith(t, someRules) }
+
+func startWith(t *testing.T, text string) []*node.Node {
 	nodes := nodetest.StartCluster(t, 3)
-	file, err := rulefile.Parse([]byte(someRules))
+	file, err := rulefile.Parse([]byte(text))
 	check(t, err)
 	check(t, nodes[0].Rules.Replace(t.Context(), func(*rules.Table) (rules.Batch, error) { return file.Encode(), nil }))
 	nodetest.Await(t, "the rules", func() bool {

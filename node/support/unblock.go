@@ -6,7 +6,6 @@ import (
 	"github.com/ringlimit/ringlimit/node/auth"
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/scan"
-	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 // Unblocked is what UNBLOCK did.
@@ -16,7 +15,7 @@ type Unblocked struct {
 }
 
 func (d *Desk) unblock(c *command.Call) error {
-	q, given, err := ParseQuery(c.Args[2], c.Args[3:], unblockKeywords)
+	q, given, err := parseQuery(c.Args[2], c.Args[3:], unblockKeywords)
 	if err != nil {
 		return err
 	}
@@ -50,6 +49,7 @@ func (d *Desk) askToLift(count *Count) error {
 
 // mayLift is false for a limit of 0, which only a change of rules lifts.
 func (c *Count) mayLift(given command.Option) bool {
-	return c.Blocked && c.RetryMs >= 0 && (!c.Shared || given&optionShared != 0) &&
-		(c.Kind != kindNames[limit.Period] || given&optionCalendar != 0)
+	return c.Blocked && c.Kind != KindShare && (c.RetryMs >= 0 || c.billed && c.Capacity > 0) &&
+		(!c.Shared || given&optionShared != 0) &&
+		(!c.billed || given&optionCalendar != 0)
 }

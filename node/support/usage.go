@@ -6,6 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ringlimit/ringlimit/node/rules"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
+
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/rules/attr"
 	"github.com/ringlimit/ringlimit/node/scan"
@@ -21,7 +24,7 @@ const maxExpectedBytes = 4 << 20
 var (
 	usageKeywords = command.Keywords{
 		{Name: "previous", Option: optionPrevious}, {Name: "calls", Option: optionCalls},
-		{Name: "partial", Option: optionPartial},
+		{Name: "over", Value: "<percent>", Option: optionOver, Excludes: optionOver}, {Name: "partial", Option: optionPartial},
 	}
 	errCursor = errors.New("ERR invalid cursor; start with 0")
 )
@@ -57,19 +60,20 @@ func (c Cursor) next() Cursor {
 func (c Cursor) Percent() int { return int(c % ring.Partitions * 100 / ring.Partitions) }
 
 func (d *Desk) usage(c *command.Call) error {
-	policy := d.Rules().Policy(string(c.Args[1]))
-	if policy == nil {
-		return fmt.Errorf("ERR there is no policy %s", command.Quote(c.Args[1]))
-	}
-	at, err := ParseCursor(c.Args[2])
-	o := command.Options{Args: c.Args[3:]}
-	for err == nil && o.More() {
-		_, err = o.Next(usageKeywords)
-	}
+	u, err := newUsage(d.Rules(), c.Args[1], c.Args[3:])
 	if err != nil {
 		return err
 	}
-	u := usage{policy: policy.Name, atMs: at.beganMs(), given: o.Seen}
+	if command.Is(c.Args[2], "columns") {
+		c.Array(len(u.columns()))
+		c.Texts(u.columns()...)
+		return nil
+	}
+	at, err := ParseCursor(c.Args[2])
+	if err != nil {
+		return err
+	}
+	u.atMs = at.beganMs()
 	if at.isFirst() {
 		u.gaps.Add(d.ClusterGaps()...)
 	}
@@ -100,14 +104,47 @@ func (d *Desk) usage(c *command.Call) error {
 
 // usage gathers the rows of one reply.
 type usage struct {
-	policy string
-	atMs   int64
-	given  command.Option
+	set      *rules.Set
+	policy   *rules.Policy
+	given    command.Option
+	percent  uint32        // of OVER
+	services namedServices // for OVER
+	further  []string      // attributes that have columns of their own
 
+	atMs   int64
 	reply  command.Reply
 	rows   int
 	totals []period.Total
 	gaps   scan.Gaps
+}
+
+func newUsage(set *rules.Set, policy []byte, options [][]byte) (u *usage, err error) {
+	u = &usage{set: set, policy: set.Policy(string(policy))}
+	if u.policy == nil {
+		return nil, fmt.Errorf("ERR there is no policy %s", command.Quote(policy))
+	}
+	o := command.Options{Args: options}
+	for err == nil && o.More() {
+		var option command.Option
+		if option, err = o.Next(usageKeywords); option == optionOver {
+			u.percent, err = o.Count()
+			u.services = servicesOf(u.policy, set.Stored)
+		}
+	}
+	u.given, u.further = o.Seen, furtherNames(u.policy.Per)
+	return u, err
+}
+
+// columns names those that a row has after its first five.
+func (u *usage) columns() []string {
+	names := slices.Clone(u.further)
+	if len(u.set.Units()) > 0 {
+		names = append(names, "unit")
+	}
+	if u.given&optionOver != 0 {
+		names = append(names, "limit")
+	}
+	return names
 }
 
 func (u *usage) periods() scan.Periods {
@@ -119,21 +156,66 @@ func (u *usage) periods() scan.Periods {
 
 func (u *usage) add(r *ringbuf.Record) {
 	whose := attr.WhoseKey(r.Key())
-	if string(whose.Policy) != u.policy {
+	if string(whose.Policy) != u.policy.Name {
 		return
 	}
 	u.totals = period.Totals(u.totals[:0], r)
 	for _, t := range u.totals {
-		if u.wants(t) {
-			u.rows++
-			u.reply.Array(5)
-			u.reply.Bulk(whose.Subject())
-			u.reply.Bulk(whose.Service())
-			u.reply.Int(t.StartMs)
-			u.reply.Int(t.EndMs)
-			u.reply.Int(t.Used)
+		if !u.wants(t) {
+			continue
+		}
+		if u.given&optionOver == 0 {
+			u.addRow(whose, t, "")
+		} else if l, over := u.passed(whose, t); over {
+			u.addRow(whose, t, l.String())
 		}
 	}
+}
+
+func (u *usage) addRow(whose attr.Whose, t period.Total, passed string) {
+	out, hasUnits := &u.reply, len(u.set.Units()) > 0
+	u.rows++
+	out.Array(5 + len(u.further) + number(hasUnits) + number(passed != ""))
+	out.Bulk(whose.Subject())
+	out.Bulk(whose.Service())
+	out.Int(t.StartMs)
+	out.Int(t.LeftMs(0))
+	out.Int(t.Used)
+	for _, name := range u.further {
+		out.Bulk(whose.Get(name))
+	}
+	if hasUnits && t.Calls {
+		out.Texts("calls")
+	} else if hasUnits {
+		out.Bulk(whose.Unit)
+	}
+	if passed != "" {
+		out.Texts(passed)
+	}
+}
+
+func number(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+// passed returns the lowest limit of a count, hard or soft, of which it has used the percentage.
+func (u *usage) passed(whose attr.Whose, t period.Total) (lowest limit.Limit, over bool) {
+	own := queryOf(whose)
+	q := withProfiles(u.set, &own)
+	for _, service := range u.services.reaching(whose) {
+		q.Service = []byte(service)
+		m := matchOf(u.policy, &q, whose.Unit)
+		for _, l := range slices.Concat(m.Limits, m.Lifted) {
+			counts := l.IsBilled() && l.Calendar.Unit() == t.Unit && l.Calls == t.Calls
+			if counts && 100*float64(t.Used) >= float64(u.percent)*float64(l.Max) && (!over || l.Max < lowest.Max) {
+				lowest, over = l, true
+			}
+		}
+	}
+	return lowest, over
 }
 
 // wants takes one total for each period, where a subject has counted both its calls and their costs.
