@@ -98,6 +98,15 @@ func TestWhatALapsedCallCostAboveItsEstimateIsRecordedByUnit(t *testing.T) {
 	})
 }
 
+func TestACallWithTheCallersOwnIDIsFinishedInUnits(t *testing.T) {
+	withMeteredLink(t, Config{}, func(l *link) {
+		ctx, call := l.t.Context(), []Option{With("model", "big"), Costs{"input": 100, "output": 40}.Option()}
+		_, err := l.Allow(ctx, "alice", "chat", append(call, ID("x"))...)
+		equal(l.t, "error", errors.Join(err, l.FinishCosts(ctx, "alice", "chat", "x", Costs{PlainCost: 0, "output": 7}, call...)), nil)
+		equal(l.t, "used", l.meter("alice", "big"), meter{0, 7, 1, 70})
+	})
+}
+
 func TestSumsKeepAttributesAndUnitsApart(t *testing.T) {
 	withMeteredLink(t, Config{}, func(l *link) {
 		l.trip(down)

@@ -3,6 +3,7 @@ package front
 import (
 	"errors"
 	"io"
+	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
@@ -13,7 +14,7 @@ import (
 func TestHeldBodiesAreBounded(t *testing.T) {
 	room := semaphore.NewWeighted(maxAheadBytes)
 	hold := func(size int, want error) (release func()) {
-		r := httptest.NewRequest("POST", "/", strings.NewReader(strings.Repeat("x", size)))
+		r := httptest.NewRequest(http.MethodPost, "/", strings.NewReader(strings.Repeat("x", size)))
 		_, body := timeBody(httptest.NewRecorder(), r, 0)
 		release, err := body.hold(room)
 		if again, _ := io.ReadAll(body); !errors.Is(err, want) || err == nil && (len(again) != size || len(body.Held()) != size) {
