@@ -116,19 +116,16 @@ func (u use) judge(t *trial) *breach {
 	return nil
 }
 
-// repeats reports whether a repeat got the first reply. A limit of 0 denies it. If the call was forced and
-// denied, the rows that fitted may be those of another moment.
+// repeats reports whether a repeat got the first reply, or was denied by a limit of 0.
 func (t *trial) repeats(first, e *event) bool {
-	if e.reply.denied() && slices.ContainsFunc(e.reply.rows, func(r row) bool { return r.limit.Max == 0 }) {
+	switch {
+	case e.reply.denied() && slices.ContainsFunc(e.reply.rows, func(r row) bool { return r.limit.Max == 0 }):
 		return true
+	case t.mayLackRows(e):
+		isNew := func(r row) bool { return !slices.Contains(first.reply.rows, r) }
+		return e.reply.allowed == first.reply.allowed && !slices.ContainsFunc(e.reply.rows, isNew)
 	}
-	mayLackRows := t.mayLackRows(e)
-	if !mayLackRows && first.reply.allowed {
-		return e.reply.text == first.reply.text
-	}
-	isNew := func(r row) bool { return !slices.Contains(first.reply.rows, r) && (first.reply.allowed || !r.allowed) }
-	return e.reply.allowed == first.reply.allowed && !slices.ContainsFunc(e.reply.rows, isNew) &&
-		(mayLackRows || len(e.reply.rows) == len(first.reply.rows))
+	return e.reply.text == first.reply.text
 }
 
 // mayLackRows is true of a repeat whose rules or attributes have changed, as it has only the slots that it now reaches.

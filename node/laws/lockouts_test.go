@@ -1,8 +1,6 @@
 package laws
 
 import (
-	"slices"
-
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
@@ -32,15 +30,17 @@ func (h *holder) noteDenial(f fact) (inFlight bool) {
 	lengthMs, nowMs := int64(f.limit.LockoutMs), f.event.atMs
 	lock := &lockedOut{f.limit, f.event, h.entriesOf(f.limit), !f.mayBeLocked && f.resetMs == lengthMs}
 	h.lockouts = append(h.lockouts, lock)
-	return lock.certain && slices.ContainsFunc(lock.entries, func(e entry) bool {
-		return e.holdsOffLockouts(nowMs) && stillCosts(e.receipt, lock.entries, f.limit, nowMs, least)
-	})
+	for i, e := range lock.entries {
+		// It holds lockouts off only as long as it would count without later charges.
+		if lock.certain && e.holdsOffLockouts(nowMs) && stillCosts(e.receipt, lock.entries, f.limit, nowMs, least) &&
+			stillCosts(e.receipt, lock.entries[:i+1], f.limit, nowMs, least) {
+			return true
+		}
+	}
+	return false
 }
 
-// holdsOffLockouts is true of a charge under a limit with a lockout, while its call is unsettled and within the HOLD
-// that it gave, and for no longer than a bucket takes to fill.
+// holdsOffLockouts is true of a charge under a limit with a lockout, while a call that gave HOLD is in flight.
 func (e entry) holdsOffLockouts(nowMs int64) bool {
-	l, r, ageMs := e.limit, e.receipt, nowMs-e.atMs[least]
-	return l.LockoutMs > 0 && r != nil && !r.settled && nowMs < r.first.atMs+r.first.holdMs &&
-		(l.Kind != limit.Bucket || ageMs*l.Max < l.Capacity()*unit(l))
+	return e.limit.LockoutMs > 0 && e.receipt != nil && e.receipt.first.holdMs > 0 && e.receipt.isOpen(nowMs, least)
 }

@@ -107,20 +107,16 @@ func (c charge) settle(e *event, final int64) {
 	}
 }
 
-// giveBack returns some of a charge. After a refund, a count without hits cannot know whether it still has the charge.
+// giveBack returns some of a charge, unless a reset has. A refund may have too.
 func (c charge) giveBack(e *event, amount bounds) {
-	h, back := c.holder, entry{limit: c.limit, amount: amount, atMs: c.atMs, event: e, receipt: c.receipt}
-	refunded := h.lastRefund > c.event.index
-	if h.lastReset > c.event.index && (!refunded || c.limit.Kind != limit.Period) {
+	h := c.holder
+	if h.lastReset > c.event.index {
 		return
 	}
-	if refunded {
-		back.amount[least] = 0
+	if h.lastRefund > c.event.index {
+		amount[least] = 0
 	}
-	if refunded && c.limit.Kind == limit.Bucket {
-		back.atMs[least] = e.atMs
-	}
-	h.giveBack(back)
+	h.giveBack(entry{limit: c.limit, amount: amount, atMs: c.atMs, event: e, receipt: c.receipt})
 	for _, lock := range h.lockouts {
 		helped := lock.event == c.event || stillCosts(c.receipt, lock.entries, lock.limit, lock.event.atMs, most)
 		lock.certain = lock.certain && !helped
