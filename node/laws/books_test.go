@@ -39,8 +39,8 @@ func parseLimit(text string) limit.Limit { return must(limit.Parse(text)) }
 func audit(h history) (history, *books) {
 	b := &books{policies: map[string]*policy{"default": newPolicy("user,service")}, receipts: map[[3]string]*receipt{}}
 	for _, e := range h {
-		if r := b.receipts[e.receiptName()]; r != nil && r.untilMs[least] <= e.atMs && e.atMs < r.untilMs[most] {
-			return h[:e.index], b // DELAY leaves it open whether the receipt has lapsed
+		if b.losesTrack(e) {
+			return h[:e.index], b
 		}
 		b.enter(e)
 	}

@@ -154,6 +154,20 @@ var cases = map[string]string{
 		+396h
 		RATELIMIT ann s ACCOUNT acme COST 6 => 1 50 44 0 1209600000 .*`,
 
+	"a call that a later slot denies does not start a period of another calendar": `
+		RATELIMIT.RULE SET LIMIT 2/calendar~month~from~31 => OK
+		RATELIMIT.RULE SET GROUP pro LIMIT 2/calendar~month => OK
+		RATELIMIT ann s GROUP pro => 1 2 1 .*
+		RATELIMIT ann s LIMIT 7/calendar~month~from~31 AND bob s COST 3 => 0 .*
+		RATELIMIT.PEEK ann s => 1 2 1 .*`,
+
+	"a settled id stays settled when a later slot denies its next call": `
+		RATELIMIT ann s AND bob s LIMIT 1/1m ID x => 1 .*
+		RATELIMIT.SETTLE ann s ID x => 1
+		RATELIMIT ann s AND bob s LIMIT 1/1m ID x => 0 .*
+		RATELIMIT.SETTLE ann s ID x COST 0 => 1
+		RATELIMIT.PEEK ann s => 1 100 99 .*`,
+
 	"an aged hit goes to the period of its moment": `
 		@2027-03-10T00:00:10Z
 		RATELIMIT.POLICY SET plan PER account => OK

@@ -37,6 +37,17 @@ func (e *event) receiptName() (name [3]string) {
 	return [3]string{e.pairs[0].user, e.pairs[0].service, e.id}
 }
 
+// losesTrack reports whether the replies leave it open what has become of an event's receipt. DELAY may or may not have
+// kept it from lapsing, and a settled one may have given way to a new call that a later slot then denied.
+func (b *books) losesTrack(e *event) bool {
+	r := b.receipts[e.receiptName()]
+	if r == nil || e.atMs >= r.untilMs[most] {
+		return false
+	}
+	passedASlot := e.reply.denied() && slices.ContainsFunc(e.reply.rows, func(r row) bool { return r.allowed })
+	return e.atMs >= r.untilMs[least] || r.settled && !e.once && !e.forces() && passedASlot
+}
+
 func (b *books) useID(e *event) {
 	r := b.receipts[e.receiptName()]
 	if r != nil && e.atMs >= r.untilMs[most] {
@@ -118,7 +129,8 @@ func (c charge) giveBack(e *event, amount bounds) {
 	}
 	h.giveBack(entry{limit: c.limit, amount: amount, atMs: c.atMs, event: e, receipt: c.receipt})
 	for _, lock := range h.lockouts {
-		helped := lock.event == c.event || stillCosts(c.receipt, lock.entries, lock.limit, lock.event.atMs, most)
+		// A store cannot tell the order of a charge and a lockout within one millisecond.
+		helped := lock.event.atMs == c.event.atMs || stillCosts(c.receipt, lock.entries, lock.limit, lock.event.atMs, most)
 		lock.certain = lock.certain && !helped
 	}
 }

@@ -19,10 +19,12 @@ func denialChangesNothing(t *trial) *breach {
 }
 
 // mayHaveWritten reports whether a denied call may have recorded a FORCEd cost, started a lockout, or renewed a receipt.
-// One that a later slot denies has also decided what its windows inherit, as an admitted call does.
+// One that a later slot denies has also decided what its windows and calendar counts take over, as an admitted call does.
 func (b *books) mayHaveWritten(e *event) bool {
 	return e.forces() || slices.ContainsFunc(e.reply.rows, row.mayStartLockout) || b.repeatedBy(e) != nil ||
-		slices.ContainsFunc(b.facts, func(f fact) bool { return f.event == e && f.allowed && b.meetsOtherWindow(f) })
+		slices.ContainsFunc(b.facts, func(f fact) bool {
+			return f.event == e && f.allowed && (b.meetsOtherWindow(f) || b.meetsOtherCalendar(f))
+		})
 }
 
 // meetsOtherWindow reports whether a call at about the same time had another window in place of this one.
@@ -34,6 +36,13 @@ func (b *books) meetsOtherWindow(f fact) bool {
 		apartMs := max(other.event.atMs-f.event.atMs, f.event.atMs-other.event.atMs)
 		return apartMs < int64(max(f.limit.WindowMs, other.limit.WindowMs)) &&
 			!slices.ContainsFunc(other.event.reply.rows, func(r row) bool { return r.policy == f.policy && sameCount(r.limit, f.limit) })
+	})
+}
+
+// meetsOtherCalendar reports whether a call had another zone or start day for this count.
+func (b *books) meetsOtherCalendar(f fact) bool {
+	return slices.ContainsFunc(b.facts, func(other fact) bool {
+		return other.holder == f.holder && sameCount(other.limit, f.limit) && other.limit.Calendar != f.limit.Calendar
 	})
 }
 

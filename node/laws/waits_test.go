@@ -82,11 +82,12 @@ func (h history) judgeWait(e *event) *breach {
 	return nil
 }
 
-// mayBeCutShort reports whether an override ends during a wait that need not know of it: one that is forced, or has
-// another override beneath.
+// mayBeCutShort reports whether an override ends during a wait that does not look past that: the call is forced, or
+// has its own LIMIT or another override beneath.
 func (h history) mayBeCutShort(denied *event) bool {
+	isSpecial := func(p pair) bool { return p.force || p.limit != "" }
 	return h.overrideEnds("", denied.index, denied.atMs, denied.early.atMs) &&
-		(denied.forces() || h.overrideEnds("", denied.index, denied.early.atMs, math.MaxInt64))
+		(slices.ContainsFunc(denied.pairs, isSpecial) || h.overrideEnds("", denied.index, denied.early.atMs, math.MaxInt64))
 }
 
 // overridesIntervene reports whether the end of an override, which is a change of rules, may deny a call after its wait.
