@@ -28,7 +28,9 @@ func (h *holder) charge(e *event, r *receipt, row row, amount bounds) {
 	if slices.ContainsFunc(pairs, func(p pair) bool { return p.ageMs > 0 }) {
 		h.age(&made, pairs)
 	}
-	h.entries = append(h.entries, made)
+	if l.Kind != limit.Window || made.atMs[most] > e.atMs-int64(l.WindowMs) {
+		h.entries = append(h.entries, made)
+	}
 	if r != nil {
 		r.charges = append(r.charges, charge{made, h, unsure})
 	}

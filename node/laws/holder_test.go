@@ -59,10 +59,15 @@ func (h *holder) entriesOf(l limit.Limit) (entries []entry) {
 		}
 	}
 	for _, e := range h.entries {
-		if wasHeld := e.atMs[most] > e.event.atMs-int64(e.limit.WindowMs); e.isHeir(l) && (wasHeld || e.back) && !has(e) {
-			e.amount[least], e.inherited = 0, true
-			entries = append(entries, e)
+		if !e.isHeir(l) || has(e) || e.back && e.limit.Max == callersCount {
+			continue
 		}
+		// A window knows an inherited hit only by its time, so what is given back may come off one of its own.
+		if e.back && slices.ContainsFunc(entries, func(own entry) bool { return !own.inherited && own.atMs == e.atMs }) {
+			entries = append(entries, entry{limit: l, amount: bounds{e.amount[least], 0}, atMs: e.atMs, back: true, event: e.event})
+		}
+		e.amount[least], e.inherited = 0, true
+		entries = append(entries, e)
 	}
 	return entries
 }

@@ -30,6 +30,10 @@ type charge struct {
 
 func (r *receipt) isOpen(nowMs int64, s side) bool { return !r.settled && nowMs < r.untilMs[s] }
 
+func (r *receipt) isRepeatedBy(e *event) bool {
+	return e.verb == take && (!r.settled || e.once && sameCall(e.call, r.first.call))
+}
+
 func (e *event) receiptName() (name [3]string) {
 	if e.id == "" || e.verb == peek {
 		return name
@@ -45,7 +49,7 @@ func (b *books) losesTrack(e *event) bool {
 		return false
 	}
 	passedASlot := e.reply.denied() && slices.ContainsFunc(e.reply.rows, func(r row) bool { return r.allowed })
-	return e.atMs >= r.untilMs[least] || r.settled && !e.once && !e.forces() && passedASlot
+	return e.atMs >= r.untilMs[least] || !r.isRepeatedBy(e) && !e.forces() && passedASlot
 }
 
 func (b *books) useID(e *event) {
@@ -53,7 +57,7 @@ func (b *books) useID(e *event) {
 	if r != nil && e.atMs >= r.untilMs[most] {
 		r = nil
 	}
-	repeat := e.verb == take && r != nil && (!r.settled || e.once && sameCall(e.call, r.first.call))
+	repeat := r != nil && r.isRepeatedBy(e)
 	b.uses = append(b.uses, use{e, r, repeat})
 	untilMs := e.atMs + cmp.Or(e.holdMs, 60_000)
 	switch {
@@ -114,7 +118,13 @@ func (c charge) settle(e *event, final int64) {
 		if c.unsure {
 			more[least] = 0
 		}
-		h.entries = append(h.entries, entry{limit: c.limit, amount: more, atMs: bounds{e.atMs, e.atMs}, event: e, receipt: c.receipt})
+		extra := entry{limit: c.limit, amount: more, atMs: bounds{e.atMs, e.atMs}, event: e, receipt: c.receipt}
+		for _, w := range h.windows {
+			if c.limit.Kind == limit.Window && w.limit.Calls == c.limit.Calls {
+				extra.heirs = append(extra.heirs, w.limit) // the rest goes to any window that may have the charge
+			}
+		}
+		h.entries = append(h.entries, extra)
 	}
 }
 

@@ -23,7 +23,7 @@ func denialChangesNothing(t *trial) *breach {
 func (b *books) mayHaveWritten(e *event) bool {
 	return e.forces() || slices.ContainsFunc(e.reply.rows, row.mayStartLockout) || b.repeatedBy(e) != nil ||
 		slices.ContainsFunc(b.facts, func(f fact) bool {
-			return f.event == e && f.allowed && (b.meetsOtherWindow(f) || b.meetsOtherCalendar(f))
+			return f.event == e && f.allowed && (b.meetsOtherWindow(f) || b.hasTwoCalendars(f.holder))
 		})
 }
 
@@ -39,11 +39,19 @@ func (b *books) meetsOtherWindow(f fact) bool {
 	})
 }
 
-// meetsOtherCalendar reports whether a call had another zone or start day for this count.
-func (b *books) meetsOtherCalendar(f fact) bool {
-	return slices.ContainsFunc(b.facts, func(other fact) bool {
-		return other.holder == f.holder && sameCount(other.limit, f.limit) && other.limit.Calendar != f.limit.Calendar
-	})
+// hasTwoCalendars reports whether calls gave one of a holder's counts different zones or start days.
+func (b *books) hasTwoCalendars(h *holder) bool {
+	var seen []limit.Limit
+	for _, f := range b.facts {
+		if f.holder != h || f.limit.Kind != limit.Period {
+			continue
+		}
+		if slices.ContainsFunc(seen, func(l limit.Limit) bool { return sameCount(l, f.limit) && l.Calendar != f.limit.Calendar }) {
+			return true
+		}
+		seen = append(seen, f.limit)
+	}
+	return false
 }
 
 // twin runs a history again without some of its events. The others must get the same replies.
