@@ -127,6 +127,14 @@ var cases = map[string]string{
 		+2s
 		RATELIMIT ann s => 1 .*`,
 
+	"a window can settle a priced cost that is past every limit": `
+		RATELIMIT.UNIT ADD input => 1
+		RATELIMIT.POLICY SET budget PER account PRICE input=1000000 => OK
+		RATELIMIT.RULE SET POLICY budget LIMIT 4G/31d => OK
+		RATELIMIT ann s POLICY budget COST input 4000000000 FORCE ID a => 0 4000000000 0 .*
+		RATELIMIT.SETTLE ann s ID a COST input 1000 => 1
+		RATELIMIT.PEEK ann s POLICY budget => 1 4000000000 3000000000 .*`,
+
 	"calls in flight start no lockout": `
 		RATELIMIT.RULE SET LIMIT 3/15m~lockout~1h => OK` + numbered(3, `
 		RATELIMIT ann login ID r# HOLD 1m => 1 .*`) + `

@@ -131,7 +131,7 @@ func (c *Call) asked(r *ringbuf.Record, p *Pair, l *Limit) int64 {
 func (c *Call) refund(r *ringbuf.Record, p *Pair) {
 	for i := range p.Limits {
 		if l := &p.Limits[i]; p.Cost > 0 && !l.countsCalls() && !sharesCount(p.Limits, i) && (!c.KeepsBilled || !l.IsBilled()) {
-			counters[l.Kind].refund(r, p, l, p.Cost, p.AgeMs)
+			counters[l.Kind].refund(r, p, l, l.amount(p), p.AgeMs)
 		}
 	}
 }

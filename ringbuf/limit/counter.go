@@ -71,7 +71,16 @@ func (l *Limit) amount(p *Pair) int64 {
 	case l.Calls:
 		return int64(p.calls())
 	}
-	return p.Cost
+	return l.counted(p.Cost)
+}
+
+// counted is what a cost adds to the limit's count. Prices can make one too large for a window's slots and totals,
+// so there it stops just past the largest limit.
+func (l *Limit) counted(cost int64) int64 {
+	if l.Kind == Window {
+		return min(cost, MaxCount+1)
+	}
+	return cost
 }
 
 // needs is how much must remain for a pair to pass.

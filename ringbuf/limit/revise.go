@@ -23,7 +23,7 @@ func (t terms) amount(p *Pair, l *Limit) int64 {
 	case l.Calls && t.final.Calls >= 0:
 		return t.final.Calls
 	case !l.Calls && len(p.formula) > 0:
-		return p.formula.cost(t.final)
+		return l.counted(p.formula.cost(t.final))
 	case !l.Calls && t.final.Cost >= 0:
 		return t.final.Cost
 	}
