@@ -135,6 +135,16 @@ var cases = map[string]string{
 		RATELIMIT.SETTLE ann s ID a COST input 1000 => 1
 		RATELIMIT.PEEK ann s POLICY budget => 1 4000000000 3000000000 .*`,
 
+	"a call forced during a lockout cannot end it, even in its first millisecond": `
+		RATELIMIT.RULE SET LIMIT 3/1s~lockout~1h => OK
+		RATELIMIT ann s COST 3 => 1 .*
+		RATELIMIT ann s FORCE ID starts => 0 3 0 3600000 .*
+		RATELIMIT ann s FORCE ID after => 0 3 0 3600000 .*
+		RATELIMIT.SETTLE ann s ID after COST 0 => 1
+		RATELIMIT.PEEK ann s => 0 3 0 3600000 .*
+		RATELIMIT.SETTLE ann s ID starts COST 0 => 1
+		RATELIMIT.PEEK ann s => 0 3 0 1000 .*`,
+
 	"calls in flight start no lockout": `
 		RATELIMIT.RULE SET LIMIT 3/15m~lockout~1h => OK` + numbered(3, `
 		RATELIMIT ann login ID r# HOLD 1m => 1 .*`) + `

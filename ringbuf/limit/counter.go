@@ -40,10 +40,13 @@ type charge struct {
 	timeMs int64
 	id     uint32
 	at     [3]int64
+
+	lockedOut bool // the count already was, so the charge did not help to start that
 }
 
 func (ch *charge) appendPlace(ledger []byte) []byte {
-	return wire.Append(ledger, uint64(ch.ageMs), uint64(ch.id), uint64(ch.at[0]), uint64(ch.at[1]), uint64(ch.at[2]))
+	ledger = wire.Append(ledger, uint64(ch.ageMs), uint64(ch.id), uint64(ch.at[0]), uint64(ch.at[1]), uint64(ch.at[2]))
+	return wire.AppendBool(ledger, ch.lockedOut)
 }
 
 func (ch *charge) readPlace(fields *wire.Reader) {
@@ -51,6 +54,7 @@ func (ch *charge) readPlace(fields *wire.Reader) {
 	for i := range ch.at {
 		ch.at[i] = int64(fields.Uint())
 	}
+	ch.lockedOut = fields.Bool()
 }
 
 // Capacity is the most that can be used at once.

@@ -106,7 +106,11 @@ func (v *revision) move(r *ringbuf.Record, p *Pair, l *Limit, ch *charge, giveBa
 	}
 	less := min(v.from, ch.amount) - v.to
 	if less > 0 && giveBack(less) && v.to == 0 && l.LockoutMs > 0 && !v.duplicate {
-		l.lockout().LiftIfSince(r, ch.timeMs)
+		sinceMs := ch.timeMs
+		if ch.lockedOut {
+			sinceMs++ // not that one, even if it began in the same millisecond
+		}
+		l.lockout().LiftIfSince(r, sinceMs)
 	}
 	if added := v.from - max(v.to, ch.amount); added > 0 {
 		counters[l.Kind].refund(r, p, l, added, v.settledAgeMs)

@@ -96,6 +96,7 @@ func (c *Call) chargePair(r *ringbuf.Record, p *Pair, rows []Row) {
 // noteCharge adds the charge that a limit has just got to the ledger. It counts for resetMs.
 func (c *Call) noteCharge(r *ringbuf.Record, l *Limit, resetMs int64) {
 	ch := &c.charge
+	ch.lockedOut = l.LockoutMs > 0 && l.lockout().LeftMs(r) > 0
 	c.Charges = appendCharge(c.Charges, l, ch)
 	if l.LockoutMs > 0 && ch.holdID != 0 && c.ID.Reserved && ch.amount > 0 && resetMs > 0 {
 		l.pending().Take(r, ch.holdID, min(ch.untilMs, r.Now()+resetMs))
