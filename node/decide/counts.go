@@ -113,6 +113,7 @@ func (p *plan) addCount(v *verdict, limits []limit.Limit) {
 	}
 	if v.Override {
 		count.LeftMs = max(v.UntilMs-p.batch.node.Clock.NowMs(), 1)
+		count.OverCaller = v.policy.Name == "" && len(p.Pairs[v.pair].Limits) > 0
 		for after := range limit.ByUnit(v.Lifted) {
 			if after[0].Unit == limits[0].Unit {
 				count.After = after

@@ -145,6 +145,17 @@ var cases = map[string]string{
 		RATELIMIT.SETTLE ann s ID starts COST 0 => 1
 		RATELIMIT.PEEK ann s => 0 3 0 1000 .*`,
 
+	"under an override, a caller's calendar limit keeps off the rule's count": `
+		RATELIMIT.RULE SET LIMIT 10/calendar~month => OK
+		RATELIMIT ann s COST 8 => 1 10 2 .*
+		RATELIMIT.RULE SET USER ann LIMIT 0/1m FOR 3s => OK
+		RATELIMIT ann s LIMIT 5/calendar~month~from~5 => 0 0 0 3000 .*
+		RATELIMIT.RULE SET USER ann UNLIMITED FOR 3s => OK
+		RATELIMIT ann s LIMIT 5/calendar~month~from~5 => 1 .*
+		+3s
+		RATELIMIT.PEEK ann s => 1 10 2 .*
+		RATELIMIT.PEEK ann s LIMIT 5/calendar~month~from~5 => 1 5 4 .*`,
+
 	"calls in flight start no lockout": `
 		RATELIMIT.RULE SET LIMIT 3/15m~lockout~1h => OK` + numbered(3, `
 		RATELIMIT ann login ID r# HOLD 1m => 1 .*`) + `

@@ -207,6 +207,7 @@ func (c *Call) waitPastOverride(s *ringbuf.Shard, row *Row) {
 	buffer := p.Limits
 	*p = c.Pairs[row.Pair]
 	p.Limits, row.RetryMs = append(buffer[:0], p.After...), leftMs
+	p.ByRule = !p.OverCaller
 	for i := range p.Limits {
 		l, then := &p.Limits[i], &c.revision.row
 		amount := c.asked(r, p, l)

@@ -27,6 +27,8 @@ type Pair struct {
 	// For the limits of an override: how long it goes on, and the limits that then apply.
 	LeftMs int64
 	After  []Limit
+	// OverCaller says that After, and so any lifted limit, is the caller's and no rule's.
+	OverCaller bool
 
 	formula formula
 	gated   bool   // it is denied once nothing remains, even if it costs this count nothing
@@ -68,6 +70,7 @@ const (
 	gatedBit
 	formulaBit
 	shareBit
+	overCallerBit
 )
 
 func bitIf(on bool, bit uint64) uint64 {
@@ -81,6 +84,7 @@ func bitIf(on bool, bit uint64) uint64 {
 func (p *Pair) appendHead(dst []byte) []byte {
 	flags := bitIf(p.Force, forceBit) | bitIf(p.ByRule, byRuleBit) | bitIf(p.Narrow, narrowBit) | bitIf(p.Listed, listedBit)
 	flags |= bitIf(p.gated, gatedBit) | bitIf(len(p.formula) > 0, formulaBit) | bitIf(p.weight > 0, shareBit)
+	flags |= bitIf(p.OverCaller, overCallerBit)
 	dst = wire.Append(AppendKey(dst, &p.Key), uint64(p.Cost), uint64(p.Calls), uint64(p.AgeMs), uint64(p.Cover), flags)
 	if len(p.formula) > 0 {
 		dst = wire.AppendBytes(dst, []byte(p.formula))
@@ -96,6 +100,7 @@ func (p *Pair) readHead(fields *wire.Reader, table *ringbuf.Table) {
 	p.AgeMs, p.Cover = fields.UpTo(MaxAgeMs), uint32(fields.UpTo(math.MaxUint32))
 	flags := fields.Uint()
 	p.Force, p.ByRule, p.Narrow, p.Listed = flags&forceBit != 0, flags&byRuleBit != 0, flags&narrowBit != 0, flags&listedBit != 0
+	p.OverCaller = flags&overCallerBit != 0
 	if p.gated, p.formula = flags&gatedBit != 0, nil; flags&formulaBit != 0 {
 		p.formula = fields.Bytes()
 	}

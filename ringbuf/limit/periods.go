@@ -25,8 +25,9 @@ func (p *Pair) period(r *ringbuf.Record, l *Limit, ageMs int64) period.Count {
 			others = append(others, other.Calendar)
 		}
 	}
+	byRule := p.ByRule && (!p.OverCaller || !l.lifted())
 	found := period.Limit{
-		Calendar: l.Calendar, Calls: l.Calls, ByRule: p.ByRule, Cover: p.Cover, Before: others[:before], After: others[before:],
+		Calendar: l.Calendar, Calls: l.Calls, ByRule: byRule, Cover: p.Cover, Before: others[:before], After: others[before:],
 	}
 	return found.At(r, r.Shard().WallMs()-min(ageMs, maxPeriodAgeMs, r.Shard().WallMs()))
 }
