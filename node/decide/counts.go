@@ -19,6 +19,7 @@ type verdict struct {
 	policy *rules.Policy
 	pair   int
 	byRule bool
+	leftMs int64 // of an override
 }
 
 // addCounts gives a pair its counts in each policy that has a rule for it.
@@ -38,8 +39,12 @@ func (p *plan) addCounts(set *rules.Set, pair int) error {
 		default:
 			policy.Lookup(&from.Query, &v.Match)
 		}
-		for limits := range limit.ByUnit(p.enforced(&v)) {
+		enforced := p.enforced(&v)
+		for limits := range limit.ByUnit(enforced) {
 			p.addCount(&v, limits)
+		}
+		if v.Override && len(v.Limits) > 0 {
+			p.addSuspended(&v, enforced)
 		}
 		for limits := range limit.ByUnit(p.forCall(&v, v.Shadow)) {
 			p.addShadow(&v, limits)
@@ -64,7 +69,7 @@ func (p *plan) enforced(v *verdict) []limit.Limit {
 	if !v.Override {
 		return limits
 	}
-	v.Lifted = p.forCall(v, v.Lifted)
+	v.Lifted, v.leftMs = p.forCall(v, v.Lifted), max(v.UntilMs-p.batch.node.Clock.NowMs(), 1)
 	first := len(p.limits)
 	p.limits = append(p.limits, limits...)
 	for _, l := range v.Lifted {
@@ -112,8 +117,7 @@ func (p *plan) addCount(v *verdict, limits []limit.Limit) {
 		p.billed, count.Listed = true, v.set.Lists(v.policy, &p.Pairs[v.pair].Query, &v.Match)
 	}
 	if v.Override {
-		count.LeftMs = max(v.UntilMs-p.batch.node.Clock.NowMs(), 1)
-		count.OverCaller = v.policy.Name == "" && len(p.Pairs[v.pair].Limits) > 0
+		p.noteOverride(&count, v)
 		for after := range limit.ByUnit(v.Lifted) {
 			if after[0].Unit == limits[0].Unit {
 				count.After = after
@@ -123,6 +127,25 @@ func (p *plan) addCount(v *verdict, limits []limit.Limit) {
 	p.enter(s, &count, v, v.policy.Per)
 	if v.Weight > 0 {
 		p.addShare(s, &count, v)
+	}
+}
+
+func (p *plan) noteOverride(count *limit.Pair, v *verdict) {
+	count.LeftMs = v.leftMs
+	count.OverCaller = v.policy.Name == "" && len(p.Pairs[v.pair].Limits) > 0
+}
+
+// addSuspended adds a count without limits for each unit that only the rule under an override limits.
+// It is there for a wait that outlasts the override.
+func (p *plan) addSuspended(v *verdict, enforced []limit.Limit) {
+	for after := range limit.ByUnit(v.Lifted) {
+		if !slices.ContainsFunc(enforced, func(l limit.Limit) bool { return l.Unit == after[0].Unit }) {
+			var count limit.Pair
+			s := p.makeCount(&count, v, after)
+			count.Limits, count.After, count.Cover, count.Narrow = nil, after, v.Cover, v.Narrow
+			p.noteOverride(&count, v)
+			p.enter(s, &count, v, v.policy.Per)
+		}
 	}
 }
 

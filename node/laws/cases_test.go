@@ -128,7 +128,7 @@ var cases = map[string]string{
 		RATELIMIT ann s => 1 .*`,
 
 	"a window can settle a priced cost that is past every limit": `
-		RATELIMIT.UNIT ADD input => 1
+		RATELIMIT.UNIT ADD input => .*
 		RATELIMIT.POLICY SET budget PER account PRICE input=1000000 => OK
 		RATELIMIT.RULE SET POLICY budget LIMIT 4G/31d => OK
 		RATELIMIT ann s POLICY budget COST input 4000000000 FORCE ID a => 0 4000000000 0 .*
@@ -155,6 +155,21 @@ var cases = map[string]string{
 		+3s
 		RATELIMIT.PEEK ann s => 1 10 2 .*
 		RATELIMIT.PEEK ann s LIMIT 5/calendar~month~from~5 => 1 5 4 .*`,
+
+	"the wait past an override heeds the rule's limits in every unit": `
+		RATELIMIT.UNIT ADD input output => .*
+		RATELIMIT.RULE SET LIMIT 10~input/1h LIMIT 10~output/calendar~day => OK
+		RATELIMIT ann s COST input 10 => 1 .*
+		RATELIMIT bob s COST output 10 => 1 .*
+		RATELIMIT.RULE SET SERVICE s LIMIT 0/1m FOR 3s => OK
+		RATELIMIT ann s COST input 1 => 0 0 0 3600000 .*
+		RATELIMIT bob s COST input 1 => 0 0 0 43200000 .*
+		RATELIMIT cat s COST input 1 => 0 0 0 3000 .*
+		RATELIMIT.RULE SET SERVICE s LIMIT 5/1m FOR 3s => OK
+		RATELIMIT ann s COST input 1 ID a => 1 5 4 .*
+		RATELIMIT ann s COST input 1 ID a => 1 5 4 .*
+		RATELIMIT.SETTLE ann s ID a COST 0 => 1
+		RATELIMIT.PEEK ann s => 1 5 5 .*`,
 
 	"calls in flight start no lockout": `
 		RATELIMIT.RULE SET LIMIT 3/15m~lockout~1h => OK` + numbered(3, `

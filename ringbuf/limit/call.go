@@ -197,17 +197,27 @@ func (c *Call) conclude(s *ringbuf.Shard, allowed bool) {
 	c.Decision.Describe(allowed, Binding(c.Rows))
 }
 
-// waitPastOverride corrects a wait that would outlast the override that gave it. The limits after that then decide.
+// waitPastOverride corrects a wait that would outlast the override that gave it. The limits after that then decide,
+// in every unit.
 func (c *Call) waitPastOverride(s *ringbuf.Shard, row *Row) {
-	r, p := c.reopen(s, row.Pair), &c.walk.pair
 	leftMs := c.Pairs[row.Pair].LeftMs
 	if row.RetryMs > 0 && row.RetryMs < leftMs {
 		return
 	}
+	row.RetryMs = leftMs
+	for i := range c.Pairs {
+		if c.Pairs[i].LeftMs == leftMs {
+			c.waitForAfter(s, i, row)
+		}
+	}
+}
+
+// waitForAfter makes a row's wait at least that of the limits which a pair has after its override.
+func (c *Call) waitForAfter(s *ringbuf.Shard, pair int, row *Row) {
+	r, p := c.reopen(s, pair), &c.walk.pair
 	buffer := p.Limits
-	*p = c.Pairs[row.Pair]
-	p.Limits, row.RetryMs = append(buffer[:0], p.After...), leftMs
-	p.ByRule = !p.OverCaller
+	*p = c.Pairs[pair]
+	p.Limits, p.ByRule = append(buffer[:0], p.After...), !p.OverCaller
 	for i := range p.Limits {
 		l, then := &p.Limits[i], &c.revision.row
 		amount := c.asked(r, p, l)
