@@ -199,7 +199,6 @@ func (l Limit) check() error {
 	return nil
 }
 
-
 // From names the attribute that gives each call the first day of the limit's months, if there is one.
 func (l *Limit) From() string {
 	if l.Kind != Period {
