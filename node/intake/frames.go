@@ -10,6 +10,10 @@ const (
 
 // A frameScanner follows the bytes that a client sends, to tell how much of an HTTP/2 header block is unfinished.
 // Bodies of other requests come on the same connection, and net/http shows nothing of a block until it is whole.
+//
+// The libraries' own limits do not hold the port's bound. net/http applies ReadHeaderTimeout only to HTTP/1, and
+// MaxHeaderBytes to each connection by itself. So every connection could keep a block of maxHeaderBlockBytes unfinished,
+// which is 24 times the bytesPerConnection that the port allows. gRPC needs no scanner, as its messages are short.
 type frameScanner struct {
 	prefaced int  // bytes of the preface seen
 	other    bool // it is another protocol
