@@ -193,13 +193,13 @@ func (b *Batch) Run(out []byte) []byte {
 		b.node.Tally.EndTiming(started)
 		b.noteFailures(out)
 		b.reset()
-		if b.charged+b.reserved > 0 {
+		if b.account.Turn() > 0 {
 			b.release()
 		}
 		return out
 	}
 	if b.limits.MostBytes() > 0 {
-		b.unreserve() // a client that is slow to read must not keep its turn
+		b.account.Release() // a client that is slow to read must not keep its turn
 	}
 	b.replies, out = out, append(b.replies[:0], out[:base]...)
 	b.finishRound()

@@ -24,7 +24,7 @@ type peerServer struct {
 
 func (n *Node) newPeerServer() *peerServer {
 	s := &peerServer{batch: n.NewBatch()}
-	s.batch.SetAccount(n.Budget.ForPeer())
+	s.batch.SetAccount(n.Budget.ForPeer(s.batch))
 	return s
 }
 
@@ -54,7 +54,7 @@ func (s *peerServer) Serve(calls []*forward.Call, sentAt time.Duration) (finish 
 		b.add(s.decode(&fields)).unit = unit
 	}
 	b.runFirstUnit()
-	b.charge()
+	b.account.Measure()
 	for i, sent := range calls {
 		if c := &b.calls[i]; c.answered() {
 			sent.Outcome, sent.Reply = forward.Answered, b.replies[c.start:c.end]

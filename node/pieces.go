@@ -29,11 +29,10 @@ var errLostReply = fmt.Errorf("%w; this command has run", command.ErrLongReply)
 
 // memory is what a batch has of its client's account.
 type memory struct {
-	account  *budget.Account
-	charged  int
-	reserved int   // for one long reply, one command with many keys, or the plans of calls under policies
-	waiting  *call // whose long reply found no room, so that the round ended before it
-	wanted   int   // by that call
+	account     *budget.Account
+	joinedBytes int   // of the last reply that was made of several
+	waiting     *call // whose long reply found no room, so that the round ended before it
+	wanted      int   // by that call
 	// overflowed is set once the unit that is running has passed MaxReplyBytes. Its other reads are not worth doing.
 	overflowed bool
 }
@@ -41,19 +40,19 @@ type memory struct {
 // SetAccount chooses who pays for long replies, and is sent their pieces. Without one they are built whole.
 func (b *Batch) SetAccount(account *budget.Account) { b.account = account }
 
-// charge brings the account up to date.
-func (b *Batch) charge() {
-	plans := b.limits.Bytes()
-	bytes := len(b.calls)*callBytes + len(b.replies) + plans
-	switch {
-	case bytes < freeBytes:
-		bytes = 0
-	case len(b.replies) >= budget.PieceBytes: // it may wait for long, so count all that it has borrowed
-		bytes = cap(b.calls)*callBytes + cap(b.replies) + b.outbox.bytes() + plans
+// HeldBytes is what the batch holds beyond its client's turn.
+func (b *Batch) HeldBytes() int {
+	if len(b.calls) == 0 {
+		return 0
 	}
-	bytes = max(bytes-b.reserved, 0)
-	b.account.Add(bytes - b.charged)
-	b.charged = bytes
+	bytes := len(b.calls)*callBytes + len(b.replies)
+	if len(b.replies) >= budget.PieceBytes { // it may wait for long, so count all that it has borrowed
+		bytes = cap(b.calls)*callBytes + cap(b.replies) + b.outbox.bytes()
+	}
+	if bytes += b.limits.Bytes(); bytes < freeBytes {
+		return 0
+	}
+	return max(bytes-b.account.Turn(), 0) + b.joinedBytes
 }
 
 // PlanBytes is the most that policies can make a batch hold for the commands of a transaction, which it cannot cut short.
@@ -72,8 +71,8 @@ func (b *Batch) awaitPlans() (admitted bool) {
 	if bytes < freeBytes {
 		return true
 	}
-	b.charge()
-	err := b.AwaitTurn(bytes)
+	b.account.Measure()
+	err := b.account.Reserve(bytes)
 	if err != nil {
 		b.limits.Reset()
 		for i := range b.calls {
@@ -82,42 +81,21 @@ func (b *Batch) awaitPlans() (admitted bool) {
 			}
 		}
 	}
-	b.charge()
+	b.account.Measure()
 	return err == nil
-}
-
-// AwaitTurn reserves room for large work until the batch has run, so that its client waits where it would have been evicted.
-func (b *Batch) AwaitTurn(bytes int) error {
-	if b.reserved > 0 || bytes < freeBytes {
-		return nil
-	}
-	return b.reserve(bytes)
-}
-
-func (b *Batch) reserve(bytes int) error {
-	err := b.account.Reserve(bytes)
-	if err == nil {
-		b.reserved = bytes
-	}
-	return err
-}
-
-func (b *Batch) unreserve() {
-	b.account.Release(b.reserved)
-	b.reserved = 0
 }
 
 // release lets go of the replies of an empty batch.
 func (b *Batch) release() {
-	b.replies = b.replies[:0]
+	b.replies, b.joinedBytes = b.replies[:0], 0
 	if cap(b.replies) > keptReplyBytes {
 		b.replies = nil
 	}
 	if cap(b.calls) > keptCalls {
 		b.calls, b.spreadArgs, b.outbox = nil, nil, outbox{}
 	}
-	b.unreserve()
-	b.charge()
+	b.account.Release()
+	b.account.Measure()
 }
 
 // admit decides on a reply that has just taken out past a piece. Its unit's replies start at unitStart.
@@ -131,9 +109,8 @@ func (b *Batch) admit(c *call, out []byte, unitStart int) []byte {
 	case len(out)-unitStart > command.MaxReplyBytes:
 		b.overflowed = true
 		return c.fail(out[:c.start], command.ErrLongReply)
-	case size <= budget.PieceBytes || c.Command.Write || !b.alone(c) || b.reserved > 0:
+	case size <= budget.PieceBytes || c.Command.Write || !b.alone(c):
 	case b.account.TryReserve(size):
-		b.reserved = size
 	default: // a read can be done again
 		b.waiting, b.wanted = c, size
 		return out[:c.start]
@@ -149,7 +126,7 @@ func (b *Batch) alone(c *call) bool {
 // awaitRoom waits for the room that the first call left to run has found missing, if any.
 func (b *Batch) awaitRoom(first *call) {
 	if b.waiting == first {
-		if err := b.reserve(b.wanted); err != nil {
+		if err := b.account.Reserve(b.wanted); err != nil {
 			first.refuse(err)
 		}
 	}
@@ -161,7 +138,7 @@ func (b *Batch) sendAll(out []byte) []byte {
 	for command := range b.rounds {
 		var err error
 		if first := &command[0]; first.Command == laterRow {
-			b.unreserve() // it may want a turn of its own
+			b.account.Release() // it may want a turn of its own
 			out, err = b.account.Spill(first.later(out))
 		} else {
 			out, err = b.account.Append(out, b.replyOf(command))
@@ -209,6 +186,7 @@ func allAnswered(calls []call) bool {
 // dropSent keeps only the replies that wait for an earlier call's.
 func (b *Batch) dropSent(sent int) {
 	var kept []byte
+	b.joinedBytes = 0
 	for i := sent; i < len(b.calls); i++ {
 		if c := &b.calls[i]; c.answered() {
 			reply := b.replies[c.start:c.end]
@@ -220,8 +198,8 @@ func (b *Batch) dropSent(sent int) {
 	} else {
 		b.replies = append(b.replies[:0], kept...)
 	}
-	b.unreserve()
-	b.charge()
+	b.account.Release()
+	b.account.Measure()
 }
 
 // planRound chooses the calls to run next. While many replies wait, those are only the calls that they wait for.

@@ -139,7 +139,7 @@ func failureOf(sent *forward.Call) error {
 
 // runElsewhere appends to b.replies those of the calls that runHere passed over, but for any that their owner defers.
 func (b *Batch) runElsewhere() {
-	b.charge()
+	b.account.Measure()
 	if !b.elsewhere {
 		return
 	}
@@ -160,7 +160,7 @@ func (b *Batch) runElsewhere() {
 	if len(b.replies)-before > keptReplyBytes {
 		b.outbox = outbox{} // its forwarder has a copy
 	}
-	b.charge()
+	b.account.Measure()
 }
 
 func (b *Batch) takeReply(place int, reply []byte, err error) {

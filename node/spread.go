@@ -50,7 +50,7 @@ func (b *Batch) awaitKeys(keys int) error {
 	case keys <= LocalCalls:
 		return nil
 	}
-	return b.AwaitTurn(keys * keyBytes)
+	return b.account.Reserve(keys * keyBytes)
 }
 
 // replyOf returns the reply to the command that became these calls, and reports it if it is an error.
@@ -78,7 +78,7 @@ func (b *Batch) join(calls []call) []byte {
 	}
 	joined := command.Reply{Out: make([]byte, 0, size+len("*2048\r\n")), RESP3: b.env.RESP3}
 	join(&joined, replies)
-	b.account.Add(size) // until the next charge
-	b.charged += size
+	b.joinedBytes = size
+	b.account.Measure()
 	return joined.Out
 }

@@ -78,8 +78,8 @@ func (s *socket) sendSlowly(p []byte) error {
 		if p = p[n:]; n > 0 {
 			lastProgress = time.Now()
 		}
-		if time.Since(lastProgress) > budget.Patience && s.account.Crowded() && s.account.Hogs() {
-			s.account.Evict()
+		if time.Since(lastProgress) > budget.Patience {
+			s.account.EvictIfHogging()
 		}
 		if !errors.Is(err, os.ErrDeadlineExceeded) || time.Since(lastProgress) > writeTimeout {
 			s.drain() // so that a waiting reader learns of it

@@ -16,7 +16,7 @@ func used(s *Server) int64 { return s.Node.Budget.Stats().UsedBytes }
 
 // crowd leaves only so much room before the budget is crowded, as if other clients had the rest.
 func crowd(s *Server, roomBytes int64) {
-	s.Node.Budget.ForPeer().Add(int(s.Node.Budget.Stats().MaxBytes/4*3 - used(s) - roomBytes))
+	s.Node.Budget.ForPeer(nil).Add(int(s.Node.Budget.Stats().MaxBytes/4*3 - used(s) - roomBytes))
 }
 
 // stall connects a client that reads nothing, and sends commands until this many bytes more wait in the server.

@@ -42,8 +42,8 @@ type conn struct {
 	parked     []byte // meanwhile, the start of its next command
 
 	account      *budget.Account
-	inputBytes   int           // what the account is charged for the workspace
 	sendingBytes int           // the size of the buffer that is being written
+	waitingBytes int           // the largest that the client has been slow to take, of the replies to its last input
 	evictedBytes atomic.Int64  // what the client held, if the budget has closed it
 	stranger     *list.Element // its place in the server's list, until it is known
 
@@ -67,7 +67,7 @@ type conn struct {
 func (s *Server) newConn(tcp *net.TCPConn) (*conn, error) {
 	socket, err := newSocket(tcp)
 	c := &conn{server: s, socket: socket, stream: socket, stopWatching: func() bool { return false }}
-	socket.onStall = c.chargeWorkspace
+	socket.onStall = c.noteWaiting
 	if s.TLS != nil {
 		c.stream = tls.Server(socket, s.TLS)
 	}
@@ -117,10 +117,11 @@ func (c *conn) answer() (done bool) {
 		n, err := c.stream.Read(c.readRoom())
 		if n > 0 {
 			c.in = c.in[:len(c.in)+n]
-			c.chargeInput()
+			c.account.Measure()
 			c.keep(c.process(c.in))
 			c.flush()
-			c.chargeInput()
+			c.waitingBytes = 0
+			c.account.Measure()
 		}
 		if err != nil {
 			return c.quitting || !errors.Is(err, errEmpty)
@@ -209,7 +210,7 @@ func (c *conn) Send(replies []byte) error {
 	c.sendingBytes = cap(replies)
 	defer func() { c.sendingBytes = 0 }()
 	if len(replies) >= budget.PieceBytes {
-		c.chargeWorkspace() // it stays this large for the commands that follow
+		c.noteWaiting()
 	}
 	for piece := range slices.Chunk(replies, 2*budget.PieceBytes) {
 		if _, err := c.stream.Write(piece); err != nil {

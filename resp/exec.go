@@ -47,7 +47,7 @@ func (c *conn) transact(row *command.Command, args [][]byte) bool {
 // isShort reports whether a transaction can share a batch with other calls.
 func (t *transaction) isShort() bool {
 	isOdd := func(q node.Queued) bool { return q.Keys.First == 0 || q.Parse != nil || q.Join != nil }
-	return len(t.queued) <= maxJoinedCommands && t.charged == 0 && !slices.ContainsFunc(t.queued, isOdd)
+	return len(t.queued) <= maxJoinedCommands && t.heldBytes() == 0 && !slices.ContainsFunc(t.queued, isOdd)
 }
 
 // exec reports false if it refuses the transaction.
@@ -61,23 +61,24 @@ func (c *conn) exec(t *transaction) bool {
 	c.runBatch()
 	c.flushIfFull()
 	room := c.batch.PlanBytes(t.queued)
-	if t.refusal = c.account.CheckAlone(room + t.charged); t.refusal == nil {
-		t.refusal = c.batch.AwaitTurn(room)
+	if t.refusal = c.account.CheckAlone(room + t.heldBytes()); t.refusal == nil {
+		t.refusal = c.account.Reserve(room)
 	}
 	if t.refusal != nil {
 		return false
 	}
-	c.transaction, c.out = nil, redcon.AppendArray(c.out, len(t.queued))
+	c.transaction, c.joined = nil, append(c.joined, t)
+	c.out = redcon.AppendArray(c.out, len(t.queued))
 	c.runParts(t.queued, room)
 	c.shrinkBatch(t.calls > node.LocalCalls)
-	c.finish(t)
+	c.settleTransactions()
 	return true
 }
 
 // runParts runs a transaction to its end, even if the client has gone, unless some part finds no room.
 func (c *conn) runParts(queued []node.Queued, room int) {
 	for len(queued) > 0 {
-		if err := c.batch.AwaitTurn(room); err != nil {
+		if err := c.account.Reserve(room); err != nil {
 			for _, q := range queued {
 				c.fail(q.Command, err.Error())
 			}
@@ -120,7 +121,7 @@ func (c *conn) take(q node.Queued) bool {
 // settleTransactions follows a run of the batch. It ends the transactions that were in it, and answers an open one so far.
 func (c *conn) settleTransactions() {
 	for _, t := range c.joined {
-		c.finish(t)
+		t.finish()
 	}
 	clear(c.joined)
 	c.joined = c.joined[:0]

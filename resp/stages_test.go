@@ -5,6 +5,9 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/ringlimit/ringlimit/node/budget"
+	"github.com/ringlimit/ringlimit/node/nodetest"
 )
 
 // A script's RATELIMIT shows when it ran among the others of its slot.
@@ -26,6 +29,24 @@ func TestASettlementInATransactionReachesItsOtherSlotsInOrder(t *testing.T) {
 	const commands = "RATELIMIT a s AND b s ID q\nMULTI\nRATELIMIT.PEEK b s\nRATELIMIT.SETTLE a s ID q COST 9\nRATELIMIT.PEEK b s\nEXEC\n"
 	got := converse(t, startServer(t), commands)
 	if !regexp.MustCompile(`\*3 \*6 :1 :100 :99 [^*]* :1 \*6 :1 :100 :91 `).MatchString(got) {
+		t.Error(got)
+	}
+}
+
+func TestCallsThatGetNoRoomAreRefusedAndCountNothing(t *testing.T) {
+	s := startServer(t)
+	converse(t, s, "RATELIMIT.POLICY SET p PER account\nRATELIMIT.RULE SET POLICY p LIMIT 900/1m\n")
+	b, account := s.Node.NewBatch(), budget.New(1<<10).ForPeer(s.Node.NewBatch())
+	b.SetAccount(account)
+	const calls = 100
+	for range calls {
+		b.Add(s.commands.Find([]byte("ratelimit")), nodetest.Words("RATELIMIT a s AND b s"))
+	}
+	b.Add(s.commands.Find([]byte("incr")), nodetest.Words("INCR k"))
+	if got := string(b.Run(nil)); strings.Count(got, "-OOM ") != calls || !strings.HasSuffix(got, ":1\r\n") {
+		t.Errorf("%.300q", got)
+	}
+	if got := converse(t, s, "RATELIMIT a s\n"); !strings.HasPrefix(got, "*6 :1 :100 :99 ") {
 		t.Error(got)
 	}
 }

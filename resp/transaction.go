@@ -25,7 +25,6 @@ type transaction struct {
 	queued  []node.Queued
 	calls   int // a command counts once for each key that it spreads over
 	bytes   int
-	charged int   // to the client's account
 	refusal error // of EXEC
 
 	repliedBytes int // to MULTI and the queued commands
@@ -65,7 +64,7 @@ func (c *conn) discard(call *command.Call) error {
 	if c.transaction == nil {
 		return errors.New("ERR DISCARD without MULTI")
 	}
-	c.finish(c.transaction)
+	c.transaction.finish()
 	c.transaction = nil
 	return command.ReplyOK(call)
 }
@@ -86,8 +85,7 @@ func (t *transaction) keep(args [][]byte) [][]byte {
 }
 
 // finish ends a transaction, whose words are then no longer good.
-func (c *conn) finish(t *transaction) {
-	c.account.Add(-t.charged)
+func (t *transaction) finish() {
 	*t = transaction{}
 	transactions.Put(t)
 }
@@ -106,10 +104,14 @@ func (c *conn) enqueue(cmd *command.Command, args [][]byte) {
 		return
 	}
 	t.queued = append(t.queued, node.Queued{Command: cmd, Args: t.keep(args)})
-	if bytes := t.bytes + len(t.queued)*commandOverheadBytes; bytes-t.charged > sipBytes {
-		c.account.Add(bytes - t.charged)
-		t.charged = bytes
+}
+
+// heldBytes is 0 for a small transaction, and for none.
+func (t *transaction) heldBytes() int {
+	if t == nil || t.bytes+len(t.queued)*commandOverheadBytes <= sipBytes {
+		return 0
 	}
+	return t.bytes + len(t.queued)*commandOverheadBytes
 }
 
 // refuseExec is all that is left of EXEC by transact.
@@ -119,6 +121,6 @@ func (c *conn) refuseExec(*command.Call) error {
 		return errors.New("ERR EXEC without MULTI")
 	}
 	c.transaction = nil
-	defer c.finish(t)
+	defer t.finish()
 	return t.refusal
 }

@@ -43,12 +43,11 @@ func (c *conn) takeWorkspace() {
 
 // returnWorkspace needs the batch run and the replies written.
 func (c *conn) returnWorkspace() {
+	defer c.account.Measure()
 	if len(c.in) > maxParkedBytes {
-		c.setCharge(costOfInput(cap(c.in)))
 		c.parked, c.workspace = c.in, nil // the rest of the workspace points into that buffer, so it is not passed on
 		return
 	}
-	c.chargeInput()
 	c.parked, c.in = append(c.parked[:0], c.in...), c.in[:0]
 	if cap(c.words) <= 2*keptWords { // one that huge commands have grown is not passed on
 		c.server.workspaces.Put(c.workspace)
@@ -80,22 +79,31 @@ func (c *conn) pace() bool {
 	return c.account.Pace() == nil
 }
 
-// chargeInput spares a client that sends little: the workspace that it borrows may be far larger than it needs.
-func (c *conn) chargeInput() {
-	switch {
-	case len(c.in) <= sipBytes:
-		c.setCharge(0)
-	case len(c.in) <= maxParkedBytes:
-		c.setCharge(len(c.in))
-	default:
-		c.chargeWorkspace()
+// HeldBytes implements budget.Holder. The socket adds its backlog by itself, as another goroutine drains that.
+func (c *conn) HeldBytes() int {
+	bytes := c.transaction.heldBytes()
+	if c.workspace == nil {
+		return bytes + inputBytes(c.parked)
 	}
+	for _, t := range c.joined {
+		bytes += t.heldBytes()
+	}
+	bytes += c.batch.HeldBytes()
+	if c.waitingBytes == 0 && len(c.in) <= maxParkedBytes {
+		return bytes + inputBytes(c.in)
+	}
+	return bytes + costOfInput(cap(c.in)) + cap(c.words)*wordOverheadBytes + max(cap(c.out), c.waitingBytes)
 }
 
-func (c *conn) chargeWorkspace() {
-	if c.workspace != nil {
-		c.setCharge(costOfInput(cap(c.in)) + cap(c.words)*wordOverheadBytes + max(cap(c.out), c.sendingBytes))
+// inputBytes spares a client that sends little: the buffer that it borrows may be far larger than it needs.
+func inputBytes(in []byte) int {
+	switch {
+	case len(in) <= sipBytes:
+		return 0
+	case len(in) <= maxParkedBytes:
+		return len(in)
 	}
+	return costOfInput(cap(in))
 }
 
 // costOfInput counts a long command three times, as it is copied on its way to its node, its replicas and the log.
@@ -114,11 +122,10 @@ func grown(size int) int {
 	return 2 * size
 }
 
-func (c *conn) setCharge(bytes int) {
-	if bytes != c.inputBytes {
-		c.account.Add(bytes - c.inputBytes)
-		c.inputBytes = bytes
-	}
+// noteWaiting makes the whole workspace count until the input has been answered, as the client may keep it for long.
+func (c *conn) noteWaiting() {
+	c.waitingBytes = max(c.waitingBytes, c.sendingBytes)
+	c.account.Measure()
 }
 
 // keep moves an incomplete command to the start of the read buffer, and sizes that for what comes next.

@@ -1,11 +1,11 @@
 // Package budget bounds the memory that clients make a node hold outside its table (--maxmemory-clients).
 //
-// Each client has an Account, which is charged in one of two ways:
+// Each client has an Account, and there are two mechanisms:
 //
-//   - Add is for memory that exists already: input, a transaction, replies that have not been read. It never waits.
-//     Past the limit, the clients that hold the most are closed until the rest fit.
-//   - Reserve is for work that has yet to start, such as the sorting behind a long reply. It waits for room, in order
-//     of arrival. A client is closed for what it has reserved only if it stops reading meanwhile.
+//   - Memory that exists already is measured at the connection: its input, its transaction, its batch and its unread
+//     replies. Past the limit, the clients that hold the most are closed until the rest fit.
+//   - Large work that has yet to start, such as the sorting behind a long reply, waits for a turn in one queue.
+//     Work that gets none does not run. A client is closed for its turn only if it stops reading meanwhile.
 //
 // A budget is crowded from three quarters of its limit, so that there is room in which to wait before anyone is closed.
 // A long reply is sent in pieces with Spill, so that it is never held whole.

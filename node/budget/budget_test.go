@@ -15,17 +15,19 @@ const mib = 1 << 20
 type client struct {
 	*Account
 	sent    bytes.Buffer
+	holds   int
 	evicted bool
 }
 
 func (c *client) Send(piece []byte) error { _, err := c.sent.Write(piece); return err }
+func (c *client) HeldBytes() int          { return c.holds }
 func (c *client) Evict(int64)             { c.evicted = true }
 
 func open(b *Budget, held ...int) (clients []*client) {
 	for _, bytes := range held {
-		c := &client{}
+		c := &client{holds: bytes}
 		c.Account = b.Open(c)
-		c.Add(bytes)
+		c.Measure()
 		clients = append(clients, c)
 	}
 	return clients
@@ -57,7 +59,7 @@ func TestOnlyTheLargestAreEvictedAndOnlyAsManyAsNeeded(t *testing.T) {
 
 func TestSmallClientsNeitherWaitNorGoWhenPeersFillTheBudget(t *testing.T) {
 	b := New(16 * mib)
-	b.ForPeer().Add(17 * mib)
+	b.ForPeer(nil).Add(17 * mib)
 	clients := open(b, 1000, 20_000)
 	if err := errors.Join(clients[1].Pace(), clients[1].Reserve(1000)); err != nil {
 		t.Error(err)
@@ -89,7 +91,7 @@ func TestWorkTakesTurnsAndNobodyIsEvicted(t *testing.T) {
 					t.Errorf("%v, with %+v", err, b.Stats())
 				}
 				time.Sleep(2 * Patience)
-				c.Release(9 * mib)
+				c.Release()
 				turns <- i
 			}()
 			synctest.Wait()
@@ -130,11 +132,17 @@ func TestSmallWorkPassesASlowReaderInACrowdedBudget(t *testing.T) {
 		if err := errors.Join(slow.Reserve(mib/2), clients[2].Reserve(mib)); err != nil || time.Since(start) != 0 {
 			t.Errorf("%v after %v", err, time.Since(start))
 		}
-		if !slow.Hogs() {
-			t.Error("a client that has a turn may keep it without reading")
-		}
 		wantEvicted(t, clients)
+		slow.EvictIfHogging()
+		wantEvicted(t, clients, 1)
 	})
+}
+
+func TestASmallTurnAdmitsNoLargeWork(t *testing.T) {
+	c := open(New(16*mib), 13*mib, 0)[1]
+	if !c.TryReserve(1000) || c.TryReserve(mib) {
+		t.Error("in a crowded budget, small work must pass and large work wait")
+	}
 }
 
 func TestWorkThatCannotFitIsRefused(t *testing.T) {
@@ -144,7 +152,7 @@ func TestWorkThatCannotFitIsRefused(t *testing.T) {
 		if err := c.Reserve(17 * mib); err == nil || !strings.Contains(err.Error(), "--maxmemory-clients is 16777216") {
 			t.Error(err)
 		}
-		if err := errors.Join(c.Reserve(15*mib), b.ForPeer().Reserve(2*mib)); !errors.Is(err, ErrBusy) {
+		if err := errors.Join(c.Reserve(15*mib), b.ForPeer(nil).Reserve(2*mib)); !errors.Is(err, ErrBusy) {
 			t.Error(err)
 		}
 	})

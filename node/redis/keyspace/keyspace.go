@@ -71,11 +71,11 @@ func scan(c *command.Call) error {
 	if w.options.Count > 0 {
 		count = int(min(w.options.Count, stepRecords))
 	}
-	account, needed := accountOf(c), count*soughtBytes
-	if err := account.Reserve(needed); err != nil {
+	account := accountOf(c)
+	if err := account.Reserve(count * soughtBytes); err != nil {
 		return err
 	}
-	defer account.Release(needed)
+	defer account.Release()
 	if err := w.advance(count); err != nil {
 		return err
 	}
@@ -121,7 +121,7 @@ func keys(c *command.Call) error {
 			return fmt.Errorf("%w; SCAN needs little", err)
 		}
 		err := listKeys(c, room)
-		account.Release(needed)
+		account.Release()
 		if !errors.Is(err, errNoRoom) {
 			return err
 		}

@@ -27,6 +27,7 @@ func start(t *testing.T) *client {
 }
 
 func (c *client) Addr() string             { return "test" }
+func (c *client) HeldBytes() int           { return 0 }
 func (c *client) Account() *budget.Account { return c.account }
 func (c *client) Evict(int64)              {}
 
@@ -88,8 +89,8 @@ func TestLongRepliesComeInPieces(t *testing.T) {
 		"RATELIMIT.GROUP LIST g": "*20000\r\n" + listed.String(),
 		"RATELIMIT.RULE EXPORT":  fmt.Sprintf("$%d\r\n%s\r\n", len(file), file),
 	} {
-		if got := c.do(line); got != want || len(c.pieces) != len(want)/budget.PieceBytes || c.account.Bytes() != 0 {
-			t.Errorf("%s gave %.100q in %d pieces, and kept %d bytes", line, got, len(c.pieces), c.account.Bytes())
+		if got := c.do(line); got != want || len(c.pieces) != len(want)/budget.PieceBytes || c.account.Turn() != 0 {
+			t.Errorf("%s gave %.100q in %d pieces, and kept %d bytes", line, got, len(c.pieces), c.account.Turn())
 		}
 	}
 }
