@@ -57,7 +57,7 @@ routes:
 	limits := client.New(cluster.Nodes[1].ClientFor(t), client.Config{Timeout: harness.Patience})
 	chat := func(user, body string, headers ...string) reply {
 		t.Helper()
-		r, err := request(g.addr, http.MethodPost, "/chat?plan=pro", body, append(headers, "X-User: "+user)...)
+		r, err := request(g.addr, http.MethodPost, "/chat?plan=pro", body, append(headers, "X-User: "+user, "Content-Type: application/json")...)
 		harness.Check(t, err)
 		return r
 	}

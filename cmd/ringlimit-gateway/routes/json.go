@@ -2,9 +2,11 @@ package routes
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
+	"mime"
 	"net/http"
 	"slices"
 	"strings"
@@ -17,7 +19,10 @@ import (
 // A HeldBody is a request's body that has been read whole. A route that ReadsBody needs one, if there is a body.
 type HeldBody interface{ Held() []byte }
 
-var errNotOneObject = errors.New("the body must be one JSON object")
+var (
+	errNotOneObject = errors.New("the body must be one JSON object")
+	errNotJSON      = errors.New("the body must have the Content-Type application/json, in UTF-8 and with no Content-Encoding")
+)
 
 func (d *draft) fromJSON(key string) (source, error) {
 	path := strings.Split(key, ".")
@@ -30,11 +35,23 @@ func (d *draft) fromJSON(key string) (source, error) {
 	}
 	d.ReadsBody = true
 	return func(r *http.Request, _ *httplimit.Caller) (string, error) {
-		if body, ok := r.Body.(HeldBody); ok && len(body.Held()) > 0 {
-			return findInBody(body.Held(), path)
+		body, ok := r.Body.(HeldBody)
+		switch {
+		case !ok || len(body.Held()) == 0:
+			return "", nil
+		case !saysJSON(r.Header):
+			return "", errNotJSON
 		}
-		return "", nil
+		return findInBody(body.Held(), path)
 	}, nil
+}
+
+// saysJSON reports whether an application reads the body as the gateway does. Good JSON can hide another value from
+// the gateway for one that reads it as a form, as in {"a":"&name=b&"}, or in another charset.
+func saysJSON(h http.Header) bool {
+	kind, parameters, err := mime.ParseMediaType(strings.Join(h["Content-Type"], ","))
+	return err == nil && (kind == "application/json" || strings.HasSuffix(kind, "+json")) &&
+		strings.EqualFold(cmp.Or(parameters["charset"], "utf-8"), "utf-8") && h["Content-Encoding"] == nil
 }
 
 // findInBody refuses a list, such as a batch of JSON-RPC, in which each item could have a value.

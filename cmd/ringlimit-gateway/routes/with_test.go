@@ -57,14 +57,22 @@ func TestAnAttributeHasOneValueOrTheRequestIsRefused(t *testing.T) {
 		"/?k=a+b&key=c": "a b", "/?%6b=a": "a", "/": "", "/?k=a&k=a": refused, "/?k=a&%6b=b": refused, "/?K=a": refused,
 		"/?k=a&k[]=b": refused, "/?x=1;k=b": refused,
 	})
-	check("header", "x-project", func(lines string) *http.Request {
+	withHeaders := func(lines string) *http.Request {
 		r := get("/")
+		r.Body = held{text: `{"name":"a","form":"&name=b&","+AG4-ame":"in UTF-7"}`}
 		for line := range strings.SplitSeq(lines, "|") {
 			name, value, _ := strings.Cut(line, ":")
 			r.Header.Add(name, value)
 		}
 		return r
-	}, map[string]string{
+	}
+	check("json", "name", withHeaders, map[string]string{
+		"Content-Type:application/json": "a", "Content-Type:Application/vnd.api+JSON; charset=UTF-8": "a",
+		"Accept:*/*": refused, "Content-Type:application/x-www-form-urlencoded": refused,
+		"Content-Type:application/json; charset=utf-7": refused, "Content-Type:application/json|Content-Encoding:br": refused,
+		"Content-Type:application/json|Content-Type:application/x-www-form-urlencoded": refused,
+	})
+	check("header", "x-project", withHeaders, map[string]string{
 		"X-Project: Web ": "Web", "X-Other:a": "", "X-Project:a|x-project:b": refused, "X_Project:b": refused,
 		"X-Project:a|Connection:close, x-project": refused,
 	})
@@ -78,7 +86,9 @@ func TestAnAttributeHasOneValueOrTheRequestIsRefused(t *testing.T) {
 	})
 }
 
-func withBody(text string) *http.Request { return &http.Request{Body: held{text: text}} }
+func withBody(text string) *http.Request {
+	return &http.Request{Body: held{text: text}, Header: http.Header{"Content-Type": {"application/json"}}}
+}
 
 func FuzzJSONSource(f *testing.F) {
 	f.Add(`{"a":{"b":"c","d":[1,{"b":2}]},"e":null}`)
