@@ -8,6 +8,7 @@ import (
 	"math"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/ringlimit/ringlimit/resp/client"
@@ -166,7 +167,7 @@ func (v *Verdict) Refuse(w http.ResponseWriter) {
 func (v *Verdict) Problem() Problem {
 	switch status := v.Status(); status {
 	case http.StatusBadRequest:
-		return NewProblem(status, v.Err.Error())
+		return NewProblem(status, strings.TrimPrefix(v.Err.Error(), client.ErrInvalid.Error()+": "))
 	case http.StatusServiceUnavailable:
 		return NewProblem(status, "The rate limit cannot be checked now.")
 	}

@@ -3,6 +3,7 @@ package httplimit
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"reflect"
@@ -102,5 +103,12 @@ func TestSoftLimitsAndTotalsInHeaders(t *testing.T) {
 	}
 	if !reflect.DeepEqual(h, want) {
 		t.Errorf("got %v", h)
+	}
+}
+
+func TestA400GivesOnlyItsCause(t *testing.T) {
+	v := Verdict{Err: fmt.Errorf("%w: the value of project is too long", client.ErrInvalid)}
+	if p := v.Problem(); p.Status != http.StatusBadRequest || p.Detail != "the value of project is too long" {
+		t.Errorf("got %+v", p)
 	}
 }
