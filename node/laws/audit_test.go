@@ -71,9 +71,13 @@ func (f fact) holdsEnough() *breach {
 	if l.Kind == limit.Bucket {
 		level = f.afterDelay
 	}
+	needs := f.needs[least]
+	if f.holder.policy.whole != nil { // a share has room for half of a call, or holds nothing
+		needs = min((needs+1)/2, l.Max)
+	}
 	isAged := slices.ContainsFunc(e.pairs, func(p pair) bool { return p.ageMs > 0 })
 	switch {
-	case e.reply.allowed && !isAged && e.verb != refund && f.amount[least] > remainingAt(l, level):
+	case e.reply.allowed && !isAged && e.verb != refund && !l.Soft && needs > remainingAt(l, level):
 		return breachAt(e, "%s of %s had room for only %d", l, f.policy, remainingAt(l, level))
 	case f.remaining > remainingAt(l, f.after[least]):
 		return breachAt(e, "%s of %s has at most %d left", l, f.policy, remainingAt(l, f.after[least]))
@@ -87,7 +91,7 @@ func (f fact) holdsEnough() *breach {
 func (f fact) holdsNoMore() *breach {
 	e, l := f.event, f.limit
 	switch {
-	case !f.allowed && !f.mayBeLocked && e.verb != refund && f.amount[most] <= remainingAt(l, f.before[most]):
+	case !f.allowed && !f.mayBeLocked && e.verb != refund && (l.Soft || f.needs[most] <= remainingAt(l, f.before[most])):
 		return breachAt(e, "%s of %s had room for %d", l, f.policy, remainingAt(l, f.before[most]))
 	case !f.mayGetLock && f.remaining < remainingAt(l, f.after[most]):
 		return breachAt(e, "%s of %s has at least %d left", l, f.policy, remainingAt(l, f.after[most]))
@@ -141,6 +145,6 @@ func (t *trial) mayLackRows(repeat *event) bool {
 
 func sameCall(a, b call) bool {
 	return slices.EqualFunc(a.pairs, b.pairs, func(a, b pair) bool {
-		return a.user == b.user && a.service == b.service && a.cost == b.cost && a.calls == b.calls
+		return a.user == b.user && a.service == b.service && a.cost == b.cost && a.calls == b.calls && a.named == b.named
 	})
 }

@@ -23,7 +23,7 @@ type fact struct {
 	event  *event
 	holder *holder
 	row
-	amount        bounds // that the call asked for
+	amount, needs bounds // that the call asked for, and that had to remain
 	before, after bounds // the count's level
 	afterDelay    int64  // the least level before the call, once the caller has waited as told
 	atReset       bounds // the least level once resetMs is over, and the most just before
@@ -36,8 +36,11 @@ type fact struct {
 func parseLimit(text string) limit.Limit { return must(limit.Parse(text)) }
 
 // audit also returns as much of the history as it could follow.
-func audit(h history) (history, *books) {
-	b := &books{policies: map[string]*policy{"default": newPolicy("user,service")}, receipts: map[[3]string]*receipt{}}
+func audit(h history, given []rule) (history, *books) {
+	b := &books{policies: map[string]*policy{}, receipts: map[[3]string]*receipt{}}
+	for _, r := range append([]rule{defaultPolicy}, given...) {
+		b.policies[r.policy] = newPolicy(r)
+	}
 	for _, e := range h {
 		if b.losesTrack(e) {
 			return h[:e.index], b
@@ -55,9 +58,9 @@ func (b *books) enter(e *event) {
 	case e.reply.decision:
 		b.decide(e, nil)
 	case e.verb == reset:
-		b.policies[e.pairs[0].policy].holderOf(e.pairs[0]).reset(e)
+		b.policies[e.pairs[0].policy].reset(e)
 	case e.verb == define:
-		b.policies[e.rule.policy] = newPolicy(e.rule.per)
+		b.policies[e.rule.policy] = newPolicy(e.rule)
 	case e.verb == change:
 		b.change(e.rule, e.atMs)
 	}
@@ -85,11 +88,20 @@ func (p *policy) noteCalendar(text string) {
 	}
 }
 
+func (b *books) policyOf(r row) *policy {
+	if p := b.policies[r.policy]; r.per == p.per {
+		return p
+	}
+	return b.policies[r.policy].shares
+}
+
+func (b *books) isShare(r row) bool { return b.policyOf(r).whole != nil }
+
 // decide enters a call that is no repeat.
 func (b *books) decide(e *event, r *receipt) {
 	var facts []fact
 	for _, row := range e.reply.rows {
-		facts = append(facts, b.policies[row.policy].holderOf(e.pairs[row.pair]).factBefore(e, row))
+		facts = append(facts, b.policyOf(row).holderOf(e.pairs[row.pair]).factBefore(e, row))
 	}
 	for i, f := range facts {
 		facts[i].lockedOutInFlight = f.holder.noteDenial(f)
@@ -104,10 +116,11 @@ func (b *books) decide(e *event, r *receipt) {
 }
 
 func (h *holder) factBefore(e *event, row row) fact {
-	if row.limit.Kind == limit.Window && row.limit.Max != callersCount {
+	if row.limit.Kind == limit.Window && (row.limit.Max != callersCount || h.policy.whole != nil) {
 		h.give(row.limit, e.pairs[row.pair], e.atMs)
 	}
-	f := fact{event: e, holder: h, row: row, amount: e.amount(row, h), before: h.level(row.limit, e.atMs)}
+	f := fact{event: e, holder: h, row: row, amount: e.amount(row, h, h.policy.amountOf), needs: e.amount(row, h, h.policy.needs)}
+	f.before = h.level(row.limit, e.atMs)
 	f.afterDelay = h.level(row.limit, e.atMs+min(max(e.reply.retryMs, 0), e.delayMs))[least]
 	f.lockedOut, f.mayBeLocked = h.isLockedOut(row.limit, e.atMs)
 	return f
@@ -116,7 +129,9 @@ func (h *holder) factBefore(e *event, row row) fact {
 func (f fact) completed() fact {
 	h, nowMs := f.holder, f.event.atMs
 	f.after, f.givenBack, f.repeated = h.level(f.limit, nowMs), h.givenBack, h.repeated
-	f.atReset = bounds{h.level(f.limit, nowMs+f.resetMs)[least], h.level(f.limit, nowMs+f.resetMs-1)[most]}
+	if f.atReset = (bounds{0, f.after[most]}); f.resetMs >= 0 {
+		f.atReset = bounds{h.level(f.limit, nowMs+f.resetMs)[least], h.level(f.limit, nowMs+f.resetMs-1)[most]}
+	}
 	_, f.mayGetLock = h.isLockedOut(f.limit, nowMs)
 	return f
 }
@@ -131,7 +146,7 @@ func (b *books) enterUnseen(e *event, r *receipt) {
 			p.noteCalendar(pair.limit)
 			for _, l := range p.calendar {
 				row, h := row{policy: name, pair: i, limit: l, unseen: true}, p.holderOf(pair)
-				h.enter(e, r, row, bounds{0, e.amount(row, h)[most]})
+				h.enter(e, r, row, bounds{0, e.amount(row, h, p.amountOf)[most]})
 			}
 		}
 	}
@@ -147,21 +162,11 @@ func (e *event) reaching(h *holder) (pairs []pair) {
 	return pairs
 }
 
-func (e *event) amount(row row, h *holder) bounds {
-	own := amountOf(row.limit, e.pairs[row.pair])
+func (e *event) amount(row row, h *holder, of func(limit.Limit, pair) int64) bounds {
+	own := of(row.limit, e.pairs[row.pair])
 	amount := bounds{own, own}
 	for _, p := range e.reaching(h) {
-		amount[most] = max(amount[most], amountOf(row.limit, p))
+		amount[most] = max(amount[most], of(row.limit, p))
 	}
 	return amount
-}
-
-func amountOf(l limit.Limit, p pair) int64 {
-	switch {
-	case l.Kind == limit.Concurrent:
-		return 1
-	case l.Calls:
-		return p.calls
-	}
-	return p.cost
 }

@@ -12,6 +12,13 @@ import (
 // A case has lines of "command => reply", where the reply is a regular expression without its outer brackets.
 // "+5s" moves the clock. It starts at noon on 10 March 2027, unless its first line is "@" and another time.
 var cases = map[string]string{
+	"a wait past an override knows the units that it lifted": `
+		RATELIMIT.RULE SET LIMIT 100~input/1m => OK
+		RATELIMIT ann s COST input 100 => 1 .*
+		RATELIMIT.RULE SET LIMIT 0/1m FOR 3s => OK
+		RATELIMIT ann s COST input 5 => 0 0 0 60000 .*
+		RATELIMIT bob s COST input 5 => 0 0 0 3000 .*`,
+
 	"a share follows settlements, refunds, undoing and a reset": `
 		RATELIMIT.POLICY SET pool PER account FAIR user => OK
 		RATELIMIT.POLICY SET last PER service => OK

@@ -37,9 +37,11 @@ func (e entry) isHeir(l limit.Limit) bool {
 
 // sameCount reports whether two limits of one holder read the same hits.
 func sameCount(a, b limit.Limit) bool {
-	return a.Kind == b.Kind && a.Calls == b.Calls && a.WindowMs == b.WindowMs &&
+	return a.Kind == b.Kind && sameUnit(a, b) && a.WindowMs == b.WindowMs &&
 		(a.Kind != limit.Period || a.Calendar.Unit() == b.Calendar.Unit())
 }
+
+func sameUnit(a, b limit.Limit) bool { return a.Calls == b.Calls && a.Unit == b.Unit }
 
 // unit is what a cost of 1 adds to a level. A bucket's is such that it refills by Max in each millisecond.
 func unit(l limit.Limit) int64 {

@@ -3,6 +3,7 @@ package laws
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -23,6 +24,13 @@ type event struct {
 }
 
 func (h *history) add(s *store, step step) *event {
+	if step.profile != nil {
+		s.profiles[step.pairs[0].user] = *step.profile
+	}
+	step.pairs = slices.Clone(step.pairs)
+	for i, p := range step.pairs {
+		step.pairs[i].stored = s.profiles[p.user]
+	}
 	e := &event{step: step, index: len(*h), atMs: s.wallMs, reply: parseReply(s.send(step.node, step.String()))}
 	*h = append(*h, e)
 	return e
@@ -60,8 +68,8 @@ type row struct {
 }
 
 var (
-	decisionPattern = regexp.MustCompile(`^\[([01]) (-?\d+ -?\d+ (-?\d+) \d+) \d+ \[(.*)\]\]$`)
-	rowPattern      = regexp.MustCompile(`^(\S+) (.+) ([01]) (\d+) (-?\d+) (\d+) (\d) (\S+)$`)
+	decisionPattern = regexp.MustCompile(`^\[([01]) (-?\d+ -?\d+ (-?\d+) -?\d+) \d+ \[(.*)\]\]$`)
+	rowPattern      = regexp.MustCompile(`^(\S+) (.+) ([01]) (\d+) (-?\d+) (-?\d+) (\d) (\S+)$`)
 	errorPattern    = regexp.MustCompile(`^[A-Z]{3,} `)
 )
 

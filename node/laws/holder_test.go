@@ -32,15 +32,20 @@ func subject(per string, p pair) (name string) {
 		case "user":
 			name += p.user
 		case "account":
-			name += cmp.Or(p.account, p.user)
+			name += cmp.Or(p.stored.account, p.account, p.user)
+		case "project":
+			name += cmp.Or(p.stored.project, p.project)
+		case "model":
+			name += p.model
 		case "address":
 			name += p.address
 		case "subnet":
 			address, _ := netip.ParseAddr(p.address)
 			name += netip.PrefixFrom(address, 24).Masked().String()
 		case "service":
-			name += " " + p.service
+			name += p.service
 		}
+		name += " "
 	}
 	return name
 }
@@ -59,7 +64,7 @@ func (h *holder) entriesOf(l limit.Limit) (entries []entry) {
 		}
 	}
 	for _, e := range h.entries {
-		if !e.isHeir(l) || has(e) || e.back && e.limit.Max == callersCount {
+		if !e.isHeir(l) || has(e) || e.back && e.limit.Max == callersCount && h.policy.whole == nil {
 			continue
 		}
 		// A window knows an inherited hit only by its time, so what is given back may come off one of its own.
@@ -80,7 +85,7 @@ func (h *holder) level(l limit.Limit, nowMs int64) bounds {
 // give notes that a rule gave a call a window. That may inherit from those which rules gave calls like it.
 func (h *holder) give(l limit.Limit, to pair, nowMs int64) {
 	for _, old := range h.windows {
-		if old.limit.Calls != l.Calls || h.policy.tellsApart(old.to, to, nowMs) {
+		if !sameUnit(old.limit, l) || h.policy.tellsApart(old.to, to, nowMs) {
 			continue
 		}
 		for i, e := range h.entries {
@@ -96,14 +101,37 @@ func (h *holder) give(l limit.Limit, to pair, nowMs int64) {
 
 // A policy is what the commands have said of one.
 type policy struct {
-	per      string
-	untilMs  map[ruleName]int64 // when each rule and override ends
-	calendar []limit.Limit      // the calendar limits that its rules have had
-	holders  map[string]*holder
+	name, per string
+	priced    bool
+	// A fair policy's shares are counted as by a policy of their own.
+	shares, whole *policy
+	untilMs       map[ruleName]int64 // when each rule and override ends
+	calendar      []limit.Limit      // the calendar limits that its rules have had
+	holders       map[string]*holder
 }
 
-func newPolicy(per string) *policy {
-	return &policy{per: per, untilMs: map[ruleName]int64{}, holders: map[string]*holder{}}
+func newPolicy(r rule) *policy {
+	p := &policy{name: r.policy, per: r.per, priced: r.priced, untilMs: map[ruleName]int64{}, holders: map[string]*holder{}}
+	for _, text := range r.limits {
+		p.noteCalendar(text)
+	}
+	if r.fair != "" {
+		p.shares = new(*p)
+		p.shares.per, p.shares.whole, p.shares.holders = r.per+","+r.fair, p, map[string]*holder{}
+	}
+	return p
+}
+
+func (p *policy) reset(e *event) {
+	p.holderOf(e.pairs[0]).reset(e)
+	if p.shares == nil {
+		return
+	}
+	for name, h := range p.shares.holders {
+		if strings.HasPrefix(name, subject(p.per, e.pairs[0])) {
+			h.reset(e)
+		}
+	}
 }
 
 func (p *policy) holderOf(pair pair) *holder {
@@ -123,7 +151,8 @@ func (p *policy) has(nowMs int64, matches func(ruleName) bool) bool {
 	return false
 }
 
-// tellsApart reports whether some rule covers one of a holder's calls and not another.
+// tellsApart reports whether some rule covers one of a holder's calls and not another. In a fair policy,
+// all rules are for the whole count.
 func (p *policy) tellsApart(a, b pair, nowMs int64) bool {
 	isPerName := strings.Contains(p.per, "user") || strings.Contains(p.per, "account")
 	covers := func(r ruleName, call pair) bool {
@@ -134,11 +163,14 @@ func (p *policy) tellsApart(a, b pair, nowMs int64) bool {
 			return isPerName || call.user == name
 		case "GROUP":
 			return isPerName || call.group == name // a user who changes groups keeps their hits
+		case "WITH":
+			model, isOfModel := strings.CutPrefix(strings.TrimSuffix(name, "*"), "model ")
+			return !isOfModel || strings.HasPrefix(call.model, model)
 		case "ADDRESS":
 			address, _ := netip.ParseAddr(call.address)
 			return netip.MustParsePrefix(name).Contains(address)
 		}
 		return true
 	}
-	return p.has(nowMs, func(r ruleName) bool { return covers(r, a) != covers(r, b) })
+	return p.shares == nil && p.whole == nil && p.has(nowMs, func(r ruleName) bool { return covers(r, a) != covers(r, b) })
 }

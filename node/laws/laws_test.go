@@ -5,7 +5,7 @@
 //	                                    └─► denied calls, tried again          law 7
 //
 // Nothing here looks a rule up or decides a call: a reply's rows say which limits applied. A new option needs its words
-// in script_test.go, a chance in random_test.go, and a line in charges_test.go if it changes what a call is charged.
+// in script_test.go, a chance in random_test.go, and a line in costs_test.go if it changes what a call is charged.
 //
 // Every change of rules waits for the disk, so give a long run a folder in memory:
 //
@@ -69,7 +69,7 @@ func breachAt(e *event, format string, args ...any) *breach {
 }
 
 func try(s *store, script script) *trial {
-	history, books := audit(s.play(script))
+	history, books := audit(s.play(script), s.policies)
 	return &trial{s, history, books}
 }
 
@@ -90,17 +90,20 @@ func trySeeds(t *testing.T, first, end uint64) {
 		if seed%clusterEvery == 0 {
 			s = three
 		}
-		script := randomScript(seed)
-		trial := try(s, script)
-		for number, law := range laws {
-			if *onlyLaw >= 0 && *onlyLaw != number {
-				continue
-			}
-			if found := law.check(trial); found != nil {
-				trial, found := shrink(script, law, trial, found)
-				t.Errorf("seed %d, on %d node(s), breaks law %d: %s.\n%s\n%s",
-					seed, len(s.nodes), number, law.text, trial.history[:found.at.index+1], found.why)
-			}
+		check(t, s, seed, randomScript(seed))
+	}
+}
+
+func check(t *testing.T, s *store, seed uint64, script script) {
+	trial := try(s, script)
+	for number, law := range laws {
+		if *onlyLaw >= 0 && *onlyLaw != number {
+			continue
+		}
+		if found := law.check(trial); found != nil {
+			trial, found := shrink(script, law, trial, found)
+			t.Errorf("seed %d, on %d node(s), breaks law %d: %s.\n%s\n%s",
+				seed, len(s.nodes), number, law.text, trial.history[:found.at.index+1], found.why)
 		}
 	}
 }

@@ -1,10 +1,14 @@
 package laws
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"time"
+
+	"github.com/ringlimit/ringlimit/node/rules/attr"
 )
 
 const (
@@ -20,10 +24,13 @@ var starts = []string{
 
 var calendars = []string{"day", "month", "day in Europe/Berlin", "week in America/New_York", "month from 31", "year"}
 
+var defaultPolicy = rule{ruleName: ruleName{policy: "default"}, per: "user,service"}
+
 // An author writes one script. It has few callers and leaves many features out, so that the rest meet often.
 type author struct {
 	*rand.Rand
 	uses      map[string]bool
+	scale     int64 // of named costs
 	kinds     []string
 	calendars []string
 	policies  []rule
@@ -44,13 +51,18 @@ func (a *author) sometimes(feature string, n int) bool {
 }
 
 func randomScript(seed uint64) script {
-	a := &author{Rand: rand.New(rand.NewPCG(seed, 0)), uses: map[string]bool{}}
+	a := &author{Rand: rand.New(rand.NewPCG(seed, 0)), uses: map[string]bool{}, scale: 1}
 	for range 1 + a.IntN(4) {
-		a.kinds = append(a.kinds, pick(a, "window", "window", "bucket", "bucket", "calendar", "concurrent"))
+		a.kinds = append(a.kinds, pick(a, "window", "window", "bucket", "bucket", "calendar", "calendar", "total", "concurrent"))
 		a.callers = append(a.callers, a.caller())
 	}
 	a.calendars = []string{pick(a, calendars...), pick(a, calendars...)}
 	a.addPolicies()
+	a.addSteps()
+	return script{must(time.Parse(time.RFC3339, pick(a, starts...))).UnixMilli(), a.steps}
+}
+
+func (a *author) addSteps() {
 	for end := len(a.steps) + scriptSteps; len(a.steps) < end; {
 		if a.IntN(3) == 0 {
 			a.steps = append(a.steps, a.wait())
@@ -59,21 +71,20 @@ func randomScript(seed uint64) script {
 		next.node = a.IntN(3)
 		a.steps = append(a.steps, next)
 	}
-	return script{must(time.Parse(time.RFC3339, pick(a, starts...))).UnixMilli(), a.steps}
 }
 
 func (a *author) caller() pair {
 	return pair{
 		user: pick(a, "ann", "ann", "bob", "{x}cy"), service: pick(a, "s", "s", "t"), account: pick(a, "", "x", "x", "y"),
 		address: pick(a, "", "192.0.2.1", "192.0.2.2", "198.51.100.1"),
+		project: pick(a, "", "web", "app"), model: pick(a, "", "small-1", "small-1", "big-2"),
 	}
 }
 
 func (a *author) addPolicies() {
-	a.policies = []rule{{ruleName: ruleName{policy: "default"}, per: "user,service"}}
+	a.policies = []rule{defaultPolicy}
 	for i := range pick(a, 0, 1, 1, 2, 3) {
-		per := pick(a, "user", "account", "account", "account,service", "address", "subnet,service", "service", "none")
-		a.policies = append(a.policies, rule{ruleName: ruleName{policy: fmt.Sprint("p", i)}, per: per})
+		a.policies = append(a.policies, a.policy(fmt.Sprint("p", i)))
 		a.steps = append(a.steps, step{verb: define, rule: a.policies[i+1]})
 	}
 	for _, policy := range a.policies {
@@ -83,9 +94,35 @@ func (a *author) addPolicies() {
 			a.steps = append(a.steps, a.set(policy))
 		}
 	}
-	if a.sometimes("many windows", 10) {
-		a.giveEachServiceAWindow(a.policies[len(a.policies)-1])
+	if last := a.policies[len(a.policies)-1]; last.fair == "" && a.sometimes("many windows", 10) {
+		a.giveEachServiceAWindow(last)
 	}
+	for a.sometimes("profiles", 2) {
+		a.steps = append(a.steps, a.profile())
+	}
+}
+
+// policy gives a fair one the limits that all its rules will have.
+func (a *author) policy(name string) rule {
+	r := rule{ruleName: ruleName{policy: name}, priced: a.sometimes("prices", 2)}
+	r.per = pick(a, "user", "account", "account", "account,service", "address", "subnet,service", "service", "none")
+	if a.sometimes("attributes", 2) {
+		r.per = pick(a, "account,project,model", "account,project", "user,address", "model", "project,service")
+	}
+	if fair := pick(a, "account", "user", "project"); !strings.Contains(r.per, fair) && a.sometimes("fair shares", 2) {
+		r.fair, r.limits = fair, withoutClashes(append(a.limits(r), pick(a, "12/3s", "30 calls/10s", "8 input/1s")))
+	}
+	return r
+}
+
+func (a *author) profile() step {
+	if a.IntN(2) == 0 {
+		line := fmt.Sprint("RATELIMIT.PROFILE SET ACCOUNT ", pick(a, "x", "y"), " plan pro billing_day ", pick(a, 1, 28, 31))
+		return step{verb: group, line: line}
+	}
+	user, p := pick(a, a.callers...).user, profile{pick(a, "x", "y"), pick(a, "web", "app")}
+	line := fmt.Sprintf("RATELIMIT.PROFILE SET USER %s account %s project %s", user, p.account, p.project)
+	return step{verb: group, line: line, profile: &p, call: call{pairs: []pair{{user: user}}}}
 }
 
 // giveEachServiceAWindow makes more windows than any short list would hold. The services in use have the longest.
@@ -97,15 +134,31 @@ func (a *author) giveEachServiceAWindow(r rule) {
 }
 
 func (a *author) scope() string {
+	if a.sometimes("attributes", 3) {
+		return pick(a, "WITH plan pro", "WITH model small-*", "WITH model big-2", "WITH project web")
+	}
 	return pick(a, "SERVICE s", "SERVICE t", "GROUP pro", "GROUP pro", "USER ann", "USER x", "ADDRESS 192.0.2.0/24")
 }
 
-func (a *author) set(r rule) step {
-	r.limits = nil
+func (a *author) limits(of rule) (limits []string) {
+	mayLockOut := !must(attr.ParsePer(of.per)).Shared()
 	for range pick(a, 1, 1, 2, 3) {
-		r.limits = append(r.limits, a.limit(pick(a, 2, 3, 5, 8, 12, 30), r.per != "service" && r.per != "none"))
+		text := a.limit(pick(a, 2, 3, 5, 8, 12, 30), mayLockOut)
+		if a.sometimes("billing days", 1) {
+			text = strings.Replace(text, "from 31", "from billing_day", 1)
+		}
+		limits = append(limits, text)
 	}
-	r.limits = withoutClashes(r.limits)
+	return withoutClashes(limits)
+}
+
+func (a *author) set(r rule) step {
+	if r.fair != "" && !r.shadow && !r.override {
+		r.weight = pick(a, 0, 1, 3)
+		a.rules = append(a.rules, r)
+		return step{verb: change, rule: r}
+	}
+	r.limits = a.limits(r)
 	switch {
 	case a.sometimes("unlimited", 10):
 		r.limits = []string{"UNLIMITED"}
@@ -119,7 +172,8 @@ func (a *author) set(r rule) step {
 // withoutClashes leaves out the limits that would share a count with an earlier one.
 func withoutClashes(limits []string) (kept []string) {
 	for _, text := range limits {
-		if !slices.ContainsFunc(kept, func(old string) bool { return sameCount(parseLimit(old), parseLimit(text)) }) {
+		l := parseLimit(text)
+		if !slices.ContainsFunc(kept, func(old string) bool { return sameCount(parseLimit(old), l) && parseLimit(old).Soft == l.Soft }) {
 			kept = append(kept, text)
 		}
 	}
@@ -130,19 +184,24 @@ func (a *author) limit(n int, mayLockOut bool) string {
 	count, locks := fmt.Sprint(n), ""
 	if a.sometimes("calls limits", 3) {
 		count += " calls"
+	} else if a.sometimes("units", 2) {
+		count += " " + pick(a, units[:]...)
 	}
+	soft := when(a.sometimes("soft limits", 4), "soft")
 	if mayLockOut && a.sometimes("lockouts", 2) {
 		locks = lockout
 	}
 	switch pick(a, a.kinds...) {
 	case "window":
-		return count + "/" + pick(a, "1s", "3s", "10s") + locks
+		return count + "/" + pick(a, "1s", "3s", "10s") + cmp.Or(soft, locks)
 	case "bucket":
 		return fmt.Sprintf("%s/%s burst %d%s", count, pick(a, "1s", "3s", "3s"), pick(a, 1, 4, 6, 10), locks)
 	case "calendar":
-		return count + "/calendar " + pick(a, a.calendars...)
+		return count + "/calendar " + pick(a, a.calendars...) + soft
+	case "total":
+		return count + " total" + soft
 	}
-	return fmt.Sprint(n, " concurrent")
+	return fmt.Sprint(n, " concurrent", soft)
 }
 
 func (a *author) wait() step {
@@ -170,6 +229,8 @@ func (a *author) step() step {
 		return step{verb: change, rule: r}
 	case a.sometimes("memberships", 60):
 		return step{verb: group, line: "RATELIMIT.GROUP " + pick(a, "ADD", "REM") + " pro " + pick(a, "ann", "x")}
+	case a.sometimes("profiles", 50):
+		return a.profile()
 	case a.sometimes("resets", 30):
 		p := pick(a, a.callers...)
 		p.policy, p.address = pick(a, a.policies...).policy, pick(a, "192.0.2.1", "198.51.100.1")
@@ -203,7 +264,7 @@ func (a *author) look() step {
 
 func (a *author) pair() pair {
 	p := pick(a, a.callers...)
-	p.cost, p.calls = 1, 1
+	p.cost, p.calls, p.named = 1, 1, a.named()
 	if a.sometimes("costs", 1) || a.IntN(4) == 0 {
 		p.cost = pick[int64](a, 0, 1, 1, 2, 2, 3, 4, 6, 13)
 	}
@@ -220,6 +281,17 @@ func (a *author) pair() pair {
 		p.calls = pick[int64](a, 2, 3)
 	}
 	return p
+}
+
+func (a *author) named() named {
+	costs := noneNamed
+	if a.sometimes("named costs", 1) && a.IntN(5) > 0 {
+		costs = named{a.scale * pick[int64](a, 0, 1, 2, 4, 9), a.scale * pick[int64](a, 0, 1, 1, 3) / min(a.scale, 4)}
+		if a.IntN(2) == 0 {
+			costs[a.IntN(len(units))] = unnamed
+		}
+	}
+	return costs
 }
 
 func (a *author) call() call {
@@ -290,6 +362,7 @@ func (a *author) settle() step {
 	c := a.earlier()
 	p := &c.pairs[0]
 	p.cost, p.calls = pick(a, unnamed, 0, 0, 0, 1, p.cost/2, p.cost+2), unnamed
+	p.named = a.named()
 	if a.sometimes("settled calls", 5) {
 		p.calls = pick[int64](a, 0, 1, 1, 3)
 	}

@@ -2,6 +2,7 @@ package laws
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
@@ -97,30 +98,37 @@ func (b *books) repeatedBy(e *event) *event {
 
 func (r *receipt) settle(e *event) {
 	r.settled = true
-	p := e.pairs[0]
-	if p.cost == 0 && p.calls == unnamed {
-		p.calls = 0
-	}
 	for _, c := range r.charges {
-		if final := amountOf(c.limit, p); final != unnamed && c.limit.Kind != limit.Concurrent {
+		if final, changes := c.final(e); changes {
 			c.settle(e, final)
 		}
 	}
 }
 
-func (c charge) settle(e *event, final int64) {
-	h, charged := c.holder, c.amount
-	if final < charged[most] {
-		c.giveBack(e, bounds{max(charged[least]-final, 0), charged[most] - final})
+// final is what a settlement makes a charge. It is worked out from one of the pairs that reached the count.
+func (c charge) final(e *event) (final bounds, changes bool) {
+	final[least] = math.MaxInt64
+	for _, p := range c.event.reaching(c.holder) {
+		amount := c.holder.policy.amountOf(c.limit, p.settledBy(e.pairs[0]))
+		final = bounds{min(final[least], amount), max(final[most], amount)}
+		changes = changes || amount != c.holder.policy.amountOf(c.limit, p) || amount != c.amount[most]
 	}
-	if final > charged[least] {
-		more := bounds{max(final-charged[most], 0), final - charged[least]}
+	return final, changes
+}
+
+func (c charge) settle(e *event, final bounds) {
+	h, charged := c.holder, c.amount
+	if final[least] < charged[most] {
+		c.giveBack(e, bounds{max(charged[least]-final[most], 0), charged[most] - final[least]})
+	}
+	if final[most] > charged[least] {
+		more := bounds{max(final[least]-charged[most], 0), final[most] - charged[least]}
 		if c.unsure {
 			more[least] = 0
 		}
 		extra := entry{limit: c.limit, amount: more, atMs: bounds{e.atMs, e.atMs}, event: e, receipt: c.receipt}
 		for _, w := range h.windows {
-			if c.limit.Kind == limit.Window && w.limit.Calls == c.limit.Calls {
+			if c.limit.Kind == limit.Window && sameUnit(w.limit, c.limit) {
 				extra.heirs = append(extra.heirs, w.limit) // the rest goes to any window that may have the charge
 			}
 		}

@@ -26,7 +26,7 @@ func repliesAreWhole(t *trial) *breach {
 
 // bindingRows returns those that may be the reply's: the longest wait, or else the least remaining.
 func bindingRows(e *event) []row {
-	rows := e.reply.rows
+	rows := slices.DeleteFunc(slices.Clone(e.reply.rows), func(r row) bool { return r.limit.Soft })
 	if len(rows) == 0 {
 		return []row{{limit: limit.Limit{Max: -1}, remaining: -1}}
 	}

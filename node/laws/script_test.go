@@ -22,7 +22,7 @@ const (
 	settle
 	reset
 	look   // any other command that only reads
-	group  // a change of membership
+	group  // a change of membership, or of a profile
 	define // a new policy
 	change // of a rule
 	wait
@@ -36,10 +36,11 @@ type step struct {
 	verb verb
 	node int
 	call
-	obey   bool   // if the call is denied, try it again around the end of its wait
-	rule   rule   // for define and change
-	line   string // for look and group
-	waitMs int64
+	obey    bool     // if the call is denied, try it again around the end of its wait
+	rule    rule     // for define and change
+	line    string   // for look and group
+	profile *profile // that the first pair's user then has
+	waitMs  int64
 }
 
 type call struct {
@@ -52,18 +53,25 @@ type call struct {
 type pair struct {
 	user, service           string
 	group, account, address string
+	project, model          string
+	stored                  profile // the user's, which the store does not need to be told
+	named                   named
 	limit, policy           string
 	cost, calls             int64
 	force, unlessListed     bool
 	ageMs                   int64
 }
 
+type profile struct{ account, project string }
+
 // A rule without limits is one to delete.
 type rule struct {
 	ruleName
-	per    string // of its policy
-	limits []string
-	forMs  int64
+	per, fair string // of its policy
+	priced    bool
+	weight    int
+	limits    []string
+	forMs     int64
 }
 
 type ruleName struct {
@@ -99,11 +107,12 @@ func (s step) String() string {
 	case settle:
 		p := s.pairs[0]
 		return fmt.Sprintf("RATELIMIT.SETTLE %s %s ID %s", p.user, p.service, s.id) +
-			when(p.cost != unnamed, "COST", p.cost) + when(p.calls != unnamed, "COST calls", p.calls)
+			when(p.cost != unnamed, "COST", p.cost) + when(p.calls != unnamed, "COST calls", p.calls) + p.named.words()
 	case reset:
 		return "RATELIMIT.RESET " + s.pairs[0].names() + " POLICY " + s.pairs[0].policy
 	case define:
-		return "RATELIMIT.POLICY SET " + s.rule.policy + " PER " + s.rule.per
+		return "RATELIMIT.POLICY SET " + s.rule.policy + " PER " + s.rule.per +
+			when(s.rule.fair != "", "FAIR", s.rule.fair) + when(s.rule.priced, priceWords)
 	case change:
 		return s.rule.words()
 	}
@@ -120,7 +129,8 @@ func (c call) words() string {
 }
 
 func (p pair) names() string {
-	return p.user + " " + p.service + when(p.account != "", "ACCOUNT", p.account) + when(p.address != "", "ADDRESS", p.address)
+	return p.user + " " + p.service + when(p.account != "", "ACCOUNT", p.account) + when(p.address != "", "ADDRESS", p.address) +
+		when(p.project != "", "WITH project", p.project) + when(p.model != "", "WITH model", p.model)
 }
 
 // attributes are the words that choose the pair's counts.
@@ -131,7 +141,7 @@ func (p pair) attributes() string {
 
 func (p pair) words() string {
 	return p.attributes() + when(p.cost != 1, "COST", p.cost) + when(p.calls != 1, "COST calls", p.calls) +
-		when(p.force, "FORCE") + when(p.ageMs > 0, "AGE", p.ageMs)
+		p.named.words() + when(p.force, "FORCE") + when(p.ageMs > 0, "AGE", p.ageMs)
 }
 
 func (r rule) words() string {
@@ -142,7 +152,8 @@ func (r rule) words() string {
 	for _, l := range r.limits {
 		name += when(l != "UNLIMITED", "LIMIT") + " " + word(l)
 	}
-	return "RATELIMIT.RULE SET " + name + when(r.shadow, "SHADOW") + when(r.override, "FOR", ms(r.forMs))
+	return "RATELIMIT.RULE SET " + name + when(r.weight > 0, "WEIGHT", r.weight) +
+		when(r.shadow, "SHADOW") + when(r.override, "FOR", ms(r.forMs))
 }
 
 // simpler returns the steps that lack one limit, pair or option of this one.
@@ -169,6 +180,8 @@ func (s step) simpler() (steps []step) {
 		add(func(s *step) { s.pairs[i].group = "" })
 		add(func(s *step) { s.pairs[i].account = "" })
 		add(func(s *step) { s.pairs[i].address = "" })
+		add(func(s *step) { s.pairs[i].project, s.pairs[i].model = "", "" })
+		add(func(s *step) { s.pairs[i].named = noneNamed })
 		add(func(s *step) { s.pairs[i].limit = "" })
 		add(func(s *step) { s.pairs[i].policy = "" })
 		add(func(s *step) { s.pairs[i].calls = 1 })

@@ -51,7 +51,6 @@ type market struct {
 func newMarket(t *testing.T, s *store, limit int64, tenants ...*tenant) *market {
 	s.t = t
 	s.expect(t, fmt.Sprintf(`
-		RATELIMIT.UNIT ADD input => .*
 		RATELIMIT.RULE SET LIMIT 1M/1s => OK
 		RATELIMIT.POLICY SET provider PER model FAIR account => OK
 		RATELIMIT.RULE SET POLICY provider LIMIT %[1]d~input/10s => OK

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -23,7 +24,12 @@ type store struct {
 	conns         []nodetest.Conn // one to each
 	clock         clock.Manual
 	nowMs, wallMs int64
-	undo          map[string]bool // the commands that would remove its rules
+	undo          map[string]bool    // the commands that would remove its rules
+	profiles      map[string]profile // by user
+
+	// These outlast a restart.
+	policies []rule
+	lasting  map[string]profile
 }
 
 func newStore(t *testing.T, size int) *store { return newCopiedStore(t, size, 0) }
@@ -37,6 +43,7 @@ func newCopiedStore(t *testing.T, size, replicas int) *store {
 		s.nodes, s.conns, seeds = append(s.nodes, n), append(s.conns, nodetest.Connect(n)), append(seeds, n.Cluster.Addr)
 	}
 	s.awaitSettled()
+	s.send(0, "RATELIMIT.UNIT ADD "+strings.Join(units[:], " "))
 	return s
 }
 
@@ -78,6 +85,7 @@ func (s *store) restart(wallMs int64) {
 		}
 	}
 	clear(s.undo)
+	s.profiles = maps.Collect(maps.All(s.lasting))
 }
 
 // pass moves the clock, and does at once what the nodes' timers would.
@@ -98,6 +106,7 @@ var undoings = []struct {
 	undo   string
 }{
 	{regexp.MustCompile(`^RATELIMIT.POLICY SET (\S+).*`), "RATELIMIT.POLICY DEL $1 FORCE"},
+	{regexp.MustCompile(`^RATELIMIT.PROFILE SET (\S+ \S+).*`), "RATELIMIT.PROFILE DEL $1"},
 	{regexp.MustCompile(`^RATELIMIT.GROUP ADD(.*)`), "RATELIMIT.GROUP REM$1"},
 	{regexp.MustCompile(`^RATELIMIT.RULE SET(.*?) (UN)?LIMIT.* FOR .*`), "RATELIMIT.RULE DEL$1 OVERRIDE"},
 	{regexp.MustCompile(`^RATELIMIT.RULE SET(.*?) (UN)?LIMIT.*?( SHADOW)?$`), "RATELIMIT.RULE DEL$1$3"},
@@ -126,7 +135,7 @@ func (s *store) send(via int, line string) string {
 const dryRun = "ringlimit rules apply --dry-run"
 
 var (
-	triedRules = manage.EncodeUpload(must(rulefile.Parse([]byte("rules: [{limits: [1/2s, 900/1s burst 1, 900/3s burst 1]}]"))))
+	triedRules = manage.EncodeUpload(must(rulefile.Parse([]byte("units: [input, output]\nrules: [{limits: [1/2s, 900/1s burst 1, 900/3s burst 1]}]"))))
 	nextCursor = regexp.MustCompile(`"next":(\d+)`)
 )
 

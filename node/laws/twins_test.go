@@ -20,8 +20,10 @@ func denialChangesNothing(t *trial) *breach {
 
 // mayHaveWritten reports whether a denied call may have recorded a FORCEd cost, started a lockout, or renewed a receipt.
 // One that a later slot denies has also decided what its windows and calendar counts take over, as an admitted call does.
+// One that reached a fair share may have marked its tenant as hungry, or as present.
 func (b *books) mayHaveWritten(e *event) bool {
-	return e.forces() || slices.ContainsFunc(e.reply.rows, row.mayStartLockout) || b.repeatedBy(e) != nil ||
+	return e.forces() || slices.ContainsFunc(e.reply.rows, b.isShare) ||
+		slices.ContainsFunc(e.reply.rows, row.mayStartLockout) || b.repeatedBy(e) != nil ||
 		slices.ContainsFunc(b.facts, func(f fact) bool {
 			return f.event == e && f.allowed && (b.meetsOtherWindow(f) || b.hasTwoCalendars(f.holder))
 		})
@@ -30,7 +32,7 @@ func (b *books) mayHaveWritten(e *event) bool {
 // meetsOtherWindow reports whether a call at about the same time had another window in place of this one.
 func (b *books) meetsOtherWindow(f fact) bool {
 	return f.limit.Kind == limit.Window && slices.ContainsFunc(b.facts, func(other fact) bool {
-		if other.holder != f.holder || other.limit.Kind != limit.Window || other.limit.Calls != f.limit.Calls {
+		if other.holder != f.holder || other.limit.Kind != limit.Window || !sameUnit(other.limit, f.limit) {
 			return false
 		}
 		apartMs := max(other.event.atMs-f.event.atMs, f.event.atMs-other.event.atMs)

@@ -20,7 +20,7 @@ func (h *history) retry(s *store, denied *event) {
 	next, waitMs := denied.step, denied.reply.retryMs
 	if next.forces() { // the wait is for a call of cost 1
 		p := next.pairs[0]
-		p.cost, p.calls, p.force, p.ageMs = 1, 1, false, 0
+		p.cost, p.calls, p.force, p.ageMs, p.named = 1, 1, false, 0, noneNamed
 		next.call = call{pairs: []pair{p}, delayMs: next.delayMs}
 	}
 	if waitMs > longestWaitMs || len(next.pairs) < len(denied.pairs) {
@@ -45,7 +45,7 @@ func waitsAreTrue(t *trial) *breach {
 		if e.again == nil || e.again.index >= len(t.history) {
 			continue
 		}
-		if found := t.history.judgeWait(e); found != nil {
+		if found := t.history.judgeWait(e, t.books); found != nil {
 			return found
 		}
 	}
@@ -55,14 +55,14 @@ func waitsAreTrue(t *trial) *breach {
 			return breachAt(f.event, "%s started a lockout, which settling a call in flight could end", f.limit)
 		case f.atReset[least] > 0:
 			return breachAt(f.event, "%s of %s is not empty after %s", f.limit, f.policy, ms(f.resetMs))
-		case f.atReset[most] == 0 && f.resetMs > 0 && !f.mayGetLock:
+		case f.atReset[most] == 0 && f.resetMs != 0 && !f.mayGetLock:
 			return breachAt(f.event, "%s of %s is empty before %s is over", f.limit, f.policy, ms(f.resetMs))
 		}
 		return nil
 	})
 }
 
-func (h history) judgeWait(e *event) *breach {
+func (h history) judgeWait(e *event, b *books) *breach {
 	waitMs := e.reply.retryMs
 	if waitMs < 0 {
 		if e.again.reply.allowed {
@@ -70,12 +70,13 @@ func (h history) judgeWait(e *event) *breach {
 		}
 		return nil
 	}
-	isHint := slices.ContainsFunc(e.reply.rows, func(r row) bool { return r.limit.Kind == limit.Concurrent && r.retryMs == waitMs })
+	hints := func(r row) bool { return r.limit.Kind == limit.Concurrent || b.isShare(r) }
+	isHint := slices.ContainsFunc(e.reply.rows, func(r row) bool { return hints(r) && r.retryMs == waitMs })
 	if e.early != nil && e.early.reply.allowed && !isHint && !h.mayBeCutShort(e) {
 		return breachAt(e.early, "it passes before its wait of %s is over", ms(waitMs))
 	}
 	for _, r := range e.again.reply.rows {
-		if !r.allowed && r.limit.Kind != limit.Concurrent && !h.overridesIntervene(r.policy, e) {
+		if !r.allowed && !hints(r) && !h.overridesIntervene(r.policy, e) {
 			return breachAt(e.again, "%s still denies it after its wait of %s", r.limit, ms(waitMs))
 		}
 	}
