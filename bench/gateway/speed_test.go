@@ -257,9 +257,7 @@ func compareCost(b *testing.B, programs map[string]string, start func(program st
 		}
 	}
 	for name, g := range gateways {
-		seconds, err := strconv.ParseFloat(cpuSeconds.FindStringSubmatch(get(b, g.admin, "/metrics").body)[1], 64)
-		harness.Check(b, err)
-		b.ReportMetric(seconds*1e6/g.metric(b, "decisions_total"), name+"-µs/request")
+		b.ReportMetric(g.cpu(b)*1e6/g.metric(b, "decisions_total"), name+"-µs/request")
 	}
 	b.ReportMetric(0, "ns/op")
 }

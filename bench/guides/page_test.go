@@ -2,6 +2,8 @@ package guides
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -29,7 +31,12 @@ type reader struct {
 
 func newReader(t *testing.T, n *harness.Node) *reader {
 	free := func() string { return harness.Loopback(harness.PortFor(t)) }
-	return &reader{T: t, dir: t.TempDir(), node: n, ports: strings.NewReplacer("127.0.0.1:8081", free(), "127.0.0.1:8082", free())}
+	model := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, `{"choices":[{"message":{"content":"Hello"}}],"usage":{"prompt_tokens":10,"completion_tokens":200}}`)
+	}))
+	t.Cleanup(model.Close)
+	ports := strings.NewReplacer("127.0.0.1:8081", free(), "127.0.0.1:8082", free(), "http://127.0.0.1:8000", model.URL)
+	return &reader{T: t, dir: t.TempDir(), node: n, ports: ports}
 }
 
 func (r *reader) follow(page string) {

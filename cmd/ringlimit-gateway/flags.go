@@ -29,6 +29,7 @@ type flags struct {
 	TLSKeyFile      string        `group:"Proxy" and:"tls" placeholder:"FILE" help:"The certificate's key."`
 	UpstreamTimeout time.Duration `group:"Proxy" default:"60s" help:"Longest wait for an application's response headers; 0 for none."`
 	BodyTimeout     time.Duration `group:"Proxy" default:"60s" help:"Longest pause by a client in sending or reading a body; 0 for none."`
+	ModelMemory     size          `group:"Proxy" default:"256mb" placeholder:"SIZE" help:"Memory for the large requests and responses of routes with an api (${default})."`
 	MaxConnections  int           `group:"Proxy" default:"10000" help:"Connections to each port. Their requests' headers get 8 KiB each, in all."`
 
 	TrustedProxies []httplimit.Proxies `group:"Identity" placeholder:"CIDR,..." help:"Peers whose forwarded headers are believed, or none. Required to listen beyond loopback."`

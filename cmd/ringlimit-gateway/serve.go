@@ -16,6 +16,7 @@ import (
 
 	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/envoy"
 	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/front"
+	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/model"
 	"github.com/ringlimit/ringlimit/node/intake"
 	"github.com/ringlimit/ringlimit/resp/keypair"
 )
@@ -78,7 +79,8 @@ func trafficDoors(ctx context.Context, f *flags, gate *front.Gate, options envoy
 		return nil, err
 	}
 	if f.proxies() {
-		doors = append(doors, httpDoor("listen", f.Listen, newPort(), front.NewProxy(gate, f.BodyTimeout), config))
+		proxy := front.NewProxy(gate, model.NewMeter(int64(f.ModelMemory)), f.BodyTimeout)
+		doors = append(doors, httpDoor("listen", f.Listen, newPort(), proxy, config))
 	}
 	if f.AuthListen != "" {
 		doors = append(doors, httpDoor("auth-listen", f.AuthListen, newPort(), front.NewForwardAuth(gate), nil))

@@ -41,16 +41,25 @@ func (g *Gate) find(host, method, preflightFor, escapedPath string) (t Target, e
 }
 
 // admit charges the sender of r. Only with hold does r take a place in concurrent limits, and then it must be served.
-func (g *Gate) admit(r *http.Request, target Target, hold bool) (a httplimit.Admission) {
-	route, start := &target.Route.Route, time.Now()
+func (g *Gate) admit(r *http.Request, target Target, hold bool) httplimit.Admission {
+	route := &target.Route.Route
 	switch {
 	case target.Unlimited:
 		return g.Free(route, unlimited(target.Route))
 	case target.IsPreflight:
-		a = g.Free(route, g.CheckPreflight(r))
-	case hold:
+		start := time.Now()
+		verdict := g.CheckPreflight(r)
+		g.Monitor.Decided(&verdict, time.Since(start))
+		return g.Free(route, verdict)
+	}
+	return g.charge(r, route, hold)
+}
+
+func (g *Gate) charge(r *http.Request, route *httplimit.Route, hold bool) (a httplimit.Admission) {
+	start := time.Now()
+	if hold {
 		a = g.Admit(r, route)
-	default:
+	} else {
 		a = g.AdmitUnseen(r, route)
 	}
 	g.Monitor.Decided(&a.Verdict, time.Since(start))
@@ -62,12 +71,6 @@ func (g *Gate) Invalid(err error) httplimit.Verdict {
 	verdict := httplimit.Verdict{Service: routes.DefaultService, Err: badRequest{err}}
 	g.Monitor.Decided(&verdict, 0)
 	return verdict
-}
-
-// answer gives r a response of the gateway's own.
-func (g *Gate) answer(w http.ResponseWriter, r *http.Request, problem httplimit.Problem) {
-	g.Origins.Allow(w.Header(), r)
-	problem.Answer(w, r)
 }
 
 // badRequest gives any error the status 400.

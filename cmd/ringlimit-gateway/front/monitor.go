@@ -38,6 +38,7 @@ type Monitor struct {
 	storeFailures  prometheus.Counter
 	descriptors    *prometheus.CounterVec
 	badTokens      prometheus.Counter
+	estimated      prometheus.Counter
 	upstreamErrors *prometheus.CounterVec
 	inFlight       prometheus.Gauge
 
@@ -65,6 +66,7 @@ func NewMonitor(registry prometheus.Registerer, log *slog.Logger) *Monitor {
 		storeFailures:  counter("store_failures", "Pipelines that the store did not answer.").WithLabelValues(),
 		descriptors:    counter("envoy_descriptors", "Descriptors in the domains of --envoy-config.", "domain", "rule", "result"),
 		badTokens:      counter("bad_tokens", "Tokens that counted as anonymous.").WithLabelValues(),
+		estimated:      counter("estimated_calls", "Calls to a model that were billed by an estimate.").WithLabelValues(),
 		upstreamErrors: counter("upstream_errors", "Requests that no upstream answered in full.", "reason"),
 		latency: with.NewHistogram(prometheus.HistogramOpts{
 			Name: "decision_seconds", Help: "Time that the limiter added to a request.",

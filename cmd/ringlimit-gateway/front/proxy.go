@@ -14,6 +14,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/model"
 	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/routes"
 	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/upstream"
 	"github.com/ringlimit/ringlimit/resp/client/httplimit"
@@ -38,15 +39,16 @@ var (
 // A Proxy forwards the requests that its Gate allows.
 type Proxy struct {
 	gate        *Gate
+	meter       *model.Meter
 	bodyTimeout time.Duration
 	reverse     httputil.ReverseProxy // copied for each request, with that request's route and verdict
 	ahead       *semaphore.Weighted   // bytes of the bodies that have been read ahead
 }
 
 // NewProxy makes the reverse proxy. A client may pause in sending or reading a body for bodyTimeout, or for ever if that is 0.
-func NewProxy(gate *Gate, bodyTimeout time.Duration) *Proxy {
+func NewProxy(gate *Gate, meter *model.Meter, bodyTimeout time.Duration) *Proxy {
 	reverse := httputil.ReverseProxy{Rewrite: newRewriter(&gate.Identity).rewrite, BufferPool: &buffers{}}
-	return &Proxy{gate: gate, bodyTimeout: bodyTimeout, reverse: reverse, ahead: semaphore.NewWeighted(maxAllAheadBytes)}
+	return &Proxy{gate: gate, meter: meter, bodyTimeout: bodyTimeout, reverse: reverse, ahead: semaphore.NewWeighted(maxAllAheadBytes)}
 }
 
 func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -58,36 +60,43 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	target, err := p.route(r)
 	if err != nil {
 		verdict := p.gate.Invalid(err)
-		p.gate.answer(w, r, verdict.Problem())
+		p.answer(w, r, noRoute.Route, verdict.Problem())
 		return
 	}
 	if target.Upstreams == nil {
-		p.gate.answer(w, r, httplimit.NewProblem(http.StatusNotFound, "No route matches this request."))
+		p.answer(w, r, target.Route, httplimit.NewProblem(http.StatusNotFound, "No route matches this request."))
 		return
 	}
 	if body, hasBody := r.Body.(*timedBody); hasBody && target.ReadsBody && !target.Unlimited {
 		release, err := body.hold(p.ahead)
 		defer release()
 		if err != nil {
-			p.gate.answer(w, r, p.unheld(r, target, err))
+			p.answer(w, r, target.Route, p.unheld(r, target, err))
 			return
 		}
+	}
+	if target.API != "" && !target.IsPreflight {
+		p.serveModel(w, r, target.Route)
+		return
 	}
 	if body, hasBody := r.Body.(*timedBody); hasBody && target.Delayed && !target.ReadsBody && r.ProtoMajor == 1 {
 		defer p.readAhead(body, r.ContentLength)()
 		if err := bodyError(r); err != nil {
-			p.gate.answer(w, r, p.failure(r, target.Route, err))
+			p.answer(w, r, target.Route, p.failure(r, target.Route, err))
 			return
 		}
 	}
-	admission := p.gate.admit(r, target, true)
+	p.serve(w, r, target.Route, p.gate.admit(r, target, true), target.Upstreams)
+}
+
+func (p *Proxy) serve(w http.ResponseWriter, r *http.Request, route *routes.Route, admission httplimit.Admission, to http.RoundTripper) {
 	if !admission.Allowed {
-		p.gate.Refuse(w, r, &target.Route.Route, &admission.Verdict)
+		p.refuse(w, r, route, &admission.Verdict)
 		return
 	}
 	headersLeft := admission.LeaveHeadersToServe()
 	admission.Serve(w, r, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		p.forward(w, r, target.Route, &admission.Verdict, headersLeft)
+		p.forward(w, r, route, to, &admission.Verdict, headersLeft)
 	}))
 }
 
@@ -118,14 +127,16 @@ func (p *Proxy) route(r *http.Request) (Target, error) {
 
 func isToken(text string) bool { return httpguts.ValidHeaderFieldName(text) }
 
-func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, route *routes.Route, verdict *httplimit.Verdict, headersLeft bool) {
+func (p *Proxy) forward(
+	w http.ResponseWriter, r *http.Request, route *routes.Route, to http.RoundTripper, verdict *httplimit.Verdict, headersLeft bool,
+) {
 	p.gate.Monitor.inFlight.Inc()
 	defer p.gate.Monitor.inFlight.Dec()
 	body := &relayedBody{timeout: p.bodyTimeout}
 	body.request, _ = r.Body.(*timedBody)
 	defer p.endBroken(r, route, body) // ReverseProxy ends a broken response by a panic
 	reverse := p.reverse
-	reverse.Transport = route.Upstreams
+	reverse.Transport = to
 	// Headers set on w beforehand would be lost after a 1xx response.
 	reverse.ModifyResponse = func(response *http.Response) error {
 		if !headersLeft || response.StatusCode == http.StatusSwitchingProtocols {
@@ -148,7 +159,7 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, route *routes.Ro
 	reverse.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, err error) {
 		answerEarly(w, r)
 		verdict.SetHeaders(w.Header())
-		p.gate.answer(w, r, p.failure(r, route, err))
+		p.answer(w, r, route, p.failure(r, route, err))
 	}
 	reverse.ServeHTTP(w, r)
 }

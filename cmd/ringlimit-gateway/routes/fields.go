@@ -45,6 +45,9 @@ func readRoute(spec yamlfile.Node, defaults *Defaults) (*Route, error) {
 	if d.Unlimited && (d.CountStatuses != nil || !given["cost_header"].Blank() || d.Delayed) {
 		return nil, spec.Errorf("an unlimited route counts nothing, so it takes no count_statuses, cost_header or delay")
 	}
+	if err := d.checkAPI(given); err != nil {
+		return nil, err
+	}
 	if d.Service == "" && d.Limits != nil {
 		if err := d.setService(d.ownService()); err != nil {
 			return nil, spec.Errorf("the route is too long to be the name of its count, so give it a service")
@@ -97,6 +100,8 @@ var fields = []struct {
 	{"cost_header", byUnit((*draft).setCostHeader)},
 	{"delay", one((*draft).setDelay)},
 	{"refusal", (*draft).readRefusal},
+	{"api", one((*draft).setAPI)},
+	{"max_output", one((*draft).setMaxOutput)},
 }
 
 func one(set func(*draft, string) error) reader { return readWith(yamlfile.Node.Text, set) }

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/envoy/costs"
+	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/model"
 	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/upstream"
 	"github.com/ringlimit/ringlimit/resp/client"
 	"github.com/ringlimit/ringlimit/resp/client/httplimit"
@@ -33,6 +34,9 @@ type Route struct {
 	OnFailure client.Policy
 
 	Costs costs.History // that Envoy has sent
+
+	API       model.API // empty unless the route meters a model's tokens
+	MaxOutput int64     // reserved for a request that sets no ceiling
 
 	Upstreams *upstream.Pool // nil if there is nowhere to forward to
 
