@@ -21,7 +21,8 @@ const (
 var errResponseHeaders = errors.New("the response's headers are too long")
 
 // A direct exchanges small HTTP/1 requests with one server on the caller's goroutine. http.Transport hands each
-// request to two more, which costs as much as all the rest of a proxy's work.
+// request to two more. Without that, the whole gateway takes 16 to 19% less processor time for a small request (47 µs
+// against 56, by BenchmarkAgainstARelease/plain with a base whose suitsDirect is false). Below 15%, remove it.
 type direct struct {
 	address string
 	timeout time.Duration // for a response's headers; 0 for none
