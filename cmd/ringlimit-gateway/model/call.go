@@ -2,6 +2,7 @@ package model
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net"
 	"net/http"
@@ -100,7 +101,7 @@ func (b *heldBody) Read(p []byte) (int, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	n, err := b.pieces.Read(p)
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		b.claim.release()
 	}
 	return n, err

@@ -80,7 +80,8 @@ func (s *events) add(part []byte) {
 		s.forget()
 		return
 	}
-	s.event = append(grown, part...)
+	s.event = grown
+	s.event = append(s.event, part...)
 }
 
 func (s *events) pass(p []byte) {

@@ -121,7 +121,8 @@ func (m *Meter) readBody(r *http.Request, held *claim) (body []byte, _ *Error) {
 	} else if r.ContentLength > 0 {
 		limit = int(r.ContentLength) + 1
 	}
-	for ok := true; ; {
+	for {
+		var ok bool
 		if body, ok = held.grow(body, max(len(body)+1, min(limit, freeBytes)), limit); !ok {
 			return nil, &Error{http.StatusServiceUnavailable, "The gateway holds too many large requests. Try again."}
 		}
