@@ -34,6 +34,7 @@ nfpms:
     contents:
       - {src: deploy/systemd/ringlimit.service, dst: /lib/systemd/system/ringlimit.service, file_info: {mode: 0644}}
       - {src: deploy/systemd/ringlimit.env, dst: /etc/ringlimit/ringlimit.env, type: config, file_info: {mode: 0600}}
+      - {src: deploy/systemd/users.yaml, dst: /etc/ringlimit/users.yaml, type: config, file_info: {mode: 0640}}
       - {src: docs/*, dst: /usr/share/doc/ringlimit, file_info: {mode: 0644}}
     scripts:
       postinstall: deploy/deb/postinst

@@ -66,7 +66,7 @@ func TestPreflightGivesNoSilentAllClear(t *testing.T) {
 			[]string{"also counts SELECT", "6379/2 for the clients of database 0", "6379/1 for the clients of database 1"},
 		},
 		"database 16":  {[]string{"SELECT 16", "SET a 1"}, false, []string{"ringlimit has 0 to 15", "6379/1 for the clients of database 16"}},
-		"a named user": {[]string{"ACL SETUSER app on nopass +@all ~*", "AUTH app x", "GET a"}, false, []string{`log in as "app"`}},
+		"a named user": {[]string{"ACL SETUSER app on nopass +@all ~*", "AUTH app x", "GET a"}, true, []string{`log in as "app"`, "--users"}},
 		"pub/sub":      {[]string{"SUBSCRIBE news"}, false, []string{"SUBSCRIBE (calls: 1)"}},
 		".NET":         {[]string{"SUBSCRIBE __Booksleeve_MasterChanged"}, true, []string{"StackExchange.Redis is connected"}},
 	} {

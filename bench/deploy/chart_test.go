@@ -144,6 +144,23 @@ func TestChartGivesEnvoysPortTLSAndShadow(t *testing.T) {
 	}
 }
 
+func TestChartGivesNodesAndGatewaysTheirCredentials(t *testing.T) {
+	r := render(t, append([]string{"--set", "auth.usersSecret=names,gateway.credentialSecret=own"}, withGateway...)...)
+	pod := r.nodes.Spec.Template.Spec
+	mount, volume := pod.Containers[0].VolumeMounts[1], pod.Volumes[0]
+	if !slices.Contains(pod.Containers[0].Args, "--users="+mount.MountPath+"/users.yaml") ||
+		volume.Name != mount.Name || volume.Secret.SecretName != "names" {
+		t.Errorf("got %+v", pod)
+	}
+	var got []string
+	for _, v := range r.gateways.Spec.Template.Spec.Containers[0].Env {
+		got = append(got, v.Name, v.ValueFrom.SecretKeyRef.Name, v.ValueFrom.SecretKeyRef.Key)
+	}
+	if strings.Join(got, " ") != "RINGLIMIT_GATEWAY_REDIS_PASSWORD own password RINGLIMIT_GATEWAY_REDIS_USERNAME own username" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestChartLeavesTimeToDrainAndSave(t *testing.T) {
 	pod := render(t, "--set", "node.drainSeconds=100,node.snapshotSeconds=200").nodes.Spec.Template.Spec
 	node := pod.Containers[0]

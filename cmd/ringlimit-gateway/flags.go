@@ -51,7 +51,8 @@ type flags struct {
 	PreflightLimits string              `group:"Browsers" default:"200/10s" placeholder:"LIMIT,..." help:"Limits on each address's CORS preflights (${default})."`
 
 	Redis           string        `group:"Store" default:"127.0.0.1:6379" placeholder:"ADDR,...|URL" help:"ringlimit nodes, or a redis:// or rediss:// URL (${default})."`
-	RedisPassword   string        `group:"Store" placeholder:"SECRET" help:"The nodes' --requirepass."`
+	RedisUsername   string        `group:"Store" placeholder:"NAME" help:"The gateway's name in the nodes' users file."`
+	RedisPassword   string        `group:"Store" placeholder:"SECRET" help:"Its password, or else the nodes' --requirepass."`
 	RedisCluster    bool          `group:"Store" help:"Send each call to its user's node even when --redis has one address."`
 	RedisCACertFile string        `group:"Store" name:"redis-ca-cert-file" placeholder:"FILE" help:"Reach the nodes over TLS, trusting this authority."`
 	RedisCertFile   string        `group:"Store" and:"redis-tls" placeholder:"FILE" help:"Client certificate for the nodes."`

@@ -27,7 +27,7 @@ func connect(f *flags, log *slog.Logger) (redis.UniversalClient, error) {
 	if err := secure(options, f, log); err != nil {
 		return nil, err
 	}
-	options.Password = cmp.Or(f.RedisPassword, options.Password)
+	options.Username, options.Password = cmp.Or(f.RedisUsername, options.Username), cmp.Or(f.RedisPassword, options.Password)
 	options.IsClusterMode = f.RedisCluster
 	// No request waits this long. These free the connections to a silent node, and let a new slot map be fetched.
 	patience := max(time.Second, 2*f.StoreTimeout)
@@ -84,9 +84,10 @@ func secure(options *redis.UniversalOptions, f *flags, log *slog.Logger) error {
 }
 
 // checkStore fails for a store that answers but refuses the gateway, as with a wrong password or a plain Redis.
-// A store that is away is no reason not to start.
+// A store that is away is no reason not to start, and nor is a credential that is only for some services.
 func checkStore(ctx context.Context, limits *client.Client) error {
-	if _, err := limits.Peek(ctx, "ringlimit-gateway", "default"); err != nil {
+	_, err := limits.Peek(ctx, "ringlimit-gateway", "default")
+	if err != nil && !strings.Contains(err.Error(), "is not for the service") {
 		return fmt.Errorf("the store at --redis refuses this gateway; check the password, and that it is ringlimit: %w", err)
 	}
 	return nil

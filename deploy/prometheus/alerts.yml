@@ -146,6 +146,13 @@ groups:
         annotations:
           summary: '{{ $labels.instance }} cannot read or save its rules'
           description: It goes on with the last good ones. Its log and the status page say why.
+      - alert: RinglimitUsersStale
+        expr: ringlimit_users_stale == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.instance }} cannot read its users file'
+          description: A credential that was removed since still works. The node's log names the mistake.
       - alert: RinglimitRulesDiffer
         expr: max by (job) (ringlimit_rules_disagreeing_peers) > 0
         for: 10m

@@ -155,6 +155,7 @@ func (c collector) clients(s scrape) {
 	s.gauge("clients", "Open client connections.", float64(clients.Connected))
 	s.gauge("clients_max", "The value of --maxclients.", float64(clients.Max))
 	s.counter("rejected_connections", "Connections refused at --maxclients, or closed for giving no password.", clients.Rejected)
+	s.flag("users_stale", "1 while the users file cannot be read, so that the last good one is in force.", c.Users.Stale())
 	memory := c.Node.Budget.Stats()
 	s.gauge("clients_memory_used_bytes", "Memory held for clients: input, transactions, replies and their work.", float64(memory.UsedBytes))
 	s.gauge("clients_memory_max_bytes", "The value of --maxmemory-clients.", float64(memory.MaxBytes))

@@ -95,7 +95,7 @@ func (s *Survey) judgeClients(v *Verdict) {
 	}
 	for _, user := range slices.Sorted(maps.Keys(s.Users)) {
 		if user != "default" && user != "" { // before Redis 6 there are no users
-			add(&v.Problems, "clients log in as %q: leave the name out of their URL, and give only ringlimit's password", user)
+			add(&v.Notes, "clients log in as %q: give that name the right redis in the file of --users; see docs/credentials.md", user)
 		}
 	}
 }

@@ -10,6 +10,8 @@ auth:
   existingSecret: ""
   # Those of the three keys for which nodes also accept the value of <key>-other. See docs/operating.md.
   rotating: []
+  # A Secret whose key users.yaml names more credentials; a change needs no restart. See docs/credentials.md.
+  usersSecret: ""
 
 tls:
   # A Secret with tls.crt, tls.key and ca.crt, for TLS on the client port. The certificate must name
@@ -48,6 +50,7 @@ node:
 
 gateway:
   enabled: false
+  credentialSecret: "" # a Secret with the keys username and password, to use in place of the nodes' password
   upstreams: [] # such as ["http://app:3000"]
   routes: "" # the text of a routes file; a change reaches the gateways without a restart
   trustedProxies: [] # required: your ingress's or load balancer's networks, or [none]; with Istio's sidecar, 127.0.0.6 too

@@ -75,7 +75,10 @@ spec:
             - {{ quote . }}
             {{- end }}
           env:
-            - {name: RINGLIMIT_GATEWAY_REDIS_PASSWORD, valueFrom: {secretKeyRef: {name: {{ include "ringlimit.secret" . | quote }}, key: password}}}
+            - {name: RINGLIMIT_GATEWAY_REDIS_PASSWORD, valueFrom: {secretKeyRef: {name: {{ $gateway.credentialSecret | default (include "ringlimit.secret" .) | quote }}, key: password}}}
+            {{- with $gateway.credentialSecret }}
+            - {name: RINGLIMIT_GATEWAY_REDIS_USERNAME, valueFrom: {secretKeyRef: {name: {{ quote . }}, key: username}}}
+            {{- end }}
             {{- range $gateway.extraEnv }}
             - {{ toJson . }}
             {{- end }}

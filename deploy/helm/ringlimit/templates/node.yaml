@@ -34,6 +34,9 @@ spec:
             {{- range .Values.auth.rotating }}
             - --{{ get (dict "password" "requirepass" "admin-password" "adminpass" "cluster-secret" "cluster-secret") . }}-file=/etc/ringlimit/other/{{ . }}
             {{- end }}
+            {{- if .Values.auth.usersSecret }}
+            - --users=/etc/ringlimit/users/users.yaml
+            {{- end }}
             {{- if .Values.tls.existingSecret }}
             - --tls-cert-file=/etc/ringlimit/tls/tls.crt
             - --tls-key-file=/etc/ringlimit/tls/tls.key
@@ -85,7 +88,7 @@ spec:
           resources: {{ toJson $node.resources }}
           volumeMounts:
             - {name: data, mountPath: /data}
-            {{- range $volume, $used := dict "other" .Values.auth.rotating "tls" .Values.tls.existingSecret "rules" .Values.rules.file }}
+            {{- range $volume, $used := dict "other" .Values.auth.rotating "users" .Values.auth.usersSecret "tls" .Values.tls.existingSecret "rules" .Values.rules.file }}
             {{- if $used }}
             - {name: {{ $volume }}, mountPath: /etc/ringlimit/{{ $volume }}, readOnly: true}
             {{- end }}
@@ -99,6 +102,9 @@ spec:
               {{- range . }}
               - {key: {{ . }}-other, path: {{ . }}}
               {{- end }}
+        {{- end }}
+        {{- with .Values.auth.usersSecret }}
+        - {name: users, secret: {secretName: {{ quote . }}}}
         {{- end }}
         {{- with .Values.tls.existingSecret }}
         - {name: tls, secret: {secretName: {{ quote . }}}}
