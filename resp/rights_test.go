@@ -262,6 +262,7 @@ func TestChangesKeepToTheirRightsAndAreLoggedByName(t *testing.T) {
 		{"portal", "RATELIMIT.RULE DEL POLICY customer SERVICE paid", `-NOPERM nothing was changed, .*`},
 		{"portal", "RATELIMIT.RULE SET POLICY customer SERVICE paid LIMIT '30/calendar year'", `\+OK`},
 		{"rules", applying(t, "rules: []", "FORCE"), `\+OK -NOPERM nothing was changed, .*`},
+		{"rules", strings.Replace(applying(t, "rules: []", "0"), "APPLY", "IMPACT", 1), `\+OK -NOPERM .* read`},
 		{"rules", applying(t, "rules: []", "DRYRUN"), `\+OK \*.* ! .*`},
 		{"admin", "RATELIMIT.POLICY DEL customer FORCE\nFLUSHALL", `:1 \+OK`},
 	}...)

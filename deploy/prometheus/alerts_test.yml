@@ -45,6 +45,7 @@ tests:
       - {series: 'ringlimit_log_leaves_out{job="r",instance="a",what="any-writes"}', values: *blip}
       - {series: 'ringlimit_log_leaves_out{job="r",instance="b",what="short-windows"}', values: 1x30}
       - {series: 'ringlimit_rules_stale{job="r",instance="a"}', values: *blip}
+      - {series: 'ringlimit_users_stale{job="r",instance="a"}', values: *blip}
       - {series: 'ringlimit_rules_disagreeing_peers{job="r",instance="a"}', values: *blip}
       - {series: 'ringlimit_gateway_routes_stale{job="g",instance="g"}', values: *blip}
       - {series: 'ringlimit_gateway_envoy_config_stale{job="g",instance="g"}', values: *blip}
@@ -74,6 +75,7 @@ tests:
           - {labels: '{alertname="RinglimitSnapshotFailing"}', value: 1}
           - {labels: '{alertname="RinglimitLogLeavesOutWrites"}', value: 1}
           - {labels: '{alertname="RinglimitRulesStale"}', value: 1}
+          - {labels: '{alertname="RinglimitUsersStale"}', value: 1}
           - {labels: '{alertname="RinglimitRulesDiffer"}', value: 1}
           - {labels: '{alertname="RinglimitGatewayRoutesStale"}', value: 1}
           - {labels: '{alertname="RinglimitGatewayEnvoyConfigStale"}', value: 1}

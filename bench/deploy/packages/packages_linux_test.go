@@ -43,6 +43,9 @@ func TestInstallFromAClone(t *testing.T) {
 		if info, err := os.Stat("deb/etc/ringlimit/ringlimit.env"); err != nil || info.Mode().Perm() != 0o600 {
 			t.Errorf("the file for secrets: %v, %v", info, err)
 		}
+		if info, err := os.Stat("deb/etc/ringlimit/users.yaml"); err != nil || info.Mode().Perm() != 0o640 {
+			t.Errorf("the users file: %v, %v", info, err)
+		}
 		checkUnit(t, dir+"/deb")
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ringlimit/ringlimit/node/auth"
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/rules"
 	"github.com/ringlimit/ringlimit/node/rules/live"
@@ -59,6 +60,9 @@ func (m *manager) impact(c *command.Call) error {
 	}
 	data, trial, err := m.uploads.Find(string(c.Args[2]), string(c.Args[3]))
 	if err != nil {
+		return err
+	}
+	if err := c.Credential.Check(auth.Read); err != nil { // the reply names users
 		return err
 	}
 	if trial.Load() == nil {
