@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -24,7 +25,6 @@ func (c *Config) guard(next http.Handler) http.Handler {
 		for name, value := range privateHeaders {
 			w.Header().Set(name, value)
 		}
-		credential := c.Users.FromHeader(r.Header.Get("Authorization"))
 		switch site := r.Header.Get("Sec-Fetch-Site"); {
 		case c.TLS != nil && r.TLS == nil: // the handshake is what checks client certificates
 			http.Redirect(w, r, "https://"+r.Host+r.URL.RequestURI(), http.StatusTemporaryRedirect)
@@ -32,7 +32,7 @@ func (c *Config) guard(next http.Handler) http.Handler {
 			http.Error(w, "Other sites may link only to /.", http.StatusForbidden)
 		case c.Users.Anonymous() != nil && r.TLS == nil && !c.knowsHost(r.Host):
 			http.Error(w, "This node has no password, so it answers only to an IP address, to localhost, or to a name given as --http-host.", http.StatusForbidden)
-		case credential == nil || !credential.Can(auth.Read):
+		case !c.mayRead(r):
 			// An open page whose password has changed says so itself. The browser's prompt would return with each refresh.
 			if _, _, given := r.BasicAuth(); !given || r.Header.Get("X-Requested-With") == "" {
 				w.Header().Set("WWW-Authenticate", `Basic realm="ringlimit", charset="UTF-8"`)
@@ -54,3 +54,9 @@ func (c *Config) knowsHost(hostPort string) bool {
 }
 
 func hostName(hostPort string) string { return strings.ToLower((&url.URL{Host: hostPort}).Hostname()) }
+
+func (c *Config) mayRead(r *http.Request) bool {
+	_, password, _ := r.BasicAuth()
+	credential := cmp.Or(c.Users.HolderOf(password), c.Users.Anonymous())
+	return credential != nil && credential.Can(auth.Read)
+}

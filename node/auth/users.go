@@ -3,10 +3,8 @@ package auth
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/base64"
 	"fmt"
 	"log/slog"
-	"strings"
 	"sync"
 
 	"github.com/ringlimit/ringlimit/node/watch"
@@ -129,7 +127,8 @@ func (u *Users) replace(holders map[digest]holder) (removed int) {
 // Anonymous is the credential of a client that gives no password, or nil if one is needed.
 func (u *Users) Anonymous() *Credential { return u.anonymous }
 
-func (u *Users) holderOf(password string) *Credential {
+// HolderOf returns the credential that has a password, or nil.
+func (u *Users) HolderOf(password string) *Credential {
 	sum := sha256.Sum256([]byte(password))
 	u.mu.RLock()
 	defer u.mu.RUnlock()
@@ -138,35 +137,8 @@ func (u *Users) holderOf(password string) *Credential {
 
 // LogIn returns the credential of a name and a password, and whether there is one.
 func (u *Users) LogIn(name, password string) (*Credential, bool) {
-	if c := u.holderOf(password); c != nil && c.Name == name {
+	if c := u.HolderOf(password); c != nil && c.Name == name {
 		return c, true
 	}
 	return u.anonymous, name == DefaultName && u.anonymous != nil
-}
-
-// FromHeader returns the credential of an Authorization header, or else Anonymous. The caller must refuse a nil one.
-// Bearer takes a password, or else <name>:<password>. Basic takes a password with any name.
-func (u *Users) FromHeader(header string) *Credential {
-	var c *Credential
-	switch scheme, token, _ := strings.Cut(header, " "); {
-	case strings.EqualFold(scheme, "Bearer"):
-		c = u.ofToken(strings.TrimSpace(token))
-	case strings.EqualFold(scheme, "Basic"):
-		pair, _ := base64.StdEncoding.DecodeString(token) // what is malformed matches nothing
-		_, password, _ := strings.Cut(string(pair), ":")
-		c = u.holderOf(password)
-	}
-	if c == nil {
-		return u.anonymous
-	}
-	return c
-}
-
-func (u *Users) ofToken(token string) *Credential {
-	if c := u.holderOf(token); c != nil {
-		return c
-	}
-	name, password, _ := strings.Cut(token, ":")
-	c, _ := u.LogIn(name, password)
-	return c
 }

@@ -2,7 +2,6 @@ package auth
 
 import (
 	"crypto/sha256"
-	"encoding/base64"
 	"fmt"
 	"reflect"
 	"strings"
@@ -74,28 +73,11 @@ func TestAnIssuedLineReadsBackAndTravels(t *testing.T) {
 	}
 }
 
-func TestHeadersNameACredential(t *testing.T) {
-	u, err := usersOf("users: {app: {passwords: [" + digestOf("se:cret") + "], can: [read]}}")
-	if err != nil {
-		t.Fatal(err)
-	}
-	basic := func(pair string) string { return "Basic " + base64.StdEncoding.EncodeToString([]byte(pair)) }
-	for header, want := range map[string]string{
-		"Bearer se:cret": "app", "bearer app:se:cret": "app", "Bearer plain": "default", basic("anyone:se:cret"): "app",
-		"": "none", "Bearer ": "none", "Bearer app:plain": "none", "Bearer default:": "none", "se:cret": "none",
-		"Bearer " + digestOf("plain"): "none", basic("plain"): "none",
-	} {
-		if got := u.FromHeader(header).String(); got != want {
-			t.Errorf("%q is %s, want %s", header, got, want)
-		}
-	}
-}
-
 func FuzzUsersFile(f *testing.F) {
 	f.Add("users: {a: {passwords: [" + digestOf("x") + "], can: [decide, rules], services: [s*], policies: [p]}}")
 	f.Fuzz(func(t *testing.T, text string) {
 		u, _ := usersOf(text)
-		if u.FromHeader("") != nil || u.FromHeader("Bearer plain").Can(Admin) {
+		if u.HolderOf("") != nil || u.HolderOf("plain").Can(Admin) {
 			t.Error("the file has changed what the flags allow")
 		}
 	})
