@@ -188,6 +188,7 @@ func (p *plan) join(counts *[]limit.Pair, count *limit.Pair) (added bool) {
 		if old.Key.Kind != count.Key.Kind || !sameNames(&old.Key, &count.Key) {
 			continue
 		}
+		forcedCost := max(old.ForcedCost(), count.ForcedCost())
 		if count.Cost > old.Cost {
 			old.TakeCost(count)
 			old.AgeMs = count.AgeMs
@@ -196,6 +197,9 @@ func (p *plan) join(counts *[]limit.Pair, count *limit.Pair) (added bool) {
 			old.After, old.LeftMs = p.both(limitsAt(old, leftMs), limitsAt(count, leftMs)), leftMs
 		}
 		old.Limits, old.Calls, old.Force = p.both(old.Limits, count.Limits), max(old.Calls, count.Calls), old.Force || count.Force
+		if old.Force {
+			old.Unforced = old.Cost - forcedCost
+		}
 		old.Narrow, old.Listed = old.Narrow || count.Narrow, old.Listed || count.Listed
 		return false
 	}

@@ -118,7 +118,8 @@ func (s *step) prepareUndo() {
 	s.state, s.verb, s.undoable, s.id = ready, undo, false, limit.ID{}
 	for i := range s.counts {
 		if s.counts[i].Force {
-			s.counts[i].Cost, s.counts[i].Calls, s.counts[i].AgeMs = 1, 1, 0
+			count := &s.counts[i]
+			count.Cost, count.Unforced, count.Calls, count.AgeMs = 1, 0, 1, 0
 		}
 	}
 }

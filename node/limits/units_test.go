@@ -75,3 +75,17 @@ func TestTheModelAPIExampleAcrossNodes(t *testing.T) {
 		RATELIMIT.PEEK key-1 chat WITH model big-2 DETAIL => .*from 15 soft 1 499994150 .* 2000000 input/1m 1 1999100 .*
 		RATELIMIT key-2 chat WITH plan pro COST input 2000000 => 0 .* -1 .*`)
 }
+
+func TestADeniedCallBillsOnlyItsForcedPairs(t *testing.T) {
+	const text = `policies:
+  plan: {per: [account], rules: [{limits: [100/1h, 100/calendar year]}]}
+  cap: {per: [service], rules: [{service: late, limits: [0/1h]}]}`
+	onBothRigs(t, text, func(r *rig) {
+		r.expect(`
+			RATELIMIT a s ACCOUNT x COST 500 AND b s ACCOUNT x FORCE => 0 .*
+			RATELIMIT a late ACCOUNT x COST 50 AND b s ACCOUNT x COST 2 FORCE => 0 .*
+			RATELIMIT a late ACCOUNT x COST 50 AND b s ACCOUNT x COST 4 FORCE ID r => 0 .*
+			RATELIMIT.SETTLE a late ID r => 1
+			RATELIMIT.PEEK a s ACCOUNT x POLICY plan DETAIL => .*100/1h 1 93 .*calendar year 1 93 .*`)
+	})
+}

@@ -18,6 +18,8 @@ type Pair struct {
 	Calls  uint32  // how many it stands for; 0 is 1
 	AgeMs  int64   // how long ago a forced hit happened, or the least age of those that a refund takes
 	Force  bool    // the cost is recorded whatever the answer
+	// Unforced is the part of Cost that Force leaves out, where the count is also that of a dearer pair without it.
+	Unforced int64
 
 	ByRule bool   // the limits are a rule's, which take the place of any that a rule gave the key before
 	Narrow bool   // the policy's rules do not all cover the same calls of this key, so the windows inherit nothing
@@ -33,6 +35,14 @@ type Pair struct {
 	formula formula
 	gated   bool   // it is denied once nothing remains, even if it costs this count nothing
 	weight  uint16 // above 0 for a share
+}
+
+// ForcedCost is what the pair records if the call is denied.
+func (p *Pair) ForcedCost() int64 {
+	if !p.Force {
+		return 0
+	}
+	return p.Cost - p.Unforced
 }
 
 func (p *Pair) calls() uint32 { return max(p.Calls, 1) }
@@ -71,6 +81,7 @@ const (
 	formulaBit
 	shareBit
 	overCallerBit
+	unforcedBit
 )
 
 func bitIf(on bool, bit uint64) uint64 {
@@ -84,8 +95,11 @@ func bitIf(on bool, bit uint64) uint64 {
 func (p *Pair) appendHead(dst []byte) []byte {
 	flags := bitIf(p.Force, forceBit) | bitIf(p.ByRule, byRuleBit) | bitIf(p.Narrow, narrowBit) | bitIf(p.Listed, listedBit)
 	flags |= bitIf(p.gated, gatedBit) | bitIf(len(p.formula) > 0, formulaBit) | bitIf(p.weight > 0, shareBit)
-	flags |= bitIf(p.OverCaller, overCallerBit)
+	flags |= bitIf(p.OverCaller, overCallerBit) | bitIf(p.Unforced > 0, unforcedBit)
 	dst = wire.Append(AppendKey(dst, &p.Key), uint64(p.Cost), uint64(p.Calls), uint64(p.AgeMs), uint64(p.Cover), flags)
+	if p.Unforced > 0 {
+		dst = wire.Append(dst, uint64(p.Unforced))
+	}
 	if len(p.formula) > 0 {
 		dst = wire.AppendBytes(dst, []byte(p.formula))
 	}
@@ -100,7 +114,9 @@ func (p *Pair) readHead(fields *wire.Reader, table *ringbuf.Table) {
 	p.AgeMs, p.Cover = fields.UpTo(MaxAgeMs), uint32(fields.UpTo(math.MaxUint32))
 	flags := fields.Uint()
 	p.Force, p.ByRule, p.Narrow, p.Listed = flags&forceBit != 0, flags&byRuleBit != 0, flags&narrowBit != 0, flags&listedBit != 0
-	p.OverCaller = flags&overCallerBit != 0
+	if p.OverCaller, p.Unforced = flags&overCallerBit != 0, 0; flags&unforcedBit != 0 {
+		p.Unforced = fields.UpTo(p.Cost)
+	}
 	if p.gated, p.formula = flags&gatedBit != 0, nil; flags&formulaBit != 0 {
 		p.formula = fields.Bytes()
 	}

@@ -22,6 +22,8 @@ func (t terms) amount(p *Pair, l *Limit) int64 {
 		return 0
 	case l.Calls && t.final.Calls >= 0:
 		return t.final.Calls
+	case !l.Calls && t.keeps == forced && t.final.Cost < 0 && len(t.final.Named) == 0:
+		return l.counted(p.ForcedCost())
 	case !l.Calls && len(p.formula) > 0:
 		return l.counted(p.formula.cost(t.final))
 	case !l.Calls && t.final.Cost >= 0:

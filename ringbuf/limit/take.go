@@ -42,12 +42,15 @@ func (c *Call) takePairs(s *ringbuf.Shard, admit bool) {
 			continue
 		}
 		r := c.reopen(s, i)
-		if admit || p.Force {
+		if admit {
+			c.chargePair(r, p, own)
+			continue
+		}
+		if p.Force {
+			p.Cost, p.Unforced = p.ForcedCost(), 0
 			c.chargePair(r, p, own)
 		}
-		if !admit {
-			c.deny(r, p, own)
-		}
+		c.deny(r, p, own)
 	}
 }
 
