@@ -181,7 +181,7 @@ func TestModelCallsThatCostNoTokens(t *testing.T) {
 		calls                                   int64
 	}{
 		{"failed", "POST", "/v1/chat/completions", chatStream, "A: b", "gpt", 503, "busy", 1},
-		{"dropped", "POST", "/v1/messages", chatStream, "A: b", "gpt", 502, `"type":"api_error"`, 1},
+		{"dropped", "POST", "/v1/messages", chatStream, "Content-Type: application/json", "gpt", 502, `"type":"api_error"`, 1},
 		{"lister", "GET", "/v1/models", "", "A: b", "", 200, "bytes", 1},
 		{"uploader", "POST", "/v1/files", strings.Repeat("x", 33<<20), "Content-Type: multipart/form-data", "", 200, "34603008", 1},
 		{"twice", "POST", "/v1/chat/completions", `{"model":"gpt","Model":"big"}`, "A: b", "gpt", 400, `"type":"invalid_request_error"`, 0},
