@@ -114,7 +114,9 @@ func (n *Node) rows() []*command.Command {
 }
 
 // CommandNames returns a table like a node's, in which commands can be found but not run.
-func CommandNames() *command.Table { return command.NewTable(nil, new(Node).rows()...) }
+func CommandNames() *command.Table {
+	return command.NewTable(nil, (&Node{Rules: new(live.Rules)}).rows()...)
+}
 
 // Start loads the snapshot and joins the cluster. Until it has, calls are answered LOADING.
 func (n *Node) Start() error {

@@ -279,3 +279,9 @@ func BenchmarkProcess(b *testing.B) {
 		})
 	}
 }
+
+func TestCommandsAreKnownWithoutANode(t *testing.T) {
+	if has := HasCommand(); !has("RateLimit.Rule") || !has("get") || has("xadd") {
+		t.Error("preflight would misjudge a command")
+	}
+}
