@@ -59,6 +59,9 @@ func (c *Call) watch(client context.Context, answer *http.Response, cancel conte
 func (r *response) Read(p []byte) (int, error) {
 	for len(r.ready) == 0 && r.err == nil {
 		r.advance(p)
+		if r.tally.left() { // this is not billed, and a client that has closed only its own half could still read it
+			r.ready = nil
+		}
 	}
 	n := copy(p, r.ready)
 	if r.ready = r.ready[n:]; len(r.ready) > 0 {

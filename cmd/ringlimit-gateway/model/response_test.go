@@ -244,7 +244,9 @@ func TestAClientThatLeavesOrAnUpstreamThatBreaks(t *testing.T) {
 					upstream.Close()
 				}()
 			}
-			_, _ = io.Copy(io.Discard, body)
+			if late, _ := io.ReadAll(body); len(late) > 0 { // one that has closed only its own half can still read
+				t.Errorf("%s: passed on %q", name, late)
+			}
 			body.Close()
 			if used, exact := call.Usage(); used != c.want || time.Since(start) != c.took || exact != (used == usual || used == Usage{}) {
 				t.Errorf("%s: %v, exact %v, after %v", name, used, exact, time.Since(start))
