@@ -55,6 +55,7 @@ func (c *Call) prepare(r *http.Request) {
 		return
 	}
 	r.Header.Del("Expect")
+	r.Header.Set("Content-Type", "application/json") // as a form, or in another charset, it could name another model
 	r.Body, r.ContentLength, r.TransferEncoding, r.Trailer = c.body, 0, nil, nil
 	for _, piece := range c.body.pieces {
 		r.ContentLength += int64(len(piece))

@@ -81,6 +81,17 @@ func TestAmbiguousRequestsAreRefused(t *testing.T) {
 	}
 }
 
+func TestTheUpstreamReadsABodyAsTheMeterDid(t *testing.T) {
+	for _, kind := range []string{"application/x-www-form-urlencoded", "application/json; charset=utf-7"} {
+		r := post(chatPath, `{"model":"small","form":"&model=big&","+AG0-odel":"big"}`)
+		r.Header.Set("Content-Type", kind)
+		open(t, NewMeter(1<<20), r).prepare(r)
+		if got := r.Header.Get("Content-Type"); got != "application/json" {
+			t.Errorf("%s went upstream as %s", kind, got)
+		}
+	}
+}
+
 func TestImagesAreNotTakenForText(t *testing.T) {
 	const size = 400_000
 	image, prose := strings.Repeat("iVBO", size/4), strings.Repeat("the ", size/4)
