@@ -18,6 +18,9 @@ func HasCommand() func(name string) bool {
 	table := node.CommandNames().With(rows()...)
 	return func(name string) bool {
 		word := []byte(name)
+		if command.Is(word, "subscribe") || command.Is(word, "unsubscribe") {
+			return false // they are answered for a few channels only
+		}
 		return table.Find(word) != nil || findProbe([][]byte{word}) != nil
 	}
 }

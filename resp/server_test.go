@@ -281,7 +281,7 @@ func BenchmarkProcess(b *testing.B) {
 }
 
 func TestCommandsAreKnownWithoutANode(t *testing.T) {
-	if has := HasCommand(); !has("RateLimit.Rule") || !has("get") || has("xadd") {
+	if has := HasCommand(); !has("RateLimit.Rule") || !has("get") || has("xadd") || has("subscribe") {
 		t.Error("preflight would misjudge a command")
 	}
 }
