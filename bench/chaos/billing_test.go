@@ -32,6 +32,10 @@ func (b *business) weather(faults ...fault) {
 		callers = append(callers, withOnce.do, withOnce.do, b.plainClient(patient, c.Nodes...).do,
 			b.gateway("local", c.Nodes...), b.gateway("deny", c.Nodes[0]))
 	}
+	b.weatherWith(callers, faults...)
+}
+
+func (b *business) weatherWith(callers []caller, faults ...fault) {
 	stop := b.load(4, callers...)
 	for round := 0; round == 0 || b.now() < *ledgerFor && !b.t.Failed(); round++ {
 		for _, i := range b.random.Perm(len(faults)) {

@@ -105,7 +105,7 @@ type entry struct {
 // books hold what the store must report, worked out from nothing but what clients were told.
 type books map[count][]entry
 
-func booksOf(jobs []*job) books {
+func (byCost) books(jobs []*job) books {
 	b := books{}
 	for _, j := range jobs {
 		costs, calls, places := entry{j, j.owes(), 0}, entry{j, min(j.owes(), 1), 0}, entry{j, 0, 0}

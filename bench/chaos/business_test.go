@@ -24,6 +24,7 @@ const maxOpenJobs = 500
 // A business has clusters, one for each region, that bill the jobs of its callers.
 type business struct {
 	t       *testing.T
+	tariff  tariff
 	lan     *lan
 	regions []*harness.Cluster
 	random  *rand.Rand // for the test's own goroutine
@@ -35,12 +36,34 @@ type business struct {
 	denials map[*job]span
 }
 
-// newBusiness starts a region of each size.
+// A tariff is how jobs are charged under some rules.
+type tariff interface {
+	// reservation and settlement are the arguments of those commands, but for the id's.
+	reservation(*job) []any
+	settlement(*job) []any
+	books([]*job) books
+	report(*business, *harness.Node) (map[count]int64, error)
+}
+
+// byCost is the tariff of billingRules.
+type byCost struct{}
+
+func (byCost) reservation(j *job) []any {
+	return []any{j.user, j.service, "ACCOUNT", j.account, "COST", j.estimate}
+}
+
+func (byCost) settlement(j *job) []any { return []any{j.user, j.service, "COST", j.owes()} }
+
 func newBusiness(t *testing.T, sizes ...int) *business {
-	b := &business{t: t, lan: newLAN(t), random: seeded(t), denials: map[*job]span{}}
+	return newBusinessWith(t, billingRules, byCost{}, sizes...)
+}
+
+// newBusinessWith starts a region of each size.
+func newBusinessWith(t *testing.T, rules string, tariff tariff, sizes ...int) *business {
+	b := &business{t: t, tariff: tariff, lan: newLAN(t), random: seeded(t), denials: map[*job]span{}}
 	names := []string{"eu", "us"}
 	for i, size := range sizes {
-		c := harness.ClusterFor(t, 0, regionOptions(t, names[i], billingRules))
+		c := harness.ClusterFor(t, 0, regionOptions(t, names[i], rules))
 		for range size {
 			b.lan.add(c).Name = fmt.Sprint(names[i], len(c.Nodes))
 		}
@@ -118,10 +141,10 @@ func (b *business) audit() {
 		}
 	}
 	b.logJobs()
-	books := booksOf(b.jobs)
+	books := b.tariff.books(b.jobs)
 	for _, c := range b.regions {
 		b.check(harness.Eventually(func() error { // gateways and other regions may have yet to catch up
-			reported, err := b.report(c.Nodes[0])
+			reported, err := b.tariff.report(b, c.Nodes[0])
 			if lines := books.mismatches(reported); err == nil && len(lines) > 0 {
 				err = fmt.Errorf("%d counts are wrong at %s, among them:\n%s",
 					len(lines), c.Nodes[0].Name, strings.Join(lines[:min(len(lines), 6)], "\n"))
@@ -154,7 +177,7 @@ func (b *business) logJobs() {
 }
 
 // report asks a node for the bills and the places that are held.
-func (b *business) report(n *harness.Node) (map[count]int64, error) {
+func (byCost) report(b *business, n *harness.Node) (map[count]int64, error) {
 	reported := map[count]int64{}
 	export := func(u unit, policy string, flags ...string) error {
 		rows, err := n.Usage(policy, flags...)

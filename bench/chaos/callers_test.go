@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -65,7 +66,7 @@ func (c *plainClient) do(j *job) {
 
 // reserve reports whether any attempt may have run without an answer.
 func (c *plainClient) reserve(j *job) (unanswered bool) {
-	args := []any{"RATELIMIT", j.user, j.service, "ACCOUNT", j.account, "COST", j.estimate, "ID", j.id, "HOLD", "1h"}
+	args := slices.Concat([]any{"RATELIMIT"}, c.tariff.reservation(j), []any{"ID", j.id, "HOLD", "1h"})
 	if c.once {
 		args = append(args, "ONCE")
 	}
@@ -79,7 +80,7 @@ func (c *plainClient) reserve(j *job) (unanswered bool) {
 }
 
 func (c *plainClient) settle(j *job) (found bool) {
-	reply, _ := c.insist(j, []any{"RATELIMIT.SETTLE", j.user, j.service, "ID", j.id, "COST", j.owes()})
+	reply, _ := c.insist(j, slices.Concat([]any{"RATELIMIT.SETTLE"}, c.tariff.settlement(j), []any{"ID", j.id}))
 	found, _ = reply.Bool() // insist has reported any error
 	if j.served && !found {
 		c.t.Errorf("the receipt of an allowed call is gone: %v", j)
