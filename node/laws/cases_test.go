@@ -12,6 +12,13 @@ import (
 // A case has lines of "command => reply", where the reply is a regular expression without its outer brackets.
 // "+5s" moves the clock. It starts at noon on 10 March 2027, unless its first line is "@" and another time.
 var cases = map[string]string{
+	"a pair that costs nothing claims no share": `
+		RATELIMIT.POLICY SET pool PER none FAIR user => OK
+		RATELIMIT.RULE SET POLICY pool LIMIT 100/10s => OK
+		RATELIMIT ann s COST 90 => 1 .*
+		RATELIMIT bob s COST 0 AND cy s COST 16 => 0 .*
+		RATELIMIT.PEEK ann s POLICY pool => 0 49 0 .*`,
+
 	"a wait past an override knows the units that it lifted": `
 		RATELIMIT.RULE SET LIMIT 100~input/1m => OK
 		RATELIMIT ann s COST input 100 => 1 .*

@@ -137,7 +137,7 @@ func (c *Claim) Note(s *ringbuf.Shard, amount int64, denied bool) {
 	due := now >= list.dividedMs+max(c.windowMs()/divisionsPerWindow, 1) || c.Limit > list.limit
 	list.nextLimit = max(list.nextLimit, c.Limit)
 	// A tenant that an override holds to less than the others would only leave idle what was kept for it.
-	t.cost, t.waits = amount, denied && (c.Limit >= list.limit || due && c.Limit == list.nextLimit)
+	t.cost, t.waits = max(amount, 1), denied && (c.Limit >= list.limit || due && c.Limit == list.nextLimit)
 	if t.waits {
 		due = due || list.scarceUntilMs <= now
 		list.scarceUntilMs, t.hungryUntilMs = now+c.windowMs(), now+c.windowMs()*3/2

@@ -56,7 +56,7 @@ func (c *Call) noteTenants(s *ringbuf.Shard, admitted bool) {
 
 // hungers reports whether a share or its window has denied a call that more room would have let in.
 func (c *Call) hungers(share *Pair, l *Limit) bool {
-	if c.Action != Take || share.AgeMs > 0 || l.needs(share) > l.Max {
+	if c.Action != Take || share.AgeMs > 0 || l.needs(share) == 0 || l.needs(share) > l.Max {
 		return false
 	}
 	return slices.ContainsFunc(c.Rows, func(row Row) bool {
