@@ -86,7 +86,7 @@ func (c *call) partition() int { return ring.PartitionOf(c.Slot) }
 func (n *Node) NewBatch() *Batch {
 	b := &Batch{node: n, limits: limits.NewBatch(decide.Node{Table: n.Table, Rules: n.Rules.Set, Tally: n.Tally, Clock: &n.Clock})}
 	b.env = command.Env{Commands: n.Commands, Table: n.Table, Clock: &n.Clock, Limiter: b.limits, Node: n}
-	b.env.Denials = &tally.ValueRecorder{Tally: n.Tally}
+	b.env.Denials, b.env.Postpone = &tally.ValueRecorder{Tally: n.Tally}, b.postpone
 	return b
 }
 

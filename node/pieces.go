@@ -109,13 +109,21 @@ func (b *Batch) admit(c *call, out []byte, unitStart int) []byte {
 	case len(out)-unitStart > command.MaxReplyBytes:
 		b.overflowed = true
 		return c.fail(out[:c.start], command.ErrLongReply)
-	case size <= budget.PieceBytes || c.Command.Write || !b.alone(c):
-	case b.account.TryReserve(size):
-	default: // a read can be done again
-		b.waiting, b.wanted = c, size
+	case size > budget.PieceBytes && !c.Command.Write && b.postpone(&c.Call, size): // a read can be done again
 		return out[:c.start]
 	}
 	return out
+}
+
+// postpone ends the round before a call whose reply finds no room, unless that would split a unit.
+func (b *Batch) postpone(running *command.Call, replyBytes int) bool {
+	for _, i := range b.order {
+		if c := &b.calls[i]; &c.Call == running && b.alone(c) && !b.account.TryReserve(replyBytes) {
+			b.waiting, b.wanted = c, replyBytes
+			return true
+		}
+	}
+	return false
 }
 
 // alone reports whether a call is all that this round has of its unit.

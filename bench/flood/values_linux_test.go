@@ -46,6 +46,23 @@ func TestTheLongestValuesThatAreNotRead(t *testing.T) {
 	})
 }
 
+func TestTheLongestRepliesOfScriptsThatAreNotRead(t *testing.T) {
+	const source = "local v = redis.call('get', KEYS[1]) return {v, v, v}"
+	script := encode("EVAL", source, "1", "k")
+	onEachOfTwo(t, func(r *rig) {
+		client := r.ClientFor(t)
+		harness.Check(t, client.Set(t.Context(), "k", longestValue[1000:], 0).Err()) // three fit in a reply
+		conns := r.hold(60, bytes.Repeat(script, 2))
+		r.awaitQuiet()
+		for _, conn := range conns {
+			_ = conn.Close()
+		}
+		r.wantNothingHeld()
+		// The owner may still be busy with the flood's calls, and a forwarded one waits only briefly for its turn.
+		harness.Check(t, r.WaitFor(func() error { return client.Eval(t.Context(), source, []string{"k"}).Err() }))
+	})
+}
+
 func TestTheLongestValuesWrittenAtOnce(t *testing.T) {
 	isStored := func(conn io.Reader) bool {
 		replies, _ := io.ReadAll(conn)

@@ -23,6 +23,10 @@ type Env struct {
 	Node     Node
 	DB       uint8 // the database of values' keys
 
+	// Postpone, if set, asks for room for a long reply before a call changes anything. If it reports true, the handler
+	// must return at once with no reply, and will be called again.
+	Postpone func(c *Call, replyBytes int) bool
+
 	// LateMs is how long ago the calls may have been sent, if a client may have given up on them since; otherwise 0.
 	LateMs int64
 

@@ -6,6 +6,7 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
+	"github.com/ringlimit/ringlimit/node/budget"
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/redis/script/interp"
 )
@@ -65,6 +66,10 @@ func (r *runner) library(functions map[string]func(*runner) int) *lua.LTable {
 // Run is the handler of a call of EVAL or its kin whose number of keys has been checked.
 // As in Redis, the writes made before an error stay.
 func (s *Script) Run(c *command.Call) error {
+	expected, start := int(s.longReplyBytes.Load()), len(c.Out)
+	if expected > 0 && c.Postpone != nil && c.Postpone(c, expected) {
+		return nil
+	}
 	r := runners.Get().(*runner)
 	count, _ := command.ParseInt(c.Args[2])
 	r.keys, r.slot, r.readOnly = c.Args[3:][:count], c.Slot, s.readOnly || !c.Command.Write
@@ -73,6 +78,11 @@ func (s *Script) Run(c *command.Call) error {
 	r.env.Reply, r.env.Collection = buffers.Reply, buffers.Collection
 	err := r.run(s, c.Args[3+count:], &c.ScriptWork, &c.Reply)
 	r.reportRefusal(c, err)
+	if size := len(c.Out) - start; size > budget.PieceBytes {
+		s.longReplyBytes.Store(int64(size))
+	} else if expected > 0 && err == nil {
+		s.longReplyBytes.Store(0)
+	}
 	if r.Steps() < maxReusedSteps {
 		r.keys, r.env, r.call = nil, command.Env{Reply: r.env.Reply, Collection: r.env.Collection}, command.Call{}
 		runners.Put(r)

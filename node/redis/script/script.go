@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 
 	"github.com/ringlimit/ringlimit/node/command"
 	"github.com/ringlimit/ringlimit/node/redis/script/interp"
@@ -53,6 +54,9 @@ type Script struct {
 	readOnly bool
 	resets   bool            // it only lists keys and deletes them
 	handler  command.Handler // Run, bound once so that a call allocates nothing for it
+	// longReplyBytes is the size of its last reply if that was long, and otherwise 0. A script cannot be run again, as
+	// a read can, so it waits beforehand for the room that it is likely to need.
+	longReplyBytes atomic.Int64
 }
 
 // Compile's error is a reply.
