@@ -42,7 +42,7 @@ profile: ## Record the profile that guides the compiler; do so after reshaping a
 	go tool pprof -proto bin/profiles/*.prof > cmd/ringlimit/default.pgo
 
 chaos: ## Check every promise of the cluster under real faults; splits need root
-	cd bench && go test -tags chaos -count=1 -v -timeout 20m ./chaos
+	cd bench && go test -tags chaos -count=1 -v -timeout 20m ./e2e/chaos
 
 simulate: ## Run 100,000 simulated fault schedules
 	go test ./replication/custody -timeout 2h -schedules 100000 -nodes 100

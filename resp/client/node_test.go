@@ -42,7 +42,7 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// The manual's first block is a whole program, which bench/gateway builds.
+// The manual's first block is a whole program, which bench/e2e/gateway builds.
 func TestTheManualShowsTheExamples(t *testing.T) {
 	read := func(file string) string {
 		text, err := os.ReadFile(file)

@@ -15,7 +15,7 @@ import (
 	"github.com/ringlimit/ringlimit/ringbuf/clock"
 )
 
-// A fixture is one shard whose time the test sets. The replies themselves are compared with Redis's in bench/compat.
+// A fixture is one shard whose time the test sets. The replies themselves are compared with Redis's in bench/e2e/compat.
 type fixture struct {
 	t       testing.TB
 	table   *ringbuf.Table

@@ -2,7 +2,7 @@
 //
 // gopher-lua has no limits of its own, so a meter (see meter.go) stops a script that has done too much work, and
 // whatever could take much time or memory in one step is replaced or checked beforehand. So is whatever it does
-// differently from Lua 5.1: rewrite.go mends the language, and the other files its libraries. bench/compat compares
+// differently from Lua 5.1: rewrite.go mends the language, and the other files its libraries. bench/e2e/compat compares
 // the result with Redis.
 //
 // A script sees no file, process or network. Everything that it shares with other scripts is read-only, and a stack

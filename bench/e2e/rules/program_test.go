@@ -8,7 +8,7 @@ import (
 	"github.com/ringlimit/ringlimit/bench/harness"
 )
 
-const sample = "../../deploy/rules.yaml"
+const sample = "../../../deploy/rules.yaml"
 
 func TestRulesSubcommands(t *testing.T) {
 	t.Parallel()

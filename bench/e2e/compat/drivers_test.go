@@ -53,7 +53,7 @@ func needLibrary(t *testing.T, what, program string, args ...string) {
 
 func needJavaScript(t *testing.T, module string) {
 	if _, err := os.Stat("testdata/node_modules/" + module); err != nil {
-		harness.Missing(t, module+": npm ci --prefix bench/compat/testdata")
+		harness.Missing(t, module+": npm ci --prefix bench/e2e/compat/testdata")
 	}
 }
 

@@ -156,7 +156,7 @@ func redisCLI(flags ...string) driver {
 func javaScript(client string) driver {
 	return func(t *testing.T, n *harness.Node, users []string) []int64 {
 		if _, err := os.Stat("testdata/node_modules"); err != nil {
-			harness.Missing(t, "ioredis and node-redis: npm ci --prefix bench/clients/testdata")
+			harness.Missing(t, "ioredis and node-redis: npm ci --prefix bench/e2e/clients/testdata")
 		}
 		return runScript(t, "node", "testdata/client.js", client, n, users)
 	}

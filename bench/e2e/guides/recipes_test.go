@@ -59,7 +59,7 @@ func TestRecipesSurviveAStoreInTrouble(t *testing.T) {
 	for page, command := range recipes {
 		t.Run(page, func(t *testing.T) {
 			r := newReader(t, harness.NodeFor(t, harness.Options{}))
-			r.follow("../../docs/guides/" + page)
+			r.follow("../../../docs/guides/" + page)
 			ask := func(addr string) string { return r.run("RINGLIMIT_URL=redis://" + addr + " " + command) }
 
 			proxy, lost := loseFirstReply(t, r.node.Addr())

@@ -104,7 +104,7 @@ func (r *reader) prepareFor(program string) {
 		harness.Need(r, program)
 		modules, _ := filepath.Abs("../clients/testdata/node_modules")
 		if _, err := os.Stat(modules); err != nil {
-			harness.Missing(r, "npm ci in bench/clients/testdata")
+			harness.Missing(r, "npm ci in bench/e2e/clients/testdata")
 		}
 		_ = os.Symlink(modules, filepath.Join(r.dir, "node_modules")) // an earlier command may have made it
 	}
@@ -116,9 +116,9 @@ func (r *reader) startGateway(words []string) {
 }
 
 func TestEveryGuideDoesWhatItSays(t *testing.T) {
-	pages, err := filepath.Glob("../../docs/guides/*.md")
+	pages, err := filepath.Glob("../../../docs/guides/*.md")
 	harness.Check(t, err)
-	for _, page := range append(pages, "../../README.md", "../../docs/migration.md") {
+	for _, page := range append(pages, "../../../README.md", "../../../docs/migration.md") {
 		t.Run(filepath.Base(page), func(t *testing.T) {
 			r := newReader(t, harness.NodeFor(t, harness.Options{}))
 			if r.follow(page); r.commands == 0 {

@@ -12,7 +12,7 @@ import (
 
 func TestLedgerOfAModelAPI(t *testing.T) {
 	t.Parallel()
-	rules, err := os.ReadFile("../../node/rules/rulefile/testdata/model-api.yaml")
+	rules, err := os.ReadFile("../../../node/rules/rulefile/testdata/model-api.yaml")
 	harness.Check(t, err)
 	b := newBusinessWith(t, string(rules), byTokens{}, 3)
 	nodes := b.regions[0].Nodes

@@ -20,7 +20,7 @@ import (
 	"github.com/ringlimit/ringlimit/bench/harness"
 )
 
-const deployDir = "../../deploy/"
+const deployDir = "../../../deploy/"
 
 var programs = []string{"ringlimit", "ringlimit-gateway"}
 
