@@ -215,4 +215,9 @@ func (p *plan) follow(others []byte) {
 		s.id.Use = use
 	}
 	p.steps = slices.DeleteFunc(p.steps, func(s *step) bool { return s != home && !s.noted && !s.deniesAll() })
+	for _, s := range p.steps[1:] {
+		for i := range s.counts {
+			s.counts[i].Force = s.counts[i].Force && s.noted
+		}
+	}
 }

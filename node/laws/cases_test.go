@@ -12,6 +12,14 @@ import (
 // A case has lines of "command => reply", where the reply is a regular expression without its outer brackets.
 // "+5s" moves the clock. It starts at noon on 10 March 2027, unless its first line is "@" and another time.
 var cases = map[string]string{
+	"a forced repeat charges no count that its first call did not reach": `
+		RATELIMIT.POLICY SET plan PER account => OK
+		RATELIMIT ann s ACCOUNT y COST 13 ID r => 1 .*
+		RATELIMIT.RULE SET POLICY plan LIMIT 0/1m => OK
+		RATELIMIT ann s ACCOUNT y COST 13 FORCE ID r => 0 0 .*
+		RATELIMIT.RULE SET POLICY plan LIMIT 50/1m => OK
+		RATELIMIT.PEEK ann s ACCOUNT y => 1 50 50 .*`,
+
 	"a pair that costs nothing claims no share": `
 		RATELIMIT.POLICY SET pool PER none FAIR user => OK
 		RATELIMIT.RULE SET POLICY pool LIMIT 100/10s => OK

@@ -217,7 +217,8 @@ func (c *Call) waitForAfter(s *ringbuf.Shard, pair int, row *Row) {
 	r, p := c.reopen(s, pair), &c.walk.pair
 	buffer := p.Limits
 	*p = c.Pairs[pair]
-	p.Limits, p.ByRule = append(buffer[:0], p.After...), !p.OverCaller
+	buffer = append(buffer[:0], p.After...)
+	p.Limits, p.ByRule = buffer, !p.OverCaller
 	for i := range p.Limits {
 		l, then := &p.Limits[i], &c.revision.row
 		amount := c.asked(r, p, l)
