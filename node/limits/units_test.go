@@ -30,7 +30,7 @@ func TestUnitsNeverShareHitsAndAreSettledApart(t *testing.T) {
 			RATELIMIT.REFUND u s COST input 5 DETAIL => ` + rows + `3 .* input/1m 1 105 .* output/1m 1 93 .*
 			RATELIMIT.RESET u s => 1
 			RATELIMIT.PEEK u s DETAIL => ` + rows + `5 .* input/1m 1 1000 .* output/1m 1 100 .*
-			RATELIMIT u s COST inptu 5 WITH modle x => 1 5 4 .*
+			RATELIMIT u s COST inptu 5 WITH flavour x => 1 5 4 .*
 			RATELIMIT u s LIMIT 5~inptu/1m => ERR LIMIT: the rules do not declare the unit inptu`)
 		if unused := r.tally.Events()[tally.Unused]; unused != 1 {
 			t.Errorf("%d calls were counted as giving what no rule uses", unused)

@@ -80,9 +80,10 @@ var needs = map[string]string{
 	"a longer window keeps its hits": `
 		RULE SET SERVICE hourly LIMIT 5 1h
 		RULE SET SERVICE monthly LIMIT 5 30d
-		RATELIMIT ann hourly COST 5 AND ann monthly COST 5 => 1 5 0
+		RATELIMIT ann hourly COST 4 AND ann monthly COST 4 => 1 5 1
 		RULE SET SERVICE hourly LIMIT 5 2h
 		RULE SET SERVICE monthly LIMIT 5 31d
+		RATELIMIT ann hourly AND ann monthly => 1 5 0
 		RATELIMIT ann hourly => 0 5 0 7[12]\d{5}
 		RATELIMIT ann monthly => 0 5 0 2678\d{6}`,
 	"three edits of a rule with three windows": `
