@@ -33,8 +33,8 @@ type usageCommand struct {
 type usageRow struct {
 	Subject tally.Name   `json:"subject"`
 	Service tally.Name   `json:"service"`
-	Start   string       `json:"period_start"`
-	End     string       `json:"period_end"`
+	Start   string       `json:"period_start,omitempty"` // a total has no period
+	End     string       `json:"period_end,omitempty"`
 	Used    int64        `json:"used"`
 	More    []tally.Name `json:"-"` // one for each further column
 }
@@ -63,7 +63,7 @@ func (f *usageCommand) Run(in *invocation) error {
 				return errUsageReply
 			}
 			row := usageRow{Subject: r.name(0), Service: r.name(1), Used: r.number(4)}
-			if r.number(3) >= 0 { // a total has no period
+			if r.number(3) >= 0 {
 				row.Start, row.End = times.of(r.number(2)), times.of(r.number(3))
 			}
 			for i := range columns {
