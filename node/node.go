@@ -102,6 +102,7 @@ func New(config Config) (*Node, error) {
 	}
 	n.openSupport()
 	n.Status.Serve()
+	n.Support.Serve()
 	n.scripts.Serve(n.Cluster)
 	n.Commands = command.NewTable(config.Log, n.rows()...)
 	return n, nil

@@ -14,7 +14,7 @@ const copyShare = 2
 func (n *Node) openSupport() {
 	n.Scanner = scan.New(n, &n.Clock, n.Config.MaxMemory/copyShare)
 	n.Support = &support.Desk{
-		Context: n.ctx, Table: n.Table, Rules: n.Rules.Set, Scanner: n.Scanner, Node: n,
+		Context: n.ctx, Table: n.Table, Rules: n.Rules.Set, Scanner: n.Scanner, Node: n, Cluster: n.Cluster,
 		Denials: &n.Tally.LastDenials, Log: n.Config.Log, ClusterGaps: n.gaps, Decide: n.decide,
 	}
 }

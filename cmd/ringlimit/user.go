@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/redis/go-redis/v9"
@@ -14,7 +15,7 @@ import (
 const userCommand = "RATELIMIT.USER"
 
 type userCommands struct {
-	Show    showUser    `cmd:"" help:"Show every count of a user, and what blocks them."`
+	Show    showUser    `cmd:"" help:"Show the denied calls and the counts of a user, and what blocks them now."`
 	Unblock unblockUser `cmd:"" help:"Lift what denies a user now."`
 }
 
@@ -77,17 +78,61 @@ func (r report) String() string {
 		text += ", in the group " + r.Group.String() + ","
 	}
 	switch {
-	case len(r.Counts) == 0:
-		return text + " has no counts, and is not blocked.\n"
 	case r.Blocked:
 		text += " is blocked.\n"
-	case slices.ContainsFunc(r.Counts, func(c support.Count) bool { return c.Limit == "" }):
-		text += " may be blocked: the limit of a count is not known, as only its callers give it.\n"
-	default:
+	case slices.ContainsFunc(r.Calls, func(c support.Call) bool { return !c.Bare && c.Error == "" }):
 		text += " is not blocked.\n"
+	case slices.ContainsFunc(r.Calls, func(c support.Call) bool { return c.Error != "" }):
+		text += " was denied a call that is now an error.\n"
+	default:
+		text += " has no denied call on record.\n"
 	}
-	if text += formatCounts(r.Counts); r.More > 0 {
-		text += fmt.Sprintf("and %d more; give --service\n", r.More)
+	if r.Incomplete {
+		text += "A node did not answer, so some denied calls may be missing.\n"
+	}
+	for i, call := range r.Calls {
+		text += formatCall(call, slices.IndexFunc(r.Counts, func(c support.Count) bool { return c.Call == i && c.Blocked }), r.Counts)
+	}
+	if len(r.Counts) > 0 {
+		text += "\n" + formatCounts(r.Counts)
+	}
+	if more := r.More + r.MoreCalls; more > 0 {
+		text += fmt.Sprintf("and %d more; give --service\n", more)
+	}
+	return text
+}
+
+// formatCall takes the place among the counts of the one that blocks the call longest, or -1.
+func formatCall(call support.Call, blocking int, counts []support.Count) string {
+	text := "\nRATELIMIT"
+	for _, word := range call.Words {
+		if strings.Contains(string(word), " ") {
+			text += " " + strconv.Quote(string(word))
+		} else {
+			text += " " + word.String()
+		}
+	}
+	if d := call.Denied; d != nil {
+		text += fmt.Sprintf("\n  denied %s ago by the policy %s, per %s: %s", formatSeconds(d.AgoMs), d.Policy, d.Per, formatWhose(d.Whose))
+	}
+	switch {
+	case call.Error != "":
+		return text + "\n  now an error: " + call.Error + "\n"
+	case !call.Blocked:
+		return text + "\n  now allowed\n"
+	case blocking < 0:
+		return text + "\n  now blocked\n"
+	}
+	return text + fmt.Sprintf("\n  now blocked by %s; next call %s\n", counts[blocking].Limit, formatNextCall(counts[blocking]))
+}
+
+func formatWhose(w support.Whose) string {
+	text := w.Subject.String()
+	if w.Shared {
+		text = strings.TrimSpace(text + " (all callers)")
+	}
+	for _, a := range w.With {
+		text += " " + a.Name + "=" + a.Value.String()
 	}
 	return text
 }
@@ -95,19 +140,13 @@ func (r report) String() string {
 func formatCounts(counts []support.Count) string {
 	rows := [][]string{{"NEXT CALL", "SERVICE", "POLICY", "COUNT OF", "USED", "LIMIT", "FROM"}}
 	for _, c := range counts {
-		subject, limit := c.Subject.String(), c.Limit
-		if c.Shared {
-			subject = strings.TrimSpace(subject + " (all callers)")
-		}
-		for _, a := range c.With {
-			subject += " " + a.Name + "=" + a.Value.String()
-		}
+		limit := c.Limit
 		if limit == "" && c.Kind == "window" {
 			limit = "?/" + formatWait(c.WindowMs)
 		}
 		rows = append(rows, []string{
-			formatNextCall(c), orAny(c.Service), c.Policy, subject, fmt.Sprint(c.Used), cmp.Or(limit, "? ("+c.Kind+")"),
-			cmp.Or(c.Rule, sourceWords[c.Source]),
+			formatNextCall(c), orAny(c.Service), c.Policy, formatWhose(c.Whose), strings.TrimSpace(fmt.Sprint(c.Used, " ", c.Unit)),
+			cmp.Or(limit, "? ("+c.Kind+")"), cmp.Or(c.Rule, sourceWords[c.Source]),
 		})
 	}
 	return formatTable(rows)
@@ -117,20 +156,28 @@ var sourceWords = map[string]string{
 	support.FromBuiltIn: "the built-in default", support.FromCaller: "the caller's LIMIT", support.FromShare: "its fair share",
 }
 
-func formatNextCall(c support.Count) string {
+// formatSeconds rounds a time up.
+func formatSeconds(ms int64) string {
 	const secondMs = 1000
-	wait := formatWait((c.RetryMs + secondMs - 1) / secondMs * secondMs)
+	return formatWait((max(ms, 1) + secondMs - 1) / secondMs * secondMs)
+}
+
+func formatNextCall(c support.Count) string {
 	switch {
+	case c.Call == support.NoCall && c.LockedMs > 0:
+		return "? (lockout of " + formatSeconds(c.LockedMs) + ")"
+	case c.Call == support.NoCall:
+		return "?"
+	case !c.Blocked:
+		return "now"
 	case c.RetryMs < 0:
 		return "never"
 	case c.LockedMs > 0:
-		return "in " + wait + " (locked out)"
-	case c.Blocked:
-		return "in " + wait
-	case c.Limit == "":
-		return "?"
+		return "in " + formatSeconds(c.RetryMs) + " (locked out)"
+	case c.Kind == "concurrent" && c.Capacity > 0:
+		return "when a call ends"
 	}
-	return "now"
+	return "in " + formatSeconds(c.RetryMs)
 }
 
 type unblockUser struct {
@@ -177,7 +224,7 @@ var waysToLift = []struct {
 	fits   func(support.Count) bool
 	advice string
 }{
-	{func(c support.Count) bool { return c.RetryMs < 0 }, "A limit of 0, or a total that is spent, holds until its rule or override changes."},
+	{func(c support.Count) bool { return c.RetryMs < 0 }, "A limit below the call's cost, or a total that is spent, holds until its rule changes."},
 	{func(c support.Count) bool { return c.RetryMs > 0 && c.Shared }, "--shared forgets a count that all callers share."},
 	{
 		func(c support.Count) bool { return c.RetryMs > 0 && c.Kind == "calendar" },

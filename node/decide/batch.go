@@ -41,6 +41,7 @@ type Batch struct {
 	reach      reach
 	runner     runner
 	recorder   tally.Recorder
+	denied     []byte // the calls that the recorder is to remember
 	result     Result
 }
 
@@ -60,7 +61,7 @@ const noQuery = -1
 // NewBatch returns an empty batch.
 func NewBatch(node Node) *Batch {
 	b := &Batch{node: node}
-	b.runner = runner{tally: node.Tally, recorder: &b.recorder}
+	b.runner = runner{tally: node.Tally}
 	return b
 }
 
@@ -75,7 +76,10 @@ func (b *Batch) Reset() {
 }
 
 // Flush counts the decisions made so far.
-func (b *Batch) Flush() { b.recorder.Flush(b.node.Tally) }
+func (b *Batch) Flush() {
+	b.recorder.Flush(b.node.Tally)
+	b.denied = b.denied[:0]
+}
 
 func (b *Batch) ruleSet() *rules.Set {
 	if b.set == nil {
@@ -208,7 +212,8 @@ func (b *Batch) applyProfiles(p *plan) {
 		if p.Verb == Take && pair.hasUnused(set) {
 			b.recorder.Note(&pair.key, tally.Unused)
 		}
-		if p.Verb != Settle {
+		if p.Verb != Settle && set.HasProfiles() {
+			p.keepGiven(&pair.Call)
 			set.Apply(&pair.Query)
 		}
 	}
@@ -233,6 +238,9 @@ func (b *Batch) planPlain(c *call) {
 	pair := c.plan.push(key.User, key.Service)
 	c.plan.Verb, pair.key = c.verb, *key
 	if c.query != noQuery {
+		if b.set.HasProfiles() {
+			c.plan.keepGiven(&pair.Call)
+		}
 		q := &b.queries[c.query]
 		pair.Account, pair.With, pair.Hint = q.Account, append(pair.With, q.With...), q.Hint
 	}

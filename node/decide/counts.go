@@ -53,6 +53,12 @@ func (p *plan) addCounts(set *rules.Set, pair int) error {
 	return nil
 }
 
+// CheckAgainst refuses a pair that names a policy or a unit which the rules lack.
+func (p *Pair) CheckAgainst(set *rules.Set) error {
+	_, err := policyOf(set, p)
+	return cmp.Or(err, checkUnits(set, p.Limits))
+}
+
 // checkUnits keeps a caller's limits to the declared units, whose counts RESET can find.
 func checkUnits(set *rules.Set, given []limit.Limit) error {
 	for i := range given {

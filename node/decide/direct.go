@@ -98,7 +98,7 @@ func (b *Batch) decideDirect(shard *ringbuf.Shard, c *call) error {
 	case d.Allowed:
 		b.recorder.Allowed(&count.Key)
 	default:
-		b.recorder.DeniedBy(count, &count.Limits[0])
+		b.rememberDirect(c)
 		b.recorder.Denied(&count.Key, tally.Denial{Limit: count.Limits[0], Capacity: d.Limit, WindowMs: d.WindowMs, RetryMs: d.RetryMs})
 	}
 	return nil
@@ -120,7 +120,7 @@ func (b *Batch) decideAlone(shard *ringbuf.Shard, c *call) error {
 		}
 	default:
 		row := limit.Binding(run.Rows)
-		b.recorder.DeniedBy(count, &row.Limit)
+		b.rememberDirect(c)
 		b.recorder.Denied(&count.Key, denialBy(row, ""))
 	}
 	return nil

@@ -16,6 +16,7 @@ import (
 type plan struct {
 	Request
 	batch *Batch
+	given []attr.Call // the pairs' own attributes, if there are profiles
 
 	home        int     // the first user's slot, whose receipt names the others
 	fingerprint uint64  // of the pairs and costs, if the call has an ID
@@ -38,7 +39,7 @@ func (b *Batch) newPlan() *plan {
 	}
 	p := b.plans[b.planned]
 	b.planned++
-	p.Request = Request{Pairs: p.Pairs[:0]}
+	p.Request, p.given = Request{Pairs: p.Pairs[:0]}, p.given[:0]
 	p.steps, p.counts, p.text, p.limits = p.steps[:0], 0, p.text[:0], p.limits[:0]
 	p.billed, p.stopped, p.undone, p.err = false, false, false, nil
 	return p

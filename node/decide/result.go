@@ -5,6 +5,7 @@ import (
 
 	"github.com/ringlimit/ringlimit/node/rules/attr"
 	"github.com/ringlimit/ringlimit/node/tally"
+	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
@@ -19,7 +20,14 @@ type Result struct {
 type Row struct {
 	*limit.Row
 	*Source
+	step *step
 }
+
+// Count returns the count that the row is of. It is not for the rows of a repeat.
+func (r Row) Count() *limit.Pair { return &r.step.counts[r.Pair] }
+
+// Key is that of Count, or of the count that it is a share of.
+func (r Row) Key() *ringbuf.Key { return r.step.keyOf(r.Row) }
 
 // A Source is where a count comes from.
 type Source struct {
@@ -68,7 +76,7 @@ func (p *plan) binding() (most Row) {
 		}
 		from := &s.sources[row.Pair]
 		if most.Row == nil || row.Binds(most.Row) || from.place < most.place && !most.Binds(row) {
-			most = Row{row, from}
+			most = Row{row, from, s}
 		}
 	}
 	return most
@@ -77,7 +85,7 @@ func (p *plan) binding() (most Row) {
 func (p *plan) appendRows(rows []Row) []Row {
 	for _, s := range p.steps {
 		for i := range s.rows {
-			rows = append(rows, Row{&s.rows[i], &s.sources[s.rows[i].Pair]})
+			rows = append(rows, Row{&s.rows[i], &s.sources[s.rows[i].Pair], s})
 		}
 	}
 	slices.SortStableFunc(rows, func(a, b Row) int { return a.place - b.place })
@@ -97,7 +105,11 @@ func (b *Batch) record(p *plan, binding Row) {
 	case allowed:
 		b.recorder.Allowed(first)
 	case binding.Row != nil:
-		b.recorder.Denied(&p.Pairs[min(binding.FromPair, len(p.Pairs)-1)].key, denialBy(binding.Row, binding.Policy))
+		denied := min(binding.FromPair, len(p.Pairs)-1)
+		b.recorder.Denied(&p.Pairs[denied].key, denialBy(binding.Row, binding.Policy))
+		if !binding.step.recalled {
+			b.remember(p, denied, binding.Key())
+		}
 	}
 	if allowed && slices.ContainsFunc(p.steps, func(s *step) bool { return s.unheld }) {
 		b.recorder.Note(first, tally.Unheld)

@@ -14,11 +14,10 @@ var actions = [verbs]limit.Action{Take: limit.Take, Peek: limit.Peek, Refund: li
 
 // A runner runs steps, and keeps its buffers.
 type runner struct {
-	tally    *tally.Tally
-	recorder *tally.Recorder
-	call     limit.Call
-	text     []byte
-	key      ringbuf.Key
+	tally *tally.Tally
+	call  limit.Call
+	text  []byte
+	key   ringbuf.Key
 }
 
 // run leaves the result in the step. The shard is locked. lateMs is as for limit.ID.
@@ -96,10 +95,6 @@ func (r *runner) decide(shard *ringbuf.Shard, s *step) {
 		return
 	}
 	s.ok, s.repeat, s.recalled, s.unheld = c.Decision.Allowed, c.Repeat, c.Recalled, c.Unheld
-	if !s.ok && s.verb == Take && len(s.rows) > 0 && !s.recalled {
-		row := limit.Binding(s.rows)
-		r.recorder.DeniedBy(&s.counts[row.Pair], &row.Limit)
-	}
 	if s.repeat {
 		s.note = append(s.note, c.Note...)
 	}
@@ -127,10 +122,7 @@ func (r *runner) decideShadows(shard *ringbuf.Shard, s *step) {
 
 func (s *step) deniedOutsideShadows() bool {
 	return slices.ContainsFunc(s.rows, func(row limit.Row) bool {
-		key := &s.counts[row.Pair].Key
-		if at := slices.IndexFunc(s.counts, func(count limit.Pair) bool { return s.counts[row.Pair].IsShareOf(&count) }); at >= 0 {
-			key = &s.counts[at].Key
-		}
+		key := s.keyOf(&row)
 		return !row.Allowed && !slices.ContainsFunc(s.shadows, func(shadow limit.Pair) bool {
 			return shadow.Key.Kind == attr.ShadowKind(key.Kind) && sameNames(&shadow.Key, key)
 		})

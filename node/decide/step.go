@@ -94,6 +94,16 @@ func (s *step) hasID() bool { return s.id.Key.Kind == ringbuf.Receipt }
 
 func (s *step) hasCharged() bool { return len(s.charges[0])+len(s.charges[1]) > 0 }
 
+// keyOf returns the key of a row's count, or of the count that it is a share of.
+func (s *step) keyOf(row *limit.Row) *ringbuf.Key {
+	for i := range s.counts {
+		if s.counts[row.Pair].IsShareOf(&s.counts[i]) {
+			return &s.counts[i].Key
+		}
+	}
+	return &s.counts[row.Pair].Key
+}
+
 func (s *step) deniesAll() bool {
 	isZero := func(l limit.Limit) bool { return l.Max == 0 && !l.Soft }
 	return slices.ContainsFunc(s.counts, func(count limit.Pair) bool { return slices.ContainsFunc(count.Limits, isZero) })

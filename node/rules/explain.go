@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/ringlimit/ringlimit/node/rules/attr"
-	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
 // Services returns those that the policy's rules name, for anyone or for the query's user or group, leaving out rules
@@ -25,20 +24,17 @@ func (p *Policy) Services(q Query) (services []string) {
 	return slices.Compact(services)
 }
 
-// RuleWith returns a rule for a group or an address that gives a service a limit, or nil. Such a rule may have decided
-// a call whose GROUP or ADDRESS is no longer known.
-func (p *Policy) RuleWith(l limit.Limit, service []byte) *Entry {
-	if !p.needsGroup && !p.needsAddress {
-		return nil
+// Lacks reports whether some attribute that a query leaves out could give its count another rule.
+func (p *Policy) Lacks(q *Query) bool {
+	byService := func(t *pattern) bool { return t.service }
+	if p.needsAddress && !q.From().IsValid() ||
+		len(q.Service) == 0 && (slices.ContainsFunc(p.general, byService) || slices.ContainsFunc(p.particular, byService)) {
+		return true
 	}
-	for h := range p.tables[Enforced].rulesOf(p.Name, Enforced) {
-		r := h.record()
-		if subject := r.shape().form().subject; (subject == attr.Group || subject == attr.Address) && slices.Contains(h.limits(), l) &&
-			(len(r.service()) == 0 || !p.Per.Has(attr.Service) || string(r.service()) == string(service)) {
-			return new(h.entry())
-		}
-	}
-	return nil
+	return slices.ContainsFunc(p.ranked, func(name string) bool {
+		isMissing := len(p.Value(q, name)) == 0 || name == attr.Account && len(q.Account) == 0
+		return isMissing && !p.Per.Has(name)
+	})
 }
 
 // An Explanation says where a call's limits in one policy come from.

@@ -21,6 +21,9 @@ func (s *Set) Apply(q *Query) {
 	}
 }
 
+// HasProfiles reports whether Apply can change a call.
+func (s *Set) HasProfiles() bool { return s.profiled }
+
 func (s *Set) apply(q *Query) {
 	for _, stored := range s.stored {
 		q.Drop(stored)

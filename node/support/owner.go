@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/ringlimit/ringlimit/node/command"
-	"github.com/ringlimit/ringlimit/node/scan"
 	"github.com/ringlimit/ringlimit/ring"
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
@@ -28,53 +27,6 @@ func parseKey(c *command.Call) error {
 	c.Slot = ring.Slot(user)
 	c.Key.Set(c.Table, ringbuf.Kind(kind[0]), user, service)
 	return nil
-}
-
-// A denial is the limit that last denied a key.
-type denial struct {
-	limit  limit.Limit
-	byRule bool
-}
-
-// lastDenialCommand replies with nothing, or with a flag for byRule and then the limit.
-func (d *Desk) lastDenialCommand() *command.Command {
-	return &command.Command{Name: "lastdenial", Arity: 4, Internal: true, Parse: parseKey, Run: func(c *command.Call) error {
-		var reply []byte
-		if l, byRule, found := d.Denials.Find(&c.Key); found {
-			reply = append(flag(byRule), l.String()...)
-		}
-		c.Bulk(reply)
-		return nil
-	}}
-}
-
-func flag(on bool) []byte {
-	if on {
-		return []byte{'1'}
-	}
-	return []byte{'0'}
-}
-
-func isSet(flag []byte) bool { return len(flag) > 0 && flag[0] == '1' }
-
-func (d *Desk) lastDenials(keys []ringbuf.Key) (map[keyName]denial, error) {
-	denials := map[keyName]denial{}
-	for some := range slices.Chunk(keys, maxCounts) {
-		var calls [][][]byte
-		for i := range some {
-			calls = append(calls, keyArgs(&some[i]))
-		}
-		for i, reply := range d.Node.DoEach(0, d.lastDenialCommand(), calls) {
-			text, err := scan.Bulk(reply)
-			if err != nil {
-				return nil, err
-			}
-			if l, err := limit.Parse(string(text[min(1, len(text)):])); err == nil {
-				denials[nameOf(&some[i])] = denial{l, isSet(text)}
-			}
-		}
-	}
-	return denials, nil
 }
 
 // liftCommand takes a key, the pair that it was read with, and the one of its limits to lift. With none, it ends lockouts.

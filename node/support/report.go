@@ -1,36 +1,67 @@
 package support
 
 import (
+	"bytes"
 	"cmp"
+	"fmt"
 	"slices"
 
+	"github.com/ringlimit/ringlimit/node/rules"
 	"github.com/ringlimit/ringlimit/node/rules/attr"
 	"github.com/ringlimit/ringlimit/node/tally"
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
-// maxCounts bounds a Report, and the services that go into it.
+// maxCounts bounds a Report.
 const maxCounts = 1000
 
-// A Report is every count of a user.
+// A Report is a user's calls and counts.
 type Report struct {
-	User    tally.Name `json:"user"`
-	Group   tally.Name `json:"group"`
-	Blocked bool       `json:"blocked"`
-	RetryMs int64      `json:"retry_after_ms"` // the longest wait; -1 if some call can never pass
-	Counts  []Count    `json:"counts"`         // those that block come first
-	More    int        `json:"more"`           // counts that were left out
+	User       tally.Name `json:"user"`
+	Group      tally.Name `json:"group"`
+	Blocked    bool       `json:"blocked"`        // some call is, that is not Bare
+	RetryMs    int64      `json:"retry_after_ms"` // the longest wait of those; -1 if one can never pass
+	Calls      []Call     `json:"calls"`
+	MoreCalls  int        `json:"more_calls"` // that were left out
+	Incomplete bool       `json:"incomplete"` // some node did not say which denials it remembers
+	Counts     []Count    `json:"counts"`     // those that block come first
+	More       int        `json:"more"`       // counts that were left out
 }
 
-// A Count is what one limit says of a next call of cost 1.
-type Count struct {
+// A Call is what PEEK says now of a call that was denied, or that the question spells out.
+type Call struct {
+	Words   []tally.Name `json:"words"` // the arguments of RATELIMIT
+	Service tally.Name   `json:"service"`
+	Denied  *Denial      `json:"denied,omitempty"`
+	// Bare is for a call that was spelled out with only its names, unless an override blocks it. Real calls may pass more.
+	Bare    bool   `json:"bare"`
+	Blocked bool   `json:"blocked"`
+	RetryMs int64  `json:"retry_after_ms"`
+	Error   string `json:"error,omitempty"` // in place of a verdict
+}
+
+// A Denial is when a call was denied, and by which count.
+type Denial struct {
+	AgoMs int64 `json:"ago_ms"`
+	Whose
+}
+
+// Whose names a count.
+type Whose struct {
 	Policy  string      `json:"policy"`
 	Per     string      `json:"per"`
 	Subject tally.Name  `json:"subject"`        // empty if it is shared
 	Service tally.Name  `json:"service"`        // empty if it is for any service
 	Shared  bool        `json:"shared"`         // by all callers
 	With    []Attribute `json:"with,omitempty"` // those beside the subject and the service
+	Unit    string      `json:"unit,omitempty"`
+}
+
+// A Count is what one limit says of a Call, or else only what is on record.
+type Count struct {
+	Whose
+	Call int `json:"call"` // its place in Calls; or NoCall, and then it has no verdict
 
 	Kind      string `json:"kind"`
 	Limit     string `json:"limit"`    // empty if it is not known
@@ -47,9 +78,13 @@ type Count struct {
 	Rule   string     `json:"rule"`
 	Hits   [][2]int64 `json:"hits,omitempty"` // the age in milliseconds and the cost of each, if a service was asked for
 
-	pair   limit.Pair // that it was read with
-	billed bool
+	key   ringbuf.Key
+	limit limit.Limit
+	pair  []byte // the limit.Pair that PEEK read it with
 }
+
+// NoCall is the Call of a count that is only on record.
+const NoCall = -1
 
 // An Attribute is one that a count is kept by.
 type Attribute struct {
@@ -70,30 +105,62 @@ const (
 const (
 	KindLockout   = "lockout" // whose limit is not known
 	KindUnlimited = "unlimited"
+	KindShare     = "share" // a tenant's, of a fair policy's count
 )
 
-func newCount(key *ringbuf.Key, kind string) Count {
+func whoseIs(key *ringbuf.Key) Whose {
 	w := attr.WhoseKey(key)
-	var with []Attribute
-	for _, name := range furtherNames(w.Per) {
-		with = append(with, Attribute{name, tally.Name(w.Get(name))})
+	whose := Whose{
+		Policy: w.PolicyName(), Per: w.Per.String(), Subject: tally.Name(w.Subject()), Shared: w.Per.Shared(), Unit: string(w.Unit),
 	}
-	return Count{
-		Policy: w.PolicyName(), Per: w.Per.String(), Subject: tally.Name(w.Subject()), Service: tally.Name(w.Service()),
-		Shared: w.Per.Shared(), With: with, Kind: kind, Capacity: -1, Remaining: -1, Source: FromCaller, pair: limit.Pair{Key: *key},
+	if service := string(w.Service()); service != anyService {
+		whose.Service = tally.Name(service)
+	}
+	for _, name := range furtherNames(w.Per) {
+		whose.With = append(whose.With, Attribute{name, tally.Name(w.Get(name))})
+	}
+	return whose
+}
+
+func newCount(key *ringbuf.Key, kind string) Count {
+	c := Count{Whose: whoseIs(key), Call: NoCall, Kind: kind, Capacity: -1, Remaining: -1, key: *key}
+	c.key.User, c.key.Service = bytes.Clone(key.User), bytes.Clone(key.Service)
+	return c
+}
+
+// explain names the rule that a call meets in the count's policy.
+func (c *Count) explain(p *rules.Policy, q rules.Query) {
+	switch why := p.Explain(q); {
+	case why.Override != nil:
+		c.Source, c.Rule = FromOverride, why.Override.String()
+	case why.BuiltIn:
+		c.Source = FromBuiltIn
+	case why.Rule != nil:
+		c.Source, c.Rule = FromRule, why.Rule.String()
 	}
 }
 
 // waitOrder makes the -1 of "never" the longest wait.
 func waitOrder(retryMs int64) uint64 { return uint64(retryMs) }
 
-func (r *Report) finish() {
-	slices.SortStableFunc(r.Counts, func(a, b Count) int {
+// finish lists each count once. It leaves out those that are not in use, unless it is to keep all.
+func (r *Report) finish(counts []Count, all bool) {
+	for _, call := range r.Calls {
+		if call.Blocked && !call.Bare && waitOrder(call.RetryMs) >= waitOrder(r.RetryMs) {
+			r.Blocked, r.RetryMs = true, call.RetryMs
+		}
+	}
+	slices.SortStableFunc(counts, func(a, b Count) int {
 		return cmp.Or(cmp.Compare(waitOrder(b.RetryMs), waitOrder(a.RetryMs)), cmp.Compare(a.Service, b.Service))
 	})
-	if len(r.Counts) > 0 {
-		r.Blocked, r.RetryMs = r.Counts[0].Blocked, r.Counts[0].RetryMs
+	seen := map[string]bool{}
+	r.Counts = []Count{}
+	for _, c := range counts {
+		name := fmt.Sprint(nameOf(&c.key), c.With, c.Kind, c.Limit)
+		isListed := seen[name] && c.Limit != "" && !c.Blocked // each call keeps what blocks it
+		if seen[name] = true; !isListed && (all || c.Used > 0 || c.Blocked || c.LockedMs > 0 || c.Source == FromOverride) {
+			r.Counts = append(r.Counts, c)
+		}
 	}
-	r.More += max(len(r.Counts)-maxCounts, 0)
-	r.Counts = append([]Count{}, r.Counts[:min(len(r.Counts), maxCounts)]...)
+	r.More, r.Counts = max(len(r.Counts)-maxCounts, 0), r.Counts[:min(len(r.Counts), maxCounts)]
 }

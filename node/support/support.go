@@ -1,8 +1,8 @@
 // Package support answers people's questions from the counts on record: who is blocked and why, what was used, and
 // whom a change of rules would stop.
 //
-// Each answer is worked out on a private copy of the keys (see package scan), by the code that decides calls. So it
-// agrees with RATELIMIT.PEEK, and changes nothing.
+// A look-up's verdicts are those of RATELIMIT.PEEK, for calls that it shows. All else is worked out on a private copy of
+// the keys (see package scan), by the code that decides calls.
 package support
 
 import (
@@ -10,14 +10,14 @@ import (
 	"encoding/json"
 	"log/slog"
 
-	"github.com/ringlimit/ringlimit/node/decide"
-
 	"github.com/ringlimit/ringlimit/node/auth"
 	"github.com/ringlimit/ringlimit/node/command"
+	"github.com/ringlimit/ringlimit/node/decide"
 	"github.com/ringlimit/ringlimit/node/rules"
 	"github.com/ringlimit/ringlimit/node/rules/attr"
 	"github.com/ringlimit/ringlimit/node/scan"
 	"github.com/ringlimit/ringlimit/node/tally"
+	"github.com/ringlimit/ringlimit/replication"
 	"github.com/ringlimit/ringlimit/ringbuf"
 )
 
@@ -28,6 +28,7 @@ type Desk struct {
 	Rules   func() *rules.Set
 	Scanner *scan.Scanner
 	Node    command.Node
+	Cluster *replication.Cluster
 	Denials *tally.LastDenials
 	Log     *slog.Logger
 	// ClusterGaps asks every node what an export may lack.
@@ -43,7 +44,7 @@ func (d *Desk) Commands() []*command.Command {
 	const who = "<user> [SERVICE <service>] [GROUP <name>] [ACCOUNT <name>] [ADDRESS <ip>] [WITH <attribute> <value>]..."
 	return []*command.Command{
 		{Name: "ratelimit.user", Arity: -2, Needs: auth.Read, Summary: "Shows or unblocks a user.", Subcommands: []*command.Command{
-			{Name: "show", Arity: -3, Run: d.show, Syntax: who, Summary: "Describes every count of a user, as JSON."},
+			{Name: "show", Arity: -3, Run: d.show, Syntax: who, Summary: "Describes the denied calls and the counts of a user, as JSON."},
 			{
 				Name: "unblock", Arity: -3, Needs: auth.Unblock, Run: d.unblock, Syntax: who + " [CALENDAR] [SHARED]",
 				Summary: "Lifts what denies a user now, and says what still does, as JSON.",
@@ -54,7 +55,7 @@ func (d *Desk) Commands() []*command.Command {
 			Syntax:  "<policy> (<cursor> | COLUMNS) [PREVIOUS] [CALLS] [OVER <percent>] [PARTIAL]",
 			Summary: "Replies the next cursor and some of a policy's calendar counts.",
 		},
-		d.lastDenialCommand(), d.liftCommand(),
+		d.liftCommand(),
 	}
 }
 

@@ -90,6 +90,7 @@ func TestShowAndUnblock(t *testing.T) {
 		"RATELIMIT alice upload LIMIT 3 30m COST 3", "RATELIMIT alice upload LIMIT 3 30m",
 		"RATELIMIT alice mail LIMIT 9 5m", "RATELIMIT alice llm ACCOUNT acme COST 10",
 		"RATELIMIT alice render", "RATELIMIT bob render", "RATELIMIT bob signup ADDRESS 192.0.2.1")
+	nodetest.Pipeline(nodes[1], "RATELIMIT alice llm ACCOUNT acme", "RATELIMIT alice render", "RATELIMIT alice signup ADDRESS 192.0.2.7")
 	const who = "alice ACCOUNT acme ADDRESS 192.0.2.7"
 	quota := `plan/acme/ 10 of "10/calendar year" by rule, blocked`
 	capacity := `capacity//render 2 of "1/1h burst 2" by rule, blocked for 60m`
@@ -108,8 +109,7 @@ func TestShowAndUnblock(t *testing.T) {
 			`guessing/ip:192.0.2.0/24/ 1 of "1/1h" by rule, blocked for 60m`, quota,
 			`plan/acme/ 1 of "5 calls/calendar year" by rule`,
 			`default/alice/llm 10 of "100/1h" by rule`, `default/alice/login 2 of "50/1d" by rule`,
-			`default/alice/mail 1 of "" by caller`, `default/alice/render 1 of "100/1h" by rule`,
-			`default/alice/search 1 of "100/1h" by rule`)
+			`default/alice/mail 1 of "" by `, `default/alice/render 1 of "100/1h" by rule`)
 	}
 
 	done := ask[support.Unblocked](t, nodes[1], "RATELIMIT.USER UNBLOCK alice SERVICE login")
@@ -140,10 +140,11 @@ func TestShowFollowsTheRulesInForce(t *testing.T) {
 	}
 	expectCounts(t, show("nobody"))
 	expectCounts(t, show("nobody SERVICE s"), `default/nobody/s 0 of "100/1h" by rule`)
-	expectCounts(t, show("mallory"), `default/mallory/export 0 of "0/1s" by rule, blocked for 0m`)
+	expectCounts(t, show("mallory"))
+	expectCounts(t, show("mallory SERVICE export"), `default/mallory/export 0 of "0/1s" by rule, blocked for 0m`)
 	set("USER eve LIMIT 0 1s FOR 1h")
-	expectCounts(t, show("eve SERVICE s"), `default/eve/s 0 of "0/1s" by override, blocked for 0m`)
-	if done := ask[support.Unblocked](t, nodes[0], "RATELIMIT.USER UNBLOCK eve"); len(done.Lifted) > 0 || len(done.Blocking) == 0 {
+	expectCounts(t, show("eve SERVICE s"), `default/eve/s 0 of "0/1s" by override, blocked for 60m`)
+	if done := ask[support.Unblocked](t, nodes[0], "RATELIMIT.USER UNBLOCK eve SERVICE s"); len(done.Lifted) > 0 || len(done.Blocking) == 0 {
 		t.Errorf("unblocking a limit of 0 gave %+v", done)
 	}
 

@@ -42,14 +42,16 @@ func (d *Desk) unblock(c *command.Call) error {
 }
 
 func (d *Desk) askToLift(count *Count) error {
-	args := keyArgs(&count.pair.Key, count.pair.AppendBinary(nil), []byte(count.Limit))
+	args := keyArgs(&count.key, count.pair, []byte(count.Limit))
 	_, err := scan.Bulk(d.Node.DoEach(0, d.liftCommand(), [][][]byte{args})[0])
 	return err
 }
 
-// mayLift is false for a limit of 0, which only a change of rules lifts.
+// mayLift is for what blocks a call, or is full or locked on record. Only a change of rules lifts a limit of 0.
 func (c *Count) mayLift(given command.Option) bool {
-	return c.Blocked && c.Kind != KindShare && (c.RetryMs >= 0 || c.billed && c.Capacity > 0) &&
+	billed, isFull := c.limit.IsBilled(), c.Call == NoCall && c.Remaining == 0 && !c.limit.Soft
+	return c.Kind == KindLockout || (c.Blocked || isFull) && c.Kind != KindShare && c.Capacity > 0 &&
+		(c.RetryMs >= 0 || billed && c.Used > 0) &&
 		(!c.Shared || given&optionShared != 0) &&
-		(!c.billed || given&optionCalendar != 0)
+		(!billed || given&optionCalendar != 0)
 }

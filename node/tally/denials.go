@@ -1,55 +1,143 @@
 package tally
 
 import (
+	"bytes"
+	"slices"
 	"sync"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
 
 	"github.com/ringlimit/ringlimit/ringbuf"
-	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
-// LastDenials remembers which limit last denied a key, as a count does not keep the limit that a caller gave. It has
-// room for some thirty thousand keys; a newer denial takes an older one's place.
+const (
+	denialBuckets = 1 << 13
+	denialWays    = 4
+	denialLife    = 24 * time.Hour
+	// A newcomer keeps its place for denialGrace, so a flood of strangers writes little, and leaves it time to come again.
+	denialGrace = 2 * time.Second
+	// Each place has ownBytes for its names and call. Longer ones share spareBytes.
+	ownBytes   = 256
+	spareBytes = 4 << 20
+)
+
+// LastDenials remembers the last denied call of some thirty thousand pairs, for a day. A newcomer takes the place of the
+// one of its bucket that was denied least often, so strangers only push each other out.
 type LastDenials struct {
 	mu     sync.Mutex
-	places [denialPlaces][2]lastDenial // the newer of each two first
+	places [denialBuckets][denialWays]denialPlace
+	texts  [denialBuckets][denialWays]denialText // apart, as the same call again needs only its place
+	spent  int                                   // of spareBytes
 }
 
-const denialPlaces = 1 << 14
-
-type lastDenial struct {
-	hash   uint64
-	limit  limit.Limit
-	byRule bool
+type denialPlace struct {
+	pair        uint64 // its hash
+	at          time.Duration
+	call, times uint32 // a hash of the call, and how often the pair was denied; 0 times if the place is free
 }
 
-// DeniedBy notes for LastDenials that a limit has denied one of this node's counts.
-func (r *Recorder) DeniedBy(p *limit.Pair, l *limit.Limit) {
-	r.lasts = append(r.lasts, lastDenial{})
-	last := &r.lasts[len(r.lasts)-1]
-	last.hash, last.limit, last.byRule = p.Key.Hash(), *l, p.ByRule
+type denialText struct {
+	text                    []byte // the user, the service and the call
+	userBytes, serviceBytes uint16
 }
+
+// A LastDenial is a pair's last denied call, in the form that was given to Remember.
+type LastDenial struct {
+	Service Name
+	Ago     time.Duration
+	Call    []byte
+}
+
+type notedCall struct {
+	key  *ringbuf.Key
+	call []byte
+}
+
+// Remember notes a denied call for LastDenials. Its bytes must stay unchanged until Flush.
+func (r *Recorder) Remember(key *ringbuf.Key, call []byte) {
+	r.lasts = append(r.lasts, notedCall{key, call})
+}
+
+var started = time.Now()
 
 // add takes a batch's denials together, so that their cache misses overlap.
-func (d *LastDenials) add(denials []lastDenial) {
+func (d *LastDenials) add(calls []notedCall, now time.Duration) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for i := range denials {
-		places := &d.places[denials[i].hash%denialPlaces]
-		if places[0].hash != denials[i].hash {
-			places[1] = places[0]
+	for _, c := range calls {
+		pair, call := c.key.Hash(), uint32(0)
+		if len(c.call) > 0 {
+			call = uint32(xxhash.Sum64(c.call)) | 1
 		}
-		places[0] = denials[i]
+		places := &d.places[pair%denialBuckets]
+		way := wayFor(places, pair, now)
+		if way < 0 {
+			continue
+		}
+		p := &places[way]
+		if p.pair != pair {
+			*p = denialPlace{}
+		}
+		if (p.times == 0 || p.call != call) && !d.write(&d.texts[pair%denialBuckets][way], c) {
+			*p = denialPlace{} // an earlier call must not pass for the last
+			continue
+		}
+		p.pair, p.at, p.call, p.times = pair, now, call, min(p.times+1, 1<<10)
 	}
 }
 
-// Find returns the limit that last denied a key, and whether it was a rule's.
-func (d *LastDenials) Find(key *ringbuf.Key) (l limit.Limit, byRule, found bool) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	for _, last := range d.places[key.Hash()%denialPlaces] {
-		if last.hash == key.Hash() {
-			return last.limit, last.byRule, true
+// wayFor returns a pair's place, or one that it may take, or -1.
+func wayFor(places *[denialWays]denialPlace, pair uint64, now time.Duration) (way int) {
+	for i := range places {
+		if places[i].pair == pair {
+			return i
 		}
 	}
-	return l, false, false
+	least := places[0].worth(now)
+	for i := 1; i < denialWays; i++ {
+		if worth := places[i].worth(now); worth < least || worth == least && places[i].at < places[way].at {
+			way, least = i, worth
+		}
+	}
+	if least > 0 && now-places[way].at < denialGrace {
+		return -1
+	}
+	return way
+}
+
+// worth halves every few hours in which the pair is not denied.
+func (p *denialPlace) worth(now time.Duration) uint32 {
+	return p.times >> (max(now-p.at, 0) / (denialLife / 8))
+}
+
+func (d *LastDenials) write(t *denialText, c notedCall) (fits bool) {
+	user, service := c.key.User, c.key.Service
+	if size := len(user) + len(service) + len(c.call); size > cap(t.text) || cap(t.text) > max(2*size, ownBytes) {
+		more := max(size-ownBytes, 0) - max(cap(t.text)-ownBytes, 0)
+		if d.spent+more > spareBytes {
+			return false
+		}
+		t.text, d.spent = make([]byte, 0, max(size, ownBytes/4)), d.spent+more
+	}
+	t.text = append(append(append(t.text[:0], user...), service...), c.call...)
+	t.userBytes, t.serviceBytes = uint16(len(user)), uint16(len(service))
+	return true
+}
+
+// Of returns a user's last denial in each service.
+func (d *LastDenials) Of(user []byte) []LastDenial { return d.of(user, time.Since(started)) }
+
+func (d *LastDenials) of(user []byte, now time.Duration) (found []LastDenial) {
+	for bucket := range d.places {
+		d.mu.Lock() // for each, so that no decision waits long
+		for way, p := range d.places[bucket] {
+			if t := &d.texts[bucket][way]; p.times > 0 && now-p.at < denialLife && bytes.Equal(t.text[:t.userBytes], user) {
+				rest := t.text[t.userBytes:]
+				found = append(found, LastDenial{Name(rest[:t.serviceBytes]), max(now-p.at, 0), slices.Clone(rest[t.serviceBytes:])})
+			}
+		}
+		d.mu.Unlock()
+	}
+	return found
 }

@@ -2,6 +2,7 @@ package tally
 
 import (
 	"hash/maphash"
+	"time"
 
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
@@ -12,7 +13,7 @@ import (
 type Recorder struct {
 	outcomes []outcome
 	denials  []Denial // one for each outcome that is not Allowed
-	lasts    []lastDenial
+	lasts    []notedCall
 	events   []event
 	column   int // of the sheet that was free last time
 }
@@ -48,7 +49,7 @@ func (r *Recorder) Note(key *ringbuf.Key, what Event) { r.events = append(r.even
 // Flush counts what was noted.
 func (r *Recorder) Flush(t *Tally) {
 	if len(r.lasts) > 0 {
-		t.LastDenials.add(r.lasts)
+		t.LastDenials.add(r.lasts, time.Since(started))
 		r.lasts = r.lasts[:0]
 	}
 	if len(r.outcomes) == 0 && len(r.events) == 0 {

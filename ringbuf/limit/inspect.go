@@ -114,10 +114,10 @@ func LongestLockoutMs(r *ringbuf.Record) (leftMs int64) {
 	return leftMs
 }
 
-// Unblock ends the lockout of one of a pair's limits, and forgets its count if that has no room for a call.
+// Unblock ends the lockout of one of a pair's limits, and forgets its count if that has no room for the pair.
 // The record's other counts stay.
 func (l *Limit) Unblock(r *ringbuf.Record, p *Pair) {
-	if l.Capacity() > 0 && counters[l.Kind].read(r, p, l, 1, new(Row)) != 0 {
+	if l.Capacity() > 0 && counters[l.Kind].read(r, p, l, max(l.amount(p), 1), new(Row)) != 0 {
 		if l.Kind == Window {
 			p.inherit(r, l)
 		}
