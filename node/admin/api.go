@@ -29,7 +29,7 @@ type api struct {
 
 	mu        sync.Mutex // guards the rest
 	listedSet *rules.Set
-	listed    []rules.Entry
+	listings  map[ruleQuestion]listing
 }
 
 func (a *api) route(mux *http.ServeMux) {
@@ -46,6 +46,7 @@ type overview struct {
 	status.Overview
 	More         bool     `json:"more"` // throttled pairs than those in Top
 	Self         string   `json:"self"`
+	Region       string   `json:"region"`
 	Second       int64    `json:"second"`        // the Unix time at which the history ends
 	Millisecond  int      `json:"millisecond"`   // how far into the next second the answer was made
 	WholeSeconds int64    `json:"whole_seconds"` // how many of the last seconds lack no node's figures
@@ -62,10 +63,17 @@ func (a *api) overview(w http.ResponseWriter, r *http.Request) {
 	if filter != "" {
 		question.Top = tally.MaxTop
 	}
-	o := overview{Self: a.node.Cluster.Name, Second: time.Now().Unix(), Partitions: ring.Partitions, Rules: a.rules()}
+	ruleRows, _ := strconv.Atoi(r.FormValue("rule_rows"))
+	o := overview{
+		Self: a.node.Cluster.Name, Region: a.node.Cluster.Region.Name, Second: time.Now().Unix(), Partitions: ring.Partitions,
+		Rules: a.rules(ruleQuestion{strings.ToLower(r.FormValue("rule_filter")), min(max(ruleRows, 1), maxRuleRows)}),
+	}
 	a.turns <- struct{}{}
 	o.Overview = a.node.Status.Overview(question)
 	<-a.turns
+	if a.refuseIfStopping(w) {
+		return
+	}
 	o.Top = slices.DeleteFunc(o.Top, func(row tally.Throttled) bool {
 		return !strings.Contains(strings.ToLower(row.User.String()+"\n"+row.Service.String()+"\n"+row.Policy), filter)
 	})
@@ -73,6 +81,15 @@ func (a *api) overview(w http.ResponseWriter, r *http.Request) {
 	o.WholeSeconds = wholeSeconds(o.Nodes, a.node.Cluster.View().LastDeparture)
 	o.Millisecond = time.Now().Nanosecond() / 1e6
 	reply(w, o)
+}
+
+// refuseIfStopping comes after the work. A node that stops loses touch with its peers, and must not call them down.
+func (a *api) refuseIfStopping(w http.ResponseWriter) bool {
+	stopping := a.node.Support.Context.Err() != nil || a.node.Cluster.Status().Phase.String() == "leaving"
+	if stopping {
+		http.Error(w, "This node is stopping", http.StatusServiceUnavailable)
+	}
+	return stopping
 }
 
 // wholeSeconds ends where a node's figures are missing. Each keeps its own in memory, so they go when it stops.
@@ -102,6 +119,9 @@ func (a *api) user(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	report, err := a.node.Support.Show(query)
+	if a.refuseIfStopping(w) {
+		return
+	}
 	if err != nil {
 		http.Error(w, strings.TrimPrefix(err.Error(), "ERR "), http.StatusServiceUnavailable)
 		return
@@ -121,6 +141,11 @@ func queryOf(r *http.Request) (q rules.Query, err error) {
 	if address := []byte(strings.TrimSpace(r.FormValue("address"))); len(address) > 0 && err == nil {
 		q.Address, err = attr.ParseAddress(address)
 		err = command.BadValue("address", address, err)
+	}
+	for item := range strings.SplitSeq(r.FormValue("with"), ",") {
+		if attribute, value, _ := strings.Cut(strings.TrimSpace(item), "="); attribute != "" && err == nil {
+			err = q.Set([]byte(attribute), []byte(value))
+		}
 	}
 	return q, err
 }

@@ -44,9 +44,10 @@ func (b *Batch) rememberDirect(c *call) {
 func (p *plan) keepGiven(call *attr.Call) {
 	p.given = slices.Grow(p.given, 1)[:len(p.given)+1]
 	kept := &p.given[len(p.given)-1]
-	with := append(kept.With[:0], call.With...)
+	room := kept.With[:0]
 	*kept = *call
-	kept.With = with
+	kept.With = room
+	kept.With = append(kept.With, call.With...)
 }
 
 func appendAttributes(out []byte, c *attr.Call) []byte {

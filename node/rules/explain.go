@@ -26,9 +26,7 @@ func (p *Policy) Services(q Query) (services []string) {
 
 // Lacks reports whether some attribute that a query leaves out could give its count another rule.
 func (p *Policy) Lacks(q *Query) bool {
-	byService := func(t *pattern) bool { return t.service }
-	if p.needsAddress && !q.From().IsValid() ||
-		len(q.Service) == 0 && (slices.ContainsFunc(p.general, byService) || slices.ContainsFunc(p.particular, byService)) {
+	if p.needsAddress && !q.From().IsValid() {
 		return true
 	}
 	return slices.ContainsFunc(p.ranked, func(name string) bool {

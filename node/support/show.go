@@ -74,6 +74,10 @@ func (l *lookup) addKnownLimits() error {
 	if len(l.asked.Service) > 0 {
 		return nil
 	}
+	met := map[keyName]bool{} // by a call that is shown, which knows better
+	for i := range l.counts {
+		met[nameOf(&l.counts[i].key)] = true
+	}
 	services, err := l.services()
 	for i := 0; err == nil && i < min(len(services), maxCalls); i++ {
 		var counts []Count
@@ -83,7 +87,7 @@ func (l *lookup) addKnownLimits() error {
 			q.Service = []byte(services[i])
 		}
 		for _, c := range counts {
-			if p := l.set.Policy(c.Policy); c.Source == FromOverride || p != nil && !p.Lacks(&q) {
+			if p := l.set.Policy(c.Policy); !met[nameOf(&c.key)] && (c.Source == FromOverride || p != nil && !p.Lacks(&q)) {
 				c.Blocked, c.RetryMs = false, 0
 				l.counts = append(l.counts, c)
 			}

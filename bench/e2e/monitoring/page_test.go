@@ -33,7 +33,7 @@ func TestStatusPage(t *testing.T) {
 			v.awaitText("#verdict, #top", `^Healthy\|Nobody was throttled`)
 			for _, step := range []func(){
 				v.namesStayText, v.aUserAlone, v.callersLimits, v.exactFigures, v.aRaisedLimit, v.agreementWithPeek,
-				v.linksAndBack, v.aLongList, v.theKeyboard, v.smallScreens, v.aNodeDies,
+				v.deniedCalls, v.oddNames, v.manyRules, v.linksAndBack, v.aLongList, v.theKeyboard, v.smallScreens, v.aNodeDies,
 			} {
 				step()
 			}
@@ -125,11 +125,11 @@ func (v *visit) namesStayText() {
 func (v *visit) aUserAlone() {
 	v.setRule("RATELIMIT.RULE SET USER alice LIMIT 4 1h")
 	v.send(1, "RATELIMIT alice mail")
-	v.send(4, "RATELIMIT alice search")
+	v.send(5, "RATELIMIT alice search")
 	v.lookUp("alice")
-	v.awaitText(answer+", .scope", `^alice\|blocked for \w+\|search\|blocked for \w+\|4/1h\|mail\|3 left\|4/1h$`)
+	v.awaitText(answer+", .scope", `^alice\|blocked for \w+\|search\|blocked for \w+\|4/1h\|mail\|on record\|4/1h$`)
 	v.do(chromedp.Click(".counts li:nth-child(2) a"))
-	v.awaitText(answer, `^alice\|mail\|not blocked\|3 left\|4/1h$`)
+	v.awaitText(answer, `^alice\|mail\|no denial on record\|3 left\|4/1h$`)
 }
 
 // callersLimits filters the throttled list to nothing, as it is a minute after the denials.
@@ -140,7 +140,7 @@ func (v *visit) callersLimits() {
 	v.filter("nobody")
 	v.awaitText("#top", "^Nobody throttled matches")
 	v.lookUp("bob", "search")
-	v.awaitText(answer+", .source", `^bob\|search\|blocked for (1h|5\dm\w*)\|blocked for \w+\|3/1h\|the caller’s limit\|`)
+	v.awaitText(answer+", .source", `^bob\|search\|blocked for (1h|5\dm\w*)\|blocked for \w+\|3/1h\|the caller’s limit$`)
 	v.lookUp("carol", "search")
 	v.awaitText(answer+", .source", `^carol\|search\|blocked for (1d|23h5\w*)\|blocked for \w+\|2/1d\|rule group=trial`)
 	v.filter("")
@@ -153,6 +153,7 @@ func (v *visit) filter(text string) {
 func (v *visit) exactFigures() {
 	v.setRule("RATELIMIT.RULE SET USER dave LIMIT 1234567 2h")
 	v.send(1, "RATELIMIT dave search COST 1234567")
+	v.send(1, "RATELIMIT dave search")
 	v.lookUp("dave", "search")
 	v.awaitText(".dials text, .usage", `\|dave\|1,234,567\|of 1,234,567 in 2h\|blocked\|1,234,567 used$`)
 	v.awaitText("#report h3 .tag", `^blocked for 1h59m\d+s$`)
@@ -165,7 +166,7 @@ func (v *visit) aRaisedLimit() {
 	v.awaitText(answer, `\|blocked for \w+\|4/1h$`)
 	v.setRule("RATELIMIT.RULE SET USER alice LIMIT 10 1h")
 	v.awaitText(answer, `^alice\|search\|not blocked\|6 left\|10/1h$`)
-	v.awaitText("#top td", `alice\|search\|2\|\|4/1h`) // while the list still tells of the old denial
+	v.awaitText("#top td", `alice\|search\|3\|\|4/1h`) // while the list still tells of the old denial
 }
 
 func (v *visit) agreementWithPeek() {
@@ -185,13 +186,14 @@ func (v *visit) agreementWithPeek() {
 		{"RATELIMIT" + pair + " COST 7 ID a", ` left$`},
 		{"RATELIMIT" + pair + " COST 0 ID b", `^blocked until a call ends\|`},
 		{"RATELIMIT.SETTLE erin llm ID b", ` left$`},
-		{"RATELIMIT" + pair + " COST 14", `^locked out for \w+\|`},
+		{"RATELIMIT" + pair + " COST 13", `^blocked for \w+\|`},
+		{"RATELIMIT" + pair, `^locked out for \w+\|`},
 	} {
 		v.send(1, step.command)
 		v.awaitText(".counts .state", step.state)
 		reply, err := v.nodes[1].ClientFor(v.t).Do(v.t.Context(), wordsOf("RATELIMIT.PEEK"+pair+" DETAIL")...).Slice()
 		harness.Check(v.t, err)
-		v.awaitText("#report h3 .tag", map[any]string{int64(1): "^not blocked$", int64(0): "^blocked for"}[reply[0]])
+		v.awaitText("#report h3 .tag", map[any]string{int64(1): "^not blocked$", int64(0): "^blocked "}[reply[0]])
 		rows := reply[6].([]any)
 		v.await("document.querySelectorAll('.counts li').length", fmt.Sprintf("^%d$", len(rows)))
 		for _, row := range rows {
@@ -199,9 +201,60 @@ func (v *visit) agreementWithPeek() {
 		}
 	}
 	v.awaitText(".scope", `policy capacity, shared by all callers`)
-	v.awaitText(".scope, .usage", `policy plan, for acme\|7 used, starts again in`)
+	v.awaitText(".scope, .usage", `policy plan, for acme\|20 used, starts again in`)
 	v.lookUp("erin", "llm")
-	v.awaitText("#report h3 .tag, .notes", `^lately denied by guessing\|.*address, add it to see its counts in guessing\..*account, .* in plan\.$`)
+	v.awaitText(calls, `^blocked for \w+\|RATELIMIT`+pair+`\|now blocked for \w+\|Denied \w+ ago by guessing of address ip:192.0.2.7\.$`)
+}
+
+const calls = "#report h3 .tag, .calls .name, .calls .tag, .calls .why"
+
+func (v *visit) deniedCalls() {
+	for _, command := range []string{
+		"POLICY plan SERVICE chat LIMIT 1/calendar~year", "SERVICE door LIMIT 1/1h~lockout~1h", "GROUP premium LIMIT 1000/10s",
+		"GROUP barred LIMIT 0/1s", "SERVICE closed LIMIT 0/1s", "USER banned LIMIT 0/1s FOR 2h",
+	} {
+		v.setRule("RATELIMIT.RULE SET " + command)
+	}
+	for _, c := range []struct{ user, options, want string }{
+		{"key1", "chat ACCOUNT bolt", `^blocked for .* ago by plan of account bolt\.$`},
+		{"rich", "s GROUP premium COST 75", `^no denial on record$`},
+		{"poor", "s GROUP barred", `^always denied\|RATELIMIT poor s GROUP barred\|`},
+		{"greedy", "s COST 101", `^always denied\|RATELIMIT greedy s COST 101\|`},
+		{"banned", "s", `^blocked for (2h|1h59m\w*)\|`},
+		{"locked", "door", `^blocked for (1h|59m\w*)\|`},
+	} {
+		v.send(2, "RATELIMIT "+c.user+" "+c.options)
+		v.lookUp(c.user)
+		v.awaitText("#report h3 .name", "^"+c.user+"$")
+		v.awaitText(calls, c.want)
+	}
+	v.setRule("RATELIMIT.RULE SET USER locked UNLIMITED FOR 1h")
+	v.awaitText(calls, `^not blocked\|RATELIMIT locked door\|now allowed\|Denied `)
+}
+
+func (v *visit) oddNames() {
+	v.lookUp("alice ")
+	v.awaitText("#report h3 .name, .notes", `^"alice "\|Mind the space`)
+	v.lookUp(`"alice"`)
+	v.awaitText("#report h3 .name, .notes", `^"\\"alice\\""\|Mind the space or the quotes`)
+	v.open("#user=a+b@example.com")
+	v.awaitText("#report h3 .name", `^a\+b@example.com$`)
+	const wide = "山田\u3000太郎"
+	call(v.t, v.nodes[0], 1, "RATELIMIT", wide, "closed")
+	v.filter("田\u3000太")
+	v.awaitText("#top a", "^"+wide+"$")
+	v.filter("")
+}
+
+func (v *visit) manyRules() {
+	for i := range 30 {
+		v.send(1, fmt.Sprintf("RATELIMIT.RULE SET USER many-%d LIMIT 7/1h", i))
+	}
+	v.awaitText("#rules td", `\|And \d+ more\.\|.*5000000/calendar year`)
+	v.do(chromedp.SendKeys("#rule-filter", "MANY-"))
+	v.awaitText("#rules td", `^many-.*\|And 10 more\.$`)
+	v.do(chromedp.Click("#more-rules"))
+	v.await("[document.querySelectorAll('#rules td .name').length, document.getElementById('more-rules').hidden]", "^30,true$")
 }
 
 // expectRow takes a row of DETAIL, and waits until the page says the same of that limit.
@@ -218,14 +271,14 @@ func (v *visit) linksAndBack() {
 	const inView = "(({top, bottom}) => top >= 0 && bottom <= innerHeight)(document.querySelector('#report h3').getBoundingClientRect())"
 	v.do(chromedp.EmulateViewport(1280, 600))
 	v.open("#user=alice")
-	v.awaitText(answer, `^alice\|not blocked by these counts\|`)
+	v.awaitText(answer, `^alice\|not blocked\|`)
 	v.await(inView, "true")
 	v.lookUp("dave", "search")
 	v.awaitText(".dials text", `\|dave\|`)
 	v.do(chromedp.SendKeys("[name=user]", "x"))
 	v.await("getComputedStyle(document.getElementById('report')).opacity < 1", "true")
 	v.await("(scrollTo(0, 0), history.back())", "")
-	v.awaitText(answer, `^alice\|not blocked by these counts\|`)
+	v.awaitText(answer, `^alice\|not blocked\|`)
 	v.await("[document.forms.lookup.user.value, document.forms.lookup.service.value, "+inView+"]", "^alice,,true$")
 }
 

@@ -49,6 +49,7 @@ func TestSupportCommandsUnderLoad(t *testing.T) {
 		t.Fatalf("the first hits of %d users gave %+v", users, filled)
 	}
 	expect(t, c.Nodes[1].ClientFor(t), "RATELIMIT heavy search COST 1000", "[1 ")
+	expect(t, c.Nodes[1].ClientFor(t), "RATELIMIT heavy search", "[0 ")
 	steady := startLoad(t, load.Config{Addr: addr, Cluster: true, Rate: *callRate})
 
 	run := func(want string, args ...string) string {

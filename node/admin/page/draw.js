@@ -15,6 +15,12 @@ export const name = text => html('span', 'name', text);
 export const tag = (tone, text) => html('span', `tag ${tone}`, text);
 export const emptyRow = text => html('tr', '', Object.assign(html('td', 'empty', text), {colSpan: 6}));
 
+// shorten cuts out a name's middle, as long names tend to differ at an end.
+export function shorten(text, most) {
+  const letters = [...text], tail = Math.floor(most / 2);
+  return letters.length > most ? `${letters.slice(0, most - tail - 1).join('')}…${letters.slice(-tail).join('')}` : text;
+}
+
 const compact = new Intl.NumberFormat('en', {notation: 'compact', maximumSignificantDigits: 3});
 export const whole = n => Math.round(n).toLocaleString('en');
 export const count = n => n >= 1e5 ? compact.format(n) : n >= 10 ? whole(n) : String(+n.toFixed(1));
@@ -38,6 +44,8 @@ export function duration(ms, units = 5) {
 
 // wait gives a time to the second, or under a second to the millisecond. It is never rounded down.
 export const wait = ms => duration(ms > 1000 ? Math.ceil(ms / 1000) * 1000 : ms);
+
+export const lag = ms => `lag ${ms < 1000 ? `${whole(ms)} ms` : `${whole(ms / 1000)} s`}`;
 
 // bar takes [share, classes] for each of its parts.
 export function bar(...parts) {

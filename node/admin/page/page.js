@@ -1,7 +1,8 @@
 // The status page. It asks its node for an overview of the cluster every second, and redraws from that.
-import {ALLOWED, DENIED, SHADOW, bar, bytes, count, drawChart, duration, emptyRow, html, name, plural, tag, wait, whole} from './draw.js';
+import {ALLOWED, DENIED, SHADOW, bar, bytes, count, drawChart, duration, emptyRow, html, lag, name, plural, tag, whole} from './draw.js';
 import {$, TIMEOUT_MS, ask, show} from './live.js';
 import {refreshLookUp} from './lookup.js';
+import {onRulesQuestion, rulesQuestion, showRules} from './rules.js';
 import {onTopQuestion, showTop, topQuestion} from './top.js';
 
 const RECENT_SECONDS = 10, TOP_SECONDS = 60, NODE_HISTORY_SECONDS = 300, PAGE_HISTORY_SECONDS = 3600;
@@ -57,10 +58,10 @@ function showVerdict(tone, text) {
   document.title = tone === 'good' ? 'ringlimit' : `⚠ ${text} · ringlimit`;
 }
 
-function showFigures({nodes, self}) {
+function showFigures({nodes, self, region}) {
   const rate = result => sum(nodes, node => rateOf(node.recent[result], node));
   const allowed = rate(ALLOWED), denied = rate(DENIED);
-  show('self', `seen from ${self} · ${nodes.find(node => node.name === self).version}`);
+  show('self', `seen from ${self}${region && ` in region ${region}`} · ${nodes.find(node => node.name === self).version}`);
   show('allowed', count(allowed));
   show('denied', count(denied));
   show('share', denied > 0 && `· ${count(100 * denied / (allowed + denied))}%`);
@@ -79,9 +80,9 @@ function nodeCard(node, partitions) {
   const title = html('p', '', name(node.name), tag(tone, state));
   if (isDown(node)) return html('div', 'node bad', title, line(node.phase === 'lost' ? 'It vanished without leaving.' : 'It did not answer in time.'));
   const card = html('div', `node ${tone}`, title, bar([node.primaries / partitions, ''], [node.copies / partitions, 'faint']),
-    line(`${whole(node.primaries)} primary · ${whole(node.copies)} copies`, `lag ${whole(node.lag_ms)} ms`),
+    line(`${whole(node.primaries)} primary · ${whole(node.copies)} copies`, lag(node.lag_ms)),
     line(`${count(rateOf(node.recent[ALLOWED] + node.recent[DENIED], node))} /s · ${count(node.keys)} keys`, bytes(node.used_bytes)),
-    ...(node.regions ?? []).map(region => line(`to region ${region.name}`, `lag ${whole(region.lag_ms)} ms`)));
+    ...(node.regions ?? []).map(region => line(`to region ${region.name}`, lag(region.lag_ms))));
   card.title = `${node.addr}, version ${node.version}`;
   return card;
 }
@@ -103,32 +104,6 @@ function showServices({services, nodes}) {
   )) ?? emptyRow(`No RATELIMIT calls in the last ${RECENT_SECONDS} seconds.`));
 }
 
-function ruleRow(rule) {
-  const any = text => html('span', 'muted', text);
-  const kind = ['group', 'address'].find(field => rule[field]);
-  return html('tr', '',
-    html('td', '', rule.user ? name(rule.user) : kind ? [any(`${kind} `), name(rule[kind])] : any('everyone')),
-    html('td', '', rule.service ? name(rule.service) : any('any')),
-    html('td', '', rule.limits, rule.kind === 'shadow' && tag('warning', 'shadow'),
-      rule.kind === 'override' && tag('bad', `override, ${wait(rule.left_ms ?? 0)} left`),
-      rule.kind === 'built-in' && tag('', 'built in')));
-}
-
-function policyRows({name: policy, per}, {lines, built_in: builtIn, policies}) {
-  const own = lines.filter(rule => rule.policy === policy);
-  const isDefault = rule => rule.kind === 'rule' && !(rule.user || rule.group || rule.address || rule.service);
-  if (policy === 'default' && !own.some(isDefault)) own.unshift({kind: 'built-in', limits: builtIn});
-  const title = html('th', 'policy', 'Policy ', name(policy), html('small', '', per === 'none' ? ' one count for everything' : ` per ${per}`));
-  return [policies.length > 1 && html('tr', '', Object.assign(title, {colSpan: 3})), ...own.map(ruleRow)];
-}
-
-function showRules({rules}) {
-  const unlisted = rules.total - rules.lines.length;
-  show('source', [rules.location || rules.source, rules.members && plural(rules.members, 'group member')].filter(Boolean).join(' · '));
-  show('rules', rules.policies.flatMap(policy => policyRows(policy, rules)),
-    unlisted > 0 && emptyRow(`And ${whole(unlisted)} more. Look a user up to see their rule.`));
-}
-
 function showChart() {
   if (latest) drawChart($('chart'), seconds, latest.second, span, pointerX);
 }
@@ -138,18 +113,19 @@ function showOverview(overview) {
   remember(overview);
   showVerdict(...verdictOf(overview));
   for (const part of [showFigures, showGaps, showChart, showNodes, showTop, showServices, showRules]) part(overview);
-  if (!document.hidden) refreshLookUp(overview);
+  if (!document.hidden) refreshLookUp();
 }
 
 function showFailure(error) {
   if (error.status === 401) showVerdict('bad', 'The password has changed');
+  else if (error.status === 503) showVerdict('bad', error.message);
   else showVerdict('bad', `No answer from this node${latest ? ` for ${duration(Date.now() - latestAt, 1)}` : ''}`);
 }
 
 async function refresh() {
   // While a node's figures are missing, ask for all of the history: they may come back.
   const sinceMs = latest?.whole_seconds === 0 ? Infinity : Date.now() - latestAt + 2 * TIMEOUT_MS, turn = ++refreshes;
-  const question = {seconds: Math.min(Math.ceil(sinceMs / 1000), NODE_HISTORY_SECONDS), ...topQuestion()};
+  const question = {seconds: Math.min(Math.ceil(sinceMs / 1000), NODE_HISTORY_SECONDS), ...topQuestion(), ...rulesQuestion()};
   const [overview, error] = await ask('overview', question).then(answer => [answer], error => [null, error]);
   if (turn !== refreshes) return;
   clearTimeout(timer);
@@ -163,6 +139,7 @@ async function refresh() {
 
 $('sign-in').onclick = () => location.reload(); // for which the browser asks
 onTopQuestion(refresh);
+onRulesQuestion(refresh);
 $('chart').onpointermove = $('chart').onpointerleave = event => {
   pointerX = event.type === 'pointermove' ? event.clientX - $('chart').getBoundingClientRect().left : null;
   showChart();

@@ -26,14 +26,12 @@ export function onTopQuestion(refresh) {
 const pairOf = ({user, service}) => ({user, service});
 
 function topRow(row, most) {
-  const line = html('tr', isChosen(row) ? 'chosen' : '',
+  return html('tr', isChosen(row) ? 'chosen' : '',
     html('td', '', COMMANDS.includes(row.service) ? name(row.user) : linkTo(pairOf(row), row.user)),
     html('td', '', name(row.service)), html('td', 'number', count(row.denied)),
     html('td', 'wide', bar([row.denied / most, 'denied'])),
     html('td', 'muted', (row.policy === 'default' ? '' : `${row.policy}: `) + row.limit_text),
     html('td', 'number muted', row.left ? 'earlier' : row.seconds_ago <= 1 ? 'now' : `${row.seconds_ago}s ago`));
-  line.title = `${row.user} · ${row.service}`; // a long name is cut short
-  return line;
 }
 
 export function showTop({top, more}) {
