@@ -10,6 +10,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/ringlimit/ringlimit/node/support"
+	"github.com/ringlimit/ringlimit/node/tally"
 )
 
 const userCommand = "RATELIMIT.USER"
@@ -73,7 +74,7 @@ func (f *showUser) Run(in *invocation) error {
 type report support.Report
 
 func (r report) String() string {
-	text := r.User.String()
+	text := formatWord(r.User)
 	if r.Group != "" {
 		text += ", in the group " + r.Group.String() + ","
 	}
@@ -106,11 +107,7 @@ func (r report) String() string {
 func formatCall(call support.Call, blocking int, counts []support.Count) string {
 	text := "\nRATELIMIT"
 	for _, word := range call.Words {
-		if strings.Contains(string(word), " ") {
-			text += " " + strconv.Quote(string(word))
-		} else {
-			text += " " + word.String()
-		}
+		text += " " + formatWord(word)
 	}
 	if d := call.Denied; d != nil {
 		text += fmt.Sprintf("\n  denied %s ago by the policy %s, per %s: %s", formatSeconds(d.AgoMs), d.Policy, d.Per, formatWhose(d.Whose))
@@ -124,6 +121,14 @@ func formatCall(call support.Call, blocking int, counts []support.Count) string 
 		return text + "\n  now blocked\n"
 	}
 	return text + fmt.Sprintf("\n  now blocked by %s; next call %s\n", counts[blocking].Limit, formatNextCall(counts[blocking]))
+}
+
+// formatWord shows where a name with a space starts and ends.
+func formatWord(word tally.Name) string {
+	if strings.Contains(string(word), " ") {
+		return strconv.Quote(string(word))
+	}
+	return word.String()
 }
 
 func formatWhose(w support.Whose) string {

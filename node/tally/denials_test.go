@@ -39,7 +39,7 @@ func TestAFloodOfStrangersLeavesARegularRemembered(t *testing.T) {
 
 func TestNamesAreQuotedOnlyWhereTheyWouldMislead(t *testing.T) {
 	for name, want := range map[Name]string{
-		"山田\u3000太郎": "山田\u3000太郎", "می\u200cرود": "می\u200cرود", "a b": "a b", "alice ": `"alice "`, `"alice"`: `"\"alice\""`,
+		"山田\u3000太郎": "山田\u3000太郎", "می\u200cرود": "می\u200cرود", "a b": "a b", "a\u200d": `"a\u200d"`, `"alice"`: `"\"alice\""`,
 	} {
 		if name.String() != want || ParseName(want) != name {
 			t.Errorf("%q shows as %s, want %s", string(name), name, want)

@@ -10,9 +10,9 @@ import (
 type Name string
 
 // String returns the name as it is, or quoted as in Go if it starts with a quote, or has anything that cannot be seen.
-// Inside a name, spaces and the wide space and joiners that some scripts need count as seen.
+// Inside a name, the wide space and joiners that some scripts need count as seen.
 func (n Name) String() string {
-	const gaps = " \u3000\u200c\u200d"
+	const gaps = "\u3000\u200c\u200d"
 	odd := func(r rune) bool {
 		return r == unicode.ReplacementChar || !unicode.IsPrint(r) && !strings.ContainsRune(gaps, r)
 	}

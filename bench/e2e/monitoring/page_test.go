@@ -43,6 +43,17 @@ func TestStatusPage(t *testing.T) {
 	}
 }
 
+func TestAStoppingNodeCallsNoPeerDown(t *testing.T) {
+	t.Parallel()
+	v := startVisit(t, "http")
+	v.open("#user=alice")
+	v.awaitText("#verdict, #report h3 .tag", `^Healthy\|no denial on record$`)
+	harness.Check(t, v.nodes[0].Stop())
+	v.awaitText("#verdict", "^No answer from this node")
+	v.awaitText("#partitions", "^3 of 3 up")
+	v.await("document.body.textContent.includes('context canceled')", "false")
+}
+
 func startVisit(t *testing.T, scheme string) *visit {
 	options := harness.Options{Password: "secret"}
 	var flags []chromedp.ExecAllocatorOption
@@ -234,7 +245,7 @@ func (v *visit) deniedCalls() {
 
 func (v *visit) oddNames() {
 	v.lookUp("alice ")
-	v.awaitText("#report h3 .name, .notes", `^"alice "\|Mind the space`)
+	v.awaitText("#report h3 .name, .notes", `^alice \|Mind the space`)
 	v.lookUp(`"alice"`)
 	v.awaitText("#report h3 .name, .notes", `^"\\"alice\\""\|Mind the space or the quotes`)
 	v.open("#user=a+b@example.com")
