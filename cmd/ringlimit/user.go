@@ -214,7 +214,7 @@ func (u unblocked) String() string {
 		text = "Lifted:\n" + formatCounts(u.Lifted)
 	}
 	if len(u.Blocking) == 0 {
-		return text + "Nothing blocks the user now.\n"
+		return text + "Nothing blocks the calls that `user show` lists.\n"
 	}
 	text += "Still blocking:\n" + formatCounts(u.Blocking)
 	for _, way := range waysToLift {

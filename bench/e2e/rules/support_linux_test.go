@@ -88,6 +88,6 @@ func TestSupportCommandsUnderLoad(t *testing.T) {
 	stricter := writeFile(t, fmt.Sprintf(supportRules, 1))
 	run(fmt.Sprint(users, " who pass now would be denied"), "rules", "apply", stricter, "--dry-run", "--adminpass", "root")
 	run("needs its admin password", "user", "unblock", "heavy")
-	run("Nothing blocks the user now", "user", "unblock", "heavy", "--adminpass", "root")
+	run("Nothing blocks the calls", "user", "unblock", "heavy", "--adminpass", "root")
 	run("No shadow rule", "top", "--shadow")
 }
