@@ -51,6 +51,8 @@ type Batch struct {
 	stageHost       stageHost
 	scriptSlots     map[int]bool // of the transaction being gathered
 
+	noMoved bool // its client cannot follow a redirection
+
 	immediate command.Call // of RunNow
 	typed     *typed
 
@@ -111,6 +113,9 @@ func (n *Node) DoEach(db uint8, row *command.Command, calls [][][]byte) (replies
 
 // Select chooses the database of the calls, and the protocol of their replies. The batch must be empty.
 func (b *Batch) Select(db uint8, resp3 bool) { b.env.DB, b.env.RESP3 = db, resp3 }
+
+// SetNoMoved chooses whether calls are forwarded even where clients are redirected.
+func (b *Batch) SetNoMoved(noMoved bool) { b.noMoved = noMoved }
 
 // Len is the number of calls gathered.
 func (b *Batch) Len() int { return len(b.calls) }

@@ -149,7 +149,7 @@ func (b *Batch) runElsewhere() {
 		c := &b.calls[i]
 		switch owner, direct := view.Route(c.partition()); {
 		case c.answered():
-		case redirects && direct && !c.NoMoved:
+		case redirects && direct && !c.NoMoved && !b.noMoved:
 			b.replies = c.fail(b.replies, fmt.Errorf("MOVED %d %s", c.Slot, owner.ClientAddr))
 		default:
 			b.outbox.add(int(i), c.partition(), c.Once, c.head(), c.Command.Name, c.Args[1:]...)

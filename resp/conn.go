@@ -19,8 +19,8 @@ import (
 )
 
 var (
-	// commandLimits bound a command, and strangerLimits one that comes before AUTH.
-	commandLimits  = frame.Limits{Words: 128 << 10, Bytes: command.MaxBytes}
+	// CommandLimits bound a command, and strangerLimits one that comes before AUTH.
+	CommandLimits  = frame.Limits{Words: 128 << 10, Bytes: command.MaxBytes}
 	strangerLimits = frame.Limits{Words: 10, Bytes: 4 << 10}
 )
 
@@ -34,7 +34,7 @@ const (
 // A conn is one client.
 type conn struct {
 	server *Server
-	socket *socket
+	socket *socket       // nil for a Session
 	stream io.ReadWriter // the socket, or TLS over it
 	parser frame.Parser
 
@@ -52,6 +52,7 @@ type conn struct {
 	scripting   bool // a script has come since the last RATELIMIT or its kin
 
 	id           uint64
+	guestAddr    string // of a Session
 	name         string
 	library      [2]string // name, version
 	db           uint8
@@ -73,7 +74,7 @@ func (s *Server) newConn(tcp *net.TCPConn) (*conn, error) {
 	}
 	c.credential, c.parser.Limits = s.Users.Anonymous(), strangerLimits
 	if c.authenticated() {
-		c.parser.Limits = commandLimits
+		c.parser.Limits = CommandLimits
 	}
 	return c, err
 }
@@ -139,7 +140,12 @@ func (c *conn) close() {
 }
 
 // Addr implements command.Client.
-func (c *conn) Addr() string { return c.socket.RemoteAddr().String() }
+func (c *conn) Addr() string {
+	if c.socket == nil {
+		return c.guestAddr
+	}
+	return c.socket.RemoteAddr().String()
+}
 
 // process runs the complete commands of in, and returns the rest.
 func (c *conn) process(in []byte) []byte {

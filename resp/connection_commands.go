@@ -119,7 +119,7 @@ func (c *conn) logIn(user, password []byte) error {
 		return errWrongPassword
 	}
 	c.stopWatching()
-	c.credential, c.parser.Limits, c.stopWatching = credential, commandLimits, credential.OnRemoval(c.socket.abort)
+	c.credential, c.parser.Limits, c.stopWatching = credential, CommandLimits, credential.OnRemoval(c.socket.abort)
 	c.batch.SetSender(c, credential)
 	c.server.recognize(c)
 	return nil

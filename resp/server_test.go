@@ -156,7 +156,7 @@ func TestInputSplitAtEveryByteGetsTheSameReplies(t *testing.T) {
 		var client, other fakeStream
 		c, neighbour := &conn{server: s, stream: &client, socket: &socket{TCPConn: tcp.(*net.TCPConn)}}, &conn{server: s, stream: &other}
 		for _, c := range []*conn{c, neighbour} {
-			c.credential, c.parser.Limits = s.Users.Anonymous(), commandLimits
+			c.credential, c.parser.Limits = s.Users.Anonymous(), CommandLimits
 		}
 		for _, piece := range []string{input[:at], input[at:]} {
 			client.in.WriteString(piece)
@@ -269,7 +269,7 @@ func BenchmarkProcess(b *testing.B) {
 			s := startServer(b)
 			c, p := &conn{server: s}, newPipeliner(b, s, 64, users)
 			c.takeWorkspace()
-			c.credential, c.parser.Limits = s.Users.Anonymous(), commandLimits
+			c.credential, c.parser.Limits = s.Users.Anonymous(), CommandLimits
 			for b.Loop() {
 				p.drawUsers()
 				c.out = c.out[:0]

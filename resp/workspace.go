@@ -154,6 +154,7 @@ func (c *conn) newBatch() *node.Batch {
 
 func (c *conn) attach(batch *node.Batch) {
 	batch.Select(c.db, c.resp3)
+	batch.SetNoMoved(c.socket == nil)
 	batch.SetAccount(c.account)
 	batch.SetSender(c, c.credential)
 }

@@ -21,6 +21,7 @@ type serveCommand struct {
 	Bind             string   `default:"127.0.0.1" group:"Clients" help:"IP address to listen on."`
 	Port             int      `default:"6379" group:"Clients" help:"Port for clients; 0 picks one. Gossip takes it + 1000, and peer links + 2000."`
 	HTTPPort         *int     `name:"http-port" placeholder:"PORT" group:"Clients" help:"Port for health, metrics and the status page (default: --port + 3000)."`
+	HTTPAPI          bool     `name:"http-api" group:"Clients" help:"Also take decisions and Upstash's REST protocol on --http-port."`
 	Requirepass      []string `sep:"none" placeholder:"PASSWORD" group:"Clients" help:"Password for clients. Give two to rotate it."`
 	RequirepassFile  string   `placeholder:"FILE" group:"Clients" help:"File with the password, or two, one a line."`
 	Users            string   `placeholder:"FILE" group:"Clients" help:"File of named credentials and their rights; read again when it changes."`
@@ -58,7 +59,7 @@ type serveCommand struct {
 
 	logs.Flags   `embed:"" group:"Monitoring"`
 	LogThrottled int      `default:"20" group:"Monitoring" help:"Most throttled users to log each second; the rest are counted in one line. 0 logs none."`
-	HTTPHost     []string `name:"http-host" placeholder:"NAME" group:"Monitoring" help:"Host names by which the status page of a node without a password may be opened."`
+	HTTPHost     []string `name:"http-host" placeholder:"NAME" group:"Monitoring" help:"Host names by which the status page and HTTP API of a node without a password may be reached."`
 	Pprof        bool     `group:"Monitoring" help:"Serve Go profiles at /debug/pprof/, guarded like the status page."`
 }
 

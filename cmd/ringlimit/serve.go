@@ -7,10 +7,13 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/http"
+	"sync"
 	"time"
 
 	"github.com/ringlimit/ringlimit/node"
 	"github.com/ringlimit/ringlimit/node/admin"
+	"github.com/ringlimit/ringlimit/node/api"
 	"github.com/ringlimit/ringlimit/node/auth"
 	"github.com/ringlimit/ringlimit/node/logs"
 	"github.com/ringlimit/ringlimit/node/ports"
@@ -63,9 +66,13 @@ func (f *serveCommand) Run(in *invocation) error {
 		Node: n, Log: log.Logger, MaxClients: f.maxClients(log),
 		Users: users, TLS: tlsConfig,
 	})
+	var fronts http.Handler
+	if f.HTTPAPI {
+		fronts = api.New(front)
+	}
 	pages := admin.Serve(web, admin.Config{
 		Node: n, Log: log, Clients: func() admin.Clients { return clientsOf(front) },
-		Users: users, TLS: tlsConfig, Hosts: f.HTTPHost, Pprof: f.Pprof,
+		Users: users, TLS: tlsConfig, Hosts: f.HTTPHost, Pprof: f.Pprof, API: fronts,
 	})
 	defer pages.Close()
 	if err = n.Start(); err == nil {
@@ -73,8 +80,22 @@ func (f *serveCommand) Run(in *invocation) error {
 			"name", config.Cluster.Name, "zone", f.Zone, "dir", config.Cluster.Dir, "maxmemory", config.MaxMemory, "version", version)
 		err = f.serveUntilStopped(in.ctx, n, log.Logger)
 	}
+	var draining sync.WaitGroup
+	if f.HTTPAPI {
+		draining.Go(func() { drainHTTP(pages) })
+	}
 	front.Shutdown(clientDrainTimeout)
+	draining.Wait()
 	return errors.Join(err, n.Close())
+}
+
+// drainHTTP answers the requests that are running, so that their hits are saved with the rest.
+func drainHTTP(server *http.Server) {
+	ctx, cancel := context.WithTimeout(context.Background(), clientDrainTimeout)
+	defer cancel()
+	if server.Shutdown(ctx) != nil {
+		_ = server.Close()
+	}
 }
 
 func (f *serveCommand) listen(at addresses) (clients, web *net.TCPListener, err error) {

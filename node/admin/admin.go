@@ -1,4 +1,5 @@
-// Package admin is a node's HTTP port: health, metrics, profiles and the status page. Nothing here changes the node.
+// Package admin is a node's HTTP port: health, metrics, profiles and the status page. Nothing here changes the node, but
+// the fronts of package api share the port.
 //
 // Health and metrics never hold a user or a rule, and are open to whoever reaches the port. Everything else is
 // behind the guard, which asks as much of a visitor as the client port does.
@@ -36,6 +37,7 @@ type Config struct {
 
 	Hosts []string // names by which a browser may reach a node that has no password
 	Pprof bool
+	API   http.Handler // nil without --http-api
 }
 
 // Clients describes the client port.
@@ -81,7 +83,7 @@ func (c *Config) handler() http.Handler {
 	mux.HandleFunc("GET /readyz", c.ready)
 	mux.Handle("GET /metrics", c.metrics())
 	mux.Handle("GET /", c.guard(private))
-	return mux
+	return c.withAPI(mux)
 }
 
 func (c *Config) ready(w http.ResponseWriter, _ *http.Request) {

@@ -21,12 +21,16 @@ const defaultMaxClients = 10_000
 
 // onNodeAndCluster runs a test on one node, and on two, where half of the calls are forwarded.
 func onNodeAndCluster(t *testing.T, test func(*testing.T, *rig)) {
+	onNodeAndClusterWith(t, harness.Options{}, test)
+}
+
+func onNodeAndClusterWith(t *testing.T, o harness.Options, test func(*testing.T, *rig)) {
 	for _, nodes := range []int{1, 2} {
 		t.Run(fmt.Sprint(nodes, " nodes"), func(t *testing.T) {
 			if *scale < 1 {
 				t.Parallel()
 			}
-			r := start(t, nodes, harness.Options{})
+			r := start(t, nodes, o)
 			test(t, r)
 			r.finish()
 		})

@@ -109,9 +109,11 @@ func (r *rig) figure(n *harness.Node, section, field string) int {
 }
 
 // hold opens connections, and then starts to send the same bytes on all at once. It reads nothing.
-func (r *rig) hold(clients int, sent []byte) (conns []net.Conn) {
+func (r *rig) hold(clients int, sent []byte) []net.Conn { return r.holdAt(r.Addr(), clients, sent) }
+
+func (r *rig) holdAt(addr string, clients int, sent []byte) (conns []net.Conn) {
 	for range clients {
-		conn, err := net.Dial("tcp", r.Addr())
+		conn, err := net.Dial("tcp", addr)
 		harness.Check(r.t, err)
 		r.t.Cleanup(func() { _ = conn.Close() })
 		// The kernel would otherwise hold megabytes for each, in the node's place.

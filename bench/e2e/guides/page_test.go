@@ -35,7 +35,8 @@ func newReader(t *testing.T, n *harness.Node) *reader {
 		fmt.Fprint(w, `{"choices":[{"message":{"content":"Hello"}}],"usage":{"prompt_tokens":10,"completion_tokens":200}}`)
 	}))
 	t.Cleanup(model.Close)
-	ports := strings.NewReplacer("127.0.0.1:8081", free(), "127.0.0.1:8082", free(), "http://127.0.0.1:8000", model.URL)
+	ports := strings.NewReplacer("127.0.0.1:8081", free(), "127.0.0.1:8082", free(), "http://127.0.0.1:8000", model.URL,
+		"http://127.0.0.1:9379", n.URL(""))
 	return &reader{T: t, dir: t.TempDir(), node: n, ports: ports}
 }
 
@@ -120,7 +121,7 @@ func TestEveryGuideDoesWhatItSays(t *testing.T) {
 	harness.Check(t, err)
 	for _, page := range append(pages, "../../../README.md", "../../../docs/migration.md") {
 		t.Run(filepath.Base(page), func(t *testing.T) {
-			r := newReader(t, harness.NodeFor(t, harness.Options{}))
+			r := newReader(t, harness.NodeFor(t, harness.Options{Args: []string{"--http-api"}}))
 			if r.follow(page); r.commands == 0 {
 				t.Error("the page has no command to run")
 			}

@@ -2,7 +2,8 @@
 const Redis = require("ioredis");
 
 const [library, url] = process.argv.slice(2);
-const client = new Redis(url, { protocol: 2 });
+const overHTTP = url.startsWith("http");
+const client = overHTTP ? null : new Redis(url, { protocol: 2 });
 
 // It keeps a user's history in one string.
 async function graphql() {
@@ -13,14 +14,15 @@ async function graphql() {
   return [await admits(9999), await admits(1), await admits(1)];
 }
 
-// Upstash's own client, whose requests go over RESP. Only Upstash and ringlimit know the scripts' flag.
+// Upstash's own client, whose requests go over RESP unless the URL is a node's HTTP port. Only Upstash and ringlimit know the scripts' flag.
 async function upstashClient() {
+  const { Redis } = require("@upstash/redis");
+  if (overHTTP) return new Redis({ url, token: process.env.TOKEN });
   const knowsFlag = (await client.info("server")).includes("ringlimit_version");
   const send = (batch, [name, ...args]) => {
     if (name === "eval" && !knowsFlag) args[0] = args[0].replace(/^#!.*/, "");
     return batch.call(name, args);
   };
-  const { Redis } = require("@upstash/redis");
   return new Redis({
     async request({ path, body }) {
       const many = path?.length > 0;
@@ -64,7 +66,8 @@ async function analytics() {
 async function denyLists() {
   // This stands in for the public list of addresses that the library would download.
   let listed = Array.from({ length: 50000 }, (_, i) => `10.0.${i >> 8}.${i & 255}`);
-  globalThis.fetch = async () => new Response(listed.join("\n"));
+  const realFetch = fetch;
+  globalThis.fetch = async (to, options) => (String(to).startsWith(url) ? realFetch(to, options) : new Response(listed.join("\n")));
   const { IpDenyList } = require("@upstash/ratelimit");
   const { redis, take } = await upstash({ enableProtection: true, prefix: "p" });
   await redis.sadd("p:denyList:all", "mallory", "10.0.0.1");
@@ -76,7 +79,32 @@ async function denyLists() {
   return [...answers, ...(await redis.smembers("p:denyList:all")).sort()];
 }
 
-({ graphql, analytics, denyLists })[library]().then((answers) => {
+async function algorithms() {
+  const { Ratelimit } = require("@upstash/ratelimit");
+  const answers = [];
+  for (const limiter of [Ratelimit.fixedWindow(2, "1000 d"), Ratelimit.slidingWindow(2, "1000 d"), Ratelimit.tokenBucket(1, "1 d", 2)]) {
+    const { take } = await upstash({ limiter, prefix: `a${answers.length}` });
+    answers.push(await take("u"), await take("u"), await take("u"));
+  }
+  return answers;
+}
+
+async function commands() {
+  const { deepStrictEqual: equal, rejects } = require("node:assert");
+  const redis = await upstashClient();
+  const value = { text: 'é😀"\n'.repeat(200000), at: 1798891234567 };
+  equal(await redis.set("k", value), "OK");
+  equal(await redis.mget("k", "none"), [value, null]);
+  equal(await redis.multi().set("n", 1798891234567).incr("n").hset("h", { f: "OK" }).hgetall("h").exec(), ["OK", 1798891234568, 1, { f: "OK" }]);
+  equal(await redis.eval("return {redis.status_reply('OK'), {}, {1, {''}}}", [], []), ["OK", [], [1, [""]]]);
+  const [wrong, right] = await redis.pipeline().incr("h").del("h").exec({ keepErrors: true });
+  equal([wrong.error.split(" ")[0], right.result], ["WRONGTYPE", 1]);
+  equal((await redis.exec(["RATELIMIT", "u", "s", "LIMIT", "5/1m"])).slice(0, 3), [1, 5, 4]);
+  await rejects(new (require("@upstash/redis").Redis)({ url, token: "wrong" }).get("k"), /WRONGPASS/);
+  return (await redis.keys("*")).sort();
+}
+
+({ graphql, analytics, denyLists, algorithms, commands })[library]().then((answers) => {
   console.log(answers.join(" "));
-  client.disconnect();
+  client?.disconnect();
 });
