@@ -15,7 +15,7 @@ import (
 )
 
 type preflightCommand struct {
-	URL      string `arg:"" env:"-" help:"The Redis to be replaced: redis://[user:password@]host:port[/db], or rediss:// for TLS."`
+	URL      string `arg:"" help:"The Redis to be replaced: redis://[user:password@]host:port[/db], or rediss:// for TLS."`
 	Password string `env:"REDISCLI_AUTH" help:"Its password, if the URL has none."`
 	Cacert   string `env:"-" placeholder:"FILE" help:"With rediss://, trust this authority instead of the system's."`
 	Sample   int    `env:"-" default:"10000" help:"How many keys of each database and master to look at."`
