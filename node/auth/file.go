@@ -52,19 +52,19 @@ func parse(text []byte, holders map[digest]holder) error {
 	if fields["users"].Blank() { // as when a file is half written
 		return errors.New(`the file has no users; write "users: {}" if that is meant`)
 	}
-	taken := map[string]bool{}
+	taken := map[string]string{} // what to say to a second entry of each name
 	for _, h := range holders {
-		taken[h.name] = true
+		taken[h.name] = "--requirepass names default, and --adminpass names admin"
 	}
 	return fields["users"].EachPair("users", func(key, value yamlfile.Node) error {
 		e, err := readEntry(key, value)
 		if err != nil {
 			return err
 		}
-		if taken[e.Name] {
-			return key.Errorf("%s is named twice; --requirepass names default, and --adminpass names admin", e.Name)
+		if advice, ok := taken[e.Name]; ok {
+			return key.Errorf("%s is named twice; %s", e.Name, advice)
 		}
-		taken[e.Name] = true
+		taken[e.Name] = "to give it another password, add that to the passwords of its first entry"
 		if err := e.addTo(holders); err != nil {
 			return key.Errorf("%v", err)
 		}
@@ -86,6 +86,12 @@ func readEntry(key, value yamlfile.Node) (e Entry, err error) {
 		return texts
 	}
 	e.Passwords, e.Can, e.Services, e.Policies = list("passwords"), list("can"), list("services"), list("policies")
+	for _, name := range []string{"services", "policies"} {
+		err = cmp.Or(err, fields[name].Each(func(item yamlfile.Node) error {
+			_, slip := item.Name("one of the " + name)
+			return slip
+		}))
+	}
 	return e, err
 }
 
