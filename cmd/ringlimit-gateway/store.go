@@ -49,6 +49,9 @@ func storeAddresses(text string) (*redis.UniversalOptions, error) {
 			Addrs: parsed.Addrs, Username: parsed.Username, Password: parsed.Password, TLSConfig: parsed.TLSConfig,
 		}, nil
 	}
+	if strings.Contains(text, "@") { // the error below would show the password
+		return nil, errors.New("a name and a password need a URL that starts with redis://, or --redis-username and --redis-password")
+	}
 	options := &redis.UniversalOptions{}
 	for address := range strings.SplitSeq(text, ",") {
 		address = strings.TrimSpace(address)

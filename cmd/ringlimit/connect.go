@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"syscall"
 	"time"
 
@@ -35,6 +36,9 @@ type connectFlags struct {
 
 // connect returns a client that has been answered once, and never sends a command twice.
 func (f *connectFlags) connect(in *invocation) (*redis.Client, error) {
+	if strings.ContainsAny(f.Addr, "@/") { // the errors below would repeat a password
+		return nil, errors.New("--addr takes HOST:PORT, not a URL; give a credential as --username and --password")
+	}
 	password, err := oneSecret("--password", f.Password, f.PasswordFile)
 	adminPassword, adminErr := oneSecret("--adminpass", f.Adminpass, f.AdminpassFile)
 	if err := cmp.Or(err, adminErr); err != nil {
@@ -55,9 +59,23 @@ func (f *connectFlags) connect(in *invocation) (*redis.Client, error) {
 		if hungUp && options.TLSConfig == nil {
 			err = fmt.Errorf("%w; if it uses TLS, give --tls or --cacert", err)
 		}
+		if advice := adviseLogIn(err, options); advice != "" {
+			err = fmt.Errorf("%w %s", err, advice)
+		}
 		return nil, fmt.Errorf("cannot use the node at %s: %w", f.Addr, err)
 	}
 	return client, nil
+}
+
+// adviseLogIn names the flag that a refused login may lack.
+func adviseLogIn(err error, sent *redis.Options) string {
+	switch {
+	case redis.HasErrorPrefix(err, "NOAUTH"):
+		return "Give --password, or set RINGLIMIT_PASSWORD"
+	case redis.HasErrorPrefix(err, "WRONGPASS") && (sent.Username == "" || sent.Username == auth.AdminName):
+		return "A password of the users file goes in --password, with its --username"
+	}
+	return ""
 }
 
 func (f *connectFlags) tlsConfig() (config *tls.Config, err error) {
