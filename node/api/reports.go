@@ -13,6 +13,7 @@ import (
 	"github.com/tidwall/redcon"
 
 	"github.com/ringlimit/ringlimit/node/command"
+	"github.com/ringlimit/ringlimit/node/support"
 	"github.com/ringlimit/ringlimit/node/tally"
 )
 
@@ -115,7 +116,12 @@ func (x *exchange) usage() error {
 	if err != nil {
 		return err
 	}
-	further, err := x.ask([]string{"ratelimit.usage", query.Get("policy"), "columns"}, options)
+	policy, cursor := query.Get("policy"), cmp.Or(query.Get("cursor"), "0")
+	_, cursorErr := support.ParseCursor([]byte(cursor)) // the command would also take COLUMNS there
+	if err := cmp.Or(command.CheckName("policy", []byte(policy)), cursorErr); err != nil {
+		return err
+	}
+	further, err := x.ask([]string{"ratelimit.usage", policy, "columns"}, options)
 	if err != nil {
 		return err
 	}
@@ -123,7 +129,7 @@ func (x *exchange) usage() error {
 	for name := range further.ForEach {
 		x.out = appendString(append(x.out, ','), name.Data)
 	}
-	page, err := x.ask([]string{"ratelimit.usage", query.Get("policy"), cmp.Or(query.Get("cursor"), "0")}, options)
+	page, err := x.ask([]string{"ratelimit.usage", policy, cursor}, options)
 	if err != nil {
 		return err
 	}

@@ -47,6 +47,8 @@ var steps = []step{
 	{"/v1/settle", `{"user":"a","service":"s","id":"r","force":true}`, 400, `unknown field`},
 	{"/v1/user?who=a", "", 400, `unknown parameter`},
 	{"/v1/usage?policy=none", "", 400, `no policy`},
+	{"/v1/usage", "", 400, `policy must be`},
+	{"/v1/usage?policy=plan&cursor=columns", "", 400, `invalid cursor`},
 }
 
 func TestRepliesFitTheOpenAPIDocument(t *testing.T) {
