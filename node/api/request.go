@@ -51,7 +51,7 @@ type pair struct {
 	UnlessListed bool              `json:"unless_listed"`
 }
 
-// costs are by unit. A number alone is the plain cost.
+// costs are by unit. A number alone is the plain cost. A null, as JavaScript writes NaN, is a cost that was left out and not 0.
 type costs map[string]uint32
 
 const plainCost = "cost"
@@ -59,7 +59,15 @@ const plainCost = "cost"
 // UnmarshalJSONFrom implements json.UnmarshalerFrom.
 func (c *costs) UnmarshalJSONFrom(in *jsontext.Decoder) error {
 	if in.PeekKind() == '{' {
-		return json.UnmarshalDecode(in, (*map[string]uint32)(c))
+		var units map[string]*uint32
+		err := json.UnmarshalDecode(in, &units)
+		*c = make(costs, len(units))
+		for name, cost := range units {
+			if cost != nil {
+				(*c)[name] = *cost
+			}
+		}
+		return err
 	}
 	var plain *uint32
 	err := json.UnmarshalDecode(in, &plain)
