@@ -40,13 +40,14 @@ func (l *lookup) eachKey(found []Count, visit func(c *scan.Copy, key *ringbuf.Ke
 	})
 }
 
-// services returns those in which the user has counts or may have an override, and anyService.
+// services returns those in which the user has counts or an override that names them, and anyService.
 func (l *lookup) services() ([]string, error) {
 	used := map[string]bool{anyService: true}
 	for _, p := range l.set.Policies() {
 		for _, service := range p.Services(l.query) {
 			q := l.query
-			if q.Service = []byte(service); p.Explain(q).Override != nil {
+			q.Service = []byte(service)
+			if override := p.Explain(q).Override; override != nil && override.Service != "" {
 				used[service] = true
 			}
 		}

@@ -82,6 +82,22 @@ func run(t *testing.T, n *node.Node, line string) string {
 	return reply
 }
 
+func TestAnOverrideIsListedOnce(t *testing.T) {
+	n, _ := nodetest.Start(t)
+	for _, line := range []string{
+		"RULE SET SERVICE a LIMIT 1/1h", "RULE SET SERVICE b LIMIT 1/1h", "RULE SET USER k LIMIT 0/1s FOR 2h", "RULE SET USER k SERVICE c LIMIT 7/1s FOR 2h",
+	} {
+		run(t, n, line)
+	}
+	var got []string
+	for _, count := range ask[support.Report](t, n, "RATELIMIT.USER SHOW k").Counts {
+		got = append(got, count.Rule)
+	}
+	if want := "[override user=k: 0/1s override user=k service=c: 7/1s]"; fmt.Sprint(got) != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
 func TestUnblockMakesRoomForTheDeniedCall(t *testing.T) {
 	n, _ := nodetest.Start(t)
 	nodetest.Expect(t, `
