@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/redis/go-redis/v9"
@@ -123,12 +122,16 @@ func formatCall(call support.Call, blocking int, counts []support.Count) string 
 	return text + fmt.Sprintf("\n  now blocked by %s; next call %s\n", counts[blocking].Limit, formatNextCall(counts[blocking]))
 }
 
+// quoteEscaper leaves wide spaces and joiners as they are, which strconv.Quote does not.
+var quoteEscaper = strings.NewReplacer(`"`, `\"`, `\`, `\\`)
+
 // formatWord shows where a name with a space starts and ends.
 func formatWord(word tally.Name) string {
-	if strings.Contains(string(word), " ") {
-		return strconv.Quote(string(word))
+	text := word.String()
+	if text == string(word) && strings.Contains(text, " ") {
+		return `"` + quoteEscaper.Replace(text) + `"`
 	}
-	return word.String()
+	return text
 }
 
 func formatWhose(w support.Whose) string {
@@ -230,6 +233,7 @@ var waysToLift = []struct {
 	advice string
 }{
 	{func(c support.Count) bool { return c.RetryMs < 0 }, "A limit below the call's cost, or a total that is spent, holds until its rule changes."},
+	{func(c support.Count) bool { return c.Source == support.FromOverride }, "An override holds until it ends or is deleted."},
 	{func(c support.Count) bool { return c.RetryMs > 0 && c.Shared }, "--shared forgets a count that all callers share."},
 	{
 		func(c support.Count) bool { return c.RetryMs > 0 && c.Kind == "calendar" },

@@ -29,3 +29,24 @@ RATELIMIT "key 1" llm ACCOUNT acme
 		}
 	}
 }
+
+func TestAWordWithASpaceStaysReadable(t *testing.T) {
+	for word, want := range map[tally.Name]string{
+		"علی\u200cرضا احمدی": "\"علی\u200cرضا احمدی\"",
+		"山田\u3000太郎 様":       "\"山田\u3000太郎 様\"",
+		`a "b" \`:            `"a \"b\" \\"`,
+		"a \x1b":             `"a \x1b"`,
+		"a \u200c":           `"a \u200c"`,
+	} {
+		if got := formatWord(word); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
+func TestUnblockSaysWhatEndsABan(t *testing.T) {
+	got := unblocked{Blocking: []support.Count{{Limit: "0/1s", Source: support.FromOverride, Blocked: true, RetryMs: 7_200_000}}}.String()
+	if want := "\nAn override holds until it ends or is deleted.\n"; !strings.HasSuffix(got, want) {
+		t.Errorf("got %q, want it to end in %q", got, want)
+	}
+}
