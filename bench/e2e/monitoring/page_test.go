@@ -54,6 +54,51 @@ func TestAStoppingNodeCallsNoPeerDown(t *testing.T) {
 	v.await("document.body.textContent.includes('context canceled')", "false")
 }
 
+func TestThePageNamesRegionsAndAllPartsOfTheRules(t *testing.T) {
+	t.Parallel()
+	options := harness.Options{Password: "secret", Args: []string{"--region", "eu"}}
+	v := &visit{openTab(t), []*harness.Node{harness.NodeFor(t, options)}, options}
+	for _, command := range []string{
+		"UNIT ADD input", "POLICY SET budget PER account GLOBAL PRICE input=0.15~with~model=small-* PRICE input=3",
+		"POLICY SET provider PER model FAIR account", "RULE SET POLICY provider WITH plan pro LIMIT 20/1m WEIGHT 3",
+		"PROFILE SET USER key-1 account acme", "PROFILE SET ACCOUNT acme plan pro",
+	} {
+		v.setRule("RATELIMIT." + command)
+	}
+	v.open("")
+	v.awaitText("#self", `^seen from \S+ in region eu · `)
+	v.awaitText("#rules th, #rules td", "^"+regexp.QuoteMeta(strings.Join([]string{
+		"Policy default per user, service", "everyone|any|100/10sbuilt in",
+		"Policy budget per account global", "price input=0.15 with model=small-*", "price input=3",
+		"Policy provider per model, fair by account", "everyone with plan=pro|any|20/1m; weight 3",
+		"Profiles", "key-1|any|account=acme", "account acme|any|plan=pro",
+	}, "|"))+"$")
+	v.awaitText(".node span", `\|lag 0 ms\|`)
+	v.await("(import('./draw.js').then(draw => window.lags = [999, 1000, 83400].map(draw.lag)), window.lags)", `^lag 999 ms,lag 1 s,lag 83 s$`)
+}
+
+func TestThePageNamesTheRuleThatDenied(t *testing.T) {
+	t.Parallel()
+	options := harness.Options{Password: "secret"}
+	v := &visit{openTab(t), []*harness.Node{harness.NodeFor(t, options)}, options}
+	v.setRule("RATELIMIT.POLICY SET cap PER service")
+	for _, rule := range []string{
+		"GROUP a LIMIT 1/1h", "GROUP b LIMIT 1/1h", "GROUP c LIMIT 1/1h", "ADDRESS 198.51.100.0/24 LIMIT 0/1h", "POLICY cap SERVICE img LIMIT 1/1h",
+	} {
+		v.setRule("RATELIMIT.RULE SET " + rule)
+	}
+	v.open("")
+	for _, c := range []struct{ user, options, want string }{
+		{"member", "s GROUP b", `blocked for \w+\|.*\|rule group=b: 1/1h$`},
+		{"far", "s ADDRESS 198.51.100.4", `always denied\|.*\|rule address=198.51.100.0/24: 0/1h$`},
+		{"painter", "img", `blocked for \w+\|Denied \w+ ago by cap, shared by all callers\.\|rule policy=cap service=img: 1/1h\|`},
+	} {
+		v.send(2, "RATELIMIT "+c.user+" "+c.options)
+		v.lookUp(c.user)
+		v.awaitText("#report h3 .name, #report h3 .tag, .calls .why, .counts .source", "^"+c.user+`\|`+c.want)
+	}
+}
+
 func startVisit(t *testing.T, scheme string) *visit {
 	options := harness.Options{Password: "secret"}
 	var flags []chromedp.ExecAllocatorOption
