@@ -34,13 +34,10 @@ func (p *plan) addReceipts() {
 		return
 	}
 	p.fingerprint = p.hashPairs()
-	use := uint32(0)
-	if len(p.steps) > 1 {
-		use = rand.Uint32() | 1
-	}
+	use, attempt := p.newUse()
 	for _, s := range p.steps {
 		p.addReceipt(s)
-		s.id.Use, s.id.Attempt = use, use
+		s.id.Use, s.id.Attempt = use, attempt
 		start, flags := len(p.text), byte(noteHasBills)
 		if len(s.shadows) > 0 {
 			flags |= noteHasShadows
@@ -52,6 +49,18 @@ func (p *plan) addReceipts() {
 		}
 		s.id.Note = p.text[start:]
 	}
+}
+
+// newUse names this use of the id, and this attempt at it, for the other slots. An id with Once has only one use. So two
+// copies of the home slot that each run the call agree on it, and their settlements are not taken for those of two calls.
+func (p *plan) newUse() (use, attempt uint32) {
+	if len(p.steps) == 1 {
+		return 0, 0
+	}
+	if attempt = rand.Uint32() | 1; p.Once {
+		return uint32(p.fingerprint) | 1, attempt
+	}
+	return attempt, attempt
 }
 
 func hasShadows(note []byte) bool { return len(note) > 0 && note[0]&noteHasShadows != 0 }

@@ -254,3 +254,15 @@ func TestATransactionStagesOnlyTheSlotsThatASettlementCrosses(t *testing.T) {
 		}
 	})
 }
+
+// Emptying the user's partition stands for a second primary of it, which has not heard of the call.
+func TestACallThatTwoCopiesOfItsHomeRunAndSettleIsBilledOnce(t *testing.T) {
+	onBothRigs(t, fmt.Sprintf(threePolicies, "100/1m", "100/calendar month", "100/1m"), func(r *rig) {
+		const reserve, settle = "RATELIMIT a s ACCOUNT x COST 2 ID i ONCE => 1 .*\n", "RATELIMIT.SETTLE a s ID i COST 7 => 1\n"
+		r.expect(reserve + settle)
+		r.lock(ring.Slot([]byte("a")))
+		r.held.Clear()
+		r.unlock()
+		r.expect(reserve + settle + reserve + `RATELIMIT.PEEK b s ACCOUNT x DETAIL => .*\[plan 100/calendar month 1 93 .*\[total 100/1m 1 93 .*`)
+	})
+}
