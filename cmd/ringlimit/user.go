@@ -21,10 +21,21 @@ type userCommands struct {
 
 // callerFlags say what a user's calls pass beside the user and the service.
 type callerFlags struct {
-	Group   string   `env:"-" placeholder:"NAME" help:"The group that the user's calls pass."`
-	Account string   `env:"-" placeholder:"NAME" help:"The account that the user's calls pass."`
-	Address string   `env:"-" placeholder:"IP" help:"The address that the user's calls come from."`
-	With    []string `env:"-" sep:"none" placeholder:"NAME=VALUE" help:"Another attribute that the calls pass. Give it once for each."`
+	Group   string      `env:"-" placeholder:"NAME" help:"The group that the user's calls pass."`
+	Account string      `env:"-" placeholder:"NAME" help:"The account that the user's calls pass."`
+	Address string      `env:"-" placeholder:"IP" help:"The address that the user's calls come from."`
+	With    []attribute `env:"-" sep:"none" placeholder:"NAME=VALUE" help:"Another attribute that the calls pass. Give it once for each."`
+}
+
+type attribute struct{ name, value string }
+
+// UnmarshalText reads NAME=VALUE.
+func (a *attribute) UnmarshalText(text []byte) error {
+	var found bool
+	if a.name, a.value, found = strings.Cut(string(text), "="); !found {
+		return fmt.Errorf("%q is not NAME=VALUE", text)
+	}
+	return nil
 }
 
 // options gives the flags that are set as a command's words.
@@ -34,9 +45,8 @@ func (f *callerFlags) options() (words [][]byte) {
 			words = append(words, []byte(option[0]), []byte(option[1]))
 		}
 	}
-	for _, attribute := range f.With {
-		name, value, _ := strings.Cut(attribute, "=")
-		words = append(words, []byte("WITH"), []byte(name), []byte(value))
+	for _, a := range f.With {
+		words = append(words, []byte("WITH"), []byte(a.name), []byte(a.value))
 	}
 	return words
 }

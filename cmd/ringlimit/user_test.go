@@ -50,3 +50,11 @@ func TestUnblockSaysWhatEndsABan(t *testing.T) {
 		t.Errorf("got %q, want it to end in %q", got, want)
 	}
 }
+
+func TestAnAttributeNeedsItsValue(t *testing.T) {
+	var out strings.Builder
+	err := run(&invocation{t.Context(), &out, &out}, strings.Fields("user show alice --with model"))
+	if err == nil || !strings.Contains(err.Error(), `"model" is not NAME=VALUE`) {
+		t.Errorf("got %v", err)
+	}
+}
