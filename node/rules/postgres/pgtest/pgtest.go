@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -28,7 +29,7 @@ type Server struct {
 	t         testing.TB
 	bin, dir  string
 	process   *exec.Cmd
-	databases int
+	databases atomic.Int32
 }
 
 // Start makes and starts a server. Without PostgreSQL it skips the test, or fails it when CI=true.
@@ -141,8 +142,7 @@ func (s *Server) Freeze() (thaw func()) {
 // NewDatabase returns the URL of a new, empty database.
 func (s *Server) NewDatabase() string {
 	s.t.Helper()
-	s.databases++
-	name := fmt.Sprintf("test%d", s.databases)
+	name := fmt.Sprintf("test%d", s.databases.Add(1))
 	s.check(Exec(s.url("postgres"), "CREATE DATABASE "+name))
 	return s.url(name)
 }
