@@ -83,7 +83,9 @@ func TestNodeWithSavedMembersGoesOnAlone(t *testing.T) {
 	const joinWait = 2 * time.Second
 	s := newScenario(t, 2, "--join-wait", joinWait.String())
 	s.pause()
-	s.stop(s.Nodes...)
+	for _, n := range s.Nodes { // in turn, as nobody waits for a member that handed its partitions on
+		s.stop(n)
+	}
 
 	from := s.now()
 	s.start(s.Nodes[0])
