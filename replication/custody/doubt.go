@@ -13,11 +13,18 @@ import (
 // A partition that starts empty notes the members that are missing then as unmet. That list is part of the copy: it goes
 // to replicas and to the log. A name leaves it when that member is back and has nothing more to give, or is forgotten.
 
-// SetLost names the members that went out of sight, and may hold counts or be deciding. It holds from the next tick.
+// SetLost names the members that went out of sight, and may hold counts or be deciding. It holds at once, as one of them
+// may have taken over before its link was seen to end.
 func (m *Machine) SetLost(names []string) {
-	if !slices.Equal(m.self.lost, names) {
-		m.self.lost, m.statusChanged = names, true
-		m.findMissing()
+	if slices.Equal(m.self.lost, names) {
+		return
+	}
+	m.self.lost, m.statusChanged = names, true
+	m.findMissing()
+	for i := range m.parts {
+		if p := &m.parts[i]; p.role == primary {
+			m.updateDoubt(p)
+		}
 	}
 }
 

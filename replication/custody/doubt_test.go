@@ -122,3 +122,17 @@ func TestPrimaryDoubtsBeforeTheOtherSideOfASplitCanTakeOver(t *testing.T) {
 		}
 	}
 }
+
+// A peer that resets its link may have taken over already, so not even one tick may pass.
+func TestALossIsDoubtedAtOnce(t *testing.T) {
+	w := cluster(t, 1, 1, 1)
+	w.wantDoubts("at first", w.everywhere(ringbuf.Whole))
+	w.nodes[0].m.SetLost([]string{"another"})
+	for i := range w.partitions {
+		w.withShard(w.nodes[0], i, func(s *ringbuf.Shard) {
+			if s.Doubt() != ringbuf.Apart {
+				t.Errorf("partition %d has the doubt %d", i, s.Doubt())
+			}
+		})
+	}
+}
