@@ -346,6 +346,7 @@ func (v *visit) aLongList() {
 	}
 	const shown = "[document.querySelectorAll('#top a').length, document.getElementById('more').hidden]"
 	v.do(chromedp.SendKeys("#filter", "MEMBER"))
+	v.awaitText("#top a", `^(member-\d+\|){11}member-1$`) // the list before may have had twelve rows too
 	v.await(shown, "^12,false$")
 	v.do(chromedp.Click("#more"))
 	v.await(shown, "^13,true$")
