@@ -266,3 +266,11 @@ func TestACallThatTwoCopiesOfItsHomeRunAndSettleIsBilledOnce(t *testing.T) {
 		r.expect(reserve + settle + reserve + `RATELIMIT.PEEK b s ACCOUNT x DETAIL => .*\[plan 100/calendar month 1 93 .*\[total 100/1m 1 93 .*`)
 	})
 }
+
+func TestARepeatWithAnAgeGetsItsFirstReplyUnderANewLimitOfZero(t *testing.T) {
+	onBothRigs(t, "rules: [{limits: [100/10s]}]", func(r *rig) {
+		r.expect(`RATELIMIT a s ID i => 1 100 99 0 10000 10000`)
+		r.setRules(fmt.Sprintf(threePolicies, "100/10s", "unlimited", "0/1m"))
+		r.expect(`RATELIMIT a s FORCE AGE 108000000 ID i => 1 100 99 0 10000 10000`)
+	})
+}
