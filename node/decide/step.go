@@ -105,9 +105,8 @@ func (s *step) keyOf(row *limit.Row) *ringbuf.Key {
 }
 
 func (s *step) deniesAll() bool {
-	isZero := func(l limit.Limit) bool { return l.Max == 0 && !l.Soft }
 	return slices.ContainsFunc(s.counts, func(count limit.Pair) bool {
-		return count.AgeMs == 0 && slices.ContainsFunc(count.Limits, isZero) // a call with an age came before the limit
+		return count.AgeMs == 0 && slices.ContainsFunc(count.Limits, count.IsBarredBy) // a call with an age came before the limit
 	})
 }
 

@@ -267,10 +267,11 @@ func TestACallThatTwoCopiesOfItsHomeRunAndSettleIsBilledOnce(t *testing.T) {
 	})
 }
 
-func TestARepeatWithAnAgeGetsItsFirstReplyUnderANewLimitOfZero(t *testing.T) {
+func TestARepeatThatANewLimitOfZeroDoesNotDenyGetsItsFirstReply(t *testing.T) {
 	onBothRigs(t, "rules: [{limits: [100/10s]}]", func(r *rig) {
-		r.expect(`RATELIMIT a s ID i => 1 100 99 0 10000 10000`)
+		const free = "\nRATELIMIT b s COST 0 ID j => 1 100 100 0 0 10000"
+		r.expect(`RATELIMIT a s ID i => 1 100 99 0 10000 10000` + free)
 		r.setRules(fmt.Sprintf(threePolicies, "100/10s", "unlimited", "0/1m"))
-		r.expect(`RATELIMIT a s FORCE AGE 108000000 ID i => 1 100 99 0 10000 10000`)
+		r.expect(`RATELIMIT a s FORCE AGE 108000000 ID i => 1 100 99 0 10000 10000` + free)
 	})
 }

@@ -100,11 +100,14 @@ func (c *Call) repeat(s *ringbuf.Shard) (answered bool, err error) {
 	return true, nil
 }
 
+// IsBarredBy reports whether a limit is 0, and the pair needs some of it.
+func (p *Pair) IsBarredBy(l Limit) bool { return l.Max == 0 && !l.Soft && l.needs(p) > 0 }
+
 // blocked answers a repeat that a limit of 0 now denies.
 func (c *Call) blocked(s *ringbuf.Shard) bool {
 	for i := range c.Pairs {
 		p := &c.Pairs[i]
-		at := slices.IndexFunc(p.Limits, func(l Limit) bool { return l.Max == 0 && !l.Soft && l.needs(p) > 0 })
+		at := slices.IndexFunc(p.Limits, p.IsBarredBy)
 		if at >= 0 && c.receipt.runs[0].state == admitted {
 			c.Rows = append(c.Rows, Row{Pair: i, Limit: p.Limits[at]})
 			c.read(c.reopen(s, i), p, 1, &c.Rows[len(c.Rows)-1])
