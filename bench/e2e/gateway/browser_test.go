@@ -7,6 +7,7 @@ import (
 
 	"github.com/chromedp/chromedp"
 
+	"github.com/ringlimit/ringlimit/bench/e2e/chromium"
 	"github.com/ringlimit/ringlimit/bench/harness"
 )
 
@@ -25,12 +26,7 @@ document.title = seen.join(", ")
 
 func TestABrowserReadsRefusals(t *testing.T) {
 	t.Parallel()
-	options := append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(harness.Need(t, "chromium")), chromedp.WSURLReadTimeout(harness.Patience))
-	ctx, closeBrowser := chromedp.NewExecAllocator(t.Context(), options...)
-	defer closeBrowser()
-	ctx, closeTab := chromedp.NewContext(ctx)
-	defer closeTab()
+	ctx := chromium.Open(t)
 
 	page := startApp(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, putting) })
 	api := func(w http.ResponseWriter, _ *http.Request) {

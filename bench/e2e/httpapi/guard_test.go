@@ -9,6 +9,7 @@ import (
 
 	"github.com/chromedp/chromedp"
 
+	"github.com/ringlimit/ringlimit/bench/e2e/chromium"
 	"github.com/ringlimit/ringlimit/bench/harness"
 )
 
@@ -75,12 +76,7 @@ document.title = answered + " answered, " + read + " read"
 
 func TestAPageOnAnotherOriginChangesNothing(t *testing.T) {
 	t.Parallel()
-	options := append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(harness.Need(t, "chromium")), chromedp.WSURLReadTimeout(harness.Patience))
-	ctx, closeBrowser := chromedp.NewExecAllocator(t.Context(), options...)
-	defer closeBrowser()
-	ctx, closeTab := chromedp.NewContext(ctx)
-	defer closeTab()
+	ctx := chromium.Open(t)
 	page := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, sending) }))
 	defer page.Close()
 

@@ -7,13 +7,13 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"testing"
 	"time"
 
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 
+	"github.com/ringlimit/ringlimit/bench/e2e/chromium"
 	"github.com/ringlimit/ringlimit/bench/harness"
 )
 
@@ -24,13 +24,7 @@ type tab struct {
 }
 
 func openTab(t *testing.T, options ...chromedp.ExecAllocatorOption) *tab {
-	options = slices.Concat(chromedp.DefaultExecAllocatorOptions[:], options)
-	options = append(options, chromedp.ExecPath(harness.Need(t, "chromium")), chromedp.WSURLReadTimeout(harness.Patience))
-	ctx, closeBrowser := chromedp.NewExecAllocator(context.Background(), options...)
-	t.Cleanup(closeBrowser)
-	ctx, closeTab := chromedp.NewContext(ctx)
-	t.Cleanup(closeTab)
-	b := &tab{t, ctx}
+	b := &tab{t, chromium.Open(t, options...)}
 	b.do(chromedp.EmulateViewport(1280, 800))
 	return b
 }
