@@ -26,6 +26,8 @@ test: ## Run the tests; those that need a missing program skip by name
 race: ## Run the tests of the packages with goroutines under the race detector; needs a C compiler
 	CGO_ENABLED=1 go test -race -skip Allocate $$(go list ./cmd/... ./node/... ./replication/... ./resp/... ./ring/gossip | grep -v /custody)
 
+# The linter's cache holds whole paths. Shared by two checkouts, it reports the other's files without their exclusions.
+lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/bin/lint-cache
 lint: ## Check types and run golangci-lint, in both modules
 	for module in . bench; do (cd $$module && go mod tidy -diff && go build ./... && go vet -tags chaos ./... && golangci-lint run) || exit 1; done
 	go tool preprofile -i cmd/ringlimit/default.pgo -o /dev/null
