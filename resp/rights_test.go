@@ -257,7 +257,7 @@ func TestChangesKeepToTheirRightsAndAreLoggedByName(t *testing.T) {
 		{"profiles", applying(t, "rules: []\ngroups: {pro: [a]}", "FORCE"), `\+OK -NOPERM .* rules`},
 		{"profiles", applying(t, customer+"groups: {pro: [a]}", ""), `\+OK \*.*`},
 		{"decide", "RATELIMIT b paid\nRATELIMIT b s COST 100\nRATELIMIT c s\nRATELIMIT.RESET c s", `\*6 :1 :20 :19 .* :1`},
-		{"unblock", "RATELIMIT.USER UNBLOCK b", `\$.*`},
+		{"unblock", "RATELIMIT.USER UNBLOCK b", `\$\d+ {"lifted":\[\],"still_blocking":\[\],"withheld":{"lifted":1,"still_blocking":0}}`},
 		{"rules", "RATELIMIT.POLICY DEL customer FORCE", `-NOPERM nothing was changed, .* Only an admin may do that`},
 		{"portal", "RATELIMIT.RULE DEL POLICY customer SERVICE paid", `-NOPERM nothing was changed, .*`},
 		{"portal", "RATELIMIT.RULE SET POLICY customer SERVICE paid LIMIT '30/calendar year'", `\+OK`},

@@ -164,7 +164,7 @@ func formatCounts(counts []support.Count) string {
 		}
 		rows = append(rows, []string{
 			formatNextCall(c), orAny(c.Service), c.Policy, formatWhose(c.Whose), strings.TrimSpace(fmt.Sprint(c.Used, " ", c.Unit)),
-			cmp.Or(limit, "? ("+c.Kind+")"), cmp.Or(c.Rule, sourceWords[c.Source]),
+			cmp.Or(limit, "? ("+c.Kind+")"), formatSource(c),
 		})
 	}
 	return formatTable(rows)
@@ -172,6 +172,13 @@ func formatCounts(counts []support.Count) string {
 
 var sourceWords = map[string]string{
 	support.FromBuiltIn: "the built-in default", support.FromCaller: "the caller's LIMIT", support.FromShare: "its fair share",
+}
+
+func formatSource(c support.Count) string {
+	if c.LeftMs > 0 {
+		return c.Rule + ", " + formatSeconds(c.LeftMs) + " left"
+	}
+	return cmp.Or(c.Rule, sourceWords[c.Source])
 }
 
 // formatSeconds rounds a time up.
@@ -200,7 +207,7 @@ func formatNextCall(c support.Count) string {
 
 type unblockUser struct {
 	userFlags
-	Calendar bool `env:"-" help:"Also forget a calendar count that is spent. Its usage is then lost to billing."`
+	Calendar bool `env:"-" help:"Also forget a calendar count or a total that is spent. Its usage is then lost to billing."`
 	Shared   bool `env:"-" help:"Also forget a count that all callers share."`
 }
 
@@ -222,6 +229,9 @@ func (f *unblockUser) Run(in *invocation) error {
 type unblocked support.Unblocked
 
 func (u unblocked) String() string {
+	if w := u.Withheld; w != nil {
+		return fmt.Sprintf("Lifted: %d. Still blocking: %d. It takes the right read to see which.\n", w.Lifted, w.Blocking)
+	}
 	text := "Nothing was lifted.\n"
 	if len(u.Lifted) > 0 {
 		text = "Lifted:\n" + formatCounts(u.Lifted)
@@ -242,11 +252,18 @@ var waysToLift = []struct {
 	fits   func(support.Count) bool
 	advice string
 }{
-	{func(c support.Count) bool { return c.RetryMs < 0 }, "A limit below the call's cost, or a total that is spent, holds until its rule changes."},
-	{func(c support.Count) bool { return c.Source == support.FromOverride }, "An override holds until it ends or is deleted."},
-	{func(c support.Count) bool { return c.RetryMs > 0 && c.Shared }, "--shared forgets a count that all callers share."},
 	{
-		func(c support.Count) bool { return c.RetryMs > 0 && c.Kind == "calendar" },
-		"--calendar forgets a calendar count. An override lifts it and keeps the usage.",
+		func(c support.Count) bool { return c.Unsure },
+		"Real calls may meet another limit, so the count stays. Give what they pass, such as --group, or use RATELIMIT.RESET.",
+	},
+	{
+		func(c support.Count) bool { return c.RetryMs < 0 && !c.Unsure && !c.EmptyingHelps() },
+		"A limit below the call's cost holds until its rule changes.",
+	},
+	{func(c support.Count) bool { return c.Source == support.FromOverride }, "An override holds until it ends or is deleted."},
+	{func(c support.Count) bool { return c.EmptyingHelps() && c.Shared }, "--shared forgets a count that all callers share."},
+	{
+		func(c support.Count) bool { return c.EmptyingHelps() && c.Kind == "calendar" },
+		"An override or a higher limit lifts a calendar count or a total, and keeps the usage. An admin's --calendar forgets it.",
 	},
 }

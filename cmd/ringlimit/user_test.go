@@ -44,17 +44,35 @@ func TestAWordWithASpaceStaysReadable(t *testing.T) {
 	}
 }
 
-func TestUnblockSaysWhatEndsABan(t *testing.T) {
-	got := unblocked{Blocking: []support.Count{{Limit: "0/1s", Source: support.FromOverride, Blocked: true, RetryMs: 7_200_000}}}.String()
-	if want := "\nAn override holds until it ends or is deleted.\n"; !strings.HasSuffix(got, want) {
-		t.Errorf("got %q, want it to end in %q", got, want)
-	}
-}
-
 func TestAnAttributeNeedsItsValue(t *testing.T) {
 	var out strings.Builder
 	err := run(&invocation{t.Context(), &out, &out}, strings.Fields("user show alice --with model"))
 	if err == nil || !strings.Contains(err.Error(), `"model" is not NAME=VALUE`) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestUnblockSaysWhatLiftsTheRest(t *testing.T) {
+	for want, count := range map[string]support.Count{
+		"An override holds until":       {Source: support.FromOverride, RetryMs: 7_200_000},
+		"An admin's --calendar forgets": {Kind: "calendar", Capacity: 5, Used: 5, RetryMs: -1, ResetMs: -1},
+		"below the call's cost":         {Kind: "calendar", Capacity: 5, Used: 1, RetryMs: -1, ResetMs: 1000},
+		"such as --group":               {Kind: "calendar", Capacity: 5, Used: 9, RetryMs: 1000, Unsure: true},
+	} {
+		counts := []support.Count{count}
+		_, advice, _ := strings.Cut(unblocked{Blocking: counts}.String(), formatCounts(counts))
+		if !strings.Contains(advice, want) || strings.Count(advice, "\n") != 1 {
+			t.Errorf("got %q, want one line with %q", advice, want)
+		}
+	}
+	if got := (unblocked{Withheld: &support.Withheld{Lifted: 2, Blocking: 1}}).String(); !strings.HasPrefix(got, "Lifted: 2. Still blocking: 1.") {
+		t.Errorf("without the right read: %q", got)
+	}
+}
+
+func TestABanShowsItsEnd(t *testing.T) {
+	ban := support.Count{Call: support.NoCall, Source: support.FromOverride, Rule: "override user=k: 0/1s", LeftMs: 7_199_500}
+	if got := formatCounts([]support.Count{ban}); !strings.HasSuffix(got, "override user=k: 0/1s, 2h left\n") {
+		t.Errorf("got %q", got)
 	}
 }

@@ -109,7 +109,7 @@ func (l *lookup) peek(r *decide.Request) (verdict limit.Decision, counts []Count
 		p, q := l.set.Default(), withProfiles(l.set, &first.Query)
 		c := newCount(new(keyOf(l.Table, p, &q, limit.Unit{})), KindUnlimited)
 		c.Limit = limit.Unlimited
-		c.explain(p, q)
+		c.explain(p, q, l.Cluster.Clock.NowMs())
 		counts = append(counts, c)
 	}
 	return verdict, counts, err
@@ -126,7 +126,7 @@ func (l *lookup) countOf(row decide.Row, from *decide.Pair) Count {
 		c.Kind, c.Source = KindShare, FromShare
 		c.With = append(c.With, Attribute{p.Fair, tally.Name(p.Value(&q, p.Fair))})
 	case row.Count().ByRule:
-		c.explain(p, q)
+		c.explain(p, q, l.Cluster.Clock.NowMs())
 	default:
 		c.Source = FromCaller
 	}

@@ -2,6 +2,7 @@ package support
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/ringlimit/ringlimit/node/rules"
@@ -116,7 +117,8 @@ func (t *trial) run(c *scan.Copy) (found Impact) {
 			c.Pace()
 		}
 	}
-	for _, ch := range mostUsed(heaviest) {
+	byUse := slices.SortedFunc(maps.Values(heaviest), func(a, b *change) int { return cmp.Compare(b.used, a.used) })
+	for _, ch := range byUse[:min(len(byUse), maxHeaviest)] {
 		w := attr.WhoseKey(&ch.key)
 		found.Heaviest = append(found.Heaviest, Stopped{
 			Policy: ch.policy, Subject: tally.Name(w.Subject()), Service: tally.Name(w.Service()),
@@ -125,20 +127,6 @@ func (t *trial) run(c *scan.Copy) (found Impact) {
 	}
 	found.Users = len(heaviest)
 	return found
-}
-
-// mostUsed returns the first few in order, without sorting the rest.
-func mostUsed(changes map[string]*change) (top []*change) {
-	for _, ch := range changes {
-		at := len(top)
-		for at > 0 && top[at-1].used < ch.used {
-			at--
-		}
-		if at < maxHeaviest {
-			top = slices.Insert(top[:min(len(top), maxHeaviest-1)], at, ch)
-		}
-	}
-	return top
 }
 
 // queryOf returns what a count's key says of the calls that reach it.

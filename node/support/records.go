@@ -102,7 +102,17 @@ func (l *lookup) complete(count *Count, c *scan.Copy) (pair limit.Pair) {
 		count.LockedMs = count.limit.LockedMs(new(c.Open(&pair.Key)))
 	}
 	count.Hits = l.hitsOf(c, &pair, &count.limit)
+	count.Unsure = l.isUnsure(count, new(c.Open(&pair.Key)))
 	return pair
+}
+
+// isUnsure reports whether the calls that made a record may have met another limit than its count shows.
+func (l *lookup) isUnsure(count *Count, r *ringbuf.Record) bool {
+	p := l.set.Policy(count.Policy)
+	if p == nil || count.Call != NoCall && !l.isBare || count.Source == FromOverride || count.LockedMs > 0 {
+		return false
+	}
+	return l.isBare && p.Lacks(&l.query) || p.Name == "" && onlyCallers(r)
 }
 
 func (l *lookup) withoutLimits(c *scan.Copy, key *ringbuf.Key, holdings []limit.Holding, lockedMs int64) (counts []Count) {

@@ -73,10 +73,13 @@ type Count struct {
 	WindowMs  int64  `json:"window_ms"`
 	Blocked   bool   `json:"blocked"`
 	LockedMs  int64  `json:"locked_ms"`
+	// Unsure is for a limit that no real call is known to have met, and that a group or a LIMIT could replace.
+	Unsure bool `json:"unsure,omitempty"`
 
 	Source string     `json:"source"`
 	Rule   string     `json:"rule"`
-	Hits   [][2]int64 `json:"hits,omitempty"` // the age in milliseconds and the cost of each, if a service was asked for
+	LeftMs int64      `json:"left_ms,omitempty"` // of an override
+	Hits   [][2]int64 `json:"hits,omitempty"`    // the age in milliseconds and the cost of each, if a service was asked for
 
 	key   ringbuf.Key
 	limit limit.Limit
@@ -129,10 +132,10 @@ func newCount(key *ringbuf.Key, kind string) Count {
 }
 
 // explain names the rule that a call meets in the count's policy.
-func (c *Count) explain(p *rules.Policy, q rules.Query) {
+func (c *Count) explain(p *rules.Policy, q rules.Query, nowMs int64) {
 	switch why := p.Explain(q); {
 	case why.Override != nil:
-		c.Source, c.Rule = FromOverride, why.Override.String()
+		c.Source, c.Rule, c.LeftMs = FromOverride, why.Override.String(), max(why.Override.UntilMs-nowMs, 1)
 	case why.BuiltIn:
 		c.Source = FromBuiltIn
 	case why.Rule != nil:
@@ -158,7 +161,8 @@ func (r *Report) finish(counts []Count, all bool) {
 	for _, c := range counts {
 		name := fmt.Sprint(nameOf(&c.key), c.With, c.Kind, c.Limit)
 		isListed := seen[name] && c.Limit != "" && !c.Blocked // each call keeps what blocks it
-		if seen[name] = true; !isListed && (all || c.Used > 0 || c.Blocked || c.LockedMs > 0 || c.Source == FromOverride) {
+		seen[name] = true
+		if !isListed && (all || c.Used > 0 || c.Blocked || c.LockedMs > 0 || c.Source == FromOverride) {
 			r.Counts = append(r.Counts, c)
 		}
 	}

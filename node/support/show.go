@@ -22,6 +22,7 @@ type lookup struct {
 	set    *rules.Set
 	asked  rules.Query // as it was given
 	query  rules.Query // with the profiles
+	isBare bool        // the only call is one that was spelled out with only its names
 	counts []Count
 	report Report
 }
@@ -66,6 +67,7 @@ func (l *lookup) addCalls() error {
 	if len(denials) > 0 && slices.Equal(wordsOf(spelled), l.report.Calls[0].Words) {
 		return nil
 	}
+	l.isBare = bare
 	return l.addCall(Call{Service: tally.Name(q.Service), Bare: bare}, spelled)
 }
 

@@ -3,8 +3,10 @@ package support_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/ringlimit/ringlimit/node"
 	"github.com/ringlimit/ringlimit/node/nodetest"
@@ -82,7 +84,7 @@ func run(t *testing.T, n *node.Node, line string) string {
 	return reply
 }
 
-func TestAnOverrideIsListedOnce(t *testing.T) {
+func TestAnOverrideIsListedOnceWithItsEnd(t *testing.T) {
 	n, _ := nodetest.Start(t)
 	for _, line := range []string{
 		"RULE SET SERVICE a LIMIT 1/1h", "RULE SET SERVICE b LIMIT 1/1h", "RULE SET USER k LIMIT 0/1s FOR 2h", "RULE SET USER k SERVICE c LIMIT 7/1s FOR 2h",
@@ -92,6 +94,9 @@ func TestAnOverrideIsListedOnce(t *testing.T) {
 	var got []string
 	for _, count := range ask[support.Report](t, n, "RATELIMIT.USER SHOW k").Counts {
 		got = append(got, count.Rule)
+		if left := time.Duration(count.LeftMs) * time.Millisecond; left <= time.Hour || left > 2*time.Hour {
+			t.Errorf("%s has %v left", count.Rule, left)
+		}
 	}
 	if want := "[override user=k: 0/1s override user=k service=c: 7/1s]"; fmt.Sprint(got) != want {
 		t.Errorf("got %s, want %s", got, want)
@@ -105,6 +110,37 @@ func TestUnblockMakesRoomForTheDeniedCall(t *testing.T) {
 		RATELIMIT u s LIMIT 100/1h COST 60 => 0 .*
 		RATELIMIT.USER UNBLOCK u => .*"still_blocking":\[\].*
 		RATELIMIT u s LIMIT 100/1h COST 60 => 1 .*`, n)
+}
+
+func TestUnblockEmptiesOnlyWhatIsKnownToBlock(t *testing.T) {
+	const premium = "RULE SET GROUP premium LIMIT 1000/1h; k s GROUP premium COST 150"
+	for _, c := range []struct {
+		script, who string
+		lifted      int
+	}{
+		{premium, "k SERVICE s", 0},
+		{premium, "k", 0},
+		{premium + "; POLICY SET p PER user; RULE SET POLICY p LIMIT 0/1s FOR 1h", "k SERVICE s", 0},
+		{premium, "k SERVICE s GROUP free", 1},
+		{"k s LIMIT 1000/1h COST 150", "k SERVICE s", 0},
+		{"k s LIMIT 1000/1h COST 150", "k", 0},
+		{"k s COST 100", "k SERVICE s", 1},
+		{"k s COST 100", "k", 1},
+		{"RULE SET LIMIT 5~total; k s COST 5; k s", "k", 0},
+		{"RULE SET LIMIT 5~total; k s COST 5; k s", "k CALENDAR", 1},
+		{"RULE SET LIMIT 5/calendar~year; k s; k s COST 6", "k CALENDAR", 0},
+	} {
+		n, _ := nodetest.Start(t)
+		for line := range strings.SplitSeq("RULE SET LIMIT 100/1h; "+c.script, "; ") {
+			run(t, n, line)
+		}
+		done := ask[support.Unblocked](t, n, "RATELIMIT.USER UNBLOCK "+c.who)
+		left := ask[support.Report](t, n, "RATELIMIT.USER SHOW k").Counts
+		isKept := slices.ContainsFunc(left, func(count support.Count) bool { return count.Used > 0 })
+		if len(done.Lifted) != c.lifted || isKept != (c.lifted == 0) {
+			t.Errorf("%s; UNBLOCK %s lifted\n%s\nand left\n%s", c.script, c.who, brief(done.Lifted), brief(left))
+		}
+	}
 }
 
 func TestACallIsRememberedWithoutWhatProfilesAdd(t *testing.T) {

@@ -55,7 +55,7 @@ func (d *Desk) Commands() []*command.Command {
 			Syntax:  "<policy> (<cursor> | COLUMNS) [PREVIOUS] [CALLS] [OVER <percent>] [PARTIAL]",
 			Summary: "Replies the next cursor and some of a policy's calendar counts.",
 		},
-		d.liftCommand(),
+		liftCommand(),
 	}
 }
 

@@ -6,14 +6,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ringlimit/ringlimit/node/rules"
-	"github.com/ringlimit/ringlimit/ringbuf/limit"
-
 	"github.com/ringlimit/ringlimit/node/command"
+	"github.com/ringlimit/ringlimit/node/rules"
 	"github.com/ringlimit/ringlimit/node/rules/attr"
 	"github.com/ringlimit/ringlimit/node/scan"
 	"github.com/ringlimit/ringlimit/ring"
 	"github.com/ringlimit/ringlimit/ringbuf"
+	"github.com/ringlimit/ringlimit/ringbuf/limit"
 	"github.com/ringlimit/ringlimit/ringbuf/op"
 	"github.com/ringlimit/ringlimit/ringbuf/period"
 )
@@ -65,8 +64,8 @@ func (d *Desk) usage(c *command.Call) error {
 		return err
 	}
 	if command.Is(c.Args[2], "columns") {
-		c.Array(len(u.columns()))
-		c.Texts(u.columns()...)
+		c.Array(len(u.columns))
+		c.Texts(u.columns...)
 		return nil
 	}
 	at, err := ParseCursor(c.Args[2])
@@ -110,6 +109,7 @@ type usage struct {
 	percent  uint32        // of OVER
 	services namedServices // for OVER
 	further  []string      // attributes that have columns of their own
+	columns  []string      // that a row has after its first five
 
 	atMs   int64
 	reply  command.Reply
@@ -132,19 +132,14 @@ func newUsage(set *rules.Set, policy []byte, options [][]byte) (u *usage, err er
 		}
 	}
 	u.given, u.further = o.Seen, furtherNames(u.policy.Per)
-	return u, err
-}
-
-// columns names those that a row has after its first five.
-func (u *usage) columns() []string {
-	names := slices.Clone(u.further)
-	if len(u.set.Units()) > 0 {
-		names = append(names, "unit")
+	u.columns = slices.Clone(u.further)
+	if len(set.Units()) > 0 {
+		u.columns = append(u.columns, "unit")
 	}
 	if u.given&optionOver != 0 {
-		names = append(names, "limit")
+		u.columns = append(u.columns, "limit")
 	}
-	return names
+	return u, err
 }
 
 func (u *usage) periods() scan.Periods {
@@ -175,7 +170,7 @@ func (u *usage) add(r *ringbuf.Record) {
 func (u *usage) addRow(whose attr.Whose, t period.Total, passed string) {
 	out, hasUnits := &u.reply, len(u.set.Units()) > 0
 	u.rows++
-	out.Array(5 + len(u.further) + number(hasUnits) + number(passed != ""))
+	out.Array(5 + len(u.columns))
 	out.Bulk(whose.Subject())
 	out.Bulk(whose.Service())
 	out.Int(t.StartMs)
@@ -192,13 +187,6 @@ func (u *usage) addRow(whose attr.Whose, t period.Total, passed string) {
 	if passed != "" {
 		out.Texts(passed)
 	}
-}
-
-func number(b bool) int {
-	if b {
-		return 1
-	}
-	return 0
 }
 
 // passed returns the lowest limit of a count, hard or soft, of which it has used the percentage.

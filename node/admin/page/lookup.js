@@ -69,7 +69,7 @@ function countItem(count, user) {
     html('p', '', html('span', 'scope', service, html('span', 'muted', whoseCount(count, user))), html('span', 'state', stateOf(count))),
     count.capacity > 0 && bar([Math.min(count.used / count.capacity, 1), '']),
     html('p', '', html('span', 'limit', count.limit || KINDS[count.kind] || count.kind), html('span', 'usage', usageOf(count))),
-    html('p', 'muted source', source));
+    html('p', 'muted source', source, count.left_ms > 0 && `, ${wait(count.left_ms)} left`));
 }
 
 // blockOf words a wait, by the count that blocks longest.
