@@ -2,6 +2,7 @@ package laws
 
 import (
 	"math"
+	"slices"
 
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
@@ -68,8 +69,11 @@ func (b *books) enter(e *event) {
 
 func (b *books) change(r rule, nowMs int64) {
 	p := b.policies[r.policy]
+	if p == nil {
+		return
+	}
+	p.hasWindow[r.ruleName] = slices.ContainsFunc(r.limits, isWindow)
 	switch {
-	case p == nil:
 	case r.limits == nil:
 		delete(p.untilMs, r.ruleName)
 	case r.override:
@@ -80,6 +84,12 @@ func (b *books) change(r rule, nowMs int64) {
 			p.noteCalendar(text)
 		}
 	}
+}
+
+// isWindow is for a limit that can hold hits, which one of 0 cannot.
+func isWindow(text string) bool {
+	l, err := limit.Parse(text)
+	return err == nil && l.Kind == limit.Window && l.Max > 0
 }
 
 func (p *policy) noteCalendar(text string) {

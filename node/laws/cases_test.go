@@ -234,6 +234,14 @@ var cases = map[string]string{
 		RATELIMIT.SETTLE ann s ID x COST 0 => 1
 		RATELIMIT.PEEK ann s => 1 100 99 .*`,
 
+	"a rule with no window does not keep others from inheriting": `
+		RATELIMIT.POLICY SET p PER user => OK
+		RATELIMIT.RULE SET POLICY p WITH model big LIMIT 9/calendar~month => OK
+		RATELIMIT.RULE SET POLICY p LIMIT 8/10s => OK
+		RATELIMIT ann s COST 2 POLICY p => 1 8 6 .*
+		RATELIMIT.RULE SET POLICY p LIMIT 30/1s => OK
+		RATELIMIT ann s COST 3 POLICY p => 1 30 25 .*`,
+
 	"an aged hit goes to the period of its moment": `
 		@2027-03-10T00:00:10Z
 		RATELIMIT.POLICY SET plan PER account => OK

@@ -106,12 +106,16 @@ type policy struct {
 	// A fair policy's shares are counted as by a policy of their own.
 	shares, whole *policy
 	untilMs       map[ruleName]int64 // when each rule and override ends
-	calendar      []limit.Limit      // the calendar limits that its rules have had
+	hasWindow     map[ruleName]bool
+	calendar      []limit.Limit // the calendar limits that its rules have had
 	holders       map[string]*holder
 }
 
 func newPolicy(r rule) *policy {
-	p := &policy{name: r.policy, per: r.per, priced: r.priced, untilMs: map[ruleName]int64{}, holders: map[string]*holder{}}
+	p := &policy{
+		name: r.policy, per: r.per, priced: r.priced,
+		untilMs: map[ruleName]int64{}, hasWindow: map[ruleName]bool{}, holders: map[string]*holder{},
+	}
 	for _, text := range r.limits {
 		p.noteCalendar(text)
 	}
@@ -151,8 +155,8 @@ func (p *policy) has(nowMs int64, matches func(ruleName) bool) bool {
 	return false
 }
 
-// tellsApart reports whether some rule covers one of a holder's calls and not another. In a fair policy,
-// all rules are for the whole count.
+// tellsApart reports whether some rule with a window covers one of a holder's calls and not another. In a fair
+// policy, all rules are for the whole count.
 func (p *policy) tellsApart(a, b pair, nowMs int64) bool {
 	isPerName := strings.Contains(p.per, "user") || strings.Contains(p.per, "account")
 	covers := func(r ruleName, call pair) bool {
@@ -172,5 +176,6 @@ func (p *policy) tellsApart(a, b pair, nowMs int64) bool {
 		}
 		return true
 	}
-	return p.shares == nil && p.whole == nil && p.has(nowMs, func(r ruleName) bool { return covers(r, a) != covers(r, b) })
+	separates := func(r ruleName) bool { return p.hasWindow[r] && covers(r, a) != covers(r, b) }
+	return p.shares == nil && p.whole == nil && p.has(nowMs, separates)
 }
