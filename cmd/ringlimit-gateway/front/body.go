@@ -53,13 +53,6 @@ func (b *timedBody) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// readAhead takes in a whole body of that length. A failure shows in bodyError.
-func (b *timedBody) readAhead(length int64) {
-	whole := make([]byte, length)
-	n, _ := io.ReadFull(b, whole)
-	b.ahead = whole[:n]
-}
-
 // prolong starts the time-out of a waiting read anew, as a client may stay quiet while it gets a response. It allows
 // a little more, so that it need not move the deadline for every piece.
 func (b *timedBody) prolong() {

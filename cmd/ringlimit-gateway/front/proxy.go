@@ -11,8 +11,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/room"
+
 	"golang.org/x/net/http/httpguts"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/model"
 	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/routes"
@@ -26,11 +27,6 @@ const (
 	reasonBroken      = "broken"
 )
 
-const (
-	maxAheadBytes    = 1 << 20
-	maxAllAheadBytes = 32 << 20
-)
-
 var (
 	errNotPath   = errors.New("the request's target is not a path")
 	errMalformed = errors.New("the request's method, host or query holds a space or another forbidden character")
@@ -42,13 +38,14 @@ type Proxy struct {
 	meter       *model.Meter
 	bodyTimeout time.Duration
 	reverse     httputil.ReverseProxy // copied for each request, with that request's route and verdict
-	ahead       *semaphore.Weighted   // bytes of the bodies that have been read ahead
+	held        *room.Room            // for the bodies that are read ahead
 }
 
 // NewProxy makes the reverse proxy. A client may pause in sending or reading a body for bodyTimeout, or for ever if that is 0.
 func NewProxy(gate *Gate, meter *model.Meter, bodyTimeout time.Duration) *Proxy {
 	reverse := httputil.ReverseProxy{Rewrite: newRewriter(&gate.Identity).rewrite, BufferPool: &buffers{}}
-	return &Proxy{gate: gate, meter: meter, bodyTimeout: bodyTimeout, reverse: reverse, ahead: semaphore.NewWeighted(maxAllAheadBytes)}
+	held := room.New(maxAllHeldBytes, freeHeldBytes, maxHeldBytes)
+	return &Proxy{gate: gate, meter: meter, bodyTimeout: bodyTimeout, reverse: reverse, held: held}
 }
 
 func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -67,10 +64,11 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		p.answer(w, r, target.Route, httplimit.NewProblem(http.StatusNotFound, "No route matches this request."))
 		return
 	}
-	if body, hasBody := r.Body.(*timedBody); hasBody && target.ReadsBody && !target.Unlimited {
-		release, err := body.hold(p.ahead)
-		defer release()
-		if err != nil {
+	body, hasBody := r.Body.(*timedBody)
+	claim := p.held.Claim()
+	defer claim.Release()
+	if hasBody && target.ReadsBody && !target.Unlimited {
+		if err := body.hold(&claim, r.ContentLength); err != nil {
 			p.answer(w, r, target.Route, p.unheld(r, target, err))
 			return
 		}
@@ -79,8 +77,10 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		p.serveModel(w, r, target.Route)
 		return
 	}
-	if body, hasBody := r.Body.(*timedBody); hasBody && target.Delayed && !target.ReadsBody && r.ProtoMajor == 1 {
-		defer p.readAhead(body, r.ContentLength)()
+	// The server notices that a waiting HTTP/1 client has left only once its body is read. One of unknown length may be
+	// a stream that waits for the response, so it is left.
+	if hasBody && target.Delayed && !target.ReadsBody && r.ProtoMajor == 1 && r.ContentLength > 0 {
+		_ = body.hold(&claim, r.ContentLength) // what there is no room for is streamed
 		if err := bodyError(r); err != nil {
 			p.answer(w, r, target.Route, p.failure(r, target.Route, err))
 			return
@@ -98,16 +98,6 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request, route *routes.Rout
 	admission.Serve(w, r, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		p.forward(w, r, route, to, &admission.Verdict, headersLeft)
 	}))
-}
-
-// readAhead reads a body before its request waits, as the server notices that an HTTP/1 client has left only after
-// that. It leaves one of unknown length, or one that there is no room for.
-func (p *Proxy) readAhead(body *timedBody, length int64) (release func()) {
-	if length < 0 || length > maxAheadBytes || !p.ahead.TryAcquire(length) {
-		return func() {}
-	}
-	body.readAhead(length)
-	return func() { p.ahead.Release(length) }
 }
 
 // route resolves r's dot segments in place, so that the application gets the path that was charged.

@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"sync"
 	"time"
+
+	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/room"
 )
 
 // usageWait is how long an upstream may take to give the usage once its client has left.
@@ -94,7 +96,7 @@ func (c *Call) Close() {
 // A heldBody is a request's body in memory, which it gives back as soon as it is sent.
 type heldBody struct {
 	mu     sync.Mutex // guards the rest: a transport may read after the handler has returned
-	claim  claim
+	claim  room.Claim
 	pieces net.Buffers
 }
 
@@ -103,7 +105,7 @@ func (b *heldBody) Read(p []byte) (int, error) {
 	defer b.mu.Unlock()
 	n, err := b.pieces.Read(p)
 	if errors.Is(err, io.EOF) {
-		b.claim.release()
+		b.claim.Release()
 	}
 	return n, err
 }
@@ -112,6 +114,6 @@ func (b *heldBody) Close() error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.pieces = nil
-	b.claim.release()
+	b.claim.Release()
 	return nil
 }

@@ -4,14 +4,15 @@ import (
 	"errors"
 	"io"
 	"iter"
+
+	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/room"
 )
 
 // A document scans a JSON body: one message, or an array of them as Gemini streams without alt=sse. It holds only the
 // string that it is in. The walker pulls its input, so it runs as a coroutine that each piece resumes.
 type document struct {
-	tally    *tally
-	claim    claim
-	maxBytes int
+	tally *tally
+	claim room.Claim
 
 	piece  []byte // that the walker has yet to take
 	taken  int64
@@ -21,7 +22,7 @@ type document struct {
 }
 
 func newDocument(t *tally, m *Meter) *document {
-	d := &document{tally: t, claim: claim{memory: m.responses}, maxBytes: m.maxBytes}
+	d := &document{tally: t, claim: m.responses.Claim()}
 	d.resume, d.stop = iter.Pull(d.walk)
 	return d
 }
@@ -39,14 +40,14 @@ func (d *document) walk(wait func(struct{}) bool) {
 	}
 	t.blind = t.err != nil && !errors.Is(t.err, io.EOF) && !errors.Is(t.err, io.ErrUnexpectedEOF)
 	t.walker = walker{}
-	d.claim.release()
+	d.claim.Release()
 }
 
 // Read is the walker's. Its buffer is p, and what it has taken and not yet used.
 func (d *document) Read(p []byte) (int, error) {
 	unused := int(d.taken - d.tally.InputOffset())
-	if unused > d.maxBytes || !d.claim.cover(unused+len(p)) {
-		return 0, errNoRoom
+	if unused > d.claim.MaxBytes() || !d.claim.Cover(unused+len(p)) {
+		return 0, room.ErrFull
 	}
 	for len(d.piece) == 0 {
 		if !d.wait(struct{}{}) {

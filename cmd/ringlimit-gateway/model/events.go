@@ -1,16 +1,19 @@
 package model
 
-import "bytes"
+import (
+	"bytes"
+
+	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/room"
+)
 
 // maxUsageChunkBytes is how much of an event may wait for its end, in case it is to be left out.
 const maxUsageChunkBytes = 8 << 10
 
 // events scans a stream of server-sent events. A line ends in LF, CR or both, and an event in an empty line.
 type events struct {
-	tally    *tally
-	claim    claim
-	maxBytes int
-	hides    bool // the chunk that has only usage
+	tally *tally
+	claim room.Claim
+	hides bool // the chunk that has only usage
 
 	event []byte // so far
 	state eventState
@@ -74,7 +77,7 @@ func (s *events) add(part []byte) {
 	if s.state == tooLarge {
 		return
 	}
-	grown, ok := s.claim.grow(s.event, len(s.event)+len(part), s.maxBytes)
+	grown, ok := s.claim.Grow(s.event, len(s.event)+len(part), s.claim.MaxBytes())
 	if !ok {
 		s.state, s.tally.blind = tooLarge, true
 		s.forget()
@@ -154,7 +157,7 @@ func (s *events) forget() {
 	if s.event = s.event[:0]; cap(s.event) > freeBytes {
 		s.event = nil
 		s.walk(nil)
-		s.claim.release()
+		s.claim.Release()
 	}
 }
 

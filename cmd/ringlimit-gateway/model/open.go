@@ -4,12 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"path"
 	"regexp"
 	"strings"
 	"unicode"
+
+	"github.com/ringlimit/ringlimit/cmd/ringlimit-gateway/room"
 )
 
 var (
@@ -64,7 +65,7 @@ func (m *Meter) Open(r *http.Request, maxOutput int64) (*Call, *Error) {
 	if !c.endpoint.input && !strings.Contains(strings.ToLower(r.Header.Get("Content-Type")), "/json") {
 		return c, c.setModel() // an upload, which is streamed
 	}
-	c.body = &heldBody{claim: claim{memory: m.requests}}
+	c.body = &heldBody{claim: m.requests.Claim()}
 	if err := c.read(r); err != nil {
 		c.Close()
 		return nil, err
@@ -82,12 +83,18 @@ func (c *Call) read(r *http.Request) *Error {
 	if !isIdentity(r.Header) {
 		return &Error{http.StatusUnsupportedMediaType, "Send the request's body without a Content-Encoding."}
 	}
-	text, err := c.meter.readBody(r, &c.body.claim)
-	if err != nil {
-		return err
+	text, err := c.body.claim.ReadAll(r.Body, r.ContentLength)
+	switch {
+	case errors.Is(err, room.ErrTooLarge):
+		return &Error{http.StatusRequestEntityTooLarge, fmt.Sprintf("A request's body has at most %d bytes.", c.body.claim.MaxBytes())}
+	case errors.Is(err, room.ErrFull):
+		return &Error{http.StatusServiceUnavailable, "The gateway holds too many large requests. Try again."}
+	case err != nil:
+		return invalid("The request's body is malformed.")
 	}
-	if c.request, err = parseRequest(text); err != nil {
-		return err
+	var refused *Error
+	if c.request, refused = parseRequest(text); refused != nil {
+		return refused
 	}
 	c.body.pieces = [][]byte{text}
 	if c.hidesUsage = c.endpoint.usageIfAsked && c.request.stream && !c.request.wantsUsage; c.hidesUsage {
@@ -108,35 +115,6 @@ func (c *Call) setModel() *Error {
 		return invalid("The request's path names one model, and its body another.")
 	}
 	return nil
-}
-
-// readBody claims memory as the bytes come, so that announcing a large body holds none.
-func (m *Meter) readBody(r *http.Request, held *claim) (body []byte, _ *Error) {
-	tooLarge := func() *Error {
-		return &Error{http.StatusRequestEntityTooLarge, fmt.Sprintf("A request's body has at most %d bytes.", m.maxBytes)}
-	}
-	limit := m.maxBytes + 1 // the last byte is room to see the end
-	if r.ContentLength > int64(m.maxBytes) {
-		return nil, tooLarge()
-	} else if r.ContentLength > 0 {
-		limit = int(r.ContentLength) + 1
-	}
-	for {
-		var ok bool
-		if body, ok = held.grow(body, max(len(body)+1, min(limit, freeBytes)), limit); !ok {
-			return nil, &Error{http.StatusServiceUnavailable, "The gateway holds too many large requests. Try again."}
-		}
-		n, err := r.Body.Read(body[len(body):cap(body)])
-		body = body[:len(body)+n]
-		switch {
-		case len(body) == limit:
-			return nil, tooLarge()
-		case errors.Is(err, io.EOF):
-			return body, nil
-		case err != nil:
-			return nil, invalid("The request's body is malformed.")
-		}
-	}
 }
 
 func encodingOf(h http.Header) string {

@@ -46,7 +46,7 @@ func (c *Call) watch(client context.Context, answer *http.Response, cancel conte
 		answer.Header.Del("Content-Encoding")
 	}
 	if isIdentity(answer.Header) && strings.HasPrefix(strings.ToLower(answer.Header.Get("Content-Type")), "text/event-stream") {
-		r.scanner = &events{tally: &r.tally, claim: claim{memory: c.meter.responses}, maxBytes: c.meter.maxBytes, hides: c.hidesUsage}
+		r.scanner = &events{tally: &r.tally, claim: c.meter.responses.Claim(), hides: c.hidesUsage}
 	} else {
 		r.scanner = newDocument(&r.tally, c.meter)
 	}

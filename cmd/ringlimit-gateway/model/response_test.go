@@ -121,7 +121,8 @@ func (e exchange) relay(t testing.TB, h http.Header, pieces ...string) (string, 
 	got, _ := io.ReadAll(body)
 	body.Close()
 	c.Close()
-	if !m.requests.TryAcquire(memory/2) || !m.responses.TryAcquire(memory/2) {
+	requests, responses := m.requests.Claim(), m.responses.Claim()
+	if whole := int(memory/2) + freeBytes + 1; !requests.Cover(whole) || !responses.Cover(whole) {
 		t.Error("memory was not given back")
 	}
 	used, _ := c.Usage()
