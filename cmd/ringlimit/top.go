@@ -1,10 +1,9 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
-	"io"
-	"text/tabwriter"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/ringlimit/ringlimit/node/rules"
 	"github.com/ringlimit/ringlimit/node/tally"
@@ -20,11 +19,6 @@ type topCommand struct {
 
 // Run prints who was denied most in the last minute.
 func (f *topCommand) Run(in *invocation) error {
-	client, err := f.connect(in)
-	if err != nil {
-		return err
-	}
-	defer client.Close()
 	args := []any{"RATELIMIT.TOP", "COUNT", f.Count, "DETAIL"}
 	if f.Service != "" {
 		args = append(args, "SERVICE", f.Service)
@@ -32,24 +26,17 @@ func (f *topCommand) Run(in *invocation) error {
 	if f.Shadow {
 		args = append(args, "SHADOW")
 	}
-	reply, err := client.Do(in.ctx, args...).Slice()
-	if err != nil {
-		return err
-	}
-	rows := make([]tally.Throttled, len(reply))
-	for i := range reply {
-		if rows[i], err = decodeThrottled(rowOf(reply[i])); err != nil {
-			return err
+	return f.printFrom(in, func(client *redis.Client) (string, error) {
+		reply, err := client.Do(in.ctx, args...).Slice()
+		rows := make(throttled, len(reply))
+		for i := 0; i < len(reply) && err == nil; i++ {
+			rows[i], err = decodeThrottled(rowOf(reply[i]))
 		}
-	}
-	if f.JSON {
-		return json.NewEncoder(in.stdout).Encode(rows)
-	}
-	if f.Shadow && len(rows) == 0 {
-		_, err := fmt.Fprintln(in.stdout, "No shadow rule would have denied anybody in the last minute.")
-		return err
-	}
-	return printTop(in.stdout, rows)
+		if f.Shadow && len(rows) == 0 && !f.JSON {
+			return "No shadow rule would have denied anybody in the last minute.\n", err
+		}
+		return f.format(rows), err
+	})
 }
 
 func decodeThrottled(r replyRow) (tally.Throttled, error) {
@@ -63,13 +50,13 @@ func decodeThrottled(r replyRow) (tally.Throttled, error) {
 	}, nil
 }
 
-func printTop(out io.Writer, rows []tally.Throttled) error {
+type throttled []tally.Throttled
+
+func (rows throttled) String() string {
 	if len(rows) == 0 {
-		_, err := fmt.Fprintln(out, "Nobody was throttled in the last minute.")
-		return err
+		return "Nobody was throttled in the last minute.\n"
 	}
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "USER\tSERVICE\tDENIED\tLIMIT\tRETRY\tLAST")
+	table := [][]string{{"USER", "SERVICE", "DENIED", "LIMIT", "RETRY", "LAST"}}
 	for _, row := range rows {
 		retry := "never"
 		if row.RetryMs >= 0 {
@@ -79,7 +66,8 @@ func printTop(out io.Writer, rows []tally.Throttled) error {
 		if row.Policy != rules.DefaultPolicy {
 			rule = row.Policy + ": " + rule
 		}
-		fmt.Fprintf(table, "%s\t%s\t%d\t%s\t%s\t%ds ago\n", row.User, row.Service, row.Denied, rule, retry, row.SecondsAgo)
+		last := fmt.Sprint(row.SecondsAgo, "s ago")
+		table = append(table, []string{row.User.String(), row.Service.String(), fmt.Sprint(row.Denied), rule, retry, last})
 	}
-	return table.Flush()
+	return formatTable(table)
 }
