@@ -89,8 +89,7 @@ func TestADeadStoreIsTriedAgain(t *testing.T) {
 			s.admitted("alice")
 			equal(s.t, "attempts", len(s.pipelines), maxFailures)
 			s.answer()
-			time.Sleep(trialPause)
-			synctest.Wait()
+			pass(trialPause)
 			equal(s.t, "source", s.allow("alice").Source, FromStore)
 			equal(s.t, "error", s.Close(s.t.Context()), nil)
 		}
@@ -135,7 +134,7 @@ func TestLocalLimitsAreThoseLastSeen(t *testing.T) {
 		} {
 			equal(s.t, user, s.admitted(user), want)
 		}
-		time.Sleep(time.Minute)
+		pass(time.Minute)
 		equal(s.t, "two windows, a minute on", s.admitted("two windows"), 3)
 	})
 }
@@ -143,9 +142,9 @@ func TestLocalLimitsAreThoseLastSeen(t *testing.T) {
 func TestHitsFromBeforeAnOutageExpireOnTime(t *testing.T) {
 	withStub(t, Config{}, func(s *stub) {
 		s.allow("alice")
-		time.Sleep(40 * time.Second)
+		pass(40 * time.Second)
 		s.allow("alice")
-		time.Sleep(10 * time.Second)
+		pass(10 * time.Second)
 		s.fail(io.EOF)
 		equal(s.t, "admitted after 2 of 5", s.admitted("alice"), 3)
 		equal(s.t, "the wait for the first to expire", s.allow("alice").RetryAfter, 10*time.Second)
@@ -246,7 +245,7 @@ func TestDenialCache(t *testing.T) {
 	withStub(t, Config{DenialCache: time.Second}, func(s *stub) {
 		s.answer(0, 5, 0, 1500, 9000, 60_000)
 		s.allow("alice")
-		time.Sleep(400 * time.Millisecond)
+		pass(400 * time.Millisecond)
 		equal(s.t, "repeat", s.allow("alice"), Result{false, 5, 0, 1100 * time.Millisecond, 8600 * time.Millisecond, time.Minute, FromCache, nil})
 		for i, option := range []Option{Cost(2), Force(), Group("g"), Limit(9, time.Second), And("alice", "t"),
 			Account("acme"), Address(netip.IPv6Loopback()), ID("x"), Delay(time.Second), Detail()} {
@@ -257,9 +256,9 @@ func TestDenialCache(t *testing.T) {
 		_, _ = s.Refund(s.t.Context(), "bob", "service")
 		equal(s.t, "after a refund", s.allow("bob").Source, FromStore)
 		s.answer(0, 5, 0, 200, 9000, 60_000)
-		time.Sleep(time.Second)
+		pass(time.Second)
 		equal(s.t, "after the cache's time", s.allow("bob").Source, FromStore)
-		time.Sleep(200 * time.Millisecond)
+		pass(200 * time.Millisecond)
 		equal(s.t, "after the retry time", s.allow("bob").Source, FromStore)
 	})
 }

@@ -35,13 +35,13 @@ func TestAReservationIsBilledOnceWhereverAnOutageFalls(t *testing.T) {
 					l.set(map[bool]fault{true: healthy, false: f}[grantedBefore])
 					r := l.reserve(user, Cost(500))
 					l.set(f)
-					time.Sleep(20 * time.Second)
+					pass(20 * time.Second)
 					if endsAfter {
 						l.heal()
 						equal(l.t, user+", while open", l.bill(user), bill{500, 1, 1})
 					}
 					_ = ending.end(r, l.t.Context())
-					time.Sleep(10 * time.Second)
+					pass(10 * time.Second)
 					l.heal()
 					equal(l.t, user, l.bill(user), ending.want)
 				}
@@ -60,12 +60,12 @@ func TestStreamsGetTheirPlacesBackAndAreNotBilledAgain(t *testing.T) {
 				streams = append(streams, l.reserve("alice", Cost(10), Hold(30*time.Second)))
 			}
 			l.set(f)
-			time.Sleep(45 * time.Second)
+			pass(45 * time.Second)
 			streams = append(streams, l.reserve("alice", Cost(10), Hold(30*time.Second)))
 			l.set(healthy)
-			time.Sleep(2 * time.Second)
+			pass(2 * time.Second)
 			equal(l.t, "after it was "+string(f), l.bill("alice"), bill{60, 6, 6})
-			time.Sleep(time.Hour)
+			pass(time.Hour)
 			equal(l.t, "an hour later", l.bill("alice"), bill{60, 6, 6})
 			equal(l.t, "of a total", l.used("alice", "total"), 60)
 			for i, cost := range []int64{10, 10, 25, 25, 4, 4} {
@@ -80,7 +80,7 @@ func TestStreamsGetTheirPlacesBackAndAreNotBilledAgain(t *testing.T) {
 func TestAStreamOutlivesTheLongestHold(t *testing.T) {
 	withLink(t, Config{}, func(l *link) {
 		r := l.reserve("alice", Cost(10), Hold(time.Hour))
-		time.Sleep(MaxHold + 2*time.Hour)
+		pass(MaxHold + 2*time.Hour)
 		equal(l.t, "open", l.bill("alice"), bill{10, 1, 1})
 		equal(l.t, "error", r.Settle(l.t.Context(), 30), nil)
 		equal(l.t, "settled", l.bill("alice"), bill{30, 1, 0})
@@ -137,7 +137,7 @@ func TestWhatHasNoLiveIDIsDoubtfulAndNeverChargedTwice(t *testing.T) {
 		_ = l.reserve("timed out", Cost(500)).Release(l.t.Context())
 		l.trip(down)
 		_ = lapsing.Settle(l.t.Context(), 900)
-		time.Sleep(2 * DefaultHold)
+		pass(2 * DefaultHold)
 		l.heal()
 		for user, cost := range map[string]int64{"no id": 7, "settling": 900, "timed out": 500, "lapsing": 900} {
 			equal(l.t, user, l.bill(user), bill{cost, 1, 0})
@@ -151,11 +151,11 @@ func TestASettlementThatFindsNoReceiptRecordsTheRest(t *testing.T) {
 		r := l.reserve("alice", Cost(4))
 		l.set(split)
 		equal(l.t, "unavailable", errors.Is(r.Settle(l.t.Context(), 9), ErrUnavailable), true)
-		time.Sleep(2 * DefaultHold)
+		pass(2 * DefaultHold)
 		equal(l.t, "other calls meanwhile", l.allow("bob", ID("x"), Cost(4)).Source, FromStore)
 		l.heal()
 		equal(l.t, "after a long split", l.bill("alice"), bill{9, 1, 0})
-		time.Sleep(2 * DefaultHold)
+		pass(2 * DefaultHold)
 		equal(l.t, "error", l.Settle(l.t.Context(), "bob", "llm", "x", 9, payer("bob"), Cost(4)), nil)
 		equal(l.t, "under the caller's id", l.bill("bob"), bill{9, 1, 0})
 		equal(l.t, "the backlog", l.Backlog(), Backlog{CaughtUp: 1})
@@ -174,7 +174,7 @@ func TestTheCallersOwnIDIsKept(t *testing.T) {
 			equal(l.t, "unavailable", errors.Is(err, ErrUnavailable), true)
 		}
 		equal(l.t, "owed", l.Backlog().Owed, 2)
-		time.Sleep(2 * DefaultHold)
+		pass(2 * DefaultHold)
 		l.heal()
 		l.allow("open", ID("x"), Cost(4))
 		equal(l.t, "open, and repeated", l.bill("open"), bill{4, 1, 1})
@@ -184,12 +184,12 @@ func TestTheCallersOwnIDIsKept(t *testing.T) {
 
 func TestCallsAreSummedByShapeAndMinute(t *testing.T) {
 	withLink(t, Config{}, func(l *link) {
-		time.Sleep(time.Until(midnight.Add(-90 * time.Second)))
+		pass(time.Until(midnight.Add(-90 * time.Second)))
 		l.trip(down)
 		for range 1200 { // the first at 23:58:30, and the last at 00:00:29.9
 			l.allow("alice", Cost(3))
 			_ = l.reserve("bob", Cost(500), OnFailure(Allow)).Finish(l.t.Context(), 2)
-			time.Sleep(100 * time.Millisecond)
+			pass(100 * time.Millisecond)
 		}
 		equal(l.t, "owed", l.Backlog().Owed, 2400)
 		l.sent = 0
@@ -238,14 +238,14 @@ func TestASumNeverChangesOnceSent(t *testing.T) {
 		withLink(t, Config{}, func(l *link) {
 			l.trip(down)
 			l.allow("alice")
-			time.Sleep(trialPause - time.Millisecond)
+			pass(trialPause - time.Millisecond)
 			l.set(healthy)
 			lane := l.store.laneFor(l.t.Context(), "alice")
 			lane.mu.Lock()
 			lane.failures = 0 // as after an answered probe
 			lane.mu.Unlock()
 			l.set(f)
-			time.Sleep(time.Second)
+			pass(time.Second)
 			l.trip(down)
 			l.allow("alice")
 			l.allow("alice")
@@ -265,13 +265,13 @@ func TestCatchingUpLocksNobodyOut(t *testing.T) {
 		l.trip(down)
 		login()
 		login()
-		time.Sleep(10 * time.Second)
+		pass(10 * time.Second)
 		l.set(healthy)
 		for range 3 {
 			_, _ = l.observe.Allow(l.t.Context(), "alice", "login")
 		}
 		l.heal()
-		time.Sleep(time.Second)
+		pass(time.Second)
 		equal(l.t, "allowed", login(), true)
 	})
 }
@@ -283,10 +283,10 @@ func TestAFullStoreStillDecidesWhatItCan(t *testing.T) {
 			equal(l.t, "source", l.allow("alice").Source, FromLocal)
 			result, _ := l.Peek(l.t.Context(), "bob", "llm")
 			equal(l.t, "source of another call", result.Source, FromStore)
-			time.Sleep(ownHold / 20)
+			pass(ownHold / 20)
 		}
 		l.set(healthy)
-		time.Sleep(time.Minute)
+		pass(time.Minute)
 		equal(l.t, "billed", l.bill("alice"), bill{50, 50, 0})
 	})
 }
@@ -358,9 +358,9 @@ func TestBillsMatchALedgerUnderRandomFaults(t *testing.T) {
 				}
 				for range 12 {
 					l.set([]fault{down, late, deaf, full, split}[random.IntN(5)])
-					time.Sleep(time.Duration(random.IntN(longest*1000)) * time.Millisecond)
+					pass(time.Duration(random.IntN(longest*1000)) * time.Millisecond)
 					l.set(healthy)
-					time.Sleep(time.Duration(2000+random.IntN(5000)) * time.Millisecond)
+					pass(time.Duration(2000+random.IntN(5000)) * time.Millisecond)
 				}
 				work.Wait()
 				l.heal()

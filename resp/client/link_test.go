@@ -64,12 +64,12 @@ func withLink(t *testing.T, config Config, test func(*link)) {
 	defer rdb.Close()
 	defer observer.Close()
 	synctest.Test(t, func(t *testing.T) {
-		time.Sleep(time.Until(midnight.Add(-10 * time.Minute)))
+		pass(time.Until(midnight.Add(-10 * time.Minute)))
 		l := &link{t: t, run: run, fault: healthy}
 		rdb.AddHook(hook(l.process))
 		observer.AddHook(hook((&link{run: run}).process))
 		l.Client, l.observe = New(rdb, config), New(observer, Config{})
-		defer time.Sleep(time.Second) // the bubble fails if a goroutine outlives this
+		defer pass(time.Second) // the bubble fails if a goroutine outlives this
 		defer l.heal()
 		l.allow("first") // so that the client knows the limits
 		test(l)

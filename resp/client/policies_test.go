@@ -76,7 +76,7 @@ func TestALockoutAtTheStoreHoldsInAnOutage(t *testing.T) {
 		}
 		s.answer(0, 1, 0, 3_600_000, 3_600_000, 60_000)
 		s.allow("alice")
-		time.Sleep(2 * time.Minute)
+		pass(2 * time.Minute)
 		s.fail(io.EOF)
 		equal(s.t, "alice", s.admitted("alice"), 0)
 		equal(s.t, "bob", s.admitted("bob"), 1)
@@ -145,7 +145,7 @@ func TestACachedDenialEndsWhenItsCountGetsQuotaBack(t *testing.T) {
 				s.rows = []string{"p|5/1m|" + per}
 				call := []Option{acme, home, Detail(), And("carol", "t")}
 				s.allow("alice", call...)
-				time.Sleep(400 * time.Millisecond)
+				pass(400 * time.Millisecond)
 				equal(s.t, "the row's wait", s.allow("alice", call...).Rows()[0].RetryAfter, 1100*time.Millisecond)
 				giveBack(s)
 				// Two subjects can share a slot by chance.

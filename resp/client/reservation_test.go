@@ -22,11 +22,11 @@ func TestAReservationRenewsItselfAndSettlesOnce(t *testing.T) {
 		ctx, cancel := context.WithCancel(s.t.Context())
 		r, _ := s.Reserve(ctx, "alice", "llm", ID("x"), Cost(4))
 		cancel()
-		time.Sleep(DefaultHold)
+		pass(DefaultHold)
 		equal(s.t, "calls", strings.Count(s.drain(), "ratelimit alice llm COST 4 "), 1+renewalsPerHold)
 		equal(s.t, "a bad cost", errors.Is(r.Settle(ctx, -1), ErrInvalid), true)
 		equal(s.t, "errors", errors.Join(r.Settle(ctx, 9), r.Settle(ctx, 1), r.Release(ctx)), nil)
-		time.Sleep(time.Hour)
+		pass(time.Hour)
 		equal(s.t, "sent", s.drain(), "ratelimit.settle alice llm ID x COST 9")
 	})
 }
@@ -39,7 +39,7 @@ func TestADeniedReservationHasNothingToEnd(t *testing.T) {
 		equal(s.t, "the next", s.reserve().Source, FromCache)
 		invalid, _ := s.Reserve(s.t.Context(), "", "llm")
 		equal(s.t, "errors", errors.Join(denied.Settle(s.t.Context(), 9), invalid.Release(s.t.Context())), nil)
-		time.Sleep(time.Hour)
+		pass(time.Hour)
 		equal(s.t, "sent", s.drain(), "")
 	})
 }
@@ -54,13 +54,13 @@ func TestReservationsInAnOutage(t *testing.T) {
 		equal(s.t, "the second", during.Allowed, true)
 		equal(s.t, "the third", s.reserve(limits).Allowed, false)
 		_ = before.Settle(s.t.Context(), 0)
-		time.Sleep(time.Hour)
+		pass(time.Hour)
 		other := s.reserve(limits)
 		equal(s.t, "in the place given up", other.Allowed, true)
 		equal(s.t, "beside one that is renewed here", s.reserve(limits).Allowed, false)
 		equal(s.t, "error", other.Settle(s.t.Context(), 0), nil)
 
-		time.Sleep(time.Second)
+		pass(time.Second)
 		s.drain()
 		s.answer()
 		equal(s.t, "error", during.Settle(s.t.Context(), 30), nil)
@@ -81,7 +81,7 @@ func TestAReservationThatIsGivenUpKeepsNothing(t *testing.T) {
 			equal(s.t, "error", err, context.DeadlineExceeded)
 			equal(s.t, "allowed", r.Allowed, false)
 			s.answer()
-			time.Sleep(time.Hour)
+			pass(time.Hour)
 			sent := s.drain()
 			equal(s.t, sent, strings.HasSuffix(sent, "COST 0"), true)
 		}
@@ -95,7 +95,7 @@ func TestAForgottenReservationIsReleased(t *testing.T) {
 		for !lease.forgotten.Load() {
 			runtime.GC()
 		}
-		time.Sleep(time.Hour)
+		pass(time.Hour)
 		equal(s.t, "sent", s.drain(), "ratelimit.settle alice llm ID x")
 	})
 }

@@ -35,7 +35,7 @@ func withStub(t *testing.T, config Config, test func(*stub)) {
 		s := &stub{t: t, reply: []int64{1, 5, 4, 0, 60_000, 60_000}}
 		rdb.AddHook(hook(s.process))
 		s.Client = New(rdb, config)
-		defer time.Sleep(3 * senderLinger) // the bubble fails if a sender outlives this
+		defer pass(3 * senderLinger) // the bubble fails if a sender outlives this
 		defer s.Close(context.Background())
 		defer s.answer()
 		test(s)
@@ -164,4 +164,10 @@ func equal[T comparable](t *testing.T, what string, got, want T) {
 	if got != want {
 		t.Errorf("%s: got %v, want %v", what, got, want)
 	}
+}
+
+// pass moves a bubble's fake clock on, and lets all that was due by then finish.
+func pass(d time.Duration) {
+	time.Sleep(d)
+	synctest.Wait()
 }

@@ -76,7 +76,7 @@ func TestUnitsAreBilledOnceWhereverAnOutageFalls(t *testing.T) {
 					r := l.chat(user, "big", Costs{"input": 100, "output": 40})
 					l.set(f)
 					_ = r.FinishCosts(l.t.Context(), c.final)
-					time.Sleep(2 * time.Second)
+					pass(2 * time.Second)
 					l.heal()
 					equal(l.t, user, l.meter(user, "big"), c.want)
 				}
@@ -91,7 +91,7 @@ func TestWhatALapsedCallCostAboveItsEstimateIsRecordedByUnit(t *testing.T) {
 		r := l.chat("alice", "big", Costs{"input": 100})
 		l.set(split)
 		_ = r.FinishCosts(l.t.Context(), Costs{"input": 120, "output": 30})
-		time.Sleep(2 * DefaultHold)
+		pass(2 * DefaultHold)
 		l.heal()
 		equal(l.t, "used", l.meter("alice", "big"), meter{120, 30, 1, 360})
 		equal(l.t, "the backlog", l.Backlog(), Backlog{CaughtUp: 1})
@@ -189,7 +189,7 @@ func TestACachedDenialAnswersOnlyForItsOwnCount(t *testing.T) {
 		ask("bob", "a", Costs{"output": 100})
 		ask("bob", "b", Costs{"output": 100})
 		equal(l.t, "by a total", ask("bob", "c", Costs{"output": 1}), "false store")
-		time.Sleep(time.Second)
+		pass(time.Second)
 		r := l.chat("bob", "c", Costs{"output": 1}).Result
 		equal(l.t, "repeated", r, Result{Limit: 2000, RetryAfter: Never, ResetAfter: Never, Source: FromCache})
 	})

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/tidwall/redcon"
@@ -262,4 +263,10 @@ func (c *cluster) awaitError(cause string) {
 		}
 		return cause
 	})
+}
+
+// pass moves a bubble's fake clock on, and lets all that was due by then finish.
+func pass(d time.Duration) {
+	time.Sleep(d)
+	synctest.Wait()
 }

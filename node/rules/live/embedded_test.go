@@ -27,7 +27,7 @@ func TestNewestWriteWinsThroughFaults(t *testing.T) {
 		embedded(t, func(t *testing.T, c *cluster) {
 			rng, last := rand.New(rand.NewPCG(seed, 0)), make([]string, 6)
 			for step := range 60 {
-				time.Sleep(time.Duration(1+rng.IntN(300)) * time.Millisecond)
+				pass(time.Duration(1+rng.IntN(300)) * time.Millisecond)
 				name, i := c.names()[rng.IntN(3)], rng.IntN(len(last))
 				switch rng.IntN(7) {
 				case 0, 1:
@@ -45,7 +45,7 @@ func TestNewestWriteWinsThroughFaults(t *testing.T) {
 				}
 			}
 			c.moveTo(0, "a", "b", "c")
-			time.Sleep(time.Second)
+			pass(time.Second)
 			for _, name := range c.names() {
 				c.node(name).expect("RULE LIST", strings.Join(slices.DeleteFunc(slices.Clone(last), func(s string) bool { return s == "" }), "; "))
 			}
@@ -82,13 +82,13 @@ func TestOverrideEndsOnTimeEverywhere(t *testing.T) {
 	embedded(t, func(_ *testing.T, c *cluster) {
 		c.node("a").expect("RULE SET USER u LIMIT 0 1s FOR 1m", "OK")
 		end := time.Now().Add(time.Minute)
-		time.Sleep(20 * time.Second)
+		pass(20 * time.Second)
 		c.stop("b", "c")
 		c.start("b")
 		c.start("d")
-		time.Sleep(time.Until(end) - time.Millisecond)
+		pass(time.Until(end) - time.Millisecond)
 		c.awaitReply("RULE LIST", "override user=u: 0/1s (1s left)")
-		time.Sleep(2 * time.Millisecond)
+		pass(2 * time.Millisecond)
 		for _, name := range c.names() {
 			c.node(name).expect("RULE LIST", "")
 		}
@@ -107,7 +107,7 @@ func TestLargeApplyArrivesWhole(t *testing.T) {
 		if got := c.node("a").applyTable(rules.NewTable(entries)); !strings.HasSuffix(got, "and 2000 more; 12000 added, 0 changed, 0 removed") {
 			t.Fatalf("%.200s", got)
 		}
-		for n := 0; n != count; time.Sleep(time.Millisecond) {
+		for n := 0; n != count; pass(time.Millisecond) {
 			if n = c.node("b").Health().Rules; n != 0 && n != count {
 				t.Fatalf("b has %d rules", n)
 			}
@@ -136,7 +136,7 @@ func TestNodesThatDisagreeSaySo(t *testing.T) {
 		c.start("b")
 		expect := func(want string) {
 			t.Helper()
-			time.Sleep(15 * time.Second)
+			pass(15 * time.Second)
 			if got := fmt.Sprint(c.node("a").Health().Disagreeing); got != want {
 				t.Fatalf("a disagrees with %s; want %s", got, want)
 			}
@@ -209,14 +209,14 @@ func TestANodeThatStartsWithItsClockAheadEndsNoOverrideEarly(t *testing.T) {
 			c.start("b").expect("RULE LIST", "override user=u: 0/1s (1m left)")
 			c.stop("b")
 			c.start("b")
-			time.Sleep(time.Until(end) - time.Millisecond)
+			pass(time.Until(end) - time.Millisecond)
 			for _, name := range c.names() {
 				c.node(name).expect("RULE LIST", "override user=u: 0/1s (1s left)")
 			}
 			if strings.Contains(c.log(), "override ended") {
 				t.Error(c.log())
 			}
-			time.Sleep(2 * time.Millisecond)
+			pass(2 * time.Millisecond)
 			c.node("b").expect("RULE LIST", "")
 		})
 	}
@@ -237,7 +237,7 @@ func TestALargeTableGetsAMissedWriteWhileOthersKeepComing(t *testing.T) {
 		c.moveTo(0, "b")
 		for i := range 11 {
 			c.node(c.names()[i%2]).expect(fmt.Sprint("GROUP ADD g u", i), "1")
-			time.Sleep(100 * time.Millisecond)
+			pass(100 * time.Millisecond)
 		}
 		c.node("b").expect("RULE LIST", "rule default: 1/1s")
 	})

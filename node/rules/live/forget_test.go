@@ -20,7 +20,7 @@ func (n *node) churn() {
 		users = append(users, fmt.Sprintf("%500d", i))
 	}
 	n.expect("GROUP ADD churn", "2500", users...)
-	time.Sleep(time.Second)
+	pass(time.Second)
 	n.expect("GROUP REM churn", "2500", users...)
 }
 
@@ -48,7 +48,7 @@ func TestForgottenDeletionsReviveNothing(t *testing.T) {
 		a.expect("GROUP REM gold removed", "1")
 		c.node("b").expect("RULE DEL SERVICE removed", "1")
 		a.churn()
-		time.Sleep(forgetTime)
+		pass(forgetTime)
 		c.expectSmall()
 
 		c.stop("a", "b")
@@ -56,7 +56,7 @@ func TestForgottenDeletionsReviveNothing(t *testing.T) {
 		for _, name := range []string{"c", "d", "a", "b"} { // d first hears only from the node that was away
 			c.start(name)
 		}
-		time.Sleep(2 * time.Second)
+		pass(2 * time.Second)
 		for _, name := range c.names() {
 			c.node(name).expect("RULE EXPORT", "rules: []\ngroups:\n  gold:\n    - kept\n    - written-away\n")
 		}
@@ -69,12 +69,12 @@ func TestForgettingThroughFaults(t *testing.T) {
 		embedded(t, func(t *testing.T, c *cluster) {
 			rng, members := rand.New(rand.NewPCG(seed, 0)), map[string]bool{}
 			for step := range 80 {
-				time.Sleep(time.Duration(1+rng.IntN(400)) * time.Millisecond)
+				pass(time.Duration(1+rng.IntN(400)) * time.Millisecond)
 				n := c.node(c.names()[rng.IntN(3)])
 				switch action := rng.IntN(8); {
 				case step%30 == 29:
 					n.churn()
-					time.Sleep(forgetTime)
+					pass(forgetTime)
 				case action < 2:
 					c.moveTo(rng.IntN(2), n.name)
 				case action == 2:
@@ -90,7 +90,7 @@ func TestForgettingThroughFaults(t *testing.T) {
 				}
 			}
 			c.moveTo(0, "a", "b", "c")
-			time.Sleep(2 * time.Second)
+			pass(2 * time.Second)
 			for _, name := range c.names() {
 				n := c.node(name)
 				n.expect("GROUP LIST g", strings.Join(sortedKeys(members), "; "))
@@ -109,7 +109,7 @@ func TestJournalOfFormat1(t *testing.T) {
 	sample, err := os.ReadFile("testdata/format1.journal")
 	check(t, err)
 	synctest.Test(t, func(t *testing.T) {
-		time.Sleep(time.Until(time.Date(2027, 1, 2, 0, 0, 0, 0, time.UTC))) // the day after it was written
+		pass(time.Until(time.Date(2027, 1, 2, 0, 0, 0, 0, time.UTC))) // the day after it was written
 		c := newCluster(t, "")
 		for _, name := range []string{"a", "c"} {
 			check(t, os.WriteFile(c.journal(name), sample, 0o600))
@@ -125,12 +125,12 @@ func TestJournalOfFormat1(t *testing.T) {
 		}
 		a.expect("GROUP REM premium alice", "1")
 		a.churn()
-		time.Sleep(forgetTime)
+		pass(forgetTime)
 		c.expectSmall()
 		c.stop("a")
 		c.start("a")
 		c.start("c")
-		time.Sleep(2 * time.Second)
+		pass(2 * time.Second)
 		for _, name := range c.names() {
 			c.node(name).expect("RULE EXPORT", strings.Replace(releasedRules, "    - alice\n", "", 1))
 		}
@@ -161,7 +161,7 @@ func TestFolderRemovedUnderARunningNode(t *testing.T) {
 		check(t, os.Mkdir(c.dirs["a"], 0o700))
 		a.expect("RULE SET SERVICE s LIMIT 3 1s", "OK")
 		check(t, os.Remove(c.journal("a")))
-		time.Sleep(2 * time.Second) // no write is needed for it to come back
+		pass(2 * time.Second) // no write is needed for it to come back
 		c.stop("a")
 		c.start("a").expect("RULE LIST", "rule default: 1/1s; rule service=s: 3/1s")
 	})

@@ -136,7 +136,7 @@ func TestPoliciesAfterASplit(t *testing.T) {
 		c.awaitError("policy shared: a count that all callers share")
 		a.expect("RULE DEL POLICY shared", "1")
 		c.awaitError("<nil>")
-		time.Sleep(time.Second)
+		pass(time.Second)
 		a.expect("RULE LIST", "")
 		a.expect("POLICY SET gone", "OK")
 		a.expect("RULE LIST", "")
