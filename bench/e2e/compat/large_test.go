@@ -11,6 +11,7 @@ import (
 )
 
 func TestLibrariesAtLargeSizesGetRedisAnswers(t *testing.T) {
+	t.Parallel()
 	s := startServers(t)
 	for _, c := range []struct {
 		script, library string

@@ -92,6 +92,7 @@ func TestPreflightRefusesAReplica(t *testing.T) {
 }
 
 func TestPreflightVisitsEveryMaster(t *testing.T) {
+	t.Parallel()
 	var servers []*harness.Server
 	for _, slots := range []string{"0 8191", "8192 16383"} {
 		bus := harness.PortFor(t)

@@ -12,6 +12,7 @@ import (
 
 // Each client uses up half its quotas, then the node that it talks to is killed. Only redis-py needs to be told of the others.
 func TestSentinelClientsFailOver(t *testing.T) {
+	t.Parallel()
 	reference := target{addr: harness.RedisFor(t, "redis-server", harness.Options{}).Addr()}
 	cluster := harness.ClusterFor(t, 3, harness.Options{})
 	first, all := cluster.Nodes[0].Addr(), strings.Join(cluster.Addrs(), ",")

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -23,19 +24,25 @@ type visit struct {
 	options harness.Options
 }
 
+// Both schemes load the page, refresh it, look a user up and log in again. They share the steps that are only the page's.
 func TestStatusPage(t *testing.T) {
-	for _, scheme := range []string{"http", "https"} {
+	for scheme, steps := range map[string][]func(*visit){
+		"http": {
+			(*visit).aUserAlone, (*visit).callersLimits, (*visit).exactFigures, (*visit).aRaisedLimit, (*visit).agreementWithPeek,
+			(*visit).deniedCalls, (*visit).oddNames, (*visit).manyRules, (*visit).linksAndBack, (*visit).aLongList,
+			(*visit).theKeyboard, (*visit).smallScreens,
+		},
+		"https": {(*visit).aNodeDies},
+	} {
 		t.Run(scheme, func(t *testing.T) {
 			t.Parallel()
 			v := startVisit(t, scheme)
 			checkConsole := v.watchConsole()
 			v.open("")
 			v.awaitText("#verdict, #top", `^Healthy\|Nobody was throttled`)
-			for _, step := range []func(){
-				v.namesStayText, v.aUserAlone, v.callersLimits, v.exactFigures, v.aRaisedLimit, v.agreementWithPeek,
-				v.deniedCalls, v.oddNames, v.manyRules, v.linksAndBack, v.aLongList, v.theKeyboard, v.smallScreens, v.aNodeDies,
-			} {
-				step()
+			v.namesStayText()
+			for _, step := range steps {
+				step(v)
 			}
 			checkConsole()
 			v.aChangedPassword()
@@ -286,6 +293,7 @@ func (v *visit) deniedCalls() {
 	}
 	v.setRule("RATELIMIT.RULE SET USER locked UNLIMITED FOR 1h")
 	v.awaitText(calls, `^not blocked\|RATELIMIT locked door\|now allowed\|Denied `)
+	v.awaitText(".counts .source", `override user=locked: unlimited, (1h|59m\w*) left`)
 }
 
 func (v *visit) oddNames() {
@@ -404,8 +412,9 @@ func (v *visit) aNodeDies() {
 }
 
 func (v *visit) aChangedPassword() {
-	v.nodes[1].Kill()
-	v.nodes[0].Kill()
+	for _, node := range slices.Backward(v.nodes) {
+		node.Kill()
+	}
 	v.awaitText("#verdict", "^No answer from this node")
 	_, port, _ := net.SplitHostPort(v.nodes[0].Addr())
 	v.options.Port, _ = strconv.Atoi(port)
