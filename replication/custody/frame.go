@@ -91,7 +91,7 @@ func (m *Machine) sendStatus(to *peer) {
 func (m *Machine) sendClaim(to *peer, p *partition) {
 	var version Version
 	if p.role == holder {
-		version = p.version
+		version = p.version.appendLatest(nil) // its peers compare it at every pass
 	}
 	m.fields = version.Append(wire.Append(m.fields[:0], uint64(p.role), uint64(p.routeBoot())))
 	m.fields = wire.Append(m.fields, bit(p.wroteLast && p.role == holder), bit(p.declinedBy(m.self)))

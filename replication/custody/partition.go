@@ -25,7 +25,7 @@ const (
 type claim struct {
 	peer      *peer
 	role      role
-	version   Version // only a holder's: the others' keep changing
+	version   Version // the latest marks, and only of a holder: the others' keep changing
 	via       Boot    // where it sends calls
 	wroteLast bool
 	yields    bool // it is passing its keys to a rival, which has yet to merge them

@@ -25,7 +25,9 @@ func (m *Machine) reconcile() {
 			m.watch(p, mayTakeOver && p.claimOf(p.route).role != primary && m.best(p, founder) == m.self)
 		}
 	}
-	m.transfer()
+	for _, to := range m.peers {
+		m.transfer(to)
+	}
 	for i := range m.parts {
 		m.reroute(&m.parts[i], founder)
 	}

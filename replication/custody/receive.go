@@ -60,7 +60,9 @@ func (m *Machine) Receive(now time.Duration, boot Boot, frame []byte) error {
 	}
 	control, err := m.receiveMessages(from, &r, shiftMs)
 	m.replay.Run(m.nowMs())
-	if control || len(from.transfers) > 0 {
+	// Each billed call brings a frame of writes and an acknowledgement. If those cost a pass over all partitions, the
+	// link would fall behind its calls, and their retries would keep it there.
+	if control || m.transfer(from) {
 		m.reconcile()
 	} else {
 		m.sendFrames()

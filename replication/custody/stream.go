@@ -141,17 +141,17 @@ func (m *Machine) commitLocked(p *partition, next func()) {
 	}
 }
 
-// transfer exports to each peer as much as its window allows.
-func (m *Machine) transfer() {
-	for _, to := range m.peers {
-		for len(to.transfers) > 0 && to.bulkBytes+to.frameBulk < transferWindowBytes && to.bytes < maxUnackedBytes/2 {
-			if s := to.transfers[0]; s.state <= exporting {
-				m.exportChunk(s)
-			} else {
-				to.transfers = to.transfers[1:]
-			}
+// transfer exports to a peer as much as its window allows, and reports whether some export has ended.
+func (m *Machine) transfer(to *peer) (ended bool) {
+	for len(to.transfers) > 0 && to.bulkBytes+to.frameBulk < transferWindowBytes && to.bytes < maxUnackedBytes/2 {
+		if s := to.transfers[0]; s.state <= exporting {
+			m.exportChunk(s)
+			ended = ended || s.state > exporting
+		} else {
+			to.transfers = to.transfers[1:]
 		}
 	}
+	return ended
 }
 
 func (m *Machine) exportChunk(s *stream) {

@@ -57,8 +57,11 @@ func (v Version) find(w writer) int {
 func (v Version) covers(other Version) bool {
 	latest := other.latest()
 	return !slices.ContainsFunc(other, func(m mark) bool {
+		if m.batch < latest {
+			return false
+		}
 		i := v.find(m.writer)
-		return m.batch == latest && (i < 0 || v[i].batch < latest)
+		return i < 0 || v[i].batch < latest
 	})
 }
 
