@@ -54,7 +54,6 @@ func (c *Cluster) tick() {
 	c.every(custody.TickInterval, func() bool {
 		c.step(func(now time.Duration) {
 			c.machine.SetLost(c.View().lostNames()) // a loss lapses with time
-			c.machine.SetSilence(c.longestSilence())
 			c.machine.Tick(now)
 			if !c.ready.Load() && c.machine.Status(now).Placed {
 				c.ready.Store(true)
@@ -62,14 +61,6 @@ func (c *Cluster) tick() {
 		})
 		return true
 	})
-}
-
-// longestSilence needs c.mu.
-func (c *Cluster) longestSilence() (longest time.Duration) {
-	for _, peer := range c.peers {
-		longest = max(longest, peer.link.Silence())
-	}
-	return longest
 }
 
 func (c *Cluster) flush() {

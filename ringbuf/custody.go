@@ -21,8 +21,19 @@ const (
 	StartedEmpty       // and the shard began with nothing, so that member may have all that was counted before
 )
 
-// Doubt is what SetDoubt last said.
-func (s *Shard) Doubt() Doubt { return s.doubt }
+// Doubt is what SetDoubt last said, and at least Apart once the table's trust has run out.
+func (s *Shard) Doubt() Doubt {
+	if s.now >= s.table.TrustedUntilMs() {
+		return max(s.doubt, Apart)
+	}
+	return s.doubt
+}
 
 // SetDoubt is for the shard of a primary.
 func (s *Shard) SetDoubt(d Doubt) { s.doubt = d }
+
+// TrustedUntilMs is the earliest that another node may begin to decide for some partition without this one's knowledge.
+func (t *Table) TrustedUntilMs() int64 { return t.trustedUntilMs.Load() }
+
+// SetTrustedUntil needs no lock. A new table is trusted for good.
+func (t *Table) SetTrustedUntil(ms int64) { t.trustedUntilMs.Store(ms) }

@@ -38,6 +38,8 @@ type Table struct {
 	lookAt  atomic.Int64 // the Room below which MakeRoom has work to do
 	crowded atomic.Bool
 
+	trustedUntilMs atomic.Int64
+
 	dirty   []atomic.Uint64 // a bit for each shard whose journal is not empty
 	onDirty func()
 
@@ -64,6 +66,7 @@ func New(shards int, maxBytes int64) (*Table, error) {
 		onDirty:  func() {},
 	}
 	t.lookAt.Store(t.floorBytes())
+	t.SetTrustedUntil(Never)
 	for i := range t.shards {
 		s := &t.shards[i]
 		s.table, s.arena, s.index = t, a, i

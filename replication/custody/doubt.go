@@ -2,7 +2,6 @@ package custody
 
 import (
 	"slices"
-	"time"
 
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/wire"
@@ -28,8 +27,27 @@ func (m *Machine) SetLost(names []string) {
 	}
 }
 
-// SetSilence says how long the quietest link has been silent. Its peer may give it up, and take over, before this node does.
-func (m *Machine) SetSilence(longest time.Duration) { m.silence = longest }
+// probe gives each peer something to acknowledge, if there has been nothing else for a while.
+func (m *Machine) probe() {
+	for _, to := range m.peers {
+		if len(to.unacked) == 0 && m.now >= to.reachedAt+HeartbeatInterval {
+			m.send(to, msgProbe, &m.parts[0], 0)
+		}
+	}
+}
+
+// renewTrust tells the table when a peer could first have given this node up, to take over unseen. Only the peer's
+// acknowledgements show that: what is read from it may have lain in a socket, and the end of its link may come late.
+// Calls check the time themselves, so it holds on a node that is too starved to tick.
+func (m *Machine) renewTrust() {
+	untilMs := int64(ringbuf.Never)
+	for _, p := range m.peers {
+		untilMs = min(untilMs, m.trustEndsMs(p))
+	}
+	m.Table.SetTrustedUntil(untilMs)
+}
+
+func (m *Machine) trustEndsMs(p *peer) int64 { return m.Clock.DeadlineMs(p.reachedAt + PeerTimeout) }
 
 // findMissing takes the peers' word too, as a node that has just joined never knew those whom they have lost.
 func (m *Machine) findMissing() {
@@ -64,7 +82,7 @@ func (m *Machine) updateDoubt(p *partition) {
 	switch {
 	case len(p.unmet) > 0:
 		doubt = ringbuf.StartedEmpty
-	case unmerged || len(m.missing) > 0 || m.silence >= Lease:
+	case unmerged || len(m.missing) > 0:
 		doubt = ringbuf.Apart
 	}
 	if doubt != p.doubt {

@@ -117,10 +117,46 @@ func TestPrimaryDoubtsBeforeTheOtherSideOfASplitCanTakeOver(t *testing.T) {
 		w.oracle.beginSplit()
 		w.cutOff(second)
 		w.until("the other side decides", func() bool { return second.m.Decides(0) })
-		if first.m.parts[0].doubt != ringbuf.Apart {
-			t.Errorf("seed %d: it has no doubt", seed)
-		}
+		w.wantApart(first, 0)
 	}
+}
+
+func (w *world) wantApart(n *simNode, partition int) {
+	w.t.Helper()
+	w.withShard(n, partition, func(s *ringbuf.Shard) {
+		if !n.m.Decides(partition) || s.Doubt() != ringbuf.Apart {
+			w.fail(partition, "%s decides: %t, with the doubt %d", n.name, n.m.Decides(partition), s.Doubt())
+		}
+	})
+}
+
+// After a loss of packets TCP holds bytes back for a second or more, so a node may hear its peer long after the peer
+// has last heard it. The end of the link is held back too.
+func TestPrimaryThatHearsButIsNotHeardDoubtsBeforeATakeover(t *testing.T) {
+	for seed := range uint64(20) {
+		w := cluster(t, seed, 2, 1)
+		w.idle = true
+		w.pause(time.Second)
+		first, second := w.decider(0), w.replicasOf(0)[0]
+		w.oracle.beginSplit()
+		w.cut[[2]int{first.index, second.index}] = true
+		w.run(Lease)
+		w.cutOff(second)
+		w.until("the other side decides", func() bool { return second.m.Decides(0) })
+		w.wantApart(first, 0)
+	}
+}
+
+func TestNodeThatIsTooStarvedToTickDoubtsBeforeATakeover(t *testing.T) {
+	w := cluster(t, 1, 2, 1)
+	w.idle = true
+	w.pause(3 * PeerTimeout)
+	w.wantDoubts("on an idle link", w.everywhere(ringbuf.Whole))
+	first, second := w.decider(0), w.replicasOf(0)[0]
+	w.oracle.beginSplit()
+	first.frozenUntil = w.now + time.Minute
+	w.until("the other side decides", func() bool { return second.m.Decides(0) })
+	w.wantApart(first, 0)
 }
 
 // A peer that resets its link may have taken over already, so not even one tick may pass.
@@ -129,10 +165,6 @@ func TestALossIsDoubtedAtOnce(t *testing.T) {
 	w.wantDoubts("at first", w.everywhere(ringbuf.Whole))
 	w.nodes[0].m.SetLost([]string{"another"})
 	for i := range w.partitions {
-		w.withShard(w.nodes[0], i, func(s *ringbuf.Shard) {
-			if s.Doubt() != ringbuf.Apart {
-				t.Errorf("partition %d has the doubt %d", i, s.Doubt())
-			}
-		})
+		w.wantApart(w.nodes[0], i)
 	}
 }

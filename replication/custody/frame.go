@@ -22,6 +22,7 @@ const (
 	msgTaken          // the token has arrived
 	msgPull           // a holder is to contribute its keys
 	msgRelease        // version: a holder that it covers is to drop its copy
+	msgProbe          // asks for nothing but the acknowledgement of its frame
 )
 
 const (
@@ -161,6 +162,7 @@ func (p *peer) hasAcknowledged(frame uint64) bool {
 func (p *peer) acknowledged(frames int) {
 	for _, f := range p.unacked[:frames] {
 		p.bytes, p.bulkBytes = p.bytes-f.bytes, p.bulkBytes-f.bulkBytes
+		p.reachedAt = f.at
 	}
 	p.unacked = append(p.unacked[:0], p.unacked[frames:]...)
 }

@@ -92,8 +92,7 @@ type Machine struct {
 	active         []*peer   // the members of placements, this node among them, by boot
 	former         []awaited // the peers it had before a freeze
 	absent         []absentee
-	missing        []string      // the members that this node or a peer has lost, and that are not in sight
-	silence        time.Duration // as SetSilence gave it
+	missing        []string // the members that this node or a peer has lost, and that are not in sight
 	viewsChangedAt time.Duration
 	agreed         bool // every running node in sight sees the same members
 	everLinked     bool
@@ -167,6 +166,8 @@ func (m *Machine) Tenure(partition int) uint64 { return m.tenures[partition].Loa
 func (m *Machine) Tick(now time.Duration) {
 	m.now = now
 	m.checkRoom()
+	m.probe()
+	m.renewTrust()
 	m.reconcile()
 }
 

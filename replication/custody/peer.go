@@ -15,13 +15,15 @@ import (
 type peer struct {
 	Member
 	linkedAt time.Duration
-	heard    bool // its first frame, which has all its claims, has come
-	gone     bool // its link is down
-	phase    Phase
-	view     uint64    // a hash of the members over which it places partitions
-	reaches  []Boot    // the running members it is linked to, sorted
-	awaited  []awaited // those of them that were not linked here when it named them
-	lost     []string  // the members that it has lost
+	// reachedAt is when the latest frame that it has acknowledged was sent. Its silence is measured from no earlier.
+	reachedAt time.Duration
+	heard     bool // its first frame, which has all its claims, has come
+	gone      bool // its link is down
+	phase     Phase
+	view      uint64    // a hash of the members over which it places partitions
+	reaches   []Boot    // the running members it is linked to, sorted
+	awaited   []awaited // those of them that were not linked here when it named them
+	lost      []string  // the members that it has lost
 
 	frame       []byte    // messages not yet sent
 	frameBulk   int       // how much of frame is transfers
@@ -39,7 +41,8 @@ func (m *Machine) LinkUp(now time.Duration, member Member) {
 	if old := m.peer(member.Boot); old != nil {
 		m.forget(old)
 	}
-	to := &peer{Member: member, linkedAt: now}
+	to := &peer{Member: member, linkedAt: now, reachedAt: now}
+	m.Table.SetTrustedUntil(min(m.Table.TrustedUntilMs(), m.trustEndsMs(to)))
 	m.peers = append(m.peers, to)
 	slices.SortFunc(m.peers, func(a, b *peer) int { return cmp.Compare(a.Boot, b.Boot) })
 	m.sendStatus(to)

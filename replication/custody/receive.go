@@ -77,13 +77,15 @@ func (m *Machine) receiveMessages(from *peer, r *wire.Reader, shiftMs int64) (co
 		if m.decode(r, &msg) != nil || !from.heard && msg.kind != msgStatus {
 			return control, wire.ErrMalformed
 		}
-		if msg.kind == msgOps {
+		switch msg.kind {
+		case msgProbe:
+		case msgOps:
 			err = m.receiveOps(&msg, shiftMs)
-			continue
+		default:
+			m.replay.Run(m.nowMs())
+			m.receiveControl(&msg)
+			control = true
 		}
-		m.replay.Run(m.nowMs())
-		m.receiveControl(&msg)
-		control = true
 	}
 	if err == nil {
 		err = r.Err()

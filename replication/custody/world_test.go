@@ -231,11 +231,6 @@ func (w *world) tick(n *simNode) {
 	n.lastTick = w.now
 	w.dial(n)
 	n.m.SetLost(w.lostBy(n))
-	var silence time.Duration
-	for _, l := range n.links {
-		silence = max(silence, w.now-l.lastHeard)
-	}
-	n.m.SetSilence(silence)
 	n.m.TryJoin(w.clock(n), len(w.nodes) == 1)
 	n.m.Tick(w.clock(n))
 	n.calls.Tick(w.clock(n))

@@ -14,7 +14,6 @@ import (
 	"net"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/ringlimit/ringlimit/replication/rawio"
@@ -62,7 +61,7 @@ type Link struct {
 // Open makes a link of a connection, which it closes on failure. dialed says which end this is.
 func Open(ctx context.Context, raw net.Conn, config *tls.Config, dialed bool, self Hello, timing Timing) (*Link, error) {
 	l := &Link{raw: raw, wake: make(chan struct{}, 1), done: make(chan struct{})}
-	l.patient = patientConn{Conn: rawio.Wrap(raw), timeout: timing.Timeout, opened: time.Now()}
+	l.patient = patientConn{Conn: rawio.Wrap(raw), timeout: timing.Timeout}
 	if dialed {
 		l.conn = tls.Client(&l.patient, config)
 	} else {
@@ -87,22 +86,13 @@ func Open(ctx context.Context, raw net.Conn, config *tls.Config, dialed bool, se
 type patientConn struct {
 	net.Conn
 	timeout time.Duration
-	opened  time.Time
-	readAt  atomic.Int64 // when the latest Read began, as a time since opened
 }
 
 func (c *patientConn) Read(p []byte) (int, error) {
-	now := time.Now()
-	c.readAt.Store(int64(now.Sub(c.opened)))
-	if err := c.SetReadDeadline(now.Add(c.timeout)); err != nil {
+	if err := c.SetReadDeadline(time.Now().Add(c.timeout)); err != nil {
 		return 0, err
 	}
 	return c.Conn.Read(p)
-}
-
-// Silence is how long nothing has been read. It is for any goroutine.
-func (l *Link) Silence() time.Duration {
-	return time.Since(l.patient.opened) - time.Duration(l.patient.readAt.Load())
 }
 
 // SetTimeout replaces that of the link's Timing. It is for the goroutine that reads.
