@@ -1,6 +1,7 @@
 package period
 
 import (
+	"bytes"
 	"encoding/binary"
 	"slices"
 	"unsafe"
@@ -101,28 +102,49 @@ func rowsOf(all []row, r *ringbuf.Record, e *ringbuf.Entry) []row {
 	return all
 }
 
+// cutOrigin takes an origin's row out of some rows. If there is none, it returns a zero row.
+func cutOrigin(rows []byte, origin uint64) (found row, before, after []byte) {
+	// Loading a count adds its parts one by one, and must not decode all the others each time.
+	if !bytes.Contains(rows, binary.LittleEndian.AppendUint64(make([]byte, 0, 8), origin)) {
+		return row{}, rows, nil
+	}
+	for after = rows; len(after) > 0; {
+		before = rows[:len(rows)-len(after)]
+		if found, after = cutRow(after); found.dot.Origin == origin {
+			return found, before, after
+		}
+	}
+	return row{}, rows, nil
+}
+
 // find returns an origin's part and the batch of its last write, or zeros.
 func find(r *ringbuf.Record, e *ringbuf.Entry, origin uint64) (p part, batch uint64) {
 	w, rows := split(r, e)
-	for w.dot.Origin != origin {
-		if len(rows) == 0 {
-			return part{}, 0
-		}
-		w, rows = cutRow(rows)
+	if w.dot.Origin != origin {
+		w, _, _ = cutOrigin(rows, origin)
 	}
 	return w.part, w.dot.Batch
 }
 
 // put makes p an origin's part, at the front, and returns where the entry is now. The caller then sets its dot.
 func put(r *ringbuf.Record, e *ringbuf.Entry, origin uint64, p part) *ringbuf.Entry {
-	front, rows := split(r, e)
-	var room [64]byte
-	if packed := p.append(room[:0]); front.dot.Origin == origin && headerBytes+len(packed)+len(rows) == len(r.Data(e)) {
+	old, rows := split(r, e)
+	var room [256]byte
+	packed := p.append(room[:0])
+	switch {
+	case old.dot.Origin != origin:
+		packed = old.append(packed)
+		var before, after []byte
+		old, before, after = cutOrigin(rows, origin)
+		packed = append(append(packed, before...), after...)
+	case headerBytes+len(packed)+len(rows) == len(r.Data(e)): // the rows stay where they are
 		copy(r.Data(e)[headerBytes:], packed)
-		setUsed(r, e, headerOf(r, e).used-front.used()+p.used())
+		setUsed(r, e, headerOf(r, e).used-old.used()+p.used())
 		return e
+	default:
+		packed = append(packed, rows...)
 	}
-	return repack(r, e, p, rowsBut(origin, make([]row, 0, 4), r, e))
+	return store(r, e, packed, headerOf(r, e).used-old.used()+p.used())
 }
 
 func rowsBut(origin uint64, room []row, r *ringbuf.Record, e *ringbuf.Entry) []row {
@@ -134,6 +156,10 @@ func repack(r *ringbuf.Record, e *ringbuf.Entry, front part, others []row) *ring
 	for i := range others {
 		packed, used = others[i].append(packed), used+others[i].used()
 	}
+	return store(r, e, packed, used)
+}
+
+func store(r *ringbuf.Record, e *ringbuf.Entry, packed []byte, used int64) *ringbuf.Entry {
 	e = r.Resize(e, headerBytes+len(packed), headerBytes+len(packed))
 	copy(r.Data(e)[headerBytes:], packed)
 	setUsed(r, e, used)
