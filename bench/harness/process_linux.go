@@ -26,3 +26,10 @@ func (p *Process) CPUTime() (time.Duration, error) {
 	err := unix.ClockGettime(int32(^p.PID()<<3|schedulerClock), &ts)
 	return time.Duration(ts.Nano()), err
 }
+
+// sleepUntil is finer than time.Sleep, which takes a whole millisecond in an idle process.
+func sleepUntil(due time.Time) {
+	for left := time.Until(due); left > 0; left = time.Until(due) {
+		_ = unix.Nanosleep(new(unix.NsecToTimespec(left.Nanoseconds())), nil) // a signal cuts it short
+	}
+}

@@ -19,3 +19,5 @@ func (p *Process) CPUTime() (time.Duration, error) { return 0, errors.ErrUnsuppo
 
 // RSS needs Linux.
 func (p *Process) RSS() (int64, error) { return 0, errors.ErrUnsupported }
+
+func sleepUntil(due time.Time) { time.Sleep(time.Until(due)) }

@@ -3,7 +3,6 @@ package chaos
 import (
 	"encoding/json"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -186,65 +185,23 @@ func TestRegionThatIsSetUpWronglyIsReported(t *testing.T) {
 	}
 }
 
-// A longPath leads to the peer ports of lone nodes, with a delay each way. While it is cut, bytes are dropped.
-type longPath struct {
-	delay time.Duration
-	cut   atomic.Bool
-}
-
-// to returns a seed that leads to a node.
-func (p *longPath) to(t *testing.T, n *harness.Node) string {
+// seedThrough returns a seed that leads along a path to the peer port of a lone node.
+func seedThrough(t *testing.T, path *harness.Relay, n *harness.Node) string {
 	port := harness.PortFor(t)
-	listener, err := net.Listen("tcp", harness.Loopback(port+harness.PeerOffset))
+	listener, err := path.Listen(harness.Loopback(port+harness.PeerOffset), harness.Loopback(n.Port+harness.PeerOffset))
 	harness.Check(t, err)
 	t.Cleanup(func() { listener.Close() })
-	go func() {
-		for near, err := listener.Accept(); err == nil; near, err = listener.Accept() {
-			far, err := net.Dial("tcp", harness.Loopback(n.Port+harness.PeerOffset))
-			if err != nil {
-				near.Close()
-				continue
-			}
-			go p.carry(near, far)
-			go p.carry(far, near)
-		}
-	}()
 	return harness.Loopback(port)
 }
 
-func (p *longPath) carry(from, to net.Conn) {
-	type packet struct {
-		due  time.Time
-		data []byte
-	}
-	packets := make(chan packet, 4096)
-	defer close(packets)
-	go func() {
-		defer to.Close()
-		for packet := range packets {
-			time.Sleep(time.Until(packet.due))
-			_, _ = to.Write(packet.data) // the other direction meets any error too
-		}
-	}()
-	for buffer := make([]byte, 64<<10); ; {
-		n, err := from.Read(buffer)
-		if err != nil {
-			return
-		}
-		if !p.cut.Load() {
-			packets <- packet{time.Now().Add(p.delay), slices.Clone(buffer[:n])}
-		}
-	}
-}
-
-func farRegions(t *testing.T, path *longPath, names ...string) (regions []*harness.Cluster) {
+func farRegions(t *testing.T, path *harness.Relay, names ...string) (regions []*harness.Cluster) {
 	for _, name := range names {
 		regions = append(regions, newRegion(t, name, 1, regionRules))
 	}
 	for i, c := range regions {
 		for j, other := range regions {
 			if i != j {
-				addPeerRegion(c, names[j], path.to(t, other.Nodes[0]))
+				addPeerRegion(c, names[j], seedThrough(t, path, other.Nodes[0]))
 			}
 		}
 	}
@@ -256,7 +213,7 @@ func farRegions(t *testing.T, path *longPath, names ...string) (regions []*harne
 func TestOneUserFloodsThreeRegions(t *testing.T) {
 	onlyInLongForm(t)
 	const limit, interval = 5000, time.Millisecond
-	path := &longPath{delay: 80 * time.Millisecond}
+	path := &harness.Relay{Delay: 80 * time.Millisecond}
 	regions := farRegions(t, path, "eu", "us", "ap")
 	var admitted atomic.Int64
 	var clients sync.WaitGroup
@@ -273,7 +230,7 @@ func TestOneUserFloodsThreeRegions(t *testing.T) {
 		})
 	}
 	clients.Wait()
-	over, allowed := admitted.Load()-limit, int64(len(regions)-1)*int64((path.delay+100*time.Millisecond)/interval)
+	over, allowed := admitted.Load()-limit, int64(len(regions)-1)*int64((path.Delay+100*time.Millisecond)/interval)
 	t.Logf("%d over a limit of %d, at up to 1,000 calls a second in each region; the bound is %d", over, limit, allowed)
 	if over < 0 || over > allowed {
 		t.Error("that is out of bounds")
@@ -282,14 +239,14 @@ func TestOneUserFloodsThreeRegions(t *testing.T) {
 
 func TestRegionIsCutOffForAMinute(t *testing.T) {
 	onlyInLongForm(t)
-	path := &longPath{delay: 40 * time.Millisecond}
+	path := &harness.Relay{Delay: 40 * time.Millisecond}
 	regions := farRegions(t, path, "eu", "us")
 	eu, us, users := regions[0].Nodes[0], regions[1].Nodes[0], ledger{t, "user", 1_000_000}
 	users.do(eu, "RATELIMIT", "KEY", "s")
 	awaitInStep(t, regions...)
 	t.Logf("%d bytes sent for each changed count", peerRegions(t, regions[0])[0].SentBytes/int64(users.size))
 
-	path.cut.Store(true)
+	path.Cut.Store(true)
 	users.do(us, "RATELIMIT", "KEY", "s")
 	busy, hits := ledger{t, "user", 20_000}, int64(2)
 	outsideTable := func() int64 {
@@ -307,7 +264,7 @@ func TestRegionIsCutOffForAMinute(t *testing.T) {
 		t.Errorf("while it is cut off: %+v", status)
 	}
 
-	path.cut.Store(false)
+	path.Cut.Store(false)
 	healedAt := time.Now()
 	awaitInStep(t, regions...)
 	took := time.Since(healedAt)
@@ -325,10 +282,10 @@ func TestRegionIsCutOffForAMinute(t *testing.T) {
 
 func TestExportSaysThatARegionIsBehind(t *testing.T) {
 	t.Parallel()
-	path := new(longPath)
+	path := new(harness.Relay)
 	regions := farRegions(t, path, "eu", "us")
 	eu, us := regions[0].Nodes[0], regions[1].Nodes[0]
-	path.cut.Store(true)
+	path.Cut.Store(true)
 	ledger{t, "user", 10}.do(us, "RATELIMIT", "KEY", "paid")
 	harness.Check(t, harness.Eventually(func() error {
 		time.Sleep(calm)
@@ -338,7 +295,7 @@ func TestExportSaysThatARegionIsBehind(t *testing.T) {
 		return nil
 	}))
 
-	path.cut.Store(false)
+	path.Cut.Store(false)
 	harness.Check(t, harness.Eventually(func() error {
 		time.Sleep(calm)
 		rows, err := eu.Usage("plan")
