@@ -27,6 +27,7 @@ type Batch struct {
 
 	calls   []call
 	counts  []limit.Pair  // of direct calls, and of plain ones that may be
+	given   []limit.Limit // the callers' own, of plain calls
 	queries []rules.Query // of plain calls, once rules are looked up for them
 	plans   []*plan       // the first planned of them are in use
 	planned int
@@ -45,11 +46,12 @@ type Batch struct {
 	result     Result
 }
 
-// A call is a request, or the short cut of one that has only a verb and two names.
+// A call is a request, or the short cut of a plain one: a Take or Peek of two names, with at most a cost and limits.
 type call struct {
-	plan     *plan // nil for a plain call, until it needs steps
-	count    int32 // of a plain or direct call
-	query    int32 // of a plain call, or noQuery
+	plan     *plan         // nil for a plain call, until it needs steps
+	given    []limit.Limit // of a plain call
+	count    int32         // of a plain or direct call
+	query    int32         // of a plain call, or noQuery
 	slot     uint16
 	verb     Verb
 	resolved bool // it has its limits
@@ -71,7 +73,7 @@ func (b *Batch) Reset() {
 		clear(p.steps)
 	}
 	b.stock.giveBack()
-	b.calls, b.counts, b.queries = b.calls[:0], b.counts[:0], b.queries[:0]
+	b.calls, b.counts, b.given, b.queries = b.calls[:0], b.counts[:0], b.given[:0], b.queries[:0]
 	b.set, b.planned, b.longestName, b.pairs, b.reach.calls = nil, 0, 0, 0, 0
 }
 
@@ -93,13 +95,18 @@ func (b *Batch) AddPlain(v Verb, user, service []byte) (index, slot int, err err
 	if err := checkNames(user, service); err != nil {
 		return -1, 0, err
 	}
+	c := b.addPlain(v, user, service, 1)
+	return len(b.calls) - 1, int(c.slot), nil
+}
+
+func (b *Batch) addPlain(v Verb, user, service []byte, cost uint32) *call {
 	c := b.addCall(v, user)
 	c.count, b.longestName = int32(len(b.counts)), max(b.longestName, len(user), len(service))
 	count := push(&b.counts)
 	count.Key.Set(b.node.Table, ringbuf.Counted, user, service)
-	count.Cost = 1
+	count.Cost = int64(cost)
 	b.pairs++
-	return len(b.calls) - 1, int(c.slot), nil
+	return c
 }
 
 func (b *Batch) addCall(v Verb, user []byte) *call {
@@ -118,6 +125,19 @@ func (b *Batch) Add(fill func(*Request) error) (index, slot int, err error) {
 		b.planned--
 		return -1, 0, err
 	}
+	c := b.addRequest(p)
+	return len(b.calls) - 1, int(c.slot), nil
+}
+
+// addRequest gives the plan of a plain call back, so that the next call finds it in the processor's cache.
+func (b *Batch) addRequest(p *plan) *call {
+	if pair := &p.Pairs[0]; p.isPlain() {
+		b.planned--
+		c, first := b.addPlain(p.Verb, pair.User, pair.Service, pair.costs.Plain), len(b.given)
+		b.given = append(b.given, pair.Limits...)
+		c.given = b.given[first:]
+		return c
+	}
 	for i := range p.Pairs {
 		pair := &p.Pairs[i]
 		pair.key.Set(b.node.Table, ringbuf.Counted, pair.User, pair.Service)
@@ -125,7 +145,7 @@ func (b *Batch) Add(fill func(*Request) error) (index, slot int, err error) {
 	}
 	c := b.addCall(p.Verb, p.Pairs[0].User)
 	c.plan, b.pairs = p, b.pairs+len(p.Pairs)
-	return len(b.calls) - 1, int(c.slot), nil
+	return c
 }
 
 // Want adds a call that will run here to those that Prepare is for.
@@ -234,9 +254,10 @@ func (p *Pair) hasUnused(set *rules.Set) bool {
 // planPlain gives a plain call the request that it stands for.
 func (b *Batch) planPlain(c *call) {
 	c.plan = b.newPlan()
-	key := &b.counts[c.count].Key
-	pair := c.plan.push(key.User, key.Service)
-	c.plan.Verb, pair.key = c.verb, *key
+	count := &b.counts[c.count]
+	pair := c.plan.push(count.Key.User, count.Key.Service)
+	c.plan.Verb, pair.key, pair.costs.Plain = c.verb, count.Key, uint32(count.Cost)
+	pair.Limits = append(pair.Limits, c.given...)
 	if c.query != noQuery {
 		if b.set.HasProfiles() {
 			c.plan.keepGiven(&pair.Call)

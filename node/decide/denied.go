@@ -11,7 +11,10 @@ import (
 )
 
 // A denied call is remembered as its caller gave it, without its id, and with the key of the count that denied it.
-// A call of only two names that their own count has denied takes no bytes.
+// A plain call that its own count has denied is only plainMark, its cost and its limits; with none of those, nothing.
+
+// plainMark is no kind of key.
+const plainMark = 0x7f
 
 // remember notes a denied call under its first pair, and under the one that was denied.
 func (b *Batch) remember(p *plan, denied int, by *ringbuf.Key) {
@@ -33,11 +36,15 @@ func (b *Batch) remember(p *plan, denied int, by *ringbuf.Key) {
 }
 
 func (b *Batch) rememberDirect(c *call) {
-	if key := &b.counts[c.count].Key; c.plan == nil {
-		b.recorder.Remember(key, nil)
-	} else {
-		b.remember(c.plan, 0, key)
+	count, start := &b.counts[c.count], len(b.denied)
+	if c.plan != nil {
+		b.remember(c.plan, 0, &count.Key)
+		return
 	}
+	if count.Cost != 1 || len(c.given) > 0 {
+		b.denied = limit.AppendList(wire.Append(b.denied, plainMark, uint64(count.Cost)), c.given)
+	}
+	b.recorder.Remember(&count.Key, b.denied[start:])
 }
 
 // keepGiven saves the next pair's attributes, which profiles are about to change.
@@ -69,18 +76,13 @@ func (p *Pair) appendOptions(out []byte) []byte {
 	for _, amount := range p.costs.Named {
 		out = wire.Append(wire.AppendBytes(out, amount.Name), uint64(amount.N))
 	}
-	out = wire.Append(out, uint64(len(p.Limits)))
-	for i := range p.Limits {
-		out = p.Limits[i].AppendBinary(out)
-	}
-	return out
+	return limit.AppendList(out, p.Limits)
 }
 
 // Recall makes an empty request the call that tally.LastDenials has for a pair, and returns the count that denied it.
 func (r *Request) Recall(user, service, call []byte) (by attr.Key, err error) {
-	if len(call) == 0 {
-		_, err = r.AddPair(user, service)
-		return attr.Key{Kind: ringbuf.Counted, User: user, Service: service}, err
+	if len(call) == 0 || call[0] == plainMark {
+		return attr.Key{Kind: ringbuf.Counted, User: user, Service: service}, r.push(user, service).readPlain(call)
 	}
 	fields := wire.NewReader(call)
 	by = attr.Key{Kind: ringbuf.Kind(fields.Uint()), User: fields.Bytes(), Service: fields.Bytes()}
@@ -97,6 +99,15 @@ func (r *Request) Recall(user, service, call []byte) (by attr.Key, err error) {
 	return by, fields.Err()
 }
 
+func (p *Pair) readPlain(call []byte) error {
+	if len(call) == 0 {
+		return nil
+	}
+	fields := wire.NewReader(call[1:])
+	p.costs.Plain, p.Limits = uint32(fields.Uint()), limit.ReadList(p.Limits, &fields)
+	return fields.Err()
+}
+
 func (p *Pair) readOptions(fields *wire.Reader) {
 	if policy := fields.Bytes(); len(policy) > 0 {
 		p.Policy = policy
@@ -106,7 +117,5 @@ func (p *Pair) readOptions(fields *wire.Reader) {
 	for range fields.Below(limit.MaxAmounts + 1) {
 		p.costs.Named = append(p.costs.Named, limit.Amount{Name: fields.Bytes(), N: uint32(fields.Uint())})
 	}
-	for range fields.Below(limit.MaxLimits + 1) {
-		p.Limits = append(p.Limits, limit.ReadBinary(fields))
-	}
+	p.Limits = limit.ReadList(p.Limits, fields)
 }

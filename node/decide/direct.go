@@ -18,21 +18,35 @@ var defaultLimits = []limit.Limit{rules.Default}
 func (b *Batch) resolvePlain(c *call) (direct bool) {
 	count, set := &b.counts[c.count], b.ruleSet()
 	if set.Empty() {
-		count.Limits, count.ByRule = defaultLimits, true
+		if count.Limits = c.given; len(c.given) == 0 {
+			count.Limits, count.ByRule = defaultLimits, true
+		}
 		return true
 	}
 	q := b.queryOf(c)
 	set.Apply(q)
-	return lookUpDirect(set, q, nil, count)
+	return lookUpDirect(set, q, c.given, count)
+}
+
+// mayBeDirect reports whether the rules could leave a request with one count.
+func (r *Request) mayBeDirect() bool {
+	return r.Verb <= Refund && len(r.Pairs) == 1 && r.ID == nil && r.DelayMs == 0 && !r.Detail && !r.Staged &&
+		r.Pairs[0].Policy == nil && !r.asker.keepsCalendars
+}
+
+func (r *Request) isPlain() bool {
+	p := &r.Pairs[0]
+	hasAttributes := len(p.Account)+len(p.Group)+len(p.With) > 0 || p.Address.IsValid()
+	hasUnits := len(p.costs.Named) > 0 || p.callsGiven || !standAsWritten(p.Limits)
+	return !hasAttributes && !hasUnits && !p.Force && r.Verb <= Peek && r.mayBeDirect()
 }
 
 // resolveRequest is resolvePlain for a request.
 func (b *Batch) resolveRequest(c *call) (direct bool) {
-	r, pair := &c.plan.Request, &c.plan.Pairs[0]
-	if r.Verb > Refund || len(r.Pairs) > 1 || r.ID != nil || r.DelayMs > 0 || r.Detail || r.Staged || pair.Policy != nil ||
-		r.asker.keepsCalendars {
+	if !c.plan.mayBeDirect() {
 		return false
 	}
+	pair := &c.plan.Pairs[0]
 	c.count = int32(len(b.counts))
 	count := push(&b.counts)
 	count.Key, count.AgeMs, count.Force = pair.key, pair.AgeMs, pair.Force

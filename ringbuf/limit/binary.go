@@ -52,6 +52,26 @@ func ReadBinary(fields *wire.Reader) (l Limit) {
 	return l
 }
 
+// AppendList appends the number of some limits, and then each.
+func AppendList(dst []byte, limits []Limit) []byte {
+	dst = wire.Append(dst, uint64(len(limits)))
+	for i := range limits {
+		dst = limits[i].AppendBinary(dst)
+	}
+	return dst
+}
+
+// maxLimitsOfPair is for a count that every pair of a call reaches, with the limits that overrides have lifted.
+const maxLimitsOfPair = 2 * MaxPairs * MaxLimits
+
+// ReadList appends to limits what AppendList wrote.
+func ReadList(limits []Limit, fields *wire.Reader) []Limit {
+	for range fields.Below(maxLimitsOfPair + 1) {
+		limits = append(limits, ReadBinary(fields))
+	}
+	return limits
+}
+
 // AppendBinary appends a form of the row that means the same in every process.
 func (r *Row) AppendBinary(dst []byte) []byte { return r.appendAnswer(r.Limit.AppendBinary(dst)) }
 

@@ -128,17 +128,8 @@ func (p *Pair) readHead(fields *wire.Reader, table *ringbuf.Table) {
 // AppendBinary appends a form of the pair that means the same in every process.
 func (p *Pair) AppendBinary(dst []byte) []byte {
 	dst = wire.Append(p.appendHead(dst), uint64(p.LeftMs))
-	for _, limits := range [...][]Limit{p.Limits, p.After} {
-		dst = wire.Append(dst, uint64(len(limits)))
-		for i := range limits {
-			dst = limits[i].AppendBinary(dst)
-		}
-	}
-	return dst
+	return AppendList(AppendList(dst, p.Limits), p.After)
 }
-
-// maxLimitsOfPair is for a count that every pair of a call reaches, with the limits that overrides have lifted.
-const maxLimitsOfPair = 2 * MaxPairs * MaxLimits
 
 // ReadBinary is the inverse of AppendBinary. The pair's limits are appended to room, which it returns.
 func (p *Pair) ReadBinary(fields *wire.Reader, table *ringbuf.Table, room []Limit) []Limit {
@@ -146,9 +137,7 @@ func (p *Pair) ReadBinary(fields *wire.Reader, table *ringbuf.Table, room []Limi
 	p.LeftMs = fields.UpTo(ringbuf.Never)
 	for _, limits := range [...]*[]Limit{&p.Limits, &p.After} {
 		first := len(room)
-		for range fields.Below(maxLimitsOfPair + 1) {
-			room = append(room, ReadBinary(fields))
-		}
+		room = ReadList(room, fields)
 		*limits = room[first:]
 	}
 	return room

@@ -121,5 +121,8 @@ func commandRows() []trial.Row {
 		row("INCREX", trial.Speed, onAll(increx)[:2], beats(onRedis, 1)), // Valkey has no INCREX
 		row("CL.THROTTLE", trial.Speed, []trial.Entry{throttle(w), increx(redisIncrex, trial.Redis, w)}, beats(redisIncrex, 2)),
 		row("redis_rate", trial.Speed, onAll(redisRate), near(report.CPU, onRedis, 1.5)),
+		row("redis_rate, pipeline 1", trial.Speed, []trial.Entry{
+			redisRate(ours, trial.Ringlimit, work{pipeline: 1}), redisRate(onRedis, trial.Redis, work{pipeline: 1}),
+		}, near(report.CPU, onRedis, 1)),
 	}
 }

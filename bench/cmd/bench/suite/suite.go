@@ -25,6 +25,7 @@ func All() []Suite {
 		{"shapes", shapeRows()},
 		{"rules", rulesRows()},
 		{"policies", policyRows()},
+		{"deployed", deployedRows()},
 		{"commands", commandRows()},
 		{"collections", collectionRows()},
 		{"log", logRows()},
