@@ -34,7 +34,7 @@ var _ = [1]struct{}{}[unsafe.Offsetof(block{}.body)-blockBytes]
 
 // classBytes are the sizes that a block can have. With a key of 18 bytes, 48 holds one hit, and 256, 448 and 896 hold
 // full rings whose slots take two, four and eight bytes.
-var classBytes = [...]int{48, 64, 96, 128, 192, 256, 448, 576, 896, 1184, 1792, pageBytes}
+var classBytes = [...]int{48, 64, 96, 128, 160, 192, 256, 448, 576, 896, 1184, 1792, pageBytes}
 
 // labelOf is the label of a key's block, but for the class.
 func labelOf(key *Key) uint32 {

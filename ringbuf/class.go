@@ -3,7 +3,8 @@ package ringbuf
 // A class is a dense array of blocks of one size.
 type class struct {
 	pages []ref
-	count int
+	count int32
+	next  ref // where the next block goes if the last page has room, or 0 if unknown; it spares reading pages
 }
 
 func (s *Shard) find(key *Key) *block {
@@ -74,27 +75,31 @@ func (s *Shard) nth(class, i int) ref {
 }
 
 func (s *Shard) push(class int) ref {
-	c := &s.classes[class]
-	if c.count == len(c.pages)*(pageBytes/classBytes[class]) {
-		c.pages = append(c.pages, s.arena.take())
+	c, size := &s.classes[class], classBytes[class]
+	if int(c.count) == len(c.pages)*(pageBytes/size) {
+		c.next = s.arena.take()
+		c.pages = append(c.pages, c.next)
+	} else if c.next == 0 {
+		c.next = s.nth(class, int(c.count))
 	}
-	c.count++
-	at := s.nth(class, c.count-1)
-	s.warmBeside(at, classBytes[class])
+	at := c.next
+	c.count, c.next = c.count+1, at+s.arena.refs(size)
+	s.warmBeside(at, size)
 	return at
 }
 
 // warmBeside fetches a block's neighbour, which the next push or pop of its class will need. That comes much later.
 func (s *Shard) warmBeside(at ref, distance int) {
 	start := s.arena.address(at) + uintptr(distance)
-	prefetch([]uintptr{start, start + lineBytes})
+	prefetchLines(start, min(max(distance, -distance), warmBytes))
 }
 
 // pop fills the hole that an unlinked block left with the last block of its class.
 func (s *Shard) pop(class int, hole ref) {
 	c := &s.classes[class]
 	c.count--
-	last := s.nth(class, c.count)
+	last := s.nth(class, int(c.count))
+	c.next = last
 	s.warmBeside(last, -classBytes[class])
 	if last != hole {
 		s.move(last, hole)

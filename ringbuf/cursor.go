@@ -36,14 +36,14 @@ func (s *Shard) next(c *Cursor) *block {
 	if c.generation != s.generation {
 		*c = Cursor{generation: s.generation, pass: c.pass}
 	}
-	for c.class == 0 || min(c.left, s.classes[c.class-1].count) == 0 {
+	for c.class == 0 || min(c.left, int(s.classes[c.class-1].count)) == 0 {
 		if c.class == len(s.classes) {
 			c.left = 0
 			return nil
 		}
-		c.class, c.left = c.class+1, s.classes[c.class].count
+		c.class, c.left = c.class+1, int(s.classes[c.class].count)
 	}
-	c.left = min(c.left, s.classes[c.class-1].count) - 1
+	c.left = min(c.left, int(s.classes[c.class-1].count)) - 1
 	if ahead := c.left - walkAhead; ahead >= 0 {
 		start := s.arena.address(s.nth(c.class-1, ahead))
 		prefetch([]uintptr{start, start + lineBytes})

@@ -2,6 +2,7 @@ package ringbuf
 
 import (
 	"math/bits"
+	"slices"
 	"unsafe"
 )
 
@@ -118,21 +119,22 @@ func (s *Shard) shrinkIndex(records int64) {
 	}
 }
 
-// rehash empties a run of buckets into the buckets where its blocks now belong.
+// rehash empties a run of buckets into the buckets where its blocks now belong. It takes one block of each chain at a
+// time, so that their cache misses overlap.
 func (s *Shard) rehash(run *[runBuckets]ref) {
-	chains := *run
+	all := *run
 	clear(run[:])
-	var heads [runBuckets]uintptr
-	for i, at := range chains {
-		heads[i] = s.arena.address(at)
-	}
-	prefetch(heads[:])
-	for _, at := range chains {
-		for at != 0 {
+	var addresses [runBuckets]uintptr
+	for chains := all[:]; len(chains) > 0; {
+		chains = slices.DeleteFunc(chains, func(at ref) bool { return at == 0 })
+		for i, at := range chains {
+			addresses[i] = s.arena.address(at)
+		}
+		prefetch(addresses[:len(chains)])
+		for i, at := range chains {
 			b := s.arena.block(at)
-			next, bucket := b.next, s.bucket(s.hashOf(b))
-			b.next, *bucket = *bucket, at
-			at = next
+			bucket := s.bucket(s.hashOf(b))
+			chains[i], b.next, *bucket = b.next, *bucket, at
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package ringbuf
 
 import (
+	"bytes"
 	"math/bits"
 	"slices"
 
@@ -81,14 +82,36 @@ func (r *Record) NoteChange(e *Entry, body []byte, brief bool) {
 
 // NotePut journals the whole of an entry.
 func (r *Record) NotePut(e *Entry) {
-	if r.shard.sharing != nil {
-		r.listChange(e)
-	}
+	var body []byte
 	if r.Journals(false) {
 		// The body is built in the journal's spare room, past where the op's head will end.
 		s, headBytes := r.shard, op.MaxHeadBytes+len(r.key.User)+len(r.key.Service)
 		s.journal = slices.Grow(s.journal, headBytes+usualBodyBytes)
-		r.note(op.Put, e, r.appendBody(s.journal[:cap(s.journal)][len(s.journal)+headBytes:][:0], e))
+		body = r.appendBody(s.journal[:cap(s.journal)][len(s.journal)+headBytes:][:0], e)
+	}
+	r.NotePutOf(e, body)
+}
+
+// NotePutOf is NotePut for a caller that has the body at hand.
+func (r *Record) NotePutOf(e *Entry, body []byte) {
+	if r.shard.sharing != nil {
+		r.listChange(e)
+	}
+	r.note(op.Put, e, body)
+}
+
+// IsInBatch reports whether the shard's open batch has written an entry, so that Retract is worth a try.
+func (r *Record) IsInBatch(e *Entry) bool { return e.dot == r.shard.dot }
+
+// Retract takes the journal's last op back if the open batch wrote it for this entry, and the op that the caller is about
+// to journal covers it. So a busy count has one op for many hits.
+func (r *Record) Retract(e *Entry, covers func(action op.Action, deadlineMs int64, body []byte) bool) {
+	var o op.Op
+	s := r.shard
+	before, ok := s.writer.Last(s.journal, &o)
+	isEntry := ok && e.Is(o.Type, o.ID) && Kind(o.Kind) == r.key.Kind && bytes.Equal(o.User, r.key.User) && bytes.Equal(o.Service, r.key.Service)
+	if isEntry && s.journaling && o.Dot == s.writing && covers(o.Action, o.DeadlineMs, o.Body) {
+		s.journal = before
 	}
 }
 

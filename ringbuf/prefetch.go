@@ -7,3 +7,6 @@ package ringbuf
 //
 //go:noescape
 func prefetch(addresses []uintptr)
+
+// prefetchLines is prefetch for all of so many bytes, above 0.
+func prefetchLines(start uintptr, bytes int)

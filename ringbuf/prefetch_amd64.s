@@ -16,3 +16,17 @@ next:
 
 done:
 	RET
+
+// func prefetchLines(start uintptr, bytes int)
+TEXT ·prefetchLines(SB), NOSPLIT, $0-16
+	MOVQ start+0(FP), AX
+	MOVQ bytes+8(FP), CX
+	ADDQ AX, CX
+	ANDQ $~63, AX
+
+next:
+	PREFETCHT0 (AX)
+	ADDQ       $64, AX
+	CMPQ       AX, CX
+	JB         next
+	RET

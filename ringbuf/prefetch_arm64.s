@@ -14,3 +14,17 @@ next:
 
 done:
 	RET
+
+// func prefetchLines(start uintptr, bytes int)
+TEXT ·prefetchLines(SB), NOSPLIT, $0-16
+	MOVD start+0(FP), R0
+	MOVD bytes+8(FP), R1
+	ADD  R0, R1
+	AND  $~63, R0
+
+next:
+	PRFM (R0), PLDL1KEEP
+	ADD  $64, R0
+	CMP  R1, R0
+	BLO  next
+	RET

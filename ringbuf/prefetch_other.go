@@ -3,3 +3,5 @@
 package ringbuf
 
 func prefetch([]uintptr) {}
+
+func prefetchLines(uintptr, int) {}

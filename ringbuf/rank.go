@@ -114,7 +114,7 @@ func (t *Table) takeSample(nowMs int64) {
 		}
 		s.Lock(nowMs)
 		for class := range s.classes {
-			count := s.classes[class].count
+			count := int(s.classes[class].count)
 			for ; skip < count; skip += stride {
 				b := s.arena.block(s.nth(class, random.IntN(count)))
 				t.sample.add(s.rankOf(b), s.bytesOf(b))

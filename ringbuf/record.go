@@ -87,7 +87,12 @@ func (r *Record) Owns(e *Entry) bool {
 }
 
 // Dot names an entry's last write.
-func (r *Record) Dot(e *Entry) op.Dot { return r.shard.dots.expand(e.dot) }
+func (r *Record) Dot(e *Entry) op.Dot {
+	if s := r.shard; e.dot.row() == s.dot.row() { // which spares reading the rows
+		return op.Dot{Origin: s.writing.Origin, Batch: s.writing.Batch&^batchMask | uint64(e.dot&batchMask)}
+	}
+	return r.shard.dots.expand(e.dot)
+}
 
 // Data is an entry's payload, good for as long as the entry.
 func (r *Record) Data(e *Entry) []byte {

@@ -54,11 +54,11 @@ type shardState struct {
 type contents struct {
 	buckets uint32
 	due     int64 // no entry expires before this
-	dots    dots
-	evicted gap
-	history History
-	heap    heap
 	classes [len(classBytes)]class
+	dots    dots
+	history History
+	evicted gap
+	heap    heap
 }
 
 // Lock takes the shard at a time. Callers read their clocks at different moments, so the shard keeps the latest.

@@ -140,8 +140,9 @@ func (s *Shard) compact(budget int) (left int) {
 	budget = s.lower(s.bucketPages(), budget, func(_ int, from, to ref) { s.arena.copy(to, from, pageBytes) })
 	for class, size := range classBytes {
 		perPage := pageBytes / size
+		s.classes[class].next = 0
 		budget = s.lower(s.classes[class].pages, budget, func(page int, from, to ref) {
-			for i := range min(perPage, s.classes[class].count-page*perPage) {
+			for i := range min(perPage, int(s.classes[class].count)-page*perPage) {
 				offset := s.arena.refs(i * size)
 				s.move(from+offset, to+offset)
 			}

@@ -92,14 +92,15 @@ func findJournals(probes []probe, addresses []uintptr) []uintptr {
 		}
 		if s.filling {
 			end := uintptr(unsafe.Pointer(unsafe.SliceData(s.journal))) + uintptr(len(s.journal))
-			addresses = append(addresses, end, end+lineBytes)
+			addresses = append(addresses, end, end+lineBytes, end+2*lineBytes)
 		}
 	}
 	return addresses
 }
 
 // follow takes one step down each chain. It returns the probes that have further to go, and the lines to fetch: the rest
-// of each block that seems to be the right one, and the start of the next for the others.
+// of each block that seems to be the right one, the start of the next for the others, and what adding a key takes where a
+// chain has ended.
 //
 //go:norace
 func follow(a *arena, probes []probe, addresses []uintptr) (further []probe, lines []uintptr) {
@@ -113,9 +114,17 @@ func follow(a *arena, probes []probe, addresses []uintptr) (further []probe, lin
 			}
 		} else if p.block = min(b.next, a.lastRef); p.block != 0 {
 			further, lines = append(further, p), append(lines, a.address(p.block))
+		} else {
+			classes := uintptr(unsafe.Pointer(&p.shard.classes))
+			lines = append(lines, classes, classes+lineBytes, classes+2*lineBytes, uintptr(unsafe.Pointer(&p.shard.records)))
 		}
 	}
 	return further, lines
 }
 
 func addressOf(r *ref) uintptr { return uintptr(unsafe.Pointer(r)) }
+
+// Fetch starts loading a value into the processor's cache, for a caller that is about to go through many.
+func Fetch[T any](value *T) {
+	prefetchLines(uintptr(unsafe.Pointer(value)), int(unsafe.Sizeof(*value)))
+}

@@ -64,6 +64,7 @@ const noQuery = -1
 func NewBatch(node Node) *Batch {
 	b := &Batch{node: node}
 	b.runner = runner{tally: node.Tally}
+	b.stages.claims, b.stages.orders.open = map[mark]claim{}, map[int]int{}
 	return b
 }
 

@@ -107,32 +107,33 @@ func (p *plan) forCall(v *verdict, limits []limit.Limit) []limit.Limit {
 	return limit.Normalize(p.limits[first:])
 }
 
-// makeCount fills in a count of one unit, and returns the step of its slot.
-func (p *plan) makeCount(count *limit.Pair, v *verdict, limits []limit.Limit) *step {
+// makeCount adds a count of one unit to the step of its slot. The caller fills in the rest, and enters it.
+func (p *plan) makeCount(v *verdict, limits []limit.Limit) (*step, *limit.Pair) {
 	from := &p.Pairs[v.pair]
+	s, count := p.place(v.policy, v.pair, limits[0].Unit)
 	count.Limits, count.AgeMs, count.Force, count.ByRule = limits, from.AgeMs, from.Force, v.byRule
+	count.Cover, count.Narrow = v.Cover, v.Narrow
 	p.text = count.SetCost(&from.costs, v.Prices, p.text)
-	return p.place(count, v.policy, v.pair, limits[0].Unit)
+	return s, count
 }
 
 func (p *plan) addCount(v *verdict, limits []limit.Limit) {
-	var count limit.Pair
-	s := p.makeCount(&count, v, limits)
-	count.Cover, count.Narrow = v.Cover, v.Narrow
+	s, count := p.makeCount(v, limits)
 	if hasCalendar(limits) {
 		p.billed, count.Listed = true, v.set.Lists(v.policy, &p.Pairs[v.pair].Query, &v.Match)
 	}
 	if v.Override {
-		p.noteOverride(&count, v)
+		p.noteOverride(count, v)
 		for after := range limit.ByUnit(v.Lifted) {
 			if after[0].Unit == limits[0].Unit {
 				count.After = after
 			}
 		}
 	}
-	p.enter(s, &count, v, v.policy.Per)
 	if v.Weight > 0 {
-		p.addShare(s, &count, v)
+		p.enterWithShare(s, *count, v)
+	} else {
+		p.enter(s, v, v.policy.Per)
 	}
 }
 
@@ -146,38 +147,42 @@ func (p *plan) noteOverride(count *limit.Pair, v *verdict) {
 func (p *plan) addSuspended(v *verdict, enforced []limit.Limit) {
 	for after := range limit.ByUnit(v.Lifted) {
 		if !slices.ContainsFunc(enforced, func(l limit.Limit) bool { return l.Unit == after[0].Unit }) {
-			var count limit.Pair
-			s := p.makeCount(&count, v, after)
-			count.Limits, count.After, count.Cover, count.Narrow = nil, after, v.Cover, v.Narrow
-			p.noteOverride(&count, v)
-			p.enter(s, &count, v, v.policy.Per)
+			s, count := p.makeCount(v, after)
+			count.Limits, count.After = nil, after
+			p.noteOverride(count, v)
+			p.enter(s, v, v.policy.Per)
 		}
 	}
 }
 
-// addShare gives the call's tenant its share of a fair policy's count.
-func (p *plan) addShare(s *step, count *limit.Pair, v *verdict) {
+// enterWithShare enters a fair policy's count, and gives the call's tenant its share of that.
+func (p *plan) enterWithShare(s *step, count limit.Pair, v *verdict) {
+	p.enter(s, v, v.policy.Per)
 	var share limit.Pair
 	tenant := v.policy.Value(&p.Pairs[v.pair].Query, v.policy.Fair)
-	p.text, p.limits = share.ShareOf(count, p.batch.node.Table, tenant, v.Weight, p.text, p.limits)
+	p.text, p.limits = share.ShareOf(&count, p.batch.node.Table, tenant, v.Weight, p.text, p.limits)
 	if len(share.Limits) > 0 {
-		p.enter(s, &share, v, v.policy.PerTenant)
+		s.counts = append(s.counts, share)
+		p.enter(s, v, v.policy.PerTenant)
 	}
 }
 
-func (p *plan) enter(s *step, count *limit.Pair, v *verdict, per attr.Per) {
-	if p.join(&s.counts, count) {
-		from := push(&s.sources)
+// enter gives a step's last count its source.
+func (p *plan) enter(s *step, v *verdict, per attr.Per) {
+	if len(s.counts) == 1 || p.joinLast(&s.counts) {
+		s.sources = slices.Grow(s.sources, 1)[:len(s.sources)+1]
+		from := &s.sources[len(s.sources)-1]
 		from.Policy, from.Per, from.FromPair, from.place = v.policy.Name, per, v.pair, p.counts
 		p.counts++
 	}
 }
 
 func (p *plan) addShadow(v *verdict, limits []limit.Limit) {
-	var count limit.Pair
-	s := p.makeCount(&count, v, limits)
+	s, count := p.makeCount(v, limits)
 	count.Key.Kind, count.Cover, count.Narrow = attr.ShadowKind(count.Key.Kind), v.ShadowReach.Cover, v.ShadowReach.Narrow
-	if p.join(&s.shadows, &count) {
+	s.extend()
+	s.shadows, s.counts = append(s.shadows, *count), s.counts[:len(s.counts)-1]
+	if p.joinLast(&s.shadows) {
 		s.shadowSources = append(s.shadowSources, Source{Policy: v.policy.Name, FromPair: v.pair})
 	}
 }
@@ -186,11 +191,12 @@ func sameNames(a, b *ringbuf.Key) bool {
 	return a.Hash() == b.Hash() && bytes.Equal(a.User, b.User) && bytes.Equal(a.Service, b.Service)
 }
 
-// join adds a count to a list, and reports whether it is new there. One that several pairs reach is charged once,
-// with their largest cost, under the limits of all.
-func (p *plan) join(counts *[]limit.Pair, count *limit.Pair) (added bool) {
-	for i := range *counts {
-		old := &(*counts)[i]
+// joinLast reports whether a list's last count is new there, and otherwise joins it to the earlier one. A count that
+// several pairs reach is charged once, with their largest cost, under the limits of all.
+func (p *plan) joinLast(counts *[]limit.Pair) (isNew bool) {
+	last := len(*counts) - 1
+	for i := range last {
+		old, count := &(*counts)[i], &(*counts)[last]
 		if old.Key.Kind != count.Key.Kind || !sameNames(&old.Key, &count.Key) {
 			continue
 		}
@@ -207,9 +213,9 @@ func (p *plan) join(counts *[]limit.Pair, count *limit.Pair) (added bool) {
 			old.Unforced = old.Cost - forcedCost
 		}
 		old.Narrow, old.Listed = old.Narrow || count.Narrow, old.Listed || count.Listed
+		*counts = (*counts)[:last]
 		return false
 	}
-	*counts = append(*counts, *count)
 	return true
 }
 

@@ -6,6 +6,7 @@ import (
 	"github.com/ringlimit/ringlimit/node/rules/attr"
 
 	"github.com/ringlimit/ringlimit/node/rules"
+	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
@@ -85,7 +86,7 @@ type stock struct {
 	taken int
 }
 
-const slabSteps = 4
+const slabSteps = 8
 
 type slab [slabSteps]step
 
@@ -96,7 +97,9 @@ func (k *stock) take() *step {
 		k.slabs = append(k.slabs, idleSlabs.Get().(*slab))
 	}
 	s := &k.slabs[len(k.slabs)-1][k.taken%slabSteps]
-	k.taken++
+	if k.taken++; k.taken%slabSteps != 0 {
+		ringbuf.Fetch(&k.slabs[len(k.slabs)-1][k.taken%slabSteps])
+	}
 	return s
 }
 

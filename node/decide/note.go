@@ -87,6 +87,7 @@ func appendSources(note []byte, sources []Source) []byte {
 
 func (p *plan) noteOthers() {
 	for _, s := range p.steps[1:] {
+		s.extend()
 		s.bills = limit.AppendBills(s.bills[:0], s.counts)
 		for _, mark := range p.marksOf(s) {
 			p.text = wire.AppendBytes(wire.Append(p.text, uint64(s.slot), uint64(mark)), s.bills)
@@ -125,6 +126,7 @@ func (p *plan) readNote(s *step) (others []byte) {
 //
 //	0, or 1 for the shadow rules' | the step's slot, as two can share a shard | the id's length | the id | the service
 func (p *plan) addReceipt(s *step) {
+	s.extend()
 	first, start := &p.Pairs[0].key, len(p.text)
 	p.text = binary.LittleEndian.AppendUint16(append(p.text, 0), uint16(s.slot))
 	p.text = append(append(append(p.text, byte(len(p.ID))), p.ID...), first.Service...)
@@ -212,6 +214,7 @@ func (p *plan) follow(others []byte) {
 	use := uint32(r.Uint())
 	for r.More() {
 		s := p.stepAt(r.Below(ring.Slots))
+		s.extend()
 		s.marks, s.noted = append(s.marks, mark(r.Uint())), true
 		if home.note[0]&noteHasBills != 0 {
 			if bills := r.Bytes(); len(bills) > 0 && p.Verb == Settle {

@@ -9,6 +9,7 @@ import (
 	"github.com/ringlimit/ringlimit/node/rules"
 	"github.com/ringlimit/ringlimit/node/rules/attr"
 	"github.com/ringlimit/ringlimit/ring"
+	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )
 
@@ -23,6 +24,7 @@ type plan struct {
 	steps       []*step // in the order in which a take charges them
 	billed      bool    // some count is a calendar count
 	counts      int     // added so far
+	alike       int     // of an order: how many calls it stands for
 
 	// The steps' keys, notes and own lists of limits are slices of these.
 	text   []byte
@@ -31,11 +33,20 @@ type plan struct {
 	stopped bool // a step has denied or failed
 	undone  bool // and an earlier one had charged
 	err     error
+
+	// The lists start out here, so that the usual plan is one stretch of memory.
+	first struct {
+		steps [4]*step
+		text  [64]byte
+		pairs [1]Pair
+	}
 }
 
 func (b *Batch) newPlan() *plan {
 	if b.planned == len(b.plans) {
-		b.plans = append(b.plans, &plan{batch: b})
+		p := &plan{batch: b}
+		p.steps, p.text, p.Pairs = p.first.steps[:], p.first.text[:], p.first.pairs[:]
+		b.plans = append(b.plans, p)
 	}
 	p := b.plans[b.planned]
 	b.planned++
@@ -54,8 +65,24 @@ func (p *plan) stepAt(slot int) *step {
 	}
 	s := p.batch.stock.take()
 	s.reset(slot, p.Verb)
-	s.delayMs, s.detail, s.asker, p.steps = p.DelayMs, p.Detail, p.asker, append(p.steps, s)
+	s.detail, p.steps = p.Detail, append(p.steps, s)
+	if p.DelayMs > 0 || p.Verb == Refund || p.Verb == Reset {
+		s.extend()
+		s.delayMs, s.asker = p.DelayMs, p.asker
+	}
 	return s
+}
+
+// fetch starts loading some plans into the processor's cache, which a round trip has emptied.
+func fetch(plans []*plan) {
+	for _, p := range plans {
+		ringbuf.Fetch(p)
+	}
+	for _, p := range plans {
+		for _, s := range p.steps {
+			ringbuf.Fetch(s)
+		}
+	}
 }
 
 // build makes the steps, and leaves the first of them ready.
@@ -78,7 +105,7 @@ func (p *plan) build(set *rules.Set, home int) {
 	if p.ID != nil || len(p.steps) == 0 {
 		p.stepAt(p.home).rank = homeRank
 	}
-	if byRank := func(a, b *step) int { return a.rank - b.rank }; !slices.IsSortedFunc(p.steps, byRank) {
+	if byRank := func(a, b *step) int { return int(a.rank - b.rank) }; !slices.IsSortedFunc(p.steps, byRank) {
 		slices.SortStableFunc(p.steps, byRank)
 	}
 	if p.ID != nil {
@@ -105,27 +132,32 @@ const (
 	lastRank   = sharedRank + limit.MaxPairs
 )
 
-func rankOf(pair int, per attr.Per) int {
+func rankOf(pair int, per attr.Per) int32 {
 	if per.Shared() {
-		return sharedRank + pair
+		return int32(sharedRank + pair)
 	}
-	return pair*attr.SharedRank + per.Rank()
+	return int32(pair*attr.SharedRank + per.Rank())
 }
 
-// place gives a count the key of one unit of a pair in a policy, and returns the step of that key's slot.
-func (p *plan) place(count *limit.Pair, policy *rules.Policy, pair int, unit limit.Unit) *step {
+// place adds a count with the key of one unit of a pair in a policy, to the step of that key's slot.
+func (p *plan) place(policy *rules.Policy, pair int, unit limit.Unit) (*step, *limit.Pair) {
 	from, slot := &p.Pairs[pair], p.home
-	if count.Key = from.key; policy.Name != "" || unit != (limit.Unit{}) {
-		var key attr.Key
-		key, p.text = policy.Key(p.text, &from.Query, unit)
-		count.Key.Set(p.batch.node.Table, key.Kind, key.User, key.Service)
+	key := attr.Key{Kind: ringbuf.Counted, User: from.User, Service: from.Service}
+	if policy.Name != "" || unit != (limit.Unit{}) {
+		p.text = policy.Key(&key, p.text, &from.Query, unit)
 	}
 	if pair > 0 || policy.Name != "" {
-		slot = ring.Slot(count.Key.User)
+		slot = ring.Slot(key.User)
 	}
 	s := p.stepAt(slot)
 	s.rank = min(s.rank, rankOf(pair, policy.Per))
-	return s
+	count := push(&s.counts)
+	if key.Kind == ringbuf.Counted {
+		count.Key = from.key
+	} else {
+		count.Key.Set(p.batch.node.Table, key.Kind, key.User, key.Service)
+	}
+	return s, count
 }
 
 // policyOf returns the one policy that a pair names, or nil.
@@ -149,9 +181,7 @@ func (p *plan) addReset(set *rules.Set) error {
 		return fmt.Errorf("ERR the policy %s is per %s, so give ADDRESS <ip>", policy, policy.Per)
 	}
 	for _, unit := range append([]string{""}, set.Units()...) {
-		var count limit.Pair
-		s := p.place(&count, policy, 0, limit.UnitOf(unit))
-		s.counts = append(s.counts, count)
+		p.place(policy, 0, limit.UnitOf(unit))
 	}
 	return nil
 }

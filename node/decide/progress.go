@@ -103,25 +103,19 @@ func (p *plan) stop(wasDenied bool) {
 		case s.state == idle && wasDenied:
 			s.state, s.verb, s.undoable = ready, force, false
 			if !s.id.Forced && !p.steps[0].recalled { // whose charges need their receipts
-				s.id = limit.ID{}
+				s.forgetID()
 			}
 		}
 	}
 }
 
-// prepareUndo makes a step give its charges back and then look. A count with FORCE keeps its charge, so its row is for
-// a next call of cost 1.
+// prepareUndo makes a step give its charges back and then look.
 func (s *step) prepareUndo() {
 	if s.recalled {
 		s.sources, s.ownSources = s.ownSources, s.sources
 	}
-	s.state, s.verb, s.undoable, s.id = ready, undo, false, limit.ID{}
-	for i := range s.counts {
-		if s.counts[i].Force {
-			count := &s.counts[i]
-			count.Cost, count.Unforced, count.Calls, count.AgeMs = 1, 0, 1, 0
-		}
-	}
+	s.state, s.verb, s.undoable = ready, undo, false
+	s.forgetID()
 }
 
 // afterStop takes note of a step that ran once the call was denied or had failed. That answer changes only if a

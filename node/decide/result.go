@@ -114,9 +114,9 @@ func (b *Batch) record(p *plan, binding Row) {
 	if allowed && slices.ContainsFunc(p.steps, func(s *step) bool { return s.unheld }) {
 		b.recorder.Note(first, tally.Unheld)
 	}
-	if i := slices.IndexFunc(p.steps, func(s *step) bool { return s.shadowDenied >= 0 }); i >= 0 {
+	if i := slices.IndexFunc(p.steps, func(s *step) bool { return s.shadowDenied }); i >= 0 {
 		s := p.steps[i]
-		from := &s.shadowSources[s.shadowDenied]
+		from := &s.shadowSources[s.shadowRow.Pair]
 		b.recorder.ShadowDenied(&p.Pairs[from.FromPair].key, denialBy(&s.shadowRow, from.Policy))
 	}
 }

@@ -22,8 +22,9 @@ type runner struct {
 
 // run leaves the result in the step. The shard is locked. lateMs is as for limit.ID.
 func (r *runner) run(shard *ringbuf.Shard, s *step, lateMs int64) {
-	s.result.reset()
-	s.id.LateMs = max(s.id.LateMs, lateMs)
+	if s.resetResult(); s.hasID() {
+		s.id.LateMs = max(s.id.LateMs, lateMs)
+	}
 	switch s.verb {
 	case Settle:
 		r.settle(shard, s)
@@ -41,28 +42,46 @@ func (r *runner) run(shard *ringbuf.Shard, s *step, lateMs int64) {
 		r.reset(shard, s)
 	default:
 		r.decide(shard, s)
+		s.keepRows(r.call.Rows)
 		if len(s.shadows) > 0 && s.err == nil && !s.repeat && s.verb != Peek {
 			r.decideShadows(shard, s)
 		}
 	}
 }
 
-// undo gives a step's charges back, and then looks. A count with Force keeps its charge, and had fitted.
+// undo gives a step's charges back, and then looks. A count with Force keeps its charge, and had fitted, so its row is
+// for a next call of cost 1.
 func (r *runner) undo(shard *ringbuf.Shard, s *step) {
-	for _, charges := range s.charges {
-		if len(charges) > 0 {
-			r.call.Undo(shard, charges)
+	c := &r.call
+	if len(s.charges) > 0 {
+		c.Undo(shard, s.counts, s.charges)
+	}
+	if len(s.shadowCharges) > 0 {
+		c.Undo(shard, s.shadows, s.shadowCharges)
+	}
+	r.text = append(r.text[:0], s.charges...)
+	s.forgetCharges()
+	for i := range s.counts {
+		if count := &s.counts[i]; count.Force {
+			count.Cost, count.Unforced, count.Calls, count.AgeMs = 1, 0, 1, 0
 		}
 	}
-	r.text = append(r.text[:0], s.charges[0]...)
-	s.forgetCharges()
 	r.decide(shard, s)
-	for i := range s.rows {
-		if row := &s.rows[i]; s.counts[row.Pair].Force {
+	for i := range c.Rows {
+		if row := &c.Rows[i]; s.counts[row.Pair].Force {
 			row.Forced(true)
 		}
 	}
-	r.call.Amend(shard, r.text, s.rows)
+	c.Amend(shard, r.text, c.Rows)
+	s.keepRows(c.Rows)
+}
+
+func (s *step) keepRows(rows []limit.Row) {
+	if s.detail {
+		s.rows = append(s.rows, rows...)
+	} else if most := limit.Binding(rows); most != nil {
+		s.rows = append(s.rows, *most)
+	}
 }
 
 var errUnknownID = errors.New("ERR unavailable: unknown id, whose receipt may be on a node that is out of reach; try again later")
@@ -81,21 +100,19 @@ func (r *runner) settle(shard *ringbuf.Shard, s *step) {
 	}
 }
 
+// decide leaves the rows in r.call.
 func (r *runner) decide(shard *ringbuf.Shard, s *step) {
 	c := &r.call
-	c.Action, c.Pairs, c.DelayMs, c.Undoable, c.ID = actions[s.verb], s.counts, s.delayMs, s.undoable, s.id
-	c.KeepsBilled = s.asker.keepsCalendars
-	c.Rows, s.rows = s.rows, c.Rows // it fills the step's buffers, and gets its own back afterwards
-	c.Charges, s.charges[0] = s.charges[0], c.Charges
-	err := c.Run(shard)
-	c.Rows, s.rows = s.rows, c.Rows
-	c.Charges, s.charges[0] = s.charges[0], c.Charges
-	if err != nil {
-		s.rows, s.err = s.rows[:0], refusal(err)
+	c.Action, c.Pairs, c.DelayMs, c.Undoable, c.KeepsBilled = actions[s.verb], s.counts, s.delayMs, s.undoable, s.asker.keepsCalendars
+	if c.ID.Key.Kind = ringbuf.Counted; s.hasID() {
+		c.ID = s.id
+	}
+	if err := c.Run(shard); err != nil {
+		c.Rows, s.err = c.Rows[:0], refusal(err)
 		return
 	}
 	s.ok, s.repeat, s.recalled, s.unheld = c.Decision.Allowed, c.Repeat, c.Recalled, c.Unheld
-	if s.repeat {
+	if s.charges = append(s.charges[:0], c.Charges...); s.repeat {
 		s.note = append(s.note, c.Note...)
 	}
 }
@@ -105,7 +122,7 @@ func (r *runner) decide(shard *ringbuf.Shard, s *step) {
 func (r *runner) decideShadows(shard *ringbuf.Shard, s *step) {
 	c := &r.call
 	c.Pairs, c.ID = s.shadows, limit.ID{}
-	if s.verb == Take && s.deniedOutsideShadows() {
+	if s.verb == Take && s.deniedOutsideShadows(c.Rows) {
 		c.Action = limit.Denied
 	}
 	if s.hasID() && (s.ok || s.id.Forced) {
@@ -114,14 +131,14 @@ func (r *runner) decideShadows(shard *ringbuf.Shard, s *step) {
 	switch err := c.Run(shard); {
 	case err != nil || c.Action != limit.Take:
 	case !c.Decision.Allowed:
-		s.shadowDenied, s.shadowRow = c.Decision.Pair, *limit.Binding(c.Rows)
+		s.shadowDenied, s.shadowRow = true, *limit.Binding(c.Rows)
 	case s.undoable && s.ok:
-		s.charges[1] = append(s.charges[1], c.Charges...)
+		s.shadowCharges = append(s.shadowCharges, c.Charges...)
 	}
 }
 
-func (s *step) deniedOutsideShadows() bool {
-	return slices.ContainsFunc(s.rows, func(row limit.Row) bool {
+func (s *step) deniedOutsideShadows(rows []limit.Row) bool {
+	return slices.ContainsFunc(rows, func(row limit.Row) bool {
 		key := s.keyOf(&row)
 		return !row.Allowed && !slices.ContainsFunc(s.shadows, func(shadow limit.Pair) bool {
 			return shadow.Key.Kind == attr.ShadowKind(key.Kind) && sameNames(&shadow.Key, key)

@@ -52,16 +52,10 @@ const (
 // stages is what a batch keeps while it runs in stages.
 type stages struct {
 	waiting []*plan
-	sent    []sentStep
+	orders  orders
 	claims  map[mark]claim
 	// settling is set once a settle has yet to learn its other slots. Later calls then go no further than home.
 	settling bool
-	message  []byte
-}
-
-type sentStep struct {
-	plan *plan
-	step *step
 }
 
 // isPlain reports whether the calls need no plans, but for shadow rules and overrides.
@@ -107,19 +101,14 @@ func (b *Batch) RunStages(host Host, warmer *ringbuf.Warmer) {
 func (b *Batch) runStage(host Host) {
 	st := &b.stages
 	clear(st.claims)
-	st.settling, st.sent = false, st.sent[:0]
+	st.settling = false
 	for _, p := range st.waiting {
 		b.push(host, p)
 		if !p.done() {
 			st.claim(p)
 		}
 	}
-	for i, reply := range host.Await() {
-		p, s := st.sent[i].plan, st.sent[i].step
-		s.readResult(reply)
-		p.advance(s)
-	}
-	clear(st.sent)
+	st.orders.exchange(host, st.waiting, (*plan).advance)
 	st.waiting = slices.DeleteFunc(st.waiting, (*plan).done)
 }
 
@@ -134,7 +123,7 @@ func (b *Batch) push(host Host, p *plan) {
 		if s := p.steps[i]; b.runOrSend(host, p, s) {
 			p.advance(s)
 		} else {
-			s.state, st.sent = sent, append(st.sent, sentStep{p, s})
+			s.state = sent
 		}
 	}
 }
@@ -144,8 +133,7 @@ func (b *Batch) runOrSend(host Host, p *plan, s *step) (ran bool) {
 		b.runner.run(shard, s, host.LateMs())
 		return true
 	}
-	b.stages.message = s.appendOrder(b.stages.message[:0])
-	host.Send(s.slot, b.stages.message, s.verb == undo && p.ID == nil || s.verb == Refund || s.verb == Reset)
+	b.stages.orders.add(p, s)
 	return false
 }
 
@@ -164,9 +152,6 @@ func (st *stages) blocks(p *plan, s *step) bool {
 }
 
 func (st *stages) claim(p *plan) {
-	if st.claims == nil {
-		st.claims = map[mark]claim{}
-	}
 	if p.ID != nil {
 		st.claims[p.idMark()] |= ahead
 	}

@@ -30,7 +30,6 @@ func (b *Batch) extendReach(host Host, calls int) {
 
 // locateSettles resolves some calls, and gives each settle a step for every slot that its receipt names.
 func (b *Batch) locateSettles(host Host, calls []call) {
-	var sent []*plan
 	for i := range calls {
 		c := &calls[i]
 		if !c.resolved {
@@ -42,17 +41,15 @@ func (b *Batch) locateSettles(host Host, calls []call) {
 		home := c.plan.steps[0]
 		home.verb = locate
 		if b.runOrSend(host, c.plan, home) {
-			c.plan.follow(c.plan.readNote(home))
-		} else {
-			sent = append(sent, c.plan)
+			c.plan.located(home)
 		}
-		home.verb = Settle
 	}
-	for i, reply := range host.Await() {
-		p := sent[i]
-		p.steps[0].readResult(reply)
-		p.follow(p.readNote(p.steps[0]))
-	}
+	b.stages.orders.exchange(host, nil, (*plan).located)
+}
+
+func (p *plan) located(home *step) {
+	home.verb = Settle
+	p.follow(p.readNote(home))
 }
 
 // crossingPlan is nil for a call that keeps to its first user's slot. locateSettles has seen the call.

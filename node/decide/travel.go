@@ -9,10 +9,30 @@ import (
 	"github.com/ringlimit/ringlimit/ringbuf/wire"
 )
 
-// A step travels to its slot's owner as an order, and comes back as a result. A reader ignores anything after either,
-// which leaves a later release room to add to them.
+// A step travels to its slot's owner as an order, and comes back as a result. An order starts with how many calls have
+// that very step, and its reply has a result for each, as a byte string. A reader ignores anything after the fields
+// that it knows, which leaves a later release room to add to them.
 
 var errUnreadableStep = errors.New("ERR two nodes do not understand each other's calls; they may run different releases")
+
+// maxAlike is the most calls of one order.
+const maxAlike = 64
+
+// The flags of an order.
+const (
+	orderUndoable = 1 << iota
+	orderDetail
+	orderExtended
+)
+
+// The flags of a result.
+const (
+	resultOK = 1 << iota
+	resultRepeat
+	resultUnheld
+	resultRecalled
+	resultFailed
+)
 
 // AddOrder is Add for a step that another node has sent.
 func (b *Batch) AddOrder(order []byte) (index, slot int, err error) {
@@ -25,53 +45,68 @@ func (b *Batch) AddOrder(order []byte) (index, slot int, err error) {
 	return len(b.calls) - 1, s.slot, nil
 }
 
-// Serve runs an order, and appends its result.
-func (b *Batch) Serve(out []byte, index int, at Place) ([]byte, error) {
-	s := b.calls[index].plan.steps[0]
-	b.runner.run(at.Shard, s, at.LateMs)
-	return s.appendResult(out), s.err
+// Serve runs an order, and appends its results.
+func (b *Batch) Serve(out []byte, index int, at Place) []byte {
+	p := b.calls[index].plan
+	s := p.steps[0]
+	for range p.alike {
+		b.runner.run(at.Shard, s, at.LateMs)
+		b.runner.text = s.appendResult(b.runner.text[:0])
+		out = wire.AppendBytes(out, b.runner.text)
+	}
+	return out
 }
 
+// appendOrder appends one for a single call.
 func (s *step) appendOrder(out []byte) []byte {
-	out = wire.Append(out, uint64(s.slot), uint64(s.verb), uint64(s.delayMs))
-	out = wire.AppendBool(wire.AppendBool(wire.AppendBool(out, s.undoable), s.detail), s.hasID())
-	if s.hasID() {
+	flags := wire.Flag(s.undoable, orderUndoable) | wire.Flag(s.detail, orderDetail) | wire.Flag(s.isExtended(), orderExtended)
+	out = wire.Append(out, 1, uint64(s.slot), uint64(s.verb), flags)
+	out = wire.AppendBytes(appendCounts(out, s.counts), s.charges)
+	if !s.isExtended() {
+		return out
+	}
+	if out = wire.AppendBool(wire.Append(out, uint64(s.delayMs)), s.hasID()); s.hasID() {
 		out = s.id.AppendBinary(out)
 	}
 	if s.settles() {
 		out = wire.AppendBytes(s.settlement.AppendBinary(out), s.bills)
 	}
-	out = s.appendCharges(appendCounts(appendCounts(out, s.counts), s.shadows))
-	if s.verb == Refund || s.verb == Reset {
-		out = wire.AppendBool(wire.AppendBytes(out, s.asker.name), s.asker.keepsCalendars)
-	}
-	return out
+	out = wire.AppendBytes(appendCounts(out, s.shadows), s.shadowCharges)
+	return wire.AppendBool(wire.AppendBytes(out, s.asker.name), s.asker.keepsCalendars)
 }
 
 func (s *step) settles() bool { return s.verb == Settle || s.verb == settleElsewhere }
 
 func (p *plan) readOrder(s *step, order []byte) error {
 	r := wire.NewReader(order)
-	s.slot, s.verb, s.delayMs = r.Below(ring.Slots), Verb(r.Below(int(verbs))), uint32(r.UpTo(MaxWaitMs))
-	s.undoable, s.detail = r.Bool(), r.Bool()
-	hasID := r.Bool()
-	if hasID {
-		s.id.ReadBinary(&r, p.batch.node.Table)
+	p.alike, s.slot, s.verb = r.Below(maxAlike+1), r.Below(ring.Slots), Verb(r.Below(int(verbs)))
+	flags := r.Uint()
+	s.undoable, s.detail = flags&orderUndoable != 0, flags&orderDetail != 0
+	s.counts = p.readCounts(&r, s.counts)
+	if s.charges = append(s.charges, r.Bytes()...); flags&orderExtended != 0 {
+		p.readExtras(s, &r)
 	}
-	if (hasID || s.settles() || s.verb == locate) && (!s.hasID() || len(s.id.Key.Service) == 0) {
+	if (s.settles() || s.verb == locate) && !s.hasID() {
 		r.Fail()
 	}
+	return r.Err()
+}
+
+func (p *plan) readExtras(s *step, r *wire.Reader) {
+	s.extend()
+	if s.delayMs = uint32(r.UpTo(MaxWaitMs)); r.Bool() {
+		s.id.ReadBinary(r, p.batch.node.Table)
+		if !s.hasID() || len(s.id.Key.Service) == 0 {
+			r.Fail()
+		}
+	}
 	if s.settles() {
-		s.settlement.ReadBinary(&r)
+		s.settlement.ReadBinary(r)
 		s.bills = append(s.bills, r.Bytes()...)
 	}
-	s.counts = p.readCounts(&r, s.counts)
-	s.shadows = p.readCounts(&r, s.shadows)
-	s.readCharges(&r)
-	if (s.verb == Refund || s.verb == Reset) && r.More() {
-		s.asker = asker{string(r.Bytes()), r.Bool()}
-	}
-	return r.Err()
+	s.shadows = p.readCounts(r, s.shadows)
+	s.shadowCharges = append(s.shadowCharges, r.Bytes()...)
+	s.asker = asker{string(r.Bytes()), r.Bool()}
 }
 
 // These are the most that one call can have.
@@ -96,65 +131,72 @@ func (p *plan) readCounts(r *wire.Reader, counts []limit.Pair) []limit.Pair {
 	return counts
 }
 
-func (s *step) appendCharges(out []byte) []byte {
-	return wire.AppendBytes(wire.AppendBytes(out, s.charges[0]), s.charges[1])
-}
-
-func (s *step) readCharges(r *wire.Reader) {
-	for i := range s.charges {
-		s.charges[i] = append(s.charges[i][:0], r.Bytes()...)
-	}
-}
-
 func (s *step) appendResult(out []byte) []byte {
-	out = wire.AppendBool(wire.AppendBool(wire.AppendBool(out, s.ok), s.repeat), s.unheld)
-	if out = wire.AppendBool(wire.AppendBool(out, s.recalled), s.verb == Settle); s.verb == Settle {
+	if s.err != nil {
+		return wire.AppendBytes(append(out, resultFailed), s.err.Error())
+	}
+	flags := wire.Flag(s.ok, resultOK) | wire.Flag(s.repeat, resultRepeat)
+	flags |= wire.Flag(s.unheld, resultUnheld) | wire.Flag(s.recalled, resultRecalled)
+	out = wire.Append(wire.AppendBytes(wire.Append(out, flags), s.charges), uint64(len(s.rows)))
+	for i := range s.rows {
+		out = s.rows[i].AppendAmong(out, s.counts)
+	}
+	if !s.isExtended() {
+		return out
+	}
+	if s.verb == Settle {
 		out = s.settlement.AppendBinary(out)
 	}
-	out = s.appendCharges(wire.AppendBytes(wire.Append(out, uint64(s.shadowDenied+1)), s.note))
-	if s.shadowDenied >= 0 {
+	if out = wire.AppendBool(wire.AppendBytes(wire.AppendBytes(out, s.note), s.shadowCharges), s.shadowDenied); s.shadowDenied {
 		out = s.shadowRow.AppendBinary(out)
-	}
-	if most := limit.Binding(s.rows); !s.detail && most != nil {
-		return most.AppendAmong(append(out, 1), s.counts)
-	}
-	rows := s.rows
-	out = wire.Append(out, uint64(len(rows)))
-	for i := range rows {
-		out = rows[i].AppendAmong(out, s.counts)
 	}
 	return out
 }
 
-func (s *step) readResult(reply Reply) {
+// readResult takes the first of a reply's results.
+func (s *step) readResult(reply *Reply) {
 	if reply.Err != nil {
 		s.fail(reply.Err)
 		return
 	}
-	r := wire.NewReader(reply.Result)
-	s.result.reset()
-	s.ok, s.repeat, s.unheld, s.recalled = r.Bool(), r.Bool(), r.Bool(), r.Bool()
-	if r.Bool() {
-		s.settlement.ReadBinary(&r)
-		s.named = append(s.named[:0], s.settlement.Final.Named...)
-		s.settlement.Final.Named = s.named
+	all := wire.NewReader(reply.Result)
+	r := wire.NewReader(all.Bytes())
+	flags := r.Uint()
+	if reply.Result = all.Rest(); flags&resultFailed != 0 {
+		s.fail(errors.New(string(r.Bytes())))
+		return
 	}
-	s.shadowDenied = r.Below(len(s.shadows)+1) - 1
-	s.note = append(s.note, r.Bytes()...)
-	s.readCharges(&r)
-	if s.shadowDenied >= 0 {
-		s.shadowRow = limit.ReadRow(&r)
-	}
+	s.resetResult()
+	s.ok, s.repeat, s.unheld, s.recalled = flags&resultOK != 0, flags&resultRepeat != 0, flags&resultUnheld != 0, flags&resultRecalled != 0
+	s.charges = append(s.charges[:0], r.Bytes()...)
 	for range r.Below(maxRows + 1) {
 		push(&s.rows).ReadAmong(&r, s.counts)
 	}
-	if r.Err() != nil {
+	if s.isExtended() {
+		s.readExtraResult(&r)
+	}
+	if r.Err() != nil || s.recalled && !s.hasID() {
 		s.fail(errUnreadableStep)
 	}
 }
 
+func (s *step) readExtraResult(r *wire.Reader) {
+	if s.verb == Settle {
+		s.settlement.ReadBinary(r)
+		s.named = append(s.named[:0], s.settlement.Final.Named...)
+		s.settlement.Final.Named = s.named
+	}
+	s.note, s.shadowCharges = append(s.note, r.Bytes()...), append(s.shadowCharges[:0], r.Bytes()...)
+	if s.shadowDenied = r.Bool(); !s.shadowDenied {
+		return
+	}
+	if s.shadowRow = limit.ReadRow(r); s.shadowRow.Pair >= len(s.shadows) {
+		r.Fail()
+	}
+}
+
 func (s *step) fail(err error) {
-	s.result.reset()
+	s.resetResult()
 	s.forgetCharges()
 	s.err = err
 }

@@ -18,9 +18,9 @@ func parseStep(c *command.Call) (err error) {
 	return err
 }
 
-func serveStep(c *command.Call) (err error) {
-	c.Out, err = batchOf(c).Serve(append(c.Out, resultMark), c.Index, decide.Place{Shard: c.Shard, LateMs: c.LateMs})
-	return err
+func serveStep(c *command.Call) error {
+	c.Out = batchOf(c).Serve(append(c.Out, resultMark), c.Index, decide.Place{Shard: c.Shard, LateMs: c.LateMs})
+	return nil
 }
 
 // ReadStepReply takes the reply to a StepCommand apart.

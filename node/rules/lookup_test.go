@@ -167,7 +167,8 @@ func TestWhoIsListed(t *testing.T) {
 
 func TestACountPerGroupFollowsTheMembership(t *testing.T) {
 	set := setOf(define("p", "group"), member("u", "stored"))
-	if key, _ := set.Policy("p").Key(nil, query(set, "user=u group=claimed"), limit.Unit{}); string(key.User) != "stored" {
+	var key attr.Key
+	if set.Policy("p").Key(&key, nil, query(set, "user=u group=claimed"), limit.Unit{}); string(key.User) != "stored" {
 		t.Errorf("the count is that of %q", key.User)
 	}
 }
@@ -245,7 +246,7 @@ func TestLookupAllocatesNothing(t *testing.T) {
 				for _, p := range set.Policies() {
 					var m Match
 					p.Lookup(&q, &m)
-					p.Key(buffer, &q, unit)
+					p.Key(new(attr.Key), buffer, &q, unit)
 					set.Lists(p, &q, &m)
 				}
 			}); n != 0 {

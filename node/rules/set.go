@@ -19,6 +19,7 @@ type Set struct {
 	mostLimits int
 	attributes map[string]bool       // that some policy uses
 	units      map[string]limit.Unit // the same
+	declared   []string              // units
 	stored     []string              // the attributes that only profiles give
 	profiled   bool                  // Apply has something to do
 	needsGroup bool
@@ -28,7 +29,7 @@ type Set struct {
 // NewSet prepares two tables for look-ups.
 func NewSet(stored, overrides *Table) *Set {
 	s := &Set{Stored: stored, Overrides: overrides, attributes: map[string]bool{}, units: map[string]limit.Unit{}}
-	s.stored = stored.Declared(StoredAttribute)
+	s.stored, s.declared = stored.Declared(StoredAttribute), stored.Declared(DeclaredUnit)
 	s.profiled = len(s.stored)+stored.Count(UserProfile)+stored.Count(AccountProfile) > 0
 	s.addPolicy(stored.Definition(""))
 	for _, e := range stored.Policies() {
@@ -89,8 +90,8 @@ func (s *Set) Unit(name []byte) (unit limit.Unit, used bool) {
 	return unit, used
 }
 
-// Units returns the names of the declared units, in order.
-func (s *Set) Units() []string { return s.Stored.Declared(DeclaredUnit) }
+// Units returns the names of the declared units, in order. The caller must not change them.
+func (s *Set) Units() []string { return s.declared }
 
 // GlobalScope names the keys of the global policies.
 func (s *Set) GlobalScope() ringbuf.Scope {
@@ -209,14 +210,14 @@ func (p *Policy) Attributes() []string { return p.attributes }
 // BeatsCaller reports whether the policy has something that a caller's LIMIT may have to yield to.
 func (p *Policy) BeatsCaller() bool { return p.beatsCaller }
 
-// Key is attr.AppendKey for a call that the policy's Per Reaches.
-func (p *Policy) Key(buffer []byte, q *Query, unit limit.Unit) (key attr.Key, grown []byte) {
+// Key is attr.Key.Set for a call that the policy's Per Reaches.
+func (p *Policy) Key(key *attr.Key, buffer []byte, q *Query, unit limit.Unit) (grown []byte) {
 	if p.Per.Brief() || !slices.Contains(p.perNames, attr.Group) {
-		return attr.AppendKey(buffer, p.Name, p.Per, &q.Call, unit.String())
+		return key.Set(buffer, p.Name, p.Per, &q.Call, unit.String())
 	}
 	call := q.Call
 	call.Group = p.Value(q, attr.Group)
-	return attr.AppendKey(buffer, p.Name, p.Per, &call, unit.String())
+	return key.Set(buffer, p.Name, p.Per, &call, unit.String())
 }
 
 // Value is the call's Get, but that a stored membership gives the group.

@@ -149,7 +149,8 @@ func peek(call *limit.Call, shard *ringbuf.Shard, pair limit.Pair) []limit.Row {
 }
 
 func keyOf(table *ringbuf.Table, p *rules.Policy, q *rules.Query, unit limit.Unit) ringbuf.Key {
-	key, _ := p.Key(nil, q, unit)
+	var key attr.Key
+	p.Key(&key, nil, q, unit)
 	return key.In(table)
 }
 

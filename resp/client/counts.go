@@ -80,7 +80,7 @@ func (c *counts) key(r *rule, unit limit.Unit) ringbuf.Key {
 		policy = ""
 	}
 	var key attr.Key
-	key, c.names = attr.AppendKey(c.names, policy, r.per, &c.call, unit.String())
+	c.names = key.Set(c.names, policy, r.per, &c.call, unit.String())
 	return key.In(c.table)
 }
 

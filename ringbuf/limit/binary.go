@@ -20,7 +20,7 @@ const (
 // AppendBinary appends a form of the limit that means the same in every process.
 func (l *Limit) AppendBinary(dst []byte) []byte {
 	named := l.Unit != Unit{}
-	dst = wire.Append(dst, uint64(l.Kind), uint64(l.Max), bitIf(l.Calls, callsBit)|bitIf(l.Soft, softBit)|bitIf(named, namedBit))
+	dst = wire.Append(dst, uint64(l.Kind), uint64(l.Max), wire.Flag(l.Calls, callsBit)|wire.Flag(l.Soft, softBit)|wire.Flag(named, namedBit))
 	if named {
 		dst = wire.AppendBytes(dst, l.Unit.String())
 	}

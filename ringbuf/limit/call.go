@@ -30,11 +30,12 @@ type Call struct {
 	open   int // the pair whose record that is, or -1
 	charge charge
 
-	receipt                  receipt
-	loaded, stored, rowBytes []byte
-	key                      ringbuf.Key
-	walk                     ledgerWalk
-	revision                 revision
+	receipt                          receipt
+	owner                            []byte // the user of that
+	loaded, stored, rowBytes, ledger []byte
+	key                              ringbuf.Key
+	walk                             ledgerWalk
+	revision                         revision
 }
 
 // ErrNoRoom refuses a call that would have to take the place of a count that is never evicted.

@@ -44,9 +44,9 @@ type charge struct {
 	lockedOut bool // the count already was, so the charge did not help to start that
 }
 
-func (ch *charge) appendPlace(ledger []byte) []byte {
-	ledger = wire.Append(ledger, uint64(ch.ageMs), uint64(ch.id), uint64(ch.at[0]), uint64(ch.at[1]), uint64(ch.at[2]))
-	return wire.AppendBool(ledger, ch.lockedOut)
+func (ch *charge) appendPlace(places []byte) []byte {
+	places = wire.Append(places, uint64(ch.ageMs), uint64(ch.id), uint64(ch.at[0]), uint64(ch.at[1]), uint64(ch.at[2]))
+	return wire.AppendBool(places, ch.lockedOut)
 }
 
 func (ch *charge) readPlace(fields *wire.Reader) {

@@ -1,30 +1,40 @@
 package limit
 
 import (
-	"math"
 	"slices"
 
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/wire"
 )
 
-// A ledger lists what a call was charged, so that any later primary can revise it. It is the origin and the id of the
-// call's holds; then each pair, with the number of its limits, and each limit with where its charge lies.
+// A ledger lists what a call was charged, so that any later primary can revise it:
+//
+//	the id of the call's holds, or 0 | its places | each pair, with its limits
+//
+// The places say where the charge of each limit lies. They are all that charging writes down, as most calls need no
+// ledger. A ledger's owner is the user that its receipt has, if any, whose name it leaves out.
 
-func startLedger(ledger []byte, origin, holdID uint64) []byte {
-	return wire.Append(ledger, origin, holdID)
+func startLedger(ledger []byte, holdID uint64, places []byte) []byte {
+	return wire.AppendBytes(wire.Append(ledger, holdID), places)
 }
 
-func appendPair(ledger []byte, p *Pair, limits int) []byte {
-	return wire.Append(p.appendHead(ledger), uint64(limits))
+func appendPair(ledger []byte, p *Pair, limits []Limit, owner []byte) []byte {
+	return AppendList(p.appendHead(ledger, owner), limits)
 }
 
-func appendCharge(ledger []byte, l *Limit, ch *charge) []byte {
-	return ch.appendPlace(l.AppendBinary(ledger))
+// appendLedger is for a call that has charged all its pairs, or else those that have Force.
+func appendLedger(ledger []byte, holdID uint64, places []byte, pairs []Pair, all bool, owner []byte) []byte {
+	ledger = startLedger(ledger, holdID, places)
+	for i := range pairs {
+		if p := &pairs[i]; len(p.Limits) > 0 && (all || p.Force) {
+			ledger = appendPair(ledger, p, p.Limits, owner)
+		}
+	}
+	return ledger
 }
 
 // AppendBills appends a ledger of the calendar counts that some pairs will charge, or nothing if there are none.
-// It lets a shard that has lost the call's receipt settle the call.
+// It has no places, and lets a shard that has lost the call's receipt settle the call.
 func AppendBills(dst []byte, pairs []Pair) []byte {
 	start := len(dst)
 	for i := range pairs {
@@ -37,12 +47,9 @@ func AppendBills(dst []byte, pairs []Pair) []byte {
 			limits = limits[:len(limits)-1]
 		}
 		if len(dst) == start {
-			dst = startLedger(dst, 0, 0)
+			dst = startLedger(dst, 0, nil)
 		}
-		dst = appendPair(dst, &pairs[i], len(limits))
-		for j := range limits {
-			dst = appendCharge(dst, &limits[j], &charge{})
-		}
+		dst = appendPair(dst, &pairs[i], limits, nil)
 	}
 	return dst
 }
@@ -51,37 +58,27 @@ func isPeriod(l Limit) bool { return l.Kind == Period }
 
 // A ledgerWalk goes through a ledger, count by count. It is for one goroutine at a time.
 type ledgerWalk struct {
-	pair    Pair
-	charges []charge // one for each of the pair's limits
-	record  ringbuf.Record
+	pair   Pair
+	charge charge
+	record ringbuf.Record
 }
 
-// each visits every count of a ledger, with the charge that it got at a time. The walk has its pair and record.
-func (w *ledgerWalk) each(s *ringbuf.Shard, ledger []byte, timeMs int64, visit func(l *Limit, ch *charge)) {
-	fields := wire.NewReader(ledger)
-	common := charge{origin: fields.Uint(), holdID: fields.Uint(), timeMs: timeMs}
-	for fields.More() {
-		w.readPair(&fields, s.Table(), common)
-		if fields.Err() != nil {
+// each visits every count of a run's ledger, with the charge that it got. The walk has its pair and record.
+func (w *ledgerWalk) each(s *ringbuf.Shard, u *run, owner []byte, visit func(l *Limit, ch *charge)) {
+	p, ch, fields := &w.pair, &w.charge, wire.NewReader(u.ledger)
+	*ch = charge{origin: u.origin, holdID: fields.Uint(), timeMs: u.chargedAtMs}
+	for places := wire.NewReader(fields.Bytes()); fields.More(); {
+		p.readHead(&fields, s.Table(), owner)
+		if p.Limits = ReadList(p.Limits[:0], &fields); fields.Err() != nil {
 			return
 		}
-		w.record = s.Open(&w.pair.Key)
-		for i := range w.pair.Limits {
-			if !sharesCount(w.pair.Limits, i) {
-				visit(&w.pair.Limits[i], &w.charges[i])
+		w.record = s.Open(&p.Key)
+		for i := range p.Limits {
+			l := &p.Limits[i]
+			ch.amount = l.amount(p)
+			if ch.readPlace(&places); !sharesCount(p.Limits, i) {
+				visit(l, ch)
 			}
 		}
-	}
-}
-
-func (w *ledgerWalk) readPair(fields *wire.Reader, table *ringbuf.Table, ch charge) {
-	p := &w.pair
-	p.Limits, w.charges = p.Limits[:0], w.charges[:0]
-	p.readHead(fields, table)
-	for left := fields.Below(math.MaxUint16); left > 0 && fields.Err() == nil; left-- {
-		l := ReadBinary(fields)
-		ch.amount = l.amount(p)
-		ch.readPlace(fields)
-		p.Limits, w.charges = append(p.Limits, l), append(w.charges, ch)
 	}
 }

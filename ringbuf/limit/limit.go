@@ -11,6 +11,7 @@ import (
 
 	"github.com/ringlimit/ringlimit/ringbuf/period"
 	"github.com/ringlimit/ringlimit/ringbuf/window"
+	"github.com/ringlimit/ringlimit/ringbuf/wire"
 )
 
 // Bounds of the contract.
@@ -119,12 +120,12 @@ func compareCounts(a, b Limit) int {
 	case a.Calendar != b.Calendar:
 		return cmp.Or(cmp.Compare(a.Calendar.Unit(), b.Calendar.Unit()), cmp.Compare(a.Calendar.String(), b.Calendar.String()))
 	}
-	return cmp.Compare(bitIf(a.Calls, 1), bitIf(b.Calls, 1))
+	return cmp.Compare(wire.Flag(a.Calls, 1), wire.Flag(b.Calls, 1))
 }
 
 // compareUses is compareCounts, but a count's soft limit follows its hard one.
 func compareUses(a, b Limit) int {
-	return cmp.Or(compareCounts(a, b), cmp.Compare(bitIf(a.Soft, 1), bitIf(b.Soft, 1)))
+	return cmp.Or(compareCounts(a, b), cmp.Compare(wire.Flag(a.Soft, 1), wire.Flag(b.Soft, 1)))
 }
 
 // Normalize sorts limits by unit, kind and period, and keeps the strictest hard and soft one for each count.

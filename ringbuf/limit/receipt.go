@@ -109,7 +109,7 @@ const (
 
 func (t *receipt) append(dst []byte) []byte {
 	dst = binary.LittleEndian.AppendUint32(wire.AppendBool(dst, t.isOpen()), uint32(t.untilMs-t.runs[0].chargedAtMs))
-	dst = wire.AppendBool(wire.Append(dst, t.generation, t.fingerprint), t.billed)
+	dst = wire.AppendBool(wire.AppendWord(wire.Append(dst, t.generation), t.fingerprint), t.billed)
 	if dst = wire.AppendBool(dst, t.settled); t.settled {
 		dst = t.final.append(wire.AppendInt(dst, t.untilMs-t.settledAtMs))
 	}
@@ -121,7 +121,7 @@ func (t *receipt) append(dst []byte) []byte {
 }
 
 func (u *run) append(dst []byte, untilMs int64) []byte {
-	dst = wire.Append(dst, u.origin, u.number, uint64(u.use), uint64(u.state), uint64(u.applied.keeps), uint64(len(u.lines)))
+	dst = wire.Append(wire.AppendWord(dst, u.origin), u.number, uint64(u.use), uint64(u.state), uint64(u.applied.keeps), uint64(len(u.lines)))
 	for i := range u.lines {
 		dst = u.lines[i].append(dst, u.origin)
 	}
@@ -133,7 +133,7 @@ func (u *run) append(dst []byte, untilMs int64) []byte {
 func (t *receipt) read(data []byte, untilMs int64) (ok bool) {
 	fields := wire.NewReader(data[min(receiptHeaderBytes, len(data)):])
 	t.restart(fields.Uint())
-	t.untilMs, t.fingerprint, t.billed, t.settled = untilMs, fields.Uint(), fields.Bool(), fields.Bool()
+	t.untilMs, t.fingerprint, t.billed, t.settled = untilMs, fields.Word(), fields.Bool(), fields.Bool()
 	if t.settled {
 		t.settledAtMs, t.final = untilMs-fields.Int(), readFinal(&fields)
 	}
@@ -145,7 +145,7 @@ func (t *receipt) read(data []byte, untilMs int64) (ok bool) {
 }
 
 func (u *run) read(fields *wire.Reader, untilMs int64) {
-	u.origin, u.number, u.use = fields.Uint(), fields.Uint(), uint32(fields.Uint())
+	u.origin, u.number, u.use = fields.Word(), fields.Uint(), uint32(fields.Uint())
 	u.state, u.applied.keeps = runState(fields.Below(int(runStates))), runState(fields.Below(int(presumed)))
 	for left := fields.Below(maxListed); left > 0 && fields.Err() == nil; left-- {
 		u.lines = append(u.lines, readLine(fields, u.origin))
@@ -172,7 +172,7 @@ func readAttempts(attempts []uint32, fields *wire.Reader) []uint32 {
 
 // loadReceipt reads a key's receipt into c.receipt, from a copy of its bytes. If there is none, that has no runs.
 func (c *Call) loadReceipt(s *ringbuf.Shard, key *ringbuf.Key) (found bool) {
-	c.record, c.open = s.Open(key), -1
+	c.record, c.open, c.owner = s.Open(key), -1, key.User
 	e := c.record.Find(op.Receipt, receiptID)
 	if e == nil {
 		c.receipt.restart(0)
@@ -186,7 +186,7 @@ func (c *Call) loadReceipt(s *ringbuf.Shard, key *ringbuf.Key) (found bool) {
 func (c *Call) storeReceipt(s *ringbuf.Shard, key *ringbuf.Key) {
 	c.record, c.open = s.Open(key), -1
 	c.stored = c.receipt.append(c.stored[:0])
-	c.record.NotePut(writeReceipt(&c.record, c.stored, c.receipt.untilMs))
+	c.record.NotePutOf(writeReceipt(&c.record, c.stored, c.receipt.untilMs), c.stored)
 }
 
 func writeReceipt(r *ringbuf.Record, data []byte, untilMs int64) *ringbuf.Entry {

@@ -42,9 +42,9 @@ func upgradeReceipt(o *op.Op) {
 }
 
 func upgradeLedger(fields *wire.Reader, u *run) []byte {
-	u.origin = fields.Uint()
-	ledger := startLedger(nil, u.origin, fields.Uint())
-	for fields.More() {
+	var places, pairs []byte
+	origin, holdID := fields.Uint(), fields.Uint()
+	for u.origin = origin; fields.More(); {
 		key := ringbuf.Key{Kind: ringbuf.Kind(fields.Uint()), User: fields.Bytes(), Service: fields.Bytes()}
 		p := Pair{Key: key, Cost: fields.UpTo(MaxCount)}
 		limits := fields.Below(math.MaxUint16)
@@ -52,14 +52,14 @@ func upgradeLedger(fields *wire.Reader, u *run) []byte {
 		for range 2 * fields.Below(math.MaxUint8) {
 			fields.Uint() // the windows of other rules
 		}
-		ledger = appendPair(ledger, &p, limits)
 		for ; limits > 0 && fields.Err() == nil; limits-- {
 			l, ch := ReadBinary(fields), charge{}
 			if l.Kind == Window || l.Kind == Period {
 				ch.id, ch.at[0], ch.at[1] = uint32(fields.Uint()), int64(fields.Uint()), int64(fields.Uint())
 			}
-			ledger = appendCharge(ledger, &l, &ch)
+			p.Limits, places = append(p.Limits, l), ch.appendPlace(places)
 		}
+		pairs = appendPair(pairs, &p, p.Limits, nil)
 	}
-	return ledger
+	return append(startLedger(nil, holdID, places), pairs...)
 }

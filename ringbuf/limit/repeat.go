@@ -39,8 +39,23 @@ type ID struct {
 	Forced  bool   // some pair has Force, so the receipt stays open if the call is denied
 }
 
-func (id *ID) holdID() uint64 {
-	return (31*xxhash.Sum64(id.Key.User) + xxhash.Sum64(id.Key.Service)) | 1
+// holdID is 0 if no limit of the call keeps track of calls in flight.
+func (c *Call) holdID() uint64 {
+	if !c.hasLimit(func(l *Limit) bool { return l.Kind == Concurrent || l.LockoutMs > 0 }) {
+		return 0
+	}
+	return (31*xxhash.Sum64(c.ID.Key.User) + xxhash.Sum64(c.ID.Key.Service)) | 1
+}
+
+func (c *Call) hasLimit(is func(*Limit) bool) bool {
+	for i := range c.Pairs {
+		for j := range c.Pairs[i].Limits {
+			if is(&c.Pairs[i].Limits[j]) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (c *Call) hasID() bool {
@@ -52,13 +67,16 @@ func (c *Call) isForced() bool {
 }
 
 // leaveReceipt adds the call's run to the receipt that repeat has loaded.
-func (c *Call) leaveReceipt(s *ringbuf.Shard, state runState, ledger []byte) {
-	t := &c.receipt
+func (c *Call) leaveReceipt(s *ringbuf.Shard, admit bool) {
+	t, state := &c.receipt, forced
+	if admit {
+		state = admitted
+	}
 	t.fingerprint, t.untilMs = c.ID.Fingerprint, max(t.untilMs, c.charge.untilMs)
-	t.billed = c.ID.Billed || slices.ContainsFunc(c.Pairs, func(p Pair) bool { return slices.ContainsFunc(p.Limits, isPeriod) })
+	t.billed = c.ID.Billed || c.hasLimit((*Limit).IsBilled)
 	t.askCopy(s)
 	u := t.begin(s.Origin(), state)
-	u.use, u.chargedAtMs, u.note, u.rows, u.ledger = c.ID.Use, s.Now(), c.ID.Note, c.packRows(c.Rows), ledger
+	u.use, u.chargedAtMs, u.note, u.rows, u.ledger = c.ID.Use, s.Now(), c.ID.Note, c.packRows(c.Rows), c.ledger
 	if u.applied.keeps = state; c.Undoable && state == admitted {
 		u.attempts = append(u.attempts, c.ID.Attempt)
 	}
@@ -142,7 +160,7 @@ func (c *Call) relyOn(s *ringbuf.Shard, u *run) (changed bool) {
 		u.attempts = u.attempts[:0] // the run's own pairs may not have had Force
 		return true
 	}
-	c.Charges = startLedger(c.appendUndoHead(c.Charges, s.Now()), 0, 0)
+	c.Charges = c.appendUndoHead(c.Charges, s, 0)
 	u.attempts = union(u.attempts, []uint32{c.ID.Attempt})
 	return true
 }
@@ -155,7 +173,7 @@ func (c *Call) renew(s *ringbuf.Shard, u *run) (renewed bool) {
 		return false
 	}
 	t.untilMs = untilMs
-	w.each(s, u.ledger, u.chargedAtMs, func(l *Limit, ch *charge) {
+	w.each(s, u, c.owner, func(l *Limit, ch *charge) {
 		switch {
 		case l.Kind == Concurrent:
 			hold.Places.Renew(&w.record, ch.holdID, untilMs)

@@ -81,7 +81,7 @@ func (c *Call) revise(s *ringbuf.Shard, u *run, want terms, unreceipted, merging
 	t, w, v := &c.receipt, &c.walk, &c.revision
 	*v = revision{run: u, settledAgeMs: s.Now() - t.settledAtMs, mayLackParts: merging || s.Doubt() != ringbuf.Whole}
 	v.duplicate = u != &t.runs[0] && u.state != withdrawn
-	w.each(s, u.ledger, u.chargedAtMs, func(l *Limit, ch *charge) {
+	w.each(s, u, c.owner, func(l *Limit, ch *charge) {
 		p := &w.pair
 		v.from, v.to = u.applied.amount(p, l), want.amount(p, l)
 		v.ended = unreceipted || t.settled || t.termsOf(0).drops(p)

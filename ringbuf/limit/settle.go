@@ -76,49 +76,60 @@ func (c *Call) NoteOf(s *ringbuf.Shard, key *ringbuf.Key) []byte {
 // maxUndoMs is the longest that an Undo can follow its call. The call's time may be another node's, so it is not trusted further.
 const maxUndoMs = 15_000
 
-// appendUndoHead appends what comes before the ledger in Charges: the time, and what names any receipt.
-func (c *Call) appendUndoHead(dst []byte, nowMs int64) []byte {
-	if dst = wire.AppendBool(wire.Append(dst, uint64(nowMs)), c.hasID()); c.hasID() {
-		dst = wire.AppendBool(wire.Append(AppendKey(dst, &c.ID.Key), uint64(c.ID.Attempt)), c.isForced())
+// An undoHead comes before the places in Charges.
+type undoHead struct {
+	timeMs         int64
+	origin, holdID uint64
+	// These are for a call with an id, whose key follows them.
+	hasID, isForced bool
+	attempt         uint32
+}
+
+func (c *Call) appendUndoHead(dst []byte, s *ringbuf.Shard, holdID uint64) []byte {
+	dst = wire.AppendWord(wire.AppendWord(dst, uint64(s.Now())), s.Origin())
+	if dst = wire.AppendBool(dst, c.hasID()); c.hasID() {
+		dst = AppendKey(wire.AppendBool(wire.Append(dst, holdID, uint64(c.ID.Attempt)), c.isForced()), &c.ID.Key)
 	}
 	return dst
 }
 
-// Undo takes back an allowed call, given its Charges, because a limit elsewhere has denied it.
+// readUndoHead leaves the receipt's key in c.key.
+func (c *Call) readUndoHead(s *ringbuf.Shard, charges []byte) (h undoHead, places []byte) {
+	fields := wire.NewReader(charges)
+	if h.timeMs, h.origin, h.hasID = int64(fields.Word()), fields.Word(), fields.Bool(); h.hasID {
+		h.holdID, h.attempt, h.isForced, c.key = fields.Uint(), uint32(fields.Uint()), fields.Bool(), ReadKey(&fields, s.Table())
+	}
+	if h.timeMs > s.Now() || h.timeMs < s.Now()-maxUndoMs {
+		h.timeMs = s.Now()
+	}
+	return h, fields.Rest()
+}
+
+// Undo takes back an allowed call, given its pairs and Charges, because a limit elsewhere has denied it.
 // Its pairs that have Force keep their costs.
 //
 // A call with an ID and its repeats share one charge, and any of them may yet be allowed elsewhere. So only the last
 // of them to be undone gives it back, as any settlement has left it. That is safe to do twice.
-func (c *Call) Undo(s *ringbuf.Shard, charges []byte) {
-	fields := wire.NewReader(charges)
-	timeMs := int64(fields.Uint())
-	if timeMs > s.Now() || timeMs < s.Now()-maxUndoMs {
-		timeMs = s.Now()
-	}
+func (c *Call) Undo(s *ringbuf.Shard, pairs []Pair, charges []byte) {
 	t := &c.receipt
-	if fields.Bool() {
-		c.key = ReadKey(&fields, s.Table())
-		if attempt, isForced := uint32(fields.Uint()), fields.Bool(); c.loadReceipt(s, &c.key) {
-			t.askCopy(s)
-			t.undo(attempt, isForced)
-			c.reconcile(s, false)
-			c.storeReceipt(s, &c.key)
-			return
-		}
+	switch h, places := c.readUndoHead(s, charges); {
+	case h.hasID && c.loadReceipt(s, &c.key):
+		t.askCopy(s)
+		t.undo(h.attempt, h.isForced)
+		c.reconcile(s, false)
+		c.storeReceipt(s, &c.key)
+	case len(places) > 0:
+		t.restart(0)
+		u := t.begin(h.origin, forced)
+		c.ledger = appendLedger(c.ledger[:0], h.holdID, places, pairs, true, nil)
+		u.chargedAtMs, u.ledger = h.timeMs, c.ledger
+		c.revise(s, u, terms{forced, Unchanged}, true, false)
 	}
-	t.restart(0)
-	u := t.begin(s.Origin(), forced)
-	u.chargedAtMs, u.ledger = timeMs, fields.Rest()
-	c.revise(s, u, terms{forced, Unchanged}, true, false)
 }
 
 // Amend gives a call with Force, which has been undone as far as that goes, the rows that its repeats are to get.
 func (c *Call) Amend(s *ringbuf.Shard, charges []byte, rows []Row) {
-	fields := wire.NewReader(charges)
-	if fields.Uint(); !fields.Bool() {
-		return
-	}
-	if c.key = ReadKey(&fields, s.Table()); c.loadReceipt(s, &c.key) && c.receipt.runs[0].state == forced {
+	if h, _ := c.readUndoHead(s, charges); h.hasID && c.loadReceipt(s, &c.key) && c.receipt.runs[0].state == forced {
 		c.receipt.runs[0].rows = c.packRows(rows)
 		c.storeReceipt(s, &c.key)
 	}

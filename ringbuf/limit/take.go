@@ -8,26 +8,21 @@ func (c *Call) take(s *ringbuf.Shard, admit, fits bool) {
 	undoable, ch := admit && c.Undoable, &c.charge
 	ch.holdID, ch.revisable = 0, receipted || undoable
 	if receipted {
-		ch.holdID, ch.untilMs = c.ID.holdID(), s.Now()+int64(c.ID.HoldMs)
+		ch.holdID, ch.untilMs = c.holdID(), s.Now()+int64(c.ID.HoldMs)
 		if row := Binding(c.Rows); admit && row != nil {
 			ch.untilMs += row.RetryMs
 		}
 	}
 	if undoable {
-		c.Charges = c.appendUndoHead(c.Charges, s.Now())
+		c.Charges = c.appendUndoHead(c.Charges, s, ch.holdID)
 	}
-	ledgerAt := len(c.Charges)
-	if ch.revisable {
-		c.Charges = startLedger(c.Charges, s.Origin(), ch.holdID)
-	}
+	placesAt := len(c.Charges)
 	c.takePairs(s, admit)
 	c.noteTenants(s, admit)
 	c.conclude(s, fits)
-	switch {
-	case receipted && admit:
-		c.leaveReceipt(s, admitted, c.Charges[ledgerAt:])
-	case receipted:
-		c.leaveReceipt(s, forced, c.Charges[ledgerAt:])
+	if receipted {
+		c.ledger = appendLedger(c.ledger[:0], ch.holdID, c.Charges[placesAt:], c.Pairs, admit, c.ID.Key.User)
+		c.leaveReceipt(s, admit)
 	}
 	if !undoable {
 		c.Charges = c.Charges[:0]
@@ -66,9 +61,6 @@ func rowsOf(pair int, rows []Row) (own, rest []Row) {
 // chargePair charges every limit of a pair, and brings its rows up to date.
 func (c *Call) chargePair(r *ringbuf.Record, p *Pair, rows []Row) {
 	ch, resetMs := &c.charge, int64(0)
-	if ch.revisable {
-		c.Charges = appendPair(c.Charges, p, len(p.Limits))
-	}
 	for i := range p.Limits {
 		l := &p.Limits[i]
 		ch.amount, ch.worth, ch.ageMs, ch.id, ch.at = l.amount(p), ringbuf.Heavy, p.AgeMs, 0, [3]int64{}
@@ -96,11 +88,11 @@ func (c *Call) chargePair(r *ringbuf.Record, p *Pair, rows []Row) {
 	}
 }
 
-// noteCharge adds the charge that a limit has just got to the ledger. It counts for resetMs.
+// noteCharge writes down the place of the charge that a limit has just got. It counts for resetMs.
 func (c *Call) noteCharge(r *ringbuf.Record, l *Limit, resetMs int64) {
 	ch := &c.charge
 	ch.lockedOut = l.LockoutMs > 0 && l.lockout().LeftMs(r) > 0
-	c.Charges = appendCharge(c.Charges, l, ch)
+	c.Charges = ch.appendPlace(c.Charges)
 	if l.LockoutMs > 0 && ch.holdID != 0 && c.ID.Reserved && ch.amount > 0 && resetMs > 0 {
 		l.pending().Take(r, ch.holdID, min(ch.untilMs, r.Now()+resetMs))
 	}

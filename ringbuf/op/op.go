@@ -111,6 +111,7 @@ func bitIf(on bool, bit byte) byte {
 // A Writer appends ops to one list. The zero Writer starts a list.
 type Writer struct {
 	origin  uint64
+	lastAt  uint32 // where the last op starts
 	started bool
 }
 
@@ -125,6 +126,7 @@ func (w *Writer) Append(list []byte, o *Op) []byte {
 		le.PutUint64(list[at+1:], w.origin)
 		at += originBytes
 	}
+	w.lastAt = uint32(at)
 	head := (*[headBytes]byte)(list[at:])
 	head[0] = byte(o.Action) | o.Worth<<worthShift | bitIf(o.Mark, markBit) | bitIf(o.Fresh, freshBit) | bitIf(o.Brief, briefBit)
 	stamp := uint64(o.DeadlineMs)<<(2*lengthBits) | uint64(len(o.User))<<lengthBits | uint64(len(o.Service))
@@ -138,6 +140,12 @@ func (w *Writer) Append(list []byte, o *Op) []byte {
 	at += copy(list[at:], o.Service)
 	at += copy(list[at:], o.Body)
 	return list[:at]
+}
+
+// Last reads the op that was appended last, if any, and returns the list without it. The caller may append to that instead.
+func (w *Writer) Last(list []byte, o *Op) (before []byte, ok bool) {
+	r := Reader{rest: list[w.lastAt:], origin: w.origin}
+	return list[:w.lastAt], r.Next(o) == nil
 }
 
 // A Reader takes a list apart.

@@ -15,6 +15,9 @@ import (
 	"github.com/ringlimit/ringlimit/ringbuf/op"
 )
 
+// usualBodyBytes is room for the body of most Puts.
+const usualBodyBytes = 64
+
 // A Charge is an amount for a count, and what eviction and regions need to know of it.
 type Charge struct {
 	Amount int64
@@ -62,9 +65,17 @@ func add(r *ringbuf.Record, e *ringbuf.Entry, amount int64) (charged int64) {
 	} else {
 		p.lowered = min(p.lowered-amount, maxCharged)
 	}
+	again := r.IsInBatch(e)
 	e = put(r, e, r.Shard().Origin(), p)
 	r.Touch(e)
-	r.NotePut(e)
+	if !r.Journals(false) {
+		return p.charged
+	}
+	if again {
+		r.Retract(e, func(action op.Action, _ int64, _ []byte) bool { return action == op.Put })
+	}
+	var room [usualBodyBytes]byte
+	r.NotePutOf(e, appendBody(room[:0], headerOf(r, e), p))
 	return p.charged
 }
 

@@ -29,13 +29,26 @@ func init() {
 	ringbuf.Register(op.CallWindow, definition)
 }
 
-func appendHitBody(body []byte, weight, charged, used int64, owner Owner) []byte {
-	return wire.Append(body, uint64(weight), uint64(charged), uint64(used), uint64(owner))
-}
-
 type hitBody struct {
 	weight, charged, used int64
 	owner                 Owner
+}
+
+func (h *hitBody) append(body []byte) []byte {
+	return wire.Append(body, uint64(h.weight), uint64(h.charged), uint64(h.used), uint64(h.owner))
+}
+
+// absorbLast makes one hit of this and the journal's last, if that is the part's hit before, at the same time.
+func (h *hitBody) absorbLast(r *ringbuf.Record, e *ringbuf.Entry) {
+	r.Retract(e, func(action op.Action, deadlineMs int64, body []byte) bool {
+		var last hitBody
+		follows := action == op.Change && deadlineMs == e.DeadlineMs() && last.decode(body) && last.charged+h.weight == h.charged
+		if !follows || last.weight+h.weight > min(h.used, saturated(e.ID())) {
+			return false
+		}
+		h.weight += last.weight
+		return true
+	})
 }
 
 func (h *hitBody) decode(body []byte) (ok bool) {

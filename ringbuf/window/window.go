@@ -128,6 +128,7 @@ func chargeEarlier(r *ringbuf.Record, e *ringbuf.Entry, g *ring, h Hit) Position
 
 // charge takes the own part, opened, or nil.
 func (c Count) charge(r *ringbuf.Record, e *ringbuf.Entry, g *ring, h Hit, owner Owner, worth ringbuf.Worth) Position {
+	again := e != nil && g.lastMs == h.TimeMs
 	if e == nil {
 		e = c.create(r, g, owner)
 	}
@@ -140,8 +141,12 @@ func (c Count) charge(r *ringbuf.Record, e *ringbuf.Entry, g *ring, h Hit, owner
 	e.Rate(worth)
 	r.Touch(e)
 	if brief := c.WindowMs <= briefMs; r.Journals(brief) {
-		var body [hitBodyBytes]byte
-		r.NoteChange(e, appendHitBody(body[:0], h.Weight, at.Charged, used, owner), brief)
+		var room [hitBodyBytes]byte
+		body := hitBody{h.Weight, at.Charged, used, owner}
+		if again {
+			body.absorbLast(r, e)
+		}
+		r.NoteChange(e, body.append(room[:0]), brief)
 	}
 	return at
 }

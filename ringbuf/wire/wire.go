@@ -27,18 +27,19 @@ func AppendBytes[T string | []byte](dst []byte, b T) []byte {
 
 // A Reader takes a message apart. After an error it returns zeros, so a caller checks Err once, before acting.
 type Reader struct {
-	rest []byte
-	bad  bool
+	message []byte
+	at      int
+	bad     bool
 }
 
 // NewReader reads from message, which the results borrow.
-func NewReader(message []byte) Reader { return Reader{rest: message} }
+func NewReader(message []byte) Reader { return Reader{message: message} }
 
 // More reports whether there is anything left to read.
-func (r *Reader) More() bool { return len(r.rest) > 0 }
+func (r *Reader) More() bool { return r.at < len(r.message) }
 
 // Rest returns what has not been read.
-func (r *Reader) Rest() []byte { return r.rest }
+func (r *Reader) Rest() []byte { return r.message[r.at:] }
 
 // Err reports whether every read so far was whole and in range.
 func (r *Reader) Err() error {
@@ -50,18 +51,30 @@ func (r *Reader) Err() error {
 
 // Uint reads a number.
 func (r *Reader) Uint() uint64 {
-	if len(r.rest) > 0 && r.rest[0] < 0x80 {
-		n := r.rest[0]
-		r.rest = r.rest[1:]
-		return uint64(n)
+	if at := uint(r.at); at < uint(len(r.message)) && r.message[at] < 0x80 {
+		r.at++
+		return uint64(r.message[at])
 	}
-	n, size := binary.Uvarint(r.rest)
+	n, size := binary.Uvarint(r.Rest())
 	if size <= 0 {
-		*r = Reader{bad: true}
+		r.Fail()
 		return 0
 	}
-	r.rest = r.rest[size:]
+	r.at += size
 	return n
+}
+
+// AppendWord adds a number that looks random, which is shorter and quicker in eight bytes.
+func AppendWord(dst []byte, n uint64) []byte { return binary.LittleEndian.AppendUint64(dst, n) }
+
+// Word reads what AppendWord wrote.
+func (r *Reader) Word() uint64 {
+	if len(r.Rest()) < 8 {
+		r.Fail()
+		return 0
+	}
+	r.at += 8
+	return binary.LittleEndian.Uint64(r.message[r.at-8:])
 }
 
 // Int reads a signed number.
@@ -74,7 +87,7 @@ func (r *Reader) Int() int64 {
 func (r *Reader) Below(bound int) int {
 	n := r.Uint()
 	if n >= uint64(bound) {
-		*r = Reader{bad: true}
+		r.Fail()
 		return 0
 	}
 	return int(n)
@@ -83,20 +96,20 @@ func (r *Reader) Below(bound int) int {
 // Bytes reads a byte string.
 func (r *Reader) Bytes() []byte {
 	n := r.Uint()
-	if n > uint64(len(r.rest)) {
-		*r = Reader{bad: true}
+	rest := r.Rest()
+	if n > uint64(len(rest)) {
+		r.Fail()
 		return nil
 	}
-	b := r.rest[:n:n]
-	r.rest = r.rest[n:]
-	return b
+	r.at += int(n)
+	return rest[:n:n]
 }
 
 // UpTo reads a number from 0 to most.
 func (r *Reader) UpTo(most int64) int64 {
 	n := r.Uint()
 	if most < 0 || n > uint64(most) {
-		*r = Reader{bad: true}
+		r.Fail()
 		return 0
 	}
 	return int64(n)
@@ -115,3 +128,11 @@ func AppendBool(dst []byte, b bool) []byte {
 
 // Fail is for a caller that has read something which makes no sense.
 func (r *Reader) Fail() { *r = Reader{bad: true} }
+
+// Flag is a bit of a number that holds several truth values, or 0 if its own is false.
+func Flag(on bool, bit uint64) uint64 {
+	if on {
+		return bit
+	}
+	return 0
+}

@@ -101,7 +101,7 @@ func TestKeysAreStable(t *testing.T) {
 		{"p", "none", "input", "3 p \x05p::input:"},
 		{"p", "service,account,project,model", "", "3 a \x05p:account,project,model,service::\x00\x01m\x01s"},
 	} {
-		key, _ := AppendKey(nil, row[0], mustPer(t, row[1]), &c, row[2])
+		key := keyOf(nil, row[0], mustPer(t, row[1]), &c, row[2])
 		if got := fmt.Sprintf("%d %s %s", key.Kind, key.User, key.Service); got != row[3] {
 			t.Errorf("%q gave %q", row, got)
 		}
@@ -125,15 +125,15 @@ func TestKeysFitAreDistinctAndAreReadBack(t *testing.T) {
 			}
 			values[i] = c.Get(name)
 		}
-		key, _ := AppendKey([]byte("earlier"), policy, per, &c, unit)
-		plain, _ := AppendKey(nil, policy, per, &c, "")
+		key := keyOf([]byte("earlier"), policy, per, &c, unit)
+		plain := keyOf(nil, policy, per, &c, "")
 		count, name := fmt.Sprintf("%s %s %s %q", policy, per, unit, values), fmt.Sprintf("%q", [][]byte{key.User, key.Service})
 		if other, seen := counts[name]; seen && other != count || len(key.Service) > op.MaxKeyBytes || !bytes.Equal(key.User, plain.User) {
 			t.Fatalf("%s has the key %s, as has %s", count, name, other)
 		}
 		counts[name] = count
 		w := WhoseKey(&ringbuf.Key{Kind: key.Kind, User: key.User, Service: key.Service})
-		again, _ := AppendKey(nil, policy, per, new(w.Call()), unit)
+		again := keyOf(nil, policy, per, new(w.Call()), unit)
 		if w.Shortened {
 			w.Values, again = values, key
 		}
@@ -150,7 +150,7 @@ func TestSharingCoversAllUnitsOfAPolicyAndNoOther(t *testing.T) {
 		per := mustPer(t, text)
 		Share(&scope, "p", per)
 		for _, count := range [][2]string{{"p", ""}, {"p", "input"}, {"p2", ""}, {"p2", "input"}, {"", "input"}} {
-			key, _ := AppendKey(nil, count[0], per, &c, count[1])
+			key := keyOf(nil, count[0], per, &c, count[1])
 			shared := slices.ContainsFunc(scope.Policies, func(p string) bool {
 				return p == string(key.Service) || strings.HasSuffix(p, ":") && bytes.HasPrefix(key.Service, []byte(p))
 			})
@@ -197,4 +197,9 @@ func FuzzStoredBytes(f *testing.F) {
 			}
 		}
 	})
+}
+
+func keyOf(buffer []byte, policy string, per Per, c *Call, unit string) (key Key) {
+	key.Set(buffer, policy, per, c, unit)
+	return key
 }

@@ -1,6 +1,6 @@
 // Package attr says what a call's attributes are, and whose count they reach. Nodes and clients share it.
 //
-// A Call has the attributes of one pair. A Per lists those that a policy counts by. AppendKey turns the two into the
+// A Call has the attributes of one pair. A Per lists those that a policy counts by. Key.Set turns the two into the
 // key of a count, and WhoseKey reads one back. A List is attributes in the form that rules and profiles store.
 package attr
 

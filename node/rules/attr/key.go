@@ -51,15 +51,16 @@ func ShadowKind(kind ringbuf.Kind) ringbuf.Kind {
 // Reaches reports whether a call has a count. One that lacks an address which the Per needs has none.
 func (p Per) Reaches(c *Call) bool { return !p.NeedsAddress() || c.From().IsValid() }
 
-// AppendKey returns the key of the count that a call Reaches. The policy is empty for the default one, and the unit for
+// Set makes k the key of the count that a call Reaches. The policy is empty for the default one, and the unit for
 // the plain cost. All units of a count have the same User. What has to be made is appended to buffer.
-func AppendKey(buffer []byte, policy string, per Per, c *Call, unit string) (key Key, grown []byte) {
+func (k *Key) Set(buffer []byte, policy string, per Per, c *Call, unit string) (grown []byte) {
 	if policy == "" && unit == "" {
-		return Key{ringbuf.Counted, c.User, c.Service}, buffer
+		k.Kind, k.User, k.Service = ringbuf.Counted, c.User, c.Service
+		return buffer
 	}
 	first, others, _ := strings.Cut(per.text, ",")
-	key.Kind = ringbuf.Policy
-	key.User, buffer = c.get(first, buffer)
+	k.Kind = ringbuf.Policy
+	k.User, buffer = c.get(first, buffer)
 	start := len(buffer)
 	if unit == "" && per.Brief() {
 		if buffer = appendBrief(buffer, policy, per); per.has&hasService != 0 {
@@ -68,11 +69,11 @@ func AppendKey(buffer []byte, policy string, per Per, c *Call, unit string) (key
 	} else {
 		buffer = appendValues(append(appendFull(buffer, policy, per), unit...), others, c)
 	}
-	key.Service = slices.Clip(buffer[start:])
+	k.Service = slices.Clip(buffer[start:])
 	if first == "" {
-		key.User = key.Service[1:][:len(policy):len(policy)]
+		k.User = k.Service[1:][:len(policy):len(policy)]
 	}
-	return key, buffer
+	return buffer
 }
 
 func appendBrief(out []byte, policy string, per Per) []byte {
@@ -135,7 +136,7 @@ type Whose struct {
 	Shortened bool           // the longest values are not whole, so they no longer lead to this key
 }
 
-// WhoseKey is the inverse of AppendKey, for the key of a count or a shadow count.
+// WhoseKey is the inverse of Key.Set, for the key of a count or a shadow count.
 func WhoseKey(key *ringbuf.Key) (w Whose) {
 	if key.Kind == ringbuf.Counted || key.Kind == ringbuf.Shadow || len(key.Service) == 0 {
 		w.Per, w.Values[0], w.Values[1] = DefaultPer, key.User, key.Service
