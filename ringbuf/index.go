@@ -124,13 +124,15 @@ func (s *Shard) shrinkIndex(records int64) {
 func (s *Shard) rehash(run *[runBuckets]ref) {
 	all := *run
 	clear(run[:])
-	var addresses [runBuckets]uintptr
+	const usualKeyEnd = 47 // which may lie in a second cache line
+	var addresses [2 * runBuckets]uintptr
 	for chains := all[:]; len(chains) > 0; {
 		chains = slices.DeleteFunc(chains, func(at ref) bool { return at == 0 })
 		for i, at := range chains {
-			addresses[i] = s.arena.address(at)
+			start := s.arena.address(at)
+			addresses[2*i], addresses[2*i+1] = start, start+usualKeyEnd
 		}
-		prefetch(addresses[:len(chains)])
+		prefetch(addresses[:2*len(chains)])
 		for i, at := range chains {
 			b := s.arena.block(at)
 			bucket := s.bucket(s.hashOf(b))

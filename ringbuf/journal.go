@@ -71,7 +71,7 @@ func (r *Record) Journals(brief bool) bool {
 
 // NoteChange journals a change that the entry has just had. Its type's Apply reads the body.
 func (r *Record) NoteChange(e *Entry, body []byte, brief bool) {
-	if r.shard.sharing != nil {
+	if r.shard.shares {
 		r.listChange(e)
 	}
 	var o op.Op
@@ -94,7 +94,7 @@ func (r *Record) NotePut(e *Entry) {
 
 // NotePutOf is NotePut for a caller that has the body at hand.
 func (r *Record) NotePutOf(e *Entry, body []byte) {
-	if r.shard.sharing != nil {
+	if r.shard.shares {
 		r.listChange(e)
 	}
 	r.note(op.Put, e, body)

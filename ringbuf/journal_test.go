@@ -152,3 +152,36 @@ func FuzzReplay(f *testing.F) {
 		}
 	})
 }
+
+func TestHitsOfOneBatchOnOneCountAreOneOp(t *testing.T) {
+	for _, limits := range []string{"900/1m", "900/calendar day"} {
+		from, to := journaling(t), newReplica(t, 0, 1<<20)
+		var sizes []int
+		for _, hits := range []int{1, 100} {
+			for range hits {
+				from.decide(limit.Take, "a", limits, 2)
+			}
+			ops := from.journal()
+			to.load(to.Shard, from, ops, 0)
+			sizes = append(sizes, len(ops))
+		}
+		if used := to.used("a", limits); used != 202 || sizes[1] >= 2*sizes[0] {
+			t.Errorf("%s: the copy has %d, from journals of %v bytes", limits, used, sizes)
+		}
+	}
+}
+
+func TestHitsThatOverfillASlotStayApartInTheJournal(t *testing.T) {
+	from, to := journaling(t), newReplica(t, 0, 1<<20)
+	limits := []limit.Limit{{Max: 9, WindowMs: limit.MaxWindowMs}}
+	for range 5 {
+		call := limit.Call{Pairs: []limit.Pair{{Key: *from.key("a"), Limits: limits, Cost: limit.MaxCount, Force: true}}}
+		if err := call.Run(from.Shard); err != nil {
+			t.Fatal(err)
+		}
+	}
+	to.load(to.Shard, from, from.journal(), 0)
+	if got, want := to.used("a", "9/31d"), from.used("a", "9/31d"); got != want {
+		t.Errorf("the copy has %d, the source %d", got, want)
+	}
+}

@@ -17,7 +17,7 @@ type Shard struct {
 
 type shardState struct {
 	// What journaling needs lies in the first cache line.
-	sharing *sharing // nil unless it has a scope
+	table   *Table
 	journal []byte
 	writer  op.Writer // of journal
 	writing op.Dot    // the shard's origin and its open batch
@@ -46,7 +46,7 @@ type shardState struct {
 	expired    uint64          // entries, since the table's total last got them
 	generation uint64          // counts wholesale replacements, which void cursors
 	nonces     uint64
-	table      *Table
+	sharing    *sharing // nil unless it has a scope
 	index      int
 }
 

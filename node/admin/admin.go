@@ -14,6 +14,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/pprof"
+	"runtime"
 	"time"
 
 	"github.com/ringlimit/ringlimit/node"
@@ -67,12 +68,16 @@ const (
 	maxConnections = 1000
 )
 
+// mutexSampleEvery is how many waits for a lock one sample of the mutex profile stands for.
+const mutexSampleEvery = 100
+
 func (c *Config) handler() http.Handler {
 	private := http.NewServeMux()
 	files, _ := fs.Sub(page, "page") // the name is valid
 	private.Handle("GET /", http.FileServerFS(files))
 	(&api{node: c.Node, turns: make(chan struct{}, maxOverviews)}).route(private)
 	if c.Pprof { // without /cmdline, which may hold secrets
+		runtime.SetMutexProfileFraction(mutexSampleEvery)
 		private.HandleFunc("GET /debug/pprof/", pprof.Index)
 		private.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
 		private.HandleFunc("GET /debug/pprof/trace", pprof.Trace)

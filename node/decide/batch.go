@@ -43,6 +43,7 @@ type Batch struct {
 	runner     runner
 	recorder   tally.Recorder
 	denied     []byte // the calls that the recorder is to remember
+	lastDenied *call  // the last of those, if it is a plain call
 	result     Result
 }
 
@@ -81,7 +82,7 @@ func (b *Batch) Reset() {
 // Flush counts the decisions made so far.
 func (b *Batch) Flush() {
 	b.recorder.Flush(b.node.Tally)
-	b.denied = b.denied[:0]
+	b.denied, b.lastDenied = b.denied[:0], nil
 }
 
 func (b *Batch) ruleSet() *rules.Set {

@@ -11,7 +11,7 @@ import (
 )
 
 // A denied call is remembered as its caller gave it, without its id, and with the key of the count that denied it.
-// A plain call that its own count has denied is only plainMark, its cost and its limits; with none of those, nothing.
+// A plain call that its own count has denied is only plainMark, its cost and its limits.
 
 // plainMark is no kind of key.
 const plainMark = 0x7f
@@ -28,23 +28,24 @@ func (b *Batch) remember(p *plan, denied int, by *ringbuf.Key) {
 		}
 		out = p.Pairs[i].appendOptions(appendAttributes(out, given))
 	}
-	b.denied = out
+	b.denied, b.lastDenied = out, nil
 	b.recorder.Remember(&p.Pairs[0].key, out[start:])
 	if denied > 0 {
-		b.recorder.Remember(&p.Pairs[denied].key, out[start:])
+		b.recorder.RememberAgain(&p.Pairs[denied].key)
 	}
 }
 
 func (b *Batch) rememberDirect(c *call) {
-	count, start := &b.counts[c.count], len(b.denied)
-	if c.plan != nil {
+	switch count, last := &b.counts[c.count], b.lastDenied; {
+	case c.plan != nil:
 		b.remember(c.plan, 0, &count.Key)
-		return
+	case last != nil && b.counts[last.count].Cost == count.Cost && slices.Equal(last.given, c.given):
+		b.recorder.RememberAgain(&count.Key)
+	default:
+		start := len(b.denied)
+		b.denied, b.lastDenied = limit.AppendList(wire.Append(b.denied, plainMark, uint64(count.Cost)), c.given), c
+		b.recorder.Remember(&count.Key, b.denied[start:])
 	}
-	if count.Cost != 1 || len(c.given) > 0 {
-		b.denied = limit.AppendList(wire.Append(b.denied, plainMark, uint64(count.Cost)), c.given)
-	}
-	b.recorder.Remember(&count.Key, b.denied[start:])
 }
 
 // keepGiven saves the next pair's attributes, which profiles are about to change.
@@ -81,11 +82,14 @@ func (p *Pair) appendOptions(out []byte) []byte {
 
 // Recall makes an empty request the call that tally.LastDenials has for a pair, and returns the count that denied it.
 func (r *Request) Recall(user, service, call []byte) (by attr.Key, err error) {
-	if len(call) == 0 || call[0] == plainMark {
-		return attr.Key{Kind: ringbuf.Counted, User: user, Service: service}, r.push(user, service).readPlain(call)
-	}
 	fields := wire.NewReader(call)
-	by = attr.Key{Kind: ringbuf.Kind(fields.Uint()), User: fields.Bytes(), Service: fields.Bytes()}
+	kind := fields.Uint()
+	if kind == plainMark {
+		p := r.push(user, service)
+		p.costs.Plain, p.Limits = uint32(fields.Uint()), limit.ReadList(p.Limits, &fields)
+		return attr.Key{Kind: ringbuf.Counted, User: user, Service: service}, fields.Err()
+	}
+	by = attr.Key{Kind: ringbuf.Kind(kind), User: fields.Bytes(), Service: fields.Bytes()}
 	r.DelayMs = uint32(fields.Uint())
 	for range max(fields.Below(limit.MaxPairs+1), 1) {
 		p := r.push(fields.Bytes(), fields.Bytes())
@@ -97,15 +101,6 @@ func (r *Request) Recall(user, service, call []byte) (by attr.Key, err error) {
 		p.readOptions(&fields)
 	}
 	return by, fields.Err()
-}
-
-func (p *Pair) readPlain(call []byte) error {
-	if len(call) == 0 {
-		return nil
-	}
-	fields := wire.NewReader(call[1:])
-	p.costs.Plain, p.Limits = uint32(fields.Uint()), limit.ReadList(p.Limits, &fields)
-	return fields.Err()
 }
 
 func (p *Pair) readOptions(fields *wire.Reader) {

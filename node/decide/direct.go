@@ -113,7 +113,7 @@ func (b *Batch) decideDirect(shard *ringbuf.Shard, c *call) error {
 		b.recorder.Allowed(&count.Key)
 	default:
 		b.rememberDirect(c)
-		b.recorder.Denied(&count.Key, tally.Denial{Limit: count.Limits[0], Capacity: d.Limit, WindowMs: d.WindowMs, RetryMs: d.RetryMs})
+		b.recorder.Denied(&count.Key).Set("", &count.Limits[0], d.Limit, d.WindowMs, d.RetryMs)
 	}
 	return nil
 }
@@ -135,7 +135,7 @@ func (b *Batch) decideAlone(shard *ringbuf.Shard, c *call) error {
 	default:
 		row := limit.Binding(run.Rows)
 		b.rememberDirect(c)
-		b.recorder.Denied(&count.Key, denialBy(row, ""))
+		explain(b.recorder.Denied(&count.Key), row, "")
 	}
 	return nil
 }

@@ -130,8 +130,8 @@ func (p *plan) addReceipt(s *step) {
 	first, start := &p.Pairs[0].key, len(p.text)
 	p.text = binary.LittleEndian.AppendUint16(append(p.text, 0), uint16(s.slot))
 	p.text = append(append(append(p.text, byte(len(p.ID))), p.ID...), first.Service...)
+	s.id = limit.ID{}
 	s.id.Key.Set(p.batch.node.Table, ringbuf.Receipt, first.User, p.text[start:])
-	s.id = limit.ID{Key: s.id.Key}
 	if p.Verb != Take {
 		s.settlement.Final = p.final()
 		return

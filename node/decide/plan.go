@@ -50,7 +50,9 @@ func (b *Batch) newPlan() *plan {
 	}
 	p := b.plans[b.planned]
 	b.planned++
-	p.Request, p.given = Request{Pairs: p.Pairs[:0]}, p.given[:0]
+	pairs := p.Pairs[:0]
+	p.Request = Request{}
+	p.Pairs, p.given = pairs, p.given[:0]
 	p.steps, p.counts, p.text, p.limits = p.steps[:0], 0, p.text[:0], p.limits[:0]
 	p.billed, p.stopped, p.undone, p.err = false, false, false, nil
 	return p
@@ -142,10 +144,8 @@ func rankOf(pair int, per attr.Per) int32 {
 // place adds a count with the key of one unit of a pair in a policy, to the step of that key's slot.
 func (p *plan) place(policy *rules.Policy, pair int, unit limit.Unit) (*step, *limit.Pair) {
 	from, slot := &p.Pairs[pair], p.home
-	key := attr.Key{Kind: ringbuf.Counted, User: from.User, Service: from.Service}
-	if policy.Name != "" || unit != (limit.Unit{}) {
-		p.text = policy.Key(&key, p.text, &from.Query, unit)
-	}
+	var key attr.Key
+	p.text = policy.Key(&key, p.text, &from.Query, unit)
 	if pair > 0 || policy.Name != "" {
 		slot = ring.Slot(key.User)
 	}

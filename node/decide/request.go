@@ -215,7 +215,8 @@ func (p *Pair) check(v Verb) error {
 // push adds a zero item to a list, for the caller to fill in. An item that was filled in elsewhere and then copied
 // would stall the processor, which cannot read as one word what it has just written in pieces.
 func push[T any](list *[]T) *T {
-	var zero T
-	*list = append(*list, zero)
-	return &(*list)[len(*list)-1]
+	n := len(*list)
+	*list = slices.Grow(*list, 1)[:n+1]
+	clear((*list)[n:])
+	return &(*list)[n]
 }

@@ -92,8 +92,8 @@ func (p *plan) appendRows(rows []Row) []Row {
 	return rows
 }
 
-func denialBy(row *limit.Row, policy string) tally.Denial {
-	return tally.Denial{Policy: policy, Limit: row.Limit, Capacity: row.Capacity, WindowMs: row.WindowMs, RetryMs: row.RetryMs}
+func explain(why *tally.Denial, row *limit.Row, policy string) {
+	why.Set(policy, &row.Limit, row.Capacity, row.WindowMs, row.RetryMs)
 }
 
 // record counts a take.
@@ -106,7 +106,7 @@ func (b *Batch) record(p *plan, binding Row) {
 		b.recorder.Allowed(first)
 	case binding.Row != nil:
 		denied := min(binding.FromPair, len(p.Pairs)-1)
-		b.recorder.Denied(&p.Pairs[denied].key, denialBy(binding.Row, binding.Policy))
+		explain(b.recorder.Denied(&p.Pairs[denied].key), binding.Row, binding.Policy)
 		if !binding.step.recalled {
 			b.remember(p, denied, binding.Key())
 		}
@@ -117,6 +117,6 @@ func (b *Batch) record(p *plan, binding Row) {
 	if i := slices.IndexFunc(p.steps, func(s *step) bool { return s.shadowDenied }); i >= 0 {
 		s := p.steps[i]
 		from := &s.shadowSources[s.shadowRow.Pair]
-		b.recorder.ShadowDenied(&p.Pairs[from.FromPair].key, denialBy(&s.shadowRow, from.Policy))
+		explain(b.recorder.ShadowDenied(&p.Pairs[from.FromPair].key), &s.shadowRow, from.Policy)
 	}
 }

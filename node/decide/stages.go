@@ -86,7 +86,7 @@ func (b *Batch) RunStages(host Host, warmer *ringbuf.Warmer) {
 			b.planDirect(c)
 		}
 		for _, s := range c.plan.steps {
-			if len(b.calls) > 1 && host.Decides(s.slot) {
+			if len(b.calls)+len(c.plan.steps) > 2 && host.Decides(s.slot) {
 				s.warm(b.shardOf(s.slot), warmer)
 			}
 		}

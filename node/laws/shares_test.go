@@ -207,18 +207,20 @@ func TestFairShares(t *testing.T) {
 		m.run(6)
 		m.judge(5, 0.9)
 	})
-	t.Run("demand below the limit", func(t *testing.T) {
-		big, small := &tenant{name: "big", cost: 1, calls: 3000}, &tenant{name: "small", cost: 1, calls: 200}
-		m := newMarket(t, s, 2000, big, small)
-		m.run(2)
-		big.calls = 1600
-		m.run(8)
-		for window := 5; window < m.window; window++ {
-			if denied := big.denied[window] + small.denied[window]; denied > 0 {
-				t.Errorf("%d calls were denied in window %d", denied, window)
+	for _, demand := range []float64{5400, 5880} {
+		t.Run(fmt.Sprint("demand falls to ", demand, " of 6000"), func(t *testing.T) {
+			big, small := &tenant{name: "big", cost: 1, calls: 9000}, &tenant{name: "small", cost: 1, calls: 600}
+			m := newMarket(t, s, 6000, big, small)
+			m.run(2)
+			big.calls = demand - small.calls
+			m.run(9)
+			for window := 5; window < m.window; window++ {
+				if denied := big.denied[window] + small.denied[window]; denied > 0 {
+					t.Errorf("%d calls were denied in window %d", denied, window)
+				}
 			}
-		}
-	})
+		})
+	}
 	t.Run("past the bound on tenants", func(t *testing.T) {
 		m := newMarket(t, s, 6000, crowd(fair.MaxTenants+500, tenant{name: "t", cost: 1, calls: 1.5})...)
 		m.run(3)

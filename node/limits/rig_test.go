@@ -41,6 +41,7 @@ type rig struct {
 	held       *ringbuf.Shard
 	sent       []*command.Call
 	roundTrips int
+	orders     int
 }
 
 func newRig(t testing.TB, rulesText string, remote func(slot int) bool) *rig {
@@ -107,7 +108,7 @@ func (r *rig) Send(_ int, order []byte, _ bool) {
 	if err := c.Start(r.peer, limits.StepCommand, [][]byte{nil, bytes.Clone(order)}); err != nil {
 		r.t.Fatal(err)
 	}
-	r.sent = append(r.sent, c)
+	r.sent, r.orders = append(r.sent, c), r.orders+1
 }
 
 func (r *rig) Await() (replies []decide.Reply) {

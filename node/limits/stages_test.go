@@ -151,6 +151,23 @@ func TestAPipelineTakesARoundTripForEachStage(t *testing.T) {
 }
 
 // No limit is reached, so every reply shows exactly which calls came before it on each of its counts.
+func TestAlikeStepsTravelAsOneAndGetTheirOwnReplies(t *testing.T) {
+	var lines []string
+	for i := range 150 {
+		lines = append(lines, fmt.Sprintf("RATELIMIT u%d s", i))
+	}
+	lines[100] += " COST 5"
+	rules := "policies: {all: {per: [service], rules: [{limits: [140/1m]}]}}"
+	here, there := newRig(t, rules, nowhere), newRig(t, rules, func(slot int) bool { return slot == ring.Slot([]byte("s")) })
+	want := here.pipeline(lines...)
+	if got := there.pipeline(lines...); !slices.Equal(got, want) || !strings.HasPrefix(want[135], "[1 140 0 ") || !strings.HasPrefix(want[136], "[0 ") {
+		t.Errorf("got %v\nwant %v", got, want)
+	}
+	if there.orders != 4 { // 64, 36, the dearer one, and 49
+		t.Errorf("%d orders were sent", there.orders)
+	}
+}
+
 func TestStagesKeepAPipelinesOrderOnEveryCount(t *testing.T) {
 	text := fmt.Sprintf(threePolicies, "9000/1m", "9000/1m", "9000/1m, 9000 concurrent")
 	for seed := range uint64(20) {

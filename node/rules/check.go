@@ -128,14 +128,6 @@ func checkAttribute(name string) error {
 
 var errSharedLockout = errors.New("a count that all callers share cannot have a lockout, as one caller would lock out all")
 
-// CheckLockout says why a policy that counts in some way cannot have some limits.
-func CheckLockout(per attr.Per, limits []limit.Limit) error {
-	if per.Shared() && slices.ContainsFunc(limits, func(l limit.Limit) bool { return l.LockoutMs > 0 }) {
-		return errSharedLockout
-	}
-	return nil
-}
-
 // Check says why the policies cannot all be enforced as they are written.
 func (t *Table) Check() error {
 	definitions := append(t.Policies(), t.Definition(""))

@@ -123,7 +123,7 @@ func TestWhatNoRuleUses(t *testing.T) {
 			t.Errorf("the unit %s gave %v, %v", name, unit, used)
 		}
 	}
-	if got := fmt.Sprint(set.Units(), set.Policy("budget").Attributes()); got != "[input output spare] [account billing_day model plan service]" {
+	if got := fmt.Sprint(set.Units(), set.Policy("budget").attributes); got != "[input output spare] [account billing_day model plan service]" {
 		t.Errorf("got %s", got)
 	}
 }

@@ -77,6 +77,9 @@ func (s *Set) Names(q *Query) bool {
 
 // knows reports whether the call's user or account has a stored group, or a rule of its own that matches the call.
 func (s *Set) knows(q *Query, who name, attribute string) bool {
+	if !s.knowsSome {
+		return false
+	}
 	mayBeNamed := s.Stored.mayName(who.hash) || s.Overrides.Count(Override) > 0 && s.Overrides.mayName(who.hash)
 	if mayBeNamed && s.Stored.about(&who, memberShape).found() {
 		return true

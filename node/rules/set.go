@@ -22,6 +22,7 @@ type Set struct {
 	declared   []string              // units
 	stored     []string              // the attributes that only profiles give
 	profiled   bool                  // Apply has something to do
+	knowsSome  bool                  // it has a group or a rule that could be a caller's own
 	needsGroup bool
 	memo       memo
 }
@@ -31,6 +32,7 @@ func NewSet(stored, overrides *Table) *Set {
 	s := &Set{Stored: stored, Overrides: overrides, attributes: map[string]bool{}, units: map[string]limit.Unit{}}
 	s.stored, s.declared = stored.Declared(StoredAttribute), stored.Declared(DeclaredUnit)
 	s.profiled = len(s.stored)+stored.Count(UserProfile)+stored.Count(AccountProfile) > 0
+	s.knowsSome = stored.Count(Member) > 0
 	s.addPolicy(stored.Definition(""))
 	for _, e := range stored.Policies() {
 		if len(s.policies) < MaxPolicies { // only the healing of a split makes more, and Table.Check reports it
@@ -167,6 +169,7 @@ func (s *Set) addPolicy(e Entry) {
 	p.arrange(patterns)
 	p.findAttributes()
 	p.findNeeds(patterns)
+	s.knowsSome = s.knowsSome || p.needsUser || p.needsWith
 	s.policies, s.mostLimits, s.needsGroup = append(s.policies, p), s.mostLimits+mostLimits, s.needsGroup || p.needsGroup
 }
 
@@ -203,9 +206,6 @@ func (p *Policy) findNeeds(patterns []*pattern) {
 }
 
 func (p *Policy) String() string { return cmp.Or(p.Name, DefaultPolicy) }
-
-// Attributes returns, by name, those that the policy's counts, limits or prices depend on. Do not change them.
-func (p *Policy) Attributes() []string { return p.attributes }
 
 // BeatsCaller reports whether the policy has something that a caller's LIMIT may have to yield to.
 func (p *Policy) BeatsCaller() bool { return p.beatsCaller }

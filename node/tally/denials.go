@@ -2,6 +2,7 @@ package tally
 
 import (
 	"bytes"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -14,6 +15,7 @@ import (
 const (
 	denialBuckets = 1 << 13
 	denialWays    = 4
+	maxTimes      = 1 << 10
 	denialLife    = 24 * time.Hour
 	// A newcomer keeps its place for denialGrace, so a flood of strangers writes little, and leaves it time to come again.
 	denialGrace = 2 * time.Second
@@ -52,11 +54,18 @@ type LastDenial struct {
 type notedCall struct {
 	key  *ringbuf.Key
 	call []byte
+	hash uint32 // of the call
 }
 
 // Remember notes a denied call for LastDenials. Its bytes must stay unchanged until Flush.
 func (r *Recorder) Remember(key *ringbuf.Key, call []byte) {
-	r.lasts = append(r.lasts, notedCall{key, call})
+	r.lasts = append(r.lasts, notedCall{key, call, uint32(xxhash.Sum64(call))})
+}
+
+// RememberAgain is Remember with the call that it was last given since Flush.
+func (r *Recorder) RememberAgain(key *ringbuf.Key) {
+	last := &r.lasts[len(r.lasts)-1]
+	r.lasts = append(r.lasts, notedCall{key, last.call, last.hash})
 }
 
 var started = time.Now()
@@ -66,10 +75,7 @@ func (d *LastDenials) add(calls []notedCall, now time.Duration) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, c := range calls {
-		pair, call := c.key.Hash(), uint32(0)
-		if len(c.call) > 0 {
-			call = uint32(xxhash.Sum64(c.call)) | 1
-		}
+		pair := c.key.Hash()
 		places := &d.places[pair%denialBuckets]
 		way := wayFor(places, pair, now)
 		if way < 0 {
@@ -79,28 +85,31 @@ func (d *LastDenials) add(calls []notedCall, now time.Duration) {
 		if p.pair != pair {
 			*p = denialPlace{}
 		}
-		if (p.times == 0 || p.call != call) && !d.write(&d.texts[pair%denialBuckets][way], c) {
+		if (p.times == 0 || p.call != c.hash) && !d.write(&d.texts[pair%denialBuckets][way], c) {
 			*p = denialPlace{} // an earlier call must not pass for the last
 			continue
 		}
-		p.pair, p.at, p.call, p.times = pair, now, call, min(p.times+1, 1<<10)
+		p.pair, p.at, p.call, p.times = pair, now, c.hash, min(p.times+1, maxTimes)
 	}
 }
 
-// wayFor returns a pair's place, or one that it may take, or -1.
+// wayFor returns a pair's place, or one that it may take, or -1. Its loops have no branch for the processor to guess.
 func wayFor(places *[denialWays]denialPlace, pair uint64, now time.Duration) (way int) {
+	way = -1
 	for i := range places {
 		if places[i].pair == pair {
-			return i
+			way = i
 		}
 	}
-	least := places[0].worth(now)
-	for i := 1; i < denialWays; i++ {
-		if worth := places[i].worth(now); worth < least || worth == least && places[i].at < places[way].at {
-			way, least = i, worth
-		}
+	if way >= 0 {
+		return way
 	}
-	if least > 0 && now-places[way].at < denialGrace {
+	// A rank's bits, from the top: worth, time in microseconds (50), way (2).
+	least := uint64(math.MaxUint64)
+	for i := range places {
+		least = min(least, uint64(places[i].worth(now))<<52|uint64(places[i].at.Microseconds())<<2|uint64(i))
+	}
+	if way = int(least % denialWays); least>>52 > 0 && now-places[way].at < denialGrace {
 		return -1
 	}
 	return way

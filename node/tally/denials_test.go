@@ -12,7 +12,9 @@ import (
 func TestAFloodOfStrangersLeavesARegularRemembered(t *testing.T) {
 	d, table := new(LastDenials), newFixture(t, 0).table
 	deny := func(user string, call []byte, at time.Duration) {
-		d.add([]notedCall{{new(table.Key(ringbuf.Counted, []byte(user), []byte("s"))), call}}, at)
+		var r Recorder
+		r.Remember(new(table.Key(ringbuf.Counted, []byte(user), []byte("s"))), call)
+		d.add(r.lasts, at)
 	}
 	deny("regular", []byte("first"), 0)
 	deny("regular", []byte("last"), time.Second)

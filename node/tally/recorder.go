@@ -2,6 +2,7 @@ package tally
 
 import (
 	"hash/maphash"
+	"slices"
 	"time"
 
 	"github.com/ringlimit/ringlimit/ringbuf"
@@ -30,17 +31,24 @@ type Denial struct {
 	Capacity, WindowMs, RetryMs int64
 }
 
+// Set gives every field a value.
+func (d *Denial) Set(policy string, l *limit.Limit, capacity, windowMs, retryMs int64) {
+	d.Policy, d.Limit, d.Capacity, d.WindowMs, d.RetryMs = policy, *l, capacity, windowMs, retryMs
+}
+
 // Allowed notes an allowed call, by its first pair.
 func (r *Recorder) Allowed(key *ringbuf.Key) { r.outcomes = append(r.outcomes, outcome{key, Allowed}) }
 
-// Denied notes a denied call, by the pair that stopped it.
-func (r *Recorder) Denied(key *ringbuf.Key, why Denial) {
-	r.outcomes, r.denials = append(r.outcomes, outcome{key, Denied}), append(r.denials, why)
-}
+// Denied notes a denied call, by the pair that stopped it. The caller sets why, which spares a hot path the copy.
+func (r *Recorder) Denied(key *ringbuf.Key) (why *Denial) { return r.deny(key, Denied) }
 
-// ShadowDenied notes that a rule on trial would have denied a pair.
-func (r *Recorder) ShadowDenied(key *ringbuf.Key, why Denial) {
-	r.outcomes, r.denials = append(r.outcomes, outcome{key, ShadowDenied}), append(r.denials, why)
+// ShadowDenied is Denied for a pair that a rule on trial would have denied.
+func (r *Recorder) ShadowDenied(key *ringbuf.Key) (why *Denial) { return r.deny(key, ShadowDenied) }
+
+func (r *Recorder) deny(key *ringbuf.Key, result Result) *Denial {
+	n := len(r.denials)
+	r.outcomes, r.denials = append(r.outcomes, outcome{key, result}), slices.Grow(r.denials, 1)[:n+1]
+	return &r.denials[n]
 }
 
 // Note notes an event of a call, by its first pair.

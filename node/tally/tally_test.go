@@ -41,7 +41,7 @@ func (f *fixture) record(key *ringbuf.Key, allowed bool) {
 	if allowed {
 		f.recorder.Allowed(key)
 	} else {
-		f.recorder.Denied(key, Denial{Capacity: 5, WindowMs: 60_000, RetryMs: 1234})
+		*f.recorder.Denied(key) = Denial{Capacity: 5, WindowMs: 60_000, RetryMs: 1234}
 	}
 }
 

@@ -28,12 +28,20 @@ func (l *roster) divide(s *ringbuf.Shard, key *ringbuf.Key, count window.Count) 
 	}
 	demands, room, tenants := make([]demand, l.size), make([]byte, 0, tenantBytes), l.tenants()
 	var own ringbuf.Key
+	var allHeld int64
 	for i := range tenants {
 		t := &tenants[i]
 		own = tenantKey(room, s, key, t.id)
 		r := s.Open(&own)
 		held, _ := count.Read(&r)
 		t.share, demands[i] = 0, demand{t, t.wants(held, now) / float64(t.weight)}
+		allHeld += held
+	}
+	if now-l.deniedSinceMs >= int64(count.WindowMs) {
+		if allHeld+l.denied <= l.limit && l.size < MaxTenants {
+			l.scarceUntilMs = now // or denials for the part that is not divided would go on for ever
+		}
+		l.denied, l.deniedSinceMs = 0, now
 	}
 	if l.level = float64(l.limit); l.size > 1 {
 		level, unmet := fill(demands, dividedPart*float64(l.limit))

@@ -9,6 +9,7 @@
 //   - One that is denied is hungry for a window and a half, which outlasts any wait that it was given. It wants
 //     everything until it is next charged, and then twice what it holds. So attempts count for nothing, and a light
 //     tenant's one denial leaves little idle.
+//   - Shares end after a window in which the limit had room for all that was held and all that was denied.
 //
 // Only a call that is charged or denied changes a share, and it does so after its own answer.
 package fair
@@ -139,7 +140,10 @@ func (c *Claim) Note(s *ringbuf.Shard, amount int64, denied bool) {
 	// A tenant that an override holds to less than the others would only leave idle what was kept for it.
 	t.cost, t.waits = max(amount, 1), denied && (c.Limit >= list.limit || due && c.Limit == list.nextLimit)
 	if t.waits {
-		due = due || list.scarceUntilMs <= now
+		if list.scarceUntilMs <= now {
+			due, list.denied, list.deniedSinceMs = true, 0, now
+		}
+		list.denied += amount
 		list.scarceUntilMs, t.hungryUntilMs = now+c.windowMs(), now+c.windowMs()*3/2
 	}
 	if t.weight != c.Weight {

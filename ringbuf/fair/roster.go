@@ -23,6 +23,9 @@ type roster struct {
 	limit         int64   // that was divided
 	nextLimit     int64   // the largest that a call has had since
 	level         float64 // the share of a weight of 1
+
+	// What has been denied since a time. A copy starts afresh.
+	denied, deniedSinceMs int64
 }
 
 type tenant struct {
@@ -128,7 +131,7 @@ func export(body []byte, r ringbuf.Record, e *ringbuf.Entry) []byte {
 // readRoster returns one with no tenants.
 func readRoster(fields *wire.Reader, deadlineMs int64) roster {
 	l := roster{divisions: fields.Uint(), dividedMs: readTime(fields, deadlineMs), scarceUntilMs: readTime(fields, deadlineMs)}
-	l.limit = fields.UpTo(maxAmount)
+	l.limit, l.deniedSinceMs = fields.UpTo(maxAmount), l.dividedMs
 	l.level = math.Float64frombits(uint64(fields.UpTo(int64(math.Float64bits(math.MaxUint32))))) // which order as numbers do
 	return l
 }

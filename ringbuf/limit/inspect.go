@@ -75,7 +75,7 @@ func (h *Holding) Is(r *ringbuf.Record, p *Pair, l Limit) bool {
 // IsReplaced reports whether a holding is a window whose hits some window of a pair counts.
 func (h *Holding) IsReplaced(r *ringbuf.Record, p *Pair) bool {
 	return slices.ContainsFunc(p.Limits, func(l Limit) bool {
-		return l.Kind == Window && slices.Contains(p.heir(nil, r, &l).From, window.Count{Type: h.entry, WindowMs: h.id})
+		return l.Kind == Window && slices.Contains(p.heir(r, &l).From, window.Count{Type: h.entry, WindowMs: h.id})
 	})
 }
 
@@ -119,7 +119,7 @@ func LongestLockoutMs(r *ringbuf.Record) (leftMs int64) {
 func (l *Limit) Unblock(r *ringbuf.Record, p *Pair) {
 	if l.Capacity() > 0 && counters[l.Kind].read(r, p, l, max(l.amount(p), 1), new(Row)) != 0 {
 		if l.Kind == Window {
-			p.inherit(r, l)
+			p.heir(r, l).Inherit(r)
 		}
 		entry, id := counters[l.Kind].entry(r, p, l)
 		for e := r.Find(entry, id); e != nil; e = r.Find(entry, id) {
@@ -148,4 +148,4 @@ func firstLockout(r *ringbuf.Record) *ringbuf.Entry {
 }
 
 // Hits copies out the hits that a window of a pair counts now.
-func (l *Limit) Hits(r *ringbuf.Record, p *Pair) []window.Hit { return p.heir(nil, r, l).Hits(r) }
+func (l *Limit) Hits(r *ringbuf.Record, p *Pair) []window.Hit { return p.heir(r, l).Hits(r) }

@@ -66,7 +66,7 @@ type ledgerWalk struct {
 // each visits every count of a run's ledger, with the charge that it got. The walk has its pair and record.
 func (w *ledgerWalk) each(s *ringbuf.Shard, u *run, owner []byte, visit func(l *Limit, ch *charge)) {
 	p, ch, fields := &w.pair, &w.charge, wire.NewReader(u.ledger)
-	*ch = charge{origin: u.origin, holdID: fields.Uint(), timeMs: u.chargedAtMs}
+	ch.origin, ch.holdID, ch.timeMs = u.origin, fields.Uint(), u.chargedAtMs
 	for places := wire.NewReader(fields.Bytes()); fields.More(); {
 		p.readHead(&fields, s.Table(), owner)
 		if p.Limits = ReadList(p.Limits[:0], &fields); fields.Err() != nil {

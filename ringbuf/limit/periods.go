@@ -12,8 +12,8 @@ type periods struct{}
 // maxPeriodAgeMs is longer than any period is kept. Not even a total takes a hit that is older.
 const maxPeriodAgeMs = 800 * dayMs
 
-// period finds a limit's count as of so long ago.
-func (p *Pair) period(r *ringbuf.Record, l *Limit, ageMs int64) period.Count {
+// period makes a zero count a limit's as of so long ago, and returns it.
+func (p *Pair) period(count *period.Count, r *ringbuf.Record, l *Limit, ageMs int64) *period.Count {
 	var room [MaxLimits]period.Calendar
 	others, before := room[:0], 0
 	for i := range p.Limits {
@@ -25,19 +25,19 @@ func (p *Pair) period(r *ringbuf.Record, l *Limit, ageMs int64) period.Count {
 			others = append(others, other.Calendar)
 		}
 	}
-	byRule := p.ByRule && (!p.OverCaller || !l.lifted())
-	found := period.Limit{
-		Calendar: l.Calendar, Calls: l.Calls, ByRule: byRule, Cover: p.Cover, Before: others[:before], After: others[before:],
-	}
-	return found.At(r, r.Shard().WallMs()-min(ageMs, maxPeriodAgeMs, r.Shard().WallMs()))
+	var found period.Limit
+	found.Calendar, found.Calls, found.ByRule = l.Calendar, l.Calls, p.ByRule && (!p.OverCaller || !l.lifted())
+	found.Cover, found.Before, found.After = p.Cover, others[:before], others[before:]
+	count.Find(r, &found, r.Shard().WallMs()-min(ageMs, maxPeriodAgeMs, r.Shard().WallMs()))
+	return count
 }
 
 func (periods) entry(r *ringbuf.Record, p *Pair, l *Limit) (op.Type, uint32) {
-	return op.Period, p.period(r, l, 0).ID
+	return op.Period, p.period(new(period.Count), r, l, 0).ID
 }
 
 func (periods) read(r *ringbuf.Record, p *Pair, l *Limit, amount int64, row *Row) (waitMs int64) {
-	count := p.period(r, l, 0)
+	count := p.period(new(period.Count), r, l, 0)
 	leftMs := count.LeftMs(r.Shard().WallMs())
 	row.Used, row.Remaining, row.ResetMs, row.WindowMs = count.Used, max(l.Max-count.Used, 0), 0, count.LengthMs()
 	if count.Used > 0 {
@@ -50,14 +50,14 @@ func (periods) read(r *ringbuf.Record, p *Pair, l *Limit, amount int64, row *Row
 }
 
 func (periods) stillHolds(r *ringbuf.Record, p *Pair, l *Limit) bool {
-	return p.AgeMs < maxPeriodAgeMs && r.Shard().WallMs()-p.AgeMs >= p.period(r, l, 0).StartMs
+	return p.AgeMs < maxPeriodAgeMs && r.Shard().WallMs()-p.AgeMs >= p.period(new(period.Count), r, l, 0).StartMs
 }
 
 func (periods) charge(r *ringbuf.Record, p *Pair, l *Limit, ch *charge) (resetMs int64) {
 	if ch.ageMs >= min(maxPeriodAgeMs, r.Shard().WallMs()+1) {
 		return 0
 	}
-	count := p.period(r, l, ch.ageMs)
+	count := p.period(new(period.Count), r, l, ch.ageMs)
 	at := count.Charge(r, period.Charge{Amount: ch.amount, Calls: p.calls(), Listed: p.Listed, Worth: ch.worth})
 	ch.id, ch.at[0] = at.ID, at.Charged
 	return count.LeftMs(r.Shard().WallMs())
@@ -65,7 +65,7 @@ func (periods) charge(r *ringbuf.Record, p *Pair, l *Limit, ch *charge) (resetMs
 
 // refund gives nothing for a charge of the period before.
 func (periods) refund(r *ringbuf.Record, p *Pair, l *Limit, amount, ageMs int64) {
-	if count := p.period(r, l, 0); r.Shard().WallMs()-ageMs >= count.StartMs {
+	if count := p.period(new(period.Count), r, l, 0); r.Shard().WallMs()-ageMs >= count.StartMs {
 		count.Refund(r, amount)
 	}
 }
@@ -147,7 +147,7 @@ func (v *revision) chargedPeriod(r *ringbuf.Record, p *Pair, l *Limit, ch *charg
 func needsCalendarCount(r *ringbuf.Record, p *Pair) bool {
 	for i := range p.Limits {
 		if l := &p.Limits[i]; l.Kind == Period && l.amount(p) > 0 && p.AgeMs < maxPeriodAgeMs {
-			if r.Own(op.Period, p.period(r, l, p.AgeMs).ID) == nil {
+			if r.Own(op.Period, p.period(new(period.Count), r, l, p.AgeMs).ID) == nil {
 				return true
 			}
 		}

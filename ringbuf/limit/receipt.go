@@ -78,7 +78,9 @@ func (t *receipt) find(origin uint64, isPresumed bool) int {
 func (t *receipt) push() *run {
 	t.runs = slices.Grow(t.runs, 1)[:len(t.runs)+1]
 	u := &t.runs[len(t.runs)-1]
-	*u = run{attempts: u.attempts[:0], lines: u.lines[:0], applied: asCharged}
+	attempts, lines := u.attempts[:0], u.lines[:0]
+	*u = run{}
+	u.attempts, u.lines, u.applied = attempts, lines, asCharged
 	return u
 }
 
@@ -97,7 +99,9 @@ func (t *receipt) begin(origin uint64, state runState) *run {
 
 // restart makes the receipt that of a new call.
 func (t *receipt) restart(generation uint64) {
-	*t = receipt{generation: generation, final: Unchanged, undone: t.undone[:0], runs: t.runs[:0]}
+	undone, runs := t.undone[:0], t.runs[:0]
+	*t = receipt{}
+	t.generation, t.final, t.undone, t.runs = generation, Unchanged, undone, runs
 }
 
 // A receipt's payload is also the body of a Put. Its first byte is 1 if it is open, and the next four are how long before

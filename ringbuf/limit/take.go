@@ -63,7 +63,8 @@ func (c *Call) chargePair(r *ringbuf.Record, p *Pair, rows []Row) {
 	ch, resetMs := &c.charge, int64(0)
 	for i := range p.Limits {
 		l := &p.Limits[i]
-		ch.amount, ch.worth, ch.ageMs, ch.id, ch.at = l.amount(p), ringbuf.Heavy, p.AgeMs, 0, [3]int64{}
+		ch.amount, ch.worth, ch.ageMs, ch.id = l.amount(p), ringbuf.Heavy, p.AgeMs, 0
+		clear(ch.at[:])
 		if l.Kind == Concurrent && ch.holdID == 0 {
 			ch.amount, c.Unheld = 0, true
 		}

@@ -28,24 +28,33 @@ func (p *Pair) hasWindow(count window.Count) bool {
 	return false
 }
 
-// heir gives a limit's window those that rules gave the record and the pair does not have. It appends them to from.
-func (p *Pair) heir(from []window.Count, r *ringbuf.Record, l *Limit) window.Heir {
-	own := l.window()
-	for e := r.First(); e != nil && p.owner() == window.Rule; e = e.Next() {
-		count := window.Count{Type: e.Type(), WindowMs: e.ID()}
-		if count.Type == own.Type && !p.hasWindow(count) && r.Live(e) && window.OwnerOf(r, e) == window.Rule {
-			from = append(from, count)
-		}
-	}
-	if len(from) > 1 {
-		slices.SortFunc(from, func(a, b window.Count) int { return cmp.Compare(b.WindowMs, a.WindowMs) })
-	}
-	return window.Heir{Count: own, From: slices.Compact(from)}
+// bequeaths reports whether an entry is a window that rules gave the record, which the pair does not have.
+func (p *Pair) bequeaths(r *ringbuf.Record, e *ringbuf.Entry, own window.Count) bool {
+	count := window.Count{Type: e.Type(), WindowMs: e.ID()}
+	return count.Type == own.Type && count != own && !p.hasWindow(count) && r.Live(e) && window.OwnerOf(r, e) == window.Rule
 }
 
-func (p *Pair) inherit(r *ringbuf.Record, l *Limit) {
-	var room [4]window.Count
-	p.heir(room[:0], r, l).Inherit(r)
+// mayInherit spares the usual call an heir.
+func (p *Pair) mayInherit(r *ringbuf.Record, own window.Count) bool {
+	for e := r.First(); e != nil && p.owner() == window.Rule; e = e.Next() {
+		if p.bequeaths(r, e, own) {
+			return true
+		}
+	}
+	return false
+}
+
+// heir gives a limit's window those that it inherits from.
+func (p *Pair) heir(r *ringbuf.Record, l *Limit) window.Heir {
+	heir := window.Heir{Count: l.window()}
+	for e := r.First(); e != nil && p.owner() == window.Rule; e = e.Next() {
+		if p.bequeaths(r, e, heir.Count) {
+			heir.From = append(heir.From, window.Count{Type: e.Type(), WindowMs: e.ID()})
+		}
+	}
+	slices.SortFunc(heir.From, func(a, b window.Count) int { return cmp.Compare(b.WindowMs, a.WindowMs) })
+	heir.From = slices.Compact(heir.From)
+	return heir
 }
 
 func (windows) entry(_ *ringbuf.Record, _ *Pair, l *Limit) (op.Type, uint32) {
@@ -53,11 +62,10 @@ func (windows) entry(_ *ringbuf.Record, _ *Pair, l *Limit) (op.Type, uint32) {
 }
 
 func (windows) read(r *ringbuf.Record, p *Pair, l *Limit, amount int64, row *Row) (waitMs int64) {
-	var room [4]window.Count
 	var hits []window.Hit
-	count := p.heir(room[:0], r, l)
-	if count.IsDue(r) {
-		hits = count.Hits(r)
+	count := l.window()
+	if p.mayInherit(r, count) && p.heir(r, l).IsDue(r) {
+		hits = p.heir(r, l).Hits(r)
 		row.Used, row.ResetMs = count.Sum(hits, r.Now())
 	} else {
 		row.Used, row.ResetMs = count.Read(r)
@@ -81,12 +89,14 @@ func (windows) charge(r *ringbuf.Record, p *Pair, l *Limit, ch *charge) (resetMs
 	if ch.ageMs >= int64(l.WindowMs) {
 		return 0
 	}
-	var room [4]window.Count
-	heir, hit := p.heir(room[:0], r, l), window.Hit{TimeMs: r.Now() - ch.ageMs, Weight: ch.amount}
-	heir.Inherit(r)
-	at := heir.Charge(r, &hit, p.owner(), ch.worth)
+	count, hit := l.window(), window.Hit{TimeMs: r.Now() - ch.ageMs, Weight: ch.amount}
+	inherits := p.mayInherit(r, count)
+	if inherits {
+		p.heir(r, l).Inherit(r)
+	}
+	at := count.Charge(r, &hit, p.owner(), ch.worth)
 	ch.ageMs, ch.at[0], ch.at[1] = r.Now()-hit.TimeMs, at.Charged, at.GivenBack
-	if len(heir.ChargedSince(r, hit.TimeMs)) > 0 {
+	if inherits && len(p.heir(r, l).ChargedSince(r, hit.TimeMs)) > 0 {
 		ch.id = notInherited
 	}
 	return int64(l.WindowMs) - ch.ageMs
@@ -97,14 +107,13 @@ const notInherited = 1
 
 // revise also follows a change of rules since the charge, into the windows that have inherited it.
 func (windows) revise(r *ringbuf.Record, p *Pair, l *Limit, ch *charge, v *revision) {
-	var room [4]window.Count
 	var heirs []window.Count
 	timeMs := ch.timeMs - ch.ageMs
 	isLonger := func(other Limit) bool {
 		return other.Kind == Window && other.Calls == l.Calls && other.WindowMs > l.WindowMs
 	}
 	if ch.id != notInherited && !slices.ContainsFunc(p.Limits, isLonger) {
-		heirs = p.heir(room[:0], r, l).ChargedSince(r, timeMs)
+		heirs = p.heir(r, l).ChargedSince(r, timeMs)
 	}
 	ownLastMs := l.window().LastChargeMs(r)
 	v.move(r, p, l, ch, func(amount int64) bool {
@@ -121,7 +130,7 @@ func (windows) revise(r *ringbuf.Record, p *Pair, l *Limit, ch *charge, v *revis
 }
 
 func (windows) refund(r *ringbuf.Record, p *Pair, l *Limit, amount, ageMs int64) {
-	p.inherit(r, l)
+	p.heir(r, l).Inherit(r)
 	l.window().Refund(r, amount, ageMs)
 }
 

@@ -32,20 +32,19 @@ type Count struct {
 // stubShare: after a change of calendar, what is left of a period joins the next if it is under 1/stubShare of a whole.
 const stubShare = 10
 
-// At finds the limit's count at a time on the wall clock.
-func (l *Limit) At(r *ringbuf.Record, wallMs int64) (c Count) {
+// Find makes a zero Count a limit's, at a time on the wall clock.
+func (c *Count) Find(r *ringbuf.Record, l *Limit, wallMs int64) {
 	span := l.Calendar.At(wallMs)
 	c.keepUntilMs = span.nextEndMs
-	c.header = header{cover: l.Cover, unit: l.Calendar.Unit(), calls: l.Calls, byRule: l.ByRule}
-	found := l.findOwn(&c, r, l.Calendar, span, wallMs)
-	if c.Used == 0 && !l.adopt(&c, r, wallMs) && !found { // an empty count may be all that a denied call has left
-		l.begin(&c, r, span, wallMs)
+	c.header.cover, c.header.unit, c.header.calls, c.header.byRule = l.Cover, l.Calendar.Unit(), l.Calls, l.ByRule
+	found := l.findOwn(c, r, l.Calendar, span, wallMs)
+	if c.Used == 0 && !l.adopt(c, r, wallMs) && !found { // an empty count may be all that a denied call has left
+		l.begin(c, r, span, wallMs)
 	}
 	if c.EndMs >= c.keepUntilMs {
 		c.keepUntilMs = c.EndMs + span.EndMs - span.StartMs
 	}
 	c.Used = max(c.Used, 0)
-	return c
 }
 
 // alike returns the header of a live count that has the limit's unit and Calls, or nil.
