@@ -19,6 +19,10 @@ func Gaps(nodes []Node) (gaps []string) {
 		if n.Merging > 0 {
 			gaps = append(gaps, fmt.Sprintf("the node %s has yet to merge counts from another", n.Name))
 		}
+		for _, path := range n.Damaged {
+			gaps = append(gaps, fmt.Sprintf("the node %s lost what was in a damaged file, unless other nodes had copies "+
+				"(remove %s once that is checked)", n.Name, path))
+		}
 		for _, region := range n.Regions {
 			if region.Behind {
 				gaps = append(gaps, fmt.Sprintf("the counts from the region %s are behind", region.Name))

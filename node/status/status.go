@@ -52,6 +52,8 @@ type Node struct {
 	Regions   []region.Status `json:"regions,omitempty"` // the peer regions, as this node sends to them
 	// LogLeavesOut is none, short-windows, latest-writes or any-writes.
 	LogLeavesOut string `json:"log_leaves_out"`
+	// Damaged has the paths of the snapshots and logs that it keeps aside.
+	Damaged []string `json:"damaged,omitempty"`
 }
 
 // Self describes this node.
@@ -64,7 +66,7 @@ func (r *Reporter) Self() Node {
 		Missing: s.Missing, Unmet: s.Unmet, Merging: s.Merging,
 		UsedBytes: r.Table.Stats().UsedBytes, LagMs: s.Lag.Milliseconds(),
 		Allowed: totals[tally.Allowed], Denied: totals[tally.Denied],
-		LogLeavesOut: s.Disk.LogLeavesOut.String(), Regions: r.Cluster.Regions(),
+		LogLeavesOut: s.Disk.LogLeavesOut.String(), Damaged: s.Disk.Damaged, Regions: r.Cluster.Regions(),
 	}
 }
 

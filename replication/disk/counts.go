@@ -29,6 +29,9 @@ const (
 	exportAheadBytes = maxQueuedBytes / 4
 	// minLogBytes keeps a small, busy table from being saved all the time. So much loads in a few seconds.
 	minLogBytes = 512 << 20
+	// A start that loads manyLogs takes its snapshot at once. The node may be crashing before the usual one, and each
+	// run leaves another log.
+	manyLogs = 8
 	// A snapshot that fails is tried again after a pause, which doubles up to maxRetryPause.
 	maxRetryPause = 30 * time.Second
 	// clockStepMs is the step of the wall clock after which the times in the files need a new anchor.
@@ -56,7 +59,8 @@ type Counts struct {
 	report report
 	saved  *lastSnapshot // nil before this run's first
 	// untidy says that the node loaded a log, or a file that is now set aside.
-	untidy bool
+	untidy  bool
+	piledUp bool // it loaded manyLogs, and has yet to try a snapshot
 	// mended is how many of the batches that the log refused are in a snapshot.
 	mended atomic.Uint64
 }
@@ -151,6 +155,7 @@ func (c *Counts) keep(ctx context.Context) {
 		case <-ctx.Done():
 		case <-c.wanted:
 			_ = c.export(ctx, pacePause)
+			due = c.piledUp
 		case <-interval:
 			due = c.changed()
 		case <-poll:
@@ -159,6 +164,7 @@ func (c *Counts) keep(ctx context.Context) {
 		if !due || !c.mayReplace() {
 			continue
 		}
+		c.piledUp = false
 		if err := c.snapshot(ctx, pacePause); err == nil {
 			pause = time.Second
 		} else if ctx.Err() == nil {

@@ -2,12 +2,15 @@ package disk
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/ringlimit/ringlimit/replication/custody"
 	"github.com/ringlimit/ringlimit/replication/disk/section"
@@ -135,6 +138,26 @@ func TestSnapshotReplacesTheLogsBeforeIt(t *testing.T) {
 	}
 	check(t, os.WriteFile(n.Folder.path("log.1"), before, 0o600)) // as if the node had died before removing it
 	n.crash().wantUsed(10, 2)
+}
+
+func TestNodeThatKeepsCrashingAtOncePilesUpNoLogs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := start(t, t.TempDir(), written)
+		for crashes := range int64(3 * manyLogs) {
+			ctx, cancel := context.WithCancel(t.Context())
+			go n.keep(ctx)
+			time.Sleep(100 * time.Millisecond)
+			cancel()
+			synctest.Wait()
+			n.hit(10)
+			n.flush()
+			n = n.crash()
+			n.wantUsed(10, crashes+1)
+			if logs, _ := n.Folder.logs(); len(logs) > manyLogs {
+				t.Fatalf("the logs are %v", logs)
+			}
+		}
+	})
 }
 
 func TestRemovedFolderIsMadeAgain(t *testing.T) {

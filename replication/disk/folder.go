@@ -21,6 +21,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"time"
 
@@ -103,6 +104,20 @@ func (f *Folder) stillLocked() bool {
 	return err == nil && os.SameFile(held, there)
 }
 
+// asideMark comes between the name of a damaged file and the time at which it was set aside.
+const asideMark = ".damaged-"
+
+// damagedCounts lists the snapshots and logs that are kept aside.
+func (f *Folder) damagedCounts() (names []string, err error) {
+	entries, err := os.ReadDir(f.dir)
+	for _, entry := range entries {
+		if was, _, aside := strings.Cut(entry.Name(), asideMark); aside && was != membersFile {
+			names = append(names, entry.Name())
+		}
+	}
+	return names, err
+}
+
 // load reads a file if it exists. A damaged one is moved aside, where nothing overwrites it. An error means that
 // the file may be good and this node cannot use it, so the node must not start.
 func (f *Folder) load(name string, read func(io.Reader) error) (damaged bool, err error) {
@@ -119,7 +134,7 @@ func (f *Folder) load(name string, read func(io.Reader) error) (damaged bool, er
 		return false, fmt.Errorf("cannot start with %s: %w", path, err)
 	}
 	if err != nil {
-		aside := path + ".damaged-" + time.Now().UTC().Format("20060102T150405.000Z")
+		aside := path + asideMark + time.Now().UTC().Format("20060102T150405.000Z")
 		f.log.Error("a damaged file is kept aside; what could be read of it is in use",
 			"file", path, "kept_as", aside, "error", errors.Join(err, os.Rename(path, aside)))
 	}

@@ -38,10 +38,15 @@ func (c *Counts) Load() error {
 	}
 	c.log.number, c.untidy = l.last, c.untidy || len(numbers) > 0
 	c.Step(func(m *custody.Machine, _ time.Duration) { m.EndLoad() })
-	if err == nil {
-		c.noteOriginsLost(c.takeOrigins())
+	if err != nil {
+		return err
 	}
-	return err
+	c.noteOriginsLost(c.takeOrigins())
+	c.piledUp = len(numbers) >= manyLogs
+	if c.piledUp {
+		c.Wake()
+	}
+	return c.findDamaged()
 }
 
 func (l *loader) load(name string, read func(io.Reader) error) error {

@@ -49,13 +49,16 @@ type Status struct {
 	LogBytes     uint64 // written since the node started, snapshots included
 	// SnapshotError is why the files are not being kept up to date, or "".
 	SnapshotError string
+	// Damaged has the paths of the files of counts that are kept aside. Until they are removed, counts may be missing.
+	Damaged []string
 }
 
 // A report is what the node says of its log.
 type report struct {
-	mu     sync.Mutex // guards the rest
-	seenAt [shortfalls]time.Time
-	shown  Shortfall
+	mu      sync.Mutex // guards the rest
+	seenAt  [shortfalls]time.Time
+	shown   Shortfall
+	damaged []string // as Load found them; the slice is never changed
 }
 
 // Status describes the files now.
@@ -65,9 +68,23 @@ func (c *Counts) Status() Status {
 		s.SnapshotError = err.Error()
 	}
 	c.report.mu.Lock()
-	defer c.report.mu.Unlock()
 	s.LogLeavesOut = c.report.shown
+	damaged := c.report.damaged
+	c.report.mu.Unlock()
+	for _, name := range damaged {
+		if c.Folder.has(name) {
+			s.Damaged = append(s.Damaged, c.Folder.path(name))
+		}
+	}
 	return s
+}
+
+func (c *Counts) findDamaged() error {
+	names, err := c.Folder.damagedCounts()
+	c.report.mu.Lock()
+	defer c.report.mu.Unlock()
+	c.report.damaged = names
+	return err
 }
 
 func (c *Counts) updateReport() {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -86,7 +87,25 @@ func TestDamagedSnapshotIsKeptAside(t *testing.T) {
 			harness.Check(t, n.Restart())
 			wantUsed(t, n, users("after"), 2)
 			wantFileWith(t, n.SnapshotFile()+"?*", content)
+			wantExportsInDoubtUntilRemoved(t, n)
 		})
+	}
+}
+
+func wantExportsInDoubtUntilRemoved(t *testing.T, n *harness.Node) {
+	t.Helper()
+	aside, err := filepath.Glob(n.SnapshotFile() + ".damaged-*")
+	harness.Check(t, err)
+	exports := [][]string{{"usage", "--policy", "default"}, {"backup", filepath.Join(t.TempDir(), "backup")}}
+	for _, export := range exports {
+		if out, _ := n.Operate(export...); out.Status != 3 || !strings.Contains(out.Stderr, aside[0]) {
+			t.Errorf("%s exits with %d, and says %q", export[0], out.Status, out.Stderr)
+		}
+	}
+	harness.Check(t, os.Remove(aside[0]))
+	for _, export := range exports {
+		_, err := n.Operate(export...)
+		harness.Check(t, err)
 	}
 }
 
