@@ -118,6 +118,49 @@ func TestAShardThatStartedEmptySettlesAtOnce(t *testing.T) {
 	}
 }
 
+// A call's first slot cannot know whether a later one has denied it, or was ever reached.
+func TestAShardThatStartedEmptyTakesBackASettlementOfACallThatWasNeverCharged(t *testing.T) {
+	for _, c := range []struct {
+		name            string
+		holdMs, apartMs int64
+		charged         bool
+	}{
+		{"never charged", 60_000, 1000, false},
+		{"charged", 60_000, 1000, true},
+		{"charged, and its receipt has just lapsed", 5000, 6000, true},
+	} {
+		for _, cost := range []int64{0, 10, 2500} {
+			for _, emptyWins := range []bool{false, true} {
+				old, empty := newReplica(t, 7, 1<<20), newReplica(t, 8, 1<<20)
+				empty.SetDoubt(ringbuf.StartedEmpty)
+				old.hit("a", month, 5000)
+				id := limit.ID{Key: *old.receipt("id"), HoldMs: uint32(c.holdMs), Use: 5}
+				call, want := limit.Call{Pairs: []limit.Pair{old.pair("a", month, 1000)}, ID: id}, int64(5000)
+				if c.charged {
+					if err := call.Run(old.Shard); err != nil {
+						t.Fatal(err)
+					}
+					want += cost
+				}
+				home := limit.Settlement{Final: limit.Final{Cost: cost, Calls: -1}, Admitted: true, LeftMs: c.holdMs}
+				call.SettleElsewhere(empty.Shard, &limit.ID{Key: *empty.receipt("id"), Use: 5}, &home, limit.AppendBills(nil, call.Pairs))
+				old.pass(c.apartMs)
+				empty.pass(c.apartMs)
+				winner, loser := old, empty
+				if emptyWins {
+					winner, loser = empty, old
+				}
+				winner.SetDoubt(ringbuf.Apart)
+				for range 2 {
+					if winner.merge(loser); winner.used("a", month) != want {
+						t.Errorf("%s, settled at %d, the empty side wins: %t: %d are billed", c.name, cost, emptyWins, winner.used("a", month))
+					}
+				}
+			}
+		}
+	}
+}
+
 func TestARestoreSaysWhatAResetKeepsOut(t *testing.T) {
 	for _, limits := range []string{month, "100/1h"} {
 		c := newReplica(t, 7, 1<<20)

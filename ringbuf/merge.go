@@ -1,6 +1,10 @@
 package ringbuf
 
-import "github.com/ringlimit/ringlimit/ringbuf/op"
+import (
+	"bytes"
+
+	"github.com/ringlimit/ringlimit/ringbuf/op"
+)
 
 // Merge joins up to maxKeys more keys of another locked shard into this one, journals what that changes, and reports
 // whether it reached the end. This shard may go on changing between calls; the other must not.
@@ -40,16 +44,28 @@ func (s *Shard) joinKeys(other *Shard, c *Cursor, maxKeys int) (done bool) {
 	})
 }
 
-// mend comes last, so that an entry which speaks of other records finds them joined.
-func (s *Shard) mend(other *Shard, c *Cursor, maxKeys int) (done bool) {
-	return other.Walk(c, maxKeys, func(theirs *Record) bool {
-		for e := range theirs.Entries() {
-			if mend := types[e.Type()].Mend; mend != nil {
-				mend(s, theirs.key)
+// mend comes last, so that an entry which speaks of other records finds them joined. It takes the keys that the other
+// copy lacks too, as that is news about them.
+func (s *Shard) mend(_ *Shard, c *Cursor, maxKeys int) (done bool) {
+	type mending struct {
+		kind op.Type
+		key  Key
+	}
+	var due []mending // a walk must not change records
+	done = s.Walk(c, maxKeys, func(r *Record) bool {
+		for e := range r.Entries() {
+			if types[e.Type()].Mend != nil {
+				key := *r.key
+				key.User, key.Service = bytes.Clone(key.User), bytes.Clone(key.Service)
+				due = append(due, mending{e.Type(), key})
 			}
 		}
 		return true
 	})
+	for i := range due {
+		types[due[i].kind].Mend(s, &due[i].key)
+	}
+	return done
 }
 
 // hasEnded reports whether the shard has had an entry of another copy, and has since ended it without a mark.

@@ -253,3 +253,36 @@ func TestBillsOutlastRestarts(t *testing.T) {
 		w.audit()
 	})
 }
+
+// The shard must know, while it merges, that it has now met the copy that would have had the charge.
+func TestHealTakesBackASettlementOfACallThatWasNeverCharged(t *testing.T) {
+	for seed := range uint64(20) {
+		w := newWorld(t, seed)
+		w.noClients = true
+		for range 3 {
+			w.add()
+		}
+		w.settle()
+		w.fill(int(seed%2)*w.partitions, hourly) // or the other copy has nothing new
+		w.run(time.Second)
+		partition := slices.IndexFunc(w.nodes[0].m.parts, func(p partition) bool { return p.role == none })
+		w.oracle.beginSplit()
+		w.cutOff(w.nodes[0])
+		w.until("it starts empty", func() bool { return w.nodes[0].m.Decides(partition) })
+		w.withShard(w.nodes[0], partition, func(s *ringbuf.Shard) {
+			id := limit.ID{Key: s.Table().Key(ringbuf.Receipt, []byte("account"), []byte("id")), Use: 5}
+			home := limit.Settlement{Final: limit.Final{Cost: 3 * reservedCost, Calls: -1}, Admitted: true, LeftMs: 3_600_000}
+			pairs := []limit.Pair{{Key: accountKey(s), Limits: billedLimits, Cost: reservedCost, ByRule: true}}
+			new(limit.Call).SettleElsewhere(s, &id, &home, limit.AppendBills(nil, pairs))
+		})
+		w.run(time.Second)
+		if used := w.billed(w.nodes[0], partition); used[0] != 2*reservedCost {
+			t.Fatalf("seed %d: apart, it bills %v", seed, used)
+		}
+		clear(w.cut)
+		w.settle()
+		if used := w.billed(w.decider(partition), partition); used[0] != 0 {
+			t.Errorf("seed %d: after the heal, it bills %v", seed, used)
+		}
+	}
+}

@@ -80,7 +80,7 @@ func (m *Machine) updateDoubt(p *partition) {
 	}
 	doubt := ringbuf.Whole
 	switch {
-	case len(p.unmet) > 0:
+	case p.staysUnmet():
 		doubt = ringbuf.StartedEmpty
 	case unmerged || len(m.missing) > 0:
 		doubt = ringbuf.Apart
@@ -91,6 +91,14 @@ func (m *Machine) updateDoubt(p *partition) {
 		p.shard.SetDoubt(doubt)
 		p.shard.Unlock()
 	}
+}
+
+// staysUnmet reports whether some member will be unmet even after the merge under way, whose receipts are mended by that.
+func (p *partition) staysUnmet() bool {
+	if p.in == nil || p.in.merge == nil {
+		return len(p.unmet) > 0
+	}
+	return slices.ContainsFunc(p.unmet, func(name string) bool { return slices.Contains(p.in.merge.unmet, name) })
 }
 
 // hasUnmerged reports whether a node in sight may have writes that this primary lacks.

@@ -40,7 +40,9 @@ func (m *Machine) beginMerge(p *partition, version Version, unmet []string) {
 		place--
 	}
 	m.merging = slices.Insert(m.merging, place, p)
-	if p.version.covers(version) || m.mergePiece(p) {
+	m.updateDoubt(p)
+	// A shard that started empty also learns from a copy that has nothing new: what it lacks was never there.
+	if p.version.covers(version) && len(p.unmet) == 0 || m.mergePiece(p) {
 		m.endMerge(p)
 	}
 }

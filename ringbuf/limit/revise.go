@@ -60,7 +60,11 @@ func (c *Call) reconcile(s *ringbuf.Shard, merging bool) {
 	}
 	slices.SortFunc(t.runs, compareRuns)
 	for i := range t.runs {
-		c.revise(s, &t.runs[i], t.termsOf(i), false, merging)
+		want := t.termsOf(i)
+		if t.runs[i].state == presumed && s.Doubt() != ringbuf.StartedEmpty {
+			want = asCharged // the shard has met the copy that would have the charge, so the call was denied or is yet to come
+		}
+		c.revise(s, &t.runs[i], want, false, merging)
 	}
 }
 

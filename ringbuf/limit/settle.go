@@ -34,7 +34,8 @@ func (c *Call) Settle(s *ringbuf.Shard, id *ID, final Final) Settlement {
 // SettleElsewhere carries a settlement from the call's first slot to another. Of id it needs the Key and the Use.
 //
 // If the call has left nothing here, it is on its way, or was charged in a copy that is out of reach. The settlement
-// waits for it. A shard that started empty may not meet that copy in time, so it corrects the bills at once.
+// waits for it. A shard that started empty may not meet that copy in time, so it corrects the bills at once. It
+// takes that back if it meets the copy, and finds no charge there.
 func (c *Call) SettleElsewhere(s *ringbuf.Shard, id *ID, home *Settlement, bills []byte) (note []byte) {
 	t := &c.receipt
 	c.loadReceipt(s, &id.Key)
@@ -42,13 +43,14 @@ func (c *Call) SettleElsewhere(s *ringbuf.Shard, id *ID, home *Settlement, bills
 		if t.settled {
 			t.restart(t.generation + 1)
 		}
-		t.untilMs = max(t.untilMs, s.Now()+max(home.LeftMs, maxUndoMs))
 		t.runs, t.billed = t.runs[:0], home.Billed
 		u := t.begin(s.Origin(), presumed)
 		u.use, u.chargedAtMs = id.Use, s.Now()-home.AgeMs
-		if home.Admitted && s.Doubt() == ringbuf.StartedEmpty {
-			u.ledger = bills
+		lifeMs := max(home.LeftMs, maxUndoMs)
+		if home.Admitted && s.Doubt() == ringbuf.StartedEmpty && len(bills) > 0 {
+			u.ledger, lifeMs = bills, home.LeftMs // if it outlived the charge's receipt, it would take that for none
 		}
+		t.untilMs = max(t.untilMs, s.Now()+lifeMs)
 	}
 	c.close(s, &id.Key, home.Final)
 	return t.runs[0].note
