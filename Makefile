@@ -35,11 +35,11 @@ lint: ## Check types and run golangci-lint, in both modules
 bench: ## Compare with Redis, side by side; options go in ARGS
 	cd bench && go run ./cmd/bench $(ARGS)
 
-PROFILED = ^1 million keys|^1,000 keys|^no pipelining|mostly denied|cost 5|large limit$$|UUID|two limits in|^token bucket|calendar|three policies|reserve|^INCR|THROTTLE|redis_rate|MULTI$$|3 nodes, one
+PROFILED = ^1 million keys|^1,000 keys|^no pipelining|mostly denied|cost 5|large limit$$|UUID|two limits in|^token bucket|calendar|caller.s limit|with an id|policies on|attributes|reserve|^INCR|THROTTLE|redis_rate|MULTI$$|3 nodes, one
 
 profile: ## Record the profile that guides the compiler; do so after reshaping a hot path
 	rm -rf bin/profiles && mkdir -p bin/profiles
-	cd bench && go run ./cmd/bench speed shapes rules policies commands collections cluster --rows '$(PROFILED)' \
+	cd bench && go run ./cmd/bench speed shapes rules policies deployed commands collections cluster --rows '$(PROFILED)' \
 		--servers '^ringlimit$$' --rounds 1 --warmup 2s --duration 4s --profiles ../bin/profiles $(ARGS)
 	go tool pprof -proto bin/profiles/*.prof > cmd/ringlimit/default.pgo
 

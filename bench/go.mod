@@ -26,6 +26,7 @@ require (
 	github.com/tidwall/redcon v1.6.4
 	github.com/ulule/limiter/v3 v3.11.2
 	golang.org/x/net v0.62.0
+	golang.org/x/sync v0.25.0
 	golang.org/x/sys v0.51.0
 	google.golang.org/grpc v1.85.0
 	google.golang.org/protobuf v1.36.12

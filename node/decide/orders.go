@@ -59,7 +59,7 @@ func (o *orders) exchange(host Host, waiting []*plan, visit func(*plan, *step)) 
 		host.Send(each.slot, o.text[each.start:each.end], each.once)
 	}
 	replies := host.Await()
-	if len(replies) > 1 {
+	if len(o.steps) > 1 {
 		fetch(waiting)
 	}
 	for _, sent := range o.steps {

@@ -64,17 +64,22 @@ func (r *Recorder) Remember(key *ringbuf.Key, call []byte) {
 
 // RememberAgain is Remember with the call that it was last given since Flush.
 func (r *Recorder) RememberAgain(key *ringbuf.Key) {
-	last := &r.lasts[len(r.lasts)-1]
-	r.lasts = append(r.lasts, notedCall{key, last.call, last.hash})
+	n := len(r.lasts)
+	r.lasts = slices.Grow(r.lasts, 1)[:n+1]
+	r.lasts[n].key, r.lasts[n].call, r.lasts[n].hash = key, r.lasts[n-1].call, r.lasts[n-1].hash
 }
 
 var started = time.Now()
 
 // add takes a batch's denials together, so that their cache misses overlap.
 func (d *LastDenials) add(calls []notedCall, now time.Duration) {
+	for i := range calls {
+		ringbuf.Fetch(&d.places[calls[i].key.Hash()%denialBuckets])
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for _, c := range calls {
+	for i := range calls {
+		c := &calls[i]
 		pair := c.key.Hash()
 		places := &d.places[pair%denialBuckets]
 		way := wayFor(places, pair, now)
@@ -120,7 +125,7 @@ func (p *denialPlace) worth(now time.Duration) uint32 {
 	return p.times >> (max(now-p.at, 0) / (denialLife / 8))
 }
 
-func (d *LastDenials) write(t *denialText, c notedCall) (fits bool) {
+func (d *LastDenials) write(t *denialText, c *notedCall) (fits bool) {
 	user, service := c.key.User, c.key.Service
 	if size := len(user) + len(service) + len(c.call); size > cap(t.text) || cap(t.text) > max(2*size, ownBytes) {
 		more := max(size-ownBytes, 0) - max(cap(t.text)-ownBytes, 0)

@@ -7,6 +7,8 @@ import (
 	"io"
 	"net/http"
 	"os"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // profile starts a CPU profile of the measured run, if the settings ask for one. wait returns once it is saved.
@@ -14,10 +16,12 @@ func (t *Trial) profile() (wait func() error) {
 	if t.profiles == "" || t.cluster == nil {
 		return func() error { return nil }
 	}
-	url := t.cluster.Nodes[0].URL(fmt.Sprintf("/debug/pprof/profile?seconds=%d", max(int(t.duration.Seconds()), 1)))
-	saved := make(chan error, 1)
-	go func() { saved <- saveProfile(url, t.profiles) }()
-	return func() error { return <-saved }
+	var saving errgroup.Group
+	for _, node := range t.cluster.Nodes {
+		url := node.URL(fmt.Sprintf("/debug/pprof/profile?seconds=%d", max(int(t.duration.Seconds()), 1)))
+		saving.Go(func() error { return saveProfile(url, t.profiles) })
+	}
+	return saving.Wait
 }
 
 func saveProfile(url, dir string) error {
