@@ -92,21 +92,43 @@ func (b *Batch) ruleSet() *rules.Set {
 	return b.set
 }
 
-// AddPlain is Add for a Take or Peek that has nothing but one pair's names.
-func (b *Batch) AddPlain(v Verb, user, service []byte) (index, slot int, err error) {
+// AddPlain is Add for a plain call.
+func (b *Batch) AddPlain(v Verb, user, service []byte, with *Plain) (index, slot int, err error) {
 	if err := checkNames(user, service); err != nil {
 		return -1, 0, err
 	}
-	c := b.addPlain(v, user, service, 1)
+	c := b.addPlain(v, user, service, with)
 	return len(b.calls) - 1, int(c.slot), nil
 }
 
-func (b *Batch) addPlain(v Verb, user, service []byte, cost uint32) *call {
+// Plain is all that a plain call can have beside its names.
+type Plain struct {
+	Cost   uint32
+	Limits []limit.Limit
+}
+
+// Bare is for a call that has nothing but its names.
+var Bare = Plain{Cost: 1}
+
+// CopyPlain reports whether a call is plain, and then keeps what it has in to, for later calls with the same options.
+func (b *Batch) CopyPlain(index int, to *Plain) (isPlain bool) {
+	c := &b.calls[index]
+	if c.plan == nil {
+		to.Cost, to.Limits = uint32(b.counts[c.count].Cost), append(to.Limits[:0], c.given...)
+	}
+	return c.plan == nil
+}
+
+func (b *Batch) addPlain(v Verb, user, service []byte, with *Plain) *call {
 	c := b.addCall(v, user)
+	if first := len(b.given); len(with.Limits) > 0 {
+		b.given = append(b.given, with.Limits...)
+		c.given = b.given[first:]
+	}
 	c.count, b.longestName = int32(len(b.counts)), max(b.longestName, len(user), len(service))
 	count := push(&b.counts)
 	count.Key.Set(b.node.Table, ringbuf.Counted, user, service)
-	count.Cost = int64(cost)
+	count.Cost = int64(with.Cost)
 	b.pairs++
 	return c
 }
@@ -135,10 +157,7 @@ func (b *Batch) Add(fill func(*Request) error) (index, slot int, err error) {
 func (b *Batch) addRequest(p *plan) *call {
 	if pair := &p.Pairs[0]; p.isPlain() {
 		b.planned--
-		c, first := b.addPlain(p.Verb, pair.User, pair.Service, pair.costs.Plain), len(b.given)
-		b.given = append(b.given, pair.Limits...)
-		c.given = b.given[first:]
-		return c
+		return b.addPlain(p.Verb, pair.User, pair.Service, &Plain{pair.costs.Plain, pair.Limits})
 	}
 	for i := range p.Pairs {
 		pair := &p.Pairs[i]

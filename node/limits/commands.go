@@ -54,6 +54,7 @@ type Batch struct {
 	*decide.Batch
 	node    decide.Node
 	parser  parser
+	known   knownOptions
 	replies replyWriter
 	// scripted is for calls from scripts, which come while this batch's own are running.
 	scripted *Batch
@@ -81,14 +82,15 @@ func reader(v decide.Verb) command.Handler {
 		if c.InScript {
 			b.Reset()
 		}
-		if len(c.Args) == 3 && v <= decide.Peek {
-			if err := c.Credential.CheckService(c.Args[2]); err != nil {
-				return err
-			}
-			c.Index, c.Slot, err = b.AddPlain(v, c.Args[1], c.Args[2])
+		plain := b.known.find(c.Args[3:])
+		if plain == nil || v > decide.Peek {
+			return b.read(c, v)
+		}
+		if err := c.Credential.CheckService(c.Args[2]); err != nil {
 			return err
 		}
-		return b.read(c, v)
+		c.Index, c.Slot, err = b.AddPlain(v, c.Args[1], c.Args[2], plain)
+		return err
 	}
 }
 
@@ -101,6 +103,9 @@ func (b *Batch) read(c *command.Call, v decide.Verb) (err error) {
 		}
 		return r.Authorize(c.Credential)
 	})
+	if err == nil && b.CopyPlain(c.Index, &b.known.plain) {
+		b.known.keep(c.Args[3:])
+	}
 	if v == decide.Reset && err == nil {
 		b.logReset(c)
 	}

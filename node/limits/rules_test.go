@@ -1,6 +1,7 @@
 package limits_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -45,5 +46,21 @@ func TestShadowCountsWhatItWouldDeny(t *testing.T) {
 		RATELIMIT u s => 1 100 99 .*`, n)
 	if denied := n.Tally.Totals()[tally.ShadowDenied]; denied != 15 {
 		t.Errorf("the shadow rule denied %d calls, want 15", denied)
+	}
+}
+
+func TestEachCallOfAPipelineHasItsOwnOptions(t *testing.T) {
+	r := newRig(t, "rules: [{limits: [7/10s]}]", nowhere)
+	var lines, want []string
+	for i, c := range [][2]string{
+		{"LIMIT 5 60", "5 4"}, {"LIMIT 5 60", "5 4"}, {"LIMIT 56 0000001", "56 55"}, {"", "7 6"}, {"LIMIT 560 000001", "560 559"},
+		{"COST 3", "7 4"}, {"GROUP 3", "7 6"}, {"COST 3", "7 4"}, {"COST " + strings.Repeat("0", 300) + "2", "7 5"}, {"COST 3", "7 4"},
+	} {
+		lines, want = append(lines, fmt.Sprintf("RATELIMIT u%d s %s", i, c[0])), append(want, "[1 "+c[1]+" ")
+	}
+	for i, got := range r.pipeline(lines...) {
+		if !strings.HasPrefix(got, want[i]) {
+			t.Errorf("%.40s: got %s, want %s…", lines[i], got, want[i])
+		}
 	}
 }

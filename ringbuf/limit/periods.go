@@ -16,7 +16,7 @@ const maxPeriodAgeMs = 800 * dayMs
 func (p *Pair) period(count *period.Count, r *ringbuf.Record, l *Limit, ageMs int64) *period.Count {
 	var room [MaxLimits]period.Calendar
 	others, before := room[:0], 0
-	for i := range p.Limits {
+	for i := 0; i < len(p.Limits) && len(p.Limits) > 1; i++ {
 		switch other := &p.Limits[i]; {
 		case other.Kind != Period || other.Calls != l.Calls || sharesCount(p.Limits, i):
 		case other.Calendar == l.Calendar:

@@ -19,7 +19,7 @@ func init() {
 //
 //	charged, given back, reset position, start and length in seconds, 1 if it counts calls, 1 if a rule has charged it
 //	lowered, cleared, the unit, 1 if its subject is listed, its calls, its cover
-func appendBody(body []byte, h *header, p part) []byte {
+func appendBody(body []byte, h *header, p *part) []byte {
 	body = wire.Append(body, uint64(p.charged), uint64(p.givenBack), uint64(p.resetAt), uint64(h.startS), uint64(h.lengthS))
 	body = wire.AppendBool(wire.AppendBool(body, h.calls), h.byRule)
 	body = wire.AppendBool(wire.Append(body, uint64(p.lowered), uint64(p.cleared), uint64(h.unit)), h.listed)
@@ -56,8 +56,7 @@ func unitOfLength(seconds uint32) Unit {
 }
 
 func export(body []byte, r ringbuf.Record, e *ringbuf.Entry) []byte {
-	front, _ := split(&r, e)
-	return appendBody(body, headerOf(&r, e), front.part)
+	return appendBody(body, headerOf(&r, e), &packOf(&r, e).front.part)
 }
 
 func valid(o *op.Op) bool {
@@ -76,7 +75,7 @@ func apply(r *ringbuf.Record, o *op.Op) {
 	theirs.used, theirs.usedAtS, theirs.byRule = h.used, uint32(r.Now()/1000), theirs.byRule || h.byRule
 	theirs.callCount = max(theirs.callCount, h.callCount)
 	*h = theirs
-	e = put(r, e, o.Dot.Origin, p)
+	e = packOf(r, e).put(r, e, o.Dot.Origin, &p)
 	r.SetDot(e, o.Dot)
 	e.SetWorth(ringbuf.Worth(o.Worth))
 	r.SetDeadline(e, o.DeadlineMs)
@@ -84,26 +83,26 @@ func apply(r *ringbuf.Record, o *op.Op) {
 
 func join(r *ringbuf.Record, e *ringbuf.Entry, o *op.Op, _ *ringbuf.History) (changed bool) {
 	theirs, p, _ := decode(o.Body)
-	mine, batch := find(r, e, o.Dot.Origin)
+	mine := packOf(r, e).find(o.Dot.Origin)
 	p = part{
 		max(p.charged, mine.charged), max(p.givenBack, mine.givenBack), max(p.resetAt, mine.resetAt),
 		max(p.lowered, mine.lowered), max(p.cleared, mine.cleared),
 	}
-	if p == mine {
+	if p == mine.part {
 		return false
 	}
 	h := headerOf(r, e)
 	h.lengthS, h.callCount = min(h.lengthS, theirs.lengthS), max(h.callCount, theirs.callCount)
 	h.byRule, h.listed = h.byRule || theirs.byRule, h.listed || theirs.listed
-	e = put(r, e, o.Dot.Origin, p)
-	r.SetDot(e, op.Dot{Origin: o.Dot.Origin, Batch: batch})
+	e = packOf(r, e).put(r, e, o.Dot.Origin, &p)
+	r.SetDot(e, op.Dot{Origin: o.Dot.Origin, Batch: mine.dot.Batch})
 	r.Absorb(e, o)
 	return true
 }
 
 func wasReset(r ringbuf.Record, e *ringbuf.Entry, o *op.Op) bool {
 	_, theirs, _ := decode(o.Body)
-	mine, _ := find(&r, e, o.Dot.Origin)
+	mine := packOf(&r, e).find(o.Dot.Origin)
 	return mine.resetAt > theirs.resetAt && theirs.charged > theirs.givenBack
 }
 

@@ -32,6 +32,8 @@ const (
 	headerBytes = int(unsafe.Sizeof(header{}))
 	// newBytes is the payload of a count with one empty part.
 	newBytes = headerBytes + 5
+	// usualBytes is room for most bodies, and for a few parts.
+	usualBytes = 96
 	// maxCharged keeps the sum of a count's parts far from overflowing.
 	maxCharged = 1 << 56
 )
@@ -60,8 +62,22 @@ func (p *part) append(dst []byte) []byte {
 	return wire.Append(dst, uint64(p.charged), uint64(p.givenBack), uint64(p.resetAt), uint64(p.lowered), uint64(p.cleared))
 }
 
-func readPart(fields *wire.Reader) part {
-	return part{int64(fields.Uint()), int64(fields.Uint()), int64(fields.Uint()), int64(fields.Uint()), int64(fields.Uint())}
+// cut reads the part that some packed bytes start with, and returns the rest.
+func (p *part) cut(packed []byte) (rest []byte) {
+	p.charged, packed = cutTotal(packed)
+	p.givenBack, packed = cutTotal(packed)
+	p.resetAt, packed = cutTotal(packed)
+	p.lowered, packed = cutTotal(packed)
+	p.cleared, packed = cutTotal(packed)
+	return packed
+}
+
+func cutTotal(packed []byte) (total int64, rest []byte) {
+	if packed[0] == 0 { // as all but one are in the usual part
+		return 0, packed[1:]
+	}
+	n, size := binary.Uvarint(packed)
+	return int64(n), packed[size:]
 }
 
 type row struct {
@@ -77,15 +93,22 @@ func (w *row) append(dst []byte) []byte {
 func cutRow(rows []byte) (first row, rest []byte) {
 	fields := wire.NewReader(rows[8:])
 	first.dot = op.Dot{Origin: binary.LittleEndian.Uint64(rows), Batch: fields.Uint()}
-	first.part = readPart(&fields)
-	return first, fields.Rest()
+	rest = first.cut(fields.Rest())
+	return first, rest
 }
 
-// split returns the part that an entry's dot names, and the other rows.
-func split(r *ringbuf.Record, e *ringbuf.Entry) (front row, rows []byte) {
-	fields := wire.NewReader(r.Data(e)[headerBytes:])
-	return row{r.Dot(e), readPart(&fields)}, fields.Rest()
+// A pack is a count's parts, taken apart as far as the usual charge needs. It is good until the record changes.
+type pack struct {
+	front row    // the one that the entry's dot names
+	rows  []byte // the others
 }
+
+func (k *pack) open(r *ringbuf.Record, e *ringbuf.Entry) *pack {
+	k.front.dot, k.rows = r.Dot(e), k.front.cut(r.Data(e)[headerBytes:])
+	return k
+}
+
+func packOf(r *ringbuf.Record, e *ringbuf.Entry) *pack { return new(pack).open(r, e) }
 
 // create fills in a payload of newBytes.
 func create(r *ringbuf.Record, e *ringbuf.Entry, h header) {
@@ -95,7 +118,8 @@ func create(r *ringbuf.Record, e *ringbuf.Entry, h header) {
 
 // rowsOf appends all of an entry's parts, the one that was written last first.
 func rowsOf(all []row, r *ringbuf.Record, e *ringbuf.Entry) []row {
-	w, rows := split(r, e)
+	k := packOf(r, e)
+	w, rows := k.front, k.rows
 	for all = append(all, w); len(rows) > 0; all = append(all, w) {
 		w, rows = cutRow(rows)
 	}
@@ -117,34 +141,29 @@ func cutOrigin(rows []byte, origin uint64) (found row, before, after []byte) {
 	return row{}, rows, nil
 }
 
-// find returns an origin's part and the batch of its last write, or zeros.
-func find(r *ringbuf.Record, e *ringbuf.Entry, origin uint64) (p part, batch uint64) {
-	w, rows := split(r, e)
-	if w.dot.Origin != origin {
-		w, _, _ = cutOrigin(rows, origin)
+// find returns an origin's row, or zeros.
+func (k *pack) find(origin uint64) row {
+	if k.front.dot.Origin == origin {
+		return k.front
 	}
-	return w.part, w.dot.Batch
+	found, _, _ := cutOrigin(k.rows, origin)
+	return found
 }
 
 // put makes p an origin's part, at the front, and returns where the entry is now. The caller then sets its dot.
-func put(r *ringbuf.Record, e *ringbuf.Entry, origin uint64, p part) *ringbuf.Entry {
-	old, rows := split(r, e)
-	var room [256]byte
-	packed := p.append(room[:0])
+func (k *pack) put(r *ringbuf.Record, e *ringbuf.Entry, origin uint64, p *part) *ringbuf.Entry {
+	var room [usualBytes]byte
+	packed, used := p.append(room[:0]), headerOf(r, e).used+p.used()
 	switch {
-	case old.dot.Origin != origin:
-		packed = old.append(packed)
-		var before, after []byte
-		old, before, after = cutOrigin(rows, origin)
-		packed = append(append(packed, before...), after...)
-	case headerBytes+len(packed)+len(rows) == len(r.Data(e)): // the rows stay where they are
-		copy(r.Data(e)[headerBytes:], packed)
-		setUsed(r, e, headerOf(r, e).used-old.used()+p.used())
-		return e
-	default:
-		packed = append(packed, rows...)
+	case k.front.dot.Origin != origin:
+		old, before, after := cutOrigin(k.rows, origin)
+		return store(r, e, append(append(k.front.append(packed), before...), after...), used-old.used())
+	case headerBytes+len(packed)+len(k.rows) != len(r.Data(e)):
+		return store(r, e, append(packed, k.rows...), used-k.front.used())
 	}
-	return store(r, e, packed, headerOf(r, e).used-old.used()+p.used())
+	copy(r.Data(e)[headerBytes:], packed) // the rows stay where they are
+	setUsed(r, e, used-k.front.used())
+	return e
 }
 
 func rowsBut(origin uint64, room []row, r *ringbuf.Record, e *ringbuf.Entry) []row {
@@ -172,13 +191,13 @@ func setUsed(r *ringbuf.Record, e *ringbuf.Entry, used int64) {
 }
 
 func nextPart(body []byte, r ringbuf.Record, e *ringbuf.Entry, place int) (put []byte, dot op.Dot, next int) {
-	_, rows := split(&r, e)
+	rows := packOf(&r, e).rows
 	if place == len(rows) {
 		return body, op.Dot{}, 0
 	}
 	w, rest := cutRow(rows[place:])
 	if body != nil {
-		body = appendBody(body, headerOf(&r, e), w.part)
+		body = appendBody(body, headerOf(&r, e), &w.part)
 	}
 	return body, w.dot, len(rows) - len(rest)
 }

@@ -15,9 +15,6 @@ import (
 	"github.com/ringlimit/ringlimit/ringbuf/op"
 )
 
-// usualBodyBytes is room for the body of most Puts.
-const usualBodyBytes = 64
-
 // A Charge is an amount for a count, and what eviction and regions need to know of it.
 type Charge struct {
 	Amount int64
@@ -59,14 +56,15 @@ func (c *Count) Charge(r *ringbuf.Record, ch Charge) Position {
 
 // add puts a signed amount in the shard's own part, and returns what that has been charged.
 func add(r *ringbuf.Record, e *ringbuf.Entry, amount int64) (charged int64) {
-	p, _ := find(r, e, r.Shard().Origin())
+	k := packOf(r, e)
+	p := k.find(r.Shard().Origin()).part
 	if amount >= 0 {
 		p.charged = min(p.charged+amount, maxCharged)
 	} else {
 		p.lowered = min(p.lowered-amount, maxCharged)
 	}
 	again := r.IsInBatch(e)
-	e = put(r, e, r.Shard().Origin(), p)
+	e = k.put(r, e, r.Shard().Origin(), &p)
 	r.Touch(e)
 	if !r.Journals(false) {
 		return p.charged
@@ -74,8 +72,8 @@ func add(r *ringbuf.Record, e *ringbuf.Entry, amount int64) (charged int64) {
 	if again {
 		r.Retract(e, func(action op.Action, _ int64, _ []byte) bool { return action == op.Put })
 	}
-	var room [usualBodyBytes]byte
-	r.NotePutOf(e, appendBody(room[:0], headerOf(r, e), p))
+	var room [usualBytes]byte
+	r.NotePutOf(e, appendBody(room[:0], headerOf(r, e), &p))
 	return p.charged
 }
 
@@ -85,7 +83,7 @@ func Holds(r *ringbuf.Record, at Position) bool {
 	if e == nil {
 		return false
 	}
-	p, _ := find(r, e, at.Origin)
+	p := packOf(r, e).find(at.Origin)
 	return p.resetAt < at.Charged && at.Charged <= p.charged
 }
 
@@ -153,7 +151,7 @@ func changeParts(r *ringbuf.Record, e *ringbuf.Entry, change func(part) part) {
 	var room [4]row
 	for _, old := range rowsOf(room[:0], r, e) {
 		if p := change(old.part); p != old.part {
-			e = put(r, e, old.dot.Origin, p)
+			e = packOf(r, e).put(r, e, old.dot.Origin, &p)
 			r.SetDot(e, old.dot)
 			r.NotePut(e)
 		}
