@@ -49,7 +49,8 @@ func (b *Batch) resolveRequest(c *call) (direct bool) {
 	pair := &c.plan.Pairs[0]
 	c.count = int32(len(b.counts))
 	count := push(&b.counts)
-	count.Key, count.AgeMs, count.Force = pair.key, pair.AgeMs, pair.Force
+	count.Key = pair.key
+	count.AgeMs, count.Force = pair.AgeMs, pair.Force
 	count.Cost, count.Calls = int64(pair.costs.Plain), pair.costs.Calls
 	return lookUpDirect(b.set, &pair.Query, pair.Limits, count)
 }

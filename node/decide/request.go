@@ -144,7 +144,8 @@ func (p *Pair) SetCost(unit []byte, n uint32) error {
 	case len(p.costs.Named) == limit.MaxAmounts:
 		return errTooManyCosts
 	}
-	p.costs.Named = append(p.costs.Named, limit.Amount{Name: name, N: n})
+	amount := push(&p.costs.Named)
+	amount.Name, amount.N = name, n
 	return nil
 }
 
@@ -215,8 +216,8 @@ func (p *Pair) check(v Verb) error {
 // push adds a zero item to a list, for the caller to fill in. An item that was filled in elsewhere and then copied
 // would stall the processor, which cannot read as one word what it has just written in pieces.
 func push[T any](list *[]T) *T {
-	n := len(*list)
-	*list = slices.Grow(*list, 1)[:n+1]
-	clear((*list)[n:])
-	return &(*list)[n]
+	*list = slices.Grow(*list, 1)[:len(*list)+1]
+	item := &(*list)[len(*list)-1]
+	*item = *new(T)
+	return item
 }

@@ -71,6 +71,9 @@ func putProfile(q *Query, profile hit) {
 // Names reports whether the set knows a call's user by name: the user has a profile or a stored group, or some policy has
 // a rule or an override for that user which matches the call.
 func (s *Set) Names(q *Query) bool {
+	if !s.profiled && !s.knowsSome {
+		return false
+	}
 	user := name{q.User, q.userHash()}
 	return s.Stored.about(&user, userProfileShape).found() || s.knows(q, user, attr.User)
 }

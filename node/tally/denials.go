@@ -3,6 +3,7 @@ package tally
 import (
 	"bytes"
 	"math"
+	"math/bits"
 	"slices"
 	"sync"
 	"time"
@@ -16,9 +17,9 @@ const (
 	denialBuckets = 1 << 13
 	denialWays    = 4
 	maxTimes      = 1 << 10
-	denialLife    = 24 * time.Hour
+	denialLife    = ticks(24 * time.Hour / tick)
 	// A newcomer keeps its place for denialGrace, so a flood of strangers writes little, and leaves it time to come again.
-	denialGrace = 2 * time.Second
+	denialGrace = ticks(2 * time.Second / tick)
 	// Each place has ownBytes for its names and call. Longer ones share spareBytes.
 	ownBytes   = 256
 	spareBytes = 4 << 20
@@ -27,17 +28,24 @@ const (
 // LastDenials remembers the last denied call of some thirty thousand pairs, for a day. A newcomer takes the place of the
 // one of its bucket that was denied least often, so strangers only push each other out.
 type LastDenials struct {
-	mu     sync.Mutex
 	places [denialBuckets][denialWays]denialPlace
+	mu     sync.Mutex
 	texts  [denialBuckets][denialWays]denialText // apart, as the same call again needs only its place
 	spent  int                                   // of spareBytes
 }
 
+// A bucket of places is one cache line.
 type denialPlace struct {
-	pair        uint64 // its hash
-	at          time.Duration
-	call, times uint32 // a hash of the call, and how often the pair was denied; 0 times if the place is free
+	pair  uint32 // the high bits of its hash
+	call  uint32 // a hash
+	at    ticks
+	times uint32 // how often the pair was denied; 0 if the place is free
 }
+
+// ticks count from the start of the process, and last for 13 years.
+type ticks uint32
+
+const tick = 100 * time.Millisecond
 
 type denialText struct {
 	text                    []byte // the user, the service and the call
@@ -51,90 +59,99 @@ type LastDenial struct {
 	Call    []byte
 }
 
-type notedCall struct {
+// lastCalls are a batch's denied calls. Neighbours mostly have the same.
+type lastCalls struct {
+	pairs []deniedPair
+	calls []notedCall
+}
+
+type deniedPair struct {
 	key  *ringbuf.Key
-	call []byte
-	hash uint32 // of the call
+	call int
+}
+
+type notedCall struct {
+	text []byte
+	hash uint32
 }
 
 // Remember notes a denied call for LastDenials. Its bytes must stay unchanged until Flush.
 func (r *Recorder) Remember(key *ringbuf.Key, call []byte) {
-	r.lasts = append(r.lasts, notedCall{key, call, uint32(xxhash.Sum64(call))})
+	r.lasts.calls = append(r.lasts.calls, notedCall{call, uint32(xxhash.Sum64(call))})
+	r.RememberAgain(key)
 }
 
 // RememberAgain is Remember with the call that it was last given since Flush.
 func (r *Recorder) RememberAgain(key *ringbuf.Key) {
-	n := len(r.lasts)
-	r.lasts = slices.Grow(r.lasts, 1)[:n+1]
-	r.lasts[n].key, r.lasts[n].call, r.lasts[n].hash = key, r.lasts[n-1].call, r.lasts[n-1].hash
+	r.lasts.pairs = append(r.lasts.pairs, deniedPair{key, len(r.lasts.calls) - 1})
 }
 
 var started = time.Now()
 
-// add takes a batch's denials together, so that their cache misses overlap.
-func (d *LastDenials) add(calls []notedCall, now time.Duration) {
-	for i := range calls {
-		ringbuf.Fetch(&d.places[calls[i].key.Hash()%denialBuckets])
+// add takes a batch's denials together, so that their cache misses overlap, and empties the list.
+func (d *LastDenials) add(denied *lastCalls, elapsed time.Duration) {
+	for _, each := range denied.pairs {
+		ringbuf.Fetch(&d.places[each.key.Hash()%denialBuckets][0])
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for i := range calls {
-		c := &calls[i]
-		pair := c.key.Hash()
-		places := &d.places[pair%denialBuckets]
-		way := wayFor(places, pair, now)
-		if way < 0 {
-			continue
-		}
-		p := &places[way]
-		if p.pair != pair {
-			*p = denialPlace{}
-		}
-		if (p.times == 0 || p.call != c.hash) && !d.write(&d.texts[pair%denialBuckets][way], c) {
-			*p = denialPlace{} // an earlier call must not pass for the last
-			continue
-		}
-		p.pair, p.at, p.call, p.times = pair, now, c.hash, min(p.times+1, maxTimes)
+	for _, each := range denied.pairs {
+		d.note(each.key, &denied.calls[each.call], ticks(elapsed/tick))
 	}
+	denied.pairs, denied.calls = denied.pairs[:0], denied.calls[:0]
 }
 
-// wayFor returns a pair's place, or one that it may take, or -1. Its loops have no branch for the processor to guess.
-func wayFor(places *[denialWays]denialPlace, pair uint64, now time.Duration) (way int) {
-	way = -1
+func (d *LastDenials) note(key *ringbuf.Key, call *notedCall, now ticks) {
+	bucket, pair := key.Hash()%denialBuckets, uint32(key.Hash()>>32)
+	way := wayFor(&d.places[bucket], pair, now)
+	if way < 0 {
+		return
+	}
+	p := &d.places[bucket][way]
+	if p.pair != pair {
+		*p = denialPlace{}
+	}
+	if (p.times == 0 || p.call != call.hash) && !d.write(&d.texts[bucket][way], key, call.text) {
+		*p = denialPlace{} // an earlier call must not pass for the last
+		return
+	}
+	p.pair, p.call, p.at, p.times = pair, call.hash, now, min(p.times+1, maxTimes)
+}
+
+// wayFor returns a pair's place, or one that it may take, or -1.
+func wayFor(places *[denialWays]denialPlace, pair uint32, now ticks) (way int) {
+	found := uint(0) // a bit for each way, as a branch for each would be a guess
 	for i := range places {
-		if places[i].pair == pair {
-			way = i
-		}
+		found |= uint((uint64(places[i].pair^pair)-1)>>63) << i
 	}
-	if way >= 0 {
-		return way
+	if found != 0 {
+		return bits.TrailingZeros(found)
 	}
-	// A rank's bits, from the top: worth, time in microseconds (50), way (2).
-	least := uint64(math.MaxUint64)
+	least := uint64(math.MaxUint64) // its bits, from the top: worth, time (32), way (2)
 	for i := range places {
-		least = min(least, uint64(places[i].worth(now))<<52|uint64(places[i].at.Microseconds())<<2|uint64(i))
+		least = min(least, uint64(places[i].worth(now))<<34|uint64(places[i].at)<<2|uint64(i))
 	}
-	if way = int(least % denialWays); least>>52 > 0 && now-places[way].at < denialGrace {
+	if way = int(least % denialWays); least>>34 > 0 && places[way].age(now) < denialGrace {
 		return -1
 	}
 	return way
 }
 
-// worth halves every few hours in which the pair is not denied.
-func (p *denialPlace) worth(now time.Duration) uint32 {
-	return p.times >> (max(now-p.at, 0) / (denialLife / 8))
-}
+func (p *denialPlace) age(now ticks) ticks { return max(now, p.at) - p.at }
 
-func (d *LastDenials) write(t *denialText, c *notedCall) (fits bool) {
-	user, service := c.key.User, c.key.Service
-	if size := len(user) + len(service) + len(c.call); size > cap(t.text) || cap(t.text) > max(2*size, ownBytes) {
+// worth halves every few hours in which the pair is not denied.
+func (p *denialPlace) worth(now ticks) uint32 { return p.times >> (p.age(now) / (denialLife / 8)) }
+
+func (d *LastDenials) write(t *denialText, key *ringbuf.Key, call []byte) (fits bool) {
+	user, service := key.User, key.Service
+	if size := len(user) + len(service) + len(call); size > cap(t.text) || cap(t.text) > max(2*size, ownBytes) {
 		more := max(size-ownBytes, 0) - max(cap(t.text)-ownBytes, 0)
 		if d.spent+more > spareBytes {
 			return false
 		}
 		t.text, d.spent = make([]byte, 0, max(size, ownBytes/4)), d.spent+more
 	}
-	t.text = append(append(append(t.text[:0], user...), service...), c.call...)
+	t.text = append(append(append(t.text[:0], user...), service...), call...)
 	t.userBytes, t.serviceBytes = uint16(len(user)), uint16(len(service))
 	return true
 }
@@ -142,13 +159,14 @@ func (d *LastDenials) write(t *denialText, c *notedCall) (fits bool) {
 // Of returns a user's last denial in each service.
 func (d *LastDenials) Of(user []byte) []LastDenial { return d.of(user, time.Since(started)) }
 
-func (d *LastDenials) of(user []byte, now time.Duration) (found []LastDenial) {
+func (d *LastDenials) of(user []byte, elapsed time.Duration) (found []LastDenial) {
+	now := ticks(elapsed / tick)
 	for bucket := range d.places {
 		d.mu.Lock() // for each, so that no decision waits long
 		for way, p := range d.places[bucket] {
-			if t := &d.texts[bucket][way]; p.times > 0 && now-p.at < denialLife && bytes.Equal(t.text[:t.userBytes], user) {
+			if t := &d.texts[bucket][way]; p.times > 0 && p.age(now) < denialLife && bytes.Equal(t.text[:t.userBytes], user) {
 				rest := t.text[t.userBytes:]
-				found = append(found, LastDenial{Name(rest[:t.serviceBytes]), max(now-p.at, 0), slices.Clone(rest[t.serviceBytes:])})
+				found = append(found, LastDenial{Name(rest[:t.serviceBytes]), time.Duration(p.age(now)) * tick, slices.Clone(rest[t.serviceBytes:])})
 			}
 		}
 		d.mu.Unlock()

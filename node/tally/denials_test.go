@@ -14,7 +14,7 @@ func TestAFloodOfStrangersLeavesARegularRemembered(t *testing.T) {
 	deny := func(user string, call []byte, at time.Duration) {
 		var r Recorder
 		r.Remember(new(table.Key(ringbuf.Counted, []byte(user), []byte("s"))), call)
-		d.add(r.lasts, at)
+		d.add(&r.lasts, at)
 	}
 	deny("regular", []byte("first"), 0)
 	deny("regular", []byte("last"), time.Second)
@@ -25,7 +25,7 @@ func TestAFloodOfStrangersLeavesARegularRemembered(t *testing.T) {
 	if got := d.of([]byte("regular"), time.Hour); len(got) != 1 || string(got[0].Call) != "last" || got[0].Ago != time.Hour-time.Second {
 		t.Errorf("after the flood: %v", got)
 	}
-	if got := d.of([]byte("regular"), denialLife+time.Second); len(got) > 0 {
+	if got := d.of([]byte("regular"), 24*time.Hour+time.Second); len(got) > 0 {
 		t.Errorf("after a day: %v", got)
 	}
 	held := 0

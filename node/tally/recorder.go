@@ -14,7 +14,7 @@ import (
 type Recorder struct {
 	outcomes []outcome
 	denials  []Denial // one for each outcome that is not Allowed
-	lasts    []notedCall
+	lasts    lastCalls
 	events   []event
 	column   int // of the sheet that was free last time
 }
@@ -33,7 +33,8 @@ type Denial struct {
 
 // Set gives every field a value.
 func (d *Denial) Set(policy string, l *limit.Limit, capacity, windowMs, retryMs int64) {
-	d.Policy, d.Limit, d.Capacity, d.WindowMs, d.RetryMs = policy, *l, capacity, windowMs, retryMs
+	d.Limit = *l
+	d.Policy, d.Capacity, d.WindowMs, d.RetryMs = policy, capacity, windowMs, retryMs
 }
 
 // Allowed notes an allowed call, by its first pair.
@@ -56,9 +57,8 @@ func (r *Recorder) Note(key *ringbuf.Key, what Event) { r.events = append(r.even
 
 // Flush counts what was noted.
 func (r *Recorder) Flush(t *Tally) {
-	if len(r.lasts) > 0 {
-		t.LastDenials.add(r.lasts, time.Since(started))
-		r.lasts = r.lasts[:0]
+	if len(r.lasts.pairs) > 0 {
+		t.LastDenials.add(&r.lasts, time.Since(started))
 	}
 	if len(r.outcomes) == 0 && len(r.events) == 0 {
 		return

@@ -109,7 +109,8 @@ func (c *Call) check(s *ringbuf.Shard) (fits bool, err error) {
 			if l := &p.Limits[j]; !l.lifted() {
 				c.Rows = slices.Grow(c.Rows, 1)[:len(c.Rows)+1]
 				row := &c.Rows[len(c.Rows)-1]
-				row.Pair, row.Limit = i, *l
+				row.Pair = i
+				row.Limit = *l
 				c.read(r, p, c.asked(r, p, l), row)
 				fits = fits && row.Allowed
 			}

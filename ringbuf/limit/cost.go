@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"math/bits"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -70,26 +69,34 @@ func (p *Pair) SetCost(costs *Costs, prices []Price, buffer []byte) []byte {
 	start := len(buffer)
 	switch {
 	case len(p.Limits) > 0 && p.Limits[0].Unit != Unit{}:
-		buffer = costs.appendTerm(append(buffer, 0), Price{p.Limits[0].Unit, nanosPerOne})
+		name := p.Limits[0].Unit.String()
+		amount := costs.amountOf(name)
+		buffer, p.Cost = appendTerm(append(buffer, 0), name, nanosPerOne, amount), max(amount, 0)
 	case len(prices) > 0:
 		buffer = wire.Append(buffer, 1, uint64(costs.Plain))
 		for _, price := range prices {
-			buffer = costs.appendTerm(buffer, price)
+			buffer = appendTerm(buffer, price.Unit.String(), price.Nanos, costs.amountOf(price.Unit.String()))
 		}
+		p.Cost = formula(buffer[start:]).cost(Unchanged)
 	default:
 		return buffer
 	}
 	p.formula, p.gated = buffer[start:len(buffer):len(buffer)], costs.Plain > 0 || len(costs.Named) > 0
-	p.Cost = p.formula.cost(Unchanged)
 	return buffer
 }
 
-func (c *Costs) appendTerm(dst []byte, price Price) []byte {
-	given := uint64(0)
-	if at := slices.IndexFunc(c.Named, func(a Amount) bool { return string(a.Name) == price.Unit.String() }); at >= 0 {
-		given = uint64(c.Named[at].N) + 1
+// amountOf is -1 for a unit that the call does not name.
+func (c *Costs) amountOf(unit string) int64 {
+	for i := range c.Named {
+		if string(c.Named[i].Name) == unit {
+			return int64(c.Named[i].N)
+		}
 	}
-	return wire.Append(wire.AppendBytes(dst, price.Unit.String()), uint64(price.Nanos), given)
+	return -1
+}
+
+func appendTerm(dst []byte, unit string, nanos, amount int64) []byte {
+	return wire.Append(wire.AppendBytes(dst, unit), uint64(nanos), uint64(amount+1))
 }
 
 // TakeCost gives the pair another's cost.

@@ -113,7 +113,9 @@ func (c *Call) Put(name, value []byte) {
 	if place := c.place(borrow(name)); place != nil {
 		*place = value
 	} else if len(value) > 0 {
-		c.With = append(c.With, Attr{name, value})
+		c.With = append(c.With, Attr{})
+		last := &c.With[len(c.With)-1]
+		last.Name, last.Value = name, value
 	}
 }
 

@@ -58,7 +58,7 @@ func (k *Key) Set(buffer []byte, policy string, per Per, c *Call, unit string) (
 		k.Kind, k.User, k.Service = ringbuf.Counted, c.User, c.Service
 		return buffer
 	}
-	first, others, _ := strings.Cut(per.text, ",")
+	first, others := cutName(per.text)
 	k.Kind = ringbuf.Policy
 	k.User, buffer = c.get(first, buffer)
 	start := len(buffer)
@@ -74,6 +74,16 @@ func (k *Key) Set(buffer []byte, policy string, per Per, c *Call, unit string) (
 		k.User = k.Service[1:][:len(policy):len(policy)]
 	}
 	return buffer
+}
+
+// cutName is strings.Cut at a comma, which is slower than a loop for names this short.
+func cutName(names string) (first, rest string) {
+	for i := range len(names) {
+		if names[i] == ',' {
+			return names[:i], names[i+1:]
+		}
+	}
+	return names, ""
 }
 
 func appendBrief(out []byte, policy string, per Per) []byte {
@@ -95,7 +105,7 @@ func appendValues(out []byte, names string, c *Call) []byte {
 	made, n, size := room[:0], 0, 0
 	for ; names != ""; n++ {
 		var name string
-		name, names, _ = strings.Cut(names, ",")
+		name, names = cutName(names)
 		values[n], made = c.get(name, made)
 		size += len(values[n])
 	}
