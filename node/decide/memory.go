@@ -16,7 +16,7 @@ import (
 // These are about what a batch holds for each.
 const (
 	pairBytes = 300
-	planBytes = 400
+	planBytes = 500
 	// countBytes is for a count with one limit and short names, with a step of its own.
 	countBytes = 1 << 10
 	limitBytes = 300 // past a count's first

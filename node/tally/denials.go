@@ -17,9 +17,9 @@ const (
 	denialBuckets = 1 << 13
 	denialWays    = 4
 	maxTimes      = 1 << 10
-	denialLife    = ticks(24 * time.Hour / tick)
+	denialLife    = 24 * time.Hour
 	// A newcomer keeps its place for denialGrace, so a flood of strangers writes little, and leaves it time to come again.
-	denialGrace = ticks(2 * time.Second / tick)
+	denialGrace = 2 * time.Second
 	// Each place has ownBytes for its names and call. Longer ones share spareBytes.
 	ownBytes   = 256
 	spareBytes = 4 << 20
@@ -34,18 +34,31 @@ type LastDenials struct {
 	spent  int                                   // of spareBytes
 }
 
-// A bucket of places is one cache line.
+// A denialPlace is small enough for its bucket to be one cache line.
 type denialPlace struct {
 	pair  uint32 // the high bits of its hash
 	call  uint32 // a hash
-	at    ticks
-	times uint32 // how often the pair was denied; 0 if the place is free
+	stamp stamp  // 0 if the place is free
 }
 
-// ticks count from the start of the process, and last for 13 years.
-type ticks uint32
+// A stamp says how often a pair was denied, and beneath that when last, in microseconds since the process started.
+type stamp uint64
 
-const tick = 100 * time.Millisecond
+const timeBits = 51
+
+func stampOf(times uint64, at time.Duration) stamp {
+	return stamp(times<<timeBits | uint64(at.Microseconds()))
+}
+
+func (s stamp) times() uint64     { return uint64(s >> timeBits) }
+func (s stamp) at() time.Duration { return time.Duration(s%(1<<timeBits)) * time.Microsecond }
+
+func (s stamp) age(now time.Duration) time.Duration { return max(now-s.at(), 0) }
+
+// faded halves the times for every few hours in which the pair was not denied. The least is the first to go.
+func (s stamp) faded(now time.Duration) stamp {
+	return stamp(s.times()>>(s.age(now)/(denialLife/8))<<timeBits) | s%(1<<timeBits)
+}
 
 type denialText struct {
 	text                    []byte // the user, the service and the call
@@ -89,19 +102,19 @@ func (r *Recorder) RememberAgain(key *ringbuf.Key) {
 var started = time.Now()
 
 // add takes a batch's denials together, so that their cache misses overlap, and empties the list.
-func (d *LastDenials) add(denied *lastCalls, elapsed time.Duration) {
+func (d *LastDenials) add(denied *lastCalls, now time.Duration) {
 	for _, each := range denied.pairs {
 		ringbuf.Fetch(&d.places[each.key.Hash()%denialBuckets][0])
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, each := range denied.pairs {
-		d.note(each.key, &denied.calls[each.call], ticks(elapsed/tick))
+		d.note(each.key, &denied.calls[each.call], now)
 	}
 	denied.pairs, denied.calls = denied.pairs[:0], denied.calls[:0]
 }
 
-func (d *LastDenials) note(key *ringbuf.Key, call *notedCall, now ticks) {
+func (d *LastDenials) note(key *ringbuf.Key, call *notedCall, now time.Duration) {
 	bucket, pair := key.Hash()%denialBuckets, uint32(key.Hash()>>32)
 	way := wayFor(&d.places[bucket], pair, now)
 	if way < 0 {
@@ -111,15 +124,15 @@ func (d *LastDenials) note(key *ringbuf.Key, call *notedCall, now ticks) {
 	if p.pair != pair {
 		*p = denialPlace{}
 	}
-	if (p.times == 0 || p.call != call.hash) && !d.write(&d.texts[bucket][way], key, call.text) {
+	if (p.stamp == 0 || p.call != call.hash) && !d.write(&d.texts[bucket][way], key, call.text) {
 		*p = denialPlace{} // an earlier call must not pass for the last
 		return
 	}
-	p.pair, p.call, p.at, p.times = pair, call.hash, now, min(p.times+1, maxTimes)
+	p.pair, p.call, p.stamp = pair, call.hash, stampOf(min(p.stamp.times()+1, maxTimes), now)
 }
 
 // wayFor returns a pair's place, or one that it may take, or -1.
-func wayFor(places *[denialWays]denialPlace, pair uint32, now ticks) (way int) {
+func wayFor(places *[denialWays]denialPlace, pair uint32, now time.Duration) (way int) {
 	found := uint(0) // a bit for each way, as a branch for each would be a guess
 	for i := range places {
 		found |= uint((uint64(places[i].pair^pair)-1)>>63) << i
@@ -127,20 +140,15 @@ func wayFor(places *[denialWays]denialPlace, pair uint32, now ticks) (way int) {
 	if found != 0 {
 		return bits.TrailingZeros(found)
 	}
-	least := uint64(math.MaxUint64) // its bits, from the top: worth, time (32), way (2)
+	least := stamp(math.MaxUint64)
 	for i := range places {
-		least = min(least, uint64(places[i].worth(now))<<34|uint64(places[i].at)<<2|uint64(i))
+		least = min(least, places[i].stamp.faded(now)*denialWays+stamp(i))
 	}
-	if way = int(least % denialWays); least>>34 > 0 && places[way].age(now) < denialGrace {
+	if oldest := least / denialWays; oldest.times() > 0 && oldest.age(now) < denialGrace {
 		return -1
 	}
-	return way
+	return int(least % denialWays)
 }
-
-func (p *denialPlace) age(now ticks) ticks { return max(now, p.at) - p.at }
-
-// worth halves every few hours in which the pair is not denied.
-func (p *denialPlace) worth(now ticks) uint32 { return p.times >> (p.age(now) / (denialLife / 8)) }
 
 func (d *LastDenials) write(t *denialText, key *ringbuf.Key, call []byte) (fits bool) {
 	user, service := key.User, key.Service
@@ -159,14 +167,13 @@ func (d *LastDenials) write(t *denialText, key *ringbuf.Key, call []byte) (fits 
 // Of returns a user's last denial in each service.
 func (d *LastDenials) Of(user []byte) []LastDenial { return d.of(user, time.Since(started)) }
 
-func (d *LastDenials) of(user []byte, elapsed time.Duration) (found []LastDenial) {
-	now := ticks(elapsed / tick)
+func (d *LastDenials) of(user []byte, now time.Duration) (found []LastDenial) {
 	for bucket := range d.places {
 		d.mu.Lock() // for each, so that no decision waits long
 		for way, p := range d.places[bucket] {
-			if t := &d.texts[bucket][way]; p.times > 0 && p.age(now) < denialLife && bytes.Equal(t.text[:t.userBytes], user) {
+			if t := &d.texts[bucket][way]; p.stamp != 0 && p.stamp.age(now) < denialLife && bytes.Equal(t.text[:t.userBytes], user) {
 				rest := t.text[t.userBytes:]
-				found = append(found, LastDenial{Name(rest[:t.serviceBytes]), time.Duration(p.age(now)) * tick, slices.Clone(rest[t.serviceBytes:])})
+				found = append(found, LastDenial{Name(rest[:t.serviceBytes]), p.stamp.age(now), slices.Clone(rest[t.serviceBytes:])})
 			}
 		}
 		d.mu.Unlock()
