@@ -53,6 +53,7 @@ const (
 type stages struct {
 	waiting []*plan
 	orders  orders
+	convoy  convoy
 	claims  map[mark]claim
 	// settling is set once a settle has yet to learn its other slots. Later calls then go no further than home.
 	settling bool
@@ -103,25 +104,33 @@ func (b *Batch) runStage(host Host) {
 	clear(st.claims)
 	st.settling = false
 	for _, p := range st.waiting {
-		b.push(host, p)
-		if !p.done() {
+		if inConvoy := b.push(host, p); !inConvoy && !p.done() {
 			st.claim(p)
 		}
 	}
+	b.runConvoy(host)
 	st.orders.exchange(host, st.waiting, (*plan).advance)
 	st.waiting = slices.DeleteFunc(st.waiting, (*plan).done)
 }
 
 // push runs or sends a call's steps until none is ready and free to go.
-func (b *Batch) push(host Host, p *plan) {
+func (b *Batch) push(host Host, p *plan) (inConvoy bool) {
 	st := &b.stages
 	for {
 		i := slices.IndexFunc(p.steps, func(s *step) bool { return s.state == ready && (len(st.claims) == 0 || !st.blocks(p, s)) })
 		if i < 0 {
-			return
+			return false
 		}
-		if s := p.steps[i]; b.runOrSend(host, p, s) {
+		s := p.steps[i]
+		if st.convoy.join(p, s) {
+			return true
+		}
+		if st.convoy.isIn(s.slot) {
+			b.runConvoy(host)
+		}
+		if b.runOrSend(host, p, s) {
 			p.advance(s)
+			st.convoy.follow(s)
 		} else {
 			s.state = sent
 		}

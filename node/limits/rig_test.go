@@ -42,6 +42,7 @@ type rig struct {
 	sent       []*command.Call
 	roundTrips int
 	orders     int
+	holds      map[*ringbuf.Shard]int // of each lock, by the stages
 }
 
 func newRig(t testing.TB, rulesText string, remote func(slot int) bool) *rig {
@@ -52,7 +53,7 @@ func newRig(t testing.TB, rulesText string, remote func(slot int) bool) *rig {
 	t.Cleanup(func() { _ = table.Close() })
 	log := slog.New(slog.DiscardHandler)
 	r := &rig{t: t, table: table, tally: tally.New(log, 0), nowMs: 1_800_000_000_000, remote: remote, lost: nowhere}
-	r.betweenStages = func() {}
+	r.betweenStages, r.holds = func() {}, map[*ringbuf.Shard]int{}
 	r.connect()
 	r.setRules(rulesText)
 	return r
@@ -83,6 +84,9 @@ func (r *rig) Decides(slot int) bool { return !r.remote(slot) }
 func (r *rig) Lock(slot int) *ringbuf.Shard {
 	if r.remote(slot) {
 		return nil
+	}
+	if shard := r.table.Shard(ring.PartitionOf(slot)); shard != r.held {
+		r.holds[shard]++
 	}
 	r.lock(slot)
 	return r.held

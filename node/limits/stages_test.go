@@ -168,6 +168,43 @@ func TestAlikeStepsTravelAsOneAndGetTheirOwnReplies(t *testing.T) {
 	}
 }
 
+func TestAPipelineTakesASharedCountsLockTwice(t *testing.T) {
+	var lines []string
+	for i := range 64 {
+		lines = append(lines, fmt.Sprintf("RATELIMIT u%d s", i))
+	}
+	r := newRig(t, "policies: {all: {per: [service], rules: [{limits: [140/1m]}]}}", nowhere)
+	r.pipeline(lines...)
+	if holds := r.holds[r.table.Shard(ring.PartitionOf(ring.Slot([]byte("s"))))]; holds != 2 {
+		t.Errorf("it was taken %d times", holds)
+	}
+}
+
+func TestAPipelineOnOneNodeGetsTheRepliesOfCallsInTurn(t *testing.T) {
+	const rules = `
+rules: [{limits: [9/1m]}]
+policies:
+  all: {per: [service], rules: [{limits: [60/1m, 30 calls/1h]}, {service: b, limits: [10/1m burst 40]}]}`
+	for seed := range uint64(100) {
+		random, together, alone := rand.New(rand.NewPCG(seed, 29)), newRig(t, rules, nowhere), newRig(t, rules, nowhere)
+		pick := func(texts ...string) string { return texts[random.IntN(len(texts))] }
+		var lines, want []string
+		for range 100 {
+			verb, options := pick("", "", "", "", "", "", ".PEEK", ".REFUND"), pick("", "", "COST 0", "COST 3", "DETAIL")
+			if verb == "" {
+				options += pick("", "", "", " FORCE", " COST calls 2", " FORCE AGE 5")
+			}
+			lines = append(lines, fmt.Sprintf("RATELIMIT%s u%d %s %s", verb, random.IntN(12), pick("a", "a", "a", "b"), options))
+			want = append(want, alone.pipeline(lines[len(lines)-1])...)
+		}
+		for i, got := range together.pipeline(lines...) {
+			if got != want[i] {
+				t.Fatalf("seed %d, call %d: %s\n got %s\nwant %s", seed, i, lines[i], got, want[i])
+			}
+		}
+	}
+}
+
 func TestStagesKeepAPipelinesOrderOnEveryCount(t *testing.T) {
 	text := fmt.Sprintf(threePolicies, "9000/1m", "9000/1m", "9000/1m, 9000 concurrent")
 	for seed := range uint64(20) {
