@@ -125,8 +125,8 @@ type Type struct {
 	// Lacks, if set, reports whether the newer of an entry and a Put, neither a mark, is only a fragment of what the
 	// older has. They are then joined.
 	Lacks func(r *Record, e *Entry, theirs *op.Op, theirsIsNewer bool) bool
-	// Mend, if set, runs at the end of a merge on each entry. It may change any record of the shard,
-	// and journals what it does.
+	// Mend, if set, runs at the end of a merge on each entry, even one that the other copy lacks. It may change any
+	// record of the shard, and journals what it does.
 	Mend func(s *Shard, key *Key)
 	// WasReset reports whether a reset of an entry has taken away hits of a Put. A Parted type needs it.
 	WasReset func(r Record, e *Entry, theirs *op.Op) bool

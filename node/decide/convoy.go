@@ -48,12 +48,15 @@ func (c *convoy) join(p *plan, s *step) (joined bool) {
 // isIn reports whether the convoy must run before a step in a slot does.
 func (c *convoy) isIn(slot int) bool { return c.lead != nil && c.lead.slot == slot }
 
-// runConvoy leaves any undoing to the next stage.
+// runConvoy leaves any undoing to the next stage, and has later calls wait for that.
 func (b *Batch) runConvoy(host Host) {
 	c := &b.stages.convoy
 	for _, p := range c.plans {
 		if s := p.steps[len(p.steps)-1]; b.runOrSend(host, p, s) {
 			p.advance(s)
+		}
+		if !p.done() {
+			b.stages.claim(p)
 		}
 	}
 	c.lead, c.plans = nil, c.plans[:0]

@@ -3,9 +3,8 @@ package decide
 import (
 	"sync"
 
-	"github.com/ringlimit/ringlimit/node/rules/attr"
-
 	"github.com/ringlimit/ringlimit/node/rules"
+	"github.com/ringlimit/ringlimit/node/rules/attr"
 	"github.com/ringlimit/ringlimit/ringbuf"
 	"github.com/ringlimit/ringlimit/ringbuf/limit"
 )

@@ -104,6 +104,9 @@ func (b *Batch) runStage(host Host) {
 	clear(st.claims)
 	st.settling = false
 	for _, p := range st.waiting {
+		if p.Verb != Take {
+			b.runConvoy(host) // whose calls claim nothing, though they may yet be undone
+		}
 		if inConvoy := b.push(host, p); !inConvoy && !p.done() {
 			st.claim(p)
 		}

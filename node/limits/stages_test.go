@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/ringlimit/ringlimit/node/command"
+	"github.com/ringlimit/ringlimit/node/nodetest"
 	"github.com/ringlimit/ringlimit/node/tally"
 	"github.com/ringlimit/ringlimit/ring"
 )
@@ -184,13 +186,23 @@ func TestAPipelineOnOneNodeGetsTheRepliesOfCallsInTurn(t *testing.T) {
 	const rules = `
 rules: [{limits: [9/1m]}]
 policies:
-  all: {per: [service], rules: [{limits: [60/1m, 30 calls/1h]}, {service: b, limits: [10/1m burst 40]}]}`
+  all:
+    per: [service]
+    rules:
+      - {limits: [60/1m, 30 calls/1h]}
+      - {service: b, limits: [10/1m burst 40]}
+      - {service: a, group: g, limits: [12/calendar day]}
+      - {service: a, group: h, limits: [12/calendar day]}
+      - {service: a, group: i, limits: [20/calendar day in Asia/Tokyo]}`
 	for seed := range uint64(100) {
 		random, together, alone := rand.New(rand.NewPCG(seed, 29)), newRig(t, rules, nowhere), newRig(t, rules, nowhere)
 		pick := func(texts ...string) string { return texts[random.IntN(len(texts))] }
 		var lines, want []string
 		for range 100 {
 			verb, options := pick("", "", "", "", "", "", ".PEEK", ".REFUND"), pick("", "", "COST 0", "COST 3", "DETAIL")
+			if seed%2 == 1 {
+				options += pick("", " GROUP g", " GROUP g", " GROUP h", " GROUP h", " GROUP i")
+			}
 			if verb == "" {
 				options += pick("", "", "", " FORCE", " COST calls 2", " FORCE AGE 5")
 			}
@@ -203,6 +215,39 @@ policies:
 			}
 		}
 	}
+}
+
+func TestALaterCallWaitsForOneThatLosesItsSharedRoom(t *testing.T) {
+	for later, want := range map[string]string{
+		"RATELIMIT.PEEK u s POLICY default":   "1 9 8 ",
+		"RATELIMIT.REFUND u s POLICY default": "1 9 9 ",
+	} {
+		r := newRig(t, "rules: [{limits: [9/1m]}]\npolicies: {all: {per: [service], rules: [{limits: [5/1m]}]}}", nowhere)
+		r.expect("RATELIMIT u s => 1 .*\n+1s")
+		clear(r.holds)
+		shared := ring.Slot([]byte("s"))
+		r.remote = func(slot int) bool {
+			if slot == shared && r.holds[r.table.Shard(ring.PartitionOf(shared))] == 1 {
+				r.remote = nowhere
+				r.interrupt("RATELIMIT s s POLICY all COST 3")
+			}
+			return false
+		}
+		replies := r.pipeline("RATELIMIT v s", "RATELIMIT u s", later)
+		if !strings.HasPrefix(replies[1], "[0 5 0 ") || !strings.HasPrefix(replies[2], "["+want) {
+			t.Errorf("%s: got %v, want a denial and then %s", later, replies[1:], want)
+		}
+		r.expect("RATELIMIT.PEEK u s POLICY default => " + want + ".*")
+	}
+}
+
+// interrupt runs a call of one slot in another batch.
+func (r *rig) interrupt(line string) {
+	c, args := new(command.Call), nodetest.Words(line)
+	if err := c.Start(r.peer, r.peer.Commands.Find(args[0]), args); err != nil {
+		r.t.Fatal(err)
+	}
+	r.execute(c)
 }
 
 func TestStagesKeepAPipelinesOrderOnEveryCount(t *testing.T) {
