@@ -28,6 +28,8 @@ func (n *Node) openRules() (err error) {
 // rulePeers is the cluster as the rules see it.
 type rulePeers struct{ node *Node }
 
+func (r rulePeers) Name() string { return r.node.Cluster.Name }
+
 func (r rulePeers) Joined() bool { return !r.node.Cluster.Loading() }
 
 func (r rulePeers) Peers() (names []string) {

@@ -123,6 +123,7 @@ func (n *node) catchUpWithin(d time.Duration) error {
 	}
 }
 
+func (n *node) Name() string { return n.name }
 func (n *node) Joined() bool { return n.joined.Load() }
 
 func (c *cluster) stop(names ...string) {

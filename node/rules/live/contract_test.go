@@ -51,6 +51,7 @@ var contract = map[string]func(*testing.T, *cluster){
 	"policies are carried":    policiesAreCarried,
 	"attributes are carried":  attributesAreCarried,
 	"commands write policies": policyCommands,
+	"writes at once all stay": writesAtOnceAllStay,
 	"apply without groups leaves the members": func(t *testing.T, c *cluster) {
 		a := c.node("a")
 		if a.Health().Source == live.File { // there, such a file clears them

@@ -47,6 +47,7 @@ type Rules struct {
 	database       *postgres.Source  // nil unless it is the source
 	cluster        Cluster
 	peers          *peers
+	turns          turns
 	opened         time.Time
 
 	set       atomic.Pointer[rules.Set]
@@ -59,6 +60,7 @@ type Rules struct {
 // Open loads what is on disk and starts following the source. The rules may be relied on once Missing returns nil.
 func Open(c Config) (*Rules, error) {
 	r := &Rules{room: c.Room, log: c.Log, cluster: c.Cluster, opened: time.Now(), peers: newPeers()}
+	r.turns.writing = make(chan struct{}, 1)
 	var err error
 	if r.replica, err = embedded.Open(c.Dir, clock.New().With(c.Time), c.Log, c.Cluster.Joined, r.publish); err != nil {
 		return nil, err
@@ -164,7 +166,7 @@ var ErrLoading = errors.New("this node is waiting for its rules or its cluster")
 // when Update returns, and in force at every node that answered in time.
 func (r *Rules) Update(ctx context.Context, plan rules.Plan) error {
 	if r.kind == Embedded {
-		return r.updateReplica(ctx, r.bounded(plan))
+		return r.inTurn(ctx, func() error { return r.updateReplica(ctx, r.bounded(plan)) })
 	}
 	if err := r.source.Update(ctx, r.bounded(plan)); err != nil {
 		return err
@@ -193,7 +195,7 @@ func (r *Rules) bounded(plan rules.Plan) rules.Plan {
 	}
 }
 
-// UpdateOverrides is Update for overrides, which do not depend on the source.
+// UpdateOverrides is Update for overrides, which do not depend on the source and wait for no turn.
 func (r *Rules) UpdateOverrides(ctx context.Context, plan rules.Plan) error {
 	return r.updateReplica(ctx, plan)
 }

@@ -24,6 +24,8 @@ const (
 
 // A Cluster reaches the Rules of the other nodes.
 type Cluster interface {
+	// Name is what the other nodes call this one.
+	Name() string
 	// Joined reports whether this node has started deciding.
 	Joined() bool
 	// Peers names the other nodes.
@@ -112,12 +114,7 @@ func (p *peers) claimIdle(names []string) map[string]*peerState {
 
 // syncWith takes whatever a peer's replica has that ours lacks.
 func (r *Rules) syncWith(ctx context.Context, name string, state *peerState) (theirs status, err error) {
-	ask := func(ctx context.Context, kind byte, body []byte) ([]byte, error) {
-		ctx, cancel := context.WithTimeout(ctx, askTimeout)
-		defer cancel()
-		return r.cluster.Ask(ctx, name, message(kind, body))
-	}
-	reply, err := ask(ctx, askStatus, nil)
+	reply, err := r.ask(ctx, name, askStatus, nil)
 	if err == nil {
 		err = json.Unmarshal(reply, &theirs)
 	}
@@ -134,22 +131,30 @@ func (r *Rules) syncWith(ctx context.Context, name string, state *peerState) (th
 	if r.cluster.Joined() && keepsUp(mine, earlier, theirs.Seen) {
 		return theirs, nil
 	}
+	return theirs, r.pullFrom(ctx, name, takeEnds)
+}
+
+func (r *Rules) ask(ctx context.Context, name string, kind byte, body []byte) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	return r.cluster.Ask(ctx, name, message(kind, body))
+}
+
+func (r *Rules) pullFrom(ctx context.Context, name string, takeEnds bool) error {
 	select {
 	case r.peers.pulling <- struct{}{}:
 		defer func() { <-r.peers.pulling }()
 	case <-ctx.Done():
-		return theirs, ctx.Err()
+		return ctx.Err()
 	}
-	return theirs, r.replica.Pull(ctx, func(ctx context.Context, request []byte) ([]byte, error) {
-		return ask(ctx, askReplica, request)
+	return r.replica.Pull(ctx, func(ctx context.Context, request []byte) ([]byte, error) {
+		return r.ask(ctx, name, askReplica, request)
 	}, takeEnds)
 }
 
 // inheritFrom takes the last good versions of the database's bad rows, which only running nodes have.
 func (r *Rules) inheritFrom(ctx context.Context, name string) error {
-	asking, cancel := context.WithTimeout(ctx, askTimeout)
-	defer cancel()
-	reply, err := r.cluster.Ask(asking, name, message(askKept, nil))
+	reply, err := r.ask(ctx, name, askKept, nil)
 	if err != nil {
 		return err
 	}

@@ -19,6 +19,8 @@ const (
 	askToPull  = 'n' // a large change is waiting
 	askRefresh = 'r' // the database has changed
 	askKept    = 'k' // -> what is in force in the place of the database's bad rows
+	askToQueue = 'q' // a turn -> the one before it
+	askTurnEnd = 'e' // a turn -> once that is over, the writes seen
 )
 
 var errUnknownRequest = errors.New("unknown rule sync request")
@@ -60,6 +62,8 @@ func (r *Rules) Answer(ctx context.Context, request []byte) ([]byte, error) {
 	case askToPull:
 		r.peers.syncSoon()
 		return nil, nil
+	case askToQueue, askTurnEnd:
+		return r.answerAbout(ctx, request[1], body)
 	case askKept:
 		if !r.offersKept() {
 			return nil, nil
