@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -16,11 +17,14 @@ import (
 // A graceful stop leaves a note that lets the next start carry its origins on. Only one start may ever do so. So the
 // note is removed before it is used, and is good only beside the very lock file that it was written with: no tool that
 // copies or restores files can set an inode's number and change time. A copy of a whole volume keeps both, so the note
-// also names its node and lapses. Without a good note the node begins new origins, which costs only a few bytes.
+// also names its node, its device and the kernel's boot, and lapses. A volume that is rolled back in place under a running
+// kernel still passes: a new container has nothing else by which to tell that from a restart.
+// Without a good note the node begins new origins, which costs only a few bytes.
 
 const (
 	originsFile = "origins.json"
 	originsLife = time.Hour
+	bootIDFile  = "/proc/sys/kernel/random/boot_id" // the same in every container of a machine
 )
 
 type originsNote struct {
@@ -31,6 +35,8 @@ type originsNote struct {
 
 type seal struct {
 	Node      string `json:"node"`
+	Boot      string `json:"boot"`
+	Device    uint64 `json:"device"`
 	Inode     uint64 `json:"inode"`
 	ChangedNs int64  `json:"changed_ns"`
 }
@@ -38,7 +44,13 @@ type seal struct {
 func (f *Folder) seal(node string) (seal, error) {
 	var lock unix.Stat_t
 	err := unix.Stat(f.path(lockFile), &lock)
-	return seal{node, lock.Ino, lock.Ctim.Nano()}, err
+	return seal{node, bootID(), uint64(lock.Dev), lock.Ino, lock.Ctim.Nano()}, err //nolint:unconvert // Dev is narrower on macOS
+}
+
+// bootID is empty on a system that has none.
+func bootID() string {
+	id, _ := os.ReadFile(bootIDFile)
+	return strings.TrimSpace(string(id))
 }
 
 // breakSeal makes every note so far worthless, even if it is put back.

@@ -2,6 +2,7 @@ package disk
 
 import (
 	"os"
+	"regexp"
 	"testing"
 	"time"
 
@@ -38,9 +39,21 @@ func TestOriginIsCarriedOnAtMostOnce(t *testing.T) {
 		check(t, os.CopyFS(to, os.DirFS(dir)))
 		return to
 	}
+	// A copy of a whole volume differs only in what the note says of the place where it was written.
+	writtenWith := func(field, value string) func(string) *testNode {
+		return func(dir string) *testNode {
+			note, err := os.ReadFile(dir + "/" + originsFile)
+			check(t, err)
+			note = regexp.MustCompile(`("`+field+`":)[^,]*`).ReplaceAll(note, []byte("${1}"+value))
+			check(t, os.WriteFile(dir+"/"+originsFile, note, 0o600))
+			return start(t, dir, written)
+		}
+	}
 	for name, next := range map[string]func(dir string) *testNode{
-		"a copy of the folder": func(dir string) *testNode { return start(t, copyOf(dir), written) },
-		"a crash at once":      func(dir string) *testNode { return start(t, dir, written).crash() },
+		"a copy of the folder":                    func(dir string) *testNode { return start(t, copyOf(dir), written) },
+		"a copy of the volume on another machine": writtenWith("boot", `"another"`),
+		"a copy of the volume on another device":  writtenWith("device", "1234567890123"),
+		"a crash at once":                         func(dir string) *testNode { return start(t, dir, written).crash() },
 		"the folder restored in its place": func(dir string) *testNode {
 			saved := copyOf(dir)
 			awaitNewChangeTime(t, dir)
