@@ -201,8 +201,12 @@ func TestNoFloodEvictsTheCalendarCountsOfCustomers(t *testing.T) {
 		if listed, busy := c.remembered("listed", 1000, month), c.remembered("busy", 1000, month); listed != 1000 || busy != 1000 {
 			t.Errorf("a flood of %s leaves %d listed and %d busy", name, listed, busy)
 		}
-		if _, lastEndMs := c.fork(8, 0).Evicted(); (lastEndMs != 0) != (name == "months") {
+		_, lastEndMs, policies := c.fork(8, 0).Evicted()
+		if (lastEndMs != 0) != (name == "months") {
 			t.Errorf("after a flood of %s, a copy says that periods until %d lack counts", name, lastEndMs)
+		}
+		if lastEndMs != 0 && policies != ringbuf.PolicySetOf(nil) {
+			t.Errorf("a copy says that the policies %b lack counts", policies)
 		}
 	}
 }

@@ -141,7 +141,7 @@ func (s *Shard) evict(b *block) {
 	r := Record{shard: s, block: b}
 	for e := s.first(b); e != nil; e = e.Next() {
 		if endMs := r.use(e).EndMs; endMs != 0 {
-			s.noteEvicted(gap{endMs, endMs, min(e.DeadlineMs()-s.now+s.WallMs(), Never)})
+			s.noteEvicted(gap{endMs, endMs, min(e.DeadlineMs()-s.now+s.WallMs(), Never), PolicySetOf(b.policy())})
 		}
 		if s.release(b, e) {
 			s.table.evicted.Add(1)

@@ -15,23 +15,32 @@ type Lack struct {
 	doubt ringbuf.Doubt
 	// The first and the last end of the calendar periods that eviction has taken counts from, or 0.
 	firstEndMs, lastEndMs int64
+	policies              ringbuf.PolicySet // of those counts
 }
 
 // LackOf is for a locked shard.
 func LackOf(shard *ringbuf.Shard) (l Lack) {
 	l.doubt = shard.Doubt()
-	l.firstEndMs, l.lastEndMs = shard.Evicted()
+	l.firstEndMs, l.lastEndMs, l.policies = shard.Evicted()
 	return l
 }
 
 // Append adds the form that ReadLack reads.
 func (l Lack) Append(dst []byte) []byte {
-	return wire.Append(dst, uint64(l.doubt), uint64(l.firstEndMs), uint64(l.lastEndMs))
+	return wire.Append(dst, uint64(l.doubt), uint64(l.firstEndMs), uint64(l.lastEndMs), uint64(l.policies))
 }
 
 // ReadLack is the inverse of Append.
 func ReadLack(fields *wire.Reader) Lack {
-	return Lack{ringbuf.Doubt(fields.Uint()), fields.UpTo(ringbuf.Never), fields.UpTo(ringbuf.Never)}
+	return Lack{ringbuf.Doubt(fields.Uint()), fields.UpTo(ringbuf.Never), fields.UpTo(ringbuf.Never), ringbuf.PolicySet(fields.Uint())}
+}
+
+// In returns what one policy may be without.
+func (l Lack) In(policy string) Lack {
+	if l.policies&ringbuf.PolicySetOf([]byte(policy)) == 0 {
+		return Lack{doubt: l.doubt}
+	}
+	return l
 }
 
 // Periods says which calendar periods an export has.

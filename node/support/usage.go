@@ -80,7 +80,7 @@ func (d *Desk) usage(c *command.Call) error {
 	defer func() { account.Add(-charged) }()
 	err = d.Scanner.Each(d.Context, at.partitions(), scan.Filter{Kinds: countKinds, Type: op.Period}, func(keys *scan.Copy) error {
 		keys.Each(u.add)
-		u.gaps.AddLack(keys.Lack, u.periods(), u.atMs)
+		u.gaps.AddLack(keys.Lack.In(u.policy.Name), u.periods(), u.atMs)
 		if charged == 0 { // the other partitions are likely to be as large
 			u.reply.Out = slices.Grow(u.reply.Out, min(len(u.reply.Out)*scan.SpanPartitions, maxExpectedBytes))
 		}
