@@ -103,32 +103,29 @@ func (b *Batch) AddPlain(v Verb, user, service []byte, with *Plain) (index, slot
 
 // Plain is all that a plain call can have beside its names.
 type Plain struct {
-	Cost   uint32
-	Limits []limit.Limit
+	cost   uint32
+	limits []limit.Limit // the batch's own
 }
 
 // Bare is for a call that has nothing but its names.
-var Bare = Plain{Cost: 1}
+var Bare = Plain{cost: 1}
 
-// CopyPlain reports whether a call is plain, and then keeps what it has in to, for later calls with the same options.
-func (b *Batch) CopyPlain(index int, to *Plain) (isPlain bool) {
+// PlainOf returns what a plain call has, for AddPlain to give later ones until the batch is Reset.
+func (b *Batch) PlainOf(index int) (with Plain, isPlain bool) {
 	c := &b.calls[index]
-	if c.plan == nil {
-		to.Cost, to.Limits = uint32(b.counts[c.count].Cost), append(to.Limits[:0], c.given...)
+	if c.plan != nil {
+		return Plain{}, false
 	}
-	return c.plan == nil
+	return Plain{uint32(b.counts[c.count].Cost), c.given}, true
 }
 
 func (b *Batch) addPlain(v Verb, user, service []byte, with *Plain) *call {
 	c := b.addCall(v, user)
-	if first := len(b.given); len(with.Limits) > 0 {
-		b.given = append(b.given, with.Limits...)
-		c.given = b.given[first:]
-	}
+	c.given = with.limits
 	c.count, b.longestName = int32(len(b.counts)), max(b.longestName, len(user), len(service))
 	count := push(&b.counts)
 	count.Key.Set(b.node.Table, ringbuf.Counted, user, service)
-	count.Cost = int64(with.Cost)
+	count.Cost = int64(with.cost)
 	b.pairs++
 	return c
 }
@@ -157,7 +154,9 @@ func (b *Batch) Add(fill func(*Request) error) (index, slot int, err error) {
 func (b *Batch) addRequest(p *plan) *call {
 	if pair := &p.Pairs[0]; p.isPlain() {
 		b.planned--
-		return b.addPlain(p.Verb, pair.User, pair.Service, &Plain{pair.costs.Plain, pair.Limits})
+		first := len(b.given)
+		b.given = append(b.given, pair.Limits...)
+		return b.addPlain(p.Verb, pair.User, pair.Service, &Plain{pair.costs.Plain, b.given[first:]})
 	}
 	for i := range p.Pairs {
 		pair := &p.Pairs[i]

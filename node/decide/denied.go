@@ -39,7 +39,7 @@ func (b *Batch) rememberDirect(c *call) {
 	switch count, last := &b.counts[c.count], b.lastDenied; {
 	case c.plan != nil:
 		b.remember(c.plan, 0, &count.Key)
-	case last != nil && b.counts[last.count].Cost == count.Cost && slices.Equal(last.given, c.given):
+	case last != nil && b.counts[last.count].Cost == count.Cost && isSameList(last.given, c.given):
 		b.recorder.RememberAgain(&count.Key)
 	default:
 		start := len(b.denied)
@@ -47,6 +47,9 @@ func (b *Batch) rememberDirect(c *call) {
 		b.recorder.Remember(&count.Key, b.denied[start:])
 	}
 }
+
+// isSameList is for calls that have got their limits from one Plain, and so need no comparing.
+func isSameList(a, b []limit.Limit) bool { return len(a) == len(b) && (len(a) == 0 || &a[0] == &b[0]) }
 
 // keepGiven saves the next pair's attributes, which profiles are about to change.
 func (p *plan) keepGiven(call *attr.Call) {

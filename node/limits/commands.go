@@ -3,6 +3,7 @@ package limits
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/ringlimit/ringlimit/node/auth"
 	"github.com/ringlimit/ringlimit/node/command"
@@ -52,10 +53,12 @@ func Commands() []*command.Command {
 // A Batch is a decide.Batch, with what reading and writing its calls keeps. It is the command.Limiter of an Env.
 type Batch struct {
 	*decide.Batch
-	node    decide.Node
-	parser  parser
-	known   knownOptions
-	replies replyWriter
+	node   decide.Node
+	parser parser
+	// The options of the last plain call that had any, which the next mostly has too.
+	lastWords [][]byte
+	lastPlain decide.Plain
+	replies   replyWriter
 	// scripted is for calls from scripts, which come while this batch's own are running.
 	scripted *Batch
 }
@@ -63,6 +66,23 @@ type Batch struct {
 // NewBatch returns an empty batch.
 func NewBatch(node decide.Node) *Batch {
 	return &Batch{Batch: decide.NewBatch(node), node: node, parser: parser{known: command.KnownLimits{}}}
+}
+
+// Reset forgets the calls.
+func (b *Batch) Reset() {
+	b.Batch.Reset()
+	b.lastWords = nil
+}
+
+// plainOf returns what a call's options come to, or nil if they must be read.
+func (b *Batch) plainOf(words [][]byte) *decide.Plain {
+	switch {
+	case len(words) == 0:
+		return &decide.Bare
+	case slices.EqualFunc(words, b.lastWords, bytes.Equal):
+		return &b.lastPlain
+	}
+	return nil
 }
 
 func batchOf(c *command.Call) *Batch {
@@ -82,7 +102,7 @@ func reader(v decide.Verb) command.Handler {
 		if c.InScript {
 			b.Reset()
 		}
-		plain := b.known.find(c.Args[3:])
+		plain := b.plainOf(c.Args[3:])
 		if plain == nil || v > decide.Peek {
 			return b.read(c, v)
 		}
@@ -103,10 +123,13 @@ func (b *Batch) read(c *command.Call, v decide.Verb) (err error) {
 		}
 		return r.Authorize(c.Credential)
 	})
-	if err == nil && b.CopyPlain(c.Index, &b.known.plain) {
-		b.known.keep(c.Args[3:])
+	if err != nil {
+		return err
 	}
-	if v == decide.Reset && err == nil {
+	if plain, ok := b.PlainOf(c.Index); ok {
+		b.lastWords, b.lastPlain = c.Args[3:], plain
+	}
+	if v == decide.Reset {
 		b.logReset(c)
 	}
 	if b.parser.Seen&optionVerbose != 0 {
@@ -114,7 +137,7 @@ func (b *Batch) read(c *command.Call, v decide.Verb) (err error) {
 	} else if b.parser.Seen&optionDetail != 0 {
 		c.Run = answerInDetail
 	}
-	return err
+	return nil
 }
 
 // logReset says who has asked for one. The count's owner logs what it held.

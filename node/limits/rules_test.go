@@ -54,7 +54,7 @@ func TestEachCallOfAPipelineHasItsOwnOptions(t *testing.T) {
 	var lines, want []string
 	for i, c := range [][2]string{
 		{"LIMIT 5 60", "5 4"}, {"LIMIT 5 60", "5 4"}, {"LIMIT 56 0000001", "56 55"}, {"", "7 6"}, {"LIMIT 560 000001", "560 559"},
-		{"COST 3", "7 4"}, {"GROUP 3", "7 6"}, {"COST 3", "7 4"}, {"COST " + strings.Repeat("0", 300) + "2", "7 5"}, {"COST 3", "7 4"},
+		{"COST 3", "7 4"}, {"GROUP 3", "7 6"}, {"COST 3", "7 4"}, {"COST 3 COST calls 2", "7 4"},
 	} {
 		lines, want = append(lines, fmt.Sprintf("RATELIMIT u%d s %s", i, c[0])), append(want, "[1 "+c[1]+" ")
 	}
