@@ -79,7 +79,7 @@ func (b *Batch) plainOf(words [][]byte) *decide.Plain {
 	switch {
 	case len(words) == 0:
 		return &decide.Bare
-	case slices.EqualFunc(words, b.lastWords, bytes.Equal):
+	case slices.EqualFunc(words, b.lastWords, slices.Equal):
 		return &b.lastPlain
 	}
 	return nil

@@ -24,6 +24,7 @@ type Set struct {
 	profiled   bool                  // Apply has something to do
 	knowsSome  bool                  // it has a group or a rule that could be a caller's own
 	needsGroup bool
+	empty      bool
 	memo       memo
 }
 
@@ -39,6 +40,8 @@ func NewSet(stored, overrides *Table) *Set {
 			s.addPolicy(e)
 		}
 	}
+	p := s.Default()
+	s.empty = s.Plain() && len(p.general)+len(p.particular)+len(p.prices) == 0 && p.Fair == ""
 	return s
 }
 
@@ -68,10 +71,7 @@ func (s *Set) Policy(name string) *Policy {
 func (s *Set) Plain() bool { return len(s.policies) == 1 }
 
 // Empty reports whether every call gets the Default and nothing else.
-func (s *Set) Empty() bool {
-	p := s.Default()
-	return s.Plain() && len(p.general)+len(p.particular)+len(p.prices) == 0 && p.Fair == ""
-}
+func (s *Set) Empty() bool { return s.empty }
 
 // Uses reports whether any policy depends on an attribute, by its name in lower case.
 func (s *Set) Uses(attribute []byte) bool { return s.attributes[string(attribute)] }

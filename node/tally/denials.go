@@ -28,10 +28,11 @@ const (
 // LastDenials remembers the last denied call of some thirty thousand pairs, for a day. A newcomer takes the place of the
 // one of its bucket that was denied least often, so strangers only push each other out.
 type LastDenials struct {
-	places [denialBuckets][denialWays]denialPlace
-	mu     sync.Mutex
-	texts  [denialBuckets][denialWays]denialText // apart, as the same call again needs only its place
-	spent  int                                   // of spareBytes
+	places  [denialBuckets][denialWays]denialPlace
+	mu      sync.Mutex
+	texts   [denialBuckets][denialWays]denialText // apart, as the same call again needs only its place
+	spent   int                                   // of spareBytes
+	fetched uint32                                // keeps the compiler from dropping the loads that fetch a batch's buckets
 }
 
 // A denialPlace is small enough for its bucket to be one cache line.
@@ -103,11 +104,13 @@ var started = time.Now()
 
 // add takes a batch's denials together, so that their cache misses overlap, and empties the list.
 func (d *LastDenials) add(denied *lastCalls, now time.Duration) {
-	for _, each := range denied.pairs {
-		ringbuf.Fetch(&d.places[each.key.Hash()%denialBuckets][0])
-	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	var fetched uint32
+	for _, each := range denied.pairs {
+		fetched += d.places[each.key.Hash()%denialBuckets][0].pair
+	}
+	d.fetched = fetched
 	for _, each := range denied.pairs {
 		d.note(each.key, &denied.calls[each.call], now)
 	}
@@ -133,19 +136,16 @@ func (d *LastDenials) note(key *ringbuf.Key, call *notedCall, now time.Duration)
 
 // wayFor returns a pair's place, or one that it may take, or -1.
 func wayFor(places *[denialWays]denialPlace, pair uint32, now time.Duration) (way int) {
-	found := uint(0) // a bit for each way, as a branch for each would be a guess
-	for i := range places {
-		found |= uint((uint64(places[i].pair^pair)-1)>>63) << i
+	is := func(way int) uint64 { return (uint64(places[way].pair^pair) - 1) >> 63 << way } // a branch would be a guess
+	if found := is(0) | is(1) | is(2) | is(3); found != 0 {
+		return bits.TrailingZeros64(found)
 	}
-	if found != 0 {
-		return bits.TrailingZeros(found)
+	if least := min(places[0].stamp, places[1].stamp, places[2].stamp, places[3].stamp); least != 0 && least.age(now) < denialGrace {
+		return -1
 	}
 	least := stamp(math.MaxUint64)
 	for i := range places {
 		least = min(least, places[i].stamp.faded(now)*denialWays+stamp(i))
-	}
-	if oldest := least / denialWays; oldest.times() > 0 && oldest.age(now) < denialGrace {
-		return -1
 	}
 	return int(least % denialWays)
 }
