@@ -17,10 +17,8 @@ type convoy struct {
 	plans []*plan
 }
 
-// mayRideTogether reports whether a step is all that its call has left to do, and no more than a take of a shared count.
-func (s *step) mayRideTogether() bool {
-	return s.rank >= sharedRank && s.verb == Take && !s.undoable && len(s.counts) == 1 && !s.isExtended()
-}
+// mayRideTogether reports whether a step takes one shared count, and is all that its call has left to do.
+func (s *step) mayRideTogether() bool { return s.takesShared() && !s.undoable && len(s.counts) == 1 }
 
 // follow makes a step that has just run here the lead, if there is no convoy to finish.
 func (c *convoy) follow(s *step) {

@@ -27,7 +27,7 @@ func (o *orders) add(p *plan, s *step) {
 	start := len(o.text)
 	o.text = s.appendOrder(o.text)
 	// A second run of the order must find it as it came, which FORCE would not leave it.
-	joins := s.rank >= sharedRank && s.verb == Take && !s.isExtended() && !s.forces()
+	joins := s.takesShared() && !s.forces()
 	last, isOpen := o.open[s.slot]
 	if isOpen && joins && o.join(&o.list[last], start) {
 		o.steps = append(o.steps, sentStep{p, s, last})

@@ -121,6 +121,9 @@ func (s *step) forgetID() {
 	}
 }
 
+// takesShared reports whether the step is no more than a take of shared counts, which many calls of a batch have alike.
+func (s *step) takesShared() bool { return s.rank >= sharedRank && s.verb == Take && !s.isExtended() }
+
 func (s *step) hasID() bool { return s.id.Key.Kind == ringbuf.Receipt }
 
 func (s *step) hasCharged() bool { return len(s.charges)+len(s.shadowCharges) > 0 }

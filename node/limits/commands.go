@@ -75,8 +75,10 @@ func (b *Batch) Reset() {
 }
 
 // plainOf returns what a call's options come to, or nil if they must be read.
-func (b *Batch) plainOf(words [][]byte) *decide.Plain {
+func (b *Batch) plainOf(v decide.Verb, words [][]byte) *decide.Plain {
 	switch {
+	case v > decide.Peek:
+		return nil
 	case len(words) == 0:
 		return &decide.Bare
 	case slices.EqualFunc(words, b.lastWords, slices.Equal):
@@ -102,8 +104,8 @@ func reader(v decide.Verb) command.Handler {
 		if c.InScript {
 			b.Reset()
 		}
-		plain := b.plainOf(c.Args[3:])
-		if plain == nil || v > decide.Peek {
+		plain := b.plainOf(v, c.Args[3:])
+		if plain == nil {
 			return b.read(c, v)
 		}
 		if err := c.Credential.CheckService(c.Args[2]); err != nil {

@@ -86,13 +86,13 @@ type row struct {
 }
 
 func (w *row) append(dst []byte) []byte {
-	return w.part.append(wire.Append(binary.LittleEndian.AppendUint64(dst, w.dot.Origin), w.dot.Batch))
+	return w.part.append(wire.Append(wire.AppendWord(dst, w.dot.Origin), w.dot.Batch))
 }
 
 // cutRow takes the first of some rows.
 func cutRow(rows []byte) (first row, rest []byte) {
-	fields := wire.NewReader(rows[8:])
-	first.dot = op.Dot{Origin: binary.LittleEndian.Uint64(rows), Batch: fields.Uint()}
+	fields := wire.NewReader(rows)
+	first.dot = op.Dot{Origin: fields.Word(), Batch: fields.Uint()}
 	rest = first.cut(fields.Rest())
 	return first, rest
 }
@@ -129,7 +129,7 @@ func rowsOf(all []row, r *ringbuf.Record, e *ringbuf.Entry) []row {
 // cutOrigin takes an origin's row out of some rows. If there is none, it returns a zero row.
 func cutOrigin(rows []byte, origin uint64) (found row, before, after []byte) {
 	// Loading a count adds its parts one by one, and must not decode all the others each time.
-	if !bytes.Contains(rows, binary.LittleEndian.AppendUint64(make([]byte, 0, 8), origin)) {
+	if !bytes.Contains(rows, wire.AppendWord(make([]byte, 0, 8), origin)) {
 		return row{}, rows, nil
 	}
 	for after = rows; len(after) > 0; {
